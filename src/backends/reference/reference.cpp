@@ -1,0 +1,255 @@
+#include "backends/reference/reference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+namespace percepta::backends::reference {
+namespace {
+
+using namespace graph;
+
+struct Matrix {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  std::vector<float> values;
+
+  Matrix(int64_t row_count, int64_t column_count)
+      : rows(row_count), columns(column_count), values(rows * columns) {}
+  explicit Matrix(const Weight& weight)
+      : rows(weight->rows), columns(weight->columns), values(weight->values()) {}
+
+  const float* row(int64_t r) const { return values.data() + r * columns; }
+  double operator()(int64_t r, int64_t c) const { return row(r)[c]; }
+  void set(int64_t r, int64_t c, double value) {
+    values[r * columns + c] = static_cast<float>(value);
+  }
+
+  template <class ValueAt>
+  void fill(const ValueAt& value_at) {
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t c = 0; c < columns; ++c) set(r, c, value_at(r, c));
+    }
+  }
+};
+
+std::vector<float> values_or(const Weight& vector, int64_t length, float absent) {
+  return vector != nullptr ? vector->values() : std::vector(length, absent);
+}
+
+double dot(const float* a, const float* b, int64_t length) {
+  return std::inner_product(a, a + length, b, 0.0, std::plus(), std::multiplies<double>());
+}
+
+double activated(Activation activation, double x) {
+  using std::numbers::pi;
+  switch (activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kGelu:
+      return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2));
+    case Activation::kGeluTanh:
+      return 0.5 * x * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x)));
+    case Activation::kQuickGelu:
+      return x / (1 + std::exp(-1.702 * x));
+    case Activation::kSilu:
+      return x / (1 + std::exp(-x));
+    case Activation::kRelu:
+      return std::max(x, 0.0);
+    case Activation::kTanh:
+      return std::tanh(x);
+  }
+  return x;
+}
+
+Matrix product(const Matrix& x, const Affine& affine) {
+  const Matrix weight(affine.weight);
+  const std::vector<float> bias = values_or(affine.bias, weight.rows, 0);
+  Matrix y(x.rows, weight.rows);
+  y.fill([&](int64_t r, int64_t c) { return dot(x.row(r), weight.row(c), x.columns) + bias[c]; });
+  return y;
+}
+
+Matrix rotated(const Matrix& x, const Rotations& rotations) {
+  const int64_t pairs = rotations.pairs;
+  Matrix y(x.rows, x.columns);
+  y.fill([&](int64_t r, int64_t c) {
+    const int64_t angle = r * pairs + c % pairs;
+    const double partner = c % (2 * pairs) < pairs ? -x(r, c + pairs) : x(r, c - pairs);
+    return x(r, c) * rotations.cosines[angle] + partner * rotations.sines[angle];
+  });
+  return y;
+}
+
+/// Computes one node into `y`.
+struct Evaluator {
+  std::span<const PieceData> pieces;
+  std::vector<const Matrix*> inputs;
+  Matrix& y;
+
+  const Matrix& x() const { return *inputs[0]; }
+
+  void operator()(const Patches& op) const {
+    int64_t r = 0;
+    for (size_t p = 0; p < op.pieces.size(); ++p) {
+      const Size grid = op.pieces[p] / op.side;
+      const auto* image = std::get_if<ImageView>(&pieces[p]);
+      for (int64_t patch = 0; patch < grid.area(); ++patch, ++r) {
+        for (int64_t c = 0; c < y.columns; ++c) {
+          const int64_t left = patch % grid.width * op.side + c / kRgb % op.side;
+          const int64_t top = patch / grid.width * op.side + c / kRgb / op.side;
+          const int channel = static_cast<int>(c % kRgb);
+          y.set(r, c,
+                image != nullptr ? op.normalization(image->at(left, top)[channel], channel)
+                                 : std::get<FloatView>(pieces[p]).at(left, top, channel));
+        }
+      }
+    }
+  }
+
+  void operator()(const Constant& op) const { y = Matrix(op.weight); }
+
+  void operator()(const Linear& op) const {
+    const Matrix main = product(x(), op.main);
+    y.fill([&](int64_t r, int64_t c) { return activated(op.activation, main(r, c)); });
+    if (op.factor.weight != nullptr) {
+      const Matrix factor = product(x(), op.factor);
+      y.fill([&](int64_t r, int64_t c) { return y(r, c) * factor(r, c); });
+    }
+    if (inputs.size() == 2) {
+      y.fill([&](int64_t r, int64_t c) { return y(r, c) + (*inputs[1])(r, c); });
+    }
+  }
+
+  void operator()(const Rope& op) const { y = rotated(x(), *op.rotations); }
+
+  void operator()(const Attention& op) const {
+    const Matrix q = op.rotations ? rotated(*inputs[0], *op.rotations) : *inputs[0];
+    const Matrix k = op.rotations ? rotated(*inputs[1], *op.rotations) : *inputs[1];
+    const Matrix& v = *inputs[2];
+    const int64_t width = q.columns / op.heads;
+    for (const auto& [queries, keys] : *op.segments) {
+      std::vector<double> scores(keys.size);
+      for (int64_t r = queries.begin; r < queries.end(); ++r) {
+        for (int64_t head = 0; head < q.columns; head += width) {
+          for (int64_t j = 0; j < keys.size; ++j) {
+            scores[j] = dot(q.row(r) + head, k.row(keys.begin + j) + head, width) / std::sqrt(width);
+          }
+          const double highest = std::ranges::max(scores);
+          for (double& score : scores) score = std::exp(score - highest);
+          const double total = std::reduce(scores.begin(), scores.end());
+          for (int64_t c = head; c < head + width; ++c) {
+            double sum = 0;
+            for (int64_t j = 0; j < keys.size; ++j) sum += scores[j] * v(keys.begin + j, c);
+            y.set(r, c, sum / total);
+          }
+        }
+      }
+    }
+  }
+
+  void operator()(const Norm& op) const {
+    const std::vector<float> gain = values_or(op.gain, y.columns, 1);
+    const std::vector<float> bias = values_or(op.bias, y.columns, 0);
+    const auto length = static_cast<double>(y.columns);
+    for (int64_t r = 0; r < y.rows; ++r) {
+      const std::span row(x().row(r), y.columns);
+      const double mean =
+          op.kind == NormKind::kRms ? 0 : std::accumulate(row.begin(), row.end(), 0.0) / length;
+      double variance = 0;
+      for (const double value : row) variance += (value - mean) * (value - mean) / length;
+      for (int64_t c = 0; c < y.columns; ++c) {
+        y.set(r, c, (row[c] - mean) / std::sqrt(variance + op.epsilon) * gain[c] + bias[c]);
+      }
+    }
+  }
+
+  void operator()(const Unary& op) const {
+    y.fill([&](int64_t r, int64_t c) { return activated(op.activation, x()(r, c)); });
+  }
+
+  void operator()(const Binary& op) const {
+    y.fill([&](int64_t r, int64_t c) {
+      const double other = (*inputs[1])(r % inputs[1]->rows, c);
+      return op.kind == Binary::Kind::kAdd ? x()(r, c) + other : x()(r, c) * other;
+    });
+  }
+
+  void operator()(const Gather& op) const {
+    std::vector<const float*> stacked;
+    for (const Matrix* input : inputs) {
+      for (int64_t r = 0; r < input->rows; ++r) stacked.push_back(input->row(r));
+    }
+    y.fill([&](int64_t r, int64_t c) { return stacked[op.rows[r]][c]; });
+  }
+
+  void operator()(const Blend& op) const {
+    y.fill([&](int64_t r, int64_t c) {
+      double sum = 0;
+      for (int64_t t = op.starts[r]; t < op.starts[r + 1]; ++t) {
+        sum += op.taps[t].weight * x()(op.taps[t].row, c);
+      }
+      return sum;
+    });
+  }
+
+  void operator()(const Join& /*op*/) const {
+    y.fill([&](int64_t r, int64_t c) {
+      auto part = inputs.begin();
+      for (; c >= (*part)->columns; ++part) c -= (*part)->columns;
+      return (**part)(r, c);
+    });
+  }
+
+  void operator()(const Slice& op) const {
+    y.fill([&](int64_t r, int64_t c) { return x()(r, op.first_column + c); });
+  }
+
+  void operator()(const Reshape& /*op*/) const { y.values = x().values; }
+};
+
+class ReferenceProgram : public Program {
+ public:
+  explicit ReferenceProgram(Nodes nodes) : nodes_(std::move(nodes)) {}
+
+  int64_t working_bytes() const override {
+    int64_t values = 0;
+    for (const Node& node : nodes_) values += node.rows * node.columns;
+    return values * bytes_of(Type::kF32);
+  }
+
+  void load() override {}  // Each op reads its weights afresh.
+
+  void run(std::span<const PieceData> pieces, const ResultSink& sink,
+           const StepObserver& observer) override {
+    std::vector<Matrix> results;
+    double flops = 0;
+    for (const Node& node : nodes_) {
+      Evaluator evaluator{pieces, {}, results.emplace_back(node.rows, node.columns)};
+      for (const int input : node.inputs) evaluator.inputs.push_back(&results[input]);
+      std::visit(evaluator, node.op);
+      observer(flops += flops_of(nodes_, node));
+    }
+    sink(results.back().values.data());
+  }
+
+ private:
+  Nodes nodes_;
+};
+
+class ReferenceBackend : public Backend {
+ public:
+  std::unique_ptr<Program> compile(Nodes nodes) override {
+    return std::make_unique<ReferenceProgram>(std::move(nodes));
+  }
+  Type precision() const override { return Type::kF32; }
+  std::string kernels() const override { return "plain loops"; }
+  int64_t weight_bytes() const override { return 0; }
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend() { return std::make_unique<ReferenceBackend>(); }
+
+}  // namespace percepta::backends::reference

@@ -1,0 +1,137 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+
+namespace percepta {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class Call>
+auto uninterrupted(Call call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+}  // namespace
+
+File::File(fs::path path, int flags)
+    : path_(std::move(path)),
+      descriptor_(uninterrupted([&] { return ::open(path_.c_str(), flags | O_CLOEXEC, 0666); })) {
+  if (descriptor_ < 0) report((flags & O_CREAT) != 0 ? "write" : "open");
+}
+
+File File::for_reading(fs::path path) { return {std::move(path), O_RDONLY}; }
+
+File::File(File&& other) noexcept
+    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+void File::report(std::string_view action) const {
+  const std::string cause = std::generic_category().message(errno);
+  fail(Fault::kFile, "{}: cannot {} it: {}", path_.string(), action, cause);
+}
+
+int64_t File::size() const {
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0) report("examine");
+  return status.st_size;
+}
+
+void File::read_at(int64_t offset, int64_t count, void* out) const {
+  for (int64_t done = 0; done < count;) {
+    const ssize_t got = uninterrupted([&] {
+      return ::pread(descriptor_, static_cast<char*>(out) + done, count - done, offset + done);
+    });
+    if (got < 0) report("read");
+    if (got == 0) {
+      fail(Fault::kFile, "{}: the file became shorter while it was in use; open it again",
+           path_.string());
+    }
+    done += got;
+  }
+}
+
+std::string File::read_rest() {
+  constexpr int64_t kChunk = 1 << 16;
+  std::string bytes(size() + kChunk, '\0');
+  for (size_t filled = 0;;) {
+    if (filled == bytes.size()) bytes.resize(2 * filled);
+    const ssize_t got = uninterrupted(
+        [&] { return ::read(descriptor_, bytes.data() + filled, bytes.size() - filled); });
+    if (got < 0) report("read");
+    if (got == 0) {
+      bytes.resize(filled);
+      return bytes;
+    }
+    filled += got;
+  }
+}
+
+void File::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t put =
+        uninterrupted([&] { return ::write(descriptor_, bytes.data(), bytes.size()); });
+    if (put < 0) report("write");
+    bytes.remove_prefix(put);
+  }
+}
+
+void File::truncate() {
+  if (::ftruncate(descriptor_, 0) != 0) report("write");
+}
+
+void File::sync() {
+  if (::fsync(descriptor_) != 0) report("write");
+}
+
+void File::lock() {
+  if (uninterrupted([&] { return ::flock(descriptor_, LOCK_EX); }) != 0) report("lock");
+}
+
+std::string read_file(const fs::path& path) { return File::for_reading(path).read_rest(); }
+
+void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    // A device or a pipe must not be replaced by a file.
+    File stream(path, O_WRONLY);
+    for (const std::string_view part : parts) stream.write(part);
+    return;
+  }
+
+  const fs::path target = fs::exists(status) ? fs::canonical(path) : path;
+  const fs::path draft =
+      target.parent_path() / fmt::format(".percepta-{:08x}.tmp", std::random_device()());
+  try {
+    File file(draft, O_WRONLY | O_CREAT | O_EXCL);
+    if (fs::exists(status)) fs::permissions(draft, status.permissions(), ignored);
+    for (const std::string_view part : parts) file.write(part);
+    file.sync();
+    fs::rename(draft, target);
+  } catch (const Failure& failure) {
+    fs::remove(draft, ignored);
+    const std::string_view cause = std::string_view(failure.what()).substr(draft.string().size());
+    fail(Fault::kFile, "{}{}", path.string(), cause);
+  } catch (const fs::filesystem_error& error) {
+    fs::remove(draft, ignored);
+    fail(Fault::kFile, "{}: cannot write it: {}", path.string(), error.code().message());
+  }
+}
+
+}  // namespace percepta

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace percepta {
+
+/// An open file, closed with its owner.
+class File {
+ public:
+  /// `flags` are those of open(2).
+  File(std::filesystem::path path, int flags);
+  static File for_reading(std::filesystem::path path);
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  const std::filesystem::path& path() const { return path_; }
+  int64_t size() const;
+
+  /// Safe from several threads. Weights are read rather than mapped: the file's pages then never
+  /// count beside their packed copy, and a file that shrinks gives an error instead of SIGBUS.
+  void read_at(int64_t offset, int64_t count, void* out) const;
+  /// Everything up to the end; pipes work too.
+  std::string read_rest();
+  void write(std::string_view bytes);
+  void truncate();
+  void sync();
+  /// Waits for the advisory lock, which is held until the file is closed.
+  void lock();
+
+ private:
+  [[noreturn]] void report(std::string_view action) const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+std::string read_file(const std::filesystem::path& path);
+
+/// Afterwards `path` holds all of `parts` or, on failure, whatever it held before.
+void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+
+}  // namespace percepta

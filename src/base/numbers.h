@@ -1,0 +1,73 @@
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace percepta {
+
+static_assert(std::endian::native == std::endian::little, "model files are read as little-endian");
+
+/// The upper half of a float.
+enum class Bf16 : uint16_t {};
+
+/// IEEE half precision. Only ever stored: several towers overflow it.
+enum class F16 : uint16_t {};
+
+inline float to_float(Bf16 value) {
+  return std::bit_cast<float>(static_cast<uint32_t>(value) << 16U);
+}
+
+/// Free of branches, so that loops over it vectorise.
+inline float to_float(F16 value) {
+  const auto bits = static_cast<uint32_t>(value);
+  const uint32_t exponent = bits & 0x7C00U;
+  const uint32_t subnormal = exponent == 0 ? ~0U : 0U;
+  const uint32_t special = exponent == 0x7C00U ? 0x7F800000U : 0U;
+  // A subnormal is read with the implicit bit set, which the subtraction then removes.
+  const uint32_t rebased = ((bits & 0x7FFFU) << 13U) + (112U << 23U) + (subnormal & (1U << 23U));
+  const float magnitude =
+      std::bit_cast<float>(rebased | special) - std::bit_cast<float>(subnormal & (113U << 23U));
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(magnitude) | ((bits & 0x8000U) << 16U));
+}
+
+/// Rounds to nearest, ties to even.
+inline Bf16 to_bf16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if (std::isnan(value)) return static_cast<Bf16>((bits >> 16U) | 0x40U);
+  return static_cast<Bf16>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
+}
+
+template <class T>
+constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class T>
+constexpr T round_up(T value, std::type_identity_t<T> multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+/// Python's round(), which the references' size rules use.
+inline int round_half_even(double value) {
+  return static_cast<int>(value - std::remainder(value, 1.0));
+}
+
+/// The side of a square of `area` cells, if there is one.
+inline std::optional<int> exact_sqrt(int64_t area) {
+  const int64_t side = std::llround(std::sqrt(static_cast<double>(area)));
+  return side * side == area ? std::optional(static_cast<int>(side)) : std::nullopt;
+}
+
+/// Empty if a factor is negative or the product overflows.
+inline std::optional<int64_t> checked_product(std::span<const int64_t> factors) {
+  int64_t product = 1;
+  for (const int64_t factor : factors) {
+    if (factor < 0 || __builtin_mul_overflow(product, factor, &product)) return std::nullopt;
+  }
+  return product;
+}
+
+}  // namespace percepta

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace percepta::formats {
+
+/// One way of storing numbers: blocks of `block_values` values in `block_bytes` bytes.
+struct Encoding {
+  std::string_view name;
+  uint32_t gguf_type;
+  int64_t block_values;
+  int64_t block_bytes;
+  void (*decode)(const std::byte* blocks, int64_t count, float* values);
+};
+
+/// Null for a type that is not implemented.
+const Encoding* encoding_of_gguf_type(uint32_t type);
+/// By its name in a safetensors header: F32, F16 or BF16. Null for any other.
+const Encoding* encoding_of_dtype(std::string_view dtype);
+
+}  // namespace percepta::formats

@@ -1,0 +1,104 @@
+#include "formats/model.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "formats/gguf.h"
+#include "formats/safetensors.h"
+
+namespace percepta::formats {
+
+namespace fs = std::filesystem;
+
+Model::Model(std::string name, Settings settings, FileSource source)
+    : name_(std::move(name)), settings_(std::move(settings)), source_(std::move(source)) {}
+
+Model Model::open(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) {
+    return open_checkpoint(path.string(), [path](const std::string& name) {
+      return fs::exists(path / name) ? std::optional(path / name) : std::nullopt;
+    });
+  }
+  Gguf gguf = read_gguf(path);
+  Model model(path.string(), std::move(gguf.metadata), nullptr);
+  model.tensors_ = std::move(gguf.tensors);
+  model.index_read_ = true;
+  return model;
+}
+
+Model Model::open_checkpoint(std::string name, FileSource source) {
+  const auto config = source("config.json");
+  if (!config) {
+    fail(Fault::kModel,
+         "{}: there is no config.json, so this is no checkpoint; for a GGUF, name the file itself "
+         "(on the hub, owner/name:file.gguf)",
+         name);
+  }
+  return {std::move(name), Settings::from_json_file(*config), std::move(source)};
+}
+
+Settings Model::image_processor() const {
+  if (is_gguf()) return Settings::empty(name_);
+  // The nested form is the newer one, and wins in transformers too.
+  if (const auto path = source_("processor_config.json")) {
+    const Settings processor = Settings::from_json_file(*path);
+    if (processor.has("image_processor")) return processor.section("image_processor");
+  }
+  if (const auto path = source_("preprocessor_config.json")) return Settings::from_json_file(*path);
+  fail(Fault::kModel,
+       "{}: there is no preprocessor_config.json to say how pictures are prepared; copy it from "
+       "the model's repository",
+       name_);
+}
+
+void Model::read_index() const {
+  if (std::exchange(index_read_, true)) return;
+  if (const auto whole = source_("model.safetensors")) {
+    tensors_ = read_safetensors(*whole);
+    return;
+  }
+  const auto path = source_("model.safetensors.index.json");
+  if (!path) {
+    fail(Fault::kModel,
+         "{}: there is no model.safetensors or index of shards; weights in other formats must be "
+         "saved as safetensors first",
+         name_);
+  }
+  const Settings index = Settings::from_json_file(*path);
+  const Settings shards = index.section("weight_map");
+  for (const std::string& tensor : index.keys("weight_map")) {
+    const std::string shard = shards.text(tensor);
+    if (shard.find_first_of(std::string_view("/\0", 2)) != std::string::npos ||
+        !shard.ends_with(".safetensors")) {
+      shards.reject(tensor, "a shard must be a .safetensors file beside the index");
+    }
+    shard_of_.emplace(tensor, shard);
+  }
+}
+
+void Model::read_shard(const std::string& file) const {
+  const auto path = source_(file);
+  if (!path) fail(Fault::kModel, "{}: the shard {} is missing; download it too", name_, file);
+  for (auto& [name, tensor] : read_safetensors(*path)) {
+    const auto listed = shard_of_.find(name);
+    if (listed != shard_of_.end() && listed->second == file) tensors_.emplace(name, tensor);
+  }
+  std::erase_if(shard_of_, [&](const auto& entry) { return entry.second == file; });
+}
+
+bool Model::has_tensor(std::string_view name) const {
+  read_index();
+  return tensors_.contains(name) || shard_of_.contains(name);
+}
+
+const Tensor* Model::find_tensor(std::string_view name) const {
+  read_index();
+  if (const auto listed = shard_of_.find(name); listed != shard_of_.end()) {
+    read_shard(std::string(listed->second));
+  }
+  const auto found = tensors_.find(name);
+  return found == tensors_.end() ? nullptr : &found->second;
+}
+
+}  // namespace percepta::formats

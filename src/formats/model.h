@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "formats/settings.h"
+#include "formats/tensor.h"
+
+namespace percepta::formats {
+
+/// Gives the path of a checkpoint's file, fetching it if need be; nothing if there is none.
+using FileSource = std::function<std::optional<std::filesystem::path>(const std::string& name)>;
+
+/// A model's settings and tensors, from either format.
+class Model {
+ public:
+  /// A GGUF file or a checkpoint's folder.
+  static Model open(const std::filesystem::path& path);
+  /// Asks `source` for a shard only once one of its tensors is looked up.
+  static Model open_checkpoint(std::string name, FileSource source);
+
+  const std::string& name() const { return name_; }
+  bool is_gguf() const { return !source_; }
+  /// The GGUF's metadata, or config.json.
+  const Settings& settings() const { return settings_; }
+  /// The settings of the checkpoint's image processor; empty for a GGUF.
+  Settings image_processor() const;
+
+  bool has_tensor(std::string_view name) const;
+  /// Null if there is no such tensor.
+  const Tensor* find_tensor(std::string_view name) const;
+
+ private:
+  Model(std::string name, Settings settings, FileSource source);
+  void read_index() const;
+  void read_shard(const std::string& file) const;
+
+  std::string name_;
+  Settings settings_;
+  FileSource source_;
+  // Filled on demand, so that nothing is downloaded for a model that is then refused.
+  mutable bool index_read_ = false;
+  mutable std::map<std::string, std::string, std::less<>> shard_of_;
+  mutable Tensors tensors_;
+};
+
+}  // namespace percepta::formats

@@ -1,0 +1,54 @@
+#include "formats/safetensors.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace percepta::formats {
+
+Tensors read_safetensors(const std::filesystem::path& path) {
+  constexpr int64_t kLongestHeader = 100'000'000;  // The format's own limit.
+  const auto file = std::make_shared<const File>(File::for_reading(path));
+  int64_t header_bytes = 0;
+  if (file->size() >= 8) file->read_at(0, 8, &header_bytes);
+  if (header_bytes <= 0 || header_bytes > kLongestHeader) {
+    fail(Fault::kModel, "{}: not a safetensors file; download it again", path.string());
+  }
+  const int64_t data = 8 + header_bytes;
+  if (data > file->size()) {
+    fail(Fault::kModel, "{}: the file is truncated inside its header; download it again",
+         path.string());
+  }
+  std::string text(header_bytes, '\0');
+  file->read_at(8, header_bytes, text.data());
+
+  const auto damaged = [&](std::string_view where) {
+    fail(Fault::kModel, "{}: {} is damaged; download the file again", path.string(), where);
+  };
+  Tensors tensors;
+  try {
+    const nlohmann::json header = nlohmann::json::parse(text);
+    for (const auto& [name, entry] : header.get_ref<const nlohmann::json::object_t&>()) {
+      if (name == "__metadata__") continue;
+      const auto [begin, end] = entry.at("data_offsets").get<std::array<int64_t, 2>>();
+      if (begin < 0 || end < begin || end > int64_t{1} << 56) damaged("the entry of " + name);
+      const auto dtype = entry.at("dtype").get<std::string>();
+      const Tensor tensor{.name = name,
+                          .shape = entry.at("shape").get<Shape>(),
+                          .encoding = encoding_of_dtype(dtype),
+                          .type_name = dtype,
+                          .file = file,
+                          .offset = data + begin};
+      tensor.validate();
+      if (tensor.encoding != nullptr && tensor.bytes() != end - begin) {
+        damaged("the entry of " + name);
+      }
+      tensors.emplace(name, tensor);
+    }
+  } catch (const nlohmann::json::exception&) {
+    damaged("the header");
+  }
+  return tensors;
+}
+
+}  // namespace percepta::formats

@@ -1,0 +1,145 @@
+#include "formats/settings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace percepta::formats {
+namespace {
+
+using nlohmann::json;
+
+/// GGUF keys hold their dots themselves, where JSON nests objects.
+const json* descend(const json& object, std::string_view path) {
+  if (!object.is_object()) return nullptr;
+  if (const auto whole = object.find(path); whole != object.end()) return &*whole;
+  const size_t dot = path.find('.');
+  if (dot == std::string_view::npos) return nullptr;
+  const auto head = object.find(path.substr(0, dot));
+  return head == object.end() ? nullptr : descend(*head, path.substr(dot + 1));
+}
+
+bool is_integer_in(double value, int lowest, int highest) {
+  return value >= lowest && value <= highest && value == std::floor(value);
+}
+
+bool flatten(const json& value, int depth, std::vector<double>& numbers) {
+  if (value.is_number()) {
+    numbers.push_back(value.get<double>());
+    return std::isfinite(numbers.back());
+  }
+  return value.is_array() && depth > 0 &&
+         std::all_of(value.begin(), value.end(),
+                     [&](const json& item) { return flatten(item, depth - 1, numbers); });
+}
+
+}  // namespace
+
+Settings::Settings(json values, std::string file)
+    : values_(std::make_shared<const json>(std::move(values))), file_(std::move(file)) {}
+
+Settings Settings::empty(std::string file) { return {json::object(), std::move(file)}; }
+
+Settings Settings::from_json_file(const std::filesystem::path& path) {
+  try {
+    return {json::parse(read_file(path)), path.string()};
+  } catch (const json::exception& error) {
+    const std::string_view what = error.what();
+    fail(Fault::kModel, "{}: not valid JSON in UTF-8: {}", path.string(),
+         what.substr(what.find(' ') + 1));
+  }
+}
+
+Settings Settings::section(std::string_view key) const {
+  Settings inner = *this;
+  inner.prefix_ += std::string(key) + '.';
+  return inner;
+}
+
+const json* Settings::find(std::string_view key) const {
+  const json* value = descend(*values_, prefix_ + std::string(key));
+  return value == nullptr || value->is_null() ? nullptr : value;
+}
+
+void Settings::reject(std::string_view key, std::string_view why) const {
+  constexpr size_t kLongest = 60;
+  const json* value = find(key);
+  std::vector<double> numbers;
+  std::string shown = "missing";
+  if (value != nullptr && (value->is_primitive() || flatten(*value, 2, numbers))) {
+    shown = value->dump(-1, ' ', true, json::error_handler_t::replace);
+  } else if (value != nullptr) {
+    shown = fmt::format("an {}", value->type_name());
+  }
+  if (shown.size() > kLongest) shown = shown.substr(0, kLongest) + "...";
+  fail(Fault::kModel, "{}: {}{} is {}, but {}", file_, prefix_, key, shown, why);
+}
+
+bool Settings::has(std::string_view key) const { return find(key) != nullptr; }
+
+bool Settings::has_number(std::string_view key) const { return has(key) && find(key)->is_number(); }
+
+std::vector<std::string> Settings::keys(std::string_view key) const {
+  const json* value = find(key);
+  if (value == nullptr || !value->is_object()) reject(key, "it must be an object");
+  std::vector<std::string> names;
+  for (const auto& member : value->items()) names.push_back(member.key());
+  return names;
+}
+
+int Settings::integer(std::string_view key, int lowest, int highest,
+                      std::optional<int> fallback) const {
+  const json* value = find(key);
+  if (value == nullptr && fallback) return *fallback;
+  if (!has_number(key) || !is_integer_in(value->get<double>(), lowest, highest)) {
+    reject(key, fmt::format("it must be a whole number from {} to {}", lowest, highest));
+  }
+  return static_cast<int>(value->get<double>());
+}
+
+int Settings::count(std::string_view key, std::optional<int> fallback) const {
+  return integer(key, 1, kMaxCount, fallback);
+}
+
+double Settings::real(std::string_view key, std::optional<double> fallback) const {
+  if (!has(key) && fallback) return *fallback;
+  const double value = has_number(key) ? find(key)->get<double>() : 0;
+  if (!std::isfinite(value) || value <= 0) reject(key, "it must be a positive number");
+  return value;
+}
+
+bool Settings::flag(std::string_view key, bool fallback) const {
+  const json* value = find(key);
+  if (value == nullptr) return fallback;
+  if (!value->is_boolean()) reject(key, "it must be true or false");
+  return value->get<bool>();
+}
+
+std::string Settings::text(std::string_view key, std::optional<std::string_view> fallback) const {
+  const json* value = find(key);
+  if (value == nullptr && fallback) return std::string(*fallback);
+  if (value == nullptr || !value->is_string()) reject(key, "it must be text");
+  return value->get<std::string>();
+}
+
+std::vector<double> Settings::reals(std::string_view key) const {
+  std::vector<double> numbers;
+  if (!has(key) || !flatten(*find(key), 2, numbers)) reject(key, "it must be a list of numbers");
+  return numbers;
+}
+
+std::vector<int> Settings::integers(std::string_view key, int lowest, int highest) const {
+  std::vector<int> numbers;
+  for (const double number : reals(key)) {
+    if (!is_integer_in(number, lowest, highest)) {
+      reject(key, fmt::format("it must hold whole numbers from {} to {}", lowest, highest));
+    }
+    numbers.push_back(static_cast<int>(number));
+  }
+  return numbers;
+}
+
+}  // namespace percepta::formats

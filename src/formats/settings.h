@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace percepta::formats {
+
+/// A model's settings, from GGUF metadata or a JSON file. A key may be a path, "size.height".
+/// Null counts as absent. A getter fails, naming the file and the key, if the value has the wrong
+/// type or range, or is absent and has no fallback.
+class Settings {
+ public:
+  static constexpr int kMaxCount = 1 << 16;
+
+  Settings(nlohmann::json values, std::string file);
+  static Settings empty(std::string file);
+  static Settings from_json_file(const std::filesystem::path& path);
+
+  /// The keys under `key`; empty if there are none.
+  Settings section(std::string_view key) const;
+  bool has(std::string_view key) const;
+  bool has_number(std::string_view key) const;
+  /// The members of the object at `key`.
+  std::vector<std::string> keys(std::string_view key) const;
+
+  int integer(std::string_view key, int lowest, int highest, std::optional<int> fallback = {}) const;
+  /// A size or a number of things: at least 1.
+  int count(std::string_view key, std::optional<int> fallback = {}) const;
+  /// Positive and finite.
+  double real(std::string_view key, std::optional<double> fallback = {}) const;
+  bool flag(std::string_view key, bool fallback) const;
+  std::string text(std::string_view key, std::optional<std::string_view> fallback = {}) const;
+  /// Nested lists are flattened, and a lone number is a list of one.
+  std::vector<double> reals(std::string_view key) const;
+  std::vector<int> integers(std::string_view key, int lowest, int highest) const;
+
+  /// Fails with "FILE: KEY is VALUE, but `why`".
+  [[noreturn]] void reject(std::string_view key, std::string_view why) const;
+
+ private:
+  const nlohmann::json* find(std::string_view key) const;
+
+  std::shared_ptr<const nlohmann::json> values_;
+  std::string file_;
+  std::string prefix_;
+};
+
+}  // namespace percepta::formats

@@ -1,0 +1,55 @@
+#include "formats/tensor.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace percepta::formats {
+
+void Tensor::validate() const {
+  constexpr int64_t kMaxValues = int64_t{1} << 48;
+  if (checked_product(shape).value_or(kMaxValues) >= kMaxValues || offset < 0 ||
+      (encoding != nullptr && size() % encoding->block_values != 0)) {
+    fail(Fault::kModel, "{}: tensor {} has an impossible shape or offset; the file is damaged",
+         file->path().string(), name);
+  }
+  if (encoding != nullptr && bytes() > file->size() - offset) {
+    fail(Fault::kModel,
+         "{}: the file is truncated (tensor {} lies beyond its {} bytes); download it again",
+         file->path().string(), name, file->size());
+  }
+}
+
+int64_t Tensor::size() const { return checked_product(shape).value(); }
+
+int64_t Tensor::bytes() const { return size() / encoding->block_values * encoding->block_bytes; }
+
+void Tensor::read(int64_t first, int64_t count, float* out) const {
+  constexpr int64_t kChunkBytes = 64 << 10;  // Decoded while it is still in the cache.
+  constexpr int64_t kMaxBlockValues = 256;
+  const int64_t per_block = encoding->block_values;
+  std::array<std::byte, kChunkBytes> stored;
+  while (count > 0) {
+    const int64_t skipped = first % per_block;
+    const bool partial = skipped != 0 || count < per_block;
+    const int64_t blocks =
+        partial ? 1 : std::min(count / per_block, kChunkBytes / encoding->block_bytes);
+    const int64_t taken = std::min(count, blocks * per_block - skipped);
+    file->read_at(offset + first / per_block * encoding->block_bytes,
+                  blocks * encoding->block_bytes, stored.data());
+    if (partial) {
+      std::array<float, kMaxBlockValues> block;
+      encoding->decode(stored.data(), 1, block.data());
+      std::copy_n(block.begin() + skipped, taken, out);
+    } else {
+      encoding->decode(stored.data(), blocks, out);
+    }
+    first += taken;
+    out += taken;
+    count -= taken;
+  }
+}
+
+}  // namespace percepta::formats

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "formats/encoding.h"
+
+namespace percepta::formats {
+
+/// Outermost axis first, as in PyTorch.
+using Shape = std::vector<int64_t>;
+
+/// Where a tensor's numbers lie in a file.
+struct Tensor {
+  std::string name;
+  Shape shape;
+  /// Null if the type is not implemented, which matters only if the encoder needs this tensor.
+  const Encoding* encoding = nullptr;
+  std::string type_name;
+  std::shared_ptr<const File> file;
+  int64_t offset = 0;
+
+  /// Fails unless the shape is sane and all the numbers lie inside the file.
+  void validate() const;
+  int64_t size() const;
+  int64_t bytes() const;
+  /// Decodes `count` values from the `first` on. Safe from several threads.
+  void read(int64_t first, int64_t count, float* out) const;
+};
+
+using Tensors = std::map<std::string, Tensor, std::less<>>;
+
+}  // namespace percepta::formats

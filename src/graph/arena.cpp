@@ -1,0 +1,153 @@
+#include "graph/arena.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "base/numbers.h"
+
+namespace percepta::graph {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+
+int count_of(const Nodes& nodes) { return static_cast<int>(nodes.size()); }
+
+bool is_operand(const Node& user, size_t input) {
+  return (user.is<Linear>() && input == 0) || (user.is<Attention>() && input < 3);
+}
+
+std::vector<Type> types_of(const Nodes& nodes, Type operands) {
+  std::vector<Type> types(nodes.size(), operands);
+  types.back() = Type::kF32;
+  for (int id = count_of(nodes) - 1; id >= 0; --id) {
+    const Node& node = nodes[id];
+    if (node.is<Constant>()) types[id] = Type::kF32;
+    const bool only_moves = node.is_view() || node.is<Gather>() || node.is<Join>();
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const bool may_be_narrow = is_operand(node, i) || (only_moves && types[id] == operands);
+      if (!may_be_narrow) types[node.inputs[i]] = Type::kF32;
+    }
+  }
+  for (int id = 0; id < count_of(nodes); ++id) {
+    if (nodes[id].is_view()) types[id] = types[nodes[id].inputs[0]];
+  }
+  return types;
+}
+
+Nodes with_operand_copies(Nodes nodes, Type operands) {
+  const std::vector<Type> types = types_of(nodes, operands);
+  Nodes result;
+  std::vector<int> new_id(nodes.size());
+  std::map<int, int> copy_of;
+  for (int id = 0; id < count_of(nodes); ++id) {
+    Node& node = nodes[id];
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const int input = node.inputs[i];
+      const Node& source = result[new_id[input]];
+      const bool unfit = types[input] != operands || (node.is<Linear>() && source.is<Slice>());
+      if (!is_operand(node, i) || !unfit) {
+        node.inputs[i] = new_id[input];
+        continue;
+      }
+      if (copy_of.emplace(input, count_of(result)).second) {
+        result.push_back({Join{}, {new_id[input]}, source.rows, source.columns});
+      }
+      node.inputs[i] = copy_of[input];
+    }
+    new_id[id] = count_of(result);
+    result.push_back(std::move(node));
+  }
+  return result;
+}
+
+/// The input that `node` reads value by value as it writes, and so may overwrite; else -1.
+int overwritable_input(const Node& node) {
+  if (node.is<Unary>() || node.is<Binary>()) return 0;
+  return node.is<Linear>() && node.inputs.size() == 2 ? 1 : -1;
+}
+
+/// A stretch of the arena, in use from node `first` to node `last`.
+struct Block {
+  int first = 0;
+  int last = 0;
+  int64_t bytes = 0;
+  int64_t offset = 0;
+};
+
+/// For each node, the node whose block holds its result. Fills in the owners' `blocks`.
+std::vector<int> find_owners(const Nodes& nodes, const std::vector<Type>& types,
+                             std::vector<Block>& blocks) {
+  std::vector<int> owners(nodes.size());
+  for (int id = 0; id < count_of(nodes); ++id) {
+    const Node& node = nodes[id];
+    owners[id] = node.is_view() ? owners[node.inputs[0]] : id;
+    const bool in_arena = !node.is_view() && !node.is<Constant>();
+    const int64_t bytes = node.rows * node.columns * bytes_of(types[id]);
+    blocks.push_back({id, id, in_arena ? round_up(bytes, kAlignment) : 0});
+    for (const int input : node.inputs) blocks[owners[input]].last = id;
+  }
+
+  for (int id = 0; id < count_of(nodes); ++id) {
+    const Node& node = nodes[id];
+    if (node.is_view()) owners[id] = owners[node.inputs[0]];
+    const int which = overwritable_input(node);
+    if (which < 0) continue;
+    const int input = node.inputs[which];
+    Block& block = blocks[owners[input]];
+    const auto readers =
+        std::ranges::count(node.inputs, owners[input], [&](int other) { return owners[other]; });
+    if (block.last == id && block.bytes > 0 && readers == 1 && types[input] == types[id] &&
+        !nodes[input].is_view()) {
+      owners[id] = owners[input];
+      block.last = blocks[id].last;
+      blocks[id].bytes = 0;
+    }
+  }
+  return owners;
+}
+
+/// Largest first, each in the lowest gap that fits it. Returns the arena's size.
+int64_t place(std::vector<Block>& blocks) {
+  std::vector<Block*> waiting;
+  for (Block& block : blocks) {
+    if (block.bytes > 0) waiting.push_back(&block);
+  }
+  std::ranges::stable_sort(waiting, std::greater(), &Block::bytes);
+  std::vector<Block*> placed;  // By offset.
+  int64_t size = 0;
+  for (Block* block : waiting) {
+    for (const Block* other : placed) {
+      if (other->last < block->first || block->last < other->first) continue;
+      if (block->offset + block->bytes <= other->offset) break;
+      block->offset = std::max(block->offset, other->offset + other->bytes);
+    }
+    placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Block::offset), block);
+    size = std::max(size, block->offset + block->bytes);
+  }
+  return size;
+}
+
+}  // namespace
+
+Schedule schedule(Nodes nodes, Type operands) {
+  Schedule result{.nodes = with_operand_copies(std::move(nodes), operands)};
+  const std::vector<Type> types = types_of(result.nodes, operands);
+  std::vector<Block> blocks;
+  const std::vector<int> owners = find_owners(result.nodes, types, blocks);
+  result.arena_bytes = place(blocks);
+
+  for (int id = 0; id < count_of(result.nodes); ++id) {
+    const Node& node = result.nodes[id];
+    Slot slot{types[id], node.is<Constant>() ? id : -1, blocks[owners[id]].offset, node.columns};
+    if (node.is_view()) slot = result.slots[node.inputs[0]];
+    if (node.is<Reshape>()) slot.stride = node.columns;
+    if (const auto* op = std::get_if<Slice>(&node.op)) {
+      slot.offset += op->first_column * bytes_of(slot.type);
+    }
+    result.slots.push_back(slot);
+  }
+  return result;
+}
+
+}  // namespace percepta::graph

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace percepta::graph {
+
+enum class Type { kF32, kBf16 };
+
+constexpr int64_t bytes_of(Type type) { return type == Type::kF32 ? 4 : 2; }
+
+/// Where a node's result lies.
+struct Slot {
+  Type type = Type::kF32;
+  /// The Constant node whose values `offset` counts from, or -1 for the arena.
+  int constant = -1;
+  int64_t offset = 0;  ///< In bytes.
+  int64_t stride = 0;  ///< Values from one row to the next.
+};
+
+/// Nodes with a place for each result in one block of memory.
+struct Schedule {
+  Nodes nodes;
+  std::vector<Slot> slots;
+  int64_t arena_bytes = 0;
+};
+
+/// What only matrix products read is stored as `operands`, and all else, the residual stream
+/// included, as f32. Copies are added where a product would otherwise meet another type, or a
+/// linear a slice. Results share memory unless they are alive together.
+Schedule schedule(Nodes nodes, Type operands);
+
+}  // namespace percepta::graph

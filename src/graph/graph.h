@@ -1,0 +1,77 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/ops.h"
+
+namespace percepta::graph {
+
+struct Node {
+  Op op;
+  std::vector<int> inputs;  ///< Earlier nodes.
+  int64_t rows = 0;
+  int64_t columns = 0;
+
+  template <class Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(op);
+  }
+  bool is_view() const { return is<Slice>() || is<Reshape>(); }
+};
+
+/// Nodes in the order in which they run. The last is the result.
+using Nodes = std::vector<Node>;
+
+class Graph;
+
+/// The result of a node, for building more.
+struct Value {
+  Graph* graph = nullptr;
+  int id = 0;
+
+  int64_t rows() const;
+  int64_t columns() const;
+};
+
+/// A forward pass for one list of piece sizes. The functions below add to it, and fail at the
+/// call whose shapes are wrong.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  Value patches(Patches op);
+  Value constant(Weight weight);
+  Value add(Op op, std::span<const Value> inputs, int64_t rows, int64_t columns);
+  const Node& node(int id) const { return nodes_[id]; }
+
+  /// The nodes that `result` needs.
+  Nodes finish(Value result) &&;
+
+ private:
+  Nodes nodes_;
+};
+
+Value linear(Value x, Affine affine);
+Value rope(Value x, std::shared_ptr<const Rotations> rotations);
+Value attention(Value q, Value k, Value v, int heads, Segments segments);
+Value norm(Value x, Norm op);
+Value activate(Value x, Activation activation);
+Value operator+(Value a, Value b);
+Value operator*(Value a, Value b);
+Value gather(std::span<const Value> sources, std::vector<int32_t> rows);
+Value gather(Value source, std::vector<int32_t> rows);
+Value blend(Value x, Blend op);
+Value join(std::span<const Value> parts);
+Value slice(Value x, int64_t first_column, int64_t columns);
+Value reshape(Value x, int64_t columns);
+
+/// Keeps only `result` and what it needs.
+Nodes prune(Nodes nodes, int result);
+
+/// The multiplications and additions of a node's matrix products; 0 if it has none.
+double flops_of(const Nodes& nodes, const Node& node);
+
+}  // namespace percepta::graph

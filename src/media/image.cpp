@@ -1,0 +1,49 @@
+#include "media/image.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace percepta::media {
+
+void check_picture_size(Size size) {
+  if (size.width < 1 || size.height < 1) {
+    fail(Fault::kInput, "a picture of {} x {} pixels is empty", size.width, size.height);
+  }
+  if (size.area() > kMaxPixels) {
+    fail(Fault::kInput, "{} x {} pixels are over the limit of {} megapixels; scale it down first",
+         size.width, size.height, kMaxPixels / 1'000'000);
+  }
+}
+
+Image::Image(Size size) : size_(size) {
+  check_picture_size(size);
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  pixels_ = std::make_unique_for_overwrite<uint8_t[]>(size.area() * kRgb);
+}
+
+Image::Image(Size size, Colour colour) : Image(size) { fill({{}, size}, colour); }
+
+Rect Image::clip(Rect area) const {
+  const Point first{std::max(area.origin.x, 0), std::max(area.origin.y, 0)};
+  const Size size{std::min(area.origin.x + area.size.width, size_.width) - first.x,
+                  std::min(area.origin.y + area.size.height, size_.height) - first.y};
+  return size.width > 0 && size.height > 0 ? Rect{first, size} : Rect{};
+}
+
+void Image::fill(Rect area, Colour colour) {
+  const auto [first, size] = clip(area);
+  for (int x = 0; x < size.width; ++x) std::ranges::copy(colour, at(first.x + x, first.y));
+  for (int y = 1; y < size.height; ++y) {
+    std::copy_n(at(first.x, first.y), size.width * kRgb, at(first.x, first.y + y));
+  }
+}
+
+void Image::paste(ImageView source, Point corner) {
+  const auto [first, size] = clip({corner, source.size});
+  for (int y = first.y; y < first.y + size.height; ++y) {
+    std::copy_n(source.at(first.x - corner.x, y - corner.y), size.width * kRgb, at(first.x, y));
+  }
+}
+
+}  // namespace percepta::media

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "base/pixels.h"
+
+namespace percepta::media {
+
+using Colour = std::array<uint8_t, kRgb>;
+
+/// The most pixels that a picture, or a step in preparing it, may have.
+inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
+
+/// Fails if `size` is empty or above kMaxPixels.
+void check_picture_size(Size size);
+
+/// Owned 8-bit RGB pixels, with no gap between lines.
+class Image {
+ public:
+  Image() = default;
+  /// The pixels start out undefined.
+  explicit Image(Size size);
+  Image(Size size, Colour colour);
+
+  Size size() const { return size_; }
+  ImageView view() const { return {pixels_.get(), size_, int64_t{size_.width} * kRgb}; }
+  uint8_t* at(int64_t x, int64_t y) { return pixels_.get() + (y * size_.width + x) * kRgb; }
+
+  /// Both ignore what falls outside the image.
+  void fill(Rect area, Colour colour);
+  void paste(ImageView source, Point corner);
+
+ private:
+  Rect clip(Rect area) const;
+
+  Size size_;
+  std::unique_ptr<uint8_t[]> pixels_;  // NOLINT(modernize-avoid-c-arrays): not zeroed first
+};
+
+}  // namespace percepta::media

@@ -1,0 +1,95 @@
+#include "media/recipe.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace percepta::media {
+
+Region Region::part(Rect window, Size whole) const {
+  const double cell_width = width / whole.width;
+  const double cell_height = height / whole.height;
+  return {x + window.origin.x * cell_width, y + window.origin.y * cell_height,
+          window.size.width * cell_width, window.size.height * cell_height};
+}
+
+Canvas Canvas::crop(Rect inner) const {
+  const Point origin{window.origin.x + inner.origin.x, window.origin.y + inner.origin.y};
+  return {step, {origin, inner.size}, region.part(inner, size())};
+}
+
+Recipe::Recipe(Size picture) : picture_(picture) { check_picture_size(picture); }
+
+Canvas Recipe::original() const {
+  const Region whole{0, 0, static_cast<double>(picture_.width),
+                     static_cast<double>(picture_.height)};
+  return {0, {{}, picture_}, whole};
+}
+
+Canvas Recipe::append(const Step& step, Size size, Region region) {
+  if (size.width < 1 || size.height < 1 || size.area() > kMaxPixels) {
+    fail(Fault::kInput,
+         "this model would make {} x {} pixels of a picture of {} x {}; crop it or scale it down",
+         size.width, size.height, picture_.width, picture_.height);
+  }
+  steps_.push_back(step);
+  bytes_ += size.area() * kRgb;
+  return {static_cast<int>(steps_.size()), {{}, size}, region};
+}
+
+Canvas Recipe::resize(const Canvas& from, Size size, Filter filter) {
+  return resize(from, size, filter, {{}, size});
+}
+
+Canvas Recipe::resize(const Canvas& from, Size size, Filter filter, Rect window) {
+  if (size == from.size()) return from.crop(window);
+  bytes_ += Size{window.size.width, from.size().height}.area() * kRgb;  // Between the passes.
+  return append({from, Resize{size, filter, window}}, window.size, from.region.part(window, size));
+}
+
+Canvas Recipe::pad(const Canvas& from, Size size, Point corner, Colour background) {
+  if (size == from.size()) return from;
+  const Region region = from.region.part({{-corner.x, -corner.y}, size}, from.size());
+  return append({from, Pad{size, corner, background}}, size, region);
+}
+
+Canvas Recipe::pad_centred(const Canvas& from, Size size, Colour background) {
+  const Point corner{(size.width - from.size().width) / 2, (size.height - from.size().height) / 2};
+  return pad(from, size, corner, background);
+}
+
+void Recipe::add(const Canvas& canvas, Role role, Point tile) {
+  pieces_.push_back({canvas, role, tile});
+  if (role == Role::kTile) {
+    tiles_ = {std::max(tiles_.width, tile.x + 1), std::max(tiles_.height, tile.y + 1)};
+  }
+}
+
+void Recipe::add_tiles(const Canvas& canvas, Size tile) {
+  for (int y = 0; y < canvas.size().height / tile.height; ++y) {
+    for (int x = 0; x < canvas.size().width / tile.width; ++x) {
+      add(canvas.crop({{x * tile.width, y * tile.height}, tile}), Role::kTile, {x, y});
+    }
+  }
+}
+
+Prepared Recipe::run(ImageView picture, int threads) const {
+  Prepared prepared;
+  const auto view_of = [&](const Canvas& canvas) {
+    const ImageView whole = canvas.step == 0 ? picture : prepared.images[canvas.step - 1].view();
+    return whole.crop(canvas.window);
+  };
+  for (const auto& [from, action] : steps_) {
+    if (const auto* step = std::get_if<Resize>(&action)) {
+      prepared.images.push_back(
+          media::resize(view_of(from), step->size, step->filter, step->window, threads));
+    } else {
+      const auto& [size, corner, background] = std::get<Pad>(action);
+      prepared.images.emplace_back(size, background).paste(view_of(from), corner);
+    }
+  }
+  for (const Piece& piece : pieces_) prepared.pieces.emplace_back(view_of(piece.canvas));
+  return prepared;
+}
+
+}  // namespace percepta::media

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "media/image.h"
+#include "media/resize.h"
+
+namespace percepta::media {
+
+/// A part of the original picture, in its pixels. Padding makes it reach outside.
+struct Region {
+  double x = 0;
+  double y = 0;
+  double width = 0;
+  double height = 0;
+
+  /// The part that `window` covers when this region is divided into `whole` cells.
+  Region part(Rect window, Size whole) const;
+};
+
+/// The original picture or something made from it.
+struct Canvas {
+  int step = 0;
+  Rect window;  ///< Of the step's result.
+  Region region;
+
+  Size size() const { return window.size; }
+  Canvas crop(Rect inner) const;
+};
+
+enum class Role { kWhole, kTile, kOverview };
+
+/// What goes through the tower as one sequence.
+struct Piece {
+  Canvas canvas;
+  Role role = Role::kWhole;
+  Point tile;  ///< Its column and row among the tiles.
+
+  Size size() const { return canvas.size(); }
+};
+
+/// The pixels of a recipe's pieces, with the images that they point into.
+struct Prepared {
+  std::vector<PieceData> pieces;
+  std::vector<Image> images;
+};
+
+/// How a picture of one size becomes a tower's pieces. A family only writes the steps down, so an
+/// input is planned without a pixel being touched.
+class Recipe {
+ public:
+  explicit Recipe(Size picture);
+
+  Canvas original() const;
+  Canvas resize(const Canvas& from, Size size, Filter filter);
+  /// Resizes and crops, computing only the window.
+  Canvas resize(const Canvas& from, Size size, Filter filter, Rect window);
+  /// Lays `from` at `corner` on a background of `size`.
+  Canvas pad(const Canvas& from, Size size, Point corner, Colour background);
+  /// The same in the middle, the corner rounded down.
+  Canvas pad_centred(const Canvas& from, Size size, Colour background);
+
+  void add(const Canvas& canvas, Role role = Role::kWhole, Point tile = {});
+  /// Cuts `canvas` into tiles, row by row.
+  void add_tiles(const Canvas& canvas, Size tile);
+
+  Size picture() const { return picture_; }
+  const std::vector<Piece>& pieces() const { return pieces_; }
+  /// Columns and rows of tiles; empty if there are none.
+  Size tiles() const { return tiles_; }
+  /// At least what `run` allocates.
+  int64_t bytes() const { return bytes_; }
+
+  /// The result may point into `picture`.
+  Prepared run(ImageView picture, int threads) const;
+
+ private:
+  struct Resize {
+    Size size;
+    Filter filter;
+    Rect window;
+  };
+  struct Pad {
+    Size size;
+    Point corner;
+    Colour background;
+  };
+  struct Step {
+    Canvas from;
+    std::variant<Resize, Pad> action;
+  };
+
+  Canvas append(const Step& step, Size size, Region region);
+
+  Size picture_;
+  std::vector<Step> steps_;
+  std::vector<Piece> pieces_;
+  Size tiles_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace percepta::media
