@@ -28,7 +28,8 @@ class Settings {
   /// The members of the object at `key`.
   std::vector<std::string> keys(std::string_view key) const;
 
-  int integer(std::string_view key, int lowest, int highest, std::optional<int> fallback = {}) const;
+  int integer(std::string_view key, int lowest, int highest,
+              std::optional<int> fallback = {}) const;
   /// A size or a number of things: at least 1.
   int count(std::string_view key, std::optional<int> fallback = {}) const;
   /// Positive and finite.

@@ -59,7 +59,8 @@ class Fuser {
 
   bool fold_gate(Node& node, int gate, int factor) const {
     if (ungated(gate) == nullptr || plain(factor) == nullptr ||
-        nodes_[gate].inputs != nodes_[factor].inputs) {
+        nodes_[gate].inputs != nodes_[factor].inputs ||
+        ungated(gate)->window != plain(factor)->window) {
       return false;
     }
     node = nodes_[gate];

@@ -32,6 +32,37 @@ Value binary(Binary::Kind kind, Value a, Value b) {
   return a.graph->add(Binary{kind}, std::array{a, b}, a.rows(), a.columns());
 }
 
+/// Checks that `x` holds the window's maps, and counts the positions that it takes on them.
+int64_t positions_of(const Window& window, Value x) {
+  int64_t pixels = 0;
+  int64_t positions = 0;
+  for (const Size map : window.maps) {
+    const Size output = window.output_of(map);
+    require(output.width > 0 && output.height > 0, "convolution: a map of {} x {} is too small",
+            map.width, map.height);
+    pixels += map.area();
+    positions += output.area();
+  }
+  require(pixels == x.rows(), "convolution: the maps have {} pixels, not {}", pixels, x.rows());
+  return positions;
+}
+
+void check_attention(Value q, Value k, Value v, int heads, const Segments& segments) {
+  require(heads > 0 && q.columns() % heads == 0 && k.columns() % (q.columns() / heads) == 0 &&
+              q.columns() % k.columns() == 0 && v.columns() == k.columns() && v.rows() == k.rows(),
+          "attention: q [{}, {}], k [{}, {}] and v [{}, {}] do not make {} heads", q.rows(),
+          q.columns(), k.rows(), k.columns(), v.rows(), v.columns(), heads);
+  int64_t covered = 0;
+  for (const auto& [queries, keys] : *segments) {
+    require(queries.begin == covered && queries.size > 0 && keys.begin >= 0 && keys.size > 0 &&
+                keys.end() <= k.rows(),
+            "attention: the segment at query {} is empty, out of order or beyond the keys",
+            queries.begin);
+    covered = queries.end();
+  }
+  require(covered == q.rows(), "attention: segments cover {} of {} queries", covered, q.rows());
+}
+
 }  // namespace
 
 int64_t Value::rows() const { return graph->node(id).rows; }
@@ -53,7 +84,7 @@ Value Graph::add(Op op, std::span<const Value> inputs, int64_t rows, int64_t col
 Value Graph::patches(Patches op) {
   int64_t rows = 0;
   for (const Size piece : op.pieces) rows += (piece / op.side).area();
-  const int64_t columns = Size::square(op.side).area() * kRgb;
+  const int64_t columns = Size::square(op.side).area() * op.channels;
   return add(std::move(op), {}, rows, columns);
 }
 
@@ -77,6 +108,27 @@ Value linear(Value x, Affine affine) {
   return x.graph->add(Linear{.main = std::move(affine)}, std::array{x}, x.rows(), outputs);
 }
 
+Value convolve(Value x, Window window, Affine affine) {
+  const int64_t outputs = affine.weight->rows;
+  require(window.kernel.area() * x.columns() == affine.weight->columns,
+          "convolution: {} cells of {} channels meet a weight of [{}, {}]", window.kernel.area(),
+          x.columns(), outputs, affine.weight->columns);
+  require_vector("convolution: the bias", affine.bias, outputs);
+  const int64_t rows = positions_of(window, x);
+  Linear op{.main = std::move(affine), .window = std::make_shared<Window>(std::move(window))};
+  return x.graph->add(std::move(op), std::array{x}, rows, outputs);
+}
+
+Value convolve_depthwise(Value x, Window window, Affine affine) {
+  require(affine.weight->rows == window.kernel.area() && affine.weight->columns == x.columns(),
+          "depthwise: {} cells of {} channels meet a weight of [{}, {}]", window.kernel.area(),
+          x.columns(), affine.weight->rows, affine.weight->columns);
+  require_vector("depthwise: the bias", affine.bias, x.columns());
+  const int64_t rows = positions_of(window, x);
+  Depthwise op{std::make_shared<Window>(std::move(window)), std::move(affine)};
+  return x.graph->add(std::move(op), std::array{x}, rows, x.columns());
+}
+
 Value rope(Value x, std::shared_ptr<const Rotations> rotations) {
   const int64_t pairs = rotations->pairs;
   require(pairs > 0 && x.columns() % (2 * pairs) == 0 &&
@@ -88,21 +140,27 @@ Value rope(Value x, std::shared_ptr<const Rotations> rotations) {
 }
 
 Value attention(Value q, Value k, Value v, int heads, Segments segments) {
-  require(heads > 0 && q.columns() % heads == 0 && k.columns() == q.columns() &&
-              v.columns() == k.columns() && v.rows() == k.rows(),
-          "attention: q [{}, {}], k [{}, {}] and v [{}, {}] do not make {} heads", q.rows(),
-          q.columns(), k.rows(), k.columns(), v.rows(), v.columns(), heads);
-  int64_t covered = 0;
-  for (const auto& [queries, keys] : *segments) {
-    require(queries.begin == covered && queries.size > 0 && keys.begin >= 0 && keys.size > 0 &&
-                keys.end() <= k.rows(),
-            "attention: the segment at query {} is empty, out of order or beyond the keys",
-            queries.begin);
-    covered = queries.end();
-  }
-  require(covered == q.rows(), "attention: segments cover {} of {} queries", covered, q.rows());
+  check_attention(q, k, v, heads, segments);
   return q.graph->add(Attention{.heads = heads, .segments = std::move(segments)},
                       std::array{q, k, v}, q.rows(), q.columns());
+}
+
+Value relative_attention(Value q, Value k, Value v, int heads, Segments segments, Value position_q,
+                         Value table, Size grid) {
+  check_attention(q, k, v, heads, segments);
+  const int64_t offsets = 2 * grid.width - 1 + (grid.height > 1 ? 2 * grid.height - 1 : 0);
+  require(position_q.rows() == q.rows() && position_q.columns() == q.columns() &&
+              table.rows() == offsets &&
+              (table.columns() == q.columns() || table.columns() * heads == q.columns()),
+          "attention: q′ [{}, {}] and a table of [{}, {}] do not fit a grid of {} x {}",
+          position_q.rows(), position_q.columns(), table.rows(), table.columns(), grid.width,
+          grid.height);
+  for (const auto& [queries, keys] : *segments) {
+    require(queries.begin == keys.begin && queries.size == keys.size && keys.size <= grid.area(),
+            "attention: the segment at query {} does not lie on the grid", queries.begin);
+  }
+  return q.graph->add(Attention{.heads = heads, .segments = std::move(segments), .grid = grid},
+                      std::array{q, k, v, position_q, table}, q.rows(), q.columns());
 }
 
 Value norm(Value x, Norm op) {
@@ -190,11 +248,11 @@ Nodes prune(Nodes nodes, int result) {
   return kept;
 }
 
-double flops_of(const Nodes& nodes, const Node& node) {
+double flops_of(const Node& node) {
   const auto columns = static_cast<double>(node.columns);
   if (const auto* op = std::get_if<Linear>(&node.op)) {
     const int products = op->factor.weight != nullptr ? 2 : 1;
-    return 2 * products * columns * static_cast<double>(node.rows * nodes[node.inputs[0]].columns);
+    return 2 * products * columns * static_cast<double>(node.rows * op->main.weight->columns);
   }
   double flops = 0;
   if (const auto* op = std::get_if<Attention>(&node.op)) {

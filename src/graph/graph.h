@@ -55,8 +55,12 @@ class Graph {
 };
 
 Value linear(Value x, Affine affine);
+Value convolve(Value x, Window window, Affine affine);
+Value convolve_depthwise(Value x, Window window, Affine affine);
 Value rope(Value x, std::shared_ptr<const Rotations> rotations);
 Value attention(Value q, Value k, Value v, int heads, Segments segments);
+Value relative_attention(Value q, Value k, Value v, int heads, Segments segments, Value position_q,
+                         Value table, Size grid);
 Value norm(Value x, Norm op);
 Value activate(Value x, Activation activation);
 Value operator+(Value a, Value b);
@@ -72,6 +76,6 @@ Value reshape(Value x, int64_t columns);
 Nodes prune(Nodes nodes, int result);
 
 /// The multiplications and additions of a node's matrix products; 0 if it has none.
-double flops_of(const Nodes& nodes, const Node& node);
+double flops_of(const Node& node);
 
 }  // namespace percepta::graph

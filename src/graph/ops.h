@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -13,7 +14,19 @@
 
 namespace percepta::graph {
 
-enum class Activation { kNone, kGelu, kGeluTanh, kQuickGelu, kSilu, kRelu, kTanh };
+enum class Activation {
+  kNone,
+  kGelu,  ///< The exact form, with erf.
+  kGeluTanh,
+  kQuickGelu,
+  kSilu,
+  kRelu,
+  kReluSquared,
+  kTanh,
+  kSigmoid,
+  kHardSigmoid,
+  kHardSwish,
+};
 
 struct Range {
   int64_t begin = 0;
@@ -29,6 +42,7 @@ struct Patches {
   std::vector<Size> pieces;
   int side = 0;
   Normalization normalization;
+  int channels = kRgb;  ///< Another number needs pieces of floats.
 };
 
 struct Constant {
@@ -42,6 +56,21 @@ struct Affine {
   Weight bias;
 };
 
+/// A kernel that slides over maps. The maps follow one another in the rows, each in reading order,
+/// and are zero outside.
+struct Window {
+  std::vector<Size> maps;
+  Size kernel;
+  int stride = 1;
+  Point before;  ///< The padding at the left and the top.
+  Point after;
+
+  Size output_of(Size map) const {
+    return {(before.x + map.width + after.x - kernel.width + stride) / stride,
+            (before.y + map.height + after.y - kernel.height + stride) / stride};
+  }
+};
+
 /// activation(main(x)) · factor(x) + residual. Inputs: x, and the residual if there is one.
 /// Families ask for `main` alone; fusion fills in the rest.
 struct Linear {
@@ -49,6 +78,15 @@ struct Linear {
   Affine main;
   Activation activation = Activation::kNone;
   Affine factor;
+  /// Makes it a convolution: a row of x is then all that the window covers, by y, x and channel.
+  std::shared_ptr<const Window> window;
+};
+
+/// A convolution of each channel by itself. The weight is [kernel cells, channels].
+struct Depthwise {
+  static constexpr std::string_view kName = "depthwise";
+  std::shared_ptr<const Window> window;
+  Affine affine;
 };
 
 /// Each row's angles, shared by the heads. Element i of a head turns with element i + `pairs`.
@@ -71,12 +109,18 @@ struct Segment {
 using Segments = std::shared_ptr<const std::vector<Segment>>;
 
 /// softmax(q · kᵀ / √head width) · v. The segments' queries follow one another and cover q.
+/// Inputs: q, k and v. Where k and v have fewer heads, each serves a run of q's heads.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   int heads = 0;
   Segments segments;
   /// Of q and k. Set by fusion.
   std::shared_ptr<const Rotations> rotations;
+  /// Adds relative positions, with two more inputs: q′, shaped like q, and a table. Each segment's
+  /// queries are then its keys, and lie on this grid in reading order. The query at (x, y) and the
+  /// key at (x′, y′) add q′ · (table[x − x′ + width − 1] + table[2 width − 1 + y − y′ + height −
+  /// 1]) to their product. A grid of one line has no second term. The table has q's heads, or one.
+  std::optional<Size> grid;
 };
 
 enum class NormKind { kLayer, kRms };
@@ -138,8 +182,8 @@ struct Reshape {
   static constexpr std::string_view kName = "reshape";
 };
 
-using Op = std::variant<Patches, Constant, Linear, Rope, Attention, Norm, Unary, Binary, Gather,
-                        Blend, Join, Slice, Reshape>;
+using Op = std::variant<Patches, Constant, Linear, Depthwise, Rope, Attention, Norm, Unary, Binary,
+                        Gather, Blend, Join, Slice, Reshape>;
 
 inline std::string_view name_of(const Op& op) {
   return std::visit([](const auto& alternative) { return alternative.kName; }, op);

@@ -57,8 +57,16 @@ double activated(Activation activation, double x) {
       return x / (1 + std::exp(-x));
     case Activation::kRelu:
       return std::max(x, 0.0);
+    case Activation::kReluSquared:
+      return std::max(x, 0.0) * x;
     case Activation::kTanh:
       return std::tanh(x);
+    case Activation::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Activation::kHardSigmoid:
+      return std::clamp(x / 6 + 0.5, 0.0, 1.0);
+    case Activation::kHardSwish:
+      return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
   }
   return x;
 }
@@ -82,6 +90,29 @@ Matrix rotated(const Matrix& x, const Rotations& rotations) {
   return y;
 }
 
+/// For each of the window's `positions`, all that it covers.
+Matrix unfolded(const Matrix& x, const Window& window, int64_t positions) {
+  Matrix y(positions, window.kernel.area() * x.columns);
+  int64_t r = 0;
+  int64_t first_pixel = 0;
+  for (const Size map : window.maps) {
+    const Size output = window.output_of(map);
+    for (int64_t position = 0; position < output.area(); ++position, ++r) {
+      for (int64_t c = 0; c < y.columns; ++c) {
+        const int64_t cell = c / x.columns;
+        const int64_t left =
+            position % output.width * window.stride - window.before.x + cell % window.kernel.width;
+        const int64_t top =
+            position / output.width * window.stride - window.before.y + cell / window.kernel.width;
+        if (left < 0 || left >= map.width || top < 0 || top >= map.height) continue;
+        y.set(r, c, x(first_pixel + top * map.width + left, c % x.columns));
+      }
+    }
+    first_pixel += map.area();
+  }
+  return y;
+}
+
 /// Computes one node into `y`.
 struct Evaluator {
   std::span<const PieceData> pieces;
@@ -97,9 +128,9 @@ struct Evaluator {
       const auto* image = std::get_if<ImageView>(&pieces[p]);
       for (int64_t patch = 0; patch < grid.area(); ++patch, ++r) {
         for (int64_t c = 0; c < y.columns; ++c) {
-          const int64_t left = patch % grid.width * op.side + c / kRgb % op.side;
-          const int64_t top = patch / grid.width * op.side + c / kRgb / op.side;
-          const int channel = static_cast<int>(c % kRgb);
+          const int64_t left = patch % grid.width * op.side + c / op.channels % op.side;
+          const int64_t top = patch / grid.width * op.side + c / op.channels / op.side;
+          const int channel = static_cast<int>(c % op.channels);
           y.set(r, c,
                 image != nullptr ? op.normalization(image->at(left, top)[channel], channel)
                                  : std::get<FloatView>(pieces[p]).at(left, top, channel));
@@ -111,10 +142,11 @@ struct Evaluator {
   void operator()(const Constant& op) const { y = Matrix(op.weight); }
 
   void operator()(const Linear& op) const {
-    const Matrix main = product(x(), op.main);
+    const Matrix rows = op.window ? unfolded(x(), *op.window, y.rows) : x();
+    const Matrix main = product(rows, op.main);
     y.fill([&](int64_t r, int64_t c) { return activated(op.activation, main(r, c)); });
     if (op.factor.weight != nullptr) {
-      const Matrix factor = product(x(), op.factor);
+      const Matrix factor = product(rows, op.factor);
       y.fill([&](int64_t r, int64_t c) { return y(r, c) * factor(r, c); });
     }
     if (inputs.size() == 2) {
@@ -122,7 +154,32 @@ struct Evaluator {
     }
   }
 
+  void operator()(const Depthwise& op) const {
+    const Matrix covered = unfolded(x(), *op.window, y.rows);
+    const Matrix weight(op.affine.weight);
+    const std::vector<float> bias = values_or(op.affine.bias, y.columns, 0);
+    y.fill([&](int64_t r, int64_t c) {
+      double sum = bias[c];
+      for (int64_t cell = 0; cell < weight.rows; ++cell) {
+        sum += covered(r, cell * y.columns + c) * weight(cell, c);
+      }
+      return sum;
+    });
+  }
+
   void operator()(const Rope& op) const { y = rotated(x(), *op.rotations); }
+
+  /// What relative positions add for query row `r`, which is token `i` of its segment, and key `j`.
+  double position_term(Size grid, int64_t r, int64_t i, int64_t j, Range head) const {
+    const Matrix& table = *inputs[4];
+    const auto term = [&](int64_t row) {
+      return dot(inputs[3]->row(r) + head.begin, table.row(row) + head.begin % table.columns,
+                 head.size);
+    };
+    const double across = term(i % grid.width - j % grid.width + grid.width - 1);
+    if (grid.height == 1) return across;
+    return across + term(2 * grid.width - 1 + i / grid.width - j / grid.width + grid.height - 1);
+  }
 
   void operator()(const Attention& op) const {
     const Matrix q = op.rotations ? rotated(*inputs[0], *op.rotations) : *inputs[0];
@@ -133,16 +190,20 @@ struct Evaluator {
       std::vector<double> scores(keys.size);
       for (int64_t r = queries.begin; r < queries.end(); ++r) {
         for (int64_t head = 0; head < q.columns; head += width) {
+          const int64_t key_head = head / width / (q.columns / k.columns) * width;
           for (int64_t j = 0; j < keys.size; ++j) {
-            scores[j] = dot(q.row(r) + head, k.row(keys.begin + j) + head, width) / std::sqrt(width);
+            scores[j] = dot(q.row(r) + head, k.row(keys.begin + j) + key_head, width);
+            if (op.grid) scores[j] += position_term(*op.grid, r, r - keys.begin, j, {head, width});
+            scores[j] /= std::sqrt(width);
           }
           const double highest = std::ranges::max(scores);
           for (double& score : scores) score = std::exp(score - highest);
           const double total = std::reduce(scores.begin(), scores.end());
-          for (int64_t c = head; c < head + width; ++c) {
+          for (int64_t c = 0; c < width; ++c) {
             double sum = 0;
-            for (int64_t j = 0; j < keys.size; ++j) sum += scores[j] * v(keys.begin + j, c);
-            y.set(r, c, sum / total);
+            for (int64_t j = 0; j < keys.size; ++j)
+              sum += scores[j] * v(keys.begin + j, key_head + c);
+            y.set(r, head + c, sum / total);
           }
         }
       }
@@ -229,7 +290,7 @@ class ReferenceProgram : public Program {
       Evaluator evaluator{pieces, {}, results.emplace_back(node.rows, node.columns)};
       for (const int input : node.inputs) evaluator.inputs.push_back(&results[input]);
       std::visit(evaluator, node.op);
-      observer(flops += flops_of(nodes_, node));
+      observer(flops += flops_of(node));
     }
     sink(results.back().values.data());
   }
