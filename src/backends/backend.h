@@ -14,8 +14,11 @@ namespace percepta::backends {
 /// Is given the result's dense rows, which last only for the call.
 using ResultSink = std::function<void(const float* rows)>;
 
-/// Is told the flops done so far, between nodes. It may throw to end the run.
-using StepObserver = std::function<void(double flops)>;
+/// Is told of each node once it has run. It may throw to end the run.
+using StepObserver = std::function<void(const graph::Node&)>;
+
+/// Of the matrix products' operands. Sums, softmax, norms and the residual stream are always f32.
+enum class Precision { kF32, kBf16 };
 
 /// A graph made ready for one back end. Several threads may run it at once.
 class Program {
@@ -38,8 +41,7 @@ class Backend {
   /// Cheap: touches no weight, so that an input can be planned without loading the model.
   virtual std::unique_ptr<Program> compile(graph::Nodes nodes) = 0;
 
-  /// Of the matrix products' operands.
-  virtual graph::Type precision() const = 0;
+  virtual Precision precision() const = 0;
   /// For a person: what will run.
   virtual std::string kernels() const = 0;
   /// The memory that the loaded weights take.

@@ -38,16 +38,23 @@ Model Model::open_checkpoint(std::string name, FileSource source) {
   return {std::move(name), Settings::from_json_file(*config), std::move(source)};
 }
 
-Settings Model::image_processor() const {
+const Settings& Model::processor() const {
+  if (!processor_) processor_ = read_processor();
+  return *processor_;
+}
+
+Settings Model::read_processor() const {
   if (is_gguf()) return Settings::empty(name_);
   // The nested form is the newer one, and wins in transformers too.
   if (const auto path = source_("processor_config.json")) {
     const Settings processor = Settings::from_json_file(*path);
-    if (processor.has("image_processor")) return processor.section("image_processor");
+    for (const char* part : {"image_processor", "feature_extractor"}) {
+      if (processor.has(part)) return processor.section(part);
+    }
   }
   if (const auto path = source_("preprocessor_config.json")) return Settings::from_json_file(*path);
   fail(Fault::kModel,
-       "{}: there is no preprocessor_config.json to say how pictures are prepared; copy it from "
+       "{}: there is no preprocessor_config.json to say how inputs are prepared; copy it from "
        "the model's repository",
        name_);
 }

@@ -27,8 +27,8 @@ class Model {
   bool is_gguf() const { return !source_; }
   /// The GGUF's metadata, or config.json.
   const Settings& settings() const { return settings_; }
-  /// The settings of the checkpoint's image processor; empty for a GGUF.
-  Settings image_processor() const;
+  /// The settings of the checkpoint's image processor or feature extractor; empty for a GGUF.
+  const Settings& processor() const;
 
   bool has_tensor(std::string_view name) const;
   /// Null if there is no such tensor.
@@ -36,6 +36,7 @@ class Model {
 
  private:
   Model(std::string name, Settings settings, FileSource source);
+  Settings read_processor() const;
   void read_index() const;
   void read_shard(const std::string& file) const;
 
@@ -43,6 +44,7 @@ class Model {
   Settings settings_;
   FileSource source_;
   // Filled on demand, so that nothing is downloaded for a model that is then refused.
+  mutable std::optional<Settings> processor_;
   mutable bool index_read_ = false;
   mutable std::map<std::string, std::string, std::less<>> shard_of_;
   mutable Tensors tensors_;

@@ -89,7 +89,21 @@ Prepared Recipe::run(ImageView picture, int threads) const {
     }
   }
   for (const Piece& piece : pieces_) prepared.pieces.emplace_back(view_of(piece.canvas));
+  for (int step = 1; step <= std::ssize(steps_); ++step) {
+    if (!has_piece_of(step)) prepared.images[step - 1] = {};
+  }
   return prepared;
+}
+
+Prepared Recipe::run(Image picture, int threads) const {
+  Prepared prepared = run(picture.view(), threads);
+  if (has_piece_of(0)) prepared.images.push_back(std::move(picture));
+  return prepared;
+}
+
+bool Recipe::has_piece_of(int step) const {
+  return std::ranges::any_of(pieces_,
+                             [&](const Piece& piece) { return piece.canvas.step == step; });
 }
 
 }  // namespace percepta::media

@@ -3,7 +3,7 @@
 #include <variant>
 #include <vector>
 
-#include "media/image.h"
+#include "media/prepared.h"
 #include "media/resize.h"
 
 namespace percepta::media {
@@ -40,12 +40,6 @@ struct Piece {
   Size size() const { return canvas.size(); }
 };
 
-/// The pixels of a recipe's pieces, with the images that they point into.
-struct Prepared {
-  std::vector<PieceData> pieces;
-  std::vector<Image> images;
-};
-
 /// How a picture of one size becomes a tower's pieces. A family only writes the steps down, so an
 /// input is planned without a pixel being touched.
 class Recipe {
@@ -74,6 +68,8 @@ class Recipe {
 
   /// The result may point into `picture`.
   Prepared run(ImageView picture, int threads) const;
+  /// The result keeps `picture` only if it points into it.
+  Prepared run(Image picture, int threads) const;
 
  private:
   struct Resize {
@@ -92,6 +88,7 @@ class Recipe {
   };
 
   Canvas append(const Step& step, Size size, Region region);
+  bool has_piece_of(int step) const;
 
   Size picture_;
   std::vector<Step> steps_;

@@ -285,12 +285,11 @@ class ReferenceProgram : public Program {
   void run(std::span<const PieceData> pieces, const ResultSink& sink,
            const StepObserver& observer) override {
     std::vector<Matrix> results;
-    double flops = 0;
     for (const Node& node : nodes_) {
       Evaluator evaluator{pieces, {}, results.emplace_back(node.rows, node.columns)};
       for (const int input : node.inputs) evaluator.inputs.push_back(&results[input]);
       std::visit(evaluator, node.op);
-      observer(flops += flops_of(node));
+      observer(node);
     }
     sink(results.back().values.data());
   }
@@ -304,7 +303,7 @@ class ReferenceBackend : public Backend {
   std::unique_ptr<Program> compile(Nodes nodes) override {
     return std::make_unique<ReferenceProgram>(std::move(nodes));
   }
-  Type precision() const override { return Type::kF32; }
+  Precision precision() const override { return Precision::kF32; }
   std::string kernels() const override { return "plain loops"; }
   int64_t weight_bytes() const override { return 0; }
 };

@@ -1,0 +1,78 @@
+#include <vector>
+
+#include "backends/cpu/step.h"
+
+namespace percepta::backends::cpu {
+namespace {
+
+/// A task is one head of a run of queries. It lays out the keys for itself, a block at a time, so
+/// memory does not grow with their number.
+class AttentionStep : public Step {
+ public:
+  AttentionStep(const graph::Attention& op, const graph::Node& node, const Context& context)
+      : op_(op),
+        kernels_(attention_kernels(context.operands)),
+        width_(node.columns / op.heads),
+        grid_(op.grid.value_or(Size{})) {
+    // Long runs spread the cost of laying out the keys, but their state must stay in the cache.
+    constexpr int64_t kStateBytes = 448 << 10;
+    constexpr int64_t kTasksPerThread = 4;
+    const int64_t tile = kernels_.query_tile;
+    const int64_t tile_bytes =
+        kernels_.scratch_bytes(tile, width_, grid_) - kernels_.scratch_bytes(0, width_, grid_);
+    const int64_t fair_share = node.rows * op.heads / (kTasksPerThread * context.threads * tile);
+    const int64_t most_tiles = std::max<int64_t>(1, std::min(kStateBytes / tile_bytes, fair_share));
+    for (const auto& [queries, keys] : *op.segments) {
+      const int64_t tiles = ceil_div(queries.size, tile);
+      const int64_t length = ceil_div(tiles, ceil_div(tiles, most_tiles)) * tile;
+      longest_ = std::max(longest_, length);
+      for (int64_t first = queries.begin; first < queries.end(); first += length) {
+        runs_.push_back({{first, std::min(length, queries.end() - first)}, keys});
+      }
+    }
+  }
+
+  int64_t scratch_bytes() const override { return kernels_.scratch_bytes(longest_, width_, grid_); }
+
+  void run(const Frame& frame) const override {
+    const auto& inputs = frame.inputs;
+    const int64_t heads_per_key_head = inputs[0].columns / inputs[1].columns;
+    parallel_for(frame.threads, std::ssize(runs_) * op_.heads, [&](int64_t index, int worker) {
+      const auto& [queries, keys] = runs_[index / op_.heads];
+      const int64_t head = index % op_.heads;
+      const graph::Range columns{head * width_, width_};
+      const graph::Range key_columns{head / heads_per_key_head * width_, width_};
+      AttentionTask task{.q = inputs[0].part(queries, columns),
+                         .k = inputs[1].part(keys, key_columns),
+                         .v = inputs[2].part(keys, key_columns),
+                         .out = frame.output.part(queries, columns),
+                         .rotations = op_.rotations.get(),
+                         .first_query = queries.begin,
+                         .first_key = keys.begin,
+                         .grid = grid_};
+      if (op_.grid) {
+        const Matrix& table = inputs[4];
+        task.position_q = inputs[3].part(queries, columns);
+        task.table = table.part({0, table.rows}, {columns.begin % table.columns, width_});
+      }
+      kernels_.attend(task, frame.scratch(worker));
+    });
+  }
+
+ private:
+  const graph::Attention& op_;
+  const AttentionKernels& kernels_;
+  int64_t width_;
+  Size grid_;
+  std::vector<graph::Segment> runs_;
+  int64_t longest_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_step(const graph::Attention& op, const graph::Node& node,
+                                const Context& context) {
+  return std::make_unique<AttentionStep>(op, node, context);
+}
+
+}  // namespace percepta::backends::cpu

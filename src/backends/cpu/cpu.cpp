@@ -1,0 +1,181 @@
+#include "backends/cpu/cpu.h"
+
+#include <cstdlib>
+#include <list>
+#include <mutex>
+
+#include "backends/cpu/step.h"
+#include "base/error.h"
+#include "base/isa.h"
+#include "graph/fusion.h"
+
+namespace percepta::backends::cpu {
+namespace {
+
+/// Working memory, kept from run to run so that a warm one takes no page fault. There are as many
+/// buffers as there have been runs at once.
+class Workspaces {
+ public:
+  class Lease {
+   public:
+    Lease(Workspaces& pool, int64_t bytes) : pool_(pool) {
+      {
+        const std::scoped_lock lock(pool.mutex_);
+        if (!pool.idle_.empty()) held_.splice(held_.end(), pool.idle_, pool.idle_.begin());
+      }
+      if (held_.empty() || held_.front().size() < bytes) {
+        held_.clear();
+        held_.emplace_back(bytes);
+      }
+    }
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() {
+      const std::scoped_lock lock(pool_.mutex_);
+      pool_.idle_.splice(pool_.idle_.begin(), held_);
+    }
+
+    std::byte* data() const { return held_.front().data(); }
+
+   private:
+    Workspaces& pool_;
+    std::list<Buffer> held_;  ///< A list, since handing a node back cannot fail.
+  };
+
+ private:
+  std::mutex mutex_;
+  std::list<Buffer> idle_;
+};
+
+std::unique_ptr<Multiplier> choose_multiplier(Precision precision) {
+  const char* variable = std::getenv("PERCEPTA_PRODUCTS");
+  const std::string_view wanted = variable != nullptr ? variable : "";
+  if (!wanted.empty() && wanted != "tiles" && wanted != "onednn") {
+    fail(Fault::kArgument, "PERCEPTA_PRODUCTS is '{}', but must be tiles or onednn", wanted);
+  }
+  const bool onednn_wins = precision == Precision::kBf16 && onednn_has_matrix_unit();
+  if (wanted == "onednn" || (wanted.empty() && onednn_wins)) {
+    if (auto multiplier = make_onednn_multiplier(precision)) return multiplier;
+  }
+  return make_tile_multiplier(precision);
+}
+
+/// What a back end's programs share.
+struct Shared {
+  Shared(Precision precision, int threads)
+      : multiplier(choose_multiplier(precision)),
+        context{threads, precision == Precision::kF32 ? Type::kF32 : Type::kBf16, multiplier.get()},
+        weights(*multiplier, context.operands, threads) {}
+
+  std::unique_ptr<Multiplier> multiplier;
+  Context context;
+  std::mutex loading;
+  WeightStore weights;
+  Workspaces workspaces;
+};
+
+/// Null for a node that computes nothing.
+std::unique_ptr<Step> step_of(const graph::Node& node, const Context& context) {
+  if (node.is_view() || node.is<graph::Constant>()) return nullptr;
+  if (const auto* op = std::get_if<graph::Linear>(&node.op)) return make_step(*op, node, context);
+  if (const auto* op = std::get_if<graph::Attention>(&node.op))
+    return make_step(*op, node, context);
+  return make_row_step(node);
+}
+
+class CpuProgram : public Program {
+ public:
+  CpuProgram(graph::Nodes nodes, Shared& shared)
+      : shared_(shared),
+        schedule_(graph::schedule(graph::fuse(std::move(nodes)), shared.context.operands)),
+        constants_(schedule_.nodes.size()) {
+    constexpr int64_t kPage = 4096;
+    for (const graph::Node& node : schedule_.nodes) {
+      if (const auto& step = steps_.emplace_back(step_of(node, shared.context))) {
+        scratch_bytes_ = std::max(scratch_bytes_, round_up(step->scratch_bytes(), kPage));
+      }
+    }
+  }
+
+  int64_t working_bytes() const override {
+    return schedule_.arena_bytes + shared_.context.threads * scratch_bytes_;
+  }
+
+  void load() override {
+    if (loaded_) return;
+    const std::scoped_lock lock(shared_.loading);
+    if (loaded_) return;
+    shared_.weights.sweep();
+    for (size_t id = 0; id < steps_.size(); ++id) {
+      if (steps_[id]) steps_[id]->load(shared_.weights);
+      if (const auto* op = std::get_if<graph::Constant>(&schedule_.nodes[id].op)) {
+        constants_[id] = shared_.weights.floats(op->weight);
+      }
+    }
+    loaded_ = true;
+  }
+
+  void run(std::span<const PieceData> pieces, const ResultSink& sink,
+           const StepObserver& observer) override {
+    load();
+    const Workspaces::Lease workspace(shared_.workspaces, working_bytes());
+    std::byte* const arena = workspace.data() + shared_.context.threads * scratch_bytes_;
+    std::vector<Matrix> inputs;
+    for (size_t id = 0; id < steps_.size(); ++id) {
+      if (!steps_[id]) continue;
+      const graph::Node& node = schedule_.nodes[id];
+      inputs.clear();
+      for (const int input : node.inputs) inputs.push_back(matrix_of(input, arena));
+      steps_[id]->run({inputs, matrix_of(id, arena), pieces, shared_.context.threads,
+                       workspace.data(), scratch_bytes_});
+      observer(node);
+    }
+    sink(matrix_of(steps_.size() - 1, arena).first.floats());
+  }
+
+ private:
+  Matrix matrix_of(size_t id, std::byte* arena) const {
+    const graph::Slot& slot = schedule_.slots[id];
+    std::byte* const base = slot.constant < 0 ? arena : Row(constants_[slot.constant]).data;
+    const graph::Node& node = schedule_.nodes[id];
+    return {{base + slot.offset, slot.type}, node.rows, node.columns, slot.stride};
+  }
+
+  Shared& shared_;
+  graph::Schedule schedule_;
+  std::vector<std::unique_ptr<Step>> steps_;
+  std::vector<const float*> constants_;
+  int64_t scratch_bytes_ = 0;
+  std::atomic<bool> loaded_ = false;
+};
+
+class CpuBackend : public Backend {
+ public:
+  CpuBackend(Precision precision, int threads)
+      : precision_(precision), shared_(precision, threads) {}
+
+  std::unique_ptr<Program> compile(graph::Nodes nodes) override {
+    return std::make_unique<CpuProgram>(std::move(nodes), shared_);
+  }
+  Precision precision() const override { return precision_; }
+  std::string kernels() const override {
+    return fmt::format("{}, {}", name_of(active_isa()), shared_.multiplier->name());
+  }
+  int64_t weight_bytes() const override { return shared_.weights.bytes(); }
+
+ private:
+  Precision precision_;
+  Shared shared_;
+};
+
+}  // namespace
+
+bool is_native(Precision precision) {
+  return precision == Precision::kF32 || active_isa() == Isa::kAvx512Bf16;
+}
+
+std::unique_ptr<Backend> make_backend(Precision precision, int threads) {
+  return std::make_unique<CpuBackend>(precision, threads);
+}
+
+}  // namespace percepta::backends::cpu

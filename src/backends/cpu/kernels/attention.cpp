@@ -1,0 +1,349 @@
+// Flash attention with one query in each lane. Keys and values are then only ever broadcast, so
+// any head width fills the vectors, and the softmax needs no sum across lanes.
+//
+// Scores go from registers straight through the exponential. That takes a reference to subtract
+// before the largest score is known, so a query's is the largest of its first few scores. Floats
+// have range enough for that to be far off; a block of keys whose weights do come out too large is
+// done again with the reference raised.
+// clang-format off
+#include "backends/cpu/kernels/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention.cpp"
+#include <hwy/foreach_target.h>
+// clang-format on
+
+#include <cmath>
+
+#include "backends/cpu/kernels/functions-inl.h"
+#include "backends/cpu/kernels/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace percepta::backends::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kKeyBlock = 96;
+constexpr float kLargestWeight = 0x1p60F;
+constexpr float kNoKey = -1e30F;  ///< The score of a row that only fills up a tile.
+
+/// Where things lie in a thread's scratch memory, in words.
+struct Layout {
+  Layout(int64_t head_width, Size grid, int64_t per_word)
+      : depth(ceil_div(head_width, per_word)),
+        stride(round_up(head_width, 4)),
+        outputs(depth * kPanel),
+        references(outputs + tiled_rows(head_width) * kPanel),
+        totals(references + kPanel),
+        positions(totals + kPanel),
+        tile_size(positions + (grid.width + grid.height) * kPanel),
+        values(round_up(kKeyBlock * depth, kPanel)),
+        weights(values + round_up(kKeyBlock * stride + kLanes, kPanel)),
+        staging(weights + kKeyBlock * kPanel),
+        tiles(staging + kPanel * stride) {}
+
+  int64_t depth;   ///< Words in a query or a key.
+  int64_t stride;  ///< Of rows of values, and of staged rows.
+  // Within the state of a tile of queries, which starts with the queries. All are transposed.
+  int64_t outputs, references, totals, positions, tile_size;
+  // After the block of keys.
+  int64_t values, weights, staging, tiles;
+};
+
+template <class Dot>
+class Attender {
+ public:
+  using Element = typename Dot::Element;
+  static constexpr int64_t kPerWord = sizeof(Word) / sizeof(Element);
+
+  static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size grid) {
+    const Layout layout(head_width, grid, kPerWord);
+    return (layout.tiles + ceil_div(queries, kPanel) * layout.tile_size) * sizeof(Word);
+  }
+
+  static void attend(const AttentionTask& task, std::byte* scratch) {
+    Attender(task, scratch).run();
+  }
+
+ private:
+  /// A panel's worth of queries.
+  struct Queries {
+    graph::Range rows;
+    Word* state;
+
+    float* floats(int64_t offset) const { return reinterpret_cast<float*>(state + offset); }
+  };
+
+  Attender(const AttentionTask& task, std::byte* scratch)
+      : task_(task),
+        width_(task.q.columns),
+        scale_(kLog2E / std::sqrt(static_cast<float>(width_))),
+        layout_(width_, task.grid, kPerWord),
+        scratch_(reinterpret_cast<Word*>(scratch)) {}
+
+  void run() {
+    if (task_.grid.width > 0) find_position_terms();
+    for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
+      load_queries(task_.q, task_.rotations, queries);
+      std::fill(queries.floats(layout_.outputs), queries.floats(layout_.positions), 0.0F);
+    });
+    for (int64_t key = 0; key < task_.k.rows; key += kKeyBlock) {
+      keys_ = {key, std::min(kKeyBlock, task_.k.rows - key)};
+      stage(task_.k.part(keys_), task_.rotations, task_.first_key + key, scratch_);
+      load_values();
+      for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
+        with_vectors(queries.rows.size,
+                     [&](auto vectors) PERCEPTA_LAMBDA { attend_block<vectors>(queries); });
+      });
+    }
+    for_queries([&](const Queries& queries) PERCEPTA_LAMBDA { write_outputs(queries); });
+  }
+
+  template <class Body>
+  HWY_INLINE void for_queries(const Body& body) const {
+    Word* state = scratch_ + layout_.tiles;
+    for (int64_t row = 0; row < task_.q.rows; row += kPanel, state += layout_.tile_size) {
+      body(Queries{{row, std::min(kPanel, task_.q.rows - row)}, state});
+    }
+  }
+
+  static const Element* elements(Row row) { return reinterpret_cast<const Element*>(row.data); }
+
+  /// Copies `rows` densely, each filled up to whole words and turned if there are rotations.
+  void stage(const Matrix& rows, const graph::Rotations* rotations, int64_t first_angle_row,
+             Word* to) const {
+    for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
+      to[layout_.depth - 1] = 0;
+      auto* const target = reinterpret_cast<Element*>(to);
+      if (rotations == nullptr) {
+        copy_values(elements(rows.row(r)), target, width_);
+        continue;
+      }
+      const int64_t angle = (first_angle_row + r) * rotations->pairs;
+      rotate_head(elements(rows.row(r)), &rotations->cosines[angle], &rotations->sines[angle],
+                  rotations->pairs, target);
+    }
+  }
+
+  void load_queries(const Matrix& q, const graph::Rotations* rotations,
+                    const Queries& queries) const {
+    Word* const staging = scratch_ + layout_.staging;
+    stage(q.part(queries.rows), rotations, task_.first_query + queries.rows.begin, staging);
+    if (queries.rows.size < kPanel) std::fill_n(queries.state, layout_.outputs, 0);
+    transpose(staging, layout_.depth, queries.rows.size, layout_.depth, queries.state, kPanel);
+  }
+
+  /// In bf16, a word holds one column of two keys.
+  void load_values() const {
+    auto* to = reinterpret_cast<float*>(scratch_ + layout_.values);
+    for (int64_t key = keys_.begin; key < keys_.end(); key += kPerWord, to += layout_.stride) {
+      const Element* const first = elements(task_.v.row(key));
+      const bool paired = key + 1 < keys_.end();
+      for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+        Floats word = load(first + i, extent);
+        if constexpr (kPerWord == 2) {
+          const Floats second = paired ? load(first + task_.v.stride + i, extent) : all(0);
+          word = floats_of(hn::Or(hn::ShiftRight<16>(bits_of(word)), bits_of(second)));
+        }
+        store(word, to + i);
+      });
+    }
+  }
+
+  /// For each query, what it adds for each column and each line of the grid that a key may be in.
+  void find_position_terms() const {
+    const Size grid = task_.grid;
+    const int64_t across = 2 * grid.width - 1;
+    auto* const products = reinterpret_cast<float*>(scratch_ + layout_.weights);
+    for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
+      load_queries(task_.position_q, nullptr, queries);
+      std::fill(queries.floats(layout_.positions), queries.floats(layout_.tile_size), 0.0F);
+    });
+    for (int64_t first = 0; first < task_.table.rows; first += kKeyBlock) {
+      const int64_t count = std::min(kKeyBlock, task_.table.rows - first);
+      stage(task_.table.part({first, count}), nullptr, 0, scratch_);
+      for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
+        for_tiles(count, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+          Tile<Dot, rows, kTileVectors> tile;
+          tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+          tile.multiply({scratch_, count, layout_.depth}, row, queries.state, kPanel,
+                        layout_.depth);
+          tile.each([&](Floats& sum, int r, int64_t c)
+                        PERCEPTA_LAMBDA { store(sum, products + (row + r) * kPanel + c); });
+        });
+        for (int64_t lane = 0; lane < queries.rows.size; ++lane) {
+          // Table row `nearest` - i serves the keys of column or line i.
+          const auto unskew = [&](int64_t nearest, int64_t size, float* terms) {
+            const int64_t end = std::min(size, nearest - first + 1);
+            for (int64_t i = std::max<int64_t>(0, nearest - first - count + 1); i < end; ++i) {
+              terms[i * kPanel + lane] = products[(nearest - i - first) * kPanel + lane];
+            }
+          };
+          const int64_t place = task_.first_query - task_.first_key + queries.rows.begin + lane;
+          float* const terms = queries.floats(layout_.positions);
+          unskew(place % grid.width + grid.width - 1, grid.width, terms);
+          if (grid.height == 1) continue;
+          unskew(across + place / grid.width + grid.height - 1, grid.height,
+                 terms + grid.width * kPanel);
+        }
+      });
+    }
+  }
+
+  /// Calls `use(tile, first key, key count)` with the unscaled scores of the block's first keys.
+  template <int kVectors, class Use>
+  HWY_INLINE void for_scores(const Queries& queries, int64_t keys, const Use& use) const {
+    const Scalars block{scratch_, keys, layout_.depth};
+    const int across = task_.grid.width;
+    const float* const terms = queries.floats(layout_.positions);
+    for_tiles(keys, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+      Tile<Dot, rows, kVectors> tile;
+      if (across == 0 && row + rows <= keys) {
+        tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+      } else {
+        tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
+          const auto key = static_cast<int>(keys_.begin + row + r);
+          sum = all(row + r < keys ? 0 : kNoKey);
+          if (across == 0 || row + r >= keys) return;
+          sum = load(terms + key % across * kPanel + c) +
+                load(terms + (across + key / across) * kPanel + c);
+        });
+      }
+      tile.multiply(block, row, queries.state, kPanel, block.row_stride);
+      use(tile, row, rows);
+    });
+  }
+
+  /// Raises each query's reference to its largest score among the block's first `keys`.
+  template <int kVectors>
+  HWY_NOINLINE void raise_references(const Queries& queries, int64_t keys) const {
+    std::array<float, kPanel> highest;
+    highest.fill(kNoKey);
+    for_scores<kVectors>(queries, keys, [&](auto& tile, int64_t, auto) PERCEPTA_LAMBDA {
+      tile.each([&](Floats& sum, int, int64_t c)
+                    PERCEPTA_LAMBDA { store(hn::Max(sum, load(&highest[c])), &highest[c]); });
+    });
+    for (int64_t c = 0; c < kVectors * kLanes; c += kLanes) {
+      float* const reference = queries.floats(layout_.references) + c;
+      const Floats candidate = load(&highest[c]);
+      if (keys_.begin == 0) {
+        store(candidate, reference);
+        continue;
+      }
+      const Floats raised = hn::Max(candidate, load(reference));
+      const Floats shrink = power_of_two((load(reference) - raised) * all(scale_));
+      const auto rescale = [&](float* at) PERCEPTA_LAMBDA { store(load(at + c) * shrink, at + c); };
+      rescale(queries.floats(layout_.totals));
+      for (int64_t r = 0; r < width_; ++r) rescale(queries.floats(layout_.outputs) + r * kPanel);
+      store(raised, reference);
+    }
+  }
+
+  /// Writes the weights of the block's keys, and their sum for each query.
+  template <int kVectors>
+  HWY_NOINLINE void weigh(const Queries& queries, float* HWY_RESTRICT sums) const {
+    auto* const weights = reinterpret_cast<float*>(scratch_ + layout_.weights);
+    const float* const references = queries.floats(layout_.references);
+    const float scale = scale_;
+    std::fill_n(sums, kVectors * kLanes, 0.0F);
+    for_scores<kVectors>(
+        queries, keys_.size, [&](auto& tile, int64_t row, auto rows) PERCEPTA_LAMBDA {
+          float* const corner = weights + row / kPerWord * kPanel;
+          unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
+            const Floats reference = load(references + v * kLanes);
+            Floats sum = load(sums + v * kLanes);
+            unrolled<rows / 2>([&](auto pair) PERCEPTA_LAMBDA {
+              const Floats even =
+                  power_of_two<Element>((tile.sums[2 * pair][v] - reference) * all(scale));
+              const Floats odd =
+                  power_of_two<Element>((tile.sums[2 * pair + 1][v] - reference) * all(scale));
+              sum += even + odd;
+              float* const to = corner + 2 * pair / kPerWord * kPanel + v * kLanes;
+              if constexpr (kPerWord == 2) {
+                const Words half = hn::Set(kWords, 0x8000);
+                store(floats_of(hn::Or(hn::ShiftRight<16>(bits_of(even) + half),
+                                       upper_halves(bits_of(odd) + half))),
+                      to);
+              } else {
+                store(even, to);
+                store(odd, to + kPanel);
+              }
+            });
+            store(sum, sums + v * kLanes);
+          });
+        });
+  }
+
+  template <int kVectors>
+  HWY_NOINLINE void attend_block(const Queries& queries) const {
+    if (keys_.begin == 0) raise_references<kVectors>(queries, std::min<int64_t>(4, keys_.size));
+    HWY_ALIGN std::array<float, kPanel> sums;
+    weigh<kVectors>(queries, sums.data());
+    bool in_range = true;
+    for (int64_t c = 0; c < kVectors * kLanes; c += kLanes) {
+      in_range &= hn::AllTrue(kFloats, load(&sums[c]) < all(kLargestWeight));
+    }
+    if (!in_range) {
+      raise_references<kVectors>(queries, keys_.size);
+      weigh<kVectors>(queries, sums.data());
+    }
+    float* const totals = queries.floats(layout_.totals);
+    for (int64_t c = 0; c < kVectors * kLanes; c += kLanes) {
+      store(load(totals + c) + load(&sums[c]), totals + c);
+    }
+
+    const Scalars values{scratch_ + layout_.values, width_, 1, layout_.stride};
+    const Word* const weights = scratch_ + layout_.weights;
+    const int64_t depth = ceil_div(keys_.size, kPerWord);
+    float* const outputs = queries.floats(layout_.outputs);
+    for_tiles(width_, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+      float* const corner = outputs + row * kPanel;
+      Tile<Dot, rows, kVectors> tile;
+      tile.each([&](Floats& sum, int r, int64_t c)
+                    PERCEPTA_LAMBDA { sum = load(corner + r * kPanel + c); });
+      tile.multiply(values, row, weights, kPanel, depth);
+      tile.each([&](Floats& sum, int r, int64_t c)
+                    PERCEPTA_LAMBDA { store(sum, corner + r * kPanel + c); });
+    });
+  }
+
+  void write_outputs(const Queries& queries) const {
+    Word* const staging = scratch_ + layout_.staging;
+    transpose(queries.state + layout_.outputs, kPanel, width_,
+              round_up(queries.rows.size, std::min<int64_t>(4, kPanel)), staging, layout_.stride);
+    for (int64_t r = 0; r < queries.rows.size; ++r) {
+      const Floats scale = all(1 / queries.floats(layout_.totals)[r]);
+      const auto* const sums = reinterpret_cast<const float*>(staging + r * layout_.stride);
+      typed(task_.out.row(queries.rows.begin + r), [&](auto* out) PERCEPTA_LAMBDA {
+        for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+          store(load(sums + i, extent) * scale, out + i, extent);
+        });
+      });
+    }
+  }
+
+  const AttentionTask& task_;
+  const int64_t width_;
+  const float scale_;
+  const Layout layout_;
+  Word* const scratch_;
+  graph::Range keys_;  ///< The block in hand.
+};
+
+template <class Dot>
+constexpr AttentionKernels kTable{kPanel, Attender<Dot>::scratch_bytes, Attender<Dot>::attend};
+
+const AttentionKernels& table(Type operands) {
+  if (operands == Type::kF32) return kTable<F32Dot>;
+  return active_isa() == Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+}
+
+}  // namespace
+}  // namespace percepta::backends::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace percepta::backends::cpu {
+const AttentionKernels& attention_kernels(Type operands) {
+  return PERCEPTA_DISPATCH(table)(operands);
+}
+}  // namespace percepta::backends::cpu
+#endif

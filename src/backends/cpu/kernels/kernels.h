@@ -1,0 +1,92 @@
+// The inner loops. Each is written once and compiled for every instruction set; all run on one
+// thread. The tables below are those of the active instruction set.
+#pragma once
+
+#include <span>
+
+#include "backends/backend.h"
+#include "backends/cpu/matrix.h"
+
+namespace percepta::backends::cpu {
+
+/// activation(values + bias) · (factor + factor_bias) + residual. All but `values` are optional,
+/// and all are f32.
+struct Epilogue {
+  Matrix values;
+  const float* bias = nullptr;
+  graph::Activation activation = graph::Activation::kNone;
+  Matrix factor;
+  const float* factor_bias = nullptr;
+  Matrix residual;
+};
+
+struct NormSettings {
+  bool centred = false;
+  float epsilon = 0;
+  const float* gain = nullptr;  ///< Optional, as is the bias.
+  const float* bias = nullptr;
+};
+
+/// A row of values and the weight of each, in a depthwise convolution.
+struct ChannelTap {
+  const float* values;
+  const float* weights;
+};
+
+struct RowKernels {
+  void (*copy)(Row from, Row to, int64_t count);
+  void (*finish)(const Epilogue& epilogue, const Matrix& out);
+  void (*norm)(const Matrix& x, const NormSettings& settings, const Matrix& out);
+  void (*rotate)(Row head, const float* cosines, const float* sines, int64_t pairs, Row out);
+  void (*blend)(const Matrix& x, std::span<const graph::Blend::Tap> taps, Row out);
+  void (*weigh_channels)(std::span<const ChannelTap> taps, const float* bias, int64_t count,
+                         Row out);
+};
+const RowKernels& row_kernels();
+
+/// A block of weights has a multiple of this many outputs: whole vectors, on any CPU.
+inline constexpr int64_t kOutputMultiple = 16;
+/// A product may write this many rows past the last.
+inline constexpr int64_t kSpareRows = 3;
+
+/// sums = x · weightsᵀ for one block of packed weights. A row of x is a whole number of 32-bit
+/// words.
+struct Product {
+  Matrix x;
+  const std::byte* weights = nullptr;
+  Matrix sums;
+  /// The block that this thread will probably want next, to be fetched meanwhile.
+  const std::byte* next_weights = nullptr;
+};
+
+struct ProductKernels {
+  /// `weights` has one dense row for each output, of the operands' type. The result is as large.
+  void (*pack)(const Matrix& weights, std::byte* packed);
+  void (*multiply)(const Product& product);
+};
+const ProductKernels& product_kernels(Precision precision);
+
+/// Some queries of one head against all the keys of their segment.
+struct AttentionTask {
+  Matrix q;
+  Matrix k;
+  Matrix v;
+  Matrix out;
+  const graph::Rotations* rotations = nullptr;
+  int64_t first_query = 0;  ///< Rows of the whole input, by which the rotations go.
+  int64_t first_key = 0;
+  /// Empty unless there are relative positions.
+  Size grid;
+  Matrix position_q;
+  Matrix table;
+};
+
+struct AttentionKernels {
+  /// Tasks that start at multiples of this within their segment waste no lanes.
+  int64_t query_tile;
+  int64_t (*scratch_bytes)(int64_t queries, int64_t head_width, Size grid);
+  void (*attend)(const AttentionTask& task, std::byte* scratch);
+};
+const AttentionKernels& attention_kernels(Type operands);
+
+}  // namespace percepta::backends::cpu

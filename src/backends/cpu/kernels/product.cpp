@@ -1,0 +1,105 @@
+// Matrix products on packed weights. A block is stored in the order in which it is read: by
+// stretch of depth, then by panel of outputs, then by word.
+// clang-format off
+#include "backends/cpu/kernels/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/product.cpp"
+#include <hwy/foreach_target.h>
+// clang-format on
+
+#include "backends/cpu/kernels/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace percepta::backends::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The most words of depth that are summed in registers at a time.
+constexpr int64_t kMaxStretch = 256;
+
+int64_t words_in(int64_t values, Type type) { return values * bytes_of(type) / sizeof(Word); }
+
+/// Calls `body(depth, outputs)` for each panel, in the order of storage.
+template <class Body>
+HWY_INLINE void for_panels(int64_t depth, int64_t outputs, const Body& body) {
+  const int64_t stretch = round_up(ceil_div(depth, ceil_div(depth, kMaxStretch)), 16);
+  for (int64_t k = 0; k < depth; k += stretch) {
+    for (int64_t n = 0; n < outputs; n += kPanel) {
+      body(graph::Range{k, std::min(stretch, depth - k)},
+           graph::Range{n, std::min(kPanel, outputs - n)});
+    }
+  }
+}
+
+void pack(const Matrix& weights, std::byte* packed) {
+  const int64_t stride = words_in(weights.columns, weights.first.type);
+  const auto* from = reinterpret_cast<const Word*>(weights.first.data);
+  auto* to = reinterpret_cast<Word*>(packed);
+  for_panels(stride, weights.rows, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
+    transpose(from + outputs.begin * stride + depth.begin, stride, outputs.size, depth.size, to,
+              outputs.size);
+    to += depth.size * outputs.size;
+  });
+}
+
+/// Every row of `x` against one panel, which stays in the cache while the next is fetched.
+template <class Dot, int kVectors>
+HWY_NOINLINE void multiply_panel(const Scalars& x, const Word* panel, int64_t depth, bool first,
+                                 float* sums, int64_t stride, const std::byte* next) {
+  Prefetch prefetch{next, ceil_div<int64_t>(kPanel * sizeof(Word), ceil_div(x.rows, kTileRows))};
+  const Scalars rows_of_x{x.data, x.rows, x.row_stride, 1};
+  for_tiles(x.rows, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+    float* const corner = sums + row * stride;
+    Tile<Dot, rows, kVectors> tile;
+    if (first) {
+      tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+    } else {
+      tile.each([&](Floats& sum, int r, int64_t c)
+                    PERCEPTA_LAMBDA { sum = load(corner + r * stride + c); });
+    }
+    tile.multiply(rows_of_x, row, panel, kVectors * kLanes, depth, prefetch);
+    tile.each([&](Floats& sum, int r, int64_t c)
+                  PERCEPTA_LAMBDA { store(sum, corner + r * stride + c); });
+  });
+}
+
+template <class Dot>
+void multiply(const Product& product) {
+  const Matrix& x = product.x;
+  const int64_t words = words_in(x.columns, x.first.type);
+  const auto* panel = reinterpret_cast<const Word*>(product.weights);
+  const Word* const end = panel + words * product.sums.columns;
+  for_panels(
+      words, product.sums.columns, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
+        const Scalars stretch{reinterpret_cast<const Word*>(x.first.data) + depth.begin, x.rows,
+                              words_in(x.stride, x.first.type)};
+        const Word* const following = panel + depth.size * outputs.size;
+        const std::byte* const next =
+            following < end ? reinterpret_cast<const std::byte*>(following) : product.next_weights;
+        with_vectors(outputs.size, [&](auto vectors) PERCEPTA_LAMBDA {
+          multiply_panel<Dot, vectors>(stretch, panel, depth.size, depth.begin == 0,
+                                       product.sums.first.floats() + outputs.begin,
+                                       product.sums.stride, next);
+        });
+        panel = following;
+      });
+}
+
+template <class Dot>
+constexpr ProductKernels kTable{pack, multiply<Dot>};
+
+const ProductKernels& table(Precision precision) {
+  if (precision == Precision::kF32) return kTable<F32Dot>;
+  return active_isa() == Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+}
+
+}  // namespace
+}  // namespace percepta::backends::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace percepta::backends::cpu {
+const ProductKernels& product_kernels(Precision precision) {
+  return PERCEPTA_DISPATCH(table)(precision);
+}
+}  // namespace percepta::backends::cpu
+#endif

@@ -1,0 +1,134 @@
+// Kernels that work on one row at a time.
+// clang-format off
+#include "backends/cpu/kernels/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/rows.cpp"
+#include <hwy/foreach_target.h>
+// clang-format on
+
+#include <cmath>
+
+#include "backends/cpu/kernels/functions-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace percepta::backends::cpu::HWY_NAMESPACE {
+namespace {
+
+void copy(Row from, Row to, int64_t count) {
+  typed(from, [&](const auto* source) PERCEPTA_LAMBDA {
+    typed(to, [&](auto* target) PERCEPTA_LAMBDA { copy_values(source, target, count); });
+  });
+}
+
+const float* row_if_any(const Matrix& matrix, int64_t row) {
+  return matrix.first.data != nullptr ? matrix.row(row).floats() : nullptr;
+}
+
+void finish(const Epilogue& epilogue, const Matrix& out) {
+  const float* const bias = epilogue.bias;
+  const float* const factor_bias = epilogue.factor_bias;
+  const graph::Activation activation = epilogue.activation;
+  for (int64_t r = 0; r < out.rows; ++r) {
+    const float* const values = epilogue.values.row(r).floats();
+    const float* const factor = row_if_any(epilogue.factor, r);
+    const float* const residual = row_if_any(epilogue.residual, r);
+    typed(out.row(r), [&](auto* target) PERCEPTA_LAMBDA {
+      for_vectors(out.columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+        const auto plus = [&](Floats x, const float* row) PERCEPTA_LAMBDA {
+          return row != nullptr ? x + load(row + i, extent) : x;
+        };
+        Floats y = activated(activation, plus(load(values + i, extent), bias));
+        if (factor != nullptr) y *= plus(load(factor + i, extent), factor_bias);
+        store(plus(y, residual), target + i, extent);
+      });
+    });
+  }
+}
+
+/// The mean of `term` over a row, in four sums so that no addition waits for the last.
+template <class Term>
+HWY_INLINE float mean_of(const float* row, int64_t count, const Term& term) {
+  Floats a = all(0);
+  Floats b = a;
+  Floats c = a;
+  Floats d = a;
+  int64_t done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+    a += term(load(row + done));
+    b += term(load(row + done + kLanes));
+    c += term(load(row + done + 2 * kLanes));
+    d += term(load(row + done + 3 * kLanes));
+  }
+  for_vectors(count - done, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+    a += only(term(load(row + done + i, extent)), extent);
+  });
+  return sum_of((a + b) + (c + d)) / static_cast<float>(count);
+}
+
+void norm(const Matrix& x, const NormSettings& settings, const Matrix& out) {
+  const float* const gain = settings.gain;
+  const float* const bias = settings.bias;
+  for (int64_t r = 0; r < x.rows; ++r) {
+    const float* const row = x.row(r).floats();
+    const auto itself = [](Floats value) PERCEPTA_LAMBDA { return value; };
+    const Floats mean = all(settings.centred ? mean_of(row, x.columns, itself) : 0);
+    const float variance = mean_of(row, x.columns, [&](Floats value) PERCEPTA_LAMBDA {
+      return (value - mean) * (value - mean);
+    });
+    // A variance that overflowed would otherwise give plausible zeros.
+    const Floats scale =
+        all(std::isinf(variance) ? NAN : 1 / std::sqrt(variance + settings.epsilon));
+    typed(out.row(r), [&](auto* target) PERCEPTA_LAMBDA {
+      for_vectors(x.columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+        Floats y = (load(row + i, extent) - mean) * scale;
+        if (gain != nullptr) y *= load(gain + i, extent);
+        if (bias != nullptr) y += load(bias + i, extent);
+        store(y, target + i, extent);
+      });
+    });
+  }
+}
+
+void rotate(Row head, const float* cosines, const float* sines, int64_t pairs, Row out) {
+  typed(out, [&](auto* target)
+                 PERCEPTA_LAMBDA { rotate_head(head.floats(), cosines, sines, pairs, target); });
+}
+
+void blend(const Matrix& x, std::span<const graph::Blend::Tap> taps, Row out) {
+  typed(out, [&](auto* target) PERCEPTA_LAMBDA {
+    for_vectors(x.columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+      Floats sum = all(0);
+      for (const auto [row, weight] : taps) {
+        sum = hn::MulAdd(all(weight), load(x.first.floats() + row * x.stride + i, extent), sum);
+      }
+      store(sum, target + i, extent);
+    });
+  });
+}
+
+void weigh_channels(std::span<const ChannelTap> taps, const float* bias, int64_t count, Row out) {
+  typed(out, [&](auto* target) PERCEPTA_LAMBDA {
+    for_vectors(count, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+      Floats sum = bias != nullptr ? load(bias + i, extent) : all(0);
+      for (const auto [values, weights] : taps) {
+        sum = hn::MulAdd(load(values + i, extent), load(weights + i, extent), sum);
+      }
+      store(sum, target + i, extent);
+    });
+  });
+}
+
+const RowKernels& table() {
+  static constexpr RowKernels kTable{copy, finish, norm, rotate, blend, weigh_channels};
+  return kTable;
+}
+
+}  // namespace
+}  // namespace percepta::backends::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace percepta::backends::cpu {
+const RowKernels& row_kernels() { return PERCEPTA_DISPATCH(table)(); }
+}  // namespace percepta::backends::cpu
+#endif

@@ -1,0 +1,151 @@
+// The register tile behind every matrix product, in linears and in attention alike: a few rows of
+// broadcast words against a panel of vectors.
+#if defined(PERCEPTA_TILE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef PERCEPTA_TILE_INL
+#undef PERCEPTA_TILE_INL
+#else
+#define PERCEPTA_TILE_INL
+#endif
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/cpu/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace percepta::backends::cpu::HWY_NAMESPACE {
+
+/// Six rows of sums, a row of the panel and a broadcast fill 29 of 32 registers, or 15 of 16.
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+inline constexpr int64_t kPanel = kTileVectors * kLanes;
+
+struct F32Dot {
+  using Element = float;
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    return hn::MulAdd(floats_of(a), floats_of(b), sum);
+  }
+};
+
+/// For CPUs without the instruction. It saves memory, but no time.
+struct EmulatedBf16Dot {
+  using Element = Bf16;
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    sum = F32Dot::add(sum, upper_halves(a), upper_halves(b));
+    return F32Dot::add(sum, hn::ShiftLeft<16>(a), hn::ShiftLeft<16>(b));
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+/// In assembly, since the intrinsic would need a target of its own, which Highway 1.0 lacks.
+struct NativeBf16Dot {
+  using Element = Bf16;
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+#else
+using NativeBf16Dot = EmulatedBf16Dot;
+#endif
+
+template <int kValue>
+using Constant = std::integral_constant<int, kValue>;
+
+/// Calls `body(i)` for each i below `kCount`, with i known to the compiler, so that what it
+/// indexes can live in registers.
+template <int kCount, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  if constexpr (kCount > 0) {
+    unrolled<kCount - 1>(body);
+    body(Constant<kCount - 1>());
+  }
+}
+
+/// The rows that `for_tiles` covers when asked for `rows`.
+constexpr int64_t tiled_rows(int64_t rows) { return std::max<int64_t>(4, round_up(rows, 2)); }
+
+/// Calls `body(first row, row count)` for tiles of six and of four rows. Fewer could not keep the
+/// multipliers busy.
+template <class Body>
+HWY_INLINE void for_tiles(int64_t rows, const Body& body) {
+  const int64_t end = tiled_rows(rows);
+  const int64_t end_of_sixes = end - 4 * (end % kTileRows == 0 ? 0 : end % kTileRows == 4 ? 1 : 2);
+  int64_t row = 0;
+  for (; row < end_of_sixes; row += kTileRows) body(row, Constant<kTileRows>());
+  for (; row < end; row += 4) body(row, Constant<4>());
+}
+
+/// Calls `body` with the number of vectors that hold `columns`, which is at most a panel.
+template <class Body>
+HWY_INLINE void with_vectors(int64_t columns, const Body& body) {
+  unrolled<kTileVectors>([&](auto v) PERCEPTA_LAMBDA {
+    if (ceil_div(columns, kLanes) == v + 1) body(Constant<v + 1>());
+  });
+}
+
+/// Words that are broadcast: word k of row r is at data[r · row_stride + k · step].
+struct Scalars {
+  const Word* data;
+  int64_t rows;  ///< A tile that reaches further repeats the last.
+  int64_t row_stride;
+  int64_t step = 1;
+};
+
+/// Memory that is drawn into the cache as a side effect of multiplying.
+struct Prefetch {
+  const std::byte* next;
+  int64_t step;
+
+  HWY_INLINE void operator()() {
+    __builtin_prefetch(next, 0, 2);
+    next += step;
+  }
+};
+
+struct NoPrefetch {
+  HWY_INLINE void operator()() const {}
+};
+
+template <class Dot, int kRows, int kVectors>
+struct Tile {
+  Floats sums[kRows][kVectors];  // NOLINT(modernize-avoid-c-arrays): keeps the vector attributes
+
+  /// Calls `body(sum, row, column)` for each vector.
+  template <class Body>
+  HWY_INLINE void each(const Body& body) {
+    unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
+      unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA { body(sums[r][v], r, v * kLanes); });
+    });
+  }
+
+  /// Adds the rows of `a` from `first_row` on, times `depth` rows of `panel`.
+  template <class Fetch = NoPrefetch>
+  HWY_INLINE void multiply(const Scalars& a, int64_t first_row, const Word* panel,
+                           int64_t panel_stride, int64_t depth, Fetch&& prefetch = {}) {
+    std::array<const Word*, kRows> rows;
+    unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
+      rows[r] = a.data + std::min(first_row + r, a.rows - 1) * a.row_stride;
+    });
+    int64_t k = 0;
+    const Word* const end = panel + depth * panel_stride;
+    do {
+      Words b[kVectors];  // NOLINT(modernize-avoid-c-arrays)
+      unrolled<kVectors>([&](auto v)
+                             PERCEPTA_LAMBDA { b[v] = hn::LoadU(kWords, panel + v * kLanes); });
+      prefetch();
+      unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
+        const Words scalar = hn::Set(kWords, rows[r][k]);
+        unrolled<kVectors>(
+            [&](auto v) PERCEPTA_LAMBDA { sums[r][v] = Dot::add(sums[r][v], scalar, b[v]); });
+      });
+      k += a.step;
+      panel += panel_stride;
+    } while (panel != end);
+  }
+};
+
+}  // namespace percepta::backends::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,129 @@
+#include <array>
+#include <cstring>
+
+#include "backends/cpu/step.h"
+#include "backends/cpu/window_walk.h"
+
+namespace percepta::backends::cpu {
+namespace {
+
+/// A task is a block of rows against a block of weights, and then the epilogue of its sums.
+class LinearStep : public Step {
+ public:
+  LinearStep(const graph::Linear& op, int64_t rows, const Context& context)
+      : op_(op), context_(context), blocking_(op, context.operands), rows_(rows) {
+    constexpr int64_t kFewestRows = 48;
+    constexpr int64_t kTasksPerThread = 4;
+    while (block_rows_ > kFewestRows &&
+           row_blocks() * blocking_.count() < kTasksPerThread * context.threads) {
+      block_rows_ /= 2;
+    }
+  }
+
+  int64_t scratch_bytes() const override {
+    return sums_bytes() + (is_staged() ? most_rows() * depth() * bytes_of(context_.operands) : 0);
+  }
+
+  void load(WeightStore& store) override {
+    weights_ = &store.packed(op_);
+    bias_ = store.floats(op_.main.bias);
+    factor_bias_ = store.floats(op_.factor.bias);
+    for (const int64_t row_block : {int64_t{0}, row_blocks() - 1}) {
+      for (const int64_t block : {int64_t{0}, blocking_.count() - 1}) {
+        multiplies_[kind_of(row_block, block)] =
+            context_.multiplier->prepare(rows_of(row_block).size, blocking_.shape(block));
+      }
+    }
+  }
+
+  void run(const Frame& frame) const override {
+    const int64_t blocks = blocking_.count();
+    parallel_for(frame.threads, row_blocks() * blocks, [&](int64_t task, int worker) {
+      const int64_t block = task % blocks;
+      const graph::Range rows = rows_of(task / blocks);
+      const int64_t columns = blocking_.shape(block).outputs;
+      std::byte* const scratch = frame.scratch(worker);
+      const Product product{.x = is_staged() ? stage(frame.inputs[0], rows, scratch + sums_bytes())
+                                             : frame.inputs[0].part(rows),
+                            .weights = weights_->block(block),
+                            .sums = {{scratch, Type::kF32}, rows.size, columns, columns},
+                            .next_weights = weights_->block((task + frame.threads) % blocks)};
+      multiplies_[kind_of(task / blocks, block)](product);
+      finish(product.sums, rows, blocking_.outputs(block), frame);
+    });
+  }
+
+ private:
+  /// A short remainder joins the last block, rather than reading all the weights again.
+  int64_t row_blocks() const {
+    return std::max<int64_t>(1, (rows_ + block_rows_ / 2) / block_rows_);
+  }
+  graph::Range rows_of(int64_t row_block) const {
+    const int64_t first = row_block * block_rows_;
+    return {first, row_block + 1 == row_blocks() ? rows_ - first : block_rows_};
+  }
+  int64_t most_rows() const { return std::max(rows_of(0).size, rows_of(row_blocks() - 1).size); }
+  size_t kind_of(int64_t row_block, int64_t block) const {
+    return (row_block + 1 == row_blocks() ? 2 : 0) + (block + 1 == blocking_.count() ? 1 : 0);
+  }
+
+  int64_t depth() const { return blocking_.shape(0).depth; }
+  int64_t sums_bytes() const {
+    return (most_rows() + kSpareRows) * blocking_.shape(0).outputs * bytes_of(Type::kF32);
+  }
+  bool is_staged() const { return op_.window != nullptr || depth() != op_.main.weight->columns; }
+
+  /// Lays out what a convolution's window covers, or pads rows to whole words.
+  Matrix stage(const Matrix& x, graph::Range rows, std::byte* memory) const {
+    const Matrix staged{{memory, x.first.type}, rows.size, depth(), depth()};
+    const int64_t row_bytes = x.columns * bytes_of(x.first.type);
+    std::memset(memory, 0, rows.size * depth() * bytes_of(x.first.type));
+    if (op_.window == nullptr) {
+      for (int64_t r = 0; r < rows.size; ++r) {
+        std::memcpy(staged.row(r).data, x.row(rows.begin + r).data, row_bytes);
+      }
+      return staged;
+    }
+    WindowWalk walk(*op_.window, rows.begin);
+    for (int64_t r = 0; r < rows.size; ++r) {
+      walk.step([&](const Covered& covered) {
+        std::memcpy(staged.row(r).data + covered.first_cell * row_bytes,
+                    x.row(covered.first_row).data, covered.count * row_bytes);
+      });
+    }
+    return staged;
+  }
+
+  void finish(const Matrix& sums, graph::Range rows, graph::Range outputs,
+              const Frame& frame) const {
+    const auto part_of = [&](const float* bias) {
+      return bias != nullptr ? bias + outputs.begin : nullptr;
+    };
+    Epilogue epilogue{.values = sums, .bias = part_of(bias_), .activation = op_.activation};
+    if (op_.factor.weight != nullptr) {
+      epilogue.factor = sums.part({0, rows.size}, {sums.columns / 2, outputs.size});
+      epilogue.factor_bias = part_of(factor_bias_);
+    }
+    if (frame.inputs.size() == 2) epilogue.residual = frame.inputs[1].part(rows, outputs);
+    row_kernels().finish(epilogue, frame.output.part(rows, outputs));
+  }
+
+  const graph::Linear& op_;
+  Context context_;
+  Blocking blocking_;
+  int64_t rows_;
+  int64_t block_rows_ = 192;
+  const PackedWeights* weights_ = nullptr;
+  const float* bias_ = nullptr;
+  const float* factor_bias_ = nullptr;
+  std::array<Multiplier::Multiply, 4> multiplies_;  ///< The last blocks have shapes of their own.
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_step(const graph::Linear& op, const graph::Node& node,
+                                const Context& context) {
+  return std::make_unique<LinearStep>(op, node.rows, context);
+}
+
+}  // namespace percepta::backends::cpu

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "backends/cpu/kernels/kernels.h"
+
+namespace percepta::backends::cpu {
+
+/// Of a block of weights.
+struct BlockShape {
+  int64_t outputs = 0;
+  int64_t depth = 0;
+};
+
+/// Multiplies blocks of rows by blocks of weights, each product on the calling thread alone. The
+/// back end does the threading, so that an epilogue finds its sums still in the cache.
+class Multiplier {
+ public:
+  using Multiply = std::function<void(const Product&)>;
+
+  virtual ~Multiplier() = default;
+  virtual std::string_view name() const = 0;
+  virtual int64_t packed_bytes(BlockShape shape) const = 0;
+  /// `weights` has one dense row for each output, of the operands' type.
+  virtual void pack(const Matrix& weights, std::byte* packed) const = 0;
+  /// For products of `rows` dense rows, into dense sums.
+  virtual Multiply prepare(int64_t rows, BlockShape shape) const = 0;
+};
+
+std::unique_ptr<Multiplier> make_tile_multiplier(Precision precision);
+
+/// Null if oneDNN has no kernel of that precision for the active instruction set.
+std::unique_ptr<Multiplier> make_onednn_multiplier(Precision precision);
+
+/// Whether oneDNN reaches a matrix unit (AMX) that the register tile does not.
+bool onednn_has_matrix_unit();
+
+}  // namespace percepta::backends::cpu

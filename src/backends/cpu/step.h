@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+
+#include "backends/cpu/weights.h"
+#include "base/numbers.h"
+#include "base/parallel.h"
+
+namespace percepta::backends::cpu {
+
+/// What is fixed for a back end's life.
+struct Context {
+  int threads = 1;
+  Type operands = Type::kF32;
+  const Multiplier* multiplier = nullptr;
+};
+
+/// What one run of one step works on.
+struct Frame {
+  std::span<const Matrix> inputs;
+  Matrix output;
+  std::span<const PieceData> pieces;
+  int threads = 1;
+  std::byte* first_scratch = nullptr;
+  int64_t scratch_bytes = 0;
+
+  std::byte* scratch(int worker) const { return first_scratch + worker * scratch_bytes; }
+
+  /// Calls `task(rows, worker)` on runs of the output's rows, long enough to be worth handing out.
+  template <class Task>
+  void for_rows(const Task& task) const {
+    const int64_t run = ceil_div<int64_t>(1 << 15, output.columns);
+    parallel_for(threads, ceil_div(output.rows, run), [&](int64_t index, int worker) {
+      task(graph::Range{index * run, std::min(run, output.rows - index * run)}, worker);
+    });
+  }
+};
+
+/// Runs one node, which must outlive it.
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  /// For each thread.
+  virtual int64_t scratch_bytes() const { return 0; }
+  virtual void load(WeightStore& /*store*/) {}
+  virtual void run(const Frame& frame) const = 0;
+};
+
+std::unique_ptr<Step> make_step(const graph::Linear& op, const graph::Node& node,
+                                const Context& context);
+std::unique_ptr<Step> make_step(const graph::Attention& op, const graph::Node& node,
+                                const Context& context);
+/// For any other node that computes something.
+std::unique_ptr<Step> make_row_step(const graph::Node& node);
+
+}  // namespace percepta::backends::cpu

@@ -1,0 +1,33 @@
+#include "backends/cpu/multiplier.h"
+
+namespace percepta::backends::cpu {
+namespace {
+
+class TileMultiplier : public Multiplier {
+ public:
+  explicit TileMultiplier(Precision precision)
+      : kernels_(product_kernels(precision)), value_bytes_(precision == Precision::kF32 ? 4 : 2) {}
+
+  std::string_view name() const override { return "register tiles"; }
+  int64_t packed_bytes(BlockShape shape) const override {
+    return shape.outputs * shape.depth * value_bytes_;
+  }
+  void pack(const Matrix& weights, std::byte* packed) const override {
+    kernels_.pack(weights, packed);
+  }
+  Multiply prepare(int64_t /*rows*/, BlockShape /*shape*/) const override {
+    return kernels_.multiply;
+  }
+
+ private:
+  const ProductKernels& kernels_;
+  int64_t value_bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Multiplier> make_tile_multiplier(Precision precision) {
+  return std::make_unique<TileMultiplier>(precision);
+}
+
+}  // namespace percepta::backends::cpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/multiplier.h"
+#include "base/buffer.h"
+
+namespace percepta::backends::cpu {
+
+/// How a linear's outputs divide into blocks. A gated linear's block holds the weights of its
+/// outputs and then those of their factors, so that one product serves both.
+class Blocking {
+ public:
+  static constexpr int64_t kMaxColumns = 256;
+
+  Blocking(const graph::Linear& op, Type operands);
+
+  int64_t count() const;
+  graph::Range outputs(int64_t block) const;
+  /// With padding, and with the factors.
+  BlockShape shape(int64_t block) const;
+
+ private:
+  int64_t outputs_;
+  int64_t parts_;
+  int64_t depth_;
+};
+
+struct PackedWeights {
+  Buffer memory;
+  int64_t block_bytes = 0;
+
+  std::byte* block(int64_t index) const { return memory.data() + index * block_bytes; }
+};
+
+/// The one copy of each weight, kept for as long as anybody can ask for it again. The caller
+/// keeps threads apart.
+class WeightStore {
+ public:
+  WeightStore(const Multiplier& multiplier, Type operands, int threads)
+      : multiplier_(multiplier), operands_(operands), threads_(threads) {}
+
+  /// Null for an absent weight.
+  const float* floats(const graph::Weight& weight);
+  const PackedWeights& packed(const graph::Linear& op);
+  /// Frees the copies of weights that no longer exist, such as tables made for one input size.
+  void sweep();
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  using Key = std::weak_ptr<const graph::WeightSource>;
+  template <class Value>
+  using ByWeight = std::map<Key, Value, std::owner_less<>>;
+
+  PackedWeights pack(const graph::Linear& op) const;
+
+  const Multiplier& multiplier_;
+  Type operands_;
+  int threads_;
+  ByWeight<std::vector<float>> floats_;
+  ByWeight<ByWeight<PackedWeights>> packed_;  ///< By main weight, then by factor.
+  std::atomic<int64_t> bytes_ = 0;
+};
+
+}  // namespace percepta::backends::cpu
