@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/geometry.h"
+
+namespace percepta::families {
+
+/// The rows that the graph gives for one piece: a grid in reading order, with perhaps a few others
+/// (class tokens, learned markers) around it.
+struct PieceRows {
+  Size grid;
+  int64_t before = 0;
+  int64_t after = 0;
+
+  int64_t count() const { return before + grid.area() + after; }
+};
+
+/// An input's rows and marker text, in the order of the prompt. The row count comes from here.
+class Layout {
+ public:
+  /// Neighbouring rows of one piece, or one separator.
+  struct Run {
+    static constexpr int kSeparator = -1;
+    int piece = 0;
+    int64_t first = 0;  ///< Among the piece's rows, or among the family's separators.
+    int64_t count = 0;
+    /// The first row's place in the piece's grid; the rest follow in reading order.
+    std::optional<Point> cell;
+  };
+  /// Text, and then rows. Either may be empty.
+  struct Part {
+    std::string text;
+    int64_t rows = 0;
+  };
+
+  explicit Layout(std::vector<PieceRows> pieces) : pieces_(std::move(pieces)) {}
+
+  void add_text(std::string_view text);
+  void add_piece(int piece);
+  void add_all_pieces();
+  /// `count` cells of one line of a piece's grid.
+  void add_cells(int piece, Point first, int count);
+  void add_separator(int index = 0) { add({Run::kSeparator, index, 1}); }
+  void add(const Run& run);
+  /// The rows that are added from now on only fill up a fixed length, and are to be masked.
+  void begin_padding() { first_padding_ = rows_; }
+
+  const std::vector<PieceRows>& pieces() const { return pieces_; }
+  int piece_count() const { return static_cast<int>(pieces_.size()); }
+  const std::vector<Run>& runs() const { return runs_; }
+  const std::vector<Part>& parts() const { return parts_; }
+  int64_t rows() const { return rows_; }
+  int64_t padding_rows() const { return rows_ - first_padding_.value_or(rows_); }
+
+ private:
+  std::vector<PieceRows> pieces_;
+  std::vector<Run> runs_;
+  std::vector<Part> parts_{1};
+  int64_t rows_ = 0;
+  std::optional<int64_t> first_padding_;
+};
+
+}  // namespace percepta::families

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/geometry.h"
+#include "formats/model.h"
+#include "graph/weight.h"
+
+namespace percepta::nn {
+
+using formats::Shape;
+using graph::Weight;
+
+/// What a tensor, or a level in its name, is called in each format. An empty one adds no level.
+struct Name {
+  std::string gguf;
+  std::string checkpoint;
+
+  Name(const char* both) : Name(both, both) {}         // NOLINT(google-explicit-constructor)
+  Name(const std::string& both) : Name(both, both) {}  // NOLINT(google-explicit-constructor)
+  Name(int index) : Name(std::to_string(index)) {}     // NOLINT(google-explicit-constructor)
+  Name(std::string in_gguf, std::string in_checkpoint)
+      : gguf(std::move(in_gguf)), checkpoint(std::move(in_checkpoint)) {}
+};
+
+/// A place among a model's tensor names; `binder / "attn" / "weight"` goes deeper.
+///
+/// Binding reads no numbers. A tensor that is missing or misshapen is noted and a stand-in given,
+/// so that `finish` can name them all. Axes of length 1 never count, since converters disagree on
+/// them. In a checkpoint, a leading `model.` and a `vision_model.` level may be there or not.
+class Binder {
+ public:
+  explicit Binder(const formats::Model& model);
+
+  Binder operator/(const Name& name) const;
+  bool is_gguf() const;
+
+  bool exists() const;
+  /// Whether this is a layer: there is a `weight` below it.
+  bool has_weight() const { return (*this / "weight").exists(); }
+  /// The length of an axis, counted from the end if negative; 1 if there is none.
+  int64_t axis(int index) const;
+  /// How many rows of `columns` the tensor makes; at least 1.
+  int64_t rows_of(int64_t columns) const;
+
+  /// The tensor's values in rows of `columns`. It may also be stored with all its axes but the
+  /// first run together.
+  Weight tensor(const Shape& shape, int64_t columns) const;
+  Weight vector(int64_t length) const { return tensor({length}, length); }
+  Weight matrix(int64_t rows, int64_t columns) const { return tensor({rows, columns}, columns); }
+  /// A [rows, columns] matrix that is stored as [columns, rows].
+  Weight transposed(int64_t rows, int64_t columns) const;
+  /// PyTorch's [outputs, channels, height, width], as a matrix over y, x and channel.
+  Weight kernel(int64_t outputs, int64_t channels, Size size) const;
+
+  /// Fails if anything that was asked for is wrong. Returns the number of values bound.
+  int64_t finish(std::string_view family) const;
+
+ private:
+  struct Ledger;
+
+  const formats::Tensor* find() const;
+  std::optional<std::string> stored_name() const;
+  /// Null, with a note, unless it is there and fits.
+  const formats::Tensor* require(const Shape& shape) const;
+
+  std::shared_ptr<Ledger> ledger_;
+  std::string path_;
+};
+
+}  // namespace percepta::nn

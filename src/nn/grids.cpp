@@ -1,0 +1,126 @@
+#include "nn/grids.h"
+
+#include <array>
+
+#include "base/numbers.h"
+
+namespace percepta::nn {
+namespace {
+
+void append(std::vector<int32_t>& rows, int64_t first, int64_t count) {
+  for (int64_t row = first; row < first + count; ++row) rows.push_back(static_cast<int32_t>(row));
+}
+
+}  // namespace
+
+Grids operator/(Grids grids, int divisor) {
+  for (Size& grid : grids) grid = grid / divisor;
+  return grids;
+}
+
+graph::Segments each_alone(const Grids& grids, int64_t leading) {
+  std::vector<graph::Segment> segments;
+  graph::Range tokens;
+  for (const Size grid : grids) {
+    tokens = {tokens.end(), leading + grid.area()};
+    segments.push_back({tokens, tokens});
+  }
+  return std::make_shared<const std::vector<graph::Segment>>(std::move(segments));
+}
+
+Value repeat(Value x, size_t pieces) {
+  std::vector<int32_t> rows;
+  for (size_t piece = 0; piece < pieces; ++piece) append(rows, 0, x.rows());
+  return gather(x, std::move(rows));
+}
+
+Value surround(Value before, Value x, const Grids& grids, std::optional<Value> after) {
+  std::vector<Value> sources{x, before};
+  if (after) sources.push_back(*after);
+  std::vector<int32_t> rows;
+  int64_t first = 0;
+  for (const Size grid : grids) {
+    append(rows, x.rows(), before.rows());
+    append(rows, first, grid.area());
+    if (after) append(rows, x.rows() + before.rows(), after->rows());
+    first += grid.area();
+  }
+  return gather(sources, std::move(rows));
+}
+
+Value drop_leading(Value x, const Grids& grids, int64_t leading) {
+  std::vector<int32_t> rows;
+  int64_t first = 0;
+  for (const Size grid : grids) {
+    append(rows, first + leading, grid.area());
+    first += leading + grid.area();
+  }
+  return gather(x, std::move(rows));
+}
+
+Value look_up(Value table, const Grids& grids, const std::function<int64_t(Size, Point)>& row_of) {
+  std::vector<int32_t> rows;
+  for (const Size grid : grids) {
+    for (int y = 0; y < grid.height; ++y) {
+      for (int x = 0; x < grid.width; ++x)
+        rows.push_back(static_cast<int32_t>(row_of(grid, {x, y})));
+    }
+  }
+  return gather(table, std::move(rows));
+}
+
+Windows::Windows(const Grids& grids, int side, Edges edges) {
+  for (const Size grid : grids) places.resize(places.size() + grid.area());
+  std::vector<graph::Segment> runs;
+  int32_t first = 0;
+  const auto add_window = [&](Size grid, Point corner) {
+    const int64_t begin = std::ssize(rows);
+    for (int y = corner.y; y < corner.y + side; ++y) {
+      for (int x = corner.x; x < corner.x + side; ++x) {
+        if (x < grid.width && y < grid.height) {
+          places[first + y * grid.width + x] = static_cast<int32_t>(rows.size());
+          rows.push_back(first + y * grid.width + x);
+        } else if (edges == Edges::kPadded) {
+          rows.push_back(outside());
+        }
+      }
+    }
+    const graph::Range window{begin, std::ssize(rows) - begin};
+    runs.push_back({window, window});
+  };
+  for (const Size grid : grids) {
+    for (int top = 0; top < grid.height; top += side) {
+      for (int left = 0; left < grid.width; left += side) add_window(grid, {left, top});
+    }
+    first += static_cast<int32_t>(grid.area());
+  }
+  segments = std::make_shared<const std::vector<graph::Segment>>(std::move(runs));
+}
+
+Value merge(Value x, const Grids& grids, int side) {
+  if (side == 1) return x;
+  return reshape(gather(x, Windows(grids, side).rows), x.columns() * side * side);
+}
+
+Value average_pool(Value x, const Grids& grids, Size to) {
+  const auto span_of = [](int index, int from, int count) {
+    return std::array{index * from / count, ceil_div((index + 1) * from, count)};
+  };
+  graph::Blend op;
+  int32_t first = 0;
+  for (const Size grid : grids) {
+    for (int cell = 0; cell < to.area(); ++cell) {
+      const auto [top, bottom] = span_of(cell / to.width, grid.height, to.height);
+      const auto [left, right] = span_of(cell % to.width, grid.width, to.width);
+      const float weight = 1.0F / static_cast<float>((bottom - top) * (right - left));
+      for (int y = top; y < bottom; ++y) {
+        for (int c = left; c < right; ++c) op.taps.push_back({first + y * grid.width + c, weight});
+      }
+      op.end_row();
+    }
+    first += static_cast<int32_t>(grid.area());
+  }
+  return blend(x, std::move(op));
+}
+
+}  // namespace percepta::nn

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "nn/binder.h"
+#include "nn/grids.h"
+
+namespace percepta::nn {
+
+/// How a table of learned positions is stretched to another grid. All but the first place cells at
+/// their centres.
+enum class Resampling {
+  kLinearByCorners,
+  kLinear,             ///< Repeats the edge.
+  kLinearFading,       ///< Is zero beyond the edge.
+  kCubic,              ///< PyTorch's: a = −0.75, repeats the edge.
+  kLinearAntialiased,  ///< Pillow's weights, as are the next.
+  kCubicAntialiased,
+};
+
+/// `table`, which is a grid of `from` after `leading` rows, for each of `grids` in turn. The
+/// leading rows come before each as they are.
+Value resample(Value table, Size from, const Grids& grids, Resampling resampling,
+               int64_t leading = 0);
+
+/// Binds a table for a square grid of whatever side the file has.
+struct PositionTable {
+  Weight table;
+  Size grid;
+
+  PositionTable() = default;
+  PositionTable(const Binder& tensor, int64_t width, int64_t leading = 0);
+};
+
+/// Two-dimensional rotary positions: half of a head's pairs turn with the row, half with the
+/// column.
+struct RotarySettings {
+  double base = 10000;
+  bool column_first = false;
+  int origin = 0;
+  /// The second half takes the frequencies that lie between the first's.
+  bool staggered = false;
+};
+
+/// For the cells of `grids`, taken in the order of `rows`.
+std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,
+                                                     std::span<const int32_t> rows,
+                                                     int64_t head_width,
+                                                     const RotarySettings& settings);
+
+}  // namespace percepta::nn

@@ -1,0 +1,131 @@
+#include "nn/transformer.h"
+
+#include "nn/weights.h"
+
+namespace percepta::nn {
+namespace {
+
+/// Reorders the outputs of q and k so that the two of a pair lie half a head apart.
+Linear with_pairs_apart(const Linear& qkv, const TransformerSettings& settings) {
+  const auto source = [end = 2 * settings.width, head = settings.head_width()](int64_t output) {
+    const int64_t i = output % head;
+    return output >= end ? output : output - i + i % (head / 2) * 2 + i / (head / 2);
+  };
+  const auto& [weight, bias] = qkv.affine;
+  return Linear(with_rows(weight, source),
+                bias != nullptr ? with_columns(bias, bias->columns, source) : nullptr);
+}
+
+Linear bind_qkv(const Binder& block, const TransformerSettings& settings, const BlockNames& names) {
+  const int64_t width = settings.width;
+  const Linear qkv =
+      (block / names.qkv).has_weight()
+          ? Linear(block / names.qkv, 3 * width, width, settings.attention_bias)
+          : Linear::stacked({{block / names.q, width, width, settings.attention_bias},
+                             {block / names.k, width, width, Bias::kIfPresent},
+                             {block / names.v, width, width, settings.attention_bias}});
+  return settings.adjacent_pairs ? with_pairs_apart(qkv, settings) : qkv;
+}
+
+Mlp bind_mlp(const Binder& block, const TransformerSettings& settings, const BlockNames& names) {
+  const int64_t width = settings.width;
+  Binder up = block / names.up;
+  Binder down = block / names.down;
+  // Older converters exchanged the two names.
+  if (block.is_gguf() && (up / "weight").axis(-1) != width && (down / "weight").axis(-1) == width) {
+    std::swap(up, down);
+  }
+  const bool stacked = settings.gated && names.gate.empty();
+  const int64_t inner = (down / "weight").axis(-1);
+  Mlp mlp{Linear(up, stacked ? 2 * inner : inner, width, settings.mlp_bias), settings.activation,
+          Linear(down, width, inner, settings.mlp_bias)};
+  if (stacked) {
+    mlp.gate = mlp.up.part({0, inner});
+    mlp.up = mlp.up.part({inner, inner});
+  } else if (settings.gated) {
+    mlp.gate = Linear(block / names.gate, inner, width, settings.mlp_bias);
+  }
+  return mlp;
+}
+
+/// Norms each stretch of a row that is as long as the gain.
+Value norm_stretches(const Norm& norm, Value x) {
+  if (!norm.op) return x;
+  const int64_t length = norm.op->gain->columns;
+  return length == x.columns() ? norm(x) : reshape(norm(reshape(x, length)), x.columns());
+}
+
+}  // namespace
+
+BlockNames clip_block_names() {
+  return {.norm1 = "layer_norm1",
+          .q = "self_attn.q_proj",
+          .k = "self_attn.k_proj",
+          .v = "self_attn.v_proj",
+          .out = "self_attn.out_proj",
+          .norm2 = "layer_norm2",
+          .up = "mlp.fc1",
+          .down = "mlp.fc2"};
+}
+
+SelfAttention::SelfAttention(const Binder& block, const TransformerSettings& settings,
+                             const BlockNames& names)
+    : qkv(bind_qkv(block, settings, names)),
+      out(block / names.out, settings.width, settings.width, settings.attention_bias),
+      heads(settings.heads) {
+  if (settings.qk_norm == QkNorm::kNone) return;
+  const int length = settings.qk_norm == QkNorm::kEachHead ? settings.head_width() : settings.width;
+  q_norm = rms_norm(block / names.q_norm, length, settings.epsilon);
+  k_norm = rms_norm(block / names.k_norm, length, settings.epsilon);
+}
+
+std::array<Value, 3> SelfAttention::split(Value projected) {
+  const int64_t width = projected.columns() / 3;
+  return {slice(projected, 0, width), slice(projected, width, width),
+          slice(projected, 2 * width, width)};
+}
+
+Value SelfAttention::operator()(Value x, const Sequence& sequence) const {
+  auto [q, k, v] = split(qkv(x));
+  q = norm_stretches(q_norm, q);
+  k = norm_stretches(k_norm, k);
+  if (sequence.rotations) {
+    q = rope(q, sequence.rotations);
+    k = rope(k, sequence.rotations);
+  }
+  return out(graph::attention(q, k, v, heads, sequence.segments));
+}
+
+Block::Block(const Binder& block, const TransformerSettings& settings, const BlockNames& names)
+    : norm1(block / names.norm1, settings.width, settings.epsilon, settings.norm),
+      attention(block, settings, names),
+      norm2(block / names.norm2, settings.width, settings.epsilon, settings.norm),
+      mlp(bind_mlp(block, settings, names)) {
+  if (!settings.layer_scale) return;
+  const Weight first = (block / names.scale1).vector(settings.width);
+  scale_branches(first, (block / names.scale2).vector(settings.width));
+}
+
+void Block::scale_branches(const Weight& of_attention, const Weight& of_mlp) {
+  attention.out = attention.out.times(of_attention);
+  mlp.down = mlp.down.times(of_mlp);
+}
+
+Value Block::operator()(Value x, const Sequence& sequence) const {
+  x = x + attention(norm1(x), sequence);
+  return x + mlp(norm2(x));
+}
+
+Blocks::Blocks(const Binder& layers, const TransformerSettings& settings,
+               const BlockNames& in_checkpoint, const BlockNames& in_gguf) {
+  for (int index = 0; index < settings.depth; ++index) {
+    emplace_back(layers / index, settings, layers.is_gguf() ? in_gguf : in_checkpoint);
+  }
+}
+
+Value Blocks::operator()(Value x, const Sequence& sequence) const {
+  for (const Block& block : *this) x = block(x, sequence);
+  return x;
+}
+
+}  // namespace percepta::nn

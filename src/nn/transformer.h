@@ -1,0 +1,95 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "nn/layers.h"
+
+namespace percepta::nn {
+
+/// What a block's parts are called. The defaults are GGUF's.
+struct BlockNames {
+  std::string norm1 = "ln1";
+  std::string qkv = "attn_qkv";  ///< Used in place of the next three where the file has it.
+  std::string q = "attn_q";
+  std::string k = "attn_k";
+  std::string v = "attn_v";
+  std::string q_norm = "attn_q_norm";
+  std::string k_norm = "attn_k_norm";
+  std::string out = "attn_out";
+  std::string scale1 = "ls1.weight";
+  std::string norm2 = "ln2";
+  std::string gate = "ffn_gate";  ///< Empty if it is the first half of `up`.
+  std::string up = "ffn_up";
+  std::string down = "ffn_down";
+  std::string scale2 = "ls2.weight";
+};
+
+/// Of CLIP and SigLIP in transformers, which many checkpoints follow.
+BlockNames clip_block_names();
+
+/// An RMS norm of q and k, before any rotation.
+enum class QkNorm { kNone, kEachHead, kAllHeads };
+
+struct TransformerSettings {
+  int width = 0;
+  int heads = 0;
+  int depth = 0;
+  float epsilon = 1e-6F;
+  Activation activation = Activation::kGelu;
+  NormKind norm = NormKind::kLayer;
+  bool gated = false;
+  bool layer_scale = false;
+  QkNorm qk_norm = QkNorm::kNone;
+  Bias attention_bias = Bias::kRequired;  ///< Never of k: it cancels in the softmax.
+  Bias mlp_bias = Bias::kRequired;
+  /// The file keeps a head's rotary pairs next to each other, rather than half a head apart.
+  bool adjacent_pairs = false;
+
+  int head_width() const { return width / heads; }
+};
+
+/// Who attends to whom, and from where.
+struct Sequence {
+  graph::Segments segments;
+  std::shared_ptr<const graph::Rotations> rotations;
+};
+
+struct SelfAttention {
+  Linear qkv;
+  Norm q_norm;
+  Norm k_norm;
+  Linear out;
+  int heads = 0;
+
+  SelfAttention(const Binder& block, const TransformerSettings& settings, const BlockNames& names);
+
+  /// q, k and v, from the result of `qkv`.
+  static std::array<Value, 3> split(Value projected);
+  Value operator()(Value x, const Sequence& sequence) const;
+};
+
+/// The usual pre-norm block. A family that arranges the parts otherwise calls them itself.
+struct Block {
+  Norm norm1;
+  SelfAttention attention;
+  Norm norm2;
+  Mlp mlp;
+
+  Block(const Binder& block, const TransformerSettings& settings, const BlockNames& names);
+
+  /// Folds a factor for each branch into its last layer.
+  void scale_branches(const Weight& of_attention, const Weight& of_mlp);
+  Value operator()(Value x, const Sequence& sequence) const;
+};
+
+struct Blocks : std::vector<Block> {
+  Blocks() = default;
+  /// The blocks are numbered from 0 below `layers`.
+  Blocks(const Binder& layers, const TransformerSettings& settings, const BlockNames& in_checkpoint,
+         const BlockNames& in_gguf = {});
+
+  Value operator()(Value x, const Sequence& sequence) const;
+};
+
+}  // namespace percepta::nn

@@ -1,0 +1,80 @@
+#include "nn/vit.h"
+
+namespace percepta::nn {
+namespace {
+
+int positioned_tokens(const VitSettings& settings) {
+  return settings.class_has_position ? settings.class_tokens : 0;
+}
+
+}  // namespace
+
+Grids sizes_of(Pieces pieces) {
+  Grids sizes;
+  for (const Piece& piece : pieces) sizes.push_back(piece.size);
+  return sizes;
+}
+
+Value PatchEmbedding::operator()(Graph& graph, Pieces pieces) const {
+  return projection(graph.patches({sizes_of(pieces), side, normalization}));
+}
+
+PatchEmbedding bind_patches(const Binder& layer, const VitSettings& settings) {
+  const Size patch = Size::square(settings.patch);
+  return {settings.patch_is_linear
+              ? Linear(layer, settings.width, patch.area() * kRgb, settings.patch_bias)
+              : Linear::of_kernel(layer, settings.width, kRgb, patch, settings.patch_bias),
+          settings.patch, settings.normalization};
+}
+
+Vit::Vit(const Binder& tower, const VitSettings& of_tower, const VitNames& names)
+    : settings(of_tower),
+      patches(bind_patches(tower / Name{"patch_embd", names.patches}, settings)) {
+  const int width = settings.width;
+  if (settings.class_tokens > 0) {
+    class_tokens =
+        (tower / Name{"class_embd", names.class_tokens}).matrix(settings.class_tokens, width);
+  }
+  const Binder table = tower / Name{"position_embd.weight", names.positions};
+  if (settings.resampling) {
+    positions = {table, width, positioned_tokens(settings)};
+  } else {
+    positions.grid = settings.grid();
+    positions.table = table.matrix(positioned_tokens(settings) + positions.grid.area(), width);
+  }
+  if (settings.pre_norm)
+    pre_norm = {tower / Name{"pre_ln", names.pre_norm}, width, settings.epsilon};
+  blocks = {tower / Name{"blk", names.layers}, settings, names.block};
+  if (settings.post_norm)
+    post_norm = {tower / Name{"post_ln", names.post_norm}, width, settings.epsilon};
+}
+
+Value Vit::place(Value embedded, const Grids& grids) const {
+  Graph& graph = *embedded.graph;
+  const auto with_class = [&](Value x) {
+    return class_tokens != nullptr ? surround(graph.constant(class_tokens), x, grids) : x;
+  };
+  const Value table =
+      resample(graph.constant(positions.table), positions.grid, grids,
+               settings.resampling.value_or(Resampling::kLinear), positioned_tokens(settings));
+  return pre_norm(settings.class_has_position ? with_class(embedded) + table
+                                              : with_class(embedded + table));
+}
+
+Value Vit::operator()(Graph& graph, Pieces pieces) const {
+  return post_norm(blocks(embed(graph, pieces), sequence(patches.grids(pieces))));
+}
+
+Value Vit::features(Graph& graph, Pieces pieces) const {
+  return drop_leading((*this)(graph, pieces), patches.grids(pieces), settings.class_tokens);
+}
+
+Value Vit::class_rows(Value x, Pieces pieces) const {
+  const graph::Segments segments = sequence(patches.grids(pieces)).segments;
+  std::vector<int32_t> rows;
+  for (const graph::Segment& piece : *segments)
+    rows.push_back(static_cast<int32_t>(piece.queries.begin));
+  return gather(x, std::move(rows));
+}
+
+}  // namespace percepta::nn
