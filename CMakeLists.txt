@@ -3,7 +3,7 @@ project(Percepta VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Turns pictures and sound into the embedding rows of a language model")
 
 option(PERCEPTA_CPU "Build the tuned CPU back end (needs oneDNN and Highway)" ON)
-option(PERCEPTA_IO "Decode files and fetch models from the hub (needs libvips and libcurl)" ON)
+option(PERCEPTA_IO "Decode files and fetch models from the hub (needs libvips, FFmpeg, libcurl)" ON)
 option(PERCEPTA_CLI "Build the percepta command (needs CLI11)" ON)
 option(PERCEPTA_TESTS "Build the tests (needs GoogleTest)" OFF)
 
@@ -26,7 +26,6 @@ include(GNUInstallDirs)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(PkgConfig)
 
 add_subdirectory(src)
 if(PERCEPTA_TESTS)

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "base/error.h"
 #include "base/pixels.h"
 #include "graph/arena.h"
 #include "graph/graph.h"
@@ -18,7 +19,13 @@ using ResultSink = std::function<void(const float* rows)>;
 using StepObserver = std::function<void(const graph::Node&)>;
 
 /// Of the matrix products' operands. Sums, softmax, norms and the residual stream are always f32.
-enum class Precision { kF32, kBf16 };
+enum class Precision { kF32, kBf16, kInt8 };
+
+constexpr std::string_view name_of(Precision precision) {
+  return precision == Precision::kF32 ? "f32" : precision == Precision::kBf16 ? "bf16" : "int8";
+}
+
+constexpr int64_t bytes_of(Precision precision) { return 4 >> static_cast<int>(precision); }
 
 /// A graph made ready for one back end. Several threads may run it at once.
 class Program {
@@ -46,6 +53,10 @@ class Backend {
   virtual std::string kernels() const = 0;
   /// The memory that the loaded weights take.
   virtual int64_t weight_bytes() const = 0;
+  /// The most operations a second that the device's multipliers can do in this precision.
+  virtual double measure_peak() const {
+    fail(Fault::kArgument, "this device cannot measure its peak");
+  }
 };
 
 }  // namespace percepta::backends

@@ -6,6 +6,7 @@
 #include "families/layout.h"
 #include "families/source.h"
 #include "media/recipe.h"
+#include "media/spectrogram.h"
 #include "nn/vit.h"
 
 namespace percepta::families {
@@ -67,19 +68,25 @@ class VisionFamily : public Family {
   virtual void lay_out(const Recipe& /*recipe*/, Layout& layout) const { layout.add_all_pieces(); }
 };
 
-/// How a recording divides into pieces.
-struct Windows {
-  struct Window {
-    Piece piece;
-    graph::Range samples;
-  };
-  std::vector<Window> windows;
+/// A stretch of a recording that goes through the tower by itself.
+struct Window {
+  Piece piece;
+  graph::Range samples;
+};
+
+using Windows = std::vector<Window>;
+
+/// How a recording divides. Samples after the last window are discarded.
+struct Recording {
+  int64_t samples = 0;
+  Windows windows;
 };
 
 class SoundFamily : public Family {
  public:
-  /// Samples after the last window are discarded. A recording that is too short has no window.
+  /// A recording that is too short has no window.
   virtual Windows cut(int64_t samples) const = 0;
+  /// The spectrogram of each window.
   virtual media::Prepared listen(std::span<const float> samples, const Windows& windows,
                                  int threads) const = 0;
   virtual void lay_out(Layout& layout) const { layout.add_all_pieces(); }
@@ -87,7 +94,7 @@ class SoundFamily : public Family {
 
 /// What a family's file gives the registry.
 struct Entry {
-  std::string_view name;
+  const char* name;
   Modality modality;
   bool (*matches)(const Source& source);
   std::unique_ptr<Family> (*make)(const Source& source);
@@ -95,7 +102,7 @@ struct Entry {
 
 /// `Kind` has a constructor from a Source.
 template <class Kind>
-constexpr Entry entry(std::string_view name, bool (*matches)(const Source&)) {
+constexpr Entry entry(const char* name, bool (*matches)(const Source&)) {
   return {name, std::is_base_of_v<SoundFamily, Kind> ? Modality::kSound : Modality::kPicture,
           matches, [](const Source& source) -> std::unique_ptr<Family> {
             return std::make_unique<Kind>(source);

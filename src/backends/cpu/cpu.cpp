@@ -1,5 +1,7 @@
 #include "backends/cpu/cpu.h"
 
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <list>
 #include <mutex>
@@ -162,6 +164,21 @@ class CpuBackend : public Backend {
     return fmt::format("{}, {}", name_of(active_isa()), shared_.multiplier->name());
   }
   int64_t weight_bytes() const override { return shared_.weights.bytes(); }
+
+  double measure_peak() const override {
+    constexpr int kTrials = 10;
+    constexpr int64_t kRounds = 2'000'000;
+    const int threads = shared_.context.threads;
+    const auto spin = product_kernels(is_native(precision_) ? precision_ : Precision::kF32).spin;
+    double best = 0;
+    for (int trial = 0; trial < kTrials; ++trial) {
+      const auto began = std::chrono::steady_clock::now();
+      parallel_for(threads, threads, [&](int64_t /*task*/, int /*worker*/) { spin(kRounds); });
+      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - began;
+      best = std::max(best, threads * spin(1) * kRounds / elapsed.count());
+    }
+    return best;
+  }
 
  private:
   Precision precision_;

@@ -138,8 +138,8 @@ void require_flag(const Settings& settings, std::string_view key, bool implement
 }
 
 void require_integer(const Settings& settings, std::string_view key, int implemented) {
-  using Limits = std::numeric_limits<int>;
-  if (settings.integer(key, Limits::min(), Limits::max(), implemented) != implemented) {
+  using Any = std::numeric_limits<int>;
+  if (settings.integer(key, Any::min(), Any::max(), implemented) != implemented) {
     settings.reject(key, fmt::format("only {} is implemented", implemented));
   }
 }

@@ -63,6 +63,8 @@ struct ProductKernels {
   /// `weights` has one dense row for each output, of the operands' type. The result is as large.
   void (*pack)(const Matrix& weights, std::byte* packed);
   void (*multiply)(const Product& product);
+  /// Keeps the multipliers busy from registers alone. Returns the operations done.
+  double (*spin)(int64_t rounds);
 };
 const ProductKernels& product_kernels(Precision precision);
 

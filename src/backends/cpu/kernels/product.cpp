@@ -85,7 +85,24 @@ void multiply(const Product& product) {
 }
 
 template <class Dot>
-constexpr ProductKernels kTable{pack, multiply<Dot>};
+double spin(int64_t rounds) {
+  volatile Word unknown = 0x3F803F80;
+  const Words operand = hn::Set(kWords, unknown);
+  Tile<Dot, kTileRows, kTileVectors> tile;
+  tile.each([&](Floats& sum, int, int64_t)
+                PERCEPTA_LAMBDA { sum = floats_of(hn::Set(kWords, unknown)); });
+  for (int64_t round = 0; round < rounds; ++round) {
+    tile.each([&](Floats& sum, int, int64_t)
+                  PERCEPTA_LAMBDA { sum = Dot::add(sum, operand, operand); });
+  }
+  tile.each([&](Floats& sum, int, int64_t)
+                PERCEPTA_LAMBDA { unknown = hn::GetLane(bits_of(sum)); });
+  return 2.0 * static_cast<double>(rounds) * kTileRows * kPanel * sizeof(Word) /
+         sizeof(typename Dot::Element);
+}
+
+template <class Dot>
+constexpr ProductKernels kTable{pack, multiply<Dot>, spin<Dot>};
 
 const ProductKernels& table(Precision precision) {
   if (precision == Precision::kF32) return kTable<F32Dot>;

@@ -1,0 +1,260 @@
+/* Percepta turns pictures and sound into the embedding rows of a language model.
+ *
+ * Open an encoder, plan an input, and encode the plan into a buffer of rows x width floats.
+ *
+ * - A call that can fail returns a status, and percepta_last_error() then says why. Nothing
+ *   aborts, exits or prints.
+ * - Encoders and plans may be used from several threads at once.
+ * - Text is UTF-8. What a handle returns a pointer to lives as long as the handle.
+ * - Structures only ever grow at the end. One that you fill in begins with its own size, and zero
+ *   is the default of every other field: `percepta_options options = {sizeof options};`
+ */
+#ifndef PERCEPTA_PERCEPTA_H
+#define PERCEPTA_PERCEPTA_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#define PERCEPTA_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum percepta_status {
+  PERCEPTA_OK = 0,
+  PERCEPTA_ERROR_ARGUMENT = 1, /**< The call or an option is wrong. */
+  PERCEPTA_ERROR_MODEL = 2,    /**< The model is damaged, incomplete or of an unknown family. */
+  PERCEPTA_ERROR_INPUT = 3,    /**< This picture or sound cannot be encoded. */
+  PERCEPTA_ERROR_FILE = 4,
+  PERCEPTA_ERROR_NETWORK = 5,
+  PERCEPTA_ERROR_MEMORY = 6,
+  PERCEPTA_ERROR_CANCELLED = 7,
+  PERCEPTA_ERROR_INTERNAL = 8
+} percepta_status;
+
+/** One line on this thread's last failure: the file, the cause and the remedy. */
+PERCEPTA_API const char* percepta_last_error(void);
+PERCEPTA_API const char* percepta_version(void);
+
+typedef enum percepta_modality { PERCEPTA_PICTURE = 0, PERCEPTA_SOUND = 1 } percepta_modality;
+
+/** The name of a supported family, or NULL past the last. `modality` may be NULL. */
+PERCEPTA_API const char* percepta_family(size_t index, percepta_modality* modality);
+
+/* Encoders ------------------------------------------------------------------------------------ */
+
+typedef struct percepta_encoder percepta_encoder;
+
+typedef enum percepta_precision {
+  PERCEPTA_PRECISION_AUTO = 0, /**< bf16 where the hardware has it, else f32. */
+  PERCEPTA_PRECISION_F32 = 1,
+  PERCEPTA_PRECISION_BF16 = 2,
+  PERCEPTA_PRECISION_INT8 = 3
+} percepta_precision;
+
+typedef enum percepta_log_level { PERCEPTA_INFO = 0, PERCEPTA_WARNING = 1 } percepta_log_level;
+
+typedef struct percepta_options {
+  size_t struct_size;
+  percepta_precision precision;
+  /** "auto", "cpu", or "reference" for the plain and slow definition of each operation. */
+  const char* device;
+  /** By default one for each core that the process may use. */
+  int32_t threads;
+  /** Replace the model's own limits on an input's tokens. A model without them refuses these. */
+  int32_t min_tokens;
+  int32_t max_tokens;
+  /** Nonzero for one vector an image, from a tower that has a pooled output. */
+  int32_t pool;
+  /** Pieces run together while their working memory stays under this many bytes. */
+  int64_t memory_budget;
+  /** Larger inputs are refused. By default 2^28 pixels, four hours and 2^20 rows. */
+  int64_t max_pixels;
+  double max_seconds;
+  int64_t max_rows;
+  /** The red, green and blue that show through a transparent picture. By default white. */
+  const uint8_t* background;
+  /** Is called on whichever thread has something to say, for as long as the encoder lives. */
+  void (*log)(percepta_log_level level, const char* message, void* user);
+  /** Is told how a download stands, in bytes. Returning nonzero cancels it. */
+  int (*download)(const char* file, int64_t done, int64_t total, void* user);
+  void* user;
+} percepta_options;
+
+/** `model` is a GGUF file, a checkpoint's folder, or a hub name: "owner/name" or
+ * "owner/name:file.gguf". The tensors are checked, but a tower's weights are read only when it is
+ * first used. `options` may be NULL. */
+PERCEPTA_API percepta_status percepta_open(const char* model, const percepta_options* options,
+                                           percepta_encoder** encoder);
+/** Its plans stay valid. NULL is ignored. */
+PERCEPTA_API void percepta_close(percepta_encoder* encoder);
+/** Reads a tower's weights now, so that the first input does not wait for them. */
+PERCEPTA_API percepta_status percepta_load(const percepta_encoder* encoder,
+                                           percepta_modality modality);
+
+/** How the language model numbers the rows. */
+typedef enum percepta_positions {
+  PERCEPTA_POSITIONS_CONSECUTIVE = 0,
+  PERCEPTA_POSITIONS_MROPE = 1, /**< By time, line and column. */
+  PERCEPTA_POSITIONS_SHARED = 2 /**< All the rows of a grid have one position. */
+} percepta_positions;
+
+typedef struct percepta_tower_info {
+  const char* family;
+  int64_t parameters;
+  int64_t weight_bytes; /**< About what its weights take once loaded. */
+  int64_t width;        /**< Floats in a row. */
+  /** The token that stands for the rows in the reference's prompt, or "". */
+  const char* placeholder;
+  percepta_positions positions;
+  /** The rows of a piece must attend to each other in both directions. */
+  int32_t non_causal;
+  /** The rows stay out of the sequence, and are the keys and values of cross-attention. */
+  int32_t cross_attention;
+  /** A row is 1 + deepstack vectors: the input, then what is added after each first layer. */
+  int32_t deepstack;
+} percepta_tower_info;
+
+typedef struct percepta_encoder_info {
+  const percepta_tower_info* picture; /**< NULL if there is no such tower. */
+  const percepta_tower_info* sound;
+  percepta_precision precision; /**< Never AUTO. */
+  const char* device;
+  const char* kernels;
+  int32_t threads;
+} percepta_encoder_info;
+
+PERCEPTA_API const percepta_encoder_info* percepta_describe(const percepta_encoder* encoder);
+
+/** Measures, in about a tenth of a second, the most operations a second that the device can do in
+ * the encoder's precision, with operands that never leave the registers. */
+PERCEPTA_API percepta_status percepta_measure_peak(const percepta_encoder* encoder, double* flops);
+
+/* Plans --------------------------------------------------------------------------------------- */
+
+/** An input, and all that is known of its rows before they are computed. */
+typedef struct percepta_plan percepta_plan;
+
+/** A picture or a recording, told apart by content. */
+PERCEPTA_API percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
+                                                percepta_plan** plan);
+/** The same from a file's bytes, which are copied. */
+PERCEPTA_API percepta_status percepta_plan_bytes(const percepta_encoder* encoder, const void* bytes,
+                                                 size_t size, percepta_plan** plan);
+/** 8-bit RGB pixels, which must outlive the plan. `stride` is the bytes from one line to the next,
+ * or 0 if there is no gap. With NULL pixels the plan only describes a picture of that size. */
+PERCEPTA_API percepta_status percepta_plan_pixels(const percepta_encoder* encoder,
+                                                  const uint8_t* rgb, int32_t width, int32_t height,
+                                                  int64_t stride, percepta_plan** plan);
+/** A picture of that size which you have resized, cut and normalised yourself: its plan's pieces
+ * one after another, each as [3, height, width]. The `count` floats must outlive the plan. */
+PERCEPTA_API percepta_status percepta_plan_floats(const percepta_encoder* encoder,
+                                                  const float* floats, int64_t count, int32_t width,
+                                                  int32_t height, percepta_plan** plan);
+/** `count` mono samples between -1 and 1, which are copied. With NULL samples the plan only
+ * describes a recording of that length. */
+PERCEPTA_API percepta_status percepta_plan_samples(const percepta_encoder* encoder,
+                                                   const float* samples, int64_t count,
+                                                   int32_t rate, percepta_plan** plan);
+/** NULL is ignored. */
+PERCEPTA_API void percepta_plan_free(percepta_plan* plan);
+
+typedef struct percepta_plan_info {
+  percepta_modality modality;
+  const percepta_tower_info* tower;
+  int64_t rows;
+  int64_t width;
+  /** So many of the last rows only fill up a fixed length, and are to be masked. */
+  int64_t padding_rows;
+  /** Text resumes this many positions after the first row's. Marker text is not counted. */
+  int64_t position_count;
+  int32_t picture_width; /**< Upright, in pixels. */
+  int32_t picture_height;
+  int32_t tile_columns; /**< 0 if the picture is not tiled. */
+  int32_t tile_rows;
+  double seconds;
+  size_t piece_count;
+  size_t part_count;
+  int64_t working_bytes; /**< What encoding needs besides the weights and your buffer. */
+  double flops;          /**< The operations of its matrix products. */
+} percepta_plan_info;
+
+typedef enum percepta_role {
+  PERCEPTA_ROLE_WHOLE = 0,
+  PERCEPTA_ROLE_TILE = 1,
+  PERCEPTA_ROLE_OVERVIEW = 2,
+  PERCEPTA_ROLE_WINDOW = 3 /**< Of sound. */
+} percepta_role;
+
+/** What goes through the tower as one sequence. */
+typedef struct percepta_piece {
+  percepta_role role;
+  int32_t width; /**< In pixels; for sound, frames by 1. */
+  int32_t height;
+  int32_t grid_width; /**< Of its rows. */
+  int32_t grid_height;
+  int32_t tile_column;
+  int32_t tile_row;
+  /** What it shows of the input: pixels or, from left to right, seconds. Padding lies outside. */
+  double left;
+  double top;
+  double right;
+  double bottom;
+} percepta_piece;
+
+/** A stretch of the prompt: marker text to be tokenized, and then rows. Either may be empty. */
+typedef struct percepta_part {
+  const char* text;
+  int64_t first_row;
+  int64_t rows;
+} percepta_part;
+
+PERCEPTA_API const percepta_plan_info* percepta_plan_describe(const percepta_plan* plan);
+/** Both give NULL past the last. */
+PERCEPTA_API const percepta_piece* percepta_plan_piece(const percepta_plan* plan, size_t index);
+PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index);
+/** Writes time, line and column for each row, counted from the first row's position. Without
+ * M-RoPE the three are equal. `capacity` counts integers. */
+PERCEPTA_API percepta_status percepta_plan_positions(const percepta_plan* plan, int32_t* positions,
+                                                     size_t capacity);
+
+/* Encoding ------------------------------------------------------------------------------------ */
+
+/** Both are called on the thread that encodes. */
+typedef struct percepta_hooks {
+  size_t struct_size;
+  /** Is told the share of the work that is done. Returning nonzero cancels the rest. */
+  int (*progress)(double done, void* user);
+  /** Is told of each step that has run: an operation of the graph, "load" or "prepare". */
+  void (*trace)(const char* step, double flops, double milliseconds, void* user);
+  void* user;
+} percepta_hooks;
+
+/** Writes rows x width floats, in the order of the prompt. `capacity` counts floats, and `hooks`
+ * may be NULL. After a failure the buffer is undefined, and the encoder is as good as before. */
+PERCEPTA_API percepta_status percepta_encode(const percepta_plan* plan, float* rows,
+                                             size_t capacity, const percepta_hooks* hooks);
+/** The same for `count` plans of one encoder, each with a buffer of its own. Their pieces are
+ * packed into common passes. If one fails, all do. */
+PERCEPTA_API percepta_status percepta_encode_batch(const percepta_plan* const* plans,
+                                                   float* const* rows, const size_t* capacities,
+                                                   size_t count, const percepta_hooks* hooks);
+
+/* Outputs, which appear whole or not at all ---------------------------------------------------- */
+
+/** Writes float32 [count, width] in NumPy's format. */
+PERCEPTA_API percepta_status percepta_save_npy(const char* path, const float* rows, int64_t count,
+                                               int64_t width);
+/** Writes a PNG of what the model saw: the input, with its tiles or windows, and the plan's `rows`
+ * coloured by their three principal components. */
+PERCEPTA_API percepta_status percepta_draw(const percepta_plan* plan, const float* rows,
+                                           const char* path);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming) */
+
+#endif

@@ -1,0 +1,242 @@
+// Percepta for C++17 and later: owning handles and exceptions over percepta.h, which describes
+// each call and field.
+#pragma once
+
+#include <array>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "percepta/percepta.h"
+
+namespace percepta {
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(percepta_status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+  percepta_status status() const { return status_; }
+
+ private:
+  percepta_status status_;
+};
+
+inline void check(percepta_status status) {
+  if (status != PERCEPTA_OK) throw Error(status, percepta_last_error());
+}
+
+struct Options {
+  percepta_precision precision = PERCEPTA_PRECISION_AUTO;
+  std::string device = "auto";
+  int threads = 0;
+  int min_tokens = 0;
+  int max_tokens = 0;
+  bool pool = false;
+  int64_t memory_budget = 0;
+  int64_t max_pixels = 0;
+  double max_seconds = 0;
+  int64_t max_rows = 0;
+  std::array<uint8_t, 3> background{255, 255, 255};
+  std::function<void(percepta_log_level, std::string_view message)> log;
+  /// Returns whether to go on.
+  std::function<bool(std::string_view file, int64_t done, int64_t total)> download;
+};
+
+struct Hooks {
+  /// Returns whether to go on.
+  std::function<bool(double done)> progress;
+  std::function<void(std::string_view step, double flops, double milliseconds)> trace;
+};
+
+/// The result for one input.
+struct Rows {
+  int64_t count = 0;
+  int64_t width = 0;
+  std::vector<float> values;
+
+  const float* operator[](int64_t row) const { return values.data() + row * width; }
+  void save(const std::string& path) const {
+    check(percepta_save_npy(path.c_str(), values.data(), count, width));
+  }
+};
+
+class Plan {
+ public:
+  const percepta_plan_info& info() const { return *percepta_plan_describe(get()); }
+  /// Floats in the result.
+  size_t size() const { return static_cast<size_t>(info().rows * info().width); }
+
+  std::vector<percepta_piece> pieces() const { return list(percepta_plan_piece); }
+  std::vector<percepta_part> parts() const { return list(percepta_plan_part); }
+  std::vector<int32_t> positions() const {
+    std::vector<int32_t> all(static_cast<size_t>(3 * info().rows));
+    check(percepta_plan_positions(get(), all.data(), all.size()));
+    return all;
+  }
+
+  void encode(float* rows, size_t capacity, const Hooks& hooks = {}) const {
+    run({get()}, {rows}, {capacity}, hooks);
+  }
+  Rows encode(const Hooks& hooks = {}) const {
+    return std::move(encode_batch({*this}, hooks).front());
+  }
+
+  static std::vector<Rows> encode_batch(const std::vector<Plan>& plans, const Hooks& hooks = {}) {
+    std::vector<Rows> results;
+    results.reserve(plans.size());
+    std::vector<const percepta_plan*> handles;
+    std::vector<float*> buffers;
+    std::vector<size_t> capacities;
+    for (const Plan& plan : plans) {
+      results.push_back({plan.info().rows, plan.info().width, std::vector<float>(plan.size())});
+      handles.push_back(plan.get());
+      buffers.push_back(results.back().values.data());
+      capacities.push_back(plan.size());
+    }
+    run(handles, buffers, capacities, hooks);
+    return results;
+  }
+
+  void draw(const Rows& rows, const std::string& path) const {
+    if (rows.values.size() != size())
+      throw Error(PERCEPTA_ERROR_ARGUMENT, "these are not this plan's rows");
+    check(percepta_draw(get(), rows.values.data(), path.c_str()));
+  }
+
+  const percepta_plan* get() const { return handle_.get(); }
+
+ private:
+  friend class Encoder;
+
+  Plan(percepta_plan* handle, std::shared_ptr<const Options> options)
+      : options_(std::move(options)), handle_(handle, percepta_plan_free) {}
+
+  template <class Item>
+  std::vector<Item> list(const Item* (*at)(const percepta_plan*, size_t)) const {
+    std::vector<Item> items;
+    while (const Item* item = at(get(), items.size())) items.push_back(*item);
+    return items;
+  }
+
+  /// What a hook throws cancels the work, and is then thrown again here.
+  static void run(const std::vector<const percepta_plan*>& plans, const std::vector<float*>& rows,
+                  const std::vector<size_t>& capacities, const Hooks& hooks) {
+    struct Call {
+      const Hooks& hooks;
+      std::exception_ptr thrown;
+    } call{hooks, nullptr};
+    percepta_hooks raw{};
+    raw.struct_size = sizeof raw;
+    raw.user = &call;
+    raw.progress = [](double done, void* user) {
+      Call& self = *static_cast<Call*>(user);
+      try {
+        return self.thrown || (self.hooks.progress && !self.hooks.progress(done)) ? 1 : 0;
+      } catch (...) {
+        self.thrown = std::current_exception();
+        return 1;
+      }
+    };
+    raw.trace = [](const char* step, double flops, double milliseconds, void* user) {
+      Call& self = *static_cast<Call*>(user);
+      try {
+        if (self.hooks.trace) self.hooks.trace(step, flops, milliseconds);
+      } catch (...) {
+        self.thrown = std::current_exception();
+      }
+    };
+    const percepta_status status =
+        percepta_encode_batch(plans.data(), rows.data(), capacities.data(), plans.size(), &raw);
+    if (call.thrown) std::rethrow_exception(call.thrown);
+    check(status);
+  }
+
+  std::shared_ptr<const Options> options_;  // Holds the callbacks.
+  std::shared_ptr<percepta_plan> handle_;
+};
+
+/// Copies share one model.
+class Encoder {
+ public:
+  explicit Encoder(const std::string& model, Options options = {})
+      : options_(std::make_shared<Options>(std::move(options))) {
+    const percepta_options raw = raw_options();
+    percepta_encoder* handle = nullptr;
+    check(percepta_open(model.c_str(), &raw, &handle));
+    handle_.reset(handle, percepta_close);
+  }
+
+  const percepta_encoder_info& info() const { return *percepta_describe(get()); }
+  void load(percepta_modality modality) const { check(percepta_load(get(), modality)); }
+  double measure_peak() const {
+    double flops = 0;
+    check(percepta_measure_peak(get(), &flops));
+    return flops;
+  }
+
+  Plan plan_file(const std::string& path) const { return plan(percepta_plan_file, path.c_str()); }
+  Plan plan_bytes(std::string_view bytes) const {
+    return plan(percepta_plan_bytes, bytes.data(), bytes.size());
+  }
+  Plan plan_pixels(const uint8_t* rgb, int width, int height, int64_t stride = 0) const {
+    return plan(percepta_plan_pixels, rgb, width, height, stride);
+  }
+  Plan plan_floats(const float* floats, int64_t count, int width, int height) const {
+    return plan(percepta_plan_floats, floats, count, width, height);
+  }
+  Plan plan_samples(const float* samples, int64_t count, int rate) const {
+    return plan(percepta_plan_samples, samples, count, rate);
+  }
+
+  Rows encode_file(const std::string& path, const Hooks& hooks = {}) const {
+    return plan_file(path).encode(hooks);
+  }
+
+  const percepta_encoder* get() const { return handle_.get(); }
+
+ private:
+  template <class Function, class... Args>
+  Plan plan(Function function, Args... args) const {
+    percepta_plan* handle = nullptr;
+    check(function(get(), args..., &handle));
+    return {handle, options_};
+  }
+
+  percepta_options raw_options() const {
+    percepta_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.precision = options_->precision;
+    raw.device = options_->device.c_str();
+    raw.threads = options_->threads;
+    raw.min_tokens = options_->min_tokens;
+    raw.max_tokens = options_->max_tokens;
+    raw.pool = options_->pool ? 1 : 0;
+    raw.memory_budget = options_->memory_budget;
+    raw.max_pixels = options_->max_pixels;
+    raw.max_seconds = options_->max_seconds;
+    raw.max_rows = options_->max_rows;
+    raw.background = options_->background.data();
+    raw.user = options_.get();
+    raw.log = [](percepta_log_level level, const char* message, void* user) {
+      if (const auto& log = static_cast<Options*>(user)->log) log(level, message);
+    };
+    raw.download = [](const char* file, int64_t done, int64_t total, void* user) {
+      const auto& download = static_cast<Options*>(user)->download;
+      return download && !download(file, done, total) ? 1 : 0;
+    };
+    return raw;
+  }
+
+  std::shared_ptr<Options> options_;
+  std::shared_ptr<percepta_encoder> handle_;
+};
+
+}  // namespace v1
+}  // namespace percepta

@@ -1,0 +1,70 @@
+#include "api/guard.h"
+
+#include <array>
+#include <filesystem>
+#include <new>
+
+namespace percepta::api {
+namespace {
+
+/// Of a fixed size, so that recording a failure cannot fail.
+thread_local std::array<char, 4096> last_error;
+
+template <class... Args>
+percepta_status record(percepta_status status, fmt::format_string<Args...> message,
+                       Args&&... args) {
+  char* const end = fmt::format_to_n(last_error.data(), last_error.size() - 1, message,
+                                     std::forward<Args>(args)...)
+                        .out;
+  *end = '\0';
+  // Names from files and users may hold anything.
+  std::replace_if(
+      last_error.data(), end, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  return status;
+}
+
+percepta_status status_of(Fault fault) {
+  switch (fault) {
+    case Fault::kArgument:
+      return PERCEPTA_ERROR_ARGUMENT;
+    case Fault::kModel:
+      return PERCEPTA_ERROR_MODEL;
+    case Fault::kInput:
+      return PERCEPTA_ERROR_INPUT;
+    case Fault::kFile:
+      return PERCEPTA_ERROR_FILE;
+    case Fault::kNetwork:
+      return PERCEPTA_ERROR_NETWORK;
+    case Fault::kMemory:
+      return PERCEPTA_ERROR_MEMORY;
+    case Fault::kCancelled:
+      return PERCEPTA_ERROR_CANCELLED;
+    case Fault::kInternal:
+      break;
+  }
+  return PERCEPTA_ERROR_INTERNAL;
+}
+
+}  // namespace
+
+percepta_status record_failure() noexcept {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    return record(status_of(failure.fault()), "{}", failure.what());
+  } catch (const std::bad_alloc&) {
+    return record(PERCEPTA_ERROR_MEMORY,
+                  "there is not enough memory; free some, or give a smaller input");
+  } catch (const std::filesystem::filesystem_error& error) {
+    return record(PERCEPTA_ERROR_FILE, "{}: {}", error.path1().c_str(),
+                  std::strerror(error.code().value()));
+  } catch (const std::exception& error) {
+    return record(PERCEPTA_ERROR_INTERNAL, "{}; please report this", error.what());
+  } catch (...) {
+    return record(PERCEPTA_ERROR_INTERNAL, "a callback threw an exception");
+  }
+}
+
+}  // namespace percepta::api
+
+const char* percepta_last_error() { return percepta::api::last_error.data(); }

@@ -1,0 +1,16 @@
+find_package(CLI11 2.1 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(percepta_cli ${sources})
+target_link_libraries(percepta_cli PRIVATE percepta CLI11::CLI11 fmt::fmt
+                                           nlohmann_json::nlohmann_json)
+target_include_directories(percepta_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
+file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+if(APPLE)
+  set(command_folder @loader_path)
+else()
+  set(command_folder $ORIGIN)
+endif()
+set_target_properties(percepta_cli PROPERTIES OUTPUT_NAME percepta
+                                              INSTALL_RPATH ${command_folder}/${library_from_command})
+install(TARGETS percepta_cli)

@@ -1,0 +1,153 @@
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <fstream>
+#include <map>
+
+#include "cli/describe.h"
+
+namespace percepta::cli {
+namespace {
+
+class Stopwatch {
+ public:
+  double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - began_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point began_ = Clock::now();
+};
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double peak_rss_mb() {
+#ifdef __linux__
+  // getrusage would count what the parent held before this program replaced it.
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  double kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024 / 1e6;
+#else
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return static_cast<double>(usage.ru_maxrss) / 1e6;
+#endif
+}
+
+/// Time by kind of step. Products of different sizes are different kinds.
+class Profile {
+ public:
+  void add(std::string_view step, double flops, double milliseconds) {
+    Total& total = totals_[{std::string(step), flops}];
+    ++total.calls;
+    total.milliseconds += milliseconds;
+  }
+
+  /// For one run, the slowest first.
+  Json json(int runs) const {
+    std::vector<Json> steps;
+    for (const auto& [kind, total] : totals_) {
+      const auto& [step, flops] = kind;
+      steps.push_back({{"step", step},
+                       {"gflop", flops / 1e9},
+                       {"calls", total.calls / runs},
+                       {"ms", total.milliseconds / runs},
+                       {"tflops", flops * total.calls / total.milliseconds / 1e9}});
+    }
+    std::ranges::sort(steps, [](const Json& a, const Json& b) { return a["ms"] > b["ms"]; });
+    return steps;
+  }
+
+ private:
+  struct Total {
+    int calls = 0;
+    double milliseconds = 0;
+  };
+  std::map<std::pair<std::string, double>, Total> totals_;
+};
+
+void print_profile(const Json& result) {
+  const double peak = result["peak_tflops"];
+  fmt::print("\n{:<10} {:>6} {:>11} {:>10} {:>8} {:>8}\n", "step", "calls", "GFLOP each", "ms",
+             "TFLOP/s", "of peak");
+  for (const Json& step : result["profile"]) {
+    const double rate = step["tflops"];
+    fmt::print("{:<10} {:>6} {:>11.3f} {:>10.1f}{}\n", step["step"].get<std::string>(),
+               step["calls"].get<int>(), step["gflop"].get<double>(), step["ms"].get<double>(),
+               rate > 0 ? fmt::format(" {:>8.3f} {:>7.0f}%", rate, 100 * rate / peak) : "");
+  }
+  fmt::print("measured peak {:.3f} TFLOP/s, of which the whole encode reaches {:.0f}%\n", peak,
+             100 * result["tflops"].get<double>() / peak);
+}
+
+}  // namespace
+
+int bench(const Arguments& arguments) {
+  const std::string& input = arguments.inputs[0];
+  const Stopwatch opening;
+  const Encoder encoder = open_encoder(arguments);
+  double load_ms = opening.milliseconds();
+  const Plan first = plan_input(encoder, input);
+  const Stopwatch loading;
+  encoder.load(first.info().modality);
+  load_ms += loading.milliseconds();
+  Rows rows = first.encode();  // Untimed, to warm up.
+
+  std::vector<double> prepare_ms;
+  std::vector<double> encode_ms;
+  std::vector<double> peaks;
+  Profile profile;
+  for (int run = 0; run < arguments.runs; ++run) {
+    const Stopwatch whole;
+    const Plan plan = input == "-" ? first : plan_input(encoder, input);
+    double preparing = whole.milliseconds();
+    plan.encode(rows.values.data(), rows.values.size(),
+                {.trace = [&](std::string_view step, double flops, double milliseconds) {
+                  if (step == "prepare") preparing += milliseconds;
+                  if (arguments.profile && step != "prepare" && step != "load")
+                    profile.add(step, flops, milliseconds);
+                }});
+    encode_ms.push_back(whole.milliseconds() - preparing);
+    prepare_ms.push_back(preparing);
+    if (arguments.profile) peaks.push_back(encoder.measure_peak() / 1e12);
+  }
+  if (!arguments.output.empty()) rows.save(arguments.output);
+  if (!arguments.picture.empty()) first.draw(rows, arguments.picture);
+
+  const double tflops = first.info().flops / median(encode_ms) / 1e9;
+  Json result{{"family", first.info().tower->family},
+              {"rows", rows.count},
+              {"width", rows.width},
+              {"runs", arguments.runs},
+              {"load_ms", load_ms},
+              {"prepare_ms", median(prepare_ms)},
+              {"encode_ms", median(encode_ms)},
+              {"peak_rss_mb", peak_rss_mb()},
+              {"weights_mb", static_cast<double>(first.info().tower->weight_bytes) / 1e6},
+              {"tflops", tflops}};
+  result.update(engine_json(encoder));
+  if (arguments.profile) {
+    result["peak_tflops"] = std::ranges::max(peaks);
+    result["profile"] = profile.json(arguments.runs);
+  }
+  if (arguments.json) return print_json(result), 0;
+  fmt::print(
+      "{}, {}\n{} rows of {} from {}\nload {:.0f} ms, prepare {:.1f} ms, encode {:.1f} ms (median "
+      "of {}), {:.3f} TFLOP/s, {:.0f} MB at most\n",
+      first.info().tower->family, engine_text(encoder), rows.count, rows.width, input_text(first),
+      load_ms, median(prepare_ms), median(encode_ms), arguments.runs, tflops, peak_rss_mb());
+  if (arguments.profile) print_profile(result);
+  return 0;
+}
+
+}  // namespace percepta::cli

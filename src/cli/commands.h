@@ -1,0 +1,28 @@
+// Each command returns the exit status, or throws percepta::Error.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "percepta/percepta.hpp"
+
+namespace percepta::cli {
+
+/// What the command line said.
+struct Arguments {
+  std::string model;
+  std::vector<std::string> inputs;
+  std::string output;
+  std::string picture;
+  Options options;
+  bool json = false;
+  int runs = 5;
+  bool profile = false;
+};
+
+int encode(const Arguments& arguments);
+int inspect(const Arguments& arguments);
+int bench(const Arguments& arguments);
+int list_families(const Arguments& arguments);
+
+}  // namespace percepta::cli

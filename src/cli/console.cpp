@@ -1,0 +1,77 @@
+#include "cli/console.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace percepta::cli {
+namespace {
+
+bool is_terminal() { return ::isatty(STDERR_FILENO) != 0; }
+
+std::string& shown_bar() {
+  static std::string bar;
+  return bar;
+}
+
+bool show_download(std::string_view file, int64_t done, int64_t total) {
+  static std::string announced;
+  constexpr int64_t kWorthShowing = 1'000'000;
+  if (total < kWorthShowing) return true;
+  const std::string label =
+      fmt::format("downloading {} ({} MB)", printable(file), total / kWorthShowing);
+  if (!is_terminal() && announced != label) fmt::print(stderr, "percepta: {}\n", announced = label);
+  show_progress(label, static_cast<double>(done) / static_cast<double>(total));
+  return true;
+}
+
+}  // namespace
+
+std::string to_text(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+void print_json(const Json& value) { fmt::print("{}\n", to_text(value)); }
+
+std::string printable(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(
+      result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  return result;
+}
+
+void print_error(std::string_view message) {
+  clear_progress();
+  fmt::print(stderr, "percepta: {}\n", printable(message));
+}
+
+void show_progress(std::string_view label, double done) {
+  constexpr int kWidth = 24;
+  if (!is_terminal()) return;
+  const std::string bar =
+      fmt::format("[{:<{}}] {:3.0f}% {}", std::string(static_cast<size_t>(done * kWidth), '#'),
+                  kWidth, 100 * done, label);
+  if (bar != shown_bar()) fmt::print(stderr, "\r{}\033[K", shown_bar() = bar);
+}
+
+void clear_progress() {
+  if (!std::exchange(shown_bar(), "").empty()) fmt::print(stderr, "\r\033[K");
+}
+
+Encoder open_encoder(const Arguments& arguments) {
+  Options options = arguments.options;
+  options.download = show_download;
+  options.log = [](percepta_log_level level, std::string_view message) {
+    print_error(fmt::format("{}{}", level == PERCEPTA_WARNING ? "warning: " : "", message));
+  };
+  Encoder encoder(arguments.model, options);
+  clear_progress();
+  return encoder;
+}
+
+Plan plan_input(const Encoder& encoder, const std::string& input) {
+  return encoder.plan_file(input == "-" ? "/dev/stdin" : input);
+}
+
+}  // namespace percepta::cli

@@ -1,0 +1,31 @@
+// Results go to standard output; progress, warnings and errors to standard error.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+#include "cli/commands.h"
+
+namespace percepta::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// On one line, whatever bytes its strings hold.
+std::string to_text(const Json& value);
+void print_json(const Json& value);
+
+/// Without the characters that would steer a terminal.
+std::string printable(std::string_view text);
+void print_error(std::string_view message);
+
+/// Redraws a bar in place, on a terminal only.
+void show_progress(std::string_view label, double done);
+void clear_progress();
+
+/// With its downloads and warnings shown.
+Encoder open_encoder(const Arguments& arguments);
+/// "-" is standard input.
+Plan plan_input(const Encoder& encoder, const std::string& input);
+
+}  // namespace percepta::cli

@@ -1,0 +1,96 @@
+#include "cli/describe.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace percepta::cli {
+namespace {
+
+Json piece_json(const percepta_piece& piece) {
+  Json json{{"role", name_of(piece.role)},
+            {"size", {piece.width, piece.height}},
+            {"grid", {piece.grid_width, piece.grid_height}}};
+  if (piece.role == PERCEPTA_ROLE_TILE) json["tile"] = {piece.tile_column, piece.tile_row};
+  if (piece.role == PERCEPTA_ROLE_WINDOW) {
+    json["seconds"] = {piece.left, piece.right};
+  } else {
+    json["region"] = {piece.left, piece.top, piece.right, piece.bottom};
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string_view name_of(percepta_precision precision) {
+  return std::array{"auto", "f32", "bf16", "int8"}.at(precision);
+}
+
+std::string_view name_of(percepta_role role) {
+  return std::array{"whole", "tile", "overview", "window"}.at(role);
+}
+
+Json engine_json(const Encoder& encoder) {
+  const percepta_encoder_info& info = encoder.info();
+  return {{"device", info.device},
+          {"kernels", info.kernels},
+          {"precision", name_of(info.precision)},
+          {"threads", info.threads}};
+}
+
+std::string engine_text(const Encoder& encoder) {
+  const percepta_encoder_info& info = encoder.info();
+  return fmt::format("{} on {} ({}), {} thread{}", name_of(info.precision), info.device,
+                     info.kernels, info.threads, info.threads == 1 ? "" : "s");
+}
+
+Json tower_json(const percepta_tower_info& tower) {
+  return {{"family", tower.family},
+          {"parameters", tower.parameters},
+          {"weight_bytes", tower.weight_bytes},
+          {"width", tower.width},
+          {"placeholder", tower.placeholder},
+          {"positions", std::array{"consecutive", "mrope", "shared"}.at(tower.positions)},
+          {"non_causal", tower.non_causal != 0},
+          {"cross_attention", tower.cross_attention != 0},
+          {"deepstack", tower.deepstack}};
+}
+
+Json plan_json(const Plan& plan) {
+  const percepta_plan_info& info = plan.info();
+  Json json{{"family", info.tower->family},
+            {"rows", info.rows},
+            {"width", info.width},
+            {"padding_rows", info.padding_rows},
+            {"position_count", info.position_count}};
+  if (info.modality == PERCEPTA_SOUND) {
+    json["seconds"] = info.seconds;
+  } else {
+    json["size"] = {info.picture_width, info.picture_height};
+    json["tiles"] = {info.tile_columns, info.tile_rows};
+  }
+  json["working_bytes"] = info.working_bytes;
+  json["flops"] = info.flops;
+  for (const percepta_piece& piece : plan.pieces()) json["pieces"].push_back(piece_json(piece));
+  for (const percepta_part& part : plan.parts())
+    json["prompt"].push_back({{"text", part.text}, {"rows", part.rows}});
+  return json;
+}
+
+std::string input_text(const Plan& plan) {
+  const percepta_plan_info& info = plan.info();
+  const std::vector<percepta_piece> pieces = plan.pieces();
+  if (info.modality == PERCEPTA_SOUND) {
+    return fmt::format("{:.2f} s in {} window{}", info.seconds, pieces.size(),
+                       pieces.size() == 1 ? "" : "s");
+  }
+  const std::string size = fmt::format("{} x {} pixels", info.picture_width, info.picture_height);
+  if (info.tile_columns == 0)
+    return fmt::format("{} seen as {} x {}", size, pieces[0].width, pieces[0].height);
+  const bool has_overview =
+      std::ranges::count(pieces, PERCEPTA_ROLE_OVERVIEW, &percepta_piece::role) > 0;
+  return fmt::format("{} in {} x {} tiles{}", size, info.tile_columns, info.tile_rows,
+                     has_overview ? " and an overview" : "");
+}
+
+}  // namespace percepta::cli

@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+
+#include "cli/describe.h"
+
+namespace percepta::cli {
+namespace {
+
+void print_field(std::string_view name, std::string_view value) {
+  fmt::print("{:<9} {}\n", name, value);
+}
+
+double millions(int64_t count) { return static_cast<double>(count) / 1e6; }
+
+void print_tower(std::string_view modality, const percepta_tower_info* tower) {
+  if (tower == nullptr) return;
+  print_field(modality, fmt::format("{}, {:.1f} M parameters in {:.0f} MB, rows of {}",
+                                    tower->family, millions(tower->parameters),
+                                    millions(tower->weight_bytes), tower->width));
+  const auto remark = [](bool applies, std::string_view text) {
+    if (applies) print_field("", text);
+  };
+  remark(tower->positions == PERCEPTA_POSITIONS_MROPE, "the rows take M-RoPE positions");
+  remark(tower->positions == PERCEPTA_POSITIONS_SHARED, "the rows of the grid share one position");
+  remark(tower->non_causal != 0, "the rows are decoded without a causal mask");
+  remark(tower->cross_attention != 0, "the rows are for cross-attention");
+  remark(tower->deepstack > 0,
+         fmt::format("each row ends in {} deepstack vectors", tower->deepstack));
+}
+
+void print_plan(const std::string& input, const Plan& plan) {
+  const percepta_plan_info& info = plan.info();
+  print_field("input", fmt::format("{}: {}", printable(input), input_text(plan)));
+  print_field("rows", fmt::format("{} x {}{}", info.rows, info.width,
+                                  info.padding_rows > 0 ? fmt::format(", the last {} being padding",
+                                                                      info.padding_rows)
+                                                        : ""));
+  print_field("cost", fmt::format("{:.1f} GFLOP, {:.0f} MB besides the weights", info.flops / 1e9,
+                                  millions(info.working_bytes)));
+  std::string_view label = "pieces";
+  for (const percepta_piece& piece : plan.pieces()) {
+    print_field(
+        std::exchange(label, ""),
+        piece.role == PERCEPTA_ROLE_WINDOW
+            ? fmt::format("{:.2f} to {:.2f} s, {} rows", piece.left, piece.right, piece.grid_width)
+            : fmt::format("{} of {} x {}, a grid of {} x {}", name_of(piece.role), piece.width,
+                          piece.height, piece.grid_width, piece.grid_height));
+  }
+  label = "prompt";
+  for (const percepta_part& part : plan.parts()) {
+    if (*part.text != '\0') print_field(std::exchange(label, ""), to_text(part.text));
+    if (part.rows > 0) print_field(std::exchange(label, ""), fmt::format("[{} rows]", part.rows));
+  }
+}
+
+}  // namespace
+
+int inspect(const Arguments& arguments) {
+  const Encoder encoder = open_encoder(arguments);
+  const percepta_encoder_info& info = encoder.info();
+  const std::optional<Plan> plan = arguments.inputs.empty()
+                                       ? std::nullopt
+                                       : std::optional(plan_input(encoder, arguments.inputs[0]));
+  if (!arguments.json) {
+    print_field("model", printable(arguments.model));
+    print_tower("pictures", info.picture);
+    print_tower("sound", info.sound);
+    print_field("runs in", engine_text(encoder));
+    if (plan) print_plan(arguments.inputs[0], *plan);
+    return 0;
+  }
+  Json json{{"model", arguments.model},
+            {"family", (info.picture != nullptr ? info.picture : info.sound)->family}};
+  json["picture"] = info.picture != nullptr ? tower_json(*info.picture) : nullptr;
+  json["sound"] = info.sound != nullptr ? tower_json(*info.sound) : nullptr;
+  json.update(engine_json(encoder));
+  if (plan) {
+    json["input"] = arguments.inputs[0];
+    json.update(plan_json(*plan));
+  }
+  print_json(json);
+  return 0;
+}
+
+int list_families(const Arguments& arguments) {
+  Json json = Json::array();
+  percepta_modality modality = PERCEPTA_PICTURE;
+  while (const char* name = percepta_family(json.size(), &modality)) {
+    const std::string_view takes = modality == PERCEPTA_PICTURE ? "picture" : "sound";
+    json.push_back({{"family", name}, {"modality", takes}});
+    if (!arguments.json) fmt::print("{:<16} {}\n", name, takes);
+  }
+  if (arguments.json) print_json(json);
+  return 0;
+}
+
+}  // namespace percepta::cli

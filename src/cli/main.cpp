@@ -1,0 +1,142 @@
+// Reads the command line.
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+#include <map>
+
+#include "cli/console.h"
+
+namespace percepta::cli {
+namespace {
+
+constexpr int kBadUsage = 2;
+constexpr const char* kModelHelp =
+    "A GGUF file, a checkpoint's folder, owner/name or owner/name:file.gguf";
+constexpr const char* kInputHelp = "A picture or a recording; - for standard input";
+
+void add_background(CLI::App& command, Options& options) {
+  const auto read = [&options](std::string text) {
+    const std::map<std::string, std::string> names{{"white", "ffffff"}, {"black", "000000"}};
+    if (names.contains(text)) text = names.at(text);
+    if (text.starts_with('#')) text.erase(0, 1);
+    if (text.size() != 6 || text.find_first_not_of("0123456789abcdefABCDEF") != std::string::npos) {
+      throw CLI::ValidationError("--background", "give white, black or six hexadecimal digits");
+    }
+    for (size_t c = 0; c < 3; ++c)
+      options.background[c] = std::stoi(text.substr(2 * c, 2), nullptr, 16);
+  };
+  command
+      .add_option_function<std::string>("--background", read,
+                                        "What shows through transparency: white, black or RRGGBB")
+      ->type_name("COLOUR");
+}
+
+void add_model_options(CLI::App& command, Arguments& arguments) {
+  Options& options = arguments.options;
+  const CLI::Validator positive = CLI::Range(1.0, 1e15).description("");
+  const auto read_precision = [&options](const std::string& name) {
+    const std::map<std::string, percepta_precision> precisions{{"auto", PERCEPTA_PRECISION_AUTO},
+                                                               {"f32", PERCEPTA_PRECISION_F32},
+                                                               {"bf16", PERCEPTA_PRECISION_BF16},
+                                                               {"int8", PERCEPTA_PRECISION_INT8}};
+    options.precision = precisions.at(name);
+  };
+  command
+      .add_option_function<std::string>("--precision", read_precision,
+                                        "auto is bf16 where the CPU has it, else f32")
+      ->check(CLI::IsMember({"auto", "f32", "bf16", "int8"}));
+  command.add_option("--device", options.device, "auto, cpu or reference");
+  command.add_option("-t,--threads", options.threads, "By default one for each usable core")
+      ->check(positive);
+  command
+      .add_option("--min-tokens", options.min_tokens,
+                  "Enlarge a picture to at least this many tokens")
+      ->check(positive);
+  command
+      .add_option("--max-tokens", options.max_tokens,
+                  "Shrink a picture to at most this many tokens")
+      ->check(positive);
+  command.add_flag("--pool", options.pool, "One vector an image, from a plain tower");
+  add_background(command, options);
+  command.add_option("--max-pixels", options.max_pixels, "Refuse larger pictures")->check(positive);
+  command.add_option("--max-seconds", options.max_seconds, "Refuse longer recordings")
+      ->check(positive);
+  command.add_option("--max-rows", options.max_rows, "Refuse inputs that would give more rows")
+      ->check(positive);
+  command.add_flag("--json", arguments.json, "Print JSON, one line a result");
+}
+
+void add_encode_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("-m,--model", arguments.model, kModelHelp)->required();
+  command.add_option("-o,--output", arguments.output,
+                     "A .npy file or, for several inputs, a folder");
+  command.add_option("--picture", arguments.picture, "Draw what the model saw into this PNG");
+  add_model_options(command, arguments);
+}
+
+int run(int count, char** words) {
+  CLI::App app("Turns pictures and sound into the embedding rows of a language model.", "percepta");
+  app.set_version_flag("--version", std::string("percepta ") + percepta_version());
+  app.require_subcommand(1);
+  Arguments arguments;
+  int (*chosen)(const Arguments&) = nullptr;
+  const auto add_command = [&](const char* name, int (*function)(const Arguments&),
+                               const char* help) -> CLI::App& {
+    return *app.add_subcommand(name, help)->callback([&chosen, function] { chosen = function; });
+  };
+
+  CLI::App& encoding = add_command("encode", encode, "Compute the rows of pictures or recordings");
+  encoding.add_option("input", arguments.inputs, kInputHelp)->required();
+  add_encode_options(encoding, arguments);
+
+  CLI::App& inspecting =
+      add_command("inspect", inspect, "Describe a model, and what it would make of an input");
+  inspecting.add_option("model", arguments.model, kModelHelp)->required();
+  inspecting.add_option("input", arguments.inputs, kInputHelp)
+      ->expected(1)
+      ->allow_extra_args(false);
+  add_model_options(inspecting, arguments);
+
+  CLI::App& timing = add_command("bench", bench, "Time the encoding of one input");
+  timing.add_option("input", arguments.inputs, kInputHelp)
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false);
+  timing.add_option("-n,--runs", arguments.runs, "Timed runs, after one to warm up")
+      ->check(CLI::Range(1, 100000));
+  timing.add_flag("--profile", arguments.profile,
+                  "Show each step's time and rate beside the measured peak");
+  add_encode_options(timing, arguments);
+
+  add_command("families", list_families, "List the supported model families")
+      .add_flag("--json", arguments.json, "Print JSON");
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  const int status = chosen(arguments);
+  if (std::fflush(stdout) != 0)
+    throw std::system_error(errno, std::generic_category(), "standard output");
+  return status;
+}
+
+}  // namespace
+}  // namespace percepta::cli
+
+int main(int count, char** words) {
+  using percepta::cli::print_error;
+  std::signal(SIGXFSZ, SIG_IGN);  // So that a file over the limit is cleaned up and reported.
+  try {
+    return percepta::cli::run(count, words);
+  } catch (const percepta::Error& error) {
+    print_error(error.what());
+    return error.status() == PERCEPTA_ERROR_ARGUMENT ? percepta::cli::kBadUsage : 1;
+  } catch (const std::bad_alloc&) {
+    print_error("there is not enough memory; free some, or give a smaller input");
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return 1;
+}

@@ -1,0 +1,29 @@
+// Takes the place of this layer in a build without its libraries.
+#include "base/error.h"
+#include "io/hub.h"
+#include "io/picture.h"
+#include "io/sound.h"
+
+namespace percepta::io {
+namespace {
+
+[[noreturn]] void refuse(std::string_view action) {
+  fail(Fault::kArgument, "this build cannot {}; configure it with -DPERCEPTA_IO=ON", action);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param,readability-convert-member-functions-to-static)
+std::optional<Size> picture_size(std::string_view) { refuse("decode files"); }
+media::Image decode_picture(std::string_view, media::Colour) { refuse("decode files"); }
+std::string encode_png(const media::Image&) { refuse("write pictures"); }
+bool is_sound(std::string_view) { refuse("decode files"); }
+std::vector<float> decode_sound(std::string_view, double) { refuse("decode files"); }
+std::vector<float> resample(std::span<const float>, int) { refuse("resample sound"); }
+HubRepository::HubRepository(std::string, DownloadObserver, Log) { refuse("fetch models"); }
+std::optional<std::filesystem::path> HubRepository::fetch(const std::string&) {
+  refuse("fetch models");
+}
+// NOLINTEND(readability-named-parameter,performance-unnecessary-value-param,readability-convert-member-functions-to-static)
+
+}  // namespace percepta::io

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "media/image.h"
+
+namespace percepta::io {
+
+inline constexpr std::string_view kPictureFormats = "JPEG, PNG, WebP, GIF, TIFF, BMP, HEIC or AVIF";
+
+/// The upright size, from the header alone. Nothing if these bytes are in none of the formats.
+std::optional<Size> picture_size(std::string_view bytes);
+
+/// The first frame, upright, in 8-bit RGB, and laid over `background`.
+media::Image decode_picture(std::string_view bytes, media::Colour background);
+
+std::string encode_png(const media::Image& image);
+
+}  // namespace percepta::io

@@ -1,0 +1,271 @@
+#include "io/sound.h"
+
+extern "C" {
+#include <libavcodec/avcodec.h>
+#include <libavformat/avformat.h>
+#include <libavutil/avstring.h>
+#include <libswresample/swresample.h>
+}
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+
+#include "base/error.h"
+#include "media/spectrogram.h"
+
+namespace percepta::io {
+namespace {
+
+/// FFmpeg has many more demuxers, some of which are playlists that open other files.
+constexpr const char* kDemuxers = "wav,w64,flac,mp3,aac,mov,ogg,matroska,aiff";
+
+template <class T, void (*kFree)(T**)>
+struct Free {
+  void operator()(T* object) const { kFree(&object); }
+};
+
+template <class T, void (*kFree)(T**)>
+using Owned = std::unique_ptr<T, Free<T, kFree>>;
+
+template <class T>
+T* allocated(T* object) {
+  if (object == nullptr) throw std::bad_alloc();
+  return object;
+}
+
+int checked(int result) {
+  if (result >= 0) return result;
+  if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
+  std::array<char, AV_ERROR_MAX_STRING_SIZE> cause{};
+  av_strerror(result, cause.data(), cause.size());
+  fail(Fault::kInput, "the recording is damaged or cut short ({}); get a whole copy", cause.data());
+}
+
+/// Keeps FFmpeg from printing on this thread, but not on the host's.
+class Quiet {
+ public:
+  Quiet() {
+    [[maybe_unused]] static const bool kInstalled = (av_log_set_callback(log), true);
+    ++depth();
+  }
+  Quiet(const Quiet&) = delete;
+  Quiet& operator=(const Quiet&) = delete;
+  ~Quiet() { --depth(); }
+
+ private:
+  static int& depth() {
+    thread_local int count = 0;
+    return count;
+  }
+  static void log(void* context, int level, const char* format, va_list arguments) {
+    if (depth() == 0) av_log_default_callback(context, level, format, arguments);
+  }
+};
+
+/// Bytes in memory as a file.
+class Stream {
+ public:
+  explicit Stream(std::string_view bytes) : bytes_(bytes) {
+    constexpr int kBufferBytes = 1 << 15;
+    auto* buffer = allocated(static_cast<uint8_t*>(av_malloc(kBufferBytes)));
+    context_ = avio_alloc_context(buffer, kBufferBytes, 0, this, read, nullptr, seek);
+    if (context_ == nullptr) av_free(buffer);
+    allocated(context_);
+  }
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() {
+    av_free(context_->buffer);
+    avio_context_free(&context_);
+  }
+
+  AVIOContext* context() const { return context_; }
+
+  /// Null unless it is listed.
+  const AVInputFormat* probe() const {
+    const AVInputFormat* format = nullptr;
+    const int score = av_probe_input_buffer2(context_, &format, "", nullptr, 0, 0);
+    return score >= 0 && av_match_list(format->name, kDemuxers, ',') > 0 ? format : nullptr;
+  }
+
+ private:
+  static int read(void* opaque, uint8_t* out, int capacity) {
+    auto& self = *static_cast<Stream*>(opaque);
+    if (self.position_ >= self.bytes_.size()) return AVERROR_EOF;
+    const size_t count = self.bytes_.copy(reinterpret_cast<char*>(out), capacity, self.position_);
+    self.position_ += count;
+    return static_cast<int>(count);
+  }
+
+  static int64_t seek(void* opaque, int64_t offset, int whence) {
+    auto& self = *static_cast<Stream*>(opaque);
+    if (whence == AVSEEK_SIZE) return std::ssize(self.bytes_);
+    if (whence != SEEK_SET || offset < 0) return AVERROR(EINVAL);
+    self.position_ = offset;
+    return offset;
+  }
+
+  std::string_view bytes_;
+  size_t position_ = 0;
+  AVIOContext* context_ = nullptr;
+};
+
+/// Collects mono samples at the models' rate. A recording may change its form midway.
+class Resampler {
+ public:
+  struct Form {
+    int channels = 0;
+    AVSampleFormat format = AV_SAMPLE_FMT_NONE;
+    int rate = 0;
+    bool operator==(const Form&) const = default;
+  };
+
+  void add(const Form& form, const uint8_t** planes, int count) {
+    if (form != form_) start(form);
+    convert(planes, count);
+  }
+
+  size_t size() const { return samples_.size(); }
+
+  std::vector<float> finish() && {
+    flush();
+    return std::move(samples_);
+  }
+
+ private:
+  void start(const Form& form) {
+    constexpr int kLowestRate = 1000;
+    constexpr int kHighestRate = 768000;
+    constexpr int kMostChannels = 64;
+    if (form.rate < kLowestRate || form.rate > kHighestRate || form.channels < 1 ||
+        form.channels > kMostChannels) {
+      fail(Fault::kInput,
+           "{} channels at {} Hz are outside the limits of {} channels and {} to {} Hz",
+           form.channels, form.rate, kMostChannels, kLowestRate, kHighestRate);
+    }
+    flush();
+    form_ = form;
+    AVChannelLayout mono{};
+    av_channel_layout_default(&mono, 1);
+    AVChannelLayout any{.order = AV_CHANNEL_ORDER_UNSPEC, .nb_channels = form.channels};
+    SwrContext* context = nullptr;
+    checked(swr_alloc_set_opts2(&context, &mono, AV_SAMPLE_FMT_FLT, media::kSampleRate, &any,
+                                form.format, form.rate, 0, nullptr));
+    context_.reset(context);
+    const std::vector<double> mean(form.channels, 1.0 / form.channels);
+    checked(swr_set_matrix(context, mean.data(), form.channels));
+    checked(swr_init(context));
+  }
+
+  void flush() {
+    if (context_) convert(nullptr, 0);
+  }
+
+  void convert(const uint8_t** planes, int count) {
+    const size_t before = samples_.size();
+    const int room = checked(swr_get_out_samples(context_.get(), count));
+    samples_.resize(before + room);
+    auto* out = reinterpret_cast<uint8_t*>(samples_.data() + before);
+    samples_.resize(before + checked(swr_convert(context_.get(), &out, room, planes, count)));
+  }
+
+  Form form_;
+  Owned<SwrContext, swr_free> context_;
+  std::vector<float> samples_;
+};
+
+Owned<AVFormatContext, avformat_close_input> open_container(const Stream& stream) {
+  const AVInputFormat* format = stream.probe();
+  if (format == nullptr) fail(Fault::kInput, "this is not sound in {}", kSoundFormats);
+  AVFormatContext* container = allocated(avformat_alloc_context());
+  container->pb = stream.context();
+  container->io_open = [](AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) {
+    return AVERROR(EPERM);
+  };
+  checked(avformat_open_input(&container, "", format, nullptr));
+  return Owned<AVFormatContext, avformat_close_input>(container);
+}
+
+/// The first stream of sound. No other, such as cover art, is ever decoded.
+AVStream& choose_stream(const AVFormatContext& container) {
+  AVStream* chosen = nullptr;
+  for (AVStream* stream : std::span(container.streams, container.nb_streams)) {
+    if (chosen == nullptr && stream->codecpar->codec_type == AVMEDIA_TYPE_AUDIO) chosen = stream;
+    if (stream != chosen) stream->discard = AVDISCARD_ALL;
+  }
+  if (chosen == nullptr) fail(Fault::kInput, "the file holds no sound");
+  return *chosen;
+}
+
+Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream) {
+  const AVCodec* codec = avcodec_find_decoder(stream.codecpar->codec_id);
+  if (codec == nullptr) {
+    fail(Fault::kInput, "its codec, {}, cannot be decoded; save it as WAV or FLAC",
+         avcodec_get_name(stream.codecpar->codec_id));
+  }
+  Owned<AVCodecContext, avcodec_free_context> decoder(allocated(avcodec_alloc_context3(codec)));
+  checked(avcodec_parameters_to_context(decoder.get(), stream.codecpar));
+  decoder->pkt_timebase = stream.time_base;
+  checked(avcodec_open2(decoder.get(), codec, nullptr));
+  return decoder;
+}
+
+}  // namespace
+
+bool is_sound(std::string_view bytes) {
+  const Quiet quiet;
+  return Stream(bytes).probe() != nullptr;
+}
+
+std::vector<float> decode_sound(std::string_view bytes, double max_seconds) {
+  const Quiet quiet;
+  const Stream source(bytes);
+  const auto container = open_container(source);
+  const AVStream& stream = choose_stream(*container);
+  // A WAV that was written to a pipe claims the greatest length there is.
+  if (stream.duration > 0 && std::string_view(container->iformat->name) != "wav") {
+    check_length(static_cast<double>(stream.duration) * av_q2d(stream.time_base), max_seconds);
+  }
+  const auto decoder = open_decoder(stream);
+  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
+  const Owned<AVFrame, av_frame_free> frame(allocated(av_frame_alloc()));
+
+  Resampler resampler;
+  const auto decode = [&](const AVPacket* next) {
+    checked(avcodec_send_packet(decoder.get(), next));
+    for (int result = 0;
+         (result = avcodec_receive_frame(decoder.get(), frame.get())) != AVERROR(EAGAIN) &&
+         result != AVERROR_EOF;) {
+      checked(result);
+      resampler.add({frame->ch_layout.nb_channels, static_cast<AVSampleFormat>(frame->format),
+                     frame->sample_rate},
+                    const_cast<const uint8_t**>(frame->extended_data), frame->nb_samples);
+      check_length(media::seconds_of(static_cast<int64_t>(resampler.size())), max_seconds);
+    }
+  };
+  for (int result = 0; (result = av_read_frame(container.get(), packet.get())) != AVERROR_EOF;
+       av_packet_unref(packet.get())) {
+    checked(result);
+    if (packet->stream_index == stream.index && packet->size > 0) decode(packet.get());
+  }
+  decode(nullptr);
+  return std::move(resampler).finish();
+}
+
+std::vector<float> resample(std::span<const float> samples, int rate) {
+  constexpr size_t kChunk = 1 << 20;
+  const Quiet quiet;
+  Resampler resampler;
+  for (size_t first = 0; first < samples.size(); first += kChunk) {
+    const auto* plane = reinterpret_cast<const uint8_t*>(&samples[first]);
+    resampler.add({1, AV_SAMPLE_FMT_FLT, rate}, &plane,
+                  static_cast<int>(std::min(kChunk, samples.size() - first)));
+  }
+  std::vector<float> result = std::move(resampler).finish();
+  result.resize(resampled_count(std::ssize(samples), rate));
+  return result;
+}
+
+}  // namespace percepta::io

@@ -1,0 +1,140 @@
+#include "media/spectrogram.h"
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <kissfft/kissfft.hh>
+#include <numbers>
+#include <numeric>
+
+#include "base/numbers.h"
+#include "base/parallel.h"
+
+namespace percepta::media {
+namespace {
+
+constexpr int kWindow = 400;
+
+/// A triangle over neighbouring frequencies of the transform.
+struct MelFilter {
+  int first = 0;
+  std::vector<double> weights;
+};
+
+/// With Slaney's scale and normalisation.
+std::vector<MelFilter> mel_bank(int bins, int transform_size) {
+  const double log_step = std::log(6.4) / 27;
+  const double highest = 15 + std::log(kSampleRate / 2000.0) / log_step;
+  const auto edge = [&](int index) {
+    const double mel = highest * index / (bins + 1);
+    return mel < 15 ? mel * 200 / 3 : 1000 * std::exp((mel - 15) * log_step);
+  };
+  std::vector<MelFilter> bank(bins);
+  for (int bin = 0; bin < bins; ++bin) {
+    const double low = edge(bin);
+    const double middle = edge(bin + 1);
+    const double high = edge(bin + 2);
+    for (int k = 0; k <= transform_size / 2; ++k) {
+      const double hertz = static_cast<double>(k) * kSampleRate / transform_size;
+      const double height =
+          std::min((hertz - low) / (middle - low), (high - hertz) / (high - middle));
+      if (height <= 0) continue;
+      if (bank[bin].weights.empty()) bank[bin].first = k;
+      bank[bin].weights.push_back(height * 2 / (high - low));
+    }
+  }
+  return bank;
+}
+
+/// kWindow values in the middle of `size`.
+std::vector<double> hann(int size, int period) {
+  std::vector<double> window(size);
+  for (int i = 0; i < kWindow; ++i)
+    window[(size - kWindow) / 2 + i] = 0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / period);
+  return window;
+}
+
+/// `level` of the mel power in frames that are centred on each hop. The transform is in doubles,
+/// since a logarithm magnifies its rounding in quiet bins.
+template <class Sample, class Level>
+Spectrogram analyse(const Sample& sample_at, int64_t frames, const std::vector<double>& window,
+                    int bins, const Level& level, int threads) {
+  constexpr int64_t kFramesPerTask = 250;
+  const int size = static_cast<int>(window.size());
+  const int half = size / 2;
+  const std::vector<MelFilter> bank = mel_bank(bins, size);
+  Spectrogram result{bins, std::vector<float>(frames * bins, level(0))};
+  parallel_for(threads, ceil_div(frames, kFramesPerTask), [&](int64_t task, int /*worker*/) {
+    const kissfft<double> transform(half, false);
+    std::vector<double> windowed(size);
+    std::vector<std::complex<double>> spectrum(half);
+    std::vector<double> power(half + 1);
+    for (int64_t frame = task * kFramesPerTask;
+         frame < std::min(frames, (task + 1) * kFramesPerTask); ++frame) {
+      for (int i = 0; i < size; ++i) windowed[i] = window[i] * sample_at(frame * kHop - half + i);
+      if (std::ranges::count(windowed, 0.0) == size) continue;
+      transform.transform_real(windowed.data(), spectrum.data());
+      for (int k = 1; k < half; ++k)
+        power[k] =
+            spectrum[k].real() * spectrum[k].real() + spectrum[k].imag() * spectrum[k].imag();
+      // The two real ends share the first element.
+      power[0] = spectrum[0].real() * spectrum[0].real();
+      power[half] = spectrum[0].imag() * spectrum[0].imag();
+      float* out = &result.values[frame * bins];
+      for (const auto& [first, weights] : bank) {
+        *out++ =
+            level(std::inner_product(weights.begin(), weights.end(), power.begin() + first, 0.0));
+      }
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+Spectrogram whisper_log_mel(std::span<const float> samples, int64_t length, int bins, int threads) {
+  const auto mirrored = [&](int64_t i) {
+    const int64_t inside = i < length ? std::abs(i) : 2 * (length - 1) - i;
+    return inside < std::ssize(samples) ? samples[inside] : 0.0F;
+  };
+  const auto level = [](double power) {
+    return static_cast<float>(std::log10(std::max(power, 1e-10)));
+  };
+  Spectrogram result =
+      analyse(mirrored, length / kHop, hann(kWindow, kWindow), bins, level, threads);
+  const float floor = std::ranges::max(result.values) - 8;
+  for (float& value : result.values) value = (std::max(value, floor) + 4) / 4;
+  return result;
+}
+
+Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads) {
+  const auto emphasised = [&](int64_t i) {
+    if (i < 0 || i >= std::ssize(samples)) return 0.0;
+    return i == 0 ? samples[0] : samples[i] - 0.97 * samples[i - 1];
+  };
+  const auto level = [](double power) { return static_cast<float>(std::log(power + 0x1p-24)); };
+  const int64_t frames = std::ssize(samples) / kHop;
+  Spectrogram result = analyse(emphasised, frames, hann(512, kWindow - 1), bins, level, threads);
+
+  const auto each_value = [&](const auto& visit) {
+    for (int64_t frame = 0; frame < frames; ++frame) {
+      for (int bin = 0; bin < bins; ++bin) visit(result.values[frame * bins + bin], bin);
+    }
+  };
+  std::vector<double> means(bins);
+  std::vector<double> deviations(bins);
+  each_value([&](float value, int bin) { means[bin] += value; });
+  for (double& mean : means) mean /= static_cast<double>(frames);
+  each_value([&](float value, int bin) {
+    deviations[bin] += (value - means[bin]) * (value - means[bin]);
+  });
+  for (double& deviation : deviations)
+    deviation = std::sqrt(deviation / static_cast<double>(frames - 1)) + 1e-5;
+  each_value([&](float& value, int bin) {
+    value = static_cast<float>((value - means[bin]) / deviations[bin]);
+  });
+  result.values.resize(result.values.size() + bins);  // The reference keeps a last frame of zeros.
+  return result;
+}
+
+}  // namespace percepta::media

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/pixels.h"
+
+namespace percepta::media {
+
+/// Every sound family takes mono at this rate, in frames this far apart.
+inline constexpr int kSampleRate = 16000;
+inline constexpr int kHop = 160;
+
+constexpr double seconds_of(int64_t samples) { return static_cast<double>(samples) / kSampleRate; }
+
+/// About what the spectrogram of a recording takes.
+constexpr int64_t spectrogram_bytes(int64_t samples) {
+  constexpr int64_t kUsualBins = 128;
+  return (samples + int64_t{30} * kSampleRate) / kHop * kUsualBins * int64_t{sizeof(float)};
+}
+
+/// One frame after another.
+struct Spectrogram {
+  int bins = 0;
+  std::vector<float> values;
+
+  int64_t frames() const { return std::ssize(values) / bins; }
+  /// As a picture of one line, with a channel for each bin.
+  FloatView view(int64_t first_frame, int count) const {
+    return {values.data() + first_frame * bins, {count, 1}, 0, bins, 1};
+  }
+};
+
+/// Whisper's, of `samples` filled up with silence to `length`, a multiple of the hop.
+Spectrogram whisper_log_mel(std::span<const float> samples, int64_t length, int bins, int threads);
+
+/// NeMo's: pre-emphasised, and each bin standardised. It takes at least two hops of samples.
+Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads);
+
+}  // namespace percepta::media
