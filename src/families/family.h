@@ -3,6 +3,7 @@
 #include <memory>
 #include <string_view>
 
+#include "base/error.h"
 #include "families/layout.h"
 #include "families/source.h"
 #include "media/recipe.h"

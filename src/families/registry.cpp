@@ -7,15 +7,40 @@
 // Listed here rather than self-registered, since a static link may drop what nothing refers to.
 #define PERCEPTA_FAMILIES(FAMILY) \
   FAMILY(kClip)                   \
+  FAMILY(kCogvlm)                 \
+  FAMILY(kDeepseekOcr)            \
   FAMILY(kDinov2)                 \
   FAMILY(kGemma3)                 \
+  FAMILY(kGemma3n)                \
+  FAMILY(kGlmEdge)                \
+  FAMILY(kGlm4v)                  \
+  FAMILY(kGraniteVision)          \
   FAMILY(kIdefics3)               \
+  FAMILY(kInternvl)               \
+  FAMILY(kLfm2Audio)              \
+  FAMILY(kLfm2Vl)                 \
   FAMILY(kLlava)                  \
   FAMILY(kLlavaNext)              \
+  FAMILY(kMinicpmV)               \
+  FAMILY(kMistral3)               \
+  FAMILY(kMllama)                 \
+  FAMILY(kMobilevlm)              \
+  FAMILY(kMobilevlmV2)            \
+  FAMILY(kMusicFlamingo)          \
+  FAMILY(kNemotronV2Vl)           \
+  FAMILY(kOnyx)                   \
+  FAMILY(kPixtral)                \
+  FAMILY(kQwen2Audio)             \
   FAMILY(kQwen2Vl)                \
   FAMILY(kQwen25Vl)               \
+  FAMILY(kQwen3Vl)                \
   FAMILY(kSiglip)                 \
-  FAMILY(kVit)
+  FAMILY(kUltravox)               \
+  FAMILY(kVit)                    \
+  FAMILY(kVoxtral)                \
+  FAMILY(kWhisper)                \
+  FAMILY(kYiVl)                   \
+  FAMILY(kYoutuVl)
 
 namespace percepta::families {
 

@@ -59,6 +59,11 @@ Settings Model::read_processor() const {
        name_);
 }
 
+Settings Model::companion(const std::string& file) const {
+  const auto path = source_(file);
+  return path ? Settings::from_json_file(*path) : Settings::empty(name_ + '/' + file);
+}
+
 void Model::read_index() const {
   if (std::exchange(index_read_, true)) return;
   if (const auto whole = source_("model.safetensors")) {

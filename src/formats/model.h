@@ -30,6 +30,9 @@ class Model {
   /// The settings of the checkpoint's image processor or feature extractor; empty for a GGUF.
   const Settings& processor() const;
 
+  /// Another JSON file of the checkpoint; empty if there is none.
+  Settings companion(const std::string& file) const;
+
   bool has_tensor(std::string_view name) const;
   /// Null if there is no such tensor.
   const Tensor* find_tensor(std::string_view name) const;

@@ -1,6 +1,7 @@
 #include "formats/settings.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -12,14 +13,25 @@ namespace {
 
 using nlohmann::json;
 
+const json* child_of(const json& parent, std::string_view name) {
+  if (parent.is_object()) {
+    const auto member = parent.find(name);
+    return member != parent.end() ? &*member : nullptr;
+  }
+  size_t index = 0;
+  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), index);
+  const bool is_index = error == std::errc() && end == name.data() + name.size();
+  return parent.is_array() && is_index && index < parent.size() ? &parent[index] : nullptr;
+}
+
 /// GGUF keys hold their dots themselves, where JSON nests objects.
-const json* descend(const json& object, std::string_view path) {
-  if (!object.is_object()) return nullptr;
-  if (const auto whole = object.find(path); whole != object.end()) return &*whole;
-  const size_t dot = path.find('.');
-  if (dot == std::string_view::npos) return nullptr;
-  const auto head = object.find(path.substr(0, dot));
-  return head == object.end() ? nullptr : descend(*head, path.substr(dot + 1));
+const json* descend(const json& parent, std::string_view path) {
+  if (const json* whole = child_of(parent, path)) return whole;
+  for (size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
+    if (const json* head = child_of(parent, path.substr(0, dot)))
+      return descend(*head, path.substr(dot + 1));
+  }
+  return nullptr;
 }
 
 bool is_integer_in(double value, int lowest, int highest) {
@@ -84,7 +96,7 @@ bool Settings::has_number(std::string_view key) const { return has(key) && find(
 
 std::vector<std::string> Settings::keys(std::string_view key) const {
   const json* value = find(key);
-  if (value == nullptr || !value->is_object()) reject(key, "it must be an object");
+  if (value == nullptr || value->is_primitive()) reject(key, "it must be an object or a list");
   std::vector<std::string> names;
   for (const auto& member : value->items()) names.push_back(member.key());
   return names;

@@ -25,7 +25,7 @@ class Settings {
   Settings section(std::string_view key) const;
   bool has(std::string_view key) const;
   bool has_number(std::string_view key) const;
-  /// The members of the object at `key`.
+  /// The members of the object at `key`, or the indices of the list.
   std::vector<std::string> keys(std::string_view key) const;
 
   int integer(std::string_view key, int lowest, int highest,

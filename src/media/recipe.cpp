@@ -47,6 +47,12 @@ Canvas Recipe::resize(const Canvas& from, Size size, Filter filter, Rect window)
   return append({from, Resize{size, filter, window}}, window.size, from.region.part(window, size));
 }
 
+Canvas Recipe::resize_unrounded(const Canvas& from, Size size, Filter filter,
+                                const Normalization& normalization) {
+  bytes_ += size.area() * kRgb * int64_t{sizeof(float)};
+  return append({from, UnroundedResize{size, filter, normalization}}, size, from.region);
+}
+
 Canvas Recipe::pad(const Canvas& from, Size size, Point corner, Colour background) {
   if (size == from.size()) return from;
   const Region region = from.region.part({{-corner.x, -corner.y}, size}, from.size());
@@ -79,16 +85,30 @@ Prepared Recipe::run(ImageView picture, int threads) const {
     const ImageView whole = canvas.step == 0 ? picture : prepared.images[canvas.step - 1].view();
     return whole.crop(canvas.window);
   };
+  const auto data_of = [&](const Canvas& canvas) -> PieceData {
+    const auto* step =
+        canvas.step > 0 ? std::get_if<UnroundedResize>(&steps_[canvas.step - 1].action) : nullptr;
+    if (step == nullptr) return view_of(canvas);
+    const auto [x, y] = canvas.window.origin;
+    const int64_t line = int64_t{step->size.width} * kRgb;
+    return FloatView{&prepared.floats[canvas.step - 1][y * line + int64_t{x} * kRgb], canvas.size(),
+                     line, kRgb, 1};
+  };
   for (const auto& [from, action] : steps_) {
+    std::vector<float>& floats = prepared.floats.emplace_back();
     if (const auto* step = std::get_if<Resize>(&action)) {
       prepared.images.push_back(
           media::resize(view_of(from), step->size, step->filter, step->window, threads));
+    } else if (const auto* exact = std::get_if<UnroundedResize>(&action)) {
+      floats = media::resize_unrounded(view_of(from), exact->size, exact->filter,
+                                       exact->normalization, threads);
+      prepared.images.emplace_back();
     } else {
       const auto& [size, corner, background] = std::get<Pad>(action);
       prepared.images.emplace_back(size, background).paste(view_of(from), corner);
     }
   }
-  for (const Piece& piece : pieces_) prepared.pieces.emplace_back(view_of(piece.canvas));
+  for (const Piece& piece : pieces_) prepared.pieces.push_back(data_of(piece.canvas));
   for (int step = 1; step <= std::ssize(steps_); ++step) {
     if (!has_piece_of(step)) prepared.images[step - 1] = {};
   }

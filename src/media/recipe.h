@@ -50,6 +50,9 @@ class Recipe {
   Canvas resize(const Canvas& from, Size size, Filter filter);
   /// Resizes and crops, computing only the window.
   Canvas resize(const Canvas& from, Size size, Filter filter, Rect window);
+  /// Resizes and normalises in floats. Pieces may be cut from the result, but no step may follow.
+  Canvas resize_unrounded(const Canvas& from, Size size, Filter filter,
+                          const Normalization& normalization);
   /// Lays `from` at `corner` on a background of `size`.
   Canvas pad(const Canvas& from, Size size, Point corner, Colour background);
   /// The same in the middle, the corner rounded down.
@@ -58,6 +61,11 @@ class Recipe {
   void add(const Canvas& canvas, Role role = Role::kWhole, Point tile = {});
   /// Cuts `canvas` into tiles, row by row.
   void add_tiles(const Canvas& canvas, Size tile);
+  /// For a tower in which the tiles attend to each other: they stay one piece.
+  void add_joined_tiles(const Canvas& canvas, int tile) {
+    add(canvas);
+    tiles_ = canvas.size() / tile;
+  }
 
   Size picture() const { return picture_; }
   const std::vector<Piece>& pieces() const { return pieces_; }
@@ -77,6 +85,11 @@ class Recipe {
     Filter filter;
     Rect window;
   };
+  struct UnroundedResize {
+    Size size;
+    Filter filter;
+    Normalization normalization;
+  };
   struct Pad {
     Size size;
     Point corner;
@@ -84,7 +97,7 @@ class Recipe {
   };
   struct Step {
     Canvas from;
-    std::variant<Resize, Pad> action;
+    std::variant<Resize, UnroundedResize, Pad> action;
   };
 
   Canvas append(const Step& step, Size size, Region region);

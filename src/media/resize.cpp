@@ -189,4 +189,40 @@ Image resize(ImageView source, Size size, Filter filter, Rect window, int thread
   return resize_vertically(resize_horizontally(lines, across, threads).view(), down, threads);
 }
 
+std::vector<float> resize_unrounded(ImageView source, Size size, Filter filter,
+                                    const Normalization& normalization, int threads) {
+  const Taps across(source.size.width, size.width, 0, size.width, filter);
+  const Taps down(source.size.height, size.height, 0, size.height, filter);
+  const double scale = std::ldexp(normalization.scale, -2 * kFractionBits);
+  std::vector<float> result(size.area() * kRgb);
+  std::vector<std::vector<int32_t>> lines(threads,
+                                          std::vector<int32_t>(int64_t{source.size.width} * kRgb));
+  // With nothing rounded between the passes, the cheaper order gives the same result.
+  parallel_for(threads, size.height, [&](int64_t y, int worker) {
+    const std::span<int32_t> line = lines[worker];
+    std::ranges::fill(line, 0);
+    const uint8_t* in = source.at(0, down.begin(static_cast<int>(y)));
+    vectorised([&]() PERCEPTA_INLINE {
+      for (const int32_t weight : down.weights(static_cast<int>(y))) {
+        for (size_t i = 0; i < line.size(); ++i) line[i] += weight * in[i];
+        in += source.stride;
+      }
+    });
+    float* out = &result[y * size.width * kRgb];
+    for (int x = 0; x < size.width; ++x) {
+      std::array<int64_t, kRgb> sums{};
+      const int32_t* pixel = &line[int64_t{across.begin(x)} * kRgb];
+      for (const int64_t weight : across.weights(x)) {
+        for (int64_t& sum : sums) sum += weight * *pixel++;
+      }
+      for (int c = 0; c < kRgb; ++c) {
+        *out++ =
+            (static_cast<float>(static_cast<double>(sums[c]) * scale) - normalization.mean[c]) /
+            normalization.deviation[c];
+      }
+    }
+  });
+  return result;
+}
+
 }  // namespace percepta::media

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "media/image.h"
 
 namespace percepta::media {
@@ -13,5 +15,10 @@ Image resize(ImageView source, Size size, Filter filter, Rect window, int thread
 inline Image resize(ImageView source, Size size, Filter filter, int threads) {
   return resize(source, size, filter, {{}, size}, threads);
 }
+
+/// The same filters on normalised floats, with no rounding or clamping, as in PyTorch's
+/// antialiased resize. The result has no gap between lines.
+std::vector<float> resize_unrounded(ImageView source, Size size, Filter filter,
+                                    const Normalization& normalization, int threads);
 
 }  // namespace percepta::media

@@ -20,19 +20,17 @@ Size with_short_side(Size picture, int side) {
                                          : Size{static_cast<int>(scaled), side};
 }
 
-Size with_area_between(Size picture, int unit, int64_t least_area, int64_t most_area) {
-  constexpr int64_t kMaxAspectRatio = 200;
-  const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
-  if (long_side > kMaxAspectRatio * short_side) {
-    fail(Fault::kInput, "a picture of {} x {} is beyond this model's aspect ratio of {}; crop it",
-         picture.width, picture.height, kMaxAspectRatio);
-  }
+Size with_area_between(Size picture, int unit, int64_t least_area, int64_t most_area,
+                       int least_side) {
   const auto cells = [&](const auto& of_side) {
     return Size{static_cast<int>(of_side(static_cast<double>(picture.width))),
                 static_cast<int>(of_side(static_cast<double>(picture.height)))};
   };
   const auto area = static_cast<double>(picture.area());
-  const Size nearest = cells([&](double side) { return round_half_even(side / unit); }) * unit;
+  const Size nearest = cells([&](double side) {
+                         return std::max(round_half_even(side / unit), least_side / unit);
+                       }) *
+                       unit;
   if (nearest.area() > most_area) {
     const double beta = std::sqrt(area / static_cast<double>(most_area));
     return cells([&](double side) { return std::max(1.0, std::floor(side / beta / unit)); }) * unit;
@@ -42,6 +40,33 @@ Size with_area_between(Size picture, int unit, int64_t least_area, int64_t most_
     return cells([&](double side) { return std::ceil(side * beta / unit); }) * unit;
   }
   return nearest;
+}
+
+Size closest_grid(Size picture, int tile, int least_tiles, int most_tiles) {
+  const double ratio = static_cast<double>(picture.width) / picture.height;
+  Size best{1, 1};
+  double least_distance = std::numeric_limits<double>::infinity();
+  for (int tiles = least_tiles; tiles <= most_tiles; ++tiles) {
+    for (int columns = 1; columns <= tiles; ++columns) {
+      if (tiles % columns != 0) continue;
+      const Size grid{columns, tiles / columns};
+      const double distance = std::abs(ratio - static_cast<double>(grid.width) / grid.height);
+      const bool fills_half = 2 * picture.area() > Size::square(tile).area() * tiles;
+      if (distance < least_distance || (distance == least_distance && fills_half)) {
+        least_distance = distance;
+        best = grid;
+      }
+    }
+  }
+  return best;
+}
+
+Size fitted_within(Size picture, Size bounds) {
+  const double across = static_cast<double>(bounds.width) / picture.width;
+  const double down = static_cast<double>(bounds.height) / picture.height;
+  if (across < down)
+    return {bounds.width, std::clamp(static_cast<int>(picture.height * across), 1, bounds.height)};
+  return {std::clamp(static_cast<int>(picture.width * down), 1, bounds.width), bounds.height};
 }
 
 Size best_canvas(Size picture, std::span<const Size> candidates) {

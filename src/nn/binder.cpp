@@ -114,6 +114,13 @@ Weight Binder::tensor(const Shape& shape, int64_t columns) const {
                              }});
 }
 
+Weight Binder::row(int64_t index, int64_t columns) const {
+  const int64_t values_before = ledger_->values;
+  const Weight table = matrix(std::max(axis(0), index + 1), columns);
+  ledger_->values = values_before + columns;
+  return nn::rows_of(table, {index, 1});
+}
+
 Weight Binder::transposed(int64_t rows, int64_t columns) const {
   const formats::Tensor* found = require({columns, rows});
   if (found == nullptr) return filled(1, 1, 0);

@@ -51,6 +51,8 @@ class Binder {
   Weight tensor(const Shape& shape, int64_t columns) const;
   Weight vector(int64_t length) const { return tensor({length}, length); }
   Weight matrix(int64_t rows, int64_t columns) const { return tensor({rows, columns}, columns); }
+  /// One row of a table of any length.
+  Weight row(int64_t index, int64_t columns) const;
   /// A [rows, columns] matrix that is stored as [columns, rows].
   Weight transposed(int64_t rows, int64_t columns) const;
   /// PyTorch's [outputs, channels, height, width], as a matrix over y, x and channel.

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/numbers.h"
+#include "nn/weights.h"
 
 namespace percepta::nn {
 namespace {
@@ -26,6 +27,25 @@ graph::Segments each_alone(const Grids& grids, int64_t leading) {
     segments.push_back({tokens, tokens});
   }
   return std::make_shared<const std::vector<graph::Segment>>(std::move(segments));
+}
+
+graph::Segments each_to_its_own(const Grids& queries, const Grids& keys) {
+  std::vector<graph::Segment> segments = *each_alone(queries);
+  const graph::Segments of_keys = each_alone(keys);
+  for (size_t i = 0; i < segments.size(); ++i) segments[i].keys = (*of_keys)[i].keys;
+  return std::make_shared<const std::vector<graph::Segment>>(std::move(segments));
+}
+
+Value some_rows(Value x, graph::Range rows) {
+  std::vector<int32_t> chosen;
+  append(chosen, rows.begin, rows.size);
+  return gather(x, std::move(chosen));
+}
+
+Value stack(std::span<const Value> parts) {
+  std::vector<int32_t> rows;
+  for (const Value part : parts) append(rows, std::ssize(rows), part.rows());
+  return gather(parts, std::move(rows));
 }
 
 Value repeat(Value x, size_t pieces) {
@@ -69,6 +89,35 @@ Value look_up(Value table, const Grids& grids, const std::function<int64_t(Size,
   return gather(table, std::move(rows));
 }
 
+Value enlarge(Value x, const Grids& from, const Grids& to) {
+  std::vector<int32_t> rows;
+  int32_t first = 0;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const Size factor{to[i].width / from[i].width, to[i].height / from[i].height};
+    for (int y = 0; y < to[i].height; ++y) {
+      for (int c = 0; c < to[i].width; ++c)
+        rows.push_back(first + y / factor.height * from[i].width + c / factor.width);
+    }
+    first += static_cast<int32_t>(from[i].area());
+  }
+  return gather(x, std::move(rows));
+}
+
+Value with_lengths(Value x, const Grids& from, const Grids& to) {
+  std::vector<int32_t> rows;
+  std::vector<Value> sources{x};
+  int64_t first = 0;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const int64_t kept = std::min(from[i].area(), to[i].area());
+    append(rows, first, kept);
+    rows.insert(rows.end(), to[i].area() - kept, static_cast<int32_t>(x.rows()));
+    if (kept < to[i].area() && sources.size() == 1)
+      sources.push_back(x.graph->constant(filled(1, x.columns(), 0)));
+    first += from[i].area();
+  }
+  return gather(sources, std::move(rows));
+}
+
 Windows::Windows(const Grids& grids, int side, Edges edges) {
   for (const Size grid : grids) places.resize(places.size() + grid.area());
   std::vector<graph::Segment> runs;
@@ -103,8 +152,9 @@ Value merge(Value x, const Grids& grids, int side) {
 }
 
 Value average_pool(Value x, const Grids& grids, Size to) {
-  const auto span_of = [](int index, int from, int count) {
-    return std::array{index * from / count, ceil_div((index + 1) * from, count)};
+  const auto span_of = [](int64_t index, int from, int count) {
+    return std::array{static_cast<int>(index * from / count),
+                      static_cast<int>(ceil_div((index + 1) * from, count))};
   };
   graph::Blend op;
   int32_t first = 0;

@@ -18,6 +18,13 @@ Grids operator/(Grids grids, int divisor);
 /// Each grid, with the `leading` tokens before it, attends to itself.
 graph::Segments each_alone(const Grids& grids, int64_t leading = 0);
 
+/// Each grid of queries attends to its own grid of keys.
+graph::Segments each_to_its_own(const Grids& queries, const Grids& keys);
+
+Value some_rows(Value x, graph::Range rows);
+/// One below another.
+Value stack(std::span<const Value> parts);
+
 /// The rows of `x` once for each piece.
 Value repeat(Value x, size_t pieces);
 /// Puts the rows of `before`, and of `after` if given, around each grid.
@@ -25,6 +32,12 @@ Value surround(Value before, Value x, const Grids& grids, std::optional<Value> a
 Value drop_leading(Value x, const Grids& grids, int64_t leading);
 /// For each cell of each grid, row `row_of(grid, cell)` of `table`.
 Value look_up(Value table, const Grids& grids, const std::function<int64_t(Size, Point)>& row_of);
+
+/// Repeats each cell of `from` over its share of `to`, whose sides are multiples of its own.
+Value enlarge(Value x, const Grids& from, const Grids& to);
+
+/// Cuts each piece's rows short, or fills them up with zeros.
+Value with_lengths(Value x, const Grids& from, const Grids& to);
 
 /// The cells of square windows, laid from the top left, one window after another.
 struct Windows {

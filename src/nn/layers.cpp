@@ -56,6 +56,14 @@ Norm::Norm(const Binder& layer, int64_t width, float epsilon, NormKind kind)
     : op({kind, epsilon, (layer / "weight").vector(width),
           kind == NormKind::kLayer ? (layer / "bias").vector(width) : nullptr}) {}
 
+Norm Norm::times(const Weight& scale) const {
+  graph::Norm result = op.value();
+  for (Weight* part : {&result.gain, &result.bias}) {
+    if (*part != nullptr) *part = combined(*part, scale, std::multiplies());
+  }
+  return Norm(result);
+}
+
 Mlp Mlp::plain(const Binder& up, const Binder& down, int64_t inputs, Activation activation,
                Bias bias) {
   const Linear first(up, inputs, bias);

@@ -4,6 +4,7 @@
 
 #include "graph/graph.h"
 #include "nn/binder.h"
+#include "nn/weights.h"
 
 namespace percepta::nn {
 
@@ -34,11 +35,18 @@ struct Linear {
   int64_t outputs() const { return affine.weight->rows; }
   explicit operator bool() const { return affine.weight != nullptr; }
   Linear part(Range of_outputs) const;
+  /// For one that was trained on rows that run over channel, then cell: for rows the other way.
+  Linear for_channels_last(int64_t channels) const {
+    return Linear(channels_last(affine.weight, channels), affine.bias);
+  }
   /// With its outputs multiplied by a vector, or by one value.
   Linear times(const Weight& scale) const;
 
   Value operator()(Value x) const { return graph::linear(x, affine); }
 };
+
+/// Of a LayerNorm whose authors did not choose one.
+inline constexpr float kTorchEpsilon = 1e-5F;
 
 /// One that was made from nothing does nothing.
 struct Norm {
@@ -47,6 +55,9 @@ struct Norm {
   Norm() = default;
   explicit Norm(graph::Norm settings) : op(std::move(settings)) {}
   Norm(const Binder& layer, int64_t width, float epsilon, NormKind kind = NormKind::kLayer);
+
+  /// With its outputs multiplied by a vector, or by one value.
+  Norm times(const Weight& scale) const;
 
   Value operator()(Value x) const { return op ? graph::norm(x, *op) : x; }
 };
@@ -70,6 +81,26 @@ struct Mlp {
 
   int64_t outputs() const { return down.outputs(); }
   Value operator()(Value x) const;
+};
+
+/// The projector of CogVLM and the GLM models: a linear, a norm, GELU, and a gated MLP.
+struct GluProjector {
+  Linear first;
+  Norm norm;
+  Mlp mlp;
+
+  struct Parts {
+    Binder first, norm, gate, up, down;
+  };
+
+  GluProjector() = default;
+  GluProjector(const Parts& parts, int64_t inputs)
+      : first(parts.first, inputs, Bias::kIfPresent),
+        norm(parts.norm, first.outputs(), kTorchEpsilon),
+        mlp(Mlp::gated(parts.gate, parts.up, parts.down, first.outputs())) {}
+
+  int64_t outputs() const { return mlp.outputs(); }
+  Value operator()(Value x) const { return mlp(activate(norm(first(x)), Activation::kGelu)); }
 };
 
 }  // namespace percepta::nn

@@ -88,7 +88,9 @@ Value resample(Value table, Size from, const Grids& grids, Resampling resampling
 PositionTable::PositionTable(const Binder& tensor, int64_t width, int64_t leading) {
   const int64_t cells = std::max<int64_t>(1, tensor.rows_of(width) - leading);
   grid = Size::square(static_cast<int>(std::sqrt(static_cast<double>(cells))));
-  table = tensor.matrix(leading + grid.area(), width);
+  const bool has_grid_axes = leading == 0 && tensor.axis(-2) == grid.width;
+  table = has_grid_axes ? tensor.tensor({grid.height, grid.width, width}, width)
+                        : tensor.matrix(leading + grid.area(), width);
 }
 
 std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,

@@ -14,12 +14,9 @@ struct QueryPooling {
   int heads = 0;
 
   Value operator()(Value queries, Value keys, Value values, const Grids& grids) const {
-    std::vector<graph::Segment> segments = *each_alone(grids);
-    Range asking;
-    for (graph::Segment& segment : segments)
-      segment.queries = asking = {asking.end(), queries.rows()};
+    const Grids asking(grids.size(), {static_cast<int>(queries.rows()), 1});
     return out(attention(repeat(q(queries), grids.size()), k(keys), v(values), heads,
-                         std::make_shared<const std::vector<graph::Segment>>(segments)));
+                         each_to_its_own(asking, grids)));
   }
 };
 

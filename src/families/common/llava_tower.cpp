@@ -41,6 +41,18 @@ nn::VitSettings up_to(int depth, nn::VitSettings settings) {
   return settings;
 }
 
+/// The authors pad the picture to a square; the checkpoints made for transformers mostly crop it.
+Framing framing_of(const Source& source, const nn::VitSettings& tower) {
+  const bool pads = source.is_gguf() ? source.tower.text("image_aspect_ratio", "pad") == "pad"
+                                     : source.model.processor().flag("do_pad", false);
+  if (pads) return read_framing(source, Framing::padded(tower), tower);
+  return read_framing(source,
+                      LlavaTower::is_clip(source)
+                          ? Framing::cropped(tower.image_size)
+                          : Framing::stretched(tower.image_size, Filter::kBicubic),
+                      tower);
+}
+
 }  // namespace
 
 bool LlavaTower::is_clip(const Source& source) {
@@ -74,6 +86,9 @@ Value LlavaTower::operator()(Graph& graph, Pieces pieces) const {
   }
   return chosen.size() == 1 ? chosen.front() : join(chosen);
 }
+
+SingleView::SingleView(const Source& source)
+    : tower_(source), framing_(framing_of(source, tower_.settings())) {}
 
 nn::Mlp bind_llava_projector(const Source& source, int64_t inputs) {
   const nn::Binder projector = source.weights / Name{"mm", "multi_modal_projector"};

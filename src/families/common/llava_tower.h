@@ -25,6 +25,22 @@ class LlavaTower {
   nn::Vit tower_;
 };
 
+/// One view of the picture through a LlavaTower.
+class SingleView : public VisionFamily {
+ public:
+  void cut(Recipe& recipe) const override { framing_(recipe); }
+  PieceRows rows_of(const Piece& /*piece*/) const override { return {tower_.settings().grid()}; }
+
+ protected:
+  explicit SingleView(const Source& source);
+
+  const LlavaTower& tower() const { return tower_; }
+
+ private:
+  LlavaTower tower_;
+  Framing framing_;
+};
+
 /// The two layers that LLaVA and LLaVA-NeXT share.
 nn::Mlp bind_llava_projector(const Source& source, int64_t inputs);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/error.h"
 #include "media/sizing.h"
 
 namespace percepta::families {
@@ -28,6 +29,12 @@ AreaRule::AreaRule(const Source& source, int cell, Limits defaults, int frames) 
 }
 
 Size AreaRule::operator()(Size picture) const {
+  constexpr int64_t kMaxAspectRatio = 200;
+  const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
+  if (long_side > kMaxAspectRatio * short_side) {
+    fail(Fault::kInput, "a picture of {} x {} is beyond this model's aspect ratio of {}; crop it",
+         picture.width, picture.height, kMaxAspectRatio);
+  }
   return media::with_area_between(picture, cell_, least_pixels_, most_pixels_);
 }
 

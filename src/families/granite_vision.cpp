@@ -1,0 +1,12 @@
+// Granite Vision 3.1 and 3.2 (IBM, 2025): LLaVA-NeXT's tiles through SigLIP, with several hidden
+// states side by side as the features.
+#include "families/common/any_resolution.h"
+
+namespace percepta::families {
+
+extern const Entry kGraniteVision =
+    entry<AnyResolution>("granite-vision", [](const Source& source) {
+      return AnyResolution::matches(source) && LlavaTower::is_siglip(source);
+    });
+
+}  // namespace percepta::families

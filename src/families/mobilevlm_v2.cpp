@@ -1,0 +1,38 @@
+// MobileVLM V2 (Chu et al., 2024): LLaVA's tower and two layers, averaged down to 12 x 12, with a
+// depthwise convolution as the positions.
+#include "families/common/llava_tower.h"
+#include "nn/convolution.h"
+
+namespace percepta::families {
+namespace {
+
+constexpr Size kGrid = Size::square(12);
+
+class MobilevlmV2 : public SingleView {
+ public:
+  explicit MobilevlmV2(const Source& source)
+      : SingleView(source),
+        mlp_(nn::Mlp::plain(source.weights / "mm.model.mlp.0", source.weights / "mm.model.mlp.2",
+                            tower().width())),
+        positions_(nn::Convolution::depthwise(source.weights / "mm.model.peg.0", mlp_.outputs(),
+                                              {3, 3}, 1, Bias::kRequired)) {}
+
+  Traits traits() const override { return {mlp_.outputs(), "<image>"}; }
+  PieceRows rows_of(const Piece& /*piece*/) const override { return {kGrid}; }
+
+  Value forward(Graph& graph, Pieces pieces) const override {
+    const Value x = nn::average_pool(mlp_(tower()(graph, pieces)), tower().grids(pieces), kGrid);
+    return x + positions_({x, Grids(pieces.size(), kGrid)}).values;
+  }
+
+ private:
+  nn::Mlp mlp_;
+  nn::Convolution positions_;
+};
+
+}  // namespace
+
+extern const Entry kMobilevlmV2 = entry<MobilevlmV2>(
+    "mobilevlm-v2", [](const Source& source) { return source.is_projector("ldpv2"); });
+
+}  // namespace percepta::families

@@ -1,0 +1,36 @@
+// Yi-VL (01.AI, 2024): LLaVA with a norm after each layer of the projector.
+#include "families/common/llava_tower.h"
+
+namespace percepta::families {
+namespace {
+
+class YiVl : public SingleView {
+ public:
+  explicit YiVl(const Source& source)
+      : SingleView(source),
+        first_(source.weights / "mm.0", tower().width()),
+        first_norm_(source.weights / "mm.1", first_.outputs(), nn::kTorchEpsilon),
+        second_(source.weights / "mm.3", first_.outputs()),
+        second_norm_(source.weights / "mm.4", second_.outputs(), nn::kTorchEpsilon) {}
+
+  Traits traits() const override { return {second_.outputs(), "<image_placeholder>"}; }
+
+  Value forward(Graph& graph, Pieces pieces) const override {
+    return second_norm_(
+        second_(activate(first_norm_(first_(tower()(graph, pieces))), Activation::kGelu)));
+  }
+
+ private:
+  nn::Linear first_;
+  nn::Norm first_norm_;
+  nn::Linear second_;
+  nn::Norm second_norm_;
+};
+
+}  // namespace
+
+extern const Entry kYiVl = entry<YiVl>("yi-vl", [](const Source& source) {
+  return source.is_projector("mlp") && (source.weights / "mm.3").has_weight();
+});
+
+}  // namespace percepta::families
