@@ -19,13 +19,11 @@ using ResultSink = std::function<void(const float* rows)>;
 using StepObserver = std::function<void(const graph::Node&)>;
 
 /// Of the matrix products' operands. Sums, softmax, norms and the residual stream are always f32.
-enum class Precision { kF32, kBf16, kInt8 };
+using Precision = graph::Type;
 
 constexpr std::string_view name_of(Precision precision) {
   return precision == Precision::kF32 ? "f32" : precision == Precision::kBf16 ? "bf16" : "int8";
 }
-
-constexpr int64_t bytes_of(Precision precision) { return 4 >> static_cast<int>(precision); }
 
 /// A graph made ready for one back end. Several threads may run it at once.
 class Program {

@@ -6,6 +6,12 @@
 
 #include "base/error.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 namespace percepta {
 namespace {
 
@@ -46,6 +52,21 @@ std::vector<Isa> supported_isas() {
   isas.push_back(Isa::kNeon);
 #endif
   return isas;
+}
+
+bool has_int8_dot() {
+#if defined(__x86_64__)
+  if (active_isa() >= Isa::kAvx512) return __builtin_cpu_supports("avx512vnni");
+  std::array<unsigned, 4> registers{};
+  __get_cpuid_count(7, 1, registers.data(), &registers[1], &registers[2], &registers[3]);
+  return active_isa() == Isa::kAvx2 && (registers[0] & bit_AVXVNNI) != 0;
+#elif defined(__aarch64__) && defined(__linux__)
+  return active_isa() == Isa::kNeon && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#elif defined(__aarch64__) && defined(__APPLE__)
+  return active_isa() == Isa::kNeon;
+#else
+  return false;
+#endif
 }
 
 Isa active_isa() {

@@ -17,6 +17,9 @@ std::vector<Isa> supported_isas();
 /// whole process, because oneDNN's choice does.
 Isa active_isa();
 
+/// Whether the active instruction set comes with 8-bit dot products: VNNI, or Arm's SDOT.
+bool has_int8_dot();
+
 /// Runs `loops`, which must be always_inline, as the compiler vectorises it for the active
 /// instruction set. This serves the layers that build without a SIMD library.
 template <class Loops>

@@ -49,6 +49,13 @@ struct Unit {
     return {nn::Convolution::depthwise(layer, channels, kernel_of(layer), stride), gain, after};
   }
 
+  /// In the first layers a picture's detail is still a faint ripple on its brightness, which
+  /// rounding would drown and the norms then amplify.
+  Unit sensitive_if(bool is_early) && {
+    convolution.affine.is_sensitive = is_early;
+    return std::move(*this);
+  }
+
   int64_t outputs() const { return convolution.outputs(); }
 
   Maps operator()(const Maps& x) const {
@@ -73,9 +80,11 @@ Branch chain(std::vector<Unit> units) {
 }
 
 Branch bind_edge(const Binder& block, int64_t channels, int stride) {
-  const Unit expand = Unit::dense(block / "conv_exp", block / "bn1", channels, stride, kGelu);
+  const Unit expand = Unit::dense(block / "conv_exp", block / "bn1", channels, stride, kGelu)
+                          .sensitive_if(stride > 1);
   return chain({expand, Unit::dense(block / "conv_pwl", block / "bn2", expand.outputs(), 1,
-                                    Activation::kNone)});
+                                    Activation::kNone)
+                            .sensitive_if(stride > 1)});
 }
 
 Branch bind_inverted(const Binder& block, int64_t channels, int stride) {
@@ -209,7 +218,8 @@ class Gemma3n : public VisionFamily {
   Gemma3n(const Source& source, const Binder& tower)
       : framing_(Framing::stretched(read_side(source), read_filter(source, Filter::kBilinear))),
         normalization_(read_normalization(source, {})),
-        stem_(Unit::dense(tower / "conv_stem.conv", tower / "conv_stem.bn", kRgb, 2, kGelu)) {
+        stem_(Unit::dense(tower / "conv_stem.conv", tower / "conv_stem.bn", kRgb, 2, kGelu)
+                  .sensitive_if(true)) {
     for (int index = 0; index < kStages; ++index) {
       stages_.push_back({source, tower / Name{"blk", "blocks"} / index,
                          index == 0 ? stem_.outputs() : stages_.back().outputs()});

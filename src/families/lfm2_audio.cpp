@@ -111,8 +111,8 @@ class ConformerBlock {
     depthwise_ = Convolution::depthwise(block / "conv_dw", width, {taps, 1}, 1, Bias::kRequired);
     // The batch norm is a scale and a shift, and so part of the convolution.
     const Weight scale = (block / "conv_norm.weight").vector(width);
-    auto& [weight, bias] = depthwise_.affine;
-    weight = nn::combined(weight, scale, std::multiplies());
+    Weight& bias = depthwise_.affine.bias;
+    depthwise_.affine.weight = nn::combined(depthwise_.affine.weight, scale, std::multiplies());
     bias = nn::combined(nn::combined(bias, scale, std::multiplies()),
                         (block / "conv_norm.bias").vector(width), std::plus());
     down_ = {block / "conv_pw2", width, width};

@@ -17,6 +17,11 @@ bool is_operand(const Node& user, size_t input) {
   return (user.is<Linear>() && input == 0) || user.is<Attention>();
 }
 
+Type operand_type(const Node& user, Type operands) {
+  const auto* linear = std::get_if<Linear>(&user.op);
+  return linear != nullptr && linear->main.is_sensitive ? Type::kF32 : operands;
+}
+
 std::vector<Type> types_of(const Nodes& nodes, Type operands) {
   std::vector<Type> types(nodes.size(), operands);
   types.back() = Type::kF32;
@@ -25,7 +30,9 @@ std::vector<Type> types_of(const Nodes& nodes, Type operands) {
     if (node.is<Constant>()) types[id] = Type::kF32;
     const bool only_moves = node.is_view() || node.is<Gather>() || node.is<Join>();
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const bool may_be_narrow = is_operand(node, i) || (only_moves && types[id] == operands);
+      const bool may_be_narrow =
+          (is_operand(node, i) && operand_type(node, operands) == operands) ||
+          (only_moves && types[id] == operands);
       if (!may_be_narrow) types[node.inputs[i]] = Type::kF32;
     }
   }
@@ -39,21 +46,22 @@ Nodes with_operand_copies(Nodes nodes, Type operands) {
   const std::vector<Type> types = types_of(nodes, operands);
   Nodes result;
   std::vector<int> new_id(nodes.size());
-  std::map<int, int> copy_of;
+  std::map<std::pair<int, Type>, int> copy_of;
   for (int id = 0; id < count_of(nodes); ++id) {
     Node& node = nodes[id];
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const int input = node.inputs[i];
       const Node& source = result[new_id[input]];
-      const bool unfit = types[input] != operands || (node.is<Linear>() && source.is<Slice>());
+      const Type wanted = operand_type(node, operands);
+      const bool unfit = types[input] != wanted || (node.is<Linear>() && source.is<Slice>());
       if (!is_operand(node, i) || !unfit) {
         node.inputs[i] = new_id[input];
         continue;
       }
-      if (copy_of.emplace(input, count_of(result)).second) {
+      if (copy_of.emplace(std::pair(input, wanted), count_of(result)).second) {
         result.push_back({Join{}, {new_id[input]}, source.rows, source.columns});
       }
-      node.inputs[i] = copy_of[input];
+      node.inputs[i] = copy_of[{input, wanted}];
     }
     new_id[id] = count_of(result);
     result.push_back(std::move(node));

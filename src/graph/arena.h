@@ -4,9 +4,9 @@
 
 namespace percepta::graph {
 
-enum class Type { kF32, kBf16 };
+enum class Type { kF32, kBf16, kInt8 };
 
-constexpr int64_t bytes_of(Type type) { return type == Type::kF32 ? 4 : 2; }
+constexpr int64_t bytes_of(Type type) { return 4 >> static_cast<int>(type); }
 
 /// Where a node's result lies.
 struct Slot {
@@ -25,8 +25,9 @@ struct Schedule {
 };
 
 /// What only matrix products read is stored as `operands`, and all else, the residual stream
-/// included, as f32. Copies are added where a product would otherwise meet another type, or a
-/// linear a slice. Results share memory unless they are alive together.
+/// and the input of a sensitive linear included, as f32. Copies are added where a product would
+/// otherwise meet another type, or a linear a slice. Results share memory unless they are alive
+/// together.
 Schedule schedule(Nodes nodes, Type operands);
 
 }  // namespace percepta::graph

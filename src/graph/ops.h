@@ -54,6 +54,8 @@ struct Constant {
 struct Affine {
   Weight weight;
   Weight bias;
+  /// Its rounding would be amplified, so it is multiplied in f32 at every precision.
+  bool is_sensitive = false;
 };
 
 /// A kernel that slides over maps. The maps follow one another in the rows, each in reading order,

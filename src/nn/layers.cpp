@@ -29,7 +29,8 @@ Linear Linear::stacked(const std::vector<Linear>& parts) {
   std::vector<Weight> biases;
   bool has_bias = false;
   for (const auto& part : parts) {
-    const auto& [weight, bias] = part.affine;
+    const Weight& weight = part.affine.weight;
+    const Weight& bias = part.affine.bias;
     weights.push_back(weight);
     biases.push_back(bias != nullptr ? bias : filled(1, weight->rows, 0));
     has_bias |= bias != nullptr;

@@ -11,8 +11,8 @@ Linear with_pairs_apart(const Linear& qkv, const TransformerSettings& settings) 
     const int64_t i = output % head;
     return output >= end ? output : output - i + i % (head / 2) * 2 + i / (head / 2);
   };
-  const auto& [weight, bias] = qkv.affine;
-  return Linear(with_rows(weight, source),
+  const Weight& bias = qkv.affine.bias;
+  return Linear(with_rows(qkv.affine.weight, source),
                 bias != nullptr ? with_columns(bias, bias->columns, source) : nullptr);
 }
 

@@ -22,7 +22,7 @@ Device open_device(const std::string& name, std::optional<Precision> precision,
     if (!is_native(chosen)) {
       log(LogLevel::kWarning,
           fmt::format("this CPU lacks {} instructions, so that precision saves memory but no time",
-                      name_of(chosen)));
+                      backends::name_of(chosen)));
     }
     return {"cpu", backends::cpu::make_backend(chosen, threads)};
   }

@@ -55,21 +55,27 @@ std::unique_ptr<Multiplier> choose_multiplier(Precision precision) {
   if (!wanted.empty() && wanted != "tiles" && wanted != "onednn") {
     fail(Fault::kArgument, "PERCEPTA_PRODUCTS is '{}', but must be tiles or onednn", wanted);
   }
-  const bool onednn_wins = precision == Precision::kBf16 && onednn_has_matrix_unit();
+  const bool onednn_wins = precision != Precision::kF32 && onednn_has_matrix_unit();
   if (wanted == "onednn" || (wanted.empty() && onednn_wins)) {
     if (auto multiplier = make_onednn_multiplier(precision)) return multiplier;
   }
   return make_tile_multiplier(precision);
 }
 
+Context context_for(Precision precision, int threads) {
+  const Type wide = is_native(Precision::kBf16) ? Type::kBf16 : Type::kF32;
+  return {threads,
+          precision,
+          precision == Precision::kInt8 ? wide : precision,
+          {choose_multiplier(Type::kF32), choose_multiplier(Type::kBf16),
+           choose_multiplier(Type::kInt8)}};
+}
+
 /// What a back end's programs share.
 struct Shared {
   Shared(Precision precision, int threads)
-      : multiplier(choose_multiplier(precision)),
-        context{threads, precision == Precision::kF32 ? Type::kF32 : Type::kBf16, multiplier.get()},
-        weights(*multiplier, context.operands, threads) {}
+      : context(context_for(precision, threads)), weights(threads) {}
 
-  std::unique_ptr<Multiplier> multiplier;
   Context context;
   std::mutex loading;
   WeightStore weights;
@@ -77,9 +83,11 @@ struct Shared {
 };
 
 /// Null for a node that computes nothing.
-std::unique_ptr<Step> step_of(const graph::Node& node, const Context& context) {
+std::unique_ptr<Step> step_of(const graph::Node& node, const graph::Nodes& nodes,
+                              const Context& context) {
   if (node.is_view() || node.is<graph::Constant>()) return nullptr;
-  if (const auto* op = std::get_if<graph::Linear>(&node.op)) return make_step(*op, node, context);
+  if (const auto* op = std::get_if<graph::Linear>(&node.op))
+    return make_step(*op, node, nodes[node.inputs[0]], context);
   if (const auto* op = std::get_if<graph::Attention>(&node.op))
     return make_step(*op, node, context);
   return make_row_step(node);
@@ -93,14 +101,15 @@ class CpuProgram : public Program {
         constants_(schedule_.nodes.size()) {
     constexpr int64_t kPage = 4096;
     for (const graph::Node& node : schedule_.nodes) {
-      if (const auto& step = steps_.emplace_back(step_of(node, shared.context))) {
+      if (const auto& step = steps_.emplace_back(step_of(node, schedule_.nodes, shared.context))) {
         scratch_bytes_ = std::max(scratch_bytes_, round_up(step->scratch_bytes(), kPage));
+        shared_scratch_bytes_ = std::max(shared_scratch_bytes_, step->shared_scratch_bytes());
       }
     }
   }
 
   int64_t working_bytes() const override {
-    return schedule_.arena_bytes + shared_.context.threads * scratch_bytes_;
+    return schedule_.arena_bytes + shared_.context.threads * scratch_bytes_ + shared_scratch_bytes_;
   }
 
   void load() override {
@@ -129,7 +138,7 @@ class CpuProgram : public Program {
       inputs.clear();
       for (const int input : node.inputs) inputs.push_back(matrix_of(input, arena));
       steps_[id]->run({inputs, matrix_of(id, arena), pieces, shared_.context.threads,
-                       workspace.data(), scratch_bytes_});
+                       workspace.data(), scratch_bytes_, arena + schedule_.arena_bytes});
       observer(node);
     }
     sink(matrix_of(steps_.size() - 1, arena).first.floats());
@@ -148,6 +157,7 @@ class CpuProgram : public Program {
   std::vector<std::unique_ptr<Step>> steps_;
   std::vector<const float*> constants_;
   int64_t scratch_bytes_ = 0;
+  int64_t shared_scratch_bytes_ = 0;
   std::atomic<bool> loaded_ = false;
 };
 
@@ -161,7 +171,8 @@ class CpuBackend : public Backend {
   }
   Precision precision() const override { return precision_; }
   std::string kernels() const override {
-    return fmt::format("{}, {}", name_of(active_isa()), shared_.multiplier->name());
+    return fmt::format("{}, {}", name_of(active_isa()),
+                       shared_.context.multiplier(precision_).name());
   }
   int64_t weight_bytes() const override { return shared_.weights.bytes(); }
 
@@ -188,6 +199,7 @@ class CpuBackend : public Backend {
 }  // namespace
 
 bool is_native(Precision precision) {
+  if (precision == Precision::kInt8) return has_int8_dot();
   return precision == Precision::kF32 || active_isa() == Isa::kAvx512Bf16;
 }
 

@@ -10,46 +10,53 @@ namespace {
 /// A task is a block of rows against a block of weights, and then the epilogue of its sums.
 class LinearStep : public Step {
  public:
-  LinearStep(const graph::Linear& op, int64_t rows, const Context& context)
-      : op_(op), context_(context), blocking_(op, context.operands), rows_(rows) {
+  LinearStep(const graph::Linear& op, int64_t rows, const Multiplier& multiplier, int threads)
+      : op_(op), multiplier_(multiplier), blocking_(op, multiplier.operands()), rows_(rows) {
     constexpr int64_t kFewestRows = 48;
     constexpr int64_t kTasksPerThread = 4;
     while (block_rows_ > kFewestRows &&
-           row_blocks() * blocking_.count() < kTasksPerThread * context.threads) {
+           row_blocks() * blocking_.count() < kTasksPerThread * threads) {
       block_rows_ /= 2;
     }
   }
 
+  int64_t shared_scratch_bytes() const override {
+    return is_int8() ? rows_ * (depth() + bytes_of(Type::kF32)) : 0;
+  }
+
   int64_t scratch_bytes() const override {
-    return sums_bytes() + (is_staged() ? most_rows() * depth() * bytes_of(context_.operands) : 0);
+    if (is_int8()) return std::max(sums_bytes(), depth() * bytes_of(Type::kF32));
+    return sums_bytes() +
+           (is_staged() ? most_rows() * depth() * bytes_of(multiplier_.operands()) : 0);
   }
 
   void load(WeightStore& store) override {
-    weights_ = &store.packed(op_);
+    weights_ = &store.packed(op_, multiplier_);
     bias_ = store.floats(op_.main.bias);
     factor_bias_ = store.floats(op_.factor.bias);
     for (const int64_t row_block : {int64_t{0}, row_blocks() - 1}) {
       for (const int64_t block : {int64_t{0}, blocking_.count() - 1}) {
         multiplies_[kind_of(row_block, block)] =
-            context_.multiplier->prepare(rows_of(row_block).size, blocking_.shape(block));
+            multiplier_.prepare(rows_of(row_block).size, blocking_.shape(block));
       }
     }
   }
 
   void run(const Frame& frame) const override {
+    const Matrix x = is_int8() ? quantize(frame) : frame.inputs[0];
     const int64_t blocks = blocking_.count();
     parallel_for(frame.threads, row_blocks() * blocks, [&](int64_t task, int worker) {
       const int64_t block = task % blocks;
       const graph::Range rows = rows_of(task / blocks);
       const int64_t columns = blocking_.shape(block).outputs;
       std::byte* const scratch = frame.scratch(worker);
-      const Product product{.x = is_staged() ? stage(frame.inputs[0], rows, scratch + sums_bytes())
-                                             : frame.inputs[0].part(rows),
-                            .weights = weights_->block(block),
-                            .sums = {{scratch, Type::kF32}, rows.size, columns, columns},
-                            .next_weights = weights_->block((task + frame.threads) % blocks)};
+      const Product product{
+          .x = is_staged() ? stage(x, rows, scratch + sums_bytes()) : x.part(rows),
+          .weights = weights_->block(block),
+          .sums = {{scratch, Type::kF32}, rows.size, columns, columns},
+          .next_weights = weights_->block((task + frame.threads) % blocks)};
       multiplies_[kind_of(task / blocks, block)](product);
-      finish(product.sums, rows, blocking_.outputs(block), frame);
+      finish(product.sums, rows, block, frame);
     });
   }
 
@@ -71,7 +78,30 @@ class LinearStep : public Step {
   int64_t sums_bytes() const {
     return (most_rows() + kSpareRows) * blocking_.shape(0).outputs * bytes_of(Type::kF32);
   }
-  bool is_staged() const { return op_.window != nullptr || depth() != op_.main.weight->columns; }
+  bool is_int8() const { return multiplier_.operands() == Type::kInt8; }
+  bool is_staged() const {
+    return !is_int8() && (op_.window != nullptr || depth() != op_.main.weight->columns);
+  }
+
+  float* row_scales(const Frame& frame) const {
+    return reinterpret_cast<float*>(frame.shared_scratch + rows_ * depth());
+  }
+
+  Matrix quantize(const Frame& frame) const {
+    constexpr int64_t kRun = 32;
+    const Matrix& x = frame.inputs[0];
+    const Matrix bytes{{frame.shared_scratch, Type::kInt8}, rows_, depth(), depth()};
+    const Int8Kernels& kernels = int8_kernels();
+    float* const scales = row_scales(frame);
+    parallel_for(frame.threads, ceil_div(rows_, kRun), [&](int64_t run, int worker) {
+      for (int64_t r = run * kRun; r < std::min(rows_, (run + 1) * kRun); ++r) {
+        scales[r] =
+            kernels.quantize(x.row(r), x.columns, kernels.offset,
+                             reinterpret_cast<float*>(frame.scratch(worker)), bytes.row(r).data);
+      }
+    });
+    return bytes;
+  }
 
   /// Lays out what a convolution's window covers, or pads rows to whole words.
   Matrix stage(const Matrix& x, graph::Range rows, std::byte* memory) const {
@@ -94,8 +124,8 @@ class LinearStep : public Step {
     return staged;
   }
 
-  void finish(const Matrix& sums, graph::Range rows, graph::Range outputs,
-              const Frame& frame) const {
+  void finish(const Matrix& sums, graph::Range rows, int64_t block, const Frame& frame) const {
+    const graph::Range outputs = blocking_.outputs(block);
     const auto part_of = [&](const float* bias) {
       return bias != nullptr ? bias + outputs.begin : nullptr;
     };
@@ -104,12 +134,21 @@ class LinearStep : public Step {
       epilogue.factor = sums.part({0, rows.size}, {sums.columns / 2, outputs.size});
       epilogue.factor_bias = part_of(factor_bias_);
     }
+    if (is_int8()) {
+      const auto scales_from = [&](int64_t column) {
+        const int64_t first = block * Blocking::kMaxColumns + column;
+        return Scales{row_scales(frame) + rows.begin, &weights_->scales[first],
+                      &weights_->offsets[first]};
+      };
+      epilogue.scales = scales_from(0);
+      epilogue.factor_scales = scales_from(sums.columns / 2);
+    }
     if (frame.inputs.size() == 2) epilogue.residual = frame.inputs[1].part(rows, outputs);
     row_kernels().finish(epilogue, frame.output.part(rows, outputs));
   }
 
   const graph::Linear& op_;
-  Context context_;
+  const Multiplier& multiplier_;
   Blocking blocking_;
   int64_t rows_;
   int64_t block_rows_ = 192;
@@ -119,11 +158,21 @@ class LinearStep : public Step {
   std::array<Multiplier::Multiply, 4> multiplies_;  ///< The last blocks have shapes of their own.
 };
 
+Type operands_of(const graph::Linear& op, const graph::Node& input, const Context& context) {
+  if (op.main.is_sensitive) return Type::kF32;
+  // Faint detail in the pixels would be lost beside their brightness, and short rows gain nothing.
+  // Sums of longer rows than these could overflow.
+  const bool suits_int8 = op.window == nullptr && !input.is<graph::Patches>() &&
+                          input.columns >= kRotationBlock && input.columns <= 1 << 16;
+  return suits_int8 ? context.precision : context.operands;
+}
+
 }  // namespace
 
 std::unique_ptr<Step> make_step(const graph::Linear& op, const graph::Node& node,
-                                const Context& context) {
-  return std::make_unique<LinearStep>(op, node.rows, context);
+                                const graph::Node& input, const Context& context) {
+  return std::make_unique<LinearStep>(
+      op, node.rows, context.multiplier(operands_of(op, input, context)), context.threads);
 }
 
 }  // namespace percepta::backends::cpu

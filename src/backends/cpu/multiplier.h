@@ -20,13 +20,19 @@ class Multiplier {
  public:
   using Multiply = std::function<void(const Product&)>;
 
+  explicit Multiplier(Type operands) : operands_(operands) {}
   virtual ~Multiplier() = default;
+
+  Type operands() const { return operands_; }
   virtual std::string_view name() const = 0;
   virtual int64_t packed_bytes(BlockShape shape) const = 0;
   /// `weights` has one dense row for each output, of the operands' type.
   virtual void pack(const Matrix& weights, std::byte* packed) const = 0;
   /// For products of `rows` dense rows, into dense sums.
   virtual Multiply prepare(int64_t rows, BlockShape shape) const = 0;
+
+ private:
+  Type operands_;
 };
 
 std::unique_ptr<Multiplier> make_tile_multiplier(Precision precision);

@@ -10,6 +10,7 @@ namespace percepta::backends::cpu {
 namespace {
 
 using dnnl::memory;
+using DataType = memory::data_type;
 using Tag = memory::format_tag;
 
 /// oneDNN sizes a primitive's team by the calling thread's OpenMP setting, both when it is made
@@ -27,7 +28,8 @@ class OneThread {
 
 class OnednnMultiplier : public Multiplier {
  public:
-  explicit OnednnMultiplier(memory::data_type type) : type_(type) {}
+  OnednnMultiplier(Precision precision, DataType x, DataType weights, DataType sums)
+      : Multiplier(precision), x_type_(x), weight_type_(weights), sums_type_(sums) {}
 
   std::string_view name() const override { return "oneDNN"; }
 
@@ -37,7 +39,8 @@ class OnednnMultiplier : public Multiplier {
 
   void pack(const Matrix& weights, std::byte* packed) const override {
     const OneThread guard;
-    memory from({{weights.columns, weights.rows}, type_, Tag::ba}, engine_, weights.first.data);
+    memory from({{weights.columns, weights.rows}, weight_type_, Tag::ba}, engine_,
+                weights.first.data);
     memory to(packed_layout({weights.rows, weights.columns}), engine_, packed);
     dnnl::stream stream(engine_);
     dnnl::reorder(from, to).execute(stream, from, to);
@@ -69,8 +72,8 @@ class OnednnMultiplier : public Multiplier {
  private:
   dnnl::matmul::primitive_desc describe(int64_t rows, BlockShape shape,
                                         const memory::desc& weights) const {
-    const memory::desc x({rows, shape.depth}, type_, Tag::ab);
-    const memory::desc sums({rows, shape.outputs}, memory::data_type::f32, Tag::ab);
+    const memory::desc x({rows, shape.depth}, x_type_, Tag::ab);
+    const memory::desc sums({rows, shape.outputs}, sums_type_, Tag::ab);
     dnnl::primitive_attr attributes;
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
 #if DNNL_VERSION_MAJOR >= 3
@@ -84,21 +87,27 @@ class OnednnMultiplier : public Multiplier {
   memory::desc packed_layout(BlockShape shape) const {
     constexpr int64_t kTypicalRows = 192;
     const OneThread guard;
-    return describe(kTypicalRows, shape, {{shape.depth, shape.outputs}, type_, Tag::any})
+    return describe(kTypicalRows, shape, {{shape.depth, shape.outputs}, weight_type_, Tag::any})
         .weights_desc();
   }
 
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
-  memory::data_type type_;
+  DataType x_type_;
+  DataType weight_type_;
+  DataType sums_type_;
 };
 
 }  // namespace
 
 std::unique_ptr<Multiplier> make_onednn_multiplier(Precision precision) {
+  using enum memory::data_type;
   if (precision == Precision::kF32)
-    return std::make_unique<OnednnMultiplier>(memory::data_type::f32);
-  if (precision != Precision::kBf16 || active_isa() < Isa::kAvx512) return nullptr;
-  return std::make_unique<OnednnMultiplier>(memory::data_type::bf16);
+    return std::make_unique<OnednnMultiplier>(precision, f32, f32, f32);
+  if (active_isa() < Isa::kAvx512) return nullptr;
+  if (precision == Precision::kBf16)
+    return std::make_unique<OnednnMultiplier>(precision, bf16, bf16, f32);
+  // Without VNNI its sums saturate.
+  return has_int8_dot() ? std::make_unique<OnednnMultiplier>(precision, u8, s8, s32) : nullptr;
 }
 
 bool onednn_has_matrix_unit() {

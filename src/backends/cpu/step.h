@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <span>
 
@@ -13,8 +14,12 @@ namespace percepta::backends::cpu {
 /// What is fixed for a back end's life.
 struct Context {
   int threads = 1;
+  Precision precision = Precision::kF32;
+  /// What products read from the arena. In int8 a step quantizes that itself.
   Type operands = Type::kF32;
-  const Multiplier* multiplier = nullptr;
+  std::array<std::unique_ptr<Multiplier>, 3> multipliers;
+
+  const Multiplier& multiplier(Type type) const { return *multipliers[static_cast<int>(type)]; }
 };
 
 /// What one run of one step works on.
@@ -25,6 +30,7 @@ struct Frame {
   int threads = 1;
   std::byte* first_scratch = nullptr;
   int64_t scratch_bytes = 0;
+  std::byte* shared_scratch = nullptr;
 
   std::byte* scratch(int worker) const { return first_scratch + worker * scratch_bytes; }
 
@@ -45,12 +51,13 @@ class Step {
 
   /// For each thread.
   virtual int64_t scratch_bytes() const { return 0; }
+  virtual int64_t shared_scratch_bytes() const { return 0; }
   virtual void load(WeightStore& /*store*/) {}
   virtual void run(const Frame& frame) const = 0;
 };
 
 std::unique_ptr<Step> make_step(const graph::Linear& op, const graph::Node& node,
-                                const Context& context);
+                                const graph::Node& input, const Context& context);
 std::unique_ptr<Step> make_step(const graph::Attention& op, const graph::Node& node,
                                 const Context& context);
 /// For any other node that computes something.

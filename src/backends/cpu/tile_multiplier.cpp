@@ -6,11 +6,11 @@ namespace {
 class TileMultiplier : public Multiplier {
  public:
   explicit TileMultiplier(Precision precision)
-      : kernels_(product_kernels(precision)), value_bytes_(precision == Precision::kF32 ? 4 : 2) {}
+      : Multiplier(precision), kernels_(product_kernels(precision)) {}
 
   std::string_view name() const override { return "register tiles"; }
   int64_t packed_bytes(BlockShape shape) const override {
-    return shape.outputs * shape.depth * value_bytes_;
+    return shape.outputs * shape.depth * bytes_of(operands());
   }
   void pack(const Matrix& weights, std::byte* packed) const override {
     kernels_.pack(weights, packed);
@@ -21,7 +21,6 @@ class TileMultiplier : public Multiplier {
 
  private:
   const ProductKernels& kernels_;
-  int64_t value_bytes_;
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <numeric>
+
 #include "base/numbers.h"
 #include "base/parallel.h"
 
@@ -10,7 +12,8 @@ namespace percepta::backends::cpu {
 Blocking::Blocking(const graph::Linear& op, Type operands)
     : outputs_(op.main.weight->rows),
       parts_(op.factor.weight != nullptr ? 2 : 1),
-      depth_(round_up(op.main.weight->columns, 4 / bytes_of(operands))) {}
+      depth_(round_up(op.main.weight->columns,
+                      operands == Type::kInt8 ? kRotationBlock : 4 / bytes_of(operands))) {}
 
 int64_t Blocking::count() const { return ceil_div(outputs_, kMaxColumns / parts_); }
 
@@ -33,44 +36,55 @@ const float* WeightStore::floats(const graph::Weight& weight) {
   return found->second.data();
 }
 
-const PackedWeights& WeightStore::packed(const graph::Linear& op) {
+const PackedWeights& WeightStore::packed(const graph::Linear& op, const Multiplier& multiplier) {
   ByWeight<PackedWeights>& by_factor = packed_[op.main.weight];
   auto found = by_factor.find(op.factor.weight);
   if (found == by_factor.end()) {
-    found = by_factor.emplace(op.factor.weight, pack(op)).first;
+    found = by_factor.emplace(op.factor.weight, pack(op, multiplier)).first;
     bytes_ += found->second.memory.size();
   }
   return found->second;
 }
 
-PackedWeights WeightStore::pack(const graph::Linear& op) const {
-  const Blocking blocking(op, operands_);
+PackedWeights WeightStore::pack(const graph::Linear& op, const Multiplier& multiplier) const {
+  constexpr int64_t kRowsAtOnce = 32;  // Few, so that they are converted while still in the cache.
+  const Type type = multiplier.operands();
+  const Blocking blocking(op, type);
   const int64_t last = blocking.count() - 1;
-  PackedWeights packed{.block_bytes = round_up(multiplier_.packed_bytes(blocking.shape(0)), 64)};
-  packed.memory =
-      Buffer(last * packed.block_bytes + multiplier_.packed_bytes(blocking.shape(last)));
-
+  PackedWeights packed{.block_bytes = round_up(multiplier.packed_bytes(blocking.shape(0)), 64)};
+  packed.memory = Buffer(last * packed.block_bytes + multiplier.packed_bytes(blocking.shape(last)));
+  if (type == Type::kInt8) {
+    packed.scales.resize(blocking.count() * Blocking::kMaxColumns);
+    packed.offsets.resize(packed.scales.size());
+  }
   const int64_t columns = op.main.weight->columns;
-  const RowKernels& kernels = row_kernels();
   parallel_for(threads_, blocking.count(), [&](int64_t block, int /*worker*/) {
     const graph::Range outputs = blocking.outputs(block);
-    const auto [rows, depth] = blocking.shape(block);
-    std::vector<std::byte> dense(rows * depth * bytes_of(operands_));
-    const Matrix weights{{dense.data(), operands_}, rows, depth, depth};
-    // A few rows at a time, so that they are converted while still in the cache.
-    std::vector<float> values(kOutputMultiple * columns);
+    const int64_t rows = blocking.shape(block).outputs;
+    const int64_t depth = blocking.shape(block).depth;
+    std::vector<std::byte> dense(rows * depth * bytes_of(type));
+    const Matrix weights{{dense.data(), type}, rows, depth, depth};
+    std::vector<float> values(kRowsAtOnce * columns);
+    std::vector<float> scratch(depth);
+    const auto convert = [&](const float* from, int64_t row) {
+      if (type != Type::kInt8) return row_kernels().copy(from, weights.row(row), columns);
+      const int64_t column = block * Blocking::kMaxColumns + row;
+      packed.scales[column] =
+          int8_kernels().quantize(from, columns, 0, scratch.data(), weights.row(row).data) /
+          kRotationBlock;
+      const auto* bytes = reinterpret_cast<const int8_t*>(weights.row(row).data);
+      packed.offsets[column] = int8_kernels().offset * std::accumulate(bytes, bytes + depth, 0);
+    };
     const auto read = [&](const graph::Weight& weight, int64_t first_row) {
-      for (int64_t done = 0; done < outputs.size; done += kOutputMultiple) {
-        const int64_t count = std::min(kOutputMultiple, outputs.size - done);
+      for (int64_t done = 0; done < outputs.size; done += kRowsAtOnce) {
+        const int64_t count = std::min(kRowsAtOnce, outputs.size - done);
         weight->read(outputs.begin + done, count, values.data());
-        for (int64_t r = 0; r < count; ++r) {
-          kernels.copy(&values[r * columns], weights.row(first_row + done + r), columns);
-        }
+        for (int64_t r = 0; r < count; ++r) convert(&values[r * columns], first_row + done + r);
       }
     };
     read(op.main.weight, 0);
     if (op.factor.weight != nullptr) read(op.factor.weight, rows / 2);
-    multiplier_.pack(weights, packed.block(block));
+    multiplier.pack(weights, packed.block(block));
   });
   return packed;
 }

@@ -32,6 +32,9 @@ class Blocking {
 struct PackedWeights {
   Buffer memory;
   int64_t block_bytes = 0;
+  /// In int8, for each column of each block's sums.
+  std::vector<float> scales;
+  std::vector<int32_t> offsets;
 
   std::byte* block(int64_t index) const { return memory.data() + index * block_bytes; }
 };
@@ -40,12 +43,11 @@ struct PackedWeights {
 /// keeps threads apart.
 class WeightStore {
  public:
-  WeightStore(const Multiplier& multiplier, Type operands, int threads)
-      : multiplier_(multiplier), operands_(operands), threads_(threads) {}
+  explicit WeightStore(int threads) : threads_(threads) {}
 
   /// Null for an absent weight.
   const float* floats(const graph::Weight& weight);
-  const PackedWeights& packed(const graph::Linear& op);
+  const PackedWeights& packed(const graph::Linear& op, const Multiplier& multiplier);
   /// Frees the copies of weights that no longer exist, such as tables made for one input size.
   void sweep();
   int64_t bytes() const { return bytes_; }
@@ -55,10 +57,8 @@ class WeightStore {
   template <class Value>
   using ByWeight = std::map<Key, Value, std::owner_less<>>;
 
-  PackedWeights pack(const graph::Linear& op) const;
+  PackedWeights pack(const graph::Linear& op, const Multiplier& multiplier) const;
 
-  const Multiplier& multiplier_;
-  Type operands_;
   int threads_;
   ByWeight<std::vector<float>> floats_;
   ByWeight<ByWeight<PackedWeights>> packed_;  ///< By main weight, then by factor.

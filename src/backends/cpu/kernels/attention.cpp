@@ -5,6 +5,8 @@
 // before the largest score is known, so a query's is the largest of its first few scores. Floats
 // have range enough for that to be far off; a block of keys whose weights do come out too large is
 // done again with the reference raised.
+//
+// In int8 only the scores are: a weight of 8 bits could not carry a long, flat softmax.
 // clang-format off
 #include "backends/cpu/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
@@ -15,7 +17,7 @@
 #include <cmath>
 
 #include "backends/cpu/kernels/functions-inl.h"
-#include "backends/cpu/kernels/tile-inl.h"
+#include "backends/cpu/kernels/quantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
@@ -23,7 +25,14 @@ namespace {
 
 constexpr int64_t kKeyBlock = 96;
 constexpr float kLargestWeight = 0x1p60F;
-constexpr float kNoKey = -1e30F;  ///< The score of a row that only fills up a tile.
+
+template <class Element>
+Element one() {
+  if constexpr (std::is_same_v<Element, Bf16>)
+    return to_bf16(1);
+  else
+    return 1;
+}
 
 /// Where things lie in a thread's scratch memory, in words.
 struct Layout {
@@ -33,29 +42,58 @@ struct Layout {
         outputs(depth * kPanel),
         references(outputs + tiled_rows(head_width) * kPanel),
         totals(references + kPanel),
-        positions(totals + kPanel),
+        factors(totals + kPanel),
+        origins(factors + kPanel),
+        positions(origins + kPanel),
         tile_size(positions + (grid.width + grid.height) * kPanel),
-        values(round_up(kKeyBlock * depth, kPanel)),
+        values(round_up(kKeyBlock * depth + kLanes, kPanel)),
         weights(values + round_up(kKeyBlock * stride + kLanes, kPanel)),
         staging(weights + kKeyBlock * kPanel),
-        tiles(staging + kPanel * stride) {}
+        row(staging + kPanel * (stride + 1)),
+        centre(row + round_up(head_width, kPanel)),
+        tiles(centre + round_up(head_width, kPanel)) {}
 
   int64_t depth;   ///< Words in a query or a key.
   int64_t stride;  ///< Of rows of values, and of staged rows.
-  // Within the state of a tile of queries, which starts with the queries. All are transposed.
-  int64_t outputs, references, totals, positions, tile_size;
+  // Within the state of a tile of queries, which starts with the queries. All are transposed. A
+  // score starts from its query's origin, and its factor turns it into a power of two.
+  int64_t outputs, references, totals, factors, origins, positions, tile_size;
   // After the block of keys.
-  int64_t values, weights, staging, tiles;
+  int64_t values, weights, staging, row, centre, tiles;
 };
 
-template <class Dot>
+/// Draws rows into the cache a few at a time. They lie too far apart for the CPU to foresee.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  Lookahead(const Matrix& rows, int64_t calls)
+      : rows_(rows), rows_a_call_(ceil_div(rows.rows, calls)) {}
+
+  HWY_INLINE void operator()() {
+    const int64_t bytes = rows_.columns * bytes_of(rows_.first.type);
+    for (const int64_t end = std::min(next_ + rows_a_call_, rows_.rows); next_ < end; ++next_) {
+      const std::byte* const row = rows_.row(next_).data;
+      for (int64_t i = 0; i < bytes; i += 64) __builtin_prefetch(row + i, 0, 2);
+      __builtin_prefetch(row + bytes - 1, 0, 2);
+    }
+  }
+
+ private:
+  Matrix rows_;
+  int64_t rows_a_call_ = 0;
+  int64_t next_ = 0;
+};
+
+template <class Dot, class ScoreDot = Dot>
 class Attender {
  public:
   using Element = typename Dot::Element;
   static constexpr int64_t kPerWord = sizeof(Word) / sizeof(Element);
+  static constexpr bool kIsInt8 = std::is_same_v<typename ScoreDot::Element, int8_t>;
+  static constexpr int64_t kScoredPerWord = kIsInt8 ? 4 : kPerWord;
 
   static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size grid) {
-    const Layout layout(head_width, grid, kPerWord);
+    const Layout layout(head_width, grid, kScoredPerWord);
     return (layout.tiles + ceil_div(queries, kPanel) * layout.tile_size) * sizeof(Word);
   }
 
@@ -75,26 +113,47 @@ class Attender {
   Attender(const AttentionTask& task, std::byte* scratch)
       : task_(task),
         width_(task.q.columns),
-        scale_(kLog2E / std::sqrt(static_cast<float>(width_))),
-        layout_(width_, task.grid, kPerWord),
+        layout_(width_, task.grid, kScoredPerWord),
         scratch_(reinterpret_cast<Word*>(scratch)) {}
 
   void run() {
-    if (task_.grid.width > 0) find_position_terms();
+    if constexpr (kIsInt8) {
+      find_centre();
+    } else if (task_.grid.width > 0) {
+      find_position_terms();
+    }
     for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
       load_queries(task_.q, task_.rotations, queries);
-      std::fill(queries.floats(layout_.outputs), queries.floats(layout_.positions), 0.0F);
+      std::fill(queries.floats(layout_.outputs), queries.floats(layout_.factors), 0.0F);
     });
     for (int64_t key = 0; key < task_.k.rows; key += kKeyBlock) {
       keys_ = {key, std::min(kKeyBlock, task_.k.rows - key)};
-      stage(task_.k.part(keys_), task_.rotations, task_.first_key + key, scratch_);
+      load_keys();
       load_values();
+      look_ahead();
       for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
         with_vectors(queries.rows.size,
                      [&](auto vectors) PERCEPTA_LAMBDA { attend_block<vectors>(queries); });
       });
     }
     for_queries([&](const Queries& queries) PERCEPTA_LAMBDA { write_outputs(queries); });
+  }
+
+  /// To the next block of keys or, after the last, to the next head.
+  void look_ahead() {
+    const int64_t calls = ceil_div(task_.q.rows, kPanel) * ceil_div(width_, kTileRows);
+    const bool is_last = keys_.end() == task_.k.rows;
+    const auto first_rows = [&](const Matrix& matrix, int64_t row, int64_t column) {
+      return Lookahead(matrix.part({row, std::min(kKeyBlock, matrix.rows - row)}, {column, width_}),
+                       calls);
+    };
+    const auto next_of = [&](const Matrix& matrix) {
+      return is_last ? first_rows(matrix, 0, width_) : first_rows(matrix, keys_.end(), 0);
+    };
+    ahead_ = {next_of(task_.k), next_of(task_.v)};
+    if (!is_last) return;
+    ahead_[2] = next_of(task_.q);
+    ahead_[3] = first_rows(task_.out, 0, 0);
   }
 
   template <class Body>
@@ -107,28 +166,98 @@ class Attender {
 
   static const Element* elements(Row row) { return reinterpret_cast<const Element*>(row.data); }
 
-  /// Copies `rows` densely, each filled up to whole words and turned if there are rotations.
-  void stage(const Matrix& rows, const graph::Rotations* rotations, int64_t first_angle_row,
+  float* floats(int64_t offset) const { return reinterpret_cast<float*>(scratch_ + offset); }
+
+  /// `position` is the row's number in the whole input.
+  template <class T>
+  HWY_INLINE void copy_turned(Row row, const graph::Rotations* rotations, int64_t position,
+                              T* to) const {
+    if (rotations == nullptr) return copy_values(elements(row), to, width_);
+    const int64_t angle = position * rotations->pairs;
+    rotate_head(elements(row), &rotations->cosines[angle], &rotations->sines[angle],
+                rotations->pairs, to);
+  }
+
+  /// Copies `rows` densely, each filled up to whole words.
+  void stage(const Matrix& rows, const graph::Rotations* rotations, int64_t first_position,
              Word* to) const {
     for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
       to[layout_.depth - 1] = 0;
-      auto* const target = reinterpret_cast<Element*>(to);
-      if (rotations == nullptr) {
-        copy_values(elements(rows.row(r)), target, width_);
-        continue;
-      }
-      const int64_t angle = (first_angle_row + r) * rotations->pairs;
-      rotate_head(elements(rows.row(r)), &rotations->cosines[angle], &rotations->sines[angle],
-                  rotations->pairs, target);
+      copy_turned(rows.row(r), rotations, first_position + r, reinterpret_cast<Element*>(to));
+    }
+  }
+
+  /// The same in int8, with a scale for each row.
+  template <bool kAreKeys>
+  void stage_bytes(const Matrix& rows, int64_t first_position, Word* to, float* scales) const {
+    float* const row = floats(layout_.row);
+    for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
+      if (task_.rotations != nullptr)
+        copy_turned(rows.row(r), task_.rotations, first_position + r, row);
+      Floats largest = all(0);
+      for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+        Floats x = task_.rotations != nullptr ? load(row + i, extent)
+                                              : load(elements(rows.row(r)) + i, extent);
+        if constexpr (kAreKeys) x -= load(floats(layout_.centre) + i, extent);
+        largest = hn::Max(largest, hn::Abs(x));
+        store(x, row + i);
+      });
+      scales[r] = round_to_bytes(row, width_, largest, kAreKeys ? ScoreDot::kOffset : 0,
+                                 reinterpret_cast<std::byte*>(to));
+    }
+  }
+
+  /// What all the keys share cancels in the softmax, so it is given none of their bits.
+  void find_centre() const {
+    constexpr int64_t kSamples = 16;
+    float* const centre = floats(layout_.centre);
+    float* const row = floats(layout_.row);
+    std::fill_n(centre, width_, 0.0F);
+    for (int64_t sample = 0; sample < kSamples; ++sample) {
+      const int64_t key = sample * (task_.k.rows - 1) / kSamples;
+      copy_turned(task_.k.row(key), task_.rotations, task_.first_key + key, row);
+      for (int64_t i = 0; i < width_; ++i) centre[i] += row[i] / kSamples;
     }
   }
 
   void load_queries(const Matrix& q, const graph::Rotations* rotations,
                     const Queries& queries) const {
     Word* const staging = scratch_ + layout_.staging;
-    stage(q.part(queries.rows), rotations, task_.first_query + queries.rows.begin, staging);
+    const int64_t first_position = task_.first_query + queries.rows.begin;
+    float* const factors = queries.floats(layout_.factors);
+    std::fill_n(factors, kPanel, 1.0F);
+    if constexpr (kIsInt8) {
+      stage_bytes<false>(q.part(queries.rows), first_position, staging, factors);
+    } else {
+      stage(q.part(queries.rows), rotations, first_position, staging);
+    }
     if (queries.rows.size < kPanel) std::fill_n(queries.state, layout_.outputs, 0);
     transpose(staging, layout_.depth, queries.rows.size, layout_.depth, queries.state, kPanel);
+
+    for (int64_t c = 0; c < kPanel; c += kLanes) {
+      store(load(factors + c) * all(kLog2E / std::sqrt(static_cast<float>(width_))), factors + c);
+      if constexpr (kIsInt8) {
+        Floats excess = all(0);
+        for (int64_t k = 0; k < layout_.depth; ++k) {
+          excess = ScoreDot::add(excess, hn::Set(kWords, ScoreDot::kOffset * 0x01010101U),
+                                 hn::LoadU(kWords, queries.state + k * kPanel + c));
+        }
+        store(hn::BitCast(kFloats, hn::Neg(ints_of(excess))), queries.floats(layout_.origins) + c);
+      }
+    }
+  }
+
+  /// A tile that reaches past the last key repeats it, but does not count it again.
+  void load_keys() {
+    if constexpr (kIsInt8) {
+      stage_bytes<true>(task_.k.part(keys_), task_.first_key + keys_.begin, scratch_,
+                        key_scales_.data());
+      std::fill(&key_scales_[keys_.size - 1], key_scales_.end(), key_scales_[keys_.size - 1]);
+    } else {
+      stage(task_.k.part(keys_), task_.rotations, task_.first_key + keys_.begin, scratch_);
+    }
+    counted_ = {};
+    std::fill_n(counted_.begin(), keys_.size, one<Element>());
   }
 
   /// In bf16, a word holds one column of two keys.
@@ -188,26 +317,32 @@ class Attender {
     }
   }
 
-  /// Calls `use(tile, first key, key count)` with the unscaled scores of the block's first keys.
+  /// Calls `use(tile, first key, key count)` with the scores, before their factors, of the block's
+  /// first keys.
   template <int kVectors, class Use>
   HWY_INLINE void for_scores(const Queries& queries, int64_t keys, const Use& use) const {
     const Scalars block{scratch_, keys, layout_.depth};
     const int across = task_.grid.width;
+    const float* const origins = queries.floats(layout_.origins);
     const float* const terms = queries.floats(layout_.positions);
     for_tiles(keys, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
-      Tile<Dot, rows, kVectors> tile;
-      if (across == 0 && row + rows <= keys) {
-        tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+      Tile<ScoreDot, rows, kVectors> tile;
+      if (kIsInt8 || across == 0) {
+        tile.each([&](Floats& sum, int, int64_t c)
+                      PERCEPTA_LAMBDA { sum = kIsInt8 ? load(origins + c) : all(0); });
       } else {
         tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
-          const auto key = static_cast<int>(keys_.begin + row + r);
-          sum = all(row + r < keys ? 0 : kNoKey);
-          if (across == 0 || row + r >= keys) return;
+          const auto key = static_cast<int>(keys_.begin + std::min(row + r, keys - 1));
           sum = load(terms + key % across * kPanel + c) +
                 load(terms + (across + key / across) * kPanel + c);
         });
       }
       tile.multiply(block, row, queries.state, kPanel, block.row_stride);
+      if constexpr (kIsInt8) {
+        tile.each([&](Floats& sum, int r, int64_t) PERCEPTA_LAMBDA {
+          sum = hn::ConvertTo(kFloats, ints_of(sum)) * all(key_scales_[row + r]);
+        });
+      }
       use(tile, row, rows);
     });
   }
@@ -216,20 +351,20 @@ class Attender {
   template <int kVectors>
   HWY_NOINLINE void raise_references(const Queries& queries, int64_t keys) const {
     std::array<float, kPanel> highest;
-    highest.fill(kNoKey);
+    highest.fill(std::numeric_limits<float>::lowest());
     for_scores<kVectors>(queries, keys, [&](auto& tile, int64_t, auto) PERCEPTA_LAMBDA {
       tile.each([&](Floats& sum, int, int64_t c)
                     PERCEPTA_LAMBDA { store(hn::Max(sum, load(&highest[c])), &highest[c]); });
     });
     for (int64_t c = 0; c < kVectors * kLanes; c += kLanes) {
       float* const reference = queries.floats(layout_.references) + c;
-      const Floats candidate = load(&highest[c]);
+      const Floats candidate = load(&highest[c]) * load(queries.floats(layout_.factors) + c);
       if (keys_.begin == 0) {
         store(candidate, reference);
         continue;
       }
       const Floats raised = hn::Max(candidate, load(reference));
-      const Floats shrink = power_of_two((load(reference) - raised) * all(scale_));
+      const Floats shrink = power_of_two(load(reference) - raised);
       const auto rescale = [&](float* at) PERCEPTA_LAMBDA { store(load(at + c) * shrink, at + c); };
       rescale(queries.floats(layout_.totals));
       for (int64_t r = 0; r < width_; ++r) rescale(queries.floats(layout_.outputs) + r * kPanel);
@@ -237,35 +372,31 @@ class Attender {
     }
   }
 
-  /// Writes the weights of the block's keys, and their sum for each query.
+  /// Writes the weights of the block's keys, and their sum for each query. In bf16 they are cut
+  /// off rather than rounded, which cancels since it is the cut weights that are summed.
   template <int kVectors>
   HWY_NOINLINE void weigh(const Queries& queries, float* HWY_RESTRICT sums) const {
-    auto* const weights = reinterpret_cast<float*>(scratch_ + layout_.weights);
+    Word* const weights = scratch_ + layout_.weights;
     const float* const references = queries.floats(layout_.references);
-    const float scale = scale_;
+    const float* const factors = queries.floats(layout_.factors);
+    const auto* const counted = reinterpret_cast<const Word*>(counted_.data());
     std::fill_n(sums, kVectors * kLanes, 0.0F);
     for_scores<kVectors>(
         queries, keys_.size, [&](auto& tile, int64_t row, auto rows) PERCEPTA_LAMBDA {
-          float* const corner = weights + row / kPerWord * kPanel;
+          const int64_t first_word = row / kPerWord;
           unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
             const Floats reference = load(references + v * kLanes);
+            const Floats factor = load(factors + v * kLanes);
+            const auto weight = [&](int r) PERCEPTA_LAMBDA {
+              return bits_of(power_of_two<Element>(hn::MulSub(tile.sums[r][v], factor, reference)));
+            };
             Floats sum = load(sums + v * kLanes);
-            unrolled<rows / 2>([&](auto pair) PERCEPTA_LAMBDA {
-              const Floats even =
-                  power_of_two<Element>((tile.sums[2 * pair][v] - reference) * all(scale));
-              const Floats odd =
-                  power_of_two<Element>((tile.sums[2 * pair + 1][v] - reference) * all(scale));
-              sum += even + odd;
-              float* const to = corner + 2 * pair / kPerWord * kPanel + v * kLanes;
-              if constexpr (kPerWord == 2) {
-                const Words half = hn::Set(kWords, 0x8000);
-                store(floats_of(hn::Or(hn::ShiftRight<16>(bits_of(even) + half),
-                                       upper_halves(bits_of(odd) + half))),
-                      to);
-              } else {
-                store(even, to);
-                store(odd, to + kPanel);
-              }
+            unrolled<rows / kPerWord>([&](auto i) PERCEPTA_LAMBDA {
+              Words word = weight(i * kPerWord);
+              if constexpr (kPerWord == 2)
+                word = hn::Or(hn::ShiftRight<16>(word), upper_halves(weight(2 * i + 1)));
+              hn::StoreU(word, kWords, weights + (first_word + i) * kPanel + v * kLanes);
+              sum = Dot::add(sum, hn::Set(kWords, counted[first_word + i]), word);
             });
             store(sum, sums + v * kLanes);
           });
@@ -273,7 +404,7 @@ class Attender {
   }
 
   template <int kVectors>
-  HWY_NOINLINE void attend_block(const Queries& queries) const {
+  HWY_NOINLINE void attend_block(const Queries& queries) {
     if (keys_.begin == 0) raise_references<kVectors>(queries, std::min<int64_t>(4, keys_.size));
     HWY_ALIGN std::array<float, kPanel> sums;
     weigh<kVectors>(queries, sums.data());
@@ -295,6 +426,7 @@ class Attender {
     const int64_t depth = ceil_div(keys_.size, kPerWord);
     float* const outputs = queries.floats(layout_.outputs);
     for_tiles(width_, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+      for (Lookahead& fetch : ahead_) fetch();
       float* const corner = outputs + row * kPanel;
       Tile<Dot, rows, kVectors> tile;
       tile.each([&](Floats& sum, int r, int64_t c)
@@ -322,18 +454,22 @@ class Attender {
 
   const AttentionTask& task_;
   const int64_t width_;
-  const float scale_;
   const Layout layout_;
   Word* const scratch_;
-  graph::Range keys_;  ///< The block in hand.
+  graph::Range keys_;                                       ///< The block in hand.
+  alignas(Word) std::array<Element, kKeyBlock> counted_{};  ///< 1 for each of its keys, then 0.
+  std::array<float, kKeyBlock> key_scales_{};
+  std::array<Lookahead, 4> ahead_;
 };
 
-template <class Dot>
-constexpr AttentionKernels kTable{kPanel, Attender<Dot>::scratch_bytes, Attender<Dot>::attend};
+template <class... Dots>
+constexpr AttentionKernels kTable{kPanel, Attender<Dots...>::scratch_bytes,
+                                  Attender<Dots...>::attend};
 
-const AttentionKernels& table(Type operands) {
-  if (operands == Type::kF32) return kTable<F32Dot>;
-  return active_isa() == Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+const AttentionKernels& table(Type operands, bool int8_scores) {
+  if (operands == Type::kF32) return int8_scores ? kTable<F32Dot, NativeInt8Dot> : kTable<F32Dot>;
+  if (active_isa() != Isa::kAvx512Bf16) return kTable<EmulatedBf16Dot>;
+  return int8_scores ? kTable<NativeBf16Dot, NativeInt8Dot> : kTable<NativeBf16Dot>;
 }
 
 }  // namespace
@@ -342,8 +478,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const AttentionKernels& attention_kernels(Type operands) {
-  return PERCEPTA_DISPATCH(table)(operands);
+const AttentionKernels& attention_kernels(Type operands, bool int8_scores) {
+  return PERCEPTA_DISPATCH(table)(operands, int8_scores);
 }
 }  // namespace percepta::backends::cpu
 #endif

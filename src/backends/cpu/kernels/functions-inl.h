@@ -43,23 +43,24 @@ HWY_INLINE Floats polynomial(Floats x, float first, Rest... rest) {
 template <class Result = float>
 HWY_INLINE Floats power_of_two(Floats x) {
   x = at_least(-100, x);
-  const auto near_zero = [](Floats fraction) PERCEPTA_LAMBDA {
+  const auto of_fraction = [](Floats fraction) PERCEPTA_LAMBDA {
     if constexpr (std::is_same_v<Result, Bf16>) {
-      return polynomial(fraction, 1, 0.693282927F, 0.24221096F, 0.05500893F);
+      return polynomial(fraction, 1, 0.69511692F, 0.227644402F, 0.077067585F);
     } else {
-      return polynomial(fraction, 1, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151265F,
-                        0.00132647271F);
+      return polynomial(fraction, 1, 0.693151312F, 0.240164444F, 0.055799935F, 0.00901699972F,
+                        0.00186714452F);
     }
   };
 #if HWY_TARGET == HWY_AVX3
-  const Floats whole = hn::Round(x);
-  return Floats{_mm512_maskz_scalef_ps(0xFFFF, near_zero(x - whole).raw, whole.raw)};
+  const Floats fraction{
+      _mm512_maskz_reduce_ps(0xFFFF, x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+  return Floats{_mm512_maskz_scalef_ps(0xFFFF, of_fraction(fraction).raw, x.raw)};
 #else
-  // Adding this leaves the nearest integer, with the exponent's bias, in the lowest bits.
-  const Floats shifter = all(0x1.8p23F + 127);
   x = at_most(126, x);
-  const Floats shifted = x + shifter;
-  return near_zero(x - (shifted - shifter)) * floats_of(hn::ShiftLeft<23>(bits_of(shifted)));
+  const Floats whole = hn::Floor(x);
+  // The addition leaves the integer, with the exponent's bias, in the lowest bits.
+  return of_fraction(x - whole) *
+         floats_of(hn::ShiftLeft<23>(bits_of(whole + all(0x1.8p23F + 127))));
 #endif
 }
 

@@ -9,6 +9,13 @@
 
 namespace percepta::backends::cpu {
 
+/// For sums of int8 products: value = (sum − offset) · row scale · column scale.
+struct Scales {
+  const float* of_rows = nullptr;
+  const float* of_columns = nullptr;
+  const int32_t* offsets = nullptr;  ///< By column.
+};
+
 /// activation(values + bias) · (factor + factor_bias) + residual. All but `values` are optional,
 /// and all are f32.
 struct Epilogue {
@@ -18,6 +25,9 @@ struct Epilogue {
   Matrix factor;
   const float* factor_bias = nullptr;
   Matrix residual;
+  /// If they are set, the values and the factor are integers.
+  Scales scales;
+  Scales factor_scales;
 };
 
 struct NormSettings {
@@ -59,6 +69,19 @@ struct Product {
   const std::byte* next_weights = nullptr;
 };
 
+/// In int8, a row is filled up to whole blocks of this many values.
+inline constexpr int kRotationBlock = 128;
+
+struct Int8Kernels {
+  /// What is added to the bytes of x, but not to those of the weights.
+  int offset;
+  /// Returns the row's scale; the product of two rows is that of their bytes and their scales, over
+  /// kRotationBlock. `scratch` holds as many floats as the result has bytes.
+  float (*quantize)(Row row, int64_t count, int offset, float* scratch, std::byte* out);
+};
+
+const Int8Kernels& int8_kernels();
+
 struct ProductKernels {
   /// `weights` has one dense row for each output, of the operands' type. The result is as large.
   void (*pack)(const Matrix& weights, std::byte* packed);
@@ -89,6 +112,7 @@ struct AttentionKernels {
   int64_t (*scratch_bytes)(int64_t queries, int64_t head_width, Size grid);
   void (*attend)(const AttentionTask& task, std::byte* scratch);
 };
-const AttentionKernels& attention_kernels(Type operands);
+/// Scores in int8 need the instruction, and take no relative positions.
+const AttentionKernels& attention_kernels(Type operands, bool int8_scores);
 
 }  // namespace percepta::backends::cpu

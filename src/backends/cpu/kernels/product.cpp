@@ -7,7 +7,7 @@
 #include <hwy/foreach_target.h>
 // clang-format on
 
-#include "backends/cpu/kernels/tile-inl.h"
+#include "backends/cpu/kernels/quantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
@@ -84,6 +84,23 @@ void multiply(const Product& product) {
       });
 }
 
+float quantize(Row row, int64_t count, int offset, float* scratch, std::byte* out) {
+  Floats largest = all(0);
+  typed(row, [&](const auto* values) PERCEPTA_LAMBDA {
+    int64_t i = 0;
+    for (; i + kRotationBlock <= count; i += kRotationBlock)
+      rotate_block<kRotationBlock>(values + i, kRotationBlock, scratch + i, largest);
+    if (i < count) rotate_block<kRotationBlock>(values + i, count - i, scratch + i, largest);
+  });
+  return round_to_bytes(scratch, round_up(count, kRotationBlock), largest, offset, out);
+}
+
+const Int8Kernels& int8_table() {
+  static const Int8Kernels kKernels{
+      has_int8_dot() ? NativeInt8Dot::kOffset : EmulatedInt8Dot::kOffset, quantize};
+  return kKernels;
+}
+
 template <class Dot>
 double spin(int64_t rounds) {
   volatile Word unknown = 0x3F803F80;
@@ -106,6 +123,8 @@ constexpr ProductKernels kTable{pack, multiply<Dot>, spin<Dot>};
 
 const ProductKernels& table(Precision precision) {
   if (precision == Precision::kF32) return kTable<F32Dot>;
+  if (precision == Precision::kInt8)
+    return has_int8_dot() ? kTable<NativeInt8Dot> : kTable<EmulatedInt8Dot>;
   return active_isa() == Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
 }
 
@@ -115,6 +134,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
+const Int8Kernels& int8_kernels() { return PERCEPTA_DISPATCH(int8_table)(); }
+
 const ProductKernels& product_kernels(Precision precision) {
   return PERCEPTA_DISPATCH(table)(precision);
 }

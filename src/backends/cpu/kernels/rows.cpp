@@ -20,29 +20,86 @@ void copy(Row from, Row to, int64_t count) {
   });
 }
 
+/// Calls `body` with the fastest way to store a vector at an index of a row of that type.
+template <class Body>
+HWY_INLINE void with_store(Type type, const Body& body) {
+  if (type == Type::kF32) {
+    return body([](Floats x, Row row, int64_t i, auto extent)
+                    PERCEPTA_LAMBDA { store(x, row.floats() + i, extent); });
+  }
+#if HWY_TARGET == HWY_AVX3
+  if (active_isa() == Isa::kAvx512Bf16) {
+    return body([](Floats x, Row row, int64_t i, auto extent) PERCEPTA_LAMBDA {
+      __m256i halves;
+      asm("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(x.raw));
+      _mm256_mask_storeu_epi16(reinterpret_cast<Bf16*>(row.data) + i, mask_of(extent), halves);
+    });
+  }
+#endif
+  body([](Floats x, Row row, int64_t i, auto extent)
+           PERCEPTA_LAMBDA { store(x, reinterpret_cast<Bf16*>(row.data) + i, extent); });
+}
+
 const float* row_if_any(const Matrix& matrix, int64_t row) {
   return matrix.first.data != nullptr ? matrix.row(row).floats() : nullptr;
 }
 
-void finish(const Epilogue& epilogue, const Matrix& out) {
-  const float* const bias = epilogue.bias;
-  const float* const factor_bias = epilogue.factor_bias;
-  const graph::Activation activation = epilogue.activation;
+/// One row of sums with its bias, whatever their type.
+template <bool kAreIntegers>
+struct SumsRow {
+  const float* sums;
+  const float* bias;
+  Scales scales;
+  Floats row_scale;
+
+  HWY_INLINE SumsRow(const Matrix& matrix, const float* of_columns, const Scales& of_integers,
+                     int64_t row)
+      : sums(row_if_any(matrix, row)),
+        bias(of_columns),
+        scales(of_integers),
+        row_scale(all(scales.of_rows != nullptr ? scales.of_rows[row] : 1)) {}
+
+  template <class Extent>
+  HWY_INLINE Floats at(int64_t i, Extent extent) const {
+    Floats x = load(sums + i, extent);
+    if constexpr (kAreIntegers) {
+      x = hn::ConvertTo(kFloats, ints_of(x) - hn::LoadU(kInts, scales.offsets + i)) *
+          (row_scale * load(scales.of_columns + i));
+    }
+    return bias != nullptr ? x + load(bias + i, extent) : x;
+  }
+};
+
+template <bool kAreIntegers, class Activate, class Store>
+HWY_INLINE void finish_rows(const Epilogue& epilogue, const Matrix& out, const Activate& activate,
+                            const Store& put) {
+  const int64_t columns = out.columns;
   for (int64_t r = 0; r < out.rows; ++r) {
-    const float* const values = epilogue.values.row(r).floats();
-    const float* const factor = row_if_any(epilogue.factor, r);
+    const SumsRow<kAreIntegers> values(epilogue.values, epilogue.bias, epilogue.scales, r);
+    const SumsRow<kAreIntegers> factor(epilogue.factor, epilogue.factor_bias,
+                                       epilogue.factor_scales, r);
     const float* const residual = row_if_any(epilogue.residual, r);
-    typed(out.row(r), [&](auto* target) PERCEPTA_LAMBDA {
-      for_vectors(out.columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
-        const auto plus = [&](Floats x, const float* row) PERCEPTA_LAMBDA {
-          return row != nullptr ? x + load(row + i, extent) : x;
-        };
-        Floats y = activated(activation, plus(load(values + i, extent), bias));
-        if (factor != nullptr) y *= plus(load(factor + i, extent), factor_bias);
-        store(plus(y, residual), target + i, extent);
-      });
+    const Row target = out.row(r);
+    for_vectors(columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+      Floats y = activate(values.at(i, extent));
+      if (factor.sums != nullptr) y *= factor.at(i, extent);
+      put(residual != nullptr ? y + load(residual + i, extent) : y, target, i, extent);
     });
   }
+}
+
+void finish(const Epilogue& epilogue, const Matrix& out) {
+  const auto with_activation = [&](const auto& activate) PERCEPTA_LAMBDA {
+    with_store(out.first.type, [&](const auto& put) PERCEPTA_LAMBDA {
+      if (epilogue.scales.of_rows != nullptr)
+        return finish_rows<true>(epilogue, out, activate, put);
+      finish_rows<false>(epilogue, out, activate, put);
+    });
+  };
+  const graph::Activation activation = epilogue.activation;
+  if (activation == graph::Activation::kNone)
+    return with_activation([](Floats x) PERCEPTA_LAMBDA { return x; });
+  with_activation([activation](Floats x) PERCEPTA_LAMBDA { return activated(activation, x); });
 }
 
 /// The mean of `term` over a row, in four sums so that no addition waits for the last.

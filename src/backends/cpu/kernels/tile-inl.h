@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cpu/kernels/dots-inl.h"
 #include "backends/cpu/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -19,35 +20,6 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int64_t kPanel = kTileVectors * kLanes;
-
-struct F32Dot {
-  using Element = float;
-  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
-    return hn::MulAdd(floats_of(a), floats_of(b), sum);
-  }
-};
-
-/// For CPUs without the instruction. It saves memory, but no time.
-struct EmulatedBf16Dot {
-  using Element = Bf16;
-  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
-    sum = F32Dot::add(sum, upper_halves(a), upper_halves(b));
-    return F32Dot::add(sum, hn::ShiftLeft<16>(a), hn::ShiftLeft<16>(b));
-  }
-};
-
-#if HWY_TARGET == HWY_AVX3
-/// In assembly, since the intrinsic would need a target of its own, which Highway 1.0 lacks.
-struct NativeBf16Dot {
-  using Element = Bf16;
-  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
-  }
-};
-#else
-using NativeBf16Dot = EmulatedBf16Dot;
-#endif
 
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;

@@ -26,14 +26,17 @@ using Word = uint32_t;
 
 inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::ScalableTag<Word> kWords;
+inline constexpr hn::ScalableTag<int32_t> kInts;
 inline constexpr hn::Rebind<uint16_t, hn::ScalableTag<float>> kHalves;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 using Floats = hn::Vec<hn::ScalableTag<float>>;
+using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 using Words = hn::Vec<hn::ScalableTag<Word>>;
 
 HWY_INLINE Floats all(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Words bits_of(Floats values) { return hn::BitCast(kWords, values); }
 HWY_INLINE Floats floats_of(Words bits) { return hn::BitCast(kFloats, bits); }
+HWY_INLINE Ints ints_of(Floats bits) { return hn::BitCast(kInts, bits); }
 HWY_INLINE Words upper_halves(Words bits) { return hn::And(bits, hn::Set(kWords, 0xFFFF0000U)); }
 HWY_INLINE float sum_of(Floats values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 
@@ -61,6 +64,7 @@ HWY_INLINE Floats load(const Bf16* from, Whole /*all*/ = {}) {
 }
 
 #if HWY_TARGET == HWY_AVX3
+HWY_INLINE __mmask16 mask_of(Whole /*all*/) { return 0xFFFF; }
 HWY_INLINE __mmask16 mask_of(Part part) { return (1U << part.count) - 1; }
 HWY_INLINE Floats load(const float* from, Part part) {
   return Floats{_mm512_maskz_loadu_ps(mask_of(part), from)};
