@@ -1,7 +1,30 @@
 find_package(GTest REQUIRED)
 
-# Tests that run once for each of these skip the ones that the CPU lacks.
-set(PERCEPTA_ISAS generic avx2 avx512 avx512-bf16 neon)
+function(percepta_test name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
+  target_compile_definitions(test_${name} PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+  target_compile_options(test_${name} PRIVATE -O1)  # They compile in half the time.
+endfunction()
 
-add_subdirectory(unit)
-add_subdirectory(ops)
+percepta_test(unit percepta_runtime)
+add_test(NAME unit COMMAND test_unit)
+percepta_test(api percepta)
+add_test(NAME api COMMAND test_api)
+
+if(PERCEPTA_CPU)
+  percepta_test(ops percepta_cpu percepta_reference percepta_nn)
+  # The suite skips an instruction set that the CPU lacks.
+  foreach(isa generic avx2 avx512 avx512-bf16 neon)
+    foreach(products tiles onednn)
+      add_test(NAME ops.${isa}.${products} COMMAND test_ops)
+      set_tests_properties(ops.${isa}.${products} PROPERTIES
+                           ENVIRONMENT "PERCEPTA_ISA=${isa};PERCEPTA_PRODUCTS=${products}"
+                           SKIP_REGULAR_EXPRESSION "this CPU has only")
+    endforeach()
+  endforeach()
+endif()
+
+add_executable(probe probe/probe.cpp)
+target_link_libraries(probe PRIVATE percepta_runtime)

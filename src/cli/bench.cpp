@@ -94,6 +94,7 @@ void print_profile(const Json& result) {
 
 int bench(const Arguments& arguments) {
   const std::string& input = arguments.inputs[0];
+  protect_sources(arguments);
   const Stopwatch opening;
   const Encoder encoder = open_encoder(arguments);
   double load_ms = opening.milliseconds();

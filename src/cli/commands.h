@@ -20,6 +20,9 @@ struct Arguments {
   bool profile = false;
 };
 
+/// Refuses outputs that would overwrite an input or each other.
+void protect_sources(const Arguments& arguments);
+
 int encode(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);

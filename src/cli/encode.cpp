@@ -39,24 +39,6 @@ std::vector<Task> tasks_of(const Arguments& arguments) {
   return tasks;
 }
 
-void protect_sources(const Arguments& arguments) {
-  std::vector<std::string> sources = arguments.inputs;
-  sources.push_back(arguments.model);
-  std::error_code ignored;
-  for (const std::string& output : {arguments.output, arguments.picture}) {
-    for (const std::string& source : sources) {
-      if (fs::is_regular_file(output, ignored) && fs::equivalent(output, source, ignored)) {
-        throw Error(
-            PERCEPTA_ERROR_ARGUMENT,
-            fmt::format("{}: writing there would destroy an input; choose another name", output));
-      }
-    }
-  }
-  if (!arguments.picture.empty() && arguments.picture == arguments.output) {
-    throw Error(PERCEPTA_ERROR_ARGUMENT, "the rows and the picture need different names");
-  }
-}
-
 class Encoding {
  public:
   explicit Encoding(const Arguments& arguments)
@@ -128,6 +110,24 @@ class Encoding {
 };
 
 }  // namespace
+
+void protect_sources(const Arguments& arguments) {
+  std::vector<std::string> sources = arguments.inputs;
+  sources.push_back(arguments.model);
+  std::error_code ignored;
+  for (const std::string& output : {arguments.output, arguments.picture}) {
+    for (const std::string& source : sources) {
+      if (fs::is_regular_file(output, ignored) && fs::equivalent(output, source, ignored)) {
+        throw Error(
+            PERCEPTA_ERROR_ARGUMENT,
+            fmt::format("{}: writing there would destroy an input; choose another name", output));
+      }
+    }
+  }
+  if (!arguments.picture.empty() && arguments.picture == arguments.output) {
+    throw Error(PERCEPTA_ERROR_ARGUMENT, "the rows and the picture need different names");
+  }
+}
 
 int encode(const Arguments& arguments) {
   constexpr size_t kBatch = 8;

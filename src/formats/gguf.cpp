@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "formats/impostor.h"
 
 namespace percepta::formats {
 namespace {
@@ -157,7 +158,8 @@ Gguf read_gguf(const std::filesystem::path& path) {
   const auto file = std::make_shared<const File>(File::for_reading(path));
   HeaderReader header(*file);
   if (file->size() < 4 || header.number<uint32_t>() != kMagic) {
-    fail(Fault::kModel, "{}: not a GGUF file; give an mmproj file or a checkpoint's folder",
+    refuse_impostor(*file);
+    fail(Fault::kModel, "{}: not a GGUF file; give an mmproj file or, for a checkpoint, its folder",
          path.string());
   }
   if (const auto version = header.number<uint32_t>(); version != 2 && version != 3) {

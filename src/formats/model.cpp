@@ -73,8 +73,8 @@ void Model::read_index() const {
   const auto path = source_("model.safetensors.index.json");
   if (!path) {
     fail(Fault::kModel,
-         "{}: there is no model.safetensors or index of shards; weights in other formats must be "
-         "saved as safetensors first",
+         "{}: there is no model.safetensors or index of shards; pickle weights (pytorch_model.bin) "
+         "can run code and are not read, so save them as safetensors first",
          name_);
   }
   const Settings index = Settings::from_json_file(*path);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "formats/impostor.h"
 
 namespace percepta::formats {
 
@@ -12,6 +13,7 @@ Tensors read_safetensors(const std::filesystem::path& path) {
   int64_t header_bytes = 0;
   if (file->size() >= 8) file->read_at(0, 8, &header_bytes);
   if (header_bytes <= 0 || header_bytes > kLongestHeader) {
+    refuse_impostor(*file);
     fail(Fault::kModel, "{}: not a safetensors file; download it again", path.string());
   }
   const int64_t data = 8 + header_bytes;

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "formats/impostor.h"
 
 namespace percepta::formats {
 namespace {
@@ -59,6 +59,7 @@ Settings Settings::from_json_file(const std::filesystem::path& path) {
   try {
     return {json::parse(read_file(path)), path.string()};
   } catch (const json::exception& error) {
+    refuse_impostor(File::for_reading(path));
     const std::string_view what = error.what();
     fail(Fault::kModel, "{}: not valid JSON in UTF-8: {}", path.string(),
          what.substr(what.find(' ') + 1));

@@ -18,7 +18,6 @@ void check_picture_size(Size size) {
 
 Image::Image(Size size) : size_(size) {
   check_picture_size(size);
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
   pixels_ = std::make_unique_for_overwrite<uint8_t[]>(size.area() * kRgb);
 }
 

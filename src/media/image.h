@@ -36,7 +36,7 @@ class Image {
   Rect clip(Rect area) const;
 
   Size size_;
-  std::unique_ptr<uint8_t[]> pixels_;  // NOLINT(modernize-avoid-c-arrays): not zeroed first
+  std::unique_ptr<uint8_t[]> pixels_;  // Unlike a vector, not zeroed first.
 };
 
 }  // namespace percepta::media

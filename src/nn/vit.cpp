@@ -16,7 +16,10 @@ Grids sizes_of(Pieces pieces) {
 }
 
 Value PatchEmbedding::operator()(Graph& graph, Pieces pieces) const {
-  return projection(graph.patches({sizes_of(pieces), side, normalization}));
+  // A picture's detail is a faint ripple on its brightness, which rounding would drown.
+  graph::Affine exact = projection.affine;
+  exact.is_sensitive = true;
+  return linear(graph.patches({sizes_of(pieces), side, normalization}), exact);
 }
 
 PatchEmbedding bind_patches(const Binder& layer, const VitSettings& settings) {

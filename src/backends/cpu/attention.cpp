@@ -10,7 +10,7 @@ namespace {
 bool suits_int8(const graph::Attention& op, const graph::Node& node, const Context& context) {
   constexpr int64_t kLeastQueries = 256;
   return context.precision == Precision::kInt8 && has_int8_dot() && !op.grid &&
-         node.rows >= kLeastQueries * std::ssize(*op.segments) && !getenv("NOQK");
+         node.rows >= kLeastQueries * std::ssize(*op.segments);
 }
 
 /// A task is one head of a run of queries. It lays out the keys for itself, a block at a time, so

@@ -160,10 +160,9 @@ class LinearStep : public Step {
 
 Type operands_of(const graph::Linear& op, const graph::Node& input, const Context& context) {
   if (op.main.is_sensitive) return Type::kF32;
-  // Faint detail in the pixels would be lost beside their brightness, and short rows gain nothing.
-  // Sums of longer rows than these could overflow.
-  const bool suits_int8 = op.window == nullptr && !input.is<graph::Patches>() &&
-                          input.columns >= kRotationBlock && input.columns <= 1 << 16;
+  // Short rows gain nothing, and the sums of longer ones than these could overflow.
+  const bool suits_int8 =
+      op.window == nullptr && input.columns >= kRotationBlock && input.columns <= 1 << 16;
   return suits_int8 ? context.precision : context.operands;
 }
 

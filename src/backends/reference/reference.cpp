@@ -8,7 +8,7 @@
 namespace percepta::backends::reference {
 namespace {
 
-using namespace graph;
+using namespace graph;  // NOLINT(google-build-using-namespace)
 
 struct Matrix {
   int64_t rows = 0;

@@ -24,6 +24,7 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kKeyBlock = 96;
+constexpr int64_t kRowsAhead = 16;
 constexpr float kLargestWeight = 0x1p60F;
 
 template <class Element>
@@ -62,7 +63,15 @@ struct Layout {
   int64_t values, weights, staging, row, centre, tiles;
 };
 
-/// Draws rows into the cache a few at a time. They lie too far apart for the CPU to foresee.
+/// A head's rows lie too far apart for the CPU to foresee. One past the end does no harm.
+HWY_INLINE void prefetch_row(const Matrix& rows, int64_t index) {
+  const int64_t bytes = rows.columns * bytes_of(rows.first.type);
+  const std::byte* const row = rows.row(index).data;
+  for (int64_t i = 0; i < bytes; i += 64) __builtin_prefetch(row + i);
+  __builtin_prefetch(row + bytes - 1);
+}
+
+/// Draws rows into the cache a few at a time.
 class Lookahead {
  public:
   Lookahead() = default;
@@ -70,12 +79,8 @@ class Lookahead {
       : rows_(rows), rows_a_call_(ceil_div(rows.rows, calls)) {}
 
   HWY_INLINE void operator()() {
-    const int64_t bytes = rows_.columns * bytes_of(rows_.first.type);
-    for (const int64_t end = std::min(next_ + rows_a_call_, rows_.rows); next_ < end; ++next_) {
-      const std::byte* const row = rows_.row(next_).data;
-      for (int64_t i = 0; i < bytes; i += 64) __builtin_prefetch(row + i, 0, 2);
-      __builtin_prefetch(row + bytes - 1, 0, 2);
-    }
+    for (const int64_t end = std::min(next_ + rows_a_call_, rows_.rows); next_ < end; ++next_)
+      prefetch_row(rows_, next_);
   }
 
  private:
@@ -182,6 +187,7 @@ class Attender {
   void stage(const Matrix& rows, const graph::Rotations* rotations, int64_t first_position,
              Word* to) const {
     for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
+      prefetch_row(rows, r + kRowsAhead);
       to[layout_.depth - 1] = 0;
       copy_turned(rows.row(r), rotations, first_position + r, reinterpret_cast<Element*>(to));
     }
@@ -192,6 +198,7 @@ class Attender {
   void stage_bytes(const Matrix& rows, int64_t first_position, Word* to, float* scales) const {
     float* const row = floats(layout_.row);
     for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
+      prefetch_row(rows, r + kRowsAhead);
       if (task_.rotations != nullptr)
         copy_turned(rows.row(r), task_.rotations, first_position + r, row);
       Floats largest = all(0);
@@ -442,6 +449,7 @@ class Attender {
     transpose(queries.state + layout_.outputs, kPanel, width_,
               round_up(queries.rows.size, std::min<int64_t>(4, kPanel)), staging, layout_.stride);
     for (int64_t r = 0; r < queries.rows.size; ++r) {
+      prefetch_row(task_.out, queries.rows.begin + r + kRowsAhead);
       const Floats scale = all(1 / queries.floats(layout_.totals)[r]);
       const auto* const sums = reinterpret_cast<const float*>(staging + r * layout_.stride);
       typed(task_.out.row(queries.rows.begin + r), [&](auto* out) PERCEPTA_LAMBDA {

@@ -51,7 +51,7 @@ HWY_INLINE Floats mix_lanes(Floats x) {
 template <int kBlock, class T>
 HWY_INLINE void rotate_block(const T* from, int64_t count, float* to, Floats& largest) {
   constexpr int kVectors = kBlock / kLanes;
-  Floats block[kVectors];  // NOLINT(modernize-avoid-c-arrays): keeps the vector attributes
+  Floats block[kVectors];  // std::array would drop the vector attributes.
   unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
     const int64_t left = count - v * kLanes;
     const Floats values = left >= kLanes ? load(from + v * kLanes)

@@ -73,6 +73,7 @@ struct SumsRow {
 template <bool kAreIntegers, class Activate, class Store>
 HWY_INLINE void finish_rows(const Epilogue& epilogue, const Matrix& out, const Activate& activate,
                             const Store& put) {
+  constexpr int64_t kRowsAhead = 4;
   const int64_t columns = out.columns;
   for (int64_t r = 0; r < out.rows; ++r) {
     const SumsRow<kAreIntegers> values(epilogue.values, epilogue.bias, epilogue.scales, r);
@@ -80,7 +81,9 @@ HWY_INLINE void finish_rows(const Epilogue& epilogue, const Matrix& out, const A
                                        epilogue.factor_scales, r);
     const float* const residual = row_if_any(epilogue.residual, r);
     const Row target = out.row(r);
+    const Row later = out.row(r + kRowsAhead);  // Usually the residual too, which is overwritten.
     for_vectors(columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+      __builtin_prefetch((later + i).data, 1);
       Floats y = activate(values.at(i, extent));
       if (factor.sums != nullptr) y *= factor.at(i, extent);
       put(residual != nullptr ? y + load(residual + i, extent) : y, target, i, extent);

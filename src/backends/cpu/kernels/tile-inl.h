@@ -81,7 +81,7 @@ struct NoPrefetch {
 
 template <class Dot, int kRows, int kVectors>
 struct Tile {
-  Floats sums[kRows][kVectors];  // NOLINT(modernize-avoid-c-arrays): keeps the vector attributes
+  Floats sums[kRows][kVectors];  // std::array would drop the vector attributes.
 
   /// Calls `body(sum, row, column)` for each vector.
   template <class Body>
@@ -102,7 +102,7 @@ struct Tile {
     int64_t k = 0;
     const Word* const end = panel + depth * panel_stride;
     do {
-      Words b[kVectors];  // NOLINT(modernize-avoid-c-arrays)
+      Words b[kVectors];
       unrolled<kVectors>([&](auto v)
                              PERCEPTA_LAMBDA { b[v] = hn::LoadU(kWords, panel + v * kLanes); });
       prefetch();

@@ -1,0 +1,196 @@
+// Through the public headers alone, and with raw inputs, so that it runs in any build.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <filesystem>
+#include <future>
+#include <random>
+
+#include "percepta/percepta.hpp"
+
+namespace percepta {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Encoder open(const std::string& family, Options options = {}) {
+  options.precision = PERCEPTA_PRECISION_F32;
+  return Encoder(FIXTURES "/" + family + "/mmproj.gguf", options);
+}
+
+std::vector<uint8_t> noise(int width, int height) {
+  std::mt19937 random(width);
+  std::vector<uint8_t> pixels(static_cast<size_t>(width) * height * 3);
+  for (uint8_t& value : pixels) value = random();
+  return pixels;
+}
+
+void expect_close(const Rows& rows, const Rows& wanted) {
+  EXPECT_THAT(rows.values, testing::Pointwise(testing::FloatNear(1e-4F), wanted.values));
+}
+
+TEST(Plans, DescribeAPictureFromItsSizeAlone) {
+  const Plan plan = open("qwen2-vl").plan_pixels(nullptr, 84, 56);
+  EXPECT_EQ(plan.info().rows, 6);
+  EXPECT_EQ(plan.info().position_count, 3);
+  EXPECT_GT(plan.info().working_bytes, 0);
+  EXPECT_THAT(plan.positions(), ElementsAre(0, 0, 0, 0, 0, 1, 0, 0, 2, 0, 1, 0, 0, 1, 1, 0, 1, 2));
+  ASSERT_EQ(plan.parts().size(), 2);
+  EXPECT_STREQ(plan.parts()[0].text, "<|vision_start|>");
+  EXPECT_EQ(plan.parts()[1].first_row, 6);
+  EXPECT_THAT([&] { plan.encode(); }, ThrowsMessage<Error>(HasSubstr("only a size")));
+}
+
+TEST(Plans, CogvlmsPatchesShareOnePosition) {
+  const Plan plan = open("cogvlm").plan_pixels(nullptr, 50, 50);
+  const std::vector<int32_t> positions = plan.positions();
+  EXPECT_THAT(
+      (std::array{positions[0], positions[3], positions[positions.size() - 4], positions.back()}),
+      ElementsAre(0, 1, 1, 2));
+  EXPECT_EQ(plan.info().position_count, 3);
+}
+
+TEST(Plans, SayWhatTheLanguageModelMustDo) {
+  EXPECT_EQ(open("gemma3").info().picture->non_causal, 1);
+  EXPECT_EQ(open("llava").info().picture->non_causal, 0);
+  EXPECT_EQ(open("qwen3-vl").info().picture->deepstack, 2);
+  const Plan plan = open("mllama").plan_pixels(nullptr, 84, 84);
+  EXPECT_EQ(plan.info().tower->cross_attention, 1);
+  EXPECT_EQ(plan.info().padding_rows, 3 * 37);
+}
+
+TEST(Plans, OutliveTheirEncoder) {
+  const std::vector<uint8_t> pixels = noise(30, 20);
+  const Plan plan = open("llava").plan_pixels(pixels.data(), 30, 20);
+  EXPECT_EQ(plan.encode().count, plan.info().rows);
+}
+
+TEST(Inputs, AStrideSkipsTheGaps) {
+  const Encoder encoder = open("llava");
+  const std::vector<uint8_t> wide = noise(50, 20);
+  std::vector<uint8_t> dense;
+  for (ptrdiff_t y = 0; y < 20; ++y)
+    dense.insert(dense.end(), wide.begin() + y * 150, wide.begin() + y * 150 + 90);
+  EXPECT_EQ(encoder.plan_pixels(wide.data(), 30, 20, 150).encode().values,
+            encoder.plan_pixels(dense.data(), 30, 20).encode().values);
+}
+
+TEST(Inputs, NormalisedFloatsEqualTheirPixels) {
+  constexpr size_t kSide = 168;
+  const Encoder encoder = open("gemma3");
+  const std::vector<uint8_t> pixels = noise(kSide, kSide);
+  std::vector<float> planes(pixels.size());
+  for (size_t i = 0; i < pixels.size(); ++i)
+    planes[i % 3 * kSide * kSide + i / 3] = static_cast<float>(pixels[i]) / 127.5F - 1;
+  expect_close(encoder.plan_floats(planes.data(), std::ssize(planes), kSide, kSide).encode(),
+               encoder.plan_pixels(pixels.data(), kSide, kSide).encode());
+  EXPECT_THAT([&] { encoder.plan_floats(planes.data(), 5, kSide, kSide); },
+              ThrowsMessage<Error>(HasSubstr("5 floats")));
+}
+
+TEST(Inputs, SamplesArePlannedByTheirLength) {
+  const Encoder encoder = open("qwen2-audio");
+  EXPECT_EQ(encoder.plan_samples(nullptr, 88200, 44100).info().rows, 50);
+  std::vector<float> samples(16000, 0.1F);
+  EXPECT_EQ(encoder.plan_samples(samples.data(), 16000, 16000).encode().count, 25);
+  samples[7] = NAN;
+  EXPECT_THAT([&] { encoder.plan_samples(samples.data(), 16000, 16000); },
+              ThrowsMessage<Error>(HasSubstr("NaN")));
+}
+
+TEST(Batches, RowsDoNotDependOnTheirMatesOrTheBudget) {
+  const std::vector<std::pair<int, int>> sizes{{90, 40}, {33, 210}, {700, 300}, {64, 64}};
+  for (size_t index = 0; const char* family = percepta_family(index, nullptr); ++index) {
+    SCOPED_TRACE(family);
+    const std::string folder = FIXTURES "/" + std::string(family);
+    const std::string model =
+        folder + (std::filesystem::exists(folder + "/hf") ? "/hf" : "/mmproj.gguf");
+    std::vector<std::vector<Rows>> results;
+    for (const int64_t budget : {int64_t{1}, int64_t{1} << 32}) {
+      const Encoder encoder(model, {.precision = PERCEPTA_PRECISION_F32, .memory_budget = budget});
+      std::vector<std::vector<uint8_t>> pictures;
+      std::vector<Plan> plans;
+      for (const auto& [width, height] : sizes) {
+        const std::vector<uint8_t>& pixels = pictures.emplace_back(noise(width, height));
+        const std::vector<float> samples(pixels.begin(), pixels.end());
+        plans.push_back(encoder.info().picture != nullptr
+                            ? encoder.plan_pixels(pixels.data(), width, height)
+                            : encoder.plan_samples(samples.data(), std::ssize(samples), 16000));
+      }
+      results.push_back(Plan::encode_batch(plans));
+    }
+    for (size_t i = 0; i < sizes.size(); ++i) expect_close(results[1][i], results[0][i]);
+  }
+}
+
+TEST(Encoding, OneModelServesEightThreads) {
+  const Encoder encoder = open("qwen2.5-vl");
+  const auto encode = [](const Encoder& with, int width) {
+    const std::vector<uint8_t> pixels = noise(width, 120);
+    return with.plan_pixels(pixels.data(), width, 120).encode().values;
+  };
+  std::vector<std::future<std::vector<float>>> results;
+  for (int i = 0; i < 8; ++i)
+    results.push_back(std::async(std::launch::async, encode, encoder, 100 + 30 * (i / 2)));
+  for (int i = 0; i < 8; ++i)
+    EXPECT_EQ(results[i].get(), encode(open("qwen2.5-vl"), 100 + 30 * (i / 2)));
+}
+
+TEST(Encoding, ProgressRisesAndCancellingDoesNoHarm) {
+  const std::vector<uint8_t> pixels = noise(300, 200);
+  const Plan plan = open("idefics3").plan_pixels(pixels.data(), 300, 200);
+  std::vector<double> shares;
+  const Rows before =
+      plan.encode({.progress = [&](double done) { return shares.push_back(done), true; }});
+  EXPECT_TRUE(std::is_sorted(shares.begin(), shares.end()));
+  EXPECT_THAT((std::array{shares.front(), shares.back()}), ElementsAre(0, 1));
+  EXPECT_THAT([&] { plan.encode({.progress = [](double done) { return done < 0.5; }}); },
+              testing::Throws<Error>(testing::Property(&Error::status, PERCEPTA_ERROR_CANCELLED)));
+  EXPECT_THROW(plan.encode({.progress = [](double) -> bool { throw std::domain_error("mine"); }}),
+               std::domain_error);
+  EXPECT_EQ(plan.encode().values, before.values);
+}
+
+TEST(Encoding, WarningsGoToTheLog) {
+  std::string logged;
+  open("qwen2-audio",
+       {.log = [&](percepta_log_level, std::string_view message) { logged += message; }})
+      .plan_samples(nullptr, int64_t{42} * 16000, 16000);
+  EXPECT_THAT(logged, HasSubstr("the last 12.00 s are discarded"));
+}
+
+TEST(Arguments, AreCheckedRatherThanTrusted) {
+  percepta_encoder* handle = nullptr;
+  EXPECT_EQ(percepta_open(nullptr, nullptr, &handle), PERCEPTA_ERROR_ARGUMENT);
+  EXPECT_EQ(percepta_encode(nullptr, nullptr, 0, nullptr), PERCEPTA_ERROR_ARGUMENT);
+  const percepta_options unsized{};
+  EXPECT_EQ(percepta_open("model", &unsized, &handle), PERCEPTA_ERROR_ARGUMENT);
+  EXPECT_THAT(percepta_last_error(), HasSubstr("struct_size"));
+  const std::vector<uint8_t> pixels = noise(9, 9);
+  const Plan plan = open("llava").plan_pixels(pixels.data(), 9, 9);
+  std::vector<float> rows(plan.size() - 1);
+  EXPECT_EQ(percepta_encode(plan.get(), rows.data(), rows.size(), nullptr),
+            PERCEPTA_ERROR_ARGUMENT);
+  EXPECT_THAT(
+      [&] {
+        Plan::encode_batch({plan, open("llava").plan_pixels(pixels.data(), 9, 9)});
+      },
+      ThrowsMessage<Error>(HasSubstr("one encoder")));
+  EXPECT_THAT([] { open("llava", {.threads = -1}); }, ThrowsMessage<Error>(HasSubstr("threads")));
+}
+
+TEST(Arguments, AnOlderCallersShorterOptionsWork) {
+  percepta_options options{};
+  options.struct_size = offsetof(percepta_options, min_tokens);
+  options.threads = 3;
+  options.min_tokens = -1;  // Beyond the size given, and so never read.
+  percepta_encoder* handle = nullptr;
+  ASSERT_EQ(percepta_open(FIXTURES "/llava/mmproj.gguf", &options, &handle), PERCEPTA_OK);
+  EXPECT_EQ(percepta_describe(handle)->threads, 3);
+  percepta_close(handle);
+}
+
+}  // namespace
+}  // namespace percepta

@@ -1,0 +1,85 @@
+#include "harness.h"
+#include "nn/weights.h"
+
+namespace percepta::testing {
+namespace {
+
+TEST_P(Ops, AttentionOfAnyHeadWidth) {
+  for (const int width : {1, 7, 16, 64, 72, 80, 130}) {
+    SCOPED_TRACE(width);
+    for (const nn::Grids& lengths :
+         {nn::Grids{{1, 1}, {3, 1}, {64, 1}, {97, 1}}, nn::Grids{{293, 1}}}) {
+      expect_as_defined([&](Maker& make) {
+        const graph::Segments segments = nn::each_alone(lengths);
+        const Value all = make.matrix(segments->back().keys.end(), 6 * width);
+        return attention(slice(all, 0, 2 * width), slice(all, 2 * width, 2 * width),
+                         slice(all, 4 * width, 2 * width), 2, segments);
+      });
+    }
+  }
+}
+
+TEST_P(Ops, CrossAttentionWithASharedKeyHead) {
+  expect_as_defined([](Maker& make) {
+    return attention(make.matrix(600, 72), make.matrix(150, 24), make.matrix(150, 24), 3,
+                     nn::each_to_its_own({{570, 1}, {30, 1}}, {{49, 1}, {101, 1}}));
+  });
+}
+
+TEST_P(Ops, RotaryPositionsAloneAndFused) {
+  for (const int pairs : {2, 20, 36}) {
+    expect_as_defined(
+        [&](Maker& make) { return rope(make.matrix(9, 4 * pairs), make.rotations(9, pairs)); });
+    expect_as_defined([&](Maker& make) {
+      const auto rotations = make.rotations(540, pairs);
+      const Value q = rope(make.matrix(540, 4 * pairs), rotations);
+      const Value k = rope(make.matrix(540, 4 * pairs), rotations);
+      return attention(q, k, make.matrix(540, 4 * pairs), 2, nn::each_alone({{400, 1}, {140, 1}}));
+    });
+  }
+}
+
+TEST_P(Ops, RelativePositions) {
+  for (const Size grid : {Size{14, 14}, Size{5, 3}, Size{131, 1}}) {
+    for (const int table_heads : {1, 2}) {
+      expect_as_defined([&](Maker& make) {
+        const int64_t rows = 2 * grid.area() - (grid.height == 1 ? 30 : 0);
+        const nn::Grids lengths{grid, {static_cast<int>(rows - grid.area()), 1}};
+        const Value table =
+            make.matrix(2 * grid.width - 1 + (grid.height > 1 ? 2 * grid.height - 1 : 0),
+                        20 * table_heads, 0.5F);
+        return relative_attention(make.matrix(rows, 40), make.matrix(rows, 40),
+                                  make.matrix(rows, 40), 2, nn::each_alone(lengths),
+                                  make.matrix(rows, 40), table, grid);
+      });
+    }
+  }
+}
+
+TEST_P(Ops, ScoresFarAboveOrBelowTheFirstKeys) {
+  // Sharp enough to overflow a softmax that trusted its first keys. All is exact in any precision.
+  for (const int chosen : {0, 5, 150, 299}) {
+    expect_as_defined([&](Maker& make) {
+      const Weight keys =
+          nn::generated(300, 16, [=](int64_t key, int64_t) { return key == chosen ? 8 : -8; });
+      return attention(make.graph.constant(nn::filled(300, 16, 8)), make.graph.constant(keys),
+                       make.matrix(300, 16), 1, nn::each_alone({{300, 1}}));
+    });
+  }
+}
+
+TEST_P(Ops, AttentionMemoryGrowsWithTheLengthAlone) {
+  const auto bytes_for = [&](int length) {
+    Maker make;
+    const Value x = make.graph.constant(nn::filled(length, 64, 1));
+    const auto device = backend();
+    return device
+        ->compile(
+            std::move(make.graph).finish(attention(x, x, x, 1, nn::each_alone({{length, 1}}))))
+        ->working_bytes();
+  };
+  EXPECT_LE(bytes_for(200'000), 10 * bytes_for(20'000));
+}
+
+}  // namespace
+}  // namespace percepta::testing

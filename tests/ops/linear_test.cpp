@@ -1,0 +1,112 @@
+#include "harness.h"
+#include "nn/weights.h"
+
+namespace percepta::testing {
+namespace {
+
+using graph::Activation;
+
+TEST_P(Ops, LinearsOfAwkwardShapes) {
+  for (const int rows : {1, 5, 6, 7, 97, 300}) {
+    for (const auto& shape : {std::pair(1, 1), {17, 3}, {64, 128}, {257, 131}, {40, 1100}}) {
+      SCOPED_TRACE(fmt::format("{} x {} x {}", rows, shape.first, shape.second));
+      expect_as_defined([&](Maker& make) {
+        return linear(make.matrix(rows, shape.second), make.affine(shape.first, shape.second));
+      });
+    }
+  }
+}
+
+TEST_P(Ops, ActivationsAloneAndFused) {
+  for (int kind = 1; kind <= static_cast<int>(Activation::kHardSwish); ++kind) {
+    SCOPED_TRACE(kind);
+    const auto activation = static_cast<Activation>(kind);
+    for (const float scale : {1.0F, 40.0F})
+      expect_as_defined(
+          [&](Maker& make) { return activate(make.matrix(9, 37, scale), activation); });
+    expect_as_defined([&](Maker& make) {
+      return activate(linear(make.matrix(20, 130), make.affine(37, 130)), activation);
+    });
+  }
+}
+
+TEST_P(Ops, GatedMlpWithResidual) {
+  expect_as_defined([](Maker& make) {
+    const Value x = make.matrix(210, 136) + make.matrix(210, 136);
+    const Value gate = activate(linear(x, make.affine(300, 136)), Activation::kSilu);
+    const Value inner = gate * linear(x, make.affine(300, 136));
+    return x + linear(inner, make.affine(136, 300));
+  });
+}
+
+TEST_P(Ops, OutlierChannelsLeaveTheOthersTheirBits) {
+  // The weights ignore the huge channel, so all that counts is what is left of the rest.
+  const auto with_first_column = [](const Weight& weight, float factor) {
+    return nn::combined(
+        weight, nn::generated(1, 512, [=](int64_t, int64_t c) { return c == 0 ? factor : 1; }),
+        std::multiplies());
+  };
+  expect_as_defined(
+      [&](Maker& make) {
+        return linear(make.graph.constant(with_first_column(make.weight(30, 512), 60)),
+                      {with_first_column(make.weight(50, 512), 0)});
+      },
+      {}, 1.5);
+}
+
+TEST_P(Ops, SensitiveLinearsStayExact) {
+  const Build build = [](Maker& make) {
+    graph::Affine affine = make.affine(20, 256);
+    affine.is_sensitive = true;
+    return linear(activate(make.matrix(11, 256), Activation::kRelu), affine);
+  };
+  EXPECT_LE(relative_error(result_on(*backend(), build),
+                           result_on(*backends::reference::make_backend(), build)),
+            1e-6);
+}
+
+TEST_P(Ops, Convolutions) {
+  for (const graph::Window& window :
+       {graph::Window{{{9, 7}, {4, 4}}, {3, 3}, 1, {1, 1}, {1, 1}},
+        graph::Window{{{24, 20}}, {5, 5}, 2, {1, 1}, {2, 2}},
+        graph::Window{{{301, 1}, {2, 1}}, {3, 1}, 2, {1, 0}, {1, 0}}}) {
+    for (const int channels : {1, 3, 20}) {
+      int64_t pixels = 0;
+      for (const Size map : window.maps) pixels += map.area();
+      expect_as_defined([&](Maker& make) {
+        return convolve(make.matrix(pixels, channels), window,
+                        make.affine(19, window.kernel.area() * channels));
+      });
+      expect_as_defined([&](Maker& make) {
+        return convolve_depthwise(
+            make.matrix(pixels, channels), window,
+            {make.weight(window.kernel.area(), channels), make.weight(1, channels)});
+      });
+    }
+  }
+}
+
+TEST_P(Ops, NanSurvivesALinear) {
+  const std::vector<float> values = result_on(*backend(), [](Maker& make) {
+    const Weight x = nn::generated(1, 256, [](int64_t, int64_t c) { return c == 200 ? NAN : 1; });
+    return activate(linear(make.graph.constant(x), make.affine(16, 256)), Activation::kRelu);
+  });
+  for (const float value : values) EXPECT_TRUE(std::isnan(value));
+}
+
+TEST_P(Ops, BitsDoNotDependOnTheRun) {
+  const Build build = [](Maker& make) {
+    const Value x = linear(make.matrix(500, 192), make.affine(128, 192));
+    return attention(x, x, x, 2, nn::each_alone({{500, 1}}));
+  };
+  EXPECT_EQ(result_on(*backend(), build), result_on(*backend(), build));
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Ops,
+                         ::testing::Values(Precision::kF32, Precision::kBf16, Precision::kInt8),
+                         [](const auto& test) {
+                           return std::string(backends::name_of(test.param));
+                         });
+
+}  // namespace
+}  // namespace percepta::testing

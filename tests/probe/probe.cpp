@@ -1,0 +1,67 @@
+// Opens inner layers to the Python tests, which hold them against Pillow, gguf and transformers.
+//
+//   probe resize WIDTH HEIGHT NEW_WIDTH NEW_HEIGHT FILTER    RGB in, RGB out
+//   probe tensor MODEL NAME                                  floats out
+//   probe plan MODEL                                         "width height" lines in, JSON lines
+//   out
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "base/file.h"
+#include "media/resize.h"
+#include "runtime/encoder.h"
+
+namespace percepta {
+namespace {
+
+void resize(const std::vector<std::string>& words) {
+  const Size from{std::stoi(words.at(0)), std::stoi(words.at(1))};
+  const Size to{std::stoi(words.at(2)), std::stoi(words.at(3))};
+  const std::string pixels = read_file("/dev/stdin");
+  const ImageView view{reinterpret_cast<const uint8_t*>(pixels.data()), from,
+                       int64_t{from.width} * kRgb};
+  const media::Image result =
+      media::resize(view, to, static_cast<media::Filter>(std::stoi(words.at(4))), 2);
+  std::cout.write(reinterpret_cast<const char*>(result.view().data), to.area() * kRgb);
+}
+
+/// In uneven runs, so that some begin and end inside a block.
+void tensor(const std::vector<std::string>& words) {
+  constexpr int64_t kRun = 777;
+  const formats::Model model = formats::Model::open(words.at(0));
+  const formats::Tensor& found = *model.find_tensor(words.at(1));
+  std::vector<float> values(found.size());
+  for (int64_t first = 0; first < found.size(); first += kRun)
+    found.read(first, std::min(kRun, found.size() - first), &values[first]);
+  std::cout.write(reinterpret_cast<const char*>(values.data()), found.size() * 4);
+}
+
+void plan(const std::vector<std::string>& words) {
+  const runtime::Encoder encoder(formats::Model::open(words.at(0)), {});
+  for (Size size; std::cin >> size.width >> size.height;) {
+    nlohmann::json line;
+    try {
+      const runtime::Plan planned = encoder.plan_picture(size);
+      line = {{"rows", planned.layout.rows()},
+              {"tiles", {planned.recipe->tiles().width, planned.recipe->tiles().height}}};
+      for (const nn::Piece& piece : planned.pieces)
+        line["pieces"].push_back({piece.size.width, piece.size.height});
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::kInput) throw;
+    }
+    std::cout << line << '\n';
+  }
+}
+
+}  // namespace
+}  // namespace percepta
+
+int main(int count, char** words) try {
+  const std::string command = count > 1 ? words[1] : "";
+  (command == "resize"   ? percepta::resize
+   : command == "tensor" ? percepta::tensor
+                         : percepta::plan)({words + std::min(count, 2), words + count});
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

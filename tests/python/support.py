@@ -1,0 +1,136 @@
+"""What the tests share: the built programs, the fixtures, and ways to alter a model."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("PERCEPTA_BUILD", ROOT / "build")).resolve()
+PERCEPTA = BUILD / "percepta"
+FIXTURES = ROOT / "tests/fixtures"
+INPUTS = FIXTURES / "inputs"
+PHOTO = INPUTS / "photo.jpg"
+SPEECH = INPUTS / "speech.wav"
+CASES = {
+    path.parent.name: json.loads(path.read_text()) for path in sorted(FIXTURES.glob("*/case.json"))
+}
+SOUND = [name for name, case in CASES.items() if case["inputs"][0]["input"] == "speech.wav"]
+VISION = [name for name in CASES if name not in SOUND]
+
+
+def model_of(family):
+    return FIXTURES / family / CASES[family]["models"][0]
+
+
+def run(*words, env=None, **options):
+    return subprocess.run(
+        [PERCEPTA, *map(str, words)],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        env=os.environ | {key: str(value) for key, value in (env or {}).items()},
+        timeout=300,
+        **options,
+    )
+
+
+def succeed(*words, **options):
+    result = run(*words, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def refusal(*words, status=1, **options):
+    """The one line that a failing command prints."""
+    result = run(*words, **options)
+    assert (result.returncode, result.stderr.count("\n")) == (status, 1), result.stderr
+    return result.stderr
+
+
+def encode(model, path, *words, precision="f32", **options):
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch) / "rows.npy"
+        succeed(
+            "encode", "-m", model, path, "-o", output, "--precision", precision, *words, **options
+        )
+        return np.load(output)
+
+
+def inspect(*words, **options):
+    return json.loads(succeed("inspect", *words, "--json", **options))
+
+
+def probe(*words, data=b""):
+    return subprocess.run(
+        [BUILD / "probe", *map(str, words)], input=data, stdout=subprocess.PIPE, check=True
+    ).stdout
+
+
+def error(rows, wanted):
+    assert rows.shape == wanted.shape
+    return np.linalg.norm(rows.astype(np.float64) - wanted) / np.linalg.norm(wanted)
+
+
+def ffmpeg(*words):
+    subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, words)], check=True)
+    return words[-1]
+
+
+def read_gguf(path):
+    """The keys, and the tensors as floats."""
+    reader = gguf.GGUFReader(path)
+    keys = {
+        name: field.contents()
+        for name, field in reader.fields.items()
+        if not name.startswith("GGUF.")
+    }
+    return keys, {
+        t.name: np.array(gguf.dequantize(t.data, t.tensor_type), np.float32) for t in reader.tensors
+    }
+
+
+def write_gguf(path, keys, tensors):
+    """A tensor is an array, or a pair of its bytes and their type."""
+    writer = gguf.GGUFWriter(path, keys.get("general.architecture", "clip"))
+    for name, value in keys.items():
+        if name != "general.architecture":
+            writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
+    for name, tensor in tensors.items():
+        values, kind = tensor if isinstance(tensor, tuple) else (np.ascontiguousarray(tensor), None)
+        writer.add_tensor(name, values, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def renamed(tensors, *pairs):
+    """Replaces the first of the pairs that a name holds."""
+
+    def name_of(name):
+        return next((name.replace(old, new) for old, new in pairs if old in name), name)
+
+    return {name_of(name): tensor for name, tensor in tensors.items()}
+
+
+def copy_checkpoint(family, folder):
+    return Path(shutil.copytree(FIXTURES / family / "hf", folder / family))
+
+
+def edit_json(path, changes):
+    """A key of `changes` may be a dotted path."""
+    settings = json.loads(path.read_text())
+    for key, value in changes.items():
+        *levels, last = key.split(".")
+        parent = settings
+        for level in levels:
+            parent = parent[level]
+        parent[last] = value
+    path.write_text(json.dumps(settings))

@@ -1,0 +1,61 @@
+"""Trained models from the hub, from the file onward. Skipped only if the hub cannot be reached."""
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from reference import Reference, mean_cosine, read_sound
+from support import PHOTO, SPEECH, encode, error, run
+
+
+def require(model):
+    result = run("inspect", model)
+    if result.returncode != 0 and (
+        "cannot be reached" in result.stderr or "HF_HUB_OFFLINE" in result.stderr
+    ):
+        pytest.skip(result.stderr)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "path"),
+    [
+        ("facebook/dinov2-small", PHOTO),
+        ("google/vit-base-patch16-224", PHOTO),
+        ("HuggingFaceTB/SmolVLM-256M-Instruct", PHOTO),
+        ("openai/whisper-tiny", SPEECH),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_each_precision(model, path):
+    require(model)
+    wanted = Reference(model).rows(path)
+    assert error(encode(model, path), wanted) <= 2e-4
+    assert error(encode(model, path, precision="bf16"), wanted) <= error(
+        Reference(model, torch.bfloat16).rows(path), wanted
+    )
+    assert mean_cosine(encode(model, path, precision="int8"), wanted) >= 0.995
+
+
+def test_whispers_decoder_writes_the_same_words():
+    name = "openai/whisper-tiny"
+    require(name)
+    model, processor = (
+        hf.WhisperForConditionalGeneration.from_pretrained(name),
+        hf.WhisperProcessor.from_pretrained(name),
+    )
+
+    def transcript(**inputs):
+        return processor.batch_decode(
+            model.generate(**inputs, language="en"), skip_special_tokens=True
+        )[0]
+
+    wanted = transcript(
+        input_features=processor(
+            read_sound(SPEECH), sampling_rate=16000, return_tensors="pt"
+        ).input_features
+    )
+    assert len(wanted.split()) > 4
+    for precision in ("f32", "bf16"):
+        rows = torch.from_numpy(encode(name, SPEECH, precision=precision)[np.newaxis])
+        assert transcript(encoder_outputs=hf.modeling_outputs.BaseModelOutput(rows)) == wanted

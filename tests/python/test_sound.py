@@ -1,0 +1,203 @@
+"""Recordings in any form and of any length."""
+
+import math
+import wave
+
+import numpy as np
+import pytest
+from PIL import Image
+from reference import Reference
+from support import (
+    FIXTURES,
+    INPUTS,
+    PHOTO,
+    SOUND,
+    SPEECH,
+    encode,
+    error,
+    ffmpeg,
+    inspect,
+    model_of,
+    refusal,
+    run,
+    succeed,
+)
+
+RATE = 16000
+WINDOW = 30 * RATE
+MODEL = model_of("qwen2-audio")
+
+
+def write_wav(path, samples):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((samples.shape[1] if samples.ndim > 1 else 1, 2, RATE, 0, "NONE", ""))
+        file.writeframes(samples.astype("<i2").tobytes())
+    return path
+
+
+def speech(count=None):
+    with wave.open(str(SPEECH)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+    return samples if count is None else np.resize(samples, count)
+
+
+def frames_of_windows(count):
+    return [math.ceil(min(WINDOW, count - first) / 160) for first in range(0, count, WINDOW)]
+
+
+ROWS = {
+    "whisper": lambda count: 1500 * math.ceil(count / WINDOW),
+    "voxtral": lambda count: 375 * math.ceil(count / WINDOW),
+    "qwen2-audio": lambda count: (frames_of_windows(count)[0] + 1) // 4,
+    "music-flamingo": lambda count: sum(
+        (frames + 1) // 4 for frames in frames_of_windows(count)[:20]
+    ),
+    "ultravox": lambda count: sum(math.ceil(frames / 16) for frames in frames_of_windows(count)),
+    "lfm2-audio": lambda count: math.ceil((count // 160 + 1) / 8),
+}
+LENGTHS = [
+    321,
+    480,
+    2560,
+    2561,
+    *(edge + step for edge in (WINDOW, 2 * WINDOW) for step in (-160, -1, 0, 1, 160, 321)),
+]
+
+
+@pytest.mark.parametrize("family", SOUND)
+def test_row_counts_around_the_windows(family, tmp_path):
+    paths = [write_wav(tmp_path / f"{count}.wav", speech(count)) for count in LENGTHS]
+    succeed("encode", "-m", model_of(family), *paths, "-o", tmp_path)
+    assert [len(np.load(f"{path}.npy")) for path in paths] == [
+        ROWS[family](count) for count in LENGTHS
+    ]
+
+
+@pytest.mark.parametrize("family", ["whisper", "qwen2-audio", "voxtral", "music-flamingo"])
+def test_rows_around_the_windows_equal_those_of_transformers(family, tmp_path):
+    checkpoint = FIXTURES / family / "hf"
+    reference = Reference(str(checkpoint))
+    for count in (700, WINDOW - 160, WINDOW, WINDOW + 160, WINDOW + 1000):
+        path = write_wav(tmp_path / "a.wav", speech(count))
+        assert error(encode(checkpoint, path), reference.rows(path)) < 2e-4, count
+
+
+def test_what_is_discarded_is_reported(tmp_path):
+    assert (
+        "the last 5.00 s are discarded"
+        in run("inspect", MODEL, write_wav(tmp_path / "a.wav", speech(35 * RATE))).stderr
+    )
+    result = run(
+        "inspect", model_of("music-flamingo"), write_wav(tmp_path / "b.wav", speech(601 * RATE))
+    )
+    assert "first 600 s" in result.stderr and "15000 x" in result.stdout
+
+
+@pytest.mark.parametrize("family", ["qwen2-audio", "music-flamingo", "ultravox", "lfm2-audio"])
+def test_a_short_clip_costs_little(family, tmp_path):
+    short, full = (
+        inspect(model_of(family), write_wav(tmp_path / "a.wav", speech(seconds * RATE)))["flops"]
+        for seconds in (3, 30)
+    )
+    assert short < full / 9
+
+
+def test_long_recordings(tmp_path):
+    hour = write_wav(tmp_path / "hour.wav", speech(3600 * RATE))
+    assert inspect(model_of("voxtral"), hour)["working_bytes"] < 4 * 3600 * RATE + 100e6
+    assert "at most 20 minutes" in refusal("inspect", model_of("lfm2-audio"), hour)
+    assert "over the limit of 60 seconds" in refusal(
+        "inspect", model_of("voxtral"), hour, "--max-seconds", 60
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("a.wav", ["-c:a", "pcm_s24le"]),
+        ("a.wav", ["-c:a", "pcm_f32le"]),
+        ("a.wav", ["-c:a", "pcm_f64le"]),
+        ("a.flac", []),
+        ("a.aiff", []),
+        ("a.m4a", ["-c:a", "alac"]),
+        ("a.wav", ["-af", "pan=stereo|c0=c0|c1=c0"]),
+        ("a.flac", ["-af", "pan=5.1|c0=c0|c1=c0|c2=c0|c3=c0|c4=c0|c5=c0"]),
+        (
+            "a.flac",
+            [
+                "-i",
+                PHOTO,
+                "-map",
+                "0",
+                "-map",
+                "1",
+                "-c:v",
+                "copy",
+                "-disposition:v",
+                "attached_pic",
+            ],
+        ),
+    ],
+)
+def test_lossless_forms(name, words, tmp_path):
+    assert (
+        error(encode(MODEL, ffmpeg("-i", SPEECH, *words, tmp_path / name)), encode(MODEL, SPEECH))
+        < 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        *[("a.wav", ["-ar", rate]) for rate in (8000, 22050, 44100, 96000)],
+        ("a.wav", ["-c:a", "pcm_u8"]),
+        ("a.mp3", ["-ar", 44100]),
+        ("a.m4a", ["-ar", 48000]),
+        ("a.ogg", []),
+        ("a.opus", []),
+        ("a.webm", []),
+        ("a.aac", []),
+        ("a.mp3", ["-i", PHOTO, "-map", "0", "-map", "1", "-c:v", "copy", "-id3v2_version", 3]),
+    ],
+)
+def test_lossy_forms_equal_what_ffmpeg_makes_of_them(name, words, tmp_path):
+    path = ffmpeg("-i", SPEECH, *words, tmp_path / name)
+    twin = ffmpeg(
+        "-i", path, "-af", "aformat=flt,aresample=16000", "-c:a", "pcm_f32le", tmp_path / "twin.wav"
+    )
+    assert error(encode(MODEL, path), encode(MODEL, twin)) < 1e-4
+
+
+def test_channels_are_averaged(tmp_path):
+    half = speech() // 2
+    stereo = write_wav(tmp_path / "a.wav", np.stack([2 * half, 0 * half], axis=1))
+    assert error(encode(MODEL, stereo), encode(MODEL, write_wav(tmp_path / "b.wav", half))) < 1e-5
+
+
+def test_the_wrong_kind_of_input():
+    assert "this is a picture, but" in refusal("encode", "-m", MODEL, PHOTO)
+    assert "this is sound, but" in refusal("encode", "-m", model_of("llava"), SPEECH)
+
+
+def test_too_little_sound(tmp_path):
+    assert "is empty" in refusal("encode", "-m", MODEL, write_wav(tmp_path / "a.wav", speech(0)))
+    for family in ("qwen2-audio", "music-flamingo", "lfm2-audio"):
+        assert "too short" in refusal(
+            "encode", "-m", model_of(family), write_wav(tmp_path / "a.wav", speech(300))
+        )
+
+
+@pytest.mark.parametrize("family", SOUND)
+def test_silence_gives_finite_rows(family, tmp_path):
+    assert np.isfinite(
+        encode(model_of(family), write_wav(tmp_path / "a.wav", np.zeros(RATE)))
+    ).all()
+
+
+def test_the_picture_has_the_spectrogram_above_the_rows(tmp_path):
+    succeed(
+        "encode", "-m", model_of("voxtral"), INPUTS / "long.flac", "--picture", tmp_path / "a.png"
+    )
+    pixels = np.array(Image.open(tmp_path / "a.png"))
+    assert pixels[30:250, 100].std(axis=0).max() > 10
+    assert pixels[280:340, 100].std(axis=0).max() == 0 < pixels[300, 20:-20].std(axis=0).min()
