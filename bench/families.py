@@ -1,0 +1,107 @@
+"""Runs every family once at a published size, with random weights, and prints a table.
+
+The errors are those of the family's tiny fixture against its reference.
+"""
+
+import argparse
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from measure import FIXTURES, PERCEPTA, SCRATCH, machine, note, result_of, table
+from published import SIZES, published
+from workloads import write_noise
+
+# These have no GGUF form. Each is its fixture's configuration with other sizes.
+BASE = {"hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12}
+BASE |= {"num_hidden_layers": 12, "image_size": 224, "patch_size": 16}
+SMALL = {"hidden_size": 384, "num_attention_heads": 6, "num_hidden_layers": 12, "image_size": 518}
+LARGE = {"d_model": 1280, "encoder_layers": 32, "encoder_attention_heads": 20}
+LARGE |= {"encoder_ffn_dim": 5120, "num_mel_bins": 128}
+SQUARE = {"height": 224, "width": 224}
+CHECKPOINTS: dict[str, tuple[str, dict[str, int], dict[str, object]]] = {
+    "vit": ("ViT-B/16", BASE, {"size": SQUARE}),
+    "dinov2": ("DINOv2 small", SMALL, {"size": {"shortest_edge": 256}, "crop_size": SQUARE}),
+    "clip": ("CLIP ViT-B/32", BASE | {"patch_size": 32}, {"size": 224, "crop_size": 224}),
+    "siglip": ("SigLIP base", BASE, {"size": SQUARE}),
+    "whisper": ("Whisper large-v3", LARGE, {"feature_size": 128}),
+}
+MODELS = {family: size.model for family, size in SIZES.items()} | {"gemma3n": "Gemma 3n E2B"}
+MODELS |= {family: model for family, (model, _, _) in CHECKPOINTS.items()}
+
+
+def write_checkpoint(family: str, folder: Path) -> None:
+    import torch
+    import transformers as hf
+
+    _, sizes, processing = CHECKPOINTS[family]
+    tiny = FIXTURES / family / "hf"
+    config = hf.AutoConfig.from_pretrained(tiny)
+    getattr(config, "vision_config", config).update(sizes)
+    if family == "whisper":
+        config.update({"decoder_layers": 0})
+    hf.AutoModel.from_config(config).to(torch.float16).save_pretrained(folder)
+    settings = json.loads((tiny / "preprocessor_config.json").read_text())
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings | processing))
+
+
+def fixture_error(family: str, precision: str, scratch: Path) -> str:
+    """The largest among its inputs."""
+    case = json.loads((FIXTURES / family / "case.json").read_text())
+    errors = []
+    for given in case["inputs"]:
+        model, source = FIXTURES / family / case["models"][0], FIXTURES / "inputs" / given["input"]
+        options = ["-o", scratch / "rows.npy", "--precision", precision, *given.get("args", [])]
+        result_of([PERCEPTA, "encode", "-m", model, source, "--json", *options])
+        wanted = np.load(FIXTURES / family / given["expected"])
+        rows = np.load(scratch / "rows.npy")[:: given["step"]]
+        errors.append(np.linalg.norm(rows - wanted) / np.linalg.norm(wanted))
+    return f"{max(errors):.0e}".replace("e-0", "e-")
+
+
+def row_of(family: str, scratch: Path) -> list[object]:
+    model = scratch / "model"
+    if family in CHECKPOINTS:
+        write_checkpoint(family, model)
+    else:
+        published(family).write(model)
+    hears = "speech.wav" in (FIXTURES / family / "case.json").read_text()
+    source = write_noise(scratch / "30s.wav") if hears else FIXTURES / "inputs/photo.jpg"
+    is_long = result_of([PERCEPTA, "inspect", model, source, "--json"])["flops"] > 2e11
+    counts = ["--warm-ups", 0, "-n", 1] if is_long else []
+    result = result_of([PERCEPTA, "bench", "-m", model, source, "--json", "--profile", *counts])
+    (SCRATCH / f"profile-{family}.json").write_text(json.dumps(result, indent=1))
+    has_checkpoint = (FIXTURES / family / "hf").exists() or family == "gemma3n"
+    return [
+        family,
+        ", ".join(["GGUF"] * (family not in CHECKPOINTS) + ["checkpoint"] * has_checkpoint),
+        " / ".join(fixture_error(family, precision, scratch) for precision in ("f32", "bf16")),
+        MODELS[family],
+        result["rows"],
+        f"{result['encode_ms'] / 1e3:.2f}",
+        f"{result['tflops'] / result['peak_tflops']:.0%}",
+        f"{result['peak_rss_mb']:.0f}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", metavar="FAMILY", default=sorted(MODELS))
+    rows = []
+    for family in parser.parse_args().families:
+        if family not in MODELS:
+            parser.error(f"there is no family '{family}'")
+        scratch = SCRATCH / "family"
+        scratch.mkdir(parents=True, exist_ok=True)
+        try:
+            rows.append(row_of(family, scratch))
+        finally:
+            shutil.rmtree(scratch)
+        note(" ".join(map(str, rows[-1])))
+    heading = ["Family", "Formats", "Error, f32 / bf16", "Size of", "Rows", "Seconds", "Of peak", "MB"]
+    print(f"{machine()}\n\n{table(heading, rows)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""What the benchmarks share: the built programs, a folder for large files, and reports."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[1]
+BUILD = Path(os.environ.get("PERCEPTA_BUILD", ROOT / "build"))
+PERCEPTA = BUILD / "percepta"
+SCRATCH = BUILD / "bench"
+FIXTURES = ROOT / "tests/fixtures"
+
+Command = Sequence[object]
+Result = dict[str, Any]
+
+
+def result_of(command: Command, timeout: float | None = None, **environment: str) -> Result:
+    """The JSON on the last line that the command prints."""
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, capture_output=True, text=True, timeout=timeout, env=os.environ | environment
+    )
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
+    result: Result = json.loads(done.stdout.splitlines()[-1])
+    return result
+
+
+def engine(*options: str) -> Result:
+    """The precision, kernels and threads that Percepta chooses here."""
+    return result_of([PERCEPTA, "inspect", FIXTURES / "llava/mmproj.gguf", "--json", *options])
+
+
+def machine() -> str:
+    cpu = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", cpu.read_text()) if cpu.exists() else None
+    chosen = engine()
+    return f"{name[1] if name else 'CPU'} ({chosen['kernels']}), {chosen['threads']} threads"
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

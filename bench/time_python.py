@@ -1,0 +1,159 @@
+"""Times a workload's tower in PyTorch, OpenVINO or ONNX Runtime, and prints JSON.
+
+They start from ready pixels and, but for Qwen2.5-VL, leave the projector out, in their favour.
+"""
+
+import argparse
+import json
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers as hf
+from random_model import POOL
+from workloads import WORKLOADS, Workload
+
+Run = Callable[[], object]
+
+
+def architecture(workload: Workload) -> tuple[Any, tuple[int, ...], tuple[Any, ...]]:
+    """The tower's module, the shape of its input, and its other arguments."""
+    tower = workload.tower
+    sizes = {"hidden_size": tower.width, "intermediate_size": tower.hidden}
+    if workload.name == "whisper":
+        config = hf.WhisperConfig(
+            d_model=tower.width,
+            encoder_ffn_dim=tower.hidden,
+            encoder_attention_heads=tower.heads,
+            encoder_layers=tower.blocks,
+            num_mel_bins=128,
+        )
+        encoder = hf.models.whisper.modeling_whisper.WhisperEncoder
+        return encoder._from_config(config), (1, 128, 3000), ()
+    if workload.name == "qwen2.5-vl":
+        qwen = hf.models.qwen2_5_vl.modeling_qwen2_5_vl
+        config = qwen.Qwen2_5_VLVisionConfig(
+            depth=tower.blocks, num_heads=tower.heads, out_hidden_size=2048, **sizes
+        )
+        module = qwen.Qwen2_5_VisionTransformerPretrainedModel._from_config(config)
+        return module, (64 * 64, 2 * 3 * 14 * 14), (torch.tensor([[1, 64, 64]]),)
+    pieces, side, patch = (5, 512, 16) if workload.name == "smolvlm" else (1, workload.side, 14)
+    sizes |= {"num_hidden_layers": tower.blocks, "num_attention_heads": tower.heads}
+    sizes |= {"image_size": side, "patch_size": patch}
+    if workload.name == "llava":
+        config = hf.CLIPVisionConfig(**sizes)
+    else:
+        config = hf.SiglipVisionConfig(vision_use_head=False, **sizes)
+    return hf.AutoModel.from_config(config), (pieces, 3, side, side), ()
+
+
+class Tower(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, workload: Workload) -> None:
+        super().__init__()
+        with hf.initialization.no_init_weights():
+            self.module, self.input_shape, self.others = architecture(workload)
+        self.requires_grad_(False).eval()
+        for index, (name, values) in enumerate(self.named_parameters()):
+            noise = np.resize(np.roll(POOL, 7919 * index)[: values.numel()], values.shape)
+            values.copy_(torch.from_numpy(noise) * 0.02 + ("norm" in name and "weight" in name))
+
+    def forward(self, pixels: Any) -> Any:
+        output = self.module(pixels, *self.others)
+        return output.pooler_output if self.others else output.last_hidden_state
+
+
+def in_pytorch(workload: Workload, precision: str, threads: int, _folder: Path) -> Run:
+    torch.set_num_threads(threads)
+    dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[precision]
+    tower = Tower(workload).to(dtype)
+    pixels = torch.randn(tower.input_shape, dtype=dtype)
+    run: Run = torch.inference_mode()(lambda: tower(pixels))
+    return run
+
+
+def exported(workload: Workload, folder: Path) -> Path:
+    path = folder / f"{workload.name}-onnx/tower.onnx"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        tower = Tower(workload)
+        pixels = torch.randn(tower.input_shape)
+        torch.onnx.export(tower, (pixels,), str(path), opset_version=17, dynamo=False)
+    return path
+
+
+def random_input(shape: list[int]) -> Any:
+    return np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
+
+
+def in_onnxruntime(workload: Workload, precision: str, threads: int, folder: Path) -> Run:
+    import onnxruntime
+    from onnxruntime.quantization import quantize_dynamic
+
+    path = exported(workload, folder)
+    if precision == "int8":
+        wide, path = path, path.with_name("int8.onnx")
+        if not path.exists():
+            quantize_dynamic(wide, path, ["MatMul"], per_channel=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    feed = {port.name: random_input(port.shape) for port in session.get_inputs()}
+    return lambda: session.run(None, feed)
+
+
+def in_openvino(workload: Workload, precision: str, threads: int, folder: Path) -> Run:
+    import nncf
+    import openvino
+
+    core = openvino.Core()
+    path = folder / f"{workload.name}-{'int8' if precision == 'int8' else 'wide'}.xml"
+    if not path.exists():
+        tower = Tower(workload)
+        pixels = torch.randn(tower.input_shape)
+        model = openvino.convert_model(tower, example_input=pixels, input=list(pixels.shape))
+        if precision == "int8":
+            samples = nncf.Dataset([pixels.numpy()])
+            model = nncf.quantize(
+                model, samples, model_type=nncf.ModelType.TRANSFORMER, subset_size=1
+            )
+        openvino.save_model(model, path)
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    if precision != "int8":
+        settings["INFERENCE_PRECISION_HINT"] = precision
+    compiled = core.compile_model(path, "CPU", settings)
+    feed = random_input(list(compiled.input().shape))
+    return lambda: compiled(feed, share_outputs=True)
+
+
+RUNTIMES = {"PyTorch": in_pytorch, "OpenVINO": in_openvino, "ONNX Runtime": in_onnxruntime}
+
+
+def milliseconds(run: Run) -> float:
+    began = time.perf_counter()
+    run()
+    return 1e3 * (time.perf_counter() - began)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runtime", choices=RUNTIMES)
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("precision", choices=["f32", "bf16", "int8"])
+    parser.add_argument("folder", type=Path, help="where converted models are kept")
+    for name in ("threads", "warm_ups", "runs"):
+        parser.add_argument(name, type=int)
+    given = parser.parse_args()
+    workload = WORKLOADS[given.workload]
+    run = RUNTIMES[given.runtime](workload, given.precision, given.threads, given.folder)
+    times = [milliseconds(run) for _ in range(given.warm_ups + given.runs)][given.warm_ups :]
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    print(json.dumps({"encode_ms": statistics.median(times), "peak_rss_mb": memory}))
+
+
+if __name__ == "__main__":
+    main()

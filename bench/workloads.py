@@ -1,0 +1,98 @@
+"""Five published encoders with random weights, each with an input.
+
+The inputs have sizes at which every runtime cuts the same pieces and does the same arithmetic.
+"""
+
+import wave
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from published import SIZES, Tower, published
+from random_model import Draft
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    family: str
+    side: int  # Of the picture; 0 for 30 seconds of sound.
+    # A short one is warmed up and then timed three times a round, and a long one is timed once.
+    is_short: bool
+    keys: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def tower(self) -> Tower:
+        return SIZES[self.family].tower
+
+    @property
+    def counts(self) -> tuple[str, str]:
+        """Of untimed and of timed runs."""
+        return ("1", "3") if self.is_short else ("0", "1")
+
+    def model(self, folder: Path, matrices: str = "F16") -> Path:
+        path = folder / f"{self.name}-{matrices.lower()}.gguf"
+        if not path.exists():
+            draft = published(self.family)
+            Draft(draft.keys | self.keys, draft.shapes).write(path, matrices)
+        return path
+
+    def input(self, folder: Path) -> Path:
+        if self.side == 0:
+            return write_noise(folder / "30s.wav")
+        return write_picture(folder / f"{self.side}.png", self.side, self.side)
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        Workload("smolvlm", "idefics3", 1024, True, {"clip.vision.preproc_image_size": 1024}),
+        Workload("llava", "llava", 336, True),
+        Workload("gemma3", "gemma3", 896, False),
+        Workload("qwen2.5-vl", "qwen2.5-vl", 896, False),
+        Workload("whisper", "qwen2-audio", 0, False),
+    )
+}
+
+
+def write_picture(path: Path, width: int, height: int) -> Path:
+    coarse = np.random.default_rng(1).integers(0, 256, (height // 8, width // 8, 3), np.uint8)
+    Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC).save(path)
+    return path
+
+
+def write_noise(path: Path) -> Path:
+    with wave.open(str(path), "wb") as sound:
+        sound.setparams((1, 2, 16000, 0, "NONE", ""))
+        sound.writeframes(np.random.default_rng(1).integers(-8000, 8000, 480000, np.int16).data)
+    return path
+
+
+def write_language_model(path: Path, width: int) -> Path:
+    """The smallest one that llama.cpp will pair with a projector of that width."""
+    head = 32
+    tokens = ["<unk>", "<s>", "</s>"] + [f"<0x{byte:02X}>" for byte in range(256)]
+    keys = {
+        "general.architecture": "llama",
+        "llama.context_length": 8192,
+        "llama.embedding_length": width,
+        "llama.block_count": 1,
+        "llama.feed_forward_length": head,
+        "llama.attention.head_count": 1,
+        "llama.attention.key_length": head,
+        "llama.attention.value_length": head,
+        "llama.attention.layer_norm_rms_epsilon": 1e-5,
+        "tokenizer.ggml.model": "llama",
+        "tokenizer.ggml.tokens": tokens,
+        "tokenizer.ggml.token_type": [2, 3, 3] + [6] * 256,
+    }
+    draft = Draft(keys, {"token_embd.weight": (len(tokens), width), "output_norm.weight": (width,)})
+    for names, shape in (
+        (("attn_norm", "ffn_norm"), (width,)),
+        (("attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up"), (head, width)),
+        (("attn_output", "ffn_down"), (width, head)),
+    ):
+        draft.shapes |= {f"blk.0.{name}.weight": shape for name in names}
+    draft.write(path)
+    return path
