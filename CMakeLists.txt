@@ -21,6 +21,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# Pixels equal their references' bit for bit, which a fused multiply-add would spoil. The kernels
+# ask for theirs.
+add_compile_options(-ffp-contract=off)
 
 include(GNUInstallDirs)
 find_package(fmt REQUIRED)

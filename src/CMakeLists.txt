@@ -17,13 +17,16 @@ percepta_layer(graph graph percepta_base)
 percepta_layer(reference backends/reference percepta_graph)
 percepta_layer(nn nn percepta_graph percepta_formats)
 percepta_layer(families families percepta_nn percepta_media)
+percepta_layer(runtime runtime percepta_families percepta_reference)
 
-# These equal their references bit for bit, which a fused multiply-add would spoil.
-foreach(layer formats media families)
-  target_compile_options(percepta_${layer} PRIVATE -ffp-contract=off)
+# Parsing these is half the time that most files take to compile.
+target_precompile_headers(percepta_graph PRIVATE <algorithm> <array> <chrono> <cmath> <filesystem>
+                          <functional> <map> <memory> <mutex> <optional> <span> <string> <variant>
+                          <vector> <fmt/format.h>)
+foreach(layer formats media reference nn families runtime)
+  target_precompile_headers(percepta_${layer} REUSE_FROM percepta_graph)
 endforeach()
 
-percepta_layer(runtime runtime percepta_families percepta_reference)
 if(PERCEPTA_CPU)
   add_subdirectory(backends/cpu)
   target_link_libraries(percepta_runtime PRIVATE percepta_cpu)

@@ -252,6 +252,23 @@ PERCEPTA_API percepta_status percepta_save_npy(const char* path, const float* ro
 PERCEPTA_API percepta_status percepta_draw(const percepta_plan* plan, const float* rows,
                                            const char* path);
 
+typedef struct percepta_written {
+  size_t struct_size;
+  int64_t bytes_before; /**< Of the same tensors in the model that was read. */
+  int64_t bytes;
+  int64_t tensors;
+  int64_t narrowed;   /**< Matrices in the type that was asked for. */
+  int64_t kept_wider; /**< Matrices that are too sensitive for it, or do not fit its blocks. */
+  double error;       /**< What was added to the weights that changed, relative to their length. */
+  double worst_error; /**< The same for the tensor that changed most. */
+} percepta_written;
+
+/** Converts a checkpoint's encoder to an mmproj, or quantizes one. `type` is that of the matrices:
+ * "f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", or "q2_k" to "q6_k". No file but
+ * another GGUF is ever replaced. Of the options, the threads and the callbacks count, and of the
+ * hooks, the progress. The last three arguments may be NULL. */
+PERCEPTA_API percepta_status percepta_write_gguf(const char* model, const char* path, const char* type, const percepta_options* options, const percepta_hooks* hooks, percepta_written* written);
+
 #ifdef __cplusplus
 }
 #endif

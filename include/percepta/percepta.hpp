@@ -55,6 +55,68 @@ struct Hooks {
   std::function<void(std::string_view step, double flops, double milliseconds)> trace;
 };
 
+namespace detail {
+
+/// It points into `options`.
+inline percepta_options raw_options(Options& options) {
+    percepta_options raw{};
+    raw.struct_size = sizeof raw;
+    raw.precision = options.precision;
+    raw.device = options.device.c_str();
+    raw.threads = options.threads;
+    raw.min_tokens = options.min_tokens;
+    raw.max_tokens = options.max_tokens;
+    raw.pool = options.pool ? 1 : 0;
+    raw.memory_budget = options.memory_budget;
+    raw.max_pixels = options.max_pixels;
+    raw.max_seconds = options.max_seconds;
+    raw.max_rows = options.max_rows;
+    raw.background = options.background.data();
+    raw.user = &options;
+    raw.log = [](percepta_log_level level, const char* message, void* user) {
+      if (const auto& log = static_cast<Options*>(user)->log) log(level, message);
+    };
+    raw.download = [](const char* file, int64_t done, int64_t total, void* user) {
+      const auto& download = static_cast<Options*>(user)->download;
+      return download && !download(file, done, total) ? 1 : 0;
+    };
+    return raw;
+  }
+
+/// What a hook throws cancels the work, and is then thrown again here.
+template <class Function>
+void with_hooks(const Hooks& hooks, const Function& function) {
+  struct Call {
+    const Hooks& hooks;
+    std::exception_ptr thrown;
+  } call{hooks, nullptr};
+  percepta_hooks raw{};
+  raw.struct_size = sizeof raw;
+  raw.user = &call;
+  raw.progress = [](double done, void* user) {
+    Call& self = *static_cast<Call*>(user);
+    try {
+      return self.thrown || (self.hooks.progress && !self.hooks.progress(done)) ? 1 : 0;
+    } catch (...) {
+      self.thrown = std::current_exception();
+      return 1;
+    }
+  };
+  raw.trace = [](const char* step, double flops, double milliseconds, void* user) {
+    Call& self = *static_cast<Call*>(user);
+    try {
+      if (self.hooks.trace) self.hooks.trace(step, flops, milliseconds);
+    } catch (...) {
+      self.thrown = std::current_exception();
+    }
+  };
+  const percepta_status status = function(&raw);
+  if (call.thrown) std::rethrow_exception(call.thrown);
+  check(status);
+}
+
+}  // namespace detail
+
 /// The result for one input.
 struct Rows {
   int64_t count = 0;
@@ -125,37 +187,11 @@ class Plan {
     return items;
   }
 
-  /// What a hook throws cancels the work, and is then thrown again here.
   static void run(const std::vector<const percepta_plan*>& plans, const std::vector<float*>& rows,
                   const std::vector<size_t>& capacities, const Hooks& hooks) {
-    struct Call {
-      const Hooks& hooks;
-      std::exception_ptr thrown;
-    } call{hooks, nullptr};
-    percepta_hooks raw{};
-    raw.struct_size = sizeof raw;
-    raw.user = &call;
-    raw.progress = [](double done, void* user) {
-      Call& self = *static_cast<Call*>(user);
-      try {
-        return self.thrown || (self.hooks.progress && !self.hooks.progress(done)) ? 1 : 0;
-      } catch (...) {
-        self.thrown = std::current_exception();
-        return 1;
-      }
-    };
-    raw.trace = [](const char* step, double flops, double milliseconds, void* user) {
-      Call& self = *static_cast<Call*>(user);
-      try {
-        if (self.hooks.trace) self.hooks.trace(step, flops, milliseconds);
-      } catch (...) {
-        self.thrown = std::current_exception();
-      }
-    };
-    const percepta_status status =
-        percepta_encode_batch(plans.data(), rows.data(), capacities.data(), plans.size(), &raw);
-    if (call.thrown) std::rethrow_exception(call.thrown);
-    check(status);
+    detail::with_hooks(hooks, [&](const percepta_hooks* raw) {
+      return percepta_encode_batch(plans.data(), rows.data(), capacities.data(), plans.size(), raw);
+    });
   }
 
   std::shared_ptr<const Options> options_;  // Holds the callbacks.
@@ -167,7 +203,7 @@ class Encoder {
  public:
   explicit Encoder(const std::string& model, Options options = {})
       : options_(std::make_shared<Options>(std::move(options))) {
-    const percepta_options raw = raw_options();
+    const percepta_options raw = detail::raw_options(*options_);
     percepta_encoder* handle = nullptr;
     check(percepta_open(model.c_str(), &raw, &handle));
     handle_.reset(handle, percepta_close);
@@ -209,34 +245,19 @@ class Encoder {
     return {handle, options_};
   }
 
-  percepta_options raw_options() const {
-    percepta_options raw{};
-    raw.struct_size = sizeof raw;
-    raw.precision = options_->precision;
-    raw.device = options_->device.c_str();
-    raw.threads = options_->threads;
-    raw.min_tokens = options_->min_tokens;
-    raw.max_tokens = options_->max_tokens;
-    raw.pool = options_->pool ? 1 : 0;
-    raw.memory_budget = options_->memory_budget;
-    raw.max_pixels = options_->max_pixels;
-    raw.max_seconds = options_->max_seconds;
-    raw.max_rows = options_->max_rows;
-    raw.background = options_->background.data();
-    raw.user = options_.get();
-    raw.log = [](percepta_log_level level, const char* message, void* user) {
-      if (const auto& log = static_cast<Options*>(user)->log) log(level, message);
-    };
-    raw.download = [](const char* file, int64_t done, int64_t total, void* user) {
-      const auto& download = static_cast<Options*>(user)->download;
-      return download && !download(file, done, total) ? 1 : 0;
-    };
-    return raw;
-  }
-
   std::shared_ptr<Options> options_;
   std::shared_ptr<percepta_encoder> handle_;
 };
+
+inline percepta_written write_gguf(const std::string& model, const std::string& path, const std::string& type = "f16", Options options = {}, const Hooks& hooks = {}) {
+  const percepta_options raw = detail::raw_options(options);
+  percepta_written written{};
+  written.struct_size = sizeof written;
+  detail::with_hooks(hooks, [&](const percepta_hooks* raw_hooks) {
+    return percepta_write_gguf(model.c_str(), path.c_str(), type.c_str(), &raw, raw_hooks, &written);
+  });
+  return written;
+}
 
 }  // namespace v1
 }  // namespace percepta

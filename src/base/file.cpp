@@ -24,6 +24,16 @@ auto uninterrupted(Call call) {
   return result;
 }
 
+/// Is removed unless it has been renamed.
+struct Draft {
+  fs::path path;
+
+  ~Draft() {
+    std::error_code ignored;
+    fs::remove(path, ignored);
+  }
+};
+
 }  // namespace
 
 File::File(fs::path path, int flags)
@@ -105,33 +115,36 @@ void File::lock() {
 
 std::string read_file(const fs::path& path) { return File::for_reading(path).read_rest(); }
 
-void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
+void write_file(const fs::path& path, const std::function<void(File&)>& fill) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     // A device or a pipe must not be replaced by a file.
     File stream(path, O_WRONLY);
-    for (const std::string_view part : parts) stream.write(part);
-    return;
+    return fill(stream);
   }
 
   const fs::path target = fs::exists(status) ? fs::canonical(path) : path;
-  const fs::path draft =
-      target.parent_path() / fmt::format(".percepta-{:08x}.tmp", std::random_device()());
+  const Draft draft{target.parent_path() / fmt::format(".percepta-{:08x}.tmp", std::random_device()())};
   try {
-    File file(draft, O_WRONLY | O_CREAT | O_EXCL);
-    if (fs::exists(status)) fs::permissions(draft, status.permissions(), ignored);
-    for (const std::string_view part : parts) file.write(part);
+    File file(draft.path, O_WRONLY | O_CREAT | O_EXCL);
+    if (fs::exists(status)) fs::permissions(draft.path, status.permissions(), ignored);
+    fill(file);
     file.sync();
-    fs::rename(draft, target);
+    fs::rename(draft.path, target);
   } catch (const Failure& failure) {
-    fs::remove(draft, ignored);
-    const std::string_view cause = std::string_view(failure.what()).substr(draft.string().size());
-    fail(Fault::kFile, "{}{}", path.string(), cause);
+    const std::string_view message = failure.what();
+    if (!message.starts_with(draft.path.string())) throw;
+    fail(failure.fault(), "{}{}", path.string(), message.substr(draft.path.string().size()));
   } catch (const fs::filesystem_error& error) {
-    fs::remove(draft, ignored);
     fail(Fault::kFile, "{}: cannot write it: {}", path.string(), error.code().message());
   }
+}
+
+void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
+  write_file(path, [&](File& file) {
+    for (const std::string_view part : parts) file.write(part);
+  });
 }
 
 }  // namespace percepta

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -41,7 +42,8 @@ class File {
 
 std::string read_file(const std::filesystem::path& path);
 
-/// Afterwards `path` holds all of `parts` or, on failure, whatever it held before.
+/// Afterwards `path` holds all that `fill` wrote or, on failure, whatever it held before.
+void write_file(const std::filesystem::path& path, const std::function<void(File&)>& fill);
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
 }  // namespace percepta

@@ -40,6 +40,18 @@ inline Bf16 to_bf16(float value) {
   return static_cast<Bf16>((bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U);
 }
 
+/// Rounds to nearest, ties to even. What is too large becomes infinite.
+inline F16 to_f16(float value) {
+  const uint32_t sign = (std::bit_cast<uint32_t>(value) >> 16U) & 0x8000U;
+  const float magnitude = std::abs(value);
+  if (!(magnitude < 65520)) return static_cast<F16>(sign | (std::isnan(value) ? 0x7E00U : 0x7C00U));
+  // A subnormal counts in units of 2^-24, as does the last place of 0.5.
+  if (magnitude < 0x1p-14F)
+    return static_cast<F16>(sign | (std::bit_cast<uint32_t>(magnitude + 0.5F) & 0x7FFU));
+  const uint32_t bits = std::bit_cast<uint32_t>(magnitude) - (112U << 23U);
+  return static_cast<F16>(sign | ((bits + 0xFFFU + ((bits >> 13U) & 1U)) >> 13U));
+}
+
 template <class T>
 constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
   return (value + divisor - 1) / divisor;

@@ -78,8 +78,11 @@ std::optional<int> cpu_quota(const fs::path& root) {
   std::string path;
   while (std::getline(groups, number, ':') && std::getline(groups, controllers, ':') &&
          std::getline(groups, path)) {
+    // Version 2 lists no controllers. Version 1's shared folders always have a link named cpu.
+    if (!controllers.empty() && fmt::format(",{},", controllers).find(",cpu,") == std::string::npos)
+      continue;
     // Every ancestor limits its children, and a container sees its own group as the root.
-    fs::path group = root / "sys/fs/cgroup" / controllers;
+    fs::path group = root / "sys/fs/cgroup" / (controllers.empty() ? "" : "cpu");
     consider(group);
     for (const fs::path& part : fs::path(path).relative_path()) consider(group /= part);
   }

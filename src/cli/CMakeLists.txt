@@ -4,6 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(percepta_cli ${sources})
 target_link_libraries(percepta_cli PRIVATE percepta CLI11::CLI11 fmt::fmt
                                            nlohmann_json::nlohmann_json)
+target_precompile_headers(percepta_cli PRIVATE <filesystem> <fmt/format.h> <nlohmann/json.hpp>)
+target_compile_options(percepta_cli PRIVATE -O1)  # Nothing here is hot, and it compiles faster.
 target_include_directories(percepta_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 if(APPLE)

@@ -102,7 +102,8 @@ int bench(const Arguments& arguments) {
   const Stopwatch loading;
   encoder.load(first.info().modality);
   load_ms += loading.milliseconds();
-  Rows rows = first.encode();  // Untimed, to warm up.
+  Rows rows{first.info().rows, first.info().width, std::vector<float>(first.size())};
+  for (int run = 0; run < arguments.warm_ups; ++run) first.encode(rows.values.data(), first.size());
 
   std::vector<double> prepare_ms;
   std::vector<double> encode_ms;

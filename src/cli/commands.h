@@ -14,9 +14,11 @@ struct Arguments {
   std::vector<std::string> inputs;
   std::string output;
   std::string picture;
+  std::string type = "f16";
   Options options;
   bool json = false;
   int runs = 5;
+  int warm_ups = 1;
   bool profile = false;
 };
 
@@ -26,6 +28,7 @@ void protect_sources(const Arguments& arguments);
 int encode(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int rewrite(const Arguments& arguments);
 int list_families(const Arguments& arguments);
 
 }  // namespace percepta::cli

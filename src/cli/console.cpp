@@ -59,13 +59,16 @@ void clear_progress() {
   if (!std::exchange(shown_bar(), "").empty()) fmt::print(stderr, "\r\033[K");
 }
 
-Encoder open_encoder(const Arguments& arguments) {
-  Options options = arguments.options;
+Options with_console(Options options) {
   options.download = show_download;
   options.log = [](percepta_log_level level, std::string_view message) {
     print_error(fmt::format("{}{}", level == PERCEPTA_WARNING ? "warning: " : "", message));
   };
-  Encoder encoder(arguments.model, options);
+  return options;
+}
+
+Encoder open_encoder(const Arguments& arguments) {
+  Encoder encoder(arguments.model, with_console(arguments.options));
   clear_progress();
   return encoder;
 }

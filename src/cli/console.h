@@ -23,7 +23,8 @@ void print_error(std::string_view message);
 void show_progress(std::string_view label, double done);
 void clear_progress();
 
-/// With its downloads and warnings shown.
+/// With downloads and warnings shown.
+Options with_console(Options options);
 Encoder open_encoder(const Arguments& arguments);
 /// "-" is standard input.
 Plan plan_input(const Encoder& encoder, const std::string& input);

@@ -31,6 +31,19 @@ void add_background(CLI::App& command, Options& options) {
       ->type_name("COLOUR");
 }
 
+void add_common_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("-t,--threads", arguments.options.threads, "By default one for each usable core")
+      ->check(CLI::Range(1, 1024));
+  command.add_flag("--json", arguments.json, "Print JSON, one line a result");
+}
+
+void add_rewrite_options(CLI::App& command, Arguments& arguments, bool needs_type) {
+  command.add_option("model", arguments.model, kModelHelp)->required();
+  command.add_option("output", arguments.output, "The GGUF to write")->required();
+  command.add_option("type", arguments.type, "Of the matrices: q8_0, q4_0, q4_1, q5_0, q5_1, q2_k to q6_k, f16, bf16 or f32")->required(needs_type);
+  add_common_options(command, arguments);
+}
+
 void add_model_options(CLI::App& command, Arguments& arguments) {
   Options& options = arguments.options;
   const CLI::Validator positive = CLI::Range(1.0, 1e15).description("");
@@ -46,8 +59,6 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
                                         "auto is bf16 where the CPU has it, else f32")
       ->check(CLI::IsMember({"auto", "f32", "bf16", "int8"}));
   command.add_option("--device", options.device, "auto, cpu or reference");
-  command.add_option("-t,--threads", options.threads, "By default one for each usable core")
-      ->check(positive);
   command
       .add_option("--min-tokens", options.min_tokens,
                   "Enlarge a picture to at least this many tokens")
@@ -63,7 +74,7 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
       ->check(positive);
   command.add_option("--max-rows", options.max_rows, "Refuse inputs that would give more rows")
       ->check(positive);
-  command.add_flag("--json", arguments.json, "Print JSON, one line a result");
+  add_common_options(command, arguments);
 }
 
 void add_encode_options(CLI::App& command, Arguments& arguments) {
@@ -102,12 +113,16 @@ int run(int count, char** words) {
       ->required()
       ->expected(1)
       ->allow_extra_args(false);
-  timing.add_option("-n,--runs", arguments.runs, "Timed runs, after one to warm up")
+  timing.add_option("-n,--runs", arguments.runs, "Timed runs; 5 by default")
       ->check(CLI::Range(1, 100000));
+  timing.add_option("--warm-ups", arguments.warm_ups, "Untimed runs before them; 1 by default")
+      ->check(CLI::Range(0, 100000));
   timing.add_flag("--profile", arguments.profile,
                   "Show each step's time and rate beside the measured peak");
   add_encode_options(timing, arguments);
 
+  add_rewrite_options(add_command("quantize", rewrite, "Write a model in a smaller number type"), arguments, true);
+  add_rewrite_options(add_command("convert", rewrite, "Write a checkpoint's encoder as an mmproj, by default in f16"), arguments, false);
   add_command("families", list_families, "List the supported model families")
       .add_flag("--json", arguments.json, "Print JSON");
 

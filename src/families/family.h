@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "families/export.h"
 #include "families/layout.h"
 #include "families/source.h"
 #include "media/recipe.h"
@@ -61,6 +62,8 @@ class Family {
   virtual Value forward(Graph& graph, Pieces pieces) const = 0;
   /// The learned rows that a layout may put between the others.
   virtual Weight separators() const { return nullptr; }
+  /// Says how a checkpoint becomes a GGUF. A family that has only one of the forms says nothing.
+  virtual void describe(Export& /*gguf*/) const {}
 };
 
 class VisionFamily : public Family {
@@ -103,7 +106,7 @@ struct Entry {
 
 /// `Kind` has a constructor from a Source.
 template <class Kind>
-constexpr Entry entry(const char* name, bool (*matches)(const Source&)) {
+constexpr Entry entry(const char* name, bool (*matches)(const Source&)) noexcept {
   return {name, std::is_base_of_v<SoundFamily, Kind> ? Modality::kSound : Modality::kPicture,
           matches, [](const Source& source) -> std::unique_ptr<Family> {
             return std::make_unique<Kind>(source);

@@ -69,6 +69,12 @@ class Glm4v : public MergedPatches {
     return projector_(merger_(nn::merge(post_norm_(tower_(x, grids)), grids, merge())));
   }
 
+  void describe(Export& gguf) const override {
+gguf.begin("glm4v", settings(), std::max(positions_.grid.width, 1) * settings().patch);
+gguf.set("spatial_merge_size", merge());
+gguf.split_frames(patches_.side);
+  }
+
  private:
   Size size_for(Size picture) const override {
     const double scale =

@@ -82,6 +82,12 @@ class Idefics3 : public VisionFamily {
     layout.add_text("<fake_token_around_image>");
   }
 
+  void describe(Export& gguf) const override {
+gguf.begin("idefics3", tower_.settings);
+gguf.set("projector.scale_factor", shuffle_);
+gguf.set("preproc_image_size", longest_);
+  }
+
  private:
   Size grid() const { return tower_.settings.grid() / shuffle_; }
 

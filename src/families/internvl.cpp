@@ -43,7 +43,7 @@ nn::VitSettings read_settings(const Source& source) {
 
 nn::Vit bind_tower(const Source& source) {
   if (is_authors_layout(source)) {
-    return {source.weights / "vision_model",
+    return {source.weights / Name{"v", "vision_model"},
             read_settings(source),
             {.positions = "embeddings.position_embedding",
              .block = {.norm1 = "norm1",
@@ -110,6 +110,14 @@ class Internvl : public ClosestTiles {
   Traits traits() const override { return {mlp_.outputs(), "<IMG_CONTEXT>"}; }
   Value forward(Graph& graph, Pieces pieces) const override {
     return mlp_(norm_(shuffled(graph, pieces)));
+  }
+
+  void describe(Export& gguf) const override {
+gguf.begin("internvl", settings());
+gguf.set("projector.scale_factor", kShuffle);
+gguf.set("preproc_min_tiles", tiles().least);
+gguf.set("preproc_max_tiles", tiles().most);
+gguf.split_qkv();
   }
 
  private:

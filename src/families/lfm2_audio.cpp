@@ -94,7 +94,7 @@ class ConformerBlock {
  public:
   ConformerBlock(const Binder& block, const nn::TransformerSettings& settings)
       : before_(block, "", settings),
-        attention_(block, settings, {}),
+        attention_({block, {}, {}}, settings),
         after_(block, "_1", settings) {
     const int64_t width = settings.width;
     attention_norm_ = {block / "ln1", width, settings.epsilon};

@@ -90,6 +90,12 @@ class Lfm2Vl : public VisionFamily {
     layout.add_text("<|image_end|>");
   }
 
+  void describe(Export& gguf) const override {
+gguf.begin("lfm2", tower_.settings, tower_.positions.grid.width * tower_.settings.patch);
+gguf.set("projector.scale_factor", shuffle_);
+gguf.put_patches(tower_.patches);
+  }
+
  private:
   int cell() const { return tower_.settings.patch * shuffle_; }
 

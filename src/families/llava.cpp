@@ -13,6 +13,7 @@ class Llava : public SingleView {
   Value forward(Graph& graph, Pieces pieces) const override {
     return projector_(tower()(graph, pieces));
   }
+  void describe(Export& gguf) const override { describe_view(gguf); }
 
  private:
   nn::Mlp projector_;

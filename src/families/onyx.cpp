@@ -115,6 +115,13 @@ class Onyx : public MergedPatches {
     return last_norm_(projection_(activate(adapter_(x), adapter_.activation)));
   }
 
+  void describe(Export& gguf) const override {
+gguf.begin("muse-glimmer", settings(), positions_.grid.width * cell());
+gguf.set("spatial_merge_size", merge());
+gguf.put_patches(patches_);
+gguf.make_pairs_adjacent(settings().head_width());
+  }
+
  private:
   /// Of the whole grids next to the ideal one, that whose shape is closest to the picture's.
   Size size_for(Size picture) const override {

@@ -26,6 +26,8 @@ class Qwen25Vl : public Qwen2Pattern {
                     ? tower.integers("fullatt_block_indexes", 0, Settings::kMaxCount)
                     : nn::every_nth_block(settings().depth, tower.count("n_wa_pattern", 8)));
   }
+
+  void describe(Export& gguf) const override { describe_as("qwen2.5vl_merger", gguf); }
 };
 
 }  // namespace

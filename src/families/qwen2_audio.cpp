@@ -22,6 +22,10 @@ class Qwen2Audio : public PairedWhisper {
     layout.add_text("<|audio_eos|>");
   }
 
+  void describe(Export& gguf) const override {
+describe_as("qwen2a", gguf);
+  }
+
  private:
   nn::Linear projection_;
 };

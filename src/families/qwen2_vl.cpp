@@ -28,6 +28,8 @@ class Qwen2Vl : public Qwen2Pattern {
  public:
   explicit Qwen2Vl(const Source& source)
       : Qwen2Pattern(source, read_settings(source), block_names()) {}
+
+  void describe(Export& gguf) const override { describe_as("qwen2vl_merger", gguf); }
 };
 
 }  // namespace

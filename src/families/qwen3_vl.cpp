@@ -83,6 +83,15 @@ class Qwen3Vl : public MergedPatches {
     return join(features);
   }
 
+  void describe(Export& gguf) const override {
+gguf.begin("qwen3vl_merger", settings(), positions_.grid.width * settings().patch);
+gguf.set("spatial_merge_size", merge());
+std::vector<bool> is_tapped(settings().depth);
+for (const auto& [block, tap] : taps_) is_tapped[block] = true;
+gguf.set("is_deepstack_layers", is_tapped);
+gguf.split_frames(patches_.side);
+  }
+
  private:
   /// Unlike the main merger, it norms after merging.
   struct Tap {

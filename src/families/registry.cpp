@@ -55,6 +55,7 @@ Tower bind_tower(const formats::Model& model, Modality modality, const Choices& 
     if (entry->modality != modality || !entry->matches(source)) continue;
     Tower tower{entry->name, entry->make(source)};
     tower.parameters = source.weights.finish(entry->name);
+    tower.bindings = source.weights.bindings();
     return tower;
   }
   const bool is_there =

@@ -13,6 +13,7 @@ struct Tower {
   std::string_view name;
   std::unique_ptr<Family> family;  ///< Null if there is none that can be run.
   int64_t parameters = 0;
+  nn::Bindings bindings;
   /// The type of a tower that is there, but that no family implements.
   std::string unknown_type;
 };

@@ -38,6 +38,11 @@ class Voxtral : public WhisperPattern {
     layout.add_all_pieces();
   }
 
+  void describe(Export& gguf) const override {
+describe_as("voxtral", gguf);
+gguf.set("projector.stack_factor", stack_);
+  }
+
  private:
   int stack_;
   nn::Mlp mlp_;

@@ -10,13 +10,19 @@ namespace percepta::formats {
 struct Encoding {
   std::string_view name;
   uint32_t gguf_type;
+  uint32_t file_type;  ///< The `general.file_type` of a file that is mostly in it.
   int64_t block_values;
   int64_t block_bytes;
   void (*decode)(const std::byte* blocks, int64_t count, float* values);
+  void (*encode)(const float* values, int64_t count, std::byte* blocks);
+
+  int64_t bytes_of(int64_t values) const { return values / block_values * block_bytes; }
 };
 
 /// Null for a type that is not implemented.
 const Encoding* encoding_of_gguf_type(uint32_t type);
+/// In capitals. Null for any other.
+const Encoding* encoding_named(std::string_view name);
 /// By its name in a safetensors header: F32, F16 or BF16. Null for any other.
 const Encoding* encoding_of_dtype(std::string_view dtype);
 

@@ -13,22 +13,6 @@ namespace {
 
 using nlohmann::json;
 
-enum class ValueType : uint32_t {
-  kU8,
-  kI8,
-  kU16,
-  kI16,
-  kU32,
-  kI32,
-  kF32,
-  kBool,
-  kString,
-  kArray,
-  kU64,
-  kI64,
-  kF64
-};
-
 /// Reads a header front to back, never believing a length that the file cannot hold.
 class HeaderReader {
  public:
@@ -55,33 +39,33 @@ class HeaderReader {
     return {take(size), static_cast<size_t>(size)};
   }
 
-  json value(ValueType type, int depth = 0) {
+  json value(GgufType type, int depth = 0) {
     switch (type) {
-      case ValueType::kU8:
+      case GgufType::kU8:
         return number<uint8_t>();
-      case ValueType::kI8:
+      case GgufType::kI8:
         return number<int8_t>();
-      case ValueType::kU16:
+      case GgufType::kU16:
         return number<uint16_t>();
-      case ValueType::kI16:
+      case GgufType::kI16:
         return number<int16_t>();
-      case ValueType::kU32:
+      case GgufType::kU32:
         return number<uint32_t>();
-      case ValueType::kI32:
+      case GgufType::kI32:
         return number<int32_t>();
-      case ValueType::kU64:
+      case GgufType::kU64:
         return number<uint64_t>();
-      case ValueType::kI64:
+      case GgufType::kI64:
         return number<int64_t>();
-      case ValueType::kF32:
+      case GgufType::kF32:
         return number<float>();
-      case ValueType::kF64:
+      case GgufType::kF64:
         return number<double>();
-      case ValueType::kBool:
+      case GgufType::kBool:
         return number<uint8_t>() != 0;
-      case ValueType::kString:
+      case GgufType::kString:
         return text();
-      case ValueType::kArray:
+      case GgufType::kArray:
         return array(depth);
     }
     damaged("a value of an unknown type");
@@ -97,7 +81,7 @@ class HeaderReader {
     // Only a language model's vocabulary is longer, and no encoder needs that.
     constexpr int64_t kLongestKept = 4096;
     if (depth > 2) damaged("deeply nested lists");
-    const auto type = number<ValueType>();
+    const auto type = number<GgufType>();
     const int64_t count = length();
     json items = count <= kLongestKept ? json::array() : json();
     for (int64_t i = 0; i < count; ++i) {
@@ -154,10 +138,9 @@ Tensor read_tensor_entry(HeaderReader& header) {
 }  // namespace
 
 Gguf read_gguf(const std::filesystem::path& path) {
-  constexpr uint32_t kMagic = 0x46554747;  // "GGUF"
   const auto file = std::make_shared<const File>(File::for_reading(path));
   HeaderReader header(*file);
-  if (file->size() < 4 || header.number<uint32_t>() != kMagic) {
+  if (file->size() < 4 || std::string_view(header.number<std::array<char, 4>>().data(), 4) != kGgufMagic) {
     refuse_impostor(*file);
     fail(Fault::kModel, "{}: not a GGUF file; give an mmproj file or, for a checkpoint, its folder",
          path.string());
@@ -170,17 +153,20 @@ Gguf read_gguf(const std::filesystem::path& path) {
   const int64_t key_count = header.length();
 
   json values = json::object();
+  std::map<std::string, Gguf::Extent> extents;
   for (int64_t i = 0; i < key_count; ++i) {
     const std::string key = header.text();
-    values[key] = header.value(header.number<ValueType>());
+    const int64_t offset = header.position();
+    values[key] = header.value(header.number<GgufType>());
+    extents[key] = {offset, header.position() - offset};
   }
-  Gguf gguf{Settings(std::move(values), path.string()), {}};
+  Gguf gguf{Settings(std::move(values), path.string()), {}, file, std::move(extents)};
 
   for (int64_t i = 0; i < tensor_count; ++i) {
     const Tensor tensor = read_tensor_entry(header);
     if (!gguf.tensors.emplace(tensor.name, tensor).second) header.damaged("a repeated tensor");
   }
-  const int64_t data = round_up(header.position(), gguf.metadata.count("general.alignment", 32));
+  const int64_t data = round_up(header.position(), gguf.metadata.count("general.alignment", kGgufAlignment));
   for (auto& [name, tensor] : gguf.tensors) {
     tensor.file = file;
     tensor.offset += data;

@@ -44,7 +44,7 @@ const Settings& Model::processor() const {
 }
 
 Settings Model::read_processor() const {
-  if (is_gguf()) return Settings::empty(name_);
+  if (is_gguf()) return Settings::from_json(settings_.text(kProcessorKey, "{}"), name_);
   // The nested form is the newer one, and wins in transformers too.
   if (const auto path = source_("processor_config.json")) {
     const Settings processor = Settings::from_json_file(*path);

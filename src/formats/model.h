@@ -27,8 +27,11 @@ class Model {
   bool is_gguf() const { return !source_; }
   /// The GGUF's metadata, or config.json.
   const Settings& settings() const { return settings_; }
-  /// The settings of the checkpoint's image processor or feature extractor; empty for a GGUF.
+  /// The settings of the checkpoint's image processor or feature extractor. A GGUF has them only
+  /// if Percepta converted it, under `kProcessorKey`.
   const Settings& processor() const;
+  bool has_processor() const { return !is_gguf() || settings_.has(kProcessorKey); }
+  static constexpr std::string_view kProcessorKey = "percepta.processor";
 
   /// Another JSON file of the checkpoint; empty if there is none.
   Settings companion(const std::string& file) const;

@@ -55,15 +55,29 @@ Settings::Settings(json values, std::string file)
 
 Settings Settings::empty(std::string file) { return {json::object(), std::move(file)}; }
 
-Settings Settings::from_json_file(const std::filesystem::path& path) {
+Settings Settings::from_json(std::string_view text, const std::string& file) {
+  constexpr int kDeepest = 64;  // Printing and copying recurse.
+  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
+    if (depth > kDeepest) fail(Fault::kModel, "{}: the JSON nests too deeply; it is damaged", file);
+    return true;
+  };
   try {
-    return {json::parse(read_file(path)), path.string()};
+    return {json::parse(text, limit_depth), file};
   } catch (const json::exception& error) {
-    refuse_impostor(File::for_reading(path));
     const std::string_view what = error.what();
-    fail(Fault::kModel, "{}: not valid JSON in UTF-8: {}", path.string(),
-         what.substr(what.find(' ') + 1));
+    fail(Fault::kModel, "{}: not valid JSON in UTF-8: {}", file, what.substr(what.find(' ') + 1));
   }
+}
+
+Settings Settings::from_json_file(const std::filesystem::path& path) {
+  refuse_impostor(File::for_reading(path));
+  return from_json(read_file(path), path.string());
+}
+
+std::string Settings::to_json() const {
+  const json* section =
+      prefix_.empty() ? values_.get() : descend(*values_, prefix_.substr(0, prefix_.size() - 1));
+  return section != nullptr ? section->dump() : "{}";
 }
 
 Settings Settings::section(std::string_view key) const {

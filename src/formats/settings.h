@@ -19,7 +19,9 @@ class Settings {
 
   Settings(nlohmann::json values, std::string file);
   static Settings empty(std::string file);
+  static Settings from_json(std::string_view text, const std::string& file);
   static Settings from_json_file(const std::filesystem::path& path);
+  std::string to_json() const;
 
   /// The keys under `key`; empty if there are none.
   Settings section(std::string_view key) const;

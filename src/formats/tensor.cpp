@@ -24,7 +24,7 @@ void Tensor::validate() const {
 
 int64_t Tensor::size() const { return checked_product(shape).value(); }
 
-int64_t Tensor::bytes() const { return size() / encoding->block_values * encoding->block_bytes; }
+int64_t Tensor::bytes() const { return encoding->bytes_of(size()); }
 
 void Tensor::read(int64_t first, int64_t count, float* out) const {
   constexpr int64_t kChunkBytes = 64 << 10;  // Decoded while it is still in the cache.

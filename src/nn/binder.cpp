@@ -32,12 +32,19 @@ std::string some_of(const std::vector<std::string>& items) {
 
 }  // namespace
 
+Weight weight_of(const formats::Tensor& tensor, int64_t columns) {
+  return graph::make_weight({tensor.size() / columns, columns, [tensor, columns](int64_t first, int64_t count, float* out) {
+    tensor.read(first * columns, count * columns, out);
+  }});
+}
+
 struct Binder::Ledger {
   const formats::Model& model;
   std::set<std::string> asked;
   std::vector<std::string> missing;
   std::vector<std::string> wrong;
   int64_t values = 0;
+  Bindings bindings;
 };
 
 Binder::Binder(const formats::Model& model) : ledger_(std::make_shared<Ledger>(Ledger{model})) {}
@@ -45,9 +52,12 @@ Binder::Binder(const formats::Model& model) : ledger_(std::make_shared<Ledger>(L
 bool Binder::is_gguf() const { return ledger_->model.is_gguf(); }
 
 Binder Binder::operator/(const Name& name) const {
-  const std::string& level = is_gguf() ? name.gguf : name.checkpoint;
+  const auto extend = [](std::string& path, const std::string& level) {
+    path += path.empty() || level.empty() ? level : '.' + level;
+  };
   Binder deeper = *this;
-  deeper.path_ += path_.empty() || level.empty() ? level : '.' + level;
+  extend(deeper.path_, is_gguf() ? name.gguf : name.checkpoint);
+  extend(deeper.gguf_path_, name.gguf);
   return deeper;
 }
 
@@ -87,7 +97,7 @@ int64_t Binder::rows_of(int64_t columns) const {
   return tensor == nullptr ? 1 : std::max<int64_t>(1, tensor->size() / columns);
 }
 
-const formats::Tensor* Binder::require(const Shape& shape) const {
+const formats::Tensor* Binder::require(const Shape& shape, Use use) const {
   const formats::Tensor* tensor = find();
   const bool first_time = ledger_->asked.insert(path_).second;
   if (tensor == nullptr) {
@@ -100,29 +110,27 @@ const formats::Tensor* Binder::require(const Shape& shape) const {
         fmt::format("{} is {} instead of {}", tensor->name, tensor->shape, shape));
   } else {
     if (first_time) ledger_->values += tensor->size();
+    ledger_->bindings[gguf_path_] = {*tensor, use};
     return tensor;
   }
   return nullptr;
 }
 
-Weight Binder::tensor(const Shape& shape, int64_t columns) const {
-  const formats::Tensor* found = require(shape);
-  if (found == nullptr) return filled(1, 1, 0);
-  return graph::make_weight({found->size() / columns, columns,
-                             [tensor = *found, columns](int64_t first, int64_t count, float* out) {
-                               tensor.read(first * columns, count * columns, out);
-                             }});
+Weight Binder::tensor(const Shape& shape, int64_t columns, Use use) const {
+  const formats::Tensor* found = require(shape, use);
+  return found != nullptr ? weight_of(*found, columns) : filled(1, 1, 0);
 }
 
 Weight Binder::row(int64_t index, int64_t columns) const {
   const int64_t values_before = ledger_->values;
   const Weight table = matrix(std::max(axis(0), index + 1), columns);
   ledger_->values = values_before + columns;
+  ledger_->bindings.erase(gguf_path_);
   return nn::rows_of(table, {index, 1});
 }
 
 Weight Binder::transposed(int64_t rows, int64_t columns) const {
-  const formats::Tensor* found = require({columns, rows});
+  const formats::Tensor* found = require({columns, rows}, Use::kKernel);
   if (found == nullptr) return filled(1, 1, 0);
   return graph::make_weight(
       {rows, columns, [tensor = *found, rows, columns](int64_t first, int64_t count, float* out) {
@@ -136,12 +144,14 @@ Weight Binder::transposed(int64_t rows, int64_t columns) const {
 
 Weight Binder::kernel(int64_t outputs, int64_t channels, Size size) const {
   const Weight stored =
-      tensor({outputs, channels, size.height, size.width}, channels * size.area());
+      tensor({outputs, channels, size.height, size.width}, channels * size.area(), Use::kKernel);
   return size.area() == 1 ? stored : channels_last(stored, channels);
 }
 
+const Bindings& Binder::bindings() const { return ledger_->bindings; }
+
 int64_t Binder::finish(std::string_view family) const {
-  const auto& [model, asked, missing, wrong, values] = *ledger_;
+  const auto& [model, asked, missing, wrong, values, bindings] = *ledger_;
   if (missing.empty() && wrong.empty()) return values;
   std::vector<std::string> problems;
   if (!missing.empty()) problems.push_back("it lacks " + some_of(missing));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,6 +27,23 @@ struct Name {
       : gguf(std::move(in_gguf)), checkpoint(std::move(in_checkpoint)) {}
 };
 
+/// What a tensor is to its layer, which decides how narrowly it may be stored.
+enum class Use {
+  kProduct,  ///< A matrix that is multiplied as it lies.
+  kKernel,   ///< One that is rearranged first, which llama.cpp cannot do in blocks.
+  kOther,
+};
+
+struct Binding {
+  formats::Tensor tensor;
+  Use use = Use::kOther;
+};
+/// By the name that the tensor has, or would have, in a GGUF.
+using Bindings = std::map<std::string, Binding>;
+
+/// All its values, in rows of `columns`.
+Weight weight_of(const formats::Tensor& tensor, int64_t columns);
+
 /// A place among a model's tensor names; `binder / "attn" / "weight"` goes deeper.
 ///
 /// Binding reads no numbers. A tensor that is missing or misshapen is noted and a stand-in given,
@@ -48,7 +66,7 @@ class Binder {
 
   /// The tensor's values in rows of `columns`. It may also be stored with all its axes but the
   /// first run together.
-  Weight tensor(const Shape& shape, int64_t columns) const;
+  Weight tensor(const Shape& shape, int64_t columns, Use use = Use::kOther) const;
   Weight vector(int64_t length) const { return tensor({length}, length); }
   Weight matrix(int64_t rows, int64_t columns) const { return tensor({rows, columns}, columns); }
   /// One row of a table of any length.
@@ -60,6 +78,7 @@ class Binder {
 
   /// Fails if anything that was asked for is wrong. Returns the number of values bound.
   int64_t finish(std::string_view family) const;
+  const Bindings& bindings() const;
 
  private:
   struct Ledger;
@@ -67,10 +86,11 @@ class Binder {
   const formats::Tensor* find() const;
   std::optional<std::string> stored_name() const;
   /// Null, with a note, unless it is there and fits.
-  const formats::Tensor* require(const Shape& shape) const;
+  const formats::Tensor* require(const Shape& shape, Use use) const;
 
   std::shared_ptr<Ledger> ledger_;
   std::string path_;
+  std::string gguf_path_;
 };
 
 }  // namespace percepta::nn

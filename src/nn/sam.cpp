@@ -28,7 +28,7 @@ Sam::Sam(const Binder& tower, const SamSettings& settings)
       return scaled((block / name).matrix((block / name).rows_of(width), width),
                     std::sqrt(static_cast<float>(width)));
     };
-    layers_.push_back({{block, settings, names},
+    layers_.push_back({{{block, names, names}, settings},
                        std::ranges::count(settings.global_blocks, index) > 0,
                        table("attn.pos_w.weight"),
                        table("attn.pos_h.weight")});

@@ -16,26 +16,26 @@ Linear with_pairs_apart(const Linear& qkv, const TransformerSettings& settings) 
                 bias != nullptr ? with_columns(bias, bias->columns, source) : nullptr);
 }
 
-Linear bind_qkv(const Binder& block, const TransformerSettings& settings, const BlockNames& names) {
+Linear bind_qkv(const BlockBinder& block, const TransformerSettings& settings) {
   const int64_t width = settings.width;
   const Linear qkv =
-      (block / names.qkv).has_weight()
-          ? Linear(block / names.qkv, 3 * width, width, settings.attention_bias)
-          : Linear::stacked({{block / names.q, width, width, settings.attention_bias},
-                             {block / names.k, width, width, Bias::kIfPresent},
-                             {block / names.v, width, width, settings.attention_bias}});
+      (block / &BlockNames::qkv).has_weight()
+          ? Linear(block / &BlockNames::qkv, 3 * width, width, settings.attention_bias)
+          : Linear::stacked({{block / &BlockNames::q, width, width, settings.attention_bias},
+                             {block / &BlockNames::k, width, width, Bias::kIfPresent},
+                             {block / &BlockNames::v, width, width, settings.attention_bias}});
   return settings.adjacent_pairs ? with_pairs_apart(qkv, settings) : qkv;
 }
 
-Mlp bind_mlp(const Binder& block, const TransformerSettings& settings, const BlockNames& names) {
+Mlp bind_mlp(const BlockBinder& block, const TransformerSettings& settings) {
   const int64_t width = settings.width;
-  Binder up = block / names.up;
-  Binder down = block / names.down;
+  Binder up = block / &BlockNames::up;
+  Binder down = block / &BlockNames::down;
   // Older converters exchanged the two names.
-  if (block.is_gguf() && (up / "weight").axis(-1) != width && (down / "weight").axis(-1) == width) {
+  if (up.is_gguf() && (up / "weight").axis(-1) != width && (down / "weight").axis(-1) == width) {
     std::swap(up, down);
   }
-  const bool stacked = settings.gated && names.gate.empty();
+  const bool stacked = settings.gated && !up.is_gguf() && block.in_checkpoint.gate.empty();
   const int64_t inner = (down / "weight").axis(-1);
   Mlp mlp{Linear(up, stacked ? 2 * inner : inner, width, settings.mlp_bias), settings.activation,
           Linear(down, width, inner, settings.mlp_bias)};
@@ -43,7 +43,7 @@ Mlp bind_mlp(const Binder& block, const TransformerSettings& settings, const Blo
     mlp.gate = mlp.up.part({0, inner});
     mlp.up = mlp.up.part({inner, inner});
   } else if (settings.gated) {
-    mlp.gate = Linear(block / names.gate, inner, width, settings.mlp_bias);
+    mlp.gate = Linear(block / &BlockNames::gate, inner, width, settings.mlp_bias);
   }
   return mlp;
 }
@@ -68,15 +68,14 @@ BlockNames clip_block_names() {
           .down = "mlp.fc2"};
 }
 
-SelfAttention::SelfAttention(const Binder& block, const TransformerSettings& settings,
-                             const BlockNames& names)
-    : qkv(bind_qkv(block, settings, names)),
-      out(block / names.out, settings.width, settings.width, settings.attention_bias),
+SelfAttention::SelfAttention(const BlockBinder& block, const TransformerSettings& settings)
+    : qkv(bind_qkv(block, settings)),
+      out(block / &BlockNames::out, settings.width, settings.width, settings.attention_bias),
       heads(settings.heads) {
   if (settings.qk_norm == QkNorm::kNone) return;
   const int length = settings.qk_norm == QkNorm::kEachHead ? settings.head_width() : settings.width;
-  q_norm = rms_norm(block / names.q_norm, length, settings.epsilon);
-  k_norm = rms_norm(block / names.k_norm, length, settings.epsilon);
+  q_norm = rms_norm(block / &BlockNames::q_norm, length, settings.epsilon);
+  k_norm = rms_norm(block / &BlockNames::k_norm, length, settings.epsilon);
 }
 
 std::array<Value, 3> SelfAttention::split(Value projected) {
@@ -96,14 +95,14 @@ Value SelfAttention::operator()(Value x, const Sequence& sequence) const {
   return out(graph::attention(q, k, v, heads, sequence.segments));
 }
 
-Block::Block(const Binder& block, const TransformerSettings& settings, const BlockNames& names)
-    : norm1(block / names.norm1, settings.width, settings.epsilon, settings.norm),
-      attention(block, settings, names),
-      norm2(block / names.norm2, settings.width, settings.epsilon, settings.norm),
-      mlp(bind_mlp(block, settings, names)) {
+Block::Block(const BlockBinder& block, const TransformerSettings& settings)
+    : norm1(block / &BlockNames::norm1, settings.width, settings.epsilon, settings.norm),
+      attention(block, settings),
+      norm2(block / &BlockNames::norm2, settings.width, settings.epsilon, settings.norm),
+      mlp(bind_mlp(block, settings)) {
   if (!settings.layer_scale) return;
-  const Weight first = (block / names.scale1).vector(settings.width);
-  scale_branches(first, (block / names.scale2).vector(settings.width));
+  const Weight first = (block / &BlockNames::scale1).vector(settings.width);
+  scale_branches(first, (block / &BlockNames::scale2).vector(settings.width));
 }
 
 void Block::scale_branches(const Weight& of_attention, const Weight& of_mlp) {
@@ -119,7 +118,7 @@ Value Block::operator()(Value x, const Sequence& sequence) const {
 Blocks::Blocks(const Binder& layers, const TransformerSettings& settings,
                const BlockNames& in_checkpoint, const BlockNames& in_gguf) {
   for (int index = 0; index < settings.depth; ++index) {
-    emplace_back(layers / index, settings, layers.is_gguf() ? in_gguf : in_checkpoint);
+    emplace_back(BlockBinder{layers / index, in_checkpoint, in_gguf}, settings);
   }
 }
 

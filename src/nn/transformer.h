@@ -28,6 +28,17 @@ struct BlockNames {
 /// Of CLIP and SigLIP in transformers, which many checkpoints follow.
 BlockNames clip_block_names();
 
+/// A block's place among the tensors, with what both formats call its parts.
+struct BlockBinder {
+  Binder block;
+  const BlockNames& in_checkpoint;
+  const BlockNames& in_gguf;
+
+  Binder operator/(std::string BlockNames::*part) const {
+    return block / Name{in_gguf.*part, in_checkpoint.*part};
+  }
+};
+
 /// An RMS norm of q and k, before any rotation.
 enum class QkNorm { kNone, kEachHead, kAllHeads };
 
@@ -62,7 +73,7 @@ struct SelfAttention {
   Linear out;
   int heads = 0;
 
-  SelfAttention(const Binder& block, const TransformerSettings& settings, const BlockNames& names);
+  SelfAttention(const BlockBinder& block, const TransformerSettings& settings);
 
   /// q, k and v, from the result of `qkv`.
   static std::array<Value, 3> split(Value projected);
@@ -76,7 +87,7 @@ struct Block {
   Norm norm2;
   Mlp mlp;
 
-  Block(const Binder& block, const TransformerSettings& settings, const BlockNames& names);
+  Block(const BlockBinder& block, const TransformerSettings& settings);
 
   /// Folds a factor for each branch into its last layer.
   void scale_branches(const Weight& of_attention, const Weight& of_mlp);

@@ -28,14 +28,16 @@ TEST_P(Ops, CrossAttentionWithASharedKeyHead) {
 
 TEST_P(Ops, RotaryPositionsAloneAndFused) {
   for (const int pairs : {2, 20, 36}) {
+    SCOPED_TRACE(pairs);
     expect_as_defined(
         [&](Maker& make) { return rope(make.matrix(9, 4 * pairs), make.rotations(9, pairs)); });
-    expect_as_defined([&](Maker& make) {
+    const Build fused = [&](Maker& make) {
       const auto rotations = make.rotations(540, pairs);
       const Value q = rope(make.matrix(540, 4 * pairs), rotations);
       const Value k = rope(make.matrix(540, 4 * pairs), rotations);
       return attention(q, k, make.matrix(540, 4 * pairs), 2, nn::each_alone({{400, 1}, {140, 1}}));
-    });
+    };
+    expect_as_defined(fused, {}, std::sqrt(2));  // q and k are rounded before and after turning.
   }
 }
 

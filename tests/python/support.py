@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("PERCEPTA_BUILD", ROOT / "build")).resolve()
@@ -122,6 +123,24 @@ def renamed(tensors, *pairs):
 
 def copy_checkpoint(family, folder):
     return Path(shutil.copytree(FIXTURES / family / "hf", folder / family))
+
+
+def gemma3n_checkpoint(folder):
+    tensors = renamed(
+        read_gguf(model_of("gemma3n"))[1],
+        ("v.blk.", "model.vision_tower.timm_model.blocks."),
+        ("v.conv_stem", "model.vision_tower.timm_model.conv_stem"),
+        ("v.msfa", "model.vision_tower.timm_model.msfa"),
+        ("mm.soft_emb_norm", "model.embed_vision.soft_embedding_norm"),
+        ("mm.input_projection", "model.embed_vision.embedding_projection"),
+    )
+    save_file(
+        {name: t.ravel() if name.endswith(("gamma", "bias")) else t for name, t in tensors.items()},
+        folder / "model.safetensors",
+    )
+    for name in ("config.json", "preprocessor_config.json"):
+        shutil.copy(FIXTURES / "gemma3n" / name, folder)
+    return folder
 
 
 def edit_json(path, changes):

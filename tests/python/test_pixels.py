@@ -13,7 +13,7 @@ CLEAN = Image.open(PHOTO).resize((112, 84))
 
 
 @pytest.mark.parametrize(
-    ("number", "resample"), enumerate([Image.BILINEAR, Image.BICUBIC, Image.LANCZOS])
+    ("number", "resample"), [(0, Image.BILINEAR), (1, Image.BICUBIC), (2, Image.LANCZOS)]
 )
 def test_resizing_equals_pillows_bit_for_bit(number, resample):
     seeded = random.Random(number)
@@ -53,7 +53,7 @@ def over(image, colour):
 
 @pytest.mark.parametrize(
     ("orientation", "undo"),
-    enumerate(
+    list(enumerate(
         [
             None,
             "FLIP_LEFT_RIGHT",
@@ -65,7 +65,7 @@ def over(image, colour):
             "ROTATE_270",
         ],
         1,
-    ),
+    )),
 )
 def test_orientations(orientation, undo, rows_of, tmp_path):
     exif = Image.Exif()

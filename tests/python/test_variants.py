@@ -18,6 +18,7 @@ from support import (
     edit_json,
     encode,
     error,
+    gemma3n_checkpoint,
     inspect,
     model_of,
     read_gguf,
@@ -246,21 +247,7 @@ def test_internvl_6b_in_the_authors_layout(tmp_path):
 
 
 def test_gemma3n_as_a_checkpoint(tmp_path):
-    tensors = renamed(
-        read_gguf(model_of("gemma3n"))[1],
-        ("v.blk.", "model.vision_tower.timm_model.blocks."),
-        ("v.conv_stem", "model.vision_tower.timm_model.conv_stem"),
-        ("v.msfa", "model.vision_tower.timm_model.msfa"),
-        ("mm.soft_emb_norm", "model.embed_vision.soft_embedding_norm"),
-        ("mm.input_projection", "model.embed_vision.embedding_projection"),
-    )
-    save_file(
-        {name: t.ravel() if name.endswith(("gamma", "bias")) else t for name, t in tensors.items()},
-        tmp_path / "model.safetensors",
-    )
-    for name in ("config.json", "preprocessor_config.json"):
-        shutil.copy(FIXTURES / "gemma3n" / name, tmp_path)
-    assert_same_rows(tmp_path, "gemma3n")
+    assert_same_rows(gemma3n_checkpoint(tmp_path), "gemma3n")
 
 
 def test_pixtrals_break_token_from_the_full_tokenizer(tmp_path):

@@ -6,6 +6,7 @@ find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 percepta_layer(cpu backends/cpu percepta_graph)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 # The kernels move floats and pairs of bf16 alike as 32-bit words.
-set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS
+                            "-fno-strict-aliasing;-ffp-contract=fast")
 target_include_directories(percepta_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(percepta_cpu PRIVATE hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)

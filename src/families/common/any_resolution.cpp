@@ -76,6 +76,15 @@ AnyResolution::AnyResolution(const Source& source)
   require_text(source.tower, "mm_patch_merge_type", "spatial_unpad");
 }
 
+void AnyResolution::describe(Export& gguf) const {
+  tower_.describe(gguf);
+  std::vector<int> sides;
+  for (const Size canvas : canvases_) sides.insert(sides.end(), {canvas.height, canvas.width});
+  gguf.set(kCanvases, sides);
+  gguf.set("image_aspect_ratio", "anyres");
+  gguf.set("mm_patch_merge_type", "spatial_unpad");
+}
+
 void AnyResolution::cut(Recipe& recipe) const {
   const Size tile = Size::square(tower_.settings().image_size);
   recipe.add(recipe.resize(recipe.original(), tile, filter_), Role::kOverview);

@@ -20,6 +20,7 @@ class AnyResolution : public VisionFamily {
   }
   Weight separators() const override { return newline_; }
   void lay_out(const Recipe& recipe, Layout& layout) const override;
+  void describe(Export& gguf) const override;
 
  private:
   LlavaTower tower_;

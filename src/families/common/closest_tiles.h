@@ -43,6 +43,7 @@ class ClosestTiles : public VisionFamily {
   virtual Canvas stretch(Recipe& recipe, Size size) const = 0;
 
   const nn::VitSettings& settings() const { return tower_.settings; }
+  Limits tiles() const { return tiles_; }
   int64_t shuffled_width() const { return int64_t{tower_.settings.width} * kShuffle * kShuffle; }
   Value shuffled(Graph& graph, Pieces pieces) const {
     return nn::merge(tower_.features(graph, pieces), tower_.patches.grids(pieces), kShuffle);

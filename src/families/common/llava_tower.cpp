@@ -87,6 +87,12 @@ Value LlavaTower::operator()(Graph& graph, Pieces pieces) const {
   return chosen.size() == 1 ? chosen.front() : join(chosen);
 }
 
+void LlavaTower::describe(Export& gguf) const {
+  gguf.begin("mlp", settings());
+  gguf.keys().set("clip.has_llava_projector", true);
+  if (states_.size() > 1) gguf.set("feature_layer", states_);
+}
+
 SingleView::SingleView(const Source& source)
     : tower_(source), framing_(framing_of(source, tower_.settings())) {}
 

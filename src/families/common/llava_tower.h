@@ -17,6 +17,7 @@ class LlavaTower {
   Grids grids(Pieces pieces) const { return tower_.patches.grids(pieces); }
   /// The states side by side, for the patches alone.
   Value operator()(Graph& graph, Pieces pieces) const;
+  void describe(Export& gguf) const;
 
  private:
   LlavaTower(const Source& source, const nn::VitSettings& settings);
@@ -35,6 +36,10 @@ class SingleView : public VisionFamily {
   explicit SingleView(const Source& source);
 
   const LlavaTower& tower() const { return tower_; }
+  void describe_view(Export& gguf) const {
+    tower_.describe(gguf);
+    gguf.set("image_aspect_ratio", framing_.square ? "pad" : "square");
+  }
 
  private:
   LlavaTower tower_;

@@ -115,6 +115,13 @@ void PixtralPattern::cut(Recipe& recipe) const {
   recipe.add(recipe.resize(recipe.original(), grid * cell_, filter_));
 }
 
+void PixtralPattern::describe(Export& gguf) const {
+  gguf.begin("pixtral", settings_, longest_side_);
+  if (cell_ > settings_.patch) gguf.set("spatial_merge_size", cell_ / settings_.patch);
+  gguf.make_pairs_adjacent(settings_.head_width());
+  gguf.put("v.token_embd.img_break", {{line_break_->columns}, line_break_});
+}
+
 Value PixtralPattern::forward(Graph& graph, Pieces pieces) const {
   const Grids grids = patches_.grids(pieces);
   return projector_(merge_patches(tower_(pre_norm_(patches_(graph, pieces)), grids), grids));

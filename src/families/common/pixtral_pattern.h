@@ -18,6 +18,7 @@ class PixtralPattern : public VisionFamily {
   Value forward(Graph& graph, Pieces pieces) const override;
   Weight separators() const override { return line_break_; }
   void lay_out(const Recipe& recipe, Layout& layout) const override;
+  void describe(Export& gguf) const override;
 
  protected:
   PixtralPattern(const Source& source, int merge);

@@ -75,7 +75,7 @@ Canvas Framing::operator()(Recipe& recipe, const Canvas& from) const {
 }
 
 Framing read_framing(const Source& source, Framing fallback, const nn::VitSettings& tower) {
-  if (source.is_gguf()) return fallback;
+  if (!source.model.has_processor()) return fallback;
   const Settings processor = source.model.processor();
   Framing framing = fallback;
   framing.filter = read_filter(source, fallback.filter);

@@ -74,6 +74,18 @@ void Qwen2Pattern::use_windows(int side, std::vector<int> full_attention) {
   tower_.full_attention = std::move(full_attention);
 }
 
+void Qwen2Pattern::describe_as(std::string_view projector, Export& gguf) const {
+  constexpr int kNominalSize = 560;
+  gguf.begin(projector, settings(), kNominalSize);
+  gguf.set("spatial_merge_size", merge());
+  gguf.split_frames(patches_.side);
+  gguf.split_qkv();
+  if (tower_.window == 0) return;
+  const std::vector<int>& full = tower_.full_attention;
+  gguf.set("window_size", tower_.window * patches_.side);
+  gguf.set("n_wa_pattern", (full.empty() ? settings().depth : full.front()) + 1);
+}
+
 Value Qwen2Pattern::forward(Graph& graph, Pieces pieces) const {
   const Grids grids = patches_.grids(pieces);
   return merger_(tower_(patches_(graph, pieces), grids), grids);

@@ -88,6 +88,7 @@ class Qwen2Pattern : public MergedPatches {
   Qwen2Pattern(const Source& source, const nn::VitSettings& settings, const nn::BlockNames& names);
   Size size_for(Size picture) const override { return area_rule_(picture); }
   void use_windows(int side, std::vector<int> full_attention);
+  void describe_as(std::string_view projector, Export& gguf) const;
 
  private:
   AreaRule area_rule_;

@@ -51,6 +51,12 @@ WhisperPattern::WhisperPattern(const Source& source, const char* checkpoint_pref
   last_norm_ = {tower / Name{"post_ln", "layer_norm"}, width(), settings_.epsilon};
 }
 
+void WhisperPattern::describe_as(std::string_view projector, Export& gguf) const {
+  gguf.begin(projector, settings_);
+  gguf.set("num_mel_bins", bins_);
+  for (const char* bias : {"a.conv1d.1.bias", "a.conv1d.2.bias"}) gguf.at(bias).shape = {width(), 1};
+}
+
 Windows WhisperPattern::full_windows(int64_t samples) {
   Windows windows;
   for (int64_t first = 0; first < samples; first += kWindowSamples)

@@ -38,6 +38,8 @@ class WhisperPattern : public SoundFamily {
   }
   static Grids valid_lengths(Pieces pieces);
 
+  void describe_as(std::string_view projector, Export& gguf) const;
+
   int64_t width() const { return settings_.width; }
   const nn::Norm& last_norm() const { return last_norm_; }
 

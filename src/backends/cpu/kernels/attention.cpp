@@ -475,9 +475,15 @@ constexpr AttentionKernels kTable{kPanel, Attender<Dots...>::scratch_bytes,
                                   Attender<Dots...>::attend};
 
 const AttentionKernels& table(Type operands, bool int8_scores) {
-  if (operands == Type::kF32) return int8_scores ? kTable<F32Dot, NativeInt8Dot> : kTable<F32Dot>;
-  if (active_isa() != Isa::kAvx512Bf16) return kTable<EmulatedBf16Dot>;
-  return int8_scores ? kTable<NativeBf16Dot, NativeInt8Dot> : kTable<NativeBf16Dot>;
+  // Only what the target can run is compiled, since each table takes long.
+#if HWY_TARGET == HWY_AVX3
+  if (operands == Type::kBf16 && active_isa() == Isa::kAvx512Bf16)
+    return int8_scores ? kTable<NativeBf16Dot, NativeInt8Dot> : kTable<NativeBf16Dot>;
+#endif
+  if (operands == Type::kBf16) return kTable<EmulatedBf16Dot>;
+  using ScoreDot =
+      std::conditional_t<std::is_same_v<NativeInt8Dot, EmulatedInt8Dot>, F32Dot, NativeInt8Dot>;
+  return int8_scores ? kTable<F32Dot, ScoreDot> : kTable<F32Dot, F32Dot>;
 }
 
 }  // namespace

@@ -1,0 +1,67 @@
+#include "api/options.h"
+
+#include "base/parallel.h"
+
+namespace percepta::api {
+namespace {
+
+using backends::Precision;
+
+/// Nothing for zero, which asks for the default.
+template <class T>
+std::optional<T> given(T value, std::string_view name, std::type_identity_t<T> highest) {
+  if (!(value >= 0 && value <= highest))
+    fail(Fault::kArgument, "{} is {}, but must be between 0 and {}", name, value, highest);
+  return value > 0 ? std::optional(value) : std::nullopt;
+}
+
+std::optional<Precision> precision_of(percepta_precision precision) {
+  constexpr std::array kPrecisions{Precision::kF32, Precision::kBf16, Precision::kInt8};
+  const std::optional<int> index = given<int>(precision, "precision", kPrecisions.size());
+  return index ? std::optional(kPrecisions[*index - 1]) : std::nullopt;
+}
+
+}  // namespace
+
+runtime::Options runtime_options_of(const percepta_options& options) {
+  constexpr int kMostTokens = 1 << 20;
+  runtime::Options result{.precision = precision_of(options.precision)};
+  if (options.device != nullptr) result.device = options.device;
+  result.threads = given(options.threads, "threads", 1024).value_or(default_thread_count());
+  if (options.max_tokens > 0 && options.min_tokens > options.max_tokens) {
+    fail(Fault::kArgument, "min_tokens, {}, is above max_tokens, {}", options.min_tokens,
+         options.max_tokens);
+  }
+  result.choices = {families::Choice(given(options.min_tokens, "min_tokens", kMostTokens)),
+                    families::Choice(given(options.max_tokens, "max_tokens", kMostTokens)),
+                    families::Choice(options.pool != 0 ? std::optional(true) : std::nullopt)};
+  result.memory_budget = given(options.memory_budget, "memory_budget", int64_t{1} << 50)
+                             .value_or(result.memory_budget);
+  result.max_rows = given(options.max_rows, "max_rows", int64_t{1} << 30).value_or(result.max_rows);
+  if (options.log != nullptr) {
+    result.log = [log = options.log, user = options.user](LogLevel level,
+                                                          const std::string& message) {
+      log(level == LogLevel::kInfo ? PERCEPTA_INFO : PERCEPTA_WARNING, message.c_str(), user);
+    };
+  }
+  return result;
+}
+
+Intake intake_of(const percepta_options& options) {
+  Intake intake;
+  intake.max_pixels =
+      given(options.max_pixels, "max_pixels", media::kMaxPixels).value_or(intake.max_pixels);
+  intake.max_seconds = given(options.max_seconds, "max_seconds", 1e6).value_or(intake.max_seconds);
+  if (options.background != nullptr)
+    std::copy_n(options.background, kRgb, intake.background.begin());
+  return intake;
+}
+
+io::DownloadObserver observer_of(const percepta_options& options) {
+  return [download = options.download, user = options.user](const std::string& file, int64_t done, int64_t total) {
+    if (download != nullptr && download(file.c_str(), done, total, user) != 0)
+      fail(Fault::kCancelled, "{}: the download was cancelled; it will resume where it stopped", file);
+  };
+}
+
+}  // namespace percepta::api

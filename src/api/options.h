@@ -1,0 +1,13 @@
+// Checks a caller's options, and divides them among the layers.
+#pragma once
+
+#include "api/handles.h"
+#include "io/hub.h"
+
+namespace percepta::api {
+
+runtime::Options runtime_options_of(const percepta_options& options);
+Intake intake_of(const percepta_options& options);
+io::DownloadObserver observer_of(const percepta_options& options);
+
+}  // namespace percepta::api

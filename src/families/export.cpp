@@ -1,0 +1,107 @@
+#include "families/export.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace percepta::families {
+namespace {
+
+using graph::Activation;
+using graph::Weight;
+
+constexpr const char* kPatches = "v.patch_embd.weight";
+
+}  // namespace
+
+Export::Export(const nn::Bindings& bindings, std::string modality, int64_t outputs)
+    : modality_(std::move(modality)), outputs_(outputs) {
+  for (const auto& [name, binding] : bindings) {
+    const formats::Tensor& tensor = binding.tensor;
+    const formats::Shape shape = tensor.shape.empty() ? formats::Shape{1} : tensor.shape;
+    tensors_[name] = {shape, nn::weight_of(tensor, tensor.size() / shape.front()), binding.use};
+  }
+}
+
+void Export::begin(std::string_view projector, const nn::TransformerSettings& tower) {
+  keys_.set("general.architecture", architecture_);
+  keys_.set("general.type", projector.empty() ? "projector" : "mmproj");
+  if (!projector.empty()) {
+    keys_.set("clip.projector_type", projector);
+    keys_.set(fmt::format("clip.has_{}_encoder", modality_), true);
+    keys_.set("clip.use_silu", tower.activation == Activation::kSilu);
+    keys_.set("clip.use_gelu", tower.activation == Activation::kGelu || tower.activation == Activation::kGeluTanh);
+  }
+  const auto up = tensors_.find(fmt::format("{}.blk.0.ffn_up.weight", modality_.front()));
+  set("feed_forward_length", up != tensors_.end() ? static_cast<int>(up->second.shape[0]) : tower.width);
+  set("embedding_length", tower.width);
+  set("block_count", tower.depth);
+  set("attention.head_count", tower.heads);
+  set("attention.layer_norm_epsilon", tower.epsilon);
+  set("projection_dim", static_cast<int>(outputs_));
+}
+
+void Export::begin(std::string_view projector, const nn::VitSettings& tower, int image_size) {
+  begin(projector, static_cast<const nn::TransformerSettings&>(tower));
+  set("image_size", image_size > 0 ? image_size : tower.image_size);
+  set("patch_size", tower.patch);
+  // The format always divides by 255.
+  const auto rescaled = [&](const std::array<float, kRgb>& channels) {
+    std::vector<float> values(channels.begin(), channels.end());
+    for (float& value : values) value = static_cast<float>(value / (255 * tower.normalization.scale));
+    return values;
+  };
+  set("image_mean", rescaled(tower.normalization.mean));
+  set("image_std", rescaled(tower.normalization.deviation));
+}
+
+void Export::edit(std::string_view ending, const std::function<void(Tensor&)>& change) {
+  for (auto& [name, tensor] : tensors_) {
+    if (name.ends_with(ending)) change(tensor);
+  }
+}
+
+void Export::put_patches(const nn::PatchEmbedding& patches) {
+  const Weight& weight = patches.projection.affine.weight;
+  const int64_t cells = Size::square(patches.side).area();
+  put(kPatches, {{weight->rows, kRgb, patches.side, patches.side},
+                 nn::with_columns(weight, weight->columns, [=](int64_t c) { return c % cells * kRgb + c / cells; }),
+                 nn::Use::kKernel});
+}
+
+void Export::split_frames(int side) {
+  const Weight both = at(kPatches).values;
+  const int64_t cells = Size::square(side).area();
+  for (const int frame : {0, 1}) {
+    const auto source = [=](int64_t c) { return (c / cells * 2 + frame) * cells + c % cells; };
+    put(frame == 0 ? kPatches : fmt::format("{}.1", kPatches),
+        {{both->rows, kRgb, side, side}, nn::with_columns(both, cells * kRgb, source), nn::Use::kKernel});
+  }
+}
+
+void Export::split_qkv() {
+  constexpr std::string_view kFused = "attn_qkv";
+  for (auto& [name, tensor] : std::exchange(tensors_, {})) {
+    const size_t at = name.find(kFused);
+    if (at == std::string::npos) {
+      put(name, tensor);
+      continue;
+    }
+    const int64_t outputs = tensor.shape[0] /= 3;
+    for (const int part : {0, 1, 2}) {
+      put(std::string(name).replace(at, kFused.size(), fmt::format("attn_{}", "qkv"[part])),
+          {tensor.shape, nn::rows_of(tensor.values, {part * outputs, outputs}), tensor.use});
+    }
+  }
+}
+
+void Export::make_pairs_adjacent(int head_width) {
+  const auto source = [head = head_width](int64_t output) {
+    const int64_t i = output % head;
+    return output - i + i / 2 + i % 2 * (head / 2);
+  };
+  for (const char* ending : {"attn_q.weight", "attn_q.bias", "attn_k.weight", "attn_k.bias"})
+    edit(ending, [&](Tensor& tensor) { tensor.values = nn::with_rows(tensor.values, source); });
+}
+
+}  // namespace percepta::families

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "formats/gguf_writer.h"
+#include "nn/vit.h"
+
+namespace percepta::families {
+
+/// A checkpoint's tower on its way to being a GGUF. It starts with the tensors that the family
+/// bound, under their GGUF names. The family adds the keys, and mends what the formats store
+/// differently.
+class Export {
+ public:
+  struct Tensor {
+    formats::Shape shape;
+    graph::Weight values;  ///< In any rows.
+    nn::Use use = nn::Use::kOther;
+  };
+
+  /// `outputs` is the language model's width.
+  Export(const nn::Bindings& bindings, std::string modality, int64_t outputs);
+
+  /// In place of "clip". Comes before all else.
+  void use_architecture(std::string name) { architecture_ = std::move(name); }
+  /// Names the projector's type, and sets the keys that every tower has.
+  void begin(std::string_view projector, const nn::TransformerSettings& tower);
+  /// A tower that takes any size needs a nominal one.
+  void begin(std::string_view projector, const nn::VitSettings& tower, int image_size = 0);
+  bool has_begun() const { return !keys_.stored().empty(); }
+
+  /// One of the tower's keys, such as those under `clip.vision`.
+  template <class Value>
+  void set(std::string_view key, const Value& value) {
+    keys_.set(architecture_ + '.' + modality_ + '.' + std::string(key), value);
+  }
+  formats::GgufKeys& keys() { return keys_; }
+
+  const std::map<std::string, Tensor>& tensors() const { return tensors_; }
+  Tensor& at(const std::string& name) { return tensors_.at(name); }
+  void put(const std::string& name, Tensor tensor) { tensors_[name] = std::move(tensor); }
+  /// Changes each tensor whose name ends so.
+  void edit(std::string_view ending, const std::function<void(Tensor&)>& change);
+
+  /// As a convolution's kernel, whatever the checkpoint made of it.
+  void put_patches(const nn::PatchEmbedding& patches);
+  /// A kernel over two frames becomes one for each.
+  void split_frames(int side);
+  void split_qkv();
+  /// Reorders the outputs of q and k, so that the two of a rotary pair lie next to each other.
+  void make_pairs_adjacent(int head_width);
+
+ private:
+  std::string architecture_ = "clip";
+  std::string modality_;
+  int64_t outputs_;
+  formats::GgufKeys keys_;
+  std::map<std::string, Tensor> tensors_;
+};
+
+}  // namespace percepta::families
