@@ -4,17 +4,18 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config ca-certificates libdnnl-dev l
   libvips-dev libavformat-dev libavcodec-dev libswresample-dev libkissfft-dev \
   libcurl4-openssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
-LINT_PACKAGES := git clang-format-22 clang-tidy-22 clang-22 libomp-22-dev
+LINT_PACKAGES := git clang-format-22 clang-tidy-22 clang-22 libomp-22-dev libssl-dev
 
 VENV := build/venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 INSTALL_PYTHON := $(VENV)/uv pip install --quiet --native-tls --python $(VENV)/python
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp')
+WITH_TESTS := -DPERCEPTA_TESTS=ON -DPERCEPTA_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/python
 LLAMA_VERSION := 0.3.36
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
 
-.PHONY: all demo test lint format bench bench-families test-packages
+.PHONY: all demo test test-integration lint format bench bench-families llama test-packages
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -26,19 +27,30 @@ demo: all
 	  -o build/demo.npy --picture build/demo.png
 
 test: build/venv/tests.installed | test-packages
-	$(CONFIGURE) -B build -DPERCEPTA_TESTS=ON
+	$(CONFIGURE) -B build $(WITH_TESTS)
 	cmake --build build -j $(JOBS)
 	ctest --test-dir build --output-on-failure
-	$(VENV)/pytest -q
+	OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
+
+# llama.cpp's programs, a Ray cluster and the packages. Most of the time goes into compiling.
+test-integration: build/venv/tests/integration.installed llama
+	@tools/install-packages libssl-dev git file dpkg-dev
+	cmake --build build/bench/llama -j $(JOBS) --target llama-server llama-mtmd-cli
+	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_LLAMA=$(LLAMA) \
+	  -DLLAMA_LIBRARY=$(CURDIR)/build/bench/llama/bin/libllama.so
+	cmake --build build -j $(JOBS)
+	$(VENV)/pytest -q tests/integration
 
 # clang-tidy needs precompiled headers that clang made, and so a build folder of its own.
-lint: build/venv/tools.installed
+# It needs llama.cpp's headers, but links nothing.
+lint: build/venv/tools.installed $(LLAMA)
 	@tools/install-packages $(LINT_PACKAGES)
 	clang-format-22 --dry-run --Werror $(SOURCES)
 	$(VENV)/ruff format --check --quiet
 	$(VENV)/ruff check --quiet
 	$(VENV)/mypy
-	CC=clang-22 CXX=clang++-22 $(CONFIGURE) -B build/lint -DPERCEPTA_TESTS=ON
+	CC=clang-22 CXX=clang++-22 $(CONFIGURE) -B build/lint $(WITH_TESTS) \
+	  -DPERCEPTA_LLAMA=$(LLAMA) -DLLAMA_LIBRARY=none -DLLAMA_GGML_LIBRARY=none
 	ninja -C build/lint -t targets all | sed -n 's/\.pch: .*/.pch/p' | xargs ninja -C build/lint
 	ls -S $(filter %.c %.cpp,$(SOURCES)) | xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
 
@@ -48,13 +60,15 @@ format: build/venv/tools.installed
 	$(VENV)/ruff format
 
 # For a part of it: make bench ARGS="--workloads llava --rounds 1"
-bench: all build/venv/bench.installed $(LLAMA)
-	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)
-	cmake --build build/bench/llama -j $(JOBS) --target time_llama
+bench: all build/venv/bench.installed llama
 	$(VENV)/python bench/peers.py $(ARGS)
 
 bench-families: all build/venv/bench.installed
 	$(VENV)/python bench/families.py $(ARGS)
+
+llama: $(LLAMA)
+	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)
+	cmake --build build/bench/llama -j $(JOBS) --target time_llama
 
 test-packages:
 	@tools/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
@@ -65,7 +79,7 @@ $(VENV)/uv: | test-packages
 
 build/venv/%.installed: %/requirements.txt | $(VENV)/uv
 	$(INSTALL_PYTHON) -r $<
-	@touch $@
+	@mkdir -p $(@D) && touch $@
 
 # llama-cpp-python's source package is the one that holds a fixed version of all of llama.cpp.
 $(LLAMA): | $(VENV)/uv

@@ -99,7 +99,16 @@ def main() -> None:
         finally:
             shutil.rmtree(scratch)
         note(" ".join(map(str, rows[-1])))
-    heading = ["Family", "Formats", "Error, f32 / bf16", "Size of", "Rows", "Seconds", "Of peak", "MB"]
+    heading = [
+        "Family",
+        "Formats",
+        "Error, f32 / bf16",
+        "Size of",
+        "Rows",
+        "Seconds",
+        "Of peak",
+        "MB",
+    ]
     print(f"{machine()}\n\n{table(heading, rows)}")
 
 

@@ -91,7 +91,9 @@ def report(fields: dict[str, list[Contender]]) -> str:
 
     rows = [time_row(same) for same in zip(*fields.values(), strict=True)]
     rows.append(["Percepta's share of the peak", *map(share, ours)])
-    rows.append(["its decoding and preprocessing", *(f"{o.median('prepare_ms'):.0f} ms" for o in ours)])
+    rows.append(
+        ["its decoding and preprocessing", *(f"{o.median('prepare_ms'):.0f} ms" for o in ours)]
+    )
     rows.append(["its memory (its weights)", *map(memory, ours)])
     return table(["", *fields], rows)
 

@@ -114,11 +114,14 @@ def _repeat(shapes: dict[str, Shape], prefix: str, indices: list[int]) -> dict[s
 
 
 def published(family: str) -> Draft:
-    tiny = Draft.of(FIXTURES / family / "mmproj.gguf")
-    if family == "gemma3n":
-        sizes = {"clip.vision.embedding_length": 2048, "clip.vision.projection_dim": 2048}
-        return Draft(tiny.keys | sizes, mobilenet_shapes())
-    size, tower = SIZES[family], SIZES[family].tower
+    if family != "gemma3n":
+        return grown(family, SIZES[family])
+    sizes = {"clip.vision.embedding_length": 2048, "clip.vision.projection_dim": 2048}
+    return Draft(Draft.of(FIXTURES / family / "mmproj.gguf").keys | sizes, mobilenet_shapes())
+
+
+def grown(family: str, size: Size) -> Draft:
+    tiny, tower = Draft.of(FIXTURES / family / "mmproj.gguf"), size.tower
     section = next(k for k in tiny.keys if k.endswith(".patch_size") or k.endswith(".num_mel_bins"))
     section = section.rpartition(".")[0]
 

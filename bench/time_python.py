@@ -5,6 +5,7 @@ They start from ready pixels and, but for Qwen2.5-VL, leave the projector out, i
 
 import argparse
 import json
+import os
 import resource
 import statistics
 import time
@@ -107,6 +108,7 @@ def in_onnxruntime(workload: Workload, precision: str, threads: int, folder: Pat
 
 
 def in_openvino(workload: Workload, precision: str, threads: int, folder: Path) -> Run:
+    os.environ["CI"] = "true"  # Turns their telemetry off.
     import nncf
     import openvino
 

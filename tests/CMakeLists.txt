@@ -28,3 +28,11 @@ endif()
 
 add_executable(probe probe/probe.cpp)
 target_link_libraries(probe PRIVATE percepta_runtime)
+
+# These are built elsewhere. They are named here so that the linter learns their flags.
+add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL ../examples/encode.c ../examples/prompt.cpp)
+target_link_libraries(built_elsewhere PRIVATE percepta)
+if(PERCEPTA_LLAMA)
+  target_sources(built_elsewhere PRIVATE ../bench/llama/time_llama.cpp)
+  target_link_libraries(built_elsewhere PRIVATE percepta_mtmd)
+endif()

@@ -18,6 +18,9 @@
 
 #define PERCEPTA_API __attribute__((visibility("default")))
 
+/** Sound is resampled to this many samples a second. */
+#define PERCEPTA_SAMPLE_RATE 16000
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -128,6 +131,11 @@ typedef struct percepta_encoder_info {
 
 PERCEPTA_API const percepta_encoder_info* percepta_describe(const percepta_encoder* encoder);
 
+/** A number that tells models apart, whatever they are named: it sums up their settings and the
+ * encoder's weights, which it reads. It is no defence against forgery. */
+PERCEPTA_API percepta_status percepta_fingerprint(const percepta_encoder* encoder,
+                                                  uint64_t* fingerprint);
+
 /** Measures, in about a tenth of a second, the most operations a second that the device can do in
  * the encoder's precision, with operands that never leave the registers. */
 PERCEPTA_API percepta_status percepta_measure_peak(const percepta_encoder* encoder, double* flops);
@@ -161,6 +169,15 @@ PERCEPTA_API percepta_status percepta_plan_samples(const percepta_encoder* encod
 /** NULL is ignored. */
 PERCEPTA_API void percepta_plan_free(percepta_plan* plan);
 
+/* These two change a plan, which no other thread may use meanwhile. */
+
+/** Says which of its prompt's pictures this is, from 0, since some families write that into their
+ * markers. The plan's parts must be asked for again. */
+PERCEPTA_API percepta_status percepta_plan_set_number(percepta_plan* plan, int32_t number);
+/** Decodes and preprocesses now, on this thread alone, so that it can overlap an earlier input's
+ * encoding. Otherwise encoding does it. */
+PERCEPTA_API percepta_status percepta_plan_prepare(percepta_plan* plan);
+
 typedef struct percepta_plan_info {
   percepta_modality modality;
   const percepta_tower_info* tower;
@@ -179,6 +196,7 @@ typedef struct percepta_plan_info {
   size_t part_count;
   int64_t working_bytes; /**< What encoding needs besides the weights and your buffer. */
   double flops;          /**< The operations of its matrix products. */
+  int64_t samples;       /**< At PERCEPTA_SAMPLE_RATE. */
 } percepta_plan_info;
 
 typedef enum percepta_role {
@@ -220,6 +238,11 @@ PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, 
 PERCEPTA_API percepta_status percepta_plan_positions(const percepta_plan* plan, int32_t* positions,
                                                      size_t capacity);
 
+/** Writes the input as the model's preprocessing receives it: a picture's upright 8-bit RGB pixels,
+ * or a recording's mono floats. `capacity` counts bytes. */
+PERCEPTA_API percepta_status percepta_plan_decode(const percepta_plan* plan, void* input,
+                                                  size_t capacity);
+
 /* Encoding ------------------------------------------------------------------------------------ */
 
 /** Both are called on the thread that encodes. */
@@ -247,6 +270,9 @@ PERCEPTA_API percepta_status percepta_encode_batch(const percepta_plan* const* p
 /** Writes float32 [count, width] in NumPy's format. */
 PERCEPTA_API percepta_status percepta_save_npy(const char* path, const float* rows, int64_t count,
                                                int64_t width);
+/** The same as a safetensors file, whose one tensor is named "rows". */
+PERCEPTA_API percepta_status percepta_save_safetensors(const char* path, const float* rows,
+                                                       int64_t count, int64_t width);
 /** Writes a PNG of what the model saw: the input, with its tiles or windows, and the plan's `rows`
  * coloured by their three principal components. */
 PERCEPTA_API percepta_status percepta_draw(const percepta_plan* plan, const float* rows,
@@ -267,7 +293,10 @@ typedef struct percepta_written {
  * "f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", or "q2_k" to "q6_k". No file but
  * another GGUF is ever replaced. Of the options, the threads and the callbacks count, and of the
  * hooks, the progress. The last three arguments may be NULL. */
-PERCEPTA_API percepta_status percepta_write_gguf(const char* model, const char* path, const char* type, const percepta_options* options, const percepta_hooks* hooks, percepta_written* written);
+PERCEPTA_API percepta_status percepta_write_gguf(const char* model, const char* path,
+                                                 const char* type, const percepta_options* options,
+                                                 const percepta_hooks* hooks,
+                                                 percepta_written* written);
 
 #ifdef __cplusplus
 }

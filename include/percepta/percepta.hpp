@@ -59,29 +59,29 @@ namespace detail {
 
 /// It points into `options`.
 inline percepta_options raw_options(Options& options) {
-    percepta_options raw{};
-    raw.struct_size = sizeof raw;
-    raw.precision = options.precision;
-    raw.device = options.device.c_str();
-    raw.threads = options.threads;
-    raw.min_tokens = options.min_tokens;
-    raw.max_tokens = options.max_tokens;
-    raw.pool = options.pool ? 1 : 0;
-    raw.memory_budget = options.memory_budget;
-    raw.max_pixels = options.max_pixels;
-    raw.max_seconds = options.max_seconds;
-    raw.max_rows = options.max_rows;
-    raw.background = options.background.data();
-    raw.user = &options;
-    raw.log = [](percepta_log_level level, const char* message, void* user) {
-      if (const auto& log = static_cast<Options*>(user)->log) log(level, message);
-    };
-    raw.download = [](const char* file, int64_t done, int64_t total, void* user) {
-      const auto& download = static_cast<Options*>(user)->download;
-      return download && !download(file, done, total) ? 1 : 0;
-    };
-    return raw;
-  }
+  percepta_options raw{};
+  raw.struct_size = sizeof raw;
+  raw.precision = options.precision;
+  raw.device = options.device.c_str();
+  raw.threads = options.threads;
+  raw.min_tokens = options.min_tokens;
+  raw.max_tokens = options.max_tokens;
+  raw.pool = options.pool ? 1 : 0;
+  raw.memory_budget = options.memory_budget;
+  raw.max_pixels = options.max_pixels;
+  raw.max_seconds = options.max_seconds;
+  raw.max_rows = options.max_rows;
+  raw.background = options.background.data();
+  raw.user = &options;
+  raw.log = [](percepta_log_level level, const char* message, void* user) {
+    if (const auto& log = static_cast<Options*>(user)->log) log(level, message);
+  };
+  raw.download = [](const char* file, int64_t done, int64_t total, void* user) {
+    const auto& download = static_cast<Options*>(user)->download;
+    return download && !download(file, done, total) ? 1 : 0;
+  };
+  return raw;
+}
 
 /// What a hook throws cancels the work, and is then thrown again here.
 template <class Function>
@@ -127,6 +127,9 @@ struct Rows {
   void save(const std::string& path) const {
     check(percepta_save_npy(path.c_str(), values.data(), count, width));
   }
+  void save_safetensors(const std::string& path) const {
+    check(percepta_save_safetensors(path.c_str(), values.data(), count, width));
+  }
 };
 
 class Plan {
@@ -143,8 +146,16 @@ class Plan {
     return all;
   }
 
+  // Copies of a plan share these two changes.
+  void set_number(int number) { check(percepta_plan_set_number(handle_.get(), number)); }
+  void prepare() { check(percepta_plan_prepare(handle_.get())); }
+
+  void decode(void* input, size_t capacity) const {
+    check(percepta_plan_decode(get(), input, capacity));
+  }
+
   void encode(float* rows, size_t capacity, const Hooks& hooks = {}) const {
-    run({get()}, {rows}, {capacity}, hooks);
+    encode_batch({*this}, {rows}, {capacity}, hooks);
   }
   Rows encode(const Hooks& hooks = {}) const {
     return std::move(encode_batch({*this}, hooks).front());
@@ -153,17 +164,28 @@ class Plan {
   static std::vector<Rows> encode_batch(const std::vector<Plan>& plans, const Hooks& hooks = {}) {
     std::vector<Rows> results;
     results.reserve(plans.size());
-    std::vector<const percepta_plan*> handles;
     std::vector<float*> buffers;
     std::vector<size_t> capacities;
     for (const Plan& plan : plans) {
       results.push_back({plan.info().rows, plan.info().width, std::vector<float>(plan.size())});
-      handles.push_back(plan.get());
       buffers.push_back(results.back().values.data());
       capacities.push_back(plan.size());
     }
-    run(handles, buffers, capacities, hooks);
+    encode_batch(plans, buffers, capacities, hooks);
     return results;
+  }
+
+  static void encode_batch(const std::vector<Plan>& plans, const std::vector<float*>& rows,
+                           const std::vector<size_t>& capacities, const Hooks& hooks = {}) {
+    if (rows.size() != plans.size() || capacities.size() != plans.size())
+      throw Error(PERCEPTA_ERROR_ARGUMENT, "each plan needs a buffer and its capacity");
+    std::vector<const percepta_plan*> handles;
+    handles.reserve(plans.size());
+    for (const Plan& plan : plans) handles.push_back(plan.get());
+    detail::with_hooks(hooks, [&](const percepta_hooks* raw) {
+      return percepta_encode_batch(handles.data(), rows.data(), capacities.data(), plans.size(),
+                                   raw);
+    });
   }
 
   void draw(const Rows& rows, const std::string& path) const {
@@ -187,13 +209,6 @@ class Plan {
     return items;
   }
 
-  static void run(const std::vector<const percepta_plan*>& plans, const std::vector<float*>& rows,
-                  const std::vector<size_t>& capacities, const Hooks& hooks) {
-    detail::with_hooks(hooks, [&](const percepta_hooks* raw) {
-      return percepta_encode_batch(plans.data(), rows.data(), capacities.data(), plans.size(), raw);
-    });
-  }
-
   std::shared_ptr<const Options> options_;  // Holds the callbacks.
   std::shared_ptr<percepta_plan> handle_;
 };
@@ -211,6 +226,11 @@ class Encoder {
 
   const percepta_encoder_info& info() const { return *percepta_describe(get()); }
   void load(percepta_modality modality) const { check(percepta_load(get(), modality)); }
+  uint64_t fingerprint() const {
+    uint64_t number = 0;
+    check(percepta_fingerprint(get(), &number));
+    return number;
+  }
   double measure_peak() const {
     double flops = 0;
     check(percepta_measure_peak(get(), &flops));
@@ -249,12 +269,15 @@ class Encoder {
   std::shared_ptr<percepta_encoder> handle_;
 };
 
-inline percepta_written write_gguf(const std::string& model, const std::string& path, const std::string& type = "f16", Options options = {}, const Hooks& hooks = {}) {
+inline percepta_written write_gguf(const std::string& model, const std::string& path,
+                                   const std::string& type = "f16", Options options = {},
+                                   const Hooks& hooks = {}) {
   const percepta_options raw = detail::raw_options(options);
   percepta_written written{};
   written.struct_size = sizeof written;
   detail::with_hooks(hooks, [&](const percepta_hooks* raw_hooks) {
-    return percepta_write_gguf(model.c_str(), path.c_str(), type.c_str(), &raw, raw_hooks, &written);
+    return percepta_write_gguf(model.c_str(), path.c_str(), type.c_str(), &raw, raw_hooks,
+                               &written);
   });
   return written;
 }

@@ -5,7 +5,9 @@ target_link_libraries(percepta PRIVATE percepta_runtime percepta_io)
 target_compile_definitions(percepta PRIVATE PERCEPTA_VERSION="${PROJECT_VERSION}")
 target_include_directories(percepta PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-set_target_properties(percepta PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(NOT SKBUILD)  # A wheel cannot hold links.
+  set_target_properties(percepta PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
 if(NOT APPLE)
   target_link_options(percepta PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()

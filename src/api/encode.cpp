@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "formats/npy.h"
+#include "formats/safetensors.h"
 #include "io/picture.h"
 #include "runtime/illustration.h"
 
@@ -22,6 +23,7 @@ media::Image decode(const percepta_plan& handle, const PictureFile& file) {
 }
 
 media::Prepared prepare(const percepta_plan& handle, int threads) {
+  if (handle.prepared) return {handle.prepared->pieces};
   const runtime::Plan& plan = handle.plan;
   if (const auto* file = std::get_if<PictureFile>(&handle.input))
     return plan.recipe->run(decode(handle, *file), threads);
@@ -39,9 +41,13 @@ media::Prepared prepare(const percepta_plan& handle, int threads) {
   return prepared;
 }
 
-runtime::Job job_of(const percepta_plan& handle, float* rows, size_t capacity) {
+void require_input(const percepta_plan& handle) {
   if (std::holds_alternative<std::monostate>(handle.input))
-    fail(Fault::kArgument, "this plan has only a size; plan the input itself to encode it");
+    fail(Fault::kArgument, "this plan has only a size; plan the input itself");
+}
+
+runtime::Job job_of(const percepta_plan& handle, float* rows, size_t capacity) {
+  require_input(handle);
   const auto needed = static_cast<size_t>(handle.info.rows * handle.info.width);
   if (capacity < needed)
     fail(Fault::kArgument, "{}: the buffer holds {} floats, but its rows have {}", handle.name,
@@ -80,16 +86,40 @@ class Reporter {
   Clock::time_point step_began_ = Clock::now();
 };
 
-media::Image illustrate(const percepta_plan& handle, const float* rows) {
-  const auto of = [&](const auto& input) {
-    return runtime::illustrate(handle.plan, input, rows, handle.info.width,
-                               handle.open->info().threads);
-  };
+/// Calls `of` with the plan's pixels or samples.
+template <class Use>
+auto with_decoded(const percepta_plan& handle, const Use& of) {
   if (const auto* file = std::get_if<PictureFile>(&handle.input))
     return of(decode(handle, *file).view());
   if (const auto* pixels = std::get_if<ImageView>(&handle.input)) return of(*pixels);
   if (const auto* samples = std::get_if<Samples>(&handle.input)) return of(*samples);
-  fail(Fault::kArgument, "this plan has no pixels or samples to draw");
+  fail(Fault::kArgument, "this plan has no pixels or samples");
+}
+
+media::Image illustrate(const percepta_plan& handle, const float* rows) {
+  return with_decoded(handle, [&](const auto& input) {
+    return runtime::illustrate(handle.plan, input, rows, handle.info.width,
+                               handle.open->info().threads);
+  });
+}
+
+void copy_input(const Samples& samples, std::byte* out) {
+  std::ranges::copy(std::as_bytes(std::span(samples)), out);
+}
+
+void copy_input(const ImageView& pixels, std::byte* out) {
+  const int64_t line = int64_t{pixels.size.width} * kRgb;
+  for (int y = 0; y < pixels.size.height; ++y)
+    std::memcpy(out + y * line, pixels.data + y * pixels.stride, line);
+}
+
+template <auto kWrite>
+percepta_status save(const char* path, const float* rows, int64_t count, int64_t width) {
+  return guarded([&] {
+    if (!checked_product(std::array<int64_t, 3>{count, width, sizeof(float)}))
+      fail(Fault::kArgument, "[{}, {}] is no shape", count, width);
+    kWrite(required(path, "path"), required(rows, "rows"), count, width);
+  });
 }
 
 }  // namespace
@@ -97,6 +127,27 @@ media::Image illustrate(const percepta_plan& handle, const float* rows) {
 
 using namespace percepta;       // NOLINT(google-build-using-namespace)
 using namespace percepta::api;  // NOLINT(google-build-using-namespace)
+
+percepta_status percepta_plan_prepare(percepta_plan* plan) {
+  return guarded([&] {
+    require_input(*required(plan, "plan"));
+    if (!plan->prepared) plan->prepared = prepare(*plan, 1);
+  });
+}
+
+percepta_status percepta_plan_decode(const percepta_plan* plan, void* input, size_t capacity) {
+  return guarded([&] {
+    const percepta_plan_info& info = required(plan, "plan")->info;
+    const size_t needed =
+        int64_t{info.picture_width} * info.picture_height * kRgb + info.samples * sizeof(float);
+    if (capacity < needed)
+      fail(Fault::kArgument, "{}: the buffer holds {} bytes, but {} are needed", plan->name,
+           capacity, needed);
+    with_decoded(*plan, [&](const auto& decoded) {
+      copy_input(decoded, static_cast<std::byte*>(required(input, "input")));
+    });
+  });
+}
 
 percepta_status percepta_encode(const percepta_plan* plan, float* rows, size_t capacity,
                                 const percepta_hooks* hooks) {
@@ -128,11 +179,12 @@ percepta_status percepta_encode_batch(const percepta_plan* const* plans, float* 
 
 percepta_status percepta_save_npy(const char* path, const float* rows, int64_t count,
                                   int64_t width) {
-  return guarded([&] {
-    if (!checked_product(std::array<int64_t, 3>{count, width, sizeof(float)}))
-      fail(Fault::kArgument, "[{}, {}] is no shape", count, width);
-    formats::write_npy(required(path, "path"), required(rows, "rows"), count, width);
-  });
+  return save<formats::write_npy>(path, rows, count, width);
+}
+
+percepta_status percepta_save_safetensors(const char* path, const float* rows, int64_t count,
+                                          int64_t width) {
+  return save<formats::write_safetensors>(path, rows, count, width);
 }
 
 percepta_status percepta_draw(const percepta_plan* plan, const float* rows, const char* path) {

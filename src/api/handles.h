@@ -70,4 +70,6 @@ struct percepta_plan {
   percepta_plan_info info{};
   std::vector<percepta_piece> pieces;
   std::vector<percepta_part> parts;
+  std::vector<std::string> texts;  ///< Of the parts.
+  std::optional<percepta::media::Prepared> prepared;
 };

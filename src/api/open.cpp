@@ -63,11 +63,11 @@ percepta_status percepta_open(const char* model, const percepta_options* options
     const percepta_options chosen = current_version_of(options);
     const runtime::Options of_runtime = runtime_options_of(chosen);
     const Intake intake = intake_of(chosen);
-    with_model(
-        required(model, "model"), observer_of(chosen), of_runtime.log, [&](const formats::Model& opened) {
-          *encoder =
-              new percepta_encoder{std::make_shared<OpenEncoder>(opened, of_runtime, intake)};
-        });
+    with_model(required(model, "model"), observer_of(chosen), of_runtime.log,
+               [&](const formats::Model& opened) {
+                 *encoder = new percepta_encoder{
+                     std::make_shared<OpenEncoder>(opened, of_runtime, intake)};
+               });
   });
 }
 
@@ -83,6 +83,13 @@ percepta_status percepta_load(const percepta_encoder* encoder, percepta_modality
 
 const percepta_encoder_info* percepta_describe(const percepta_encoder* encoder) {
   return encoder != nullptr ? &encoder->open->info() : nullptr;
+}
+
+percepta_status percepta_fingerprint(const percepta_encoder* encoder, uint64_t* fingerprint) {
+  return guarded([&] {
+    *required(fingerprint, "fingerprint") =
+        required(encoder, "encoder")->open->encoder().fingerprint();
+  });
 }
 
 percepta_status percepta_measure_peak(const percepta_encoder* encoder, double* flops) {

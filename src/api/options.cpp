@@ -58,9 +58,11 @@ Intake intake_of(const percepta_options& options) {
 }
 
 io::DownloadObserver observer_of(const percepta_options& options) {
-  return [download = options.download, user = options.user](const std::string& file, int64_t done, int64_t total) {
+  return [download = options.download, user = options.user](const std::string& file, int64_t done,
+                                                            int64_t total) {
     if (download != nullptr && download(file.c_str(), done, total, user) != 0)
-      fail(Fault::kCancelled, "{}: the download was cancelled; it will resume where it stopped", file);
+      fail(Fault::kCancelled, "{}: the download was cancelled; it will resume where it stopped",
+           file);
   };
 }
 

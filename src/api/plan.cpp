@@ -12,6 +12,8 @@ namespace {
 
 using runtime::Modality;
 
+static_assert(PERCEPTA_SAMPLE_RATE == media::kSampleRate);
+
 void plan_picture(percepta_plan& handle, Size size, Input input) {
   const int64_t limit = handle.open->intake().max_pixels;
   if (size.area() > limit && limit < media::kMaxPixels) {
@@ -53,6 +55,8 @@ void plan_content(percepta_plan& handle, std::string bytes) {
          "this is neither a picture ({}) nor sound ({}); save it in one of those formats",
          io::kPictureFormats, io::kSoundFormats);
   }
+  if (handle.open->info().sound == nullptr && io::has_video(bytes))
+    fail(Fault::kInput, "this is a video, which is not supported; give its frames as pictures");
   handle.open->encoder().require(Modality::kSound);
   plan_sound(handle, io::decode_sound(bytes, handle.open->intake().max_seconds));
 }
@@ -83,15 +87,28 @@ runtime::RowPositions positions_of(const percepta_plan& handle) {
                                static_cast<families::Positions>(handle.info.tower->positions));
 }
 
+void describe_parts(percepta_plan& handle, int number) {
+  using families::Layout;
+  std::vector<std::string> texts;
+  std::vector<percepta_part> parts;
+  texts.reserve(handle.plan.layout.parts().size());  // So that they stay where they are.
+  int64_t row = 0;
+  for (const Layout::Part& part : handle.plan.layout.parts()) {
+    std::string& text = texts.emplace_back(part.text);
+    if (const size_t at = text.find(Layout::kNumber); at != std::string::npos)
+      text.replace(at, Layout::kNumber.size(), std::to_string(number));
+    parts.push_back({text.c_str(), row, part.rows});
+    row += part.rows;
+  }
+  handle.texts = std::move(texts);
+  handle.parts = std::move(parts);
+}
+
 void describe(percepta_plan& handle) {
   const runtime::Plan& plan = handle.plan;
   for (size_t index = 0; index < plan.pieces.size(); ++index)
     handle.pieces.push_back(describe_piece(plan, index));
-  int64_t row = 0;
-  for (const auto& [text, rows] : plan.layout.parts()) {
-    handle.parts.push_back({text.c_str(), row, rows});
-    row += rows;
-  }
+  describe_parts(handle, 0);
 
   const Size picture = plan.recipe ? plan.recipe->picture() : Size{};
   const Size tiles = plan.recipe ? plan.recipe->tiles() : Size{};
@@ -113,7 +130,8 @@ void describe(percepta_plan& handle) {
       .piece_count = handle.pieces.size(),
       .part_count = handle.parts.size(),
       .working_bytes = cost.working_bytes + (is_decoded_later ? picture.area() * kRgb : 0),
-      .flops = cost.flops};
+      .flops = cost.flops,
+      .samples = plan.recording.samples};
   handle.info.position_count = tower->cross_attention != 0 ? 0 : positions_of(handle).next;
 }
 
@@ -199,6 +217,13 @@ percepta_status percepta_plan_samples(const percepta_encoder* encoder, const flo
 }
 
 void percepta_plan_free(percepta_plan* plan) { delete plan; }
+
+percepta_status percepta_plan_set_number(percepta_plan* plan, int32_t number) {
+  return guarded([&] {
+    if (number < 0) fail(Fault::kArgument, "pictures are numbered from 0, not {}", number);
+    describe_parts(*required(plan, "plan"), number);
+  });
+}
 
 const percepta_plan_info* percepta_plan_describe(const percepta_plan* plan) {
   return plan != nullptr ? &plan->info : nullptr;

@@ -8,7 +8,9 @@
 using namespace percepta;       // NOLINT(google-build-using-namespace)
 using namespace percepta::api;  // NOLINT(google-build-using-namespace)
 
-percepta_status percepta_write_gguf(const char* model, const char* path, const char* type, const percepta_options* options, const percepta_hooks* hooks, percepta_written* written) {
+percepta_status percepta_write_gguf(const char* model, const char* path, const char* type,
+                                    const percepta_options* options, const percepta_hooks* hooks,
+                                    percepta_written* written) {
   return guarded([&] {
     const percepta_options chosen = current_version_of(options);
     const runtime::Options of_runtime = runtime_options_of(chosen);
@@ -18,12 +20,17 @@ percepta_status percepta_write_gguf(const char* model, const char* path, const c
       if (told.progress != nullptr && told.progress(done, told.user) != 0)
         fail(Fault::kCancelled, "{}: writing was cancelled, and nothing has changed", path);
     };
-    const runtime::RewriteOptions how{required(type, "type"), of_runtime.threads, of_runtime.log, progress};
+    const runtime::RewriteOptions how{required(type, "type"), of_runtime.threads, of_runtime.log,
+                                      progress};
     const std::filesystem::path output = required(path, "path");
-    with_model(required(model, "model"), observer_of(chosen), how.log, [&](const formats::Model& opened) {
-      const runtime::Rewritten done = runtime::rewrite(opened, output, how);
-      const percepta_written result{size, done.bytes_before, done.bytes, done.tensors, done.narrowed, done.kept_wider, done.error, done.worst_error};
-      if (written != nullptr) std::memcpy(written, &result, std::min(size, sizeof result));
-    });
+    with_model(required(model, "model"), observer_of(chosen), how.log,
+               [&](const formats::Model& opened) {
+                 const runtime::Rewritten done = runtime::rewrite(opened, output, how);
+                 const percepta_written result{size,         done.bytes_before, done.bytes,
+                                               done.tensors, done.narrowed,     done.kept_wider,
+                                               done.error,   done.worst_error};
+                 if (written != nullptr)
+                   std::memcpy(written, &result, std::min(size, sizeof result));
+               });
   });
 }

@@ -57,7 +57,7 @@ void File::report(std::string_view action) const {
 }
 
 int64_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0) report("examine");
   return status.st_size;
 }
@@ -125,7 +125,8 @@ void write_file(const fs::path& path, const std::function<void(File&)>& fill) {
   }
 
   const fs::path target = fs::exists(status) ? fs::canonical(path) : path;
-  const Draft draft{target.parent_path() / fmt::format(".percepta-{:08x}.tmp", std::random_device()())};
+  const Draft draft{target.parent_path() /
+                    fmt::format(".percepta-{:08x}.tmp", std::random_device()())};
   try {
     File file(draft.path, O_WRONLY | O_CREAT | O_EXCL);
     if (fs::exists(status)) fs::permissions(draft.path, status.permissions(), ignored);

@@ -8,11 +8,6 @@ target_precompile_headers(percepta_cli PRIVATE <filesystem> <fmt/format.h> <nloh
 target_compile_options(percepta_cli PRIVATE -O1)  # Nothing here is hot, and it compiles faster.
 target_include_directories(percepta_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-if(APPLE)
-  set(command_folder @loader_path)
-else()
-  set(command_folder $ORIGIN)
-endif()
 set_target_properties(percepta_cli PROPERTIES OUTPUT_NAME percepta
-                                              INSTALL_RPATH ${command_folder}/${library_from_command})
+                                              INSTALL_RPATH ${own_folder}/${library_from_command})
 install(TARGETS percepta_cli)

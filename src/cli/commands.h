@@ -12,7 +12,9 @@ namespace percepta::cli {
 struct Arguments {
   std::string model;
   std::vector<std::string> inputs;
+  std::string list;
   std::string output;
+  std::string format;
   std::string picture;
   std::string type = "f16";
   Options options;

@@ -4,16 +4,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <mutex>
 
 namespace percepta::cli {
 namespace {
 
 bool is_terminal() { return ::isatty(STDERR_FILENO) != 0; }
 
-std::string& shown_bar() {
-  static std::string bar;
-  return bar;
-}
+// Threads that read ahead may have warnings.
+std::recursive_mutex mutex;
+std::string shown_bar;
 
 bool show_download(std::string_view file, int64_t done, int64_t total) {
   static std::string announced;
@@ -36,27 +36,30 @@ void print_json(const Json& value) { fmt::print("{}\n", to_text(value)); }
 
 std::string printable(std::string_view text) {
   std::string result(text);
-  std::ranges::replace_if(
-      result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
   return result;
 }
 
 void print_error(std::string_view message) {
+  const std::scoped_lock lock(mutex);
   clear_progress();
   fmt::print(stderr, "percepta: {}\n", printable(message));
 }
 
-void show_progress(std::string_view label, double done) {
+bool show_progress(std::string_view label, double done) {
   constexpr int kWidth = 24;
-  if (!is_terminal()) return;
+  if (!is_terminal()) return false;
   const std::string bar =
       fmt::format("[{:<{}}] {:3.0f}% {}", std::string(static_cast<size_t>(done * kWidth), '#'),
                   kWidth, 100 * done, label);
-  if (bar != shown_bar()) fmt::print(stderr, "\r{}\033[K", shown_bar() = bar);
+  const std::scoped_lock lock(mutex);
+  if (bar != shown_bar) fmt::print(stderr, "\r{}\033[K", shown_bar = bar);
+  return true;
 }
 
 void clear_progress() {
-  if (!std::exchange(shown_bar(), "").empty()) fmt::print(stderr, "\r\033[K");
+  const std::scoped_lock lock(mutex);
+  if (!std::exchange(shown_bar, "").empty()) fmt::print(stderr, "\r\033[K");
 }
 
 Options with_console(Options options) {

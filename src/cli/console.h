@@ -19,8 +19,8 @@ void print_json(const Json& value);
 std::string printable(std::string_view text);
 void print_error(std::string_view message);
 
-/// Redraws a bar in place, on a terminal only.
-void show_progress(std::string_view label, double done);
+/// Redraws a bar in place. Returns false, and does nothing, off a terminal.
+bool show_progress(std::string_view label, double done);
 void clear_progress();
 
 /// With downloads and warnings shown.

@@ -77,6 +77,13 @@ Json plan_json(const Plan& plan) {
   return json;
 }
 
+Json grids_json(const Plan& plan) {
+  Json grids = Json::array();
+  for (const percepta_piece& piece : plan.pieces())
+    grids.push_back({piece.grid_width, piece.grid_height});
+  return grids;
+}
+
 std::string input_text(const Plan& plan) {
   const percepta_plan_info& info = plan.info();
   const std::vector<percepta_piece> pieces = plan.pieces();

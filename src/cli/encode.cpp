@@ -2,98 +2,156 @@
 
 #include <chrono>
 #include <filesystem>
-#include <set>
-#include <span>
 
 #include "cli/describe.h"
+#include "cli/readahead.h"
 
 namespace percepta::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
 
-struct Task {
-  std::string input;
-  std::string output;
-};
+double seconds_since(Clock::time_point then) {
+  return std::chrono::duration<double>(Clock::now() - then).count();
+}
 
-/// In a folder, photo.jpg gives photo.jpg.npy, and a second of that name photo.jpg.2.npy.
-std::vector<Task> tasks_of(const Arguments& arguments) {
-  const std::string& output = arguments.output;
-  const bool to_folder = !output.empty() && (arguments.inputs.size() > 1 || output.ends_with('/') ||
-                                             fs::is_directory(output));
-  if (to_folder && output.ends_with(".npy")) {
-    throw Error(PERCEPTA_ERROR_ARGUMENT,
-                "several inputs cannot go into one .npy file; give -o a folder");
-  }
-  std::vector<Task> tasks;
-  std::set<std::string> taken;
-  for (const std::string& input : arguments.inputs) {
-    const std::string base = fs::path(input).filename();
-    std::string name = base + ".npy";
-    for (int copy = 2; !taken.insert(name).second; ++copy)
-      name = fmt::format("{}.{}.npy", base, copy);
-    tasks.push_back({input, to_folder ? (fs::path(output) / name).string() : output});
-  }
-  if (to_folder) fs::create_directories(output);
-  return tasks;
+/// Whether the others may still succeed.
+bool is_of_one_input(const Error& error) {
+  return error.status() == PERCEPTA_ERROR_INPUT || error.status() == PERCEPTA_ERROR_FILE ||
+         error.status() == PERCEPTA_ERROR_MEMORY;
+}
+
+Json settings_of(const Arguments& arguments, const Encoder& encoder) {
+  const Options& options = arguments.options;
+  return {{"model", arguments.model},
+          {"fingerprint", fmt::format("{:016x}", encoder.fingerprint())},
+          {"precision", name_of(encoder.info().precision)},
+          {"min_tokens", options.min_tokens},
+          {"max_tokens", options.max_tokens},
+          {"pool", options.pool},
+          {"background", options.background},
+          {"format", arguments.format.empty() ? "npy" : arguments.format}};
 }
 
 class Encoding {
  public:
-  explicit Encoding(const Arguments& arguments)
-      : arguments_(arguments), encoder_(open_encoder(arguments)) {}
+  Encoding(const Arguments& arguments, const std::vector<Input>& inputs, bool is_job)
+      : arguments_(arguments), encoder_(open_encoder(arguments)) {
+    if (is_job) {
+      tasks_ = job_.emplace(arguments.output, settings_of(arguments, encoder_)).tasks_for(inputs);
+    } else {
+      for (const Input& input : inputs) tasks_.push_back({input.path, arguments.output});
+    }
+  }
 
   /// A bad input is reported, and does not keep the others from being encoded.
-  bool run(std::span<const Task> tasks) const {
-    try {
-      encode_together(tasks);
-      return true;
-    } catch (const BadInput& error) {
-      if (tasks.size() == 1) {
-        print_error(error.what());
-        return false;
+  bool run() {
+    // Small inputs run faster together. Large ones go alone, and so are saved sooner.
+    constexpr int kMostInBatch = 8;
+    constexpr double kEnoughFlops = 2e11;
+    Readahead readahead(encoder_, tasks_, kMostInBatch);
+    Batch batch;
+    for (const Task& task : tasks_) {
+      try {
+        batch.plans.push_back(readahead.next());
+        batch.tasks.push_back(&task);
+        batch.flops += batch.plans.back().info().flops;
+      } catch (const Error& error) {
+        give_up(task, error);
       }
+      if (batch.tasks.size() == kMostInBatch || batch.flops >= kEnoughFlops)
+        encode(std::exchange(batch, {}));
     }
-    bool all_good = true;
-    for (const Task& task : tasks) all_good &= run({&task, 1});
-    return all_good;
+    encode(batch);
+    clear_progress();
+    if (job_ && !arguments_.json) {
+      fmt::print("{}: {} encoded in {:.1f} s, {} finished before, {} failed\n",
+                 printable(arguments_.output), encoded_, seconds_since(began_),
+                 job_->finished_before(), failed_);
+    }
+    return failed_ == 0;
   }
 
  private:
-  struct BadInput : std::runtime_error {
-    using std::runtime_error::runtime_error;
+  struct Batch {
+    std::vector<const Task*> tasks;
+    std::vector<Plan> plans;
+    double flops = 0;
   };
 
-  void encode_together(std::span<const Task> tasks) const {
-    const auto began = std::chrono::steady_clock::now();
-    std::vector<Plan> plans;
+  void encode(const Batch& batch) {
+    const size_t count = batch.tasks.size();
+    const auto began = Clock::now();
     std::vector<Rows> results;
     try {
-      for (const Task& task : tasks) plans.push_back(plan_input(encoder_, task.input));
-      results = Plan::encode_batch(
-          plans, {.progress = [](double done) { return show_progress("encoding", done), true; }});
+      results = Plan::encode_batch(batch.plans, {.progress = [&](double done) {
+                                     return show(done * static_cast<double>(count)), true;
+                                   }});
     } catch (const Error& error) {
-      if (error.status() != PERCEPTA_ERROR_INPUT && error.status() != PERCEPTA_ERROR_FILE) throw;
-      throw BadInput(error.what());
+      if (count == 1) return give_up(*batch.tasks[0], error);
+      for (size_t i = 0; i < count; ++i) encode({{batch.tasks[i]}, {batch.plans[i]}});
+      return;
     }
-    clear_progress();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - began;
-    for (size_t i = 0; i < tasks.size(); ++i)
-      deliver(tasks[i], plans[i], results[i], elapsed.count() / static_cast<double>(tasks.size()));
+    const double seconds = seconds_since(began) / static_cast<double>(count);
+    for (size_t i = 0; i < count; ++i)
+      deliver(*batch.tasks[i], batch.plans[i], results[i], seconds);
   }
 
-  void deliver(const Task& task, const Plan& plan, const Rows& rows, double seconds) const {
-    if (!task.output.empty()) rows.save(task.output);
+  void give_up(const Task& task, const Error& error) {
+    if (!is_of_one_input(error)) throw error;
+    ++failed_;
+    print_error(error.what());
+    if (job_) job_->record(task, {{"error", error.what()}});
+  }
+
+  /// `in_hand` counts the inputs of this batch that are done. Off a terminal, a job writes a line
+  /// now and then.
+  void show(double in_hand) {
+    constexpr double kSecondsBetweenLines = 10;
+    const double done = static_cast<double>(encoded_ + failed_) + in_hand;
+    const std::string label = tasks_.size() == 1
+                                  ? "encoding"
+                                  : fmt::format("{} of {}, {:.1f} a second", encoded_ + failed_,
+                                                tasks_.size(), done / seconds_since(began_));
+    if (show_progress(label, done / static_cast<double>(tasks_.size())) || !job_ ||
+        seconds_since(last_line_) < kSecondsBetweenLines)
+      return;
+    last_line_ = Clock::now();
+    print_error(label);
+  }
+
+  void save(const Rows& rows, const std::string& path) const {
+    if (job_) fs::create_directories(fs::path(path).parent_path());
+    const bool is_safetensors = arguments_.format.empty() ? path.ends_with(".safetensors")
+                                                          : arguments_.format == "safetensors";
+    is_safetensors ? rows.save_safetensors(path) : rows.save(path);
+  }
+
+  void deliver(const Task& task, const Plan& plan, const Rows& rows, double seconds) {
+    if (!task.output.empty()) save(rows, task.output);
     if (!arguments_.picture.empty()) plan.draw(rows, arguments_.picture);
+    ++encoded_;
+    Json described = plan_json(plan);
+    if (job_)
+      job_->record(task, {{"rows", rows.count},
+                          {"width", rows.width},
+                          {"prompt", described["prompt"]},
+                          {"grids", grids_json(plan)}});
     if (arguments_.json) {
       Json json{{"input", task.input},
                 {"output", task.output.empty() ? Json() : Json(task.output)}};
-      json.update(plan_json(plan));
+      json.update(described);
       json.update(engine_json(encoder_));
-      return print_json(json);
+      clear_progress();
+      print_json(json);
+    } else if (!job_ && task.output != "/dev/stdout") {
+      print_summary(task, plan, rows, seconds);
     }
-    if (task.output == "/dev/stdout") return;
+  }
+
+  void print_summary(const Task& task, const Plan& plan, const Rows& rows, double seconds) const {
+    clear_progress();
     fmt::print("{}: {} -> {} rows of {} ({}, {:.2f} s)\n", printable(task.input), input_text(plan),
                rows.count, rows.width, plan.info().tower->family, seconds);
     if (task.output.empty()) {
@@ -107,7 +165,26 @@ class Encoding {
 
   const Arguments& arguments_;
   Encoder encoder_;
+  std::optional<Job> job_;
+  std::vector<Task> tasks_;
+  int64_t encoded_ = 0;
+  int64_t failed_ = 0;
+  Clock::time_point began_ = Clock::now();
+  Clock::time_point last_line_ = began_;
 };
+
+bool is_job(const Arguments& arguments) {
+  const std::string& output = arguments.output;
+  std::error_code ignored;
+  if (output.ends_with('/') || fs::is_directory(output, ignored)) return true;
+  if (output.empty() || (arguments.list.empty() && arguments.inputs.size() == 1 &&
+                         !fs::is_directory(arguments.inputs[0], ignored)))
+    return false;
+  if (output.ends_with(".npy") || output.ends_with(".safetensors"))
+    throw Error(PERCEPTA_ERROR_ARGUMENT,
+                "several inputs cannot go into one file; give -o a folder");
+  return true;
+}
 
 }  // namespace
 
@@ -115,6 +192,10 @@ void protect_sources(const Arguments& arguments) {
   std::vector<std::string> sources = arguments.inputs;
   sources.push_back(arguments.model);
   std::error_code ignored;
+  for (const fs::path& file : fs::directory_iterator(arguments.model, ignored)) {
+    if (file.filename().native().starts_with("model") || file.extension() == ".json")
+      sources.push_back(file);
+  }
   for (const std::string& output : {arguments.output, arguments.picture}) {
     for (const std::string& source : sources) {
       if (fs::is_regular_file(output, ignored) && fs::equivalent(output, source, ignored)) {
@@ -130,18 +211,11 @@ void protect_sources(const Arguments& arguments) {
 }
 
 int encode(const Arguments& arguments) {
-  constexpr size_t kBatch = 8;
-  if (!arguments.picture.empty() && arguments.inputs.size() > 1)
+  const std::vector<Input> inputs = gather_inputs(arguments);
+  if (!arguments.picture.empty() && inputs.size() > 1)
     throw Error(PERCEPTA_ERROR_ARGUMENT, "--picture draws one input, but several were given");
   protect_sources(arguments);
-  const Encoding encoding(arguments);
-  const std::vector<Task> tasks = tasks_of(arguments);
-  bool all_good = true;
-  for (size_t first = 0; first < tasks.size(); first += kBatch) {
-    all_good &=
-        encoding.run(std::span(tasks).subspan(first, std::min(kBatch, tasks.size() - first)));
-  }
-  return all_good ? 0 : 1;
+  return Encoding(arguments, inputs, is_job(arguments)).run() ? 0 : 1;
 }
 
 }  // namespace percepta::cli

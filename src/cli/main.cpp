@@ -32,7 +32,8 @@ void add_background(CLI::App& command, Options& options) {
 }
 
 void add_common_options(CLI::App& command, Arguments& arguments) {
-  command.add_option("-t,--threads", arguments.options.threads, "By default one for each usable core")
+  command
+      .add_option("-t,--threads", arguments.options.threads, "By default one for each usable core")
       ->check(CLI::Range(1, 1024));
   command.add_flag("--json", arguments.json, "Print JSON, one line a result");
 }
@@ -40,7 +41,10 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
 void add_rewrite_options(CLI::App& command, Arguments& arguments, bool needs_type) {
   command.add_option("model", arguments.model, kModelHelp)->required();
   command.add_option("output", arguments.output, "The GGUF to write")->required();
-  command.add_option("type", arguments.type, "Of the matrices: q8_0, q4_0, q4_1, q5_0, q5_1, q2_k to q6_k, f16, bf16 or f32")->required(needs_type);
+  command
+      .add_option("type", arguments.type,
+                  "Of the matrices: q8_0, q4_0, q4_1, q5_0, q5_1, q2_k to q6_k, f16, bf16 or f32")
+      ->required(needs_type);
   add_common_options(command, arguments);
 }
 
@@ -80,7 +84,7 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
 void add_encode_options(CLI::App& command, Arguments& arguments) {
   command.add_option("-m,--model", arguments.model, kModelHelp)->required();
   command.add_option("-o,--output", arguments.output,
-                     "A .npy file or, for several inputs, a folder");
+                     "A file or, for a job that can be resumed, a folder");
   command.add_option("--picture", arguments.picture, "Draw what the model saw into this PNG");
   add_model_options(command, arguments);
 }
@@ -97,7 +101,12 @@ int run(int count, char** words) {
   };
 
   CLI::App& encoding = add_command("encode", encode, "Compute the rows of pictures or recordings");
-  encoding.add_option("input", arguments.inputs, kInputHelp)->required();
+  encoding.add_option("input", arguments.inputs,
+                      "Pictures, recordings or folders; - for standard input");
+  encoding.add_option("--list", arguments.list,
+                      "A file of inputs, one on each line; - for standard input");
+  encoding.add_option("--format", arguments.format, "Of the rows; by default as -o ends, else npy")
+      ->check(CLI::IsMember({"npy", "safetensors"}));
   add_encode_options(encoding, arguments);
 
   CLI::App& inspecting =
@@ -121,8 +130,11 @@ int run(int count, char** words) {
                   "Show each step's time and rate beside the measured peak");
   add_encode_options(timing, arguments);
 
-  add_rewrite_options(add_command("quantize", rewrite, "Write a model in a smaller number type"), arguments, true);
-  add_rewrite_options(add_command("convert", rewrite, "Write a checkpoint's encoder as an mmproj, by default in f16"), arguments, false);
+  add_rewrite_options(add_command("quantize", rewrite, "Write a model in a smaller number type"),
+                      arguments, true);
+  add_rewrite_options(add_command("convert", rewrite,
+                                  "Write a checkpoint's encoder as an mmproj, by default in f16"),
+                      arguments, false);
   add_command("families", list_families, "List the supported model families")
       .add_flag("--json", arguments.json, "Print JSON");
 

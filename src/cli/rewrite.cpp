@@ -26,15 +26,28 @@ int rewrite(const Arguments& arguments) {
     show_progress("writing", done);
     return interrupted == 0;
   }};
-  const percepta_written written = write_gguf(arguments.model, arguments.output, arguments.type, with_console(arguments.options), hooks);
+  const percepta_written written = write_gguf(arguments.model, arguments.output, arguments.type,
+                                              with_console(arguments.options), hooks);
   clear_progress();
   if (arguments.json) {
-    print_json({{"output", arguments.output}, {"type", arguments.type}, {"bytes_before", written.bytes_before}, {"bytes", written.bytes}, {"tensors", written.tensors}, {"narrowed", written.narrowed}, {"kept_wider", written.kept_wider}, {"error", written.error}, {"worst_error", written.worst_error}});
+    print_json({{"output", arguments.output},
+                {"type", arguments.type},
+                {"bytes_before", written.bytes_before},
+                {"bytes", written.bytes},
+                {"tensors", written.tensors},
+                {"narrowed", written.narrowed},
+                {"kept_wider", written.kept_wider},
+                {"error", written.error},
+                {"worst_error", written.worst_error}});
     return 0;
   }
-  fmt::print("wrote {}: {:.1f} MB, from {:.1f} MB\n", printable(arguments.output), static_cast<double>(written.bytes) / 1e6, static_cast<double>(written.bytes_before) / 1e6);
-  fmt::print("  {} tensors: {} matrices in {}, and {} kept wider\n", written.tensors, written.narrowed, arguments.type, written.kept_wider);
-  fmt::print("  relative error added to the weights: {:.2g}, and at most {:.2g} in one tensor\n", written.error, written.worst_error);
+  fmt::print("wrote {}: {:.1f} MB, from {:.1f} MB\n", printable(arguments.output),
+             static_cast<double>(written.bytes) / 1e6,
+             static_cast<double>(written.bytes_before) / 1e6);
+  fmt::print("  {} tensors: {} matrices in {}, and {} kept wider\n", written.tensors,
+             written.narrowed, arguments.type, written.kept_wider);
+  fmt::print("  relative error added to the weights: {:.2g}, and at most {:.2g} in one tensor\n",
+             written.error, written.worst_error);
   return 0;
 }
 

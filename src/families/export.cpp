@@ -30,10 +30,12 @@ void Export::begin(std::string_view projector, const nn::TransformerSettings& to
     keys_.set("clip.projector_type", projector);
     keys_.set(fmt::format("clip.has_{}_encoder", modality_), true);
     keys_.set("clip.use_silu", tower.activation == Activation::kSilu);
-    keys_.set("clip.use_gelu", tower.activation == Activation::kGelu || tower.activation == Activation::kGeluTanh);
+    keys_.set("clip.use_gelu",
+              tower.activation == Activation::kGelu || tower.activation == Activation::kGeluTanh);
   }
   const auto up = tensors_.find(fmt::format("{}.blk.0.ffn_up.weight", modality_.front()));
-  set("feed_forward_length", up != tensors_.end() ? static_cast<int>(up->second.shape[0]) : tower.width);
+  set("feed_forward_length",
+      up != tensors_.end() ? static_cast<int>(up->second.shape[0]) : tower.width);
   set("embedding_length", tower.width);
   set("block_count", tower.depth);
   set("attention.head_count", tower.heads);
@@ -48,7 +50,8 @@ void Export::begin(std::string_view projector, const nn::VitSettings& tower, int
   // The format always divides by 255.
   const auto rescaled = [&](const std::array<float, kRgb>& channels) {
     std::vector<float> values(channels.begin(), channels.end());
-    for (float& value : values) value = static_cast<float>(value / (255 * tower.normalization.scale));
+    for (float& value : values)
+      value = static_cast<float>(value / (255 * tower.normalization.scale));
     return values;
   };
   set("image_mean", rescaled(tower.normalization.mean));
@@ -65,7 +68,8 @@ void Export::put_patches(const nn::PatchEmbedding& patches) {
   const Weight& weight = patches.projection.affine.weight;
   const int64_t cells = Size::square(patches.side).area();
   put(kPatches, {{weight->rows, kRgb, patches.side, patches.side},
-                 nn::with_columns(weight, weight->columns, [=](int64_t c) { return c % cells * kRgb + c / cells; }),
+                 nn::with_columns(weight, weight->columns,
+                                  [=](int64_t c) { return c % cells * kRgb + c / cells; }),
                  nn::Use::kKernel});
 }
 
@@ -75,7 +79,9 @@ void Export::split_frames(int side) {
   for (const int frame : {0, 1}) {
     const auto source = [=](int64_t c) { return (c / cells * 2 + frame) * cells + c % cells; };
     put(frame == 0 ? kPatches : fmt::format("{}.1", kPatches),
-        {{both->rows, kRgb, side, side}, nn::with_columns(both, cells * kRgb, source), nn::Use::kKernel});
+        {{both->rows, kRgb, side, side},
+         nn::with_columns(both, cells * kRgb, source),
+         nn::Use::kKernel});
   }
 }
 

@@ -21,8 +21,9 @@ class PanAndScan {
   std::vector<Rect> crops(Size picture) const {
     const auto [across, along] = std::minmax(picture.width, picture.height);
     const double ratio = static_cast<double>(along) / across;
-    const int count = std::min(
-        most_crops_, std::max(2, std::min(static_cast<int>(std::lround(ratio)), along / least_side_)));
+    const int count =
+        std::min(most_crops_,
+                 std::max(2, std::min(static_cast<int>(std::lround(ratio)), along / least_side_)));
     const int length = ceil_div(along, count);
     if (!enabled_ || ratio < least_ratio_ || std::min(length, across) < least_side_) return {};
     std::vector<Rect> crops;
@@ -104,9 +105,9 @@ class Gemma3 : public VisionFamily {
   }
 
   void describe(Export& gguf) const override {
-gguf.begin("gemma3", tower_.settings);
-gguf.set("projector.scale_factor", tower_.settings.grid().width / grid_.width);
-gguf.at("mm.soft_emb_norm.weight").values = norm_.op.value().gain;
+    gguf.begin("gemma3", tower_.settings);
+    gguf.set("projector.scale_factor", tower_.settings.grid().width / grid_.width);
+    gguf.at("mm.soft_emb_norm.weight").values = norm_.op.value().gain;
   }
 
  private:

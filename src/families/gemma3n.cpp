@@ -215,13 +215,14 @@ class Gemma3n : public VisionFamily {
   }
 
   void describe(Export& gguf) const override {
-// llama.cpp demands the sizes of a ViT, and takes the patch size for the side over the rows.
-const int side = framing_.stretch.value().width;
-const nn::TransformerSettings nominal{static_cast<int>(fusion_.outputs), 1, 1, kEpsilon, kGelu};
-gguf.begin("gemma3nv", {nominal, side, side / static_cast<int>(kGrid.area()), normalization_});
-for (const char* name : {"conv_stem.conv.bias", "layer_scale.gamma"}) {
-  gguf.edit(name, [](Export::Tensor& vector) { vector.shape = {1, vector.values->size(), 1, 1}; });
-}
+    // llama.cpp demands the sizes of a ViT, and takes the patch size for the side over the rows.
+    const int side = framing_.stretch.value().width;
+    const nn::TransformerSettings nominal{static_cast<int>(fusion_.outputs), 1, 1, kEpsilon, kGelu};
+    gguf.begin("gemma3nv", {nominal, side, side / static_cast<int>(kGrid.area()), normalization_});
+    for (const char* name : {"conv_stem.conv.bias", "layer_scale.gamma"}) {
+      gguf.edit(name,
+                [](Export::Tensor& vector) { vector.shape = {1, vector.values->size(), 1, 1}; });
+    }
   }
 
  private:

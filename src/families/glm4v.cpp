@@ -70,9 +70,9 @@ class Glm4v : public MergedPatches {
   }
 
   void describe(Export& gguf) const override {
-gguf.begin("glm4v", settings(), std::max(positions_.grid.width, 1) * settings().patch);
-gguf.set("spatial_merge_size", merge());
-gguf.split_frames(patches_.side);
+    gguf.begin("glm4v", settings(), std::max(positions_.grid.width, 1) * settings().patch);
+    gguf.set("spatial_merge_size", merge());
+    gguf.split_frames(patches_.side);
   }
 
  private:

@@ -83,9 +83,9 @@ class Idefics3 : public VisionFamily {
   }
 
   void describe(Export& gguf) const override {
-gguf.begin("idefics3", tower_.settings);
-gguf.set("projector.scale_factor", shuffle_);
-gguf.set("preproc_image_size", longest_);
+    gguf.begin("idefics3", tower_.settings);
+    gguf.set("projector.scale_factor", shuffle_);
+    gguf.set("preproc_image_size", longest_);
   }
 
  private:

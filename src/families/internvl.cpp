@@ -113,11 +113,11 @@ class Internvl : public ClosestTiles {
   }
 
   void describe(Export& gguf) const override {
-gguf.begin("internvl", settings());
-gguf.set("projector.scale_factor", kShuffle);
-gguf.set("preproc_min_tiles", tiles().least);
-gguf.set("preproc_max_tiles", tiles().most);
-gguf.split_qkv();
+    gguf.begin("internvl", settings());
+    gguf.set("projector.scale_factor", kShuffle);
+    gguf.set("preproc_min_tiles", tiles().least);
+    gguf.set("preproc_max_tiles", tiles().most);
+    gguf.split_qkv();
   }
 
  private:

@@ -37,6 +37,9 @@ class Layout {
     int64_t rows = 0;
   };
 
+  /// In a text, stands for the number of the picture within its prompt.
+  static constexpr std::string_view kNumber = "{number}";
+
   explicit Layout(std::vector<PieceRows> pieces) : pieces_(std::move(pieces)) {}
 
   void add_text(std::string_view text);

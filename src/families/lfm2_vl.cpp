@@ -91,9 +91,9 @@ class Lfm2Vl : public VisionFamily {
   }
 
   void describe(Export& gguf) const override {
-gguf.begin("lfm2", tower_.settings, tower_.positions.grid.width * tower_.settings.patch);
-gguf.set("projector.scale_factor", shuffle_);
-gguf.put_patches(tower_.patches);
+    gguf.begin("lfm2", tower_.settings, tower_.positions.grid.width * tower_.settings.patch);
+    gguf.set("projector.scale_factor", shuffle_);
+    gguf.put_patches(tower_.patches);
   }
 
  private:

@@ -134,7 +134,8 @@ class MinicpmV : public VisionFamily {
       layout.add_text(fmt::format("</{}>", tag));
     };
     const bool wraps_slices = version_ == kLlama3Version && layout.piece_count() > 1;
-    if (version_ != kLlama3Version) layout.add_text("<image_id>0</image_id>");
+    if (version_ != kLlama3Version)
+      layout.add_text(fmt::format("<image_id>{}</image_id>", Layout::kNumber));
     add(0, "image");
     if (wraps_slices) layout.add_text("<slice>");
     for (int piece = 1; piece < layout.piece_count(); ++piece) {

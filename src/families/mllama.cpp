@@ -45,12 +45,18 @@ nn::Blocks bind_blocks(const nn::Binder& layers, nn::TransformerSettings setting
           (layers / "0.attn_norm").has_weight() ? in_language_model : nn::BlockNames{}};
 }
 
-Weight factor_of(const Weight& gate) { return nn::mapped(gate, [](float raw) { return std::tanh(raw); }); }
+Weight factor_of(const Weight& gate) {
+  return nn::mapped(gate, [](float raw) { return std::tanh(raw); });
+}
 
-Weight rest_of(const Weight& factor) { return nn::mapped(factor, [](float share) { return 1 - share; }); }
+Weight rest_of(const Weight& factor) {
+  return nn::mapped(factor, [](float share) { return 1 - share; });
+}
 
 /// A GGUF holds the factor itself.
-Weight bind_gate(const nn::Binder& gate) { return gate.is_gguf() ? gate.vector(1) : factor_of(gate.vector(1)); }
+Weight bind_gate(const nn::Binder& gate) {
+  return gate.is_gguf() ? gate.vector(1) : factor_of(gate.vector(1));
+}
 
 /// The grids of tiles, in the order of the tables' rows, which start at 1.
 std::vector<Size> all_grids(int most_tiles) {
@@ -142,13 +148,13 @@ class Mllama : public VisionFamily {
   }
 
   void describe(Export& gguf) const override {
-gguf.use_architecture("mllama");
-gguf.begin("", settings_);
-gguf.set("global.block_count", static_cast<int>(global_.size()));
-gguf.set("max_num_tiles", most_tiles_);
-gguf.set("intermediate_layers_indices", kept_);
-gguf.edit("gate", [](Export::Tensor& gate) { gate.values = factor_of(gate.values); });
-gguf.put("v.position_embd.gate", {{1}, rest_of(gguf.at("v.tile_position_embd.gate").values)});
+    gguf.use_architecture("mllama");
+    gguf.begin("", settings_);
+    gguf.set("global.block_count", static_cast<int>(global_.size()));
+    gguf.set("max_num_tiles", most_tiles_);
+    gguf.set("intermediate_layers_indices", kept_);
+    gguf.edit("gate", [](Export::Tensor& gate) { gate.values = factor_of(gate.values); });
+    gguf.put("v.position_embd.gate", {{1}, rest_of(gguf.at("v.tile_position_embd.gate").values)});
   }
 
  private:
@@ -184,8 +190,7 @@ gguf.put("v.position_embd.gate", {{1}, rest_of(gguf.at("v.tile_position_embd.gat
                                   gate, tile_tokens());
     positions_ = nn::combined(
         (both / Name{"position_embd.weight", "embedding"}).matrix(tile_tokens(), width),
-        tower.is_gguf() ? (tower / "position_embd.gate").vector(1)
-                        : rest_of(bind_gate(gate)),
+        tower.is_gguf() ? (tower / "position_embd.gate").vector(1) : rest_of(bind_gate(gate)),
         std::multiplies());
   }
 

@@ -18,9 +18,7 @@ class MusicFlamingo : public PairedWhisper {
   Traits traits() const override { return {mlp_.outputs(), "<sound>"}; }
   Value forward(Graph& graph, Pieces pieces) const override { return mlp_(pairs(graph, pieces)); }
 
-  void describe(Export& gguf) const override {
-describe_as("musicflamingo", gguf);
-  }
+  void describe(Export& gguf) const override { describe_as("musicflamingo", gguf); }
 
  private:
   nn::Mlp mlp_;

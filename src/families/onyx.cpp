@@ -116,10 +116,10 @@ class Onyx : public MergedPatches {
   }
 
   void describe(Export& gguf) const override {
-gguf.begin("muse-glimmer", settings(), positions_.grid.width * cell());
-gguf.set("spatial_merge_size", merge());
-gguf.put_patches(patches_);
-gguf.make_pairs_adjacent(settings().head_width());
+    gguf.begin("muse-glimmer", settings(), positions_.grid.width * cell());
+    gguf.set("spatial_merge_size", merge());
+    gguf.put_patches(patches_);
+    gguf.make_pairs_adjacent(settings().head_width());
   }
 
  private:

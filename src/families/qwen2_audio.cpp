@@ -22,9 +22,7 @@ class Qwen2Audio : public PairedWhisper {
     layout.add_text("<|audio_eos|>");
   }
 
-  void describe(Export& gguf) const override {
-describe_as("qwen2a", gguf);
-  }
+  void describe(Export& gguf) const override { describe_as("qwen2a", gguf); }
 
  private:
   nn::Linear projection_;

@@ -84,12 +84,12 @@ class Qwen3Vl : public MergedPatches {
   }
 
   void describe(Export& gguf) const override {
-gguf.begin("qwen3vl_merger", settings(), positions_.grid.width * settings().patch);
-gguf.set("spatial_merge_size", merge());
-std::vector<bool> is_tapped(settings().depth);
-for (const auto& [block, tap] : taps_) is_tapped[block] = true;
-gguf.set("is_deepstack_layers", is_tapped);
-gguf.split_frames(patches_.side);
+    gguf.begin("qwen3vl_merger", settings(), positions_.grid.width * settings().patch);
+    gguf.set("spatial_merge_size", merge());
+    std::vector<bool> is_tapped(settings().depth);
+    for (const auto& [block, tap] : taps_) is_tapped[block] = true;
+    gguf.set("is_deepstack_layers", is_tapped);
+    gguf.split_frames(patches_.side);
   }
 
  private:

@@ -39,8 +39,8 @@ class Voxtral : public WhisperPattern {
   }
 
   void describe(Export& gguf) const override {
-describe_as("voxtral", gguf);
-gguf.set("projector.stack_factor", stack_);
+    describe_as("voxtral", gguf);
+    gguf.set("projector.stack_factor", stack_);
   }
 
  private:

@@ -63,7 +63,13 @@ void encode_floats(const float* values, int64_t count, std::byte* floats) {
 
 template <class Block>
 constexpr Encoding quantized(std::string_view name, uint32_t gguf_type, uint32_t file_type) {
-  return {name, gguf_type, file_type, Block::kValues, sizeof(Block), decode_blocks<Block>, encode_blocks<Block>};
+  return {name,
+          gguf_type,
+          file_type,
+          Block::kValues,
+          sizeof(Block),
+          decode_blocks<Block>,
+          encode_blocks<Block>};
 }
 
 constexpr std::array kEncodings = {

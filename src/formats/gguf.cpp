@@ -140,7 +140,8 @@ Tensor read_tensor_entry(HeaderReader& header) {
 Gguf read_gguf(const std::filesystem::path& path) {
   const auto file = std::make_shared<const File>(File::for_reading(path));
   HeaderReader header(*file);
-  if (file->size() < 4 || std::string_view(header.number<std::array<char, 4>>().data(), 4) != kGgufMagic) {
+  if (file->size() < 4 ||
+      std::string_view(header.number<std::array<char, 4>>().data(), 4) != kGgufMagic) {
     refuse_impostor(*file);
     fail(Fault::kModel, "{}: not a GGUF file; give an mmproj file or, for a checkpoint, its folder",
          path.string());
@@ -166,7 +167,8 @@ Gguf read_gguf(const std::filesystem::path& path) {
     const Tensor tensor = read_tensor_entry(header);
     if (!gguf.tensors.emplace(tensor.name, tensor).second) header.damaged("a repeated tensor");
   }
-  const int64_t data = round_up(header.position(), gguf.metadata.count("general.alignment", kGgufAlignment));
+  const int64_t data =
+      round_up(header.position(), gguf.metadata.count("general.alignment", kGgufAlignment));
   for (auto& [name, tensor] : gguf.tensors) {
     tensor.file = file;
     tensor.offset += data;

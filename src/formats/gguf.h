@@ -7,7 +7,21 @@
 
 namespace percepta::formats {
 
-enum class GgufType : uint32_t { kU8, kI8, kU16, kI16, kU32, kI32, kF32, kBool, kString, kArray, kU64, kI64, kF64 };
+enum class GgufType : uint32_t {
+  kU8,
+  kI8,
+  kU16,
+  kI16,
+  kU32,
+  kI32,
+  kF32,
+  kBool,
+  kString,
+  kArray,
+  kU64,
+  kI64,
+  kF64
+};
 
 inline constexpr std::string_view kGgufMagic = "GGUF";
 inline constexpr int kGgufAlignment = 32;

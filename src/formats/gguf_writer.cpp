@@ -20,7 +20,8 @@ std::string counted(std::string_view text) { return bytes_of<uint64_t>(text.size
 
 template <class T>
 std::string list_of(GgufType type, const std::vector<T>& values) {
-  std::string bytes = bytes_of(GgufType::kArray) + bytes_of(type) + bytes_of<uint64_t>(values.size());
+  std::string bytes =
+      bytes_of(GgufType::kArray) + bytes_of(type) + bytes_of<uint64_t>(values.size());
   for (const T value : values) bytes += bytes_of(value);
   return bytes;
 }
@@ -32,12 +33,15 @@ std::string padding_after(int64_t bytes) {
 
 std::string header_of(const GgufKeys& keys, const std::vector<PendingTensor>& tensors) {
   constexpr uint32_t kVersion = 3;
-  std::string header = std::string(kGgufMagic) + bytes_of(kVersion) + bytes_of<uint64_t>(tensors.size()) + bytes_of<uint64_t>(keys.stored().size());
+  std::string header = std::string(kGgufMagic) + bytes_of(kVersion) +
+                       bytes_of<uint64_t>(tensors.size()) +
+                       bytes_of<uint64_t>(keys.stored().size());
   for (const auto& [key, value] : keys.stored()) header += counted(key) + value;
   int64_t offset = 0;
   for (const PendingTensor& tensor : tensors) {
     header += counted(tensor.name) + bytes_of<uint32_t>(tensor.shape.size());
-    std::for_each(tensor.shape.rbegin(), tensor.shape.rend(), [&](int64_t length) { header += bytes_of(length); });
+    std::for_each(tensor.shape.rbegin(), tensor.shape.rend(),
+                  [&](int64_t length) { header += bytes_of(length); });
     header += bytes_of(tensor.encoding->gguf_type) + bytes_of(offset);
     offset += round_up(tensor.encoding->bytes_of(tensor.size()), kGgufAlignment);
   }
@@ -91,10 +95,13 @@ Distortion encode(const PendingTensor& tensor, File& file, int threads) {
     }
   }
   if (!std::isfinite(distortion.squared_values)) {
-    fail(Fault::kModel, "{}: not written, since {} has values that are not finite; the model is damaged", file.path().string(), tensor.name);
+    fail(Fault::kModel,
+         "{}: not written, since {} has values that are not finite; the model is damaged",
+         file.path().string(), tensor.name);
   }
   if (!std::isfinite(distortion.squared_error)) {
-    fail(Fault::kModel, "{}: not written, since {} has values too large for {}; choose f32", file.path().string(), tensor.name, tensor.encoding->name);
+    fail(Fault::kModel, "{}: not written, since {} has values too large for {}; choose f32",
+         file.path().string(), tensor.name, tensor.encoding->name);
   }
   return distortion;
 }
@@ -110,13 +117,27 @@ GgufKeys::GgufKeys(const Gguf& gguf) {
   stored_.erase("general.alignment");
 }
 
-void GgufKeys::set(const std::string& key, int value) { stored_[key] = bytes_of(GgufType::kU32) + bytes_of(value); }
-void GgufKeys::set(const std::string& key, float value) { stored_[key] = bytes_of(GgufType::kF32) + bytes_of(value); }
-void GgufKeys::set(const std::string& key, bool value) { stored_[key] = bytes_of(GgufType::kBool) + bytes_of(value); }
-void GgufKeys::set(const std::string& key, std::string_view value) { stored_[key] = bytes_of(GgufType::kString) + counted(value); }
-void GgufKeys::set(const std::string& key, const std::vector<int>& values) { stored_[key] = list_of(GgufType::kI32, values); }
-void GgufKeys::set(const std::string& key, const std::vector<float>& values) { stored_[key] = list_of(GgufType::kF32, values); }
-void GgufKeys::set(const std::string& key, const std::vector<bool>& values) { stored_[key] = list_of(GgufType::kBool, values); }
+void GgufKeys::set(const std::string& key, int value) {
+  stored_[key] = bytes_of(GgufType::kU32) + bytes_of(value);
+}
+void GgufKeys::set(const std::string& key, float value) {
+  stored_[key] = bytes_of(GgufType::kF32) + bytes_of(value);
+}
+void GgufKeys::set(const std::string& key, bool value) {
+  stored_[key] = bytes_of(GgufType::kBool) + bytes_of(value);
+}
+void GgufKeys::set(const std::string& key, std::string_view value) {
+  stored_[key] = bytes_of(GgufType::kString) + counted(value);
+}
+void GgufKeys::set(const std::string& key, const std::vector<int>& values) {
+  stored_[key] = list_of(GgufType::kI32, values);
+}
+void GgufKeys::set(const std::string& key, const std::vector<float>& values) {
+  stored_[key] = list_of(GgufType::kF32, values);
+}
+void GgufKeys::set(const std::string& key, const std::vector<bool>& values) {
+  stored_[key] = list_of(GgufType::kBool, values);
+}
 
 int64_t PendingTensor::size() const { return checked_product(shape).value(); }
 
@@ -125,9 +146,13 @@ void Distortion::operator+=(const Distortion& other) {
   squared_values += other.squared_values;
 }
 
-double Distortion::relative() const { return squared_values > 0 ? std::sqrt(squared_error / squared_values) : 0; }
+double Distortion::relative() const {
+  return squared_values > 0 ? std::sqrt(squared_error / squared_values) : 0;
+}
 
-std::vector<Distortion> write_gguf(File& file, const GgufKeys& keys, const std::vector<PendingTensor>& tensors, int threads, const std::function<void(double)>& progress) {
+std::vector<Distortion> write_gguf(File& file, const GgufKeys& keys,
+                                   const std::vector<PendingTensor>& tensors, int threads,
+                                   const std::function<void(double)>& progress) {
   double total = 0;
   for (const PendingTensor& tensor : tensors) total += static_cast<double>(tensor.size());
   file.write(header_of(keys, tensors));

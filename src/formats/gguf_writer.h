@@ -56,6 +56,8 @@ struct Distortion {
 
 /// Returns each tensor's distortion, which is nothing for a copy. `progress` is told the share that
 /// is written, and may throw. Fails if a value is not finite, or is too large for its encoding.
-std::vector<Distortion> write_gguf(File& file, const GgufKeys& keys, const std::vector<PendingTensor>& tensors, int threads, const std::function<void(double)>& progress);
+std::vector<Distortion> write_gguf(File& file, const GgufKeys& keys,
+                                   const std::vector<PendingTensor>& tensors, int threads,
+                                   const std::function<void(double)>& progress);
 
 }  // namespace percepta::formats

@@ -30,7 +30,8 @@ float rounded(float value, Levels levels) {
 }
 
 int level_of(float value, Line line, Levels levels) {
-  return line.scale == 0 ? 0 : static_cast<int>(rounded((value - line.offset) / line.scale, levels));
+  return line.scale == 0 ? 0
+                         : static_cast<int>(rounded((value - line.offset) / line.scale, levels));
 }
 
 struct Sums {
@@ -60,7 +61,8 @@ constexpr std::array kStretches{0.0F, -0.9F, -0.6F, -0.3F, 0.3F, 0.6F, 0.9F};
 /// The value of the largest magnitude goes to the lowest level, which is the furthest from zero.
 template <int kCount>
 float fit_scale(const float* values, Levels levels) {
-  const float extreme = *std::ranges::max_element(values, values + kCount, {}, [](float value) { return std::abs(value); });
+  const float extreme = *std::ranges::max_element(values, values + kCount, {},
+                                                  [](float value) { return std::abs(value); });
   float scale = 0;
   double explained = 0;
   for (const float stretch : kStretches) {
@@ -83,7 +85,8 @@ Line fit_line(const float* values, int highest, float largest_offset) {
     const Sums sums = sums_on<kCount>(values, least, (highest + stretch) / span, {0, highest});
     const double spread = kCount * sums.squares - sums.levels * sums.levels;
     if (spread <= 0) continue;
-    const double offset = std::min<double>((sums.squares * total - sums.levels * sums.products) / spread, largest_offset);
+    const double offset = std::min<double>(
+        (sums.squares * total - sums.levels * sums.products) / spread, largest_offset);
     const double scale = (sums.products - offset * sums.levels) / sums.squares;
     // The squared error, less the values' squares.
     const double error = offset * (kCount * offset - 2 * total) - scale * scale * sums.squares;
@@ -99,7 +102,8 @@ Line fit_line(const float* values, int highest, float largest_offset) {
 template <class Put>
 F16 quantize_around_zero(const float* values, Levels levels, const Put& put) {
   const F16 scale = to_f16(fit_scale<32>(values, levels));
-  for (int i = 0; i < 32; ++i) put(i, level_of(values[i], {to_float(scale)}, levels) - levels.lowest);
+  for (int i = 0; i < 32; ++i)
+    put(i, level_of(values[i], {to_float(scale)}, levels) - levels.lowest);
   return scale;
 }
 
@@ -114,9 +118,11 @@ void quantize_with_offset(const float* values, int highest, Block& block, const 
 
 /// Sixteen groups of 16, whose scales are levels in turn. Returns the scale of those.
 template <class PutGroup, class Put>
-F16 quantize_groups_around_zero(const float* values, Levels levels, Levels of_groups, const PutGroup& put_group, const Put& put) {
+F16 quantize_groups_around_zero(const float* values, Levels levels, Levels of_groups,
+                                const PutGroup& put_group, const Put& put) {
   std::array<float, 16> scales{};
-  for (int group = 0; group < 16; ++group) scales[group] = fit_scale<16>(values + 16 * group, levels);
+  for (int group = 0; group < 16; ++group)
+    scales[group] = fit_scale<16>(values + 16 * group, levels);
   const F16 scale = to_f16(fit_scale<16>(scales.data(), of_groups));
   for (int group = 0; group < 16; ++group) {
     const int level = level_of(scales[group], {to_float(scale)}, of_groups);
@@ -129,9 +135,11 @@ F16 quantize_groups_around_zero(const float* values, Levels levels, Levels of_gr
 
 /// Groups whose scales and negated offsets are levels up to `of_groups`.
 template <int kGroup, class Header, class PutGroup, class Put>
-void quantize_groups_with_offsets(const float* values, int highest, int of_groups, Header& header, const PutGroup& put_group, const Put& put) {
+void quantize_groups_with_offsets(const float* values, int highest, int of_groups, Header& header,
+                                  const PutGroup& put_group, const Put& put) {
   std::array<Line, 256 / kGroup> lines;
-  for (size_t group = 0; group < lines.size(); ++group) lines[group] = fit_line<kGroup>(values + kGroup * group, highest, 0);
+  for (size_t group = 0; group < lines.size(); ++group)
+    lines[group] = fit_line<kGroup>(values + kGroup * group, highest, 0);
   header.scale = to_f16(std::ranges::max(lines, {}, &Line::scale).scale / of_groups);
   header.minimum = to_f16(-std::ranges::min(lines, {}, &Line::offset).offset / of_groups);
   for (int group = 0; group < std::ssize(lines); ++group) {
@@ -139,12 +147,14 @@ void quantize_groups_with_offsets(const float* values, int highest, int of_group
     const int minimum = level_of(-lines[group].offset, {to_float(header.minimum)}, {0, of_groups});
     put_group(group, scale, minimum);
     const Line stored{times(header.scale, scale), -times(header.minimum, minimum)};
-    for (int i = kGroup * group; i < kGroup * (group + 1); ++i) put(i, level_of(values[i], stored, {0, highest}));
+    for (int i = kGroup * group; i < kGroup * (group + 1); ++i)
+      put(i, level_of(values[i], stored, {0, highest}));
   }
 }
 
 template <class Put>
-void quantize_six_bit_groups(const float* values, int highest, SixBitGroups& groups, const Put& put) {
+void quantize_six_bit_groups(const float* values, int highest, SixBitGroups& groups,
+                             const Put& put) {
   const auto put_group = [&](int group, int scale, int minimum) {
     groups.pack(0, group, scale);
     groups.pack(1, group, minimum);
@@ -164,31 +174,39 @@ auto five_bits_of(Block& block) {
 
 void quantize(const float* values, Q8_0& block) {
   // llama.cpp's kernels negate levels, which -128 would not survive.
-  block.scale = quantize_around_zero(values, {-127, 127}, [&](int i, int level) { block.levels[i] = static_cast<int8_t>(level - 127); });
+  block.scale = quantize_around_zero(values, {-127, 127}, [&](int i, int level) {
+    block.levels[i] = static_cast<int8_t>(level - 127);
+  });
 }
 
 void quantize(const float* values, Q4_0& block) {
-  block.scale = quantize_around_zero(values, {-8, 7}, [&](int i, int level) { set_field<4, 16>(block.levels, i, level); });
+  block.scale = quantize_around_zero(
+      values, {-8, 7}, [&](int i, int level) { set_field<4, 16>(block.levels, i, level); });
 }
 
 void quantize(const float* values, Q4_1& block) {
-  quantize_with_offset(values, 15, block, [&](int i, int level) { set_field<4, 16>(block.levels, i, level); });
+  quantize_with_offset(values, 15, block,
+                       [&](int i, int level) { set_field<4, 16>(block.levels, i, level); });
 }
 
 void quantize(const float* values, Q5_0& block) {
   block.scale = quantize_around_zero(values, {-16, 15}, five_bits_of(block));
 }
 
-void quantize(const float* values, Q5_1& block) { quantize_with_offset(values, 31, block, five_bits_of(block)); }
+void quantize(const float* values, Q5_1& block) {
+  quantize_with_offset(values, 31, block, five_bits_of(block));
+}
 
 void quantize(const float* values, Q2_K& block) {
-  quantize_groups_with_offsets<16>(values, 3, 15, block,
+  quantize_groups_with_offsets<16>(
+      values, 3, 15, block,
       [&](int group, int scale, int minimum) { block.groups[group] = scale | (minimum << 4); },
       [&](int i, int level) { set_field<2, 32>(block.levels, i, level); });
 }
 
 void quantize(const float* values, Q3_K& block) {
-  block.scale = quantize_groups_around_zero(values, {-4, 3}, {-32, 31},
+  block.scale = quantize_groups_around_zero(
+      values, {-4, 3}, {-32, 31},
       [&](int group, int level) {
         set_field<4, 8>(block.group_low, group, level);
         set_field<2, 4>(block.group_high, group, level >> 4);
@@ -200,7 +218,8 @@ void quantize(const float* values, Q3_K& block) {
 }
 
 void quantize(const float* values, Q4_K& block) {
-  quantize_six_bit_groups(values, 15, block.groups, [&](int i, int level) { set_field<4, 32>(block.levels, i, level); });
+  quantize_six_bit_groups(values, 15, block.groups,
+                          [&](int i, int level) { set_field<4, 32>(block.levels, i, level); });
 }
 
 void quantize(const float* values, Q5_K& block) {
@@ -211,7 +230,8 @@ void quantize(const float* values, Q5_K& block) {
 }
 
 void quantize(const float* values, Q6_K& block) {
-  block.scale = quantize_groups_around_zero(values, {-32, 31}, {-128, 127},
+  block.scale = quantize_groups_around_zero(
+      values, {-32, 31}, {-128, 127},
       [&](int group, int level) { block.groups[group] = static_cast<int8_t>(level - 128); },
       [&](int i, int level) {
         set_field<4, 64>(block.low, i, level);

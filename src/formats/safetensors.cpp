@@ -53,4 +53,15 @@ Tensors read_safetensors(const std::filesystem::path& path) {
   return tensors;
 }
 
+void write_safetensors(const std::filesystem::path& path, const float* values, int64_t rows,
+                       int64_t width) {
+  const std::string_view data(reinterpret_cast<const char*>(values), rows * width * sizeof(float));
+  const std::string header =
+      fmt::format(R"({{"rows":{{"dtype":"F32","shape":[{},{}],"data_offsets":[0,{}]}}}})", rows,
+                  width, data.size());
+  constexpr std::string_view kLength("\x78\0\0\0\0\0\0\0",
+                                     8);  // 120, so that the values start at 128.
+  write_file(path, {kLength, fmt::format("{:120}", header), data});
+}
+
 }  // namespace percepta::formats

@@ -9,4 +9,8 @@ namespace percepta::formats {
 /// Reads the header of a safetensors file.
 Tensors read_safetensors(const std::filesystem::path& path);
 
+/// Writes float32 [rows, width] as the tensor "rows", whole or not at all.
+void write_safetensors(const std::filesystem::path& path, const float* values, int64_t rows,
+                       int64_t width);
+
 }  // namespace percepta::formats

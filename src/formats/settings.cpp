@@ -77,7 +77,7 @@ Settings Settings::from_json_file(const std::filesystem::path& path) {
 std::string Settings::to_json() const {
   const json* section =
       prefix_.empty() ? values_.get() : descend(*values_, prefix_.substr(0, prefix_.size() - 1));
-  return section != nullptr ? section->dump() : "{}";
+  return section != nullptr ? section->dump(-1, ' ', false, json::error_handler_t::replace) : "{}";
 }
 
 Settings Settings::section(std::string_view key) const {

@@ -9,13 +9,18 @@ bool has_same_settings(const Kind& a, const Kind& b) {
   if constexpr (std::is_same_v<Kind, Norm>) return a.kind == b.kind && a.epsilon == b.epsilon;
   if constexpr (std::is_same_v<Kind, Rope>) return a.rotations->sines == b.rotations->sines;
   if constexpr (std::is_same_v<Kind, Gather>) return a.rows == b.rows;
-  if constexpr (std::is_same_v<Kind, Attention>) return a.heads == b.heads && a.segments->size() == b.segments->size();
+  if constexpr (std::is_same_v<Kind, Attention>)
+    return a.heads == b.heads && a.segments->size() == b.segments->size();
   return true;
 }
 
 bool is_alike(const Node& a, const Node& b) {
-  if (a.op.index() != b.op.index() || a.inputs != b.inputs || a.rows != b.rows || a.columns != b.columns) return false;
-  return std::visit([&]<class Kind>(const Kind& op) { return has_same_settings(op, std::get<Kind>(b.op)); }, a.op);
+  if (a.op.index() != b.op.index() || a.inputs != b.inputs || a.rows != b.rows ||
+      a.columns != b.columns)
+    return false;
+  return std::visit(
+      [&]<class Kind>(const Kind& op) { return has_same_settings(op, std::get<Kind>(b.op)); },
+      a.op);
 }
 
 }  // namespace

@@ -219,6 +219,17 @@ bool is_sound(std::string_view bytes) {
   return Stream(bytes).probe() != nullptr;
 }
 
+bool has_video(std::string_view bytes) {
+  const Quiet quiet;
+  const Stream source(bytes);
+  const auto container = open_container(source);
+  return std::any_of(container->streams, container->streams + container->nb_streams,
+                     [](const AVStream* stream) {
+                       return stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO &&
+                              (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) == 0;
+                     });
+}
+
 std::vector<float> decode_sound(std::string_view bytes, double max_seconds) {
   const Quiet quiet;
   const Stream source(bytes);

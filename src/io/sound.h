@@ -27,6 +27,9 @@ constexpr int64_t resampled_count(int64_t count, int rate) {
 /// Whether the bytes are in one of the formats, by their header.
 bool is_sound(std::string_view bytes);
 
+/// Of bytes that are in one of the formats. Cover art does not count.
+bool has_video(std::string_view bytes);
+
 /// The mean of the channels, at media::kSampleRate. Fails as soon as it passes `max_seconds`.
 std::vector<float> decode_sound(std::string_view bytes, double max_seconds);
 

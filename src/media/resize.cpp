@@ -102,7 +102,7 @@ inline PERCEPTA_INLINE void transpose(const uint8_t* in, int64_t in_stride, int 
   using Bytes = uint8_t __attribute__((vector_size(kBand)));
   std::array<Bytes, kBand> block;
   for (int y = 0; y < kBand; ++y) std::memcpy(&block[y], in + y * in_stride, kBand);
-    // Each perfect shuffle rotates a byte's 8-bit address by one, so four swap line and column.
+  // Each perfect shuffle rotates a byte's 8-bit address by one, so four swap line and column.
 #pragma GCC unroll 4
   for (int round = 0; round < 4; ++round) {
     const std::array<Bytes, kBand> from = block;

@@ -33,9 +33,10 @@ std::string some_of(const std::vector<std::string>& items) {
 }  // namespace
 
 Weight weight_of(const formats::Tensor& tensor, int64_t columns) {
-  return graph::make_weight({tensor.size() / columns, columns, [tensor, columns](int64_t first, int64_t count, float* out) {
-    tensor.read(first * columns, count * columns, out);
-  }});
+  return graph::make_weight({tensor.size() / columns, columns,
+                             [tensor, columns](int64_t first, int64_t count, float* out) {
+                               tensor.read(first * columns, count * columns, out);
+                             }});
 }
 
 struct Binder::Ledger {

@@ -13,7 +13,8 @@ Weight bind_bias(const Binder& layer, int64_t outputs, Bias bias) {
 }  // namespace
 
 Linear::Linear(const Binder& layer, int64_t outputs, int64_t inputs, Bias bias)
-    : affine{(layer / "weight").tensor({outputs, inputs}, inputs, Use::kProduct), bind_bias(layer, outputs, bias)} {}
+    : affine{(layer / "weight").tensor({outputs, inputs}, inputs, Use::kProduct),
+             bind_bias(layer, outputs, bias)} {}
 
 Linear::Linear(const Binder& layer, int64_t inputs, Bias bias)
     : Linear(layer, (layer / "weight").axis(0), inputs, bias) {}

@@ -34,7 +34,7 @@ struct BlockBinder {
   const BlockNames& in_checkpoint;
   const BlockNames& in_gguf;
 
-  Binder operator/(std::string BlockNames::*part) const {
+  Binder operator/(std::string BlockNames::* part) const {
     return block / Name{in_gguf.*part, in_checkpoint.*part};
   }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checksum.h"
 #include "base/error.h"
 
 namespace percepta::runtime {
@@ -19,7 +20,8 @@ Encoder::Encoder(const formats::Model& model, Options options)
     : name_(model.name()),
       options_(std::move(options)),
       device_(open_device(options_.device, options_.precision, options_.threads, options_.log)),
-      towers_(families::bind_towers(model, options_.choices)) {
+      towers_(families::bind_towers(model, options_.choices)),
+      settings_{model.settings(), model.processor()} {
   for (const Modality modality : kModalities) {
     if (const auto& family = tower(modality).family) {
       runners_[static_cast<int>(modality)] = std::make_unique<BatchRunner>(
@@ -98,6 +100,24 @@ Cost Encoder::cost_of(const Plan& plan) const {
   cost.working_bytes +=
       plan.recipe ? plan.recipe->bytes() : media::spectrogram_bytes(plan.recording.samples);
   return cost;
+}
+
+uint64_t Encoder::fingerprint() const {
+  constexpr int64_t kChunk = 1 << 20;
+  Checksum sum;
+  for (const formats::Settings& settings : settings_) sum.add(settings.to_json());
+  std::string bytes;
+  for (const Modality modality : kModalities) {
+    for (const auto& [name, binding] : tower(modality).bindings) {
+      const formats::Tensor& tensor = binding.tensor;
+      for (int64_t done = 0; done < tensor.bytes(); done += kChunk) {
+        bytes.resize(std::min(kChunk, tensor.bytes() - done));
+        tensor.file->read_at(tensor.offset + done, std::ssize(bytes), bytes.data());
+        sum.add(bytes);
+      }
+    }
+  }
+  return sum.value();
 }
 
 void Encoder::load(Modality modality) const {

@@ -39,6 +39,9 @@ class Encoder {
   Plan plan_sound(int64_t samples) const;
   Cost cost_of(const Plan& plan) const;
 
+  /// Sums up the settings and the towers' stored weights. Jobs record it, so it must never change.
+  uint64_t fingerprint() const;
+
   void load(Modality modality) const;
   media::Prepared listen(const Plan& plan, std::span<const float> samples, int threads) const;
   void encode(std::span<const Job> jobs, const Observer& observer) const;
@@ -52,6 +55,7 @@ class Encoder {
   Options options_;
   Device device_;
   families::Towers towers_;
+  std::array<formats::Settings, 2> settings_;  ///< The model's and its processor's.
   std::array<std::unique_ptr<BatchRunner>, 2> runners_;
 };
 

@@ -18,15 +18,19 @@ const Encoding& encoding_asked(const std::string& type) {
   std::string name = type;
   for (char& c : name) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
   if (const Encoding* encoding = encoding_named(name)) return *encoding;
-  fail(Fault::kArgument, "there is no type '{}'; choose q8_0, q4_0, q4_1, q5_0, q5_1, q2_k to q6_k, f16, bf16 or f32", type);
+  fail(Fault::kArgument,
+       "there is no type '{}'; choose q8_0, q4_0, q4_1, q5_0, q5_1, q2_k to q6_k, f16, bf16 or f32",
+       type);
 }
 
 /// A patch embedding's rounding is amplified, so it never goes into blocks. A projector's is
 /// averaged away by no later layer, so it keeps 8 bits. Rows that are not whole blocks get the
 /// narrowest type that fits them and loses no more.
-const Encoding& encoding_of_matrix(const std::string& name, int64_t columns, const Encoding& asked) {
+const Encoding& encoding_of_matrix(const std::string& name, int64_t columns,
+                                   const Encoding& asked) {
   if (asked.block_values == 1) return asked;
-  if (name.find("patch_embd") != std::string::npos || columns % 32 != 0) return *encoding_named("F16");
+  if (name.find("patch_embd") != std::string::npos || columns % 32 != 0)
+    return *encoding_named("F16");
   if (name.find("blk.") == std::string::npos) return *encoding_named("Q8_0");
   if (columns % asked.block_values == 0) return asked;
   const std::map<std::string_view, std::string_view> of_short_blocks{
@@ -42,18 +46,21 @@ struct Contents {
   Rewritten summary;
 
   /// Only a matrix leaves its `usual` encoding.
-  PendingTensor& add(const std::string& name, const formats::Shape& shape, const graph::Weight& values, nn::Use use, const Encoding* usual) {
+  PendingTensor& add(const std::string& name, const formats::Shape& shape,
+                     const graph::Weight& values, nn::Use use, const Encoding* usual) {
     const Encoding* encoding = usual;
     if (use == nn::Use::kProduct && shape.size() == 2) {
       encoding = &encoding_of_matrix(name, shape[1], asked);
       ++(encoding == &asked ? summary.narrowed : summary.kept_wider);
     }
-    return tensors.emplace_back(PendingTensor{name, shape, encoding, values->read, values->columns});
+    return tensors.emplace_back(
+        PendingTensor{name, shape, encoding, values->read, values->columns});
   }
 };
 
 /// All its keys and tensors are kept, those of towers that Percepta does not know too.
-void gather_gguf(const Encoder& encoder, const std::string& path, const Log& log, Contents& contents) {
+void gather_gguf(const Encoder& encoder, const std::string& path, const Log& log,
+                 Contents& contents) {
   const formats::Gguf gguf = formats::read_gguf(path);
   contents.keys = formats::GgufKeys(gguf);
   nn::Bindings bindings = encoder.tower(Modality::kPicture).bindings;
@@ -61,17 +68,21 @@ void gather_gguf(const Encoder& encoder, const std::string& path, const Log& log
   bool is_requantized = false;
   for (const auto& [name, tensor] : gguf.tensors) {
     if (tensor.encoding == nullptr) {
-      fail(Fault::kModel, "{}: {} is in the unsupported {}; start from an f16 file", path, name, tensor.type_name);
+      fail(Fault::kModel, "{}: {} is in the unsupported {}; start from an f16 file", path, name,
+           tensor.type_name);
     }
     const int64_t columns = tensor.shape.empty() ? 1 : std::max<int64_t>(tensor.shape.back(), 1);
     const nn::Use use = bindings.contains(name) ? bindings.at(name).use : nn::Use::kOther;
-    PendingTensor& pending = contents.add(name, tensor.shape, nn::weight_of(tensor, columns), use, tensor.encoding);
+    PendingTensor& pending =
+        contents.add(name, tensor.shape, nn::weight_of(tensor, columns), use, tensor.encoding);
     pending.original = tensor;
     is_requantized |= tensor.encoding->block_values > 1 && pending.encoding != tensor.encoding;
     contents.summary.bytes_before += tensor.bytes();
   }
   if (is_requantized) {
-    log(LogLevel::kWarning, fmt::format("{} is already quantized, and its error remains; an f16 file would do better", path));
+    log(LogLevel::kWarning,
+        fmt::format("{} is already quantized, and its error remains; an f16 file would do better",
+                    path));
   }
 }
 
@@ -83,32 +94,42 @@ void gather_checkpoint(const Encoder& encoder, const formats::Model& model, Cont
   const Modality modality = modality_of(encoder);
   const families::Tower& tower = encoder.tower(modality);
   const families::Traits traits = tower.family->traits();
-  families::Export gguf(tower.bindings, modality == Modality::kPicture ? "vision" : "audio", traits.width / (1 + traits.deepstack));
+  families::Export gguf(tower.bindings, modality == Modality::kPicture ? "vision" : "audio",
+                        traits.width / (1 + traits.deepstack));
   tower.family->describe(gguf);
   if (!gguf.has_begun()) {
-    fail(Fault::kModel, "{}: a {} model has no projector, and so no mmproj form; use the checkpoint as it is", model.name(), tower.name);
+    fail(Fault::kModel,
+         "{}: a {} model has no projector, and so no mmproj form; use the checkpoint as it is",
+         model.name(), tower.name);
   }
   contents.keys = gguf.keys();
   contents.keys.set(std::string(formats::Model::kProcessorKey), model.processor().to_json());
   for (const auto& [name, tensor] : gguf.tensors()) {
     const bool is_half = tensor.use != nn::Use::kOther && contents.asked.name != "F32";
-    contents.add(name, tensor.shape, tensor.values, tensor.use, encoding_named(is_half ? "F16" : "F32"));
+    contents.add(name, tensor.shape, tensor.values, tensor.use,
+                 encoding_named(is_half ? "F16" : "F32"));
   }
-  for (const auto& [name, binding] : tower.bindings) contents.summary.bytes_before += binding.tensor.bytes();
+  for (const auto& [name, binding] : tower.bindings)
+    contents.summary.bytes_before += binding.tensor.bytes();
 }
 
 graph::Nodes sample_graph(const Encoder& encoder) {
   const Modality modality = modality_of(encoder);
-  const Plan plan = modality == Modality::kPicture ? encoder.plan_picture({640, 480}) : encoder.plan_sound(media::kSampleRate);
+  const Plan plan = modality == Modality::kPicture ? encoder.plan_picture({640, 480})
+                                                   : encoder.plan_sound(media::kSampleRate);
   graph::Graph graph;
   const graph::Value result = encoder.tower(modality).family->forward(graph, plan.pieces);
   return std::move(graph).finish(result);
 }
 
 /// GGUF has no keys for some settings, and takes them to have their usual values.
-void require_same_arithmetic(const Encoder& checkpoint, const Encoder& converted, const std::string& name) {
+void require_same_arithmetic(const Encoder& checkpoint, const Encoder& converted,
+                             const std::string& name) {
   if (const auto op = graph::first_difference(sample_graph(checkpoint), sample_graph(converted))) {
-    fail(Fault::kModel, "{}: it has an unusual setting, of a '{}' operation, that a GGUF cannot record; use the checkpoint as it is", name, *op);
+    fail(Fault::kModel,
+         "{}: it has an unusual setting, of a '{}' operation, that a GGUF cannot record; use the "
+         "checkpoint as it is",
+         name, *op);
   }
 }
 
@@ -116,7 +137,8 @@ void protect(const fs::path& output, const formats::Model& model) {
   std::error_code ignored;
   if (!fs::exists(output, ignored)) return;
   if (fs::equivalent(output, model.name(), ignored))
-    fail(Fault::kArgument, "{}: writing there would destroy the input; choose another name", output.string());
+    fail(Fault::kArgument, "{}: writing there would destroy the input; choose another name",
+         output.string());
   std::string start(formats::kGgufMagic.size(), '\0');
   if (fs::is_regular_file(output)) {
     const File existing = File::for_reading(output);
@@ -124,12 +146,15 @@ void protect(const fs::path& output, const formats::Model& model) {
     existing.read_at(0, std::min(existing.size(), std::ssize(start)), start.data());
   }
   if (start != formats::kGgufMagic)
-    fail(Fault::kArgument, "{}: this exists and is no GGUF, so it is not replaced; choose another name", output.string());
+    fail(Fault::kArgument,
+         "{}: this exists and is no GGUF, so it is not replaced; choose another name",
+         output.string());
 }
 
 }  // namespace
 
-Rewritten rewrite(const formats::Model& model, const fs::path& output, const RewriteOptions& options) {
+Rewritten rewrite(const formats::Model& model, const fs::path& output,
+                  const RewriteOptions& options) {
   constexpr int kQuantizationVersion = 2;
   const Options only_planning{.device = "reference"};
   Contents contents{encoding_asked(options.type)};
@@ -147,13 +172,15 @@ Rewritten rewrite(const formats::Model& model, const fs::path& output, const Rew
   formats::Distortion total;
   options.progress(0);
   write_file(output, [&](File& file) {
-    for (const formats::Distortion& distortion : write_gguf(file, contents.keys, contents.tensors, options.threads, options.progress)) {
+    for (const formats::Distortion& distortion :
+         write_gguf(file, contents.keys, contents.tensors, options.threads, options.progress)) {
       total += distortion;
       summary.worst_error = std::max(summary.worst_error, distortion.relative());
     }
     summary.bytes = file.size();
     if (!model.is_gguf())
-      require_same_arithmetic(encoder, {formats::Model::open(file.path()), only_planning}, model.name());
+      require_same_arithmetic(encoder, {formats::Model::open(file.path()), only_planning},
+                              model.name());
   });
   summary.tensors = std::ssize(contents.tensors);
   summary.error = total.relative();

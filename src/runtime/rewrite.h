@@ -27,6 +27,7 @@ struct RewriteOptions {
 };
 
 /// The file appears whole or not at all, and replaces nothing but another GGUF.
-Rewritten rewrite(const formats::Model& model, const std::filesystem::path& output, const RewriteOptions& options);
+Rewritten rewrite(const formats::Model& model, const std::filesystem::path& output,
+                  const RewriteOptions& options);
 
 }  // namespace percepta::runtime

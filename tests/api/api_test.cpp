@@ -173,11 +173,8 @@ TEST(Arguments, AreCheckedRatherThanTrusted) {
   std::vector<float> rows(plan.size() - 1);
   EXPECT_EQ(percepta_encode(plan.get(), rows.data(), rows.size(), nullptr),
             PERCEPTA_ERROR_ARGUMENT);
-  EXPECT_THAT(
-      [&] {
-        Plan::encode_batch({plan, open("llava").plan_pixels(pixels.data(), 9, 9)});
-      },
-      ThrowsMessage<Error>(HasSubstr("one encoder")));
+  EXPECT_THAT([&] { Plan::encode_batch({plan, open("llava").plan_pixels(pixels.data(), 9, 9)}); },
+              ThrowsMessage<Error>(HasSubstr("one encoder")));
   EXPECT_THAT([] { open("llava", {.threads = -1}); }, ThrowsMessage<Error>(HasSubstr("threads")));
 }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+import pytest
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
@@ -65,6 +66,16 @@ def encode(model, path, *words, precision="f32", **options):
 
 def inspect(*words, **options):
     return json.loads(succeed("inspect", *words, "--json", **options))
+
+
+def require(model):
+    """Skips if the hub cannot be reached."""
+    result = run("inspect", model)
+    if result.returncode != 0 and (
+        "cannot be reached" in result.stderr or "HF_HUB_OFFLINE" in result.stderr
+    ):
+        pytest.skip(result.stderr)
+    assert result.returncode == 0, result.stderr
 
 
 def probe(*words, data=b""):

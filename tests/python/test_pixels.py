@@ -53,19 +53,21 @@ def over(image, colour):
 
 @pytest.mark.parametrize(
     ("orientation", "undo"),
-    list(enumerate(
-        [
-            None,
-            "FLIP_LEFT_RIGHT",
-            "ROTATE_180",
-            "FLIP_TOP_BOTTOM",
-            "TRANSPOSE",
-            "ROTATE_90",
-            "TRANSVERSE",
-            "ROTATE_270",
-        ],
-        1,
-    )),
+    list(
+        enumerate(
+            [
+                None,
+                "FLIP_LEFT_RIGHT",
+                "ROTATE_180",
+                "FLIP_TOP_BOTTOM",
+                "TRANSPOSE",
+                "ROTATE_90",
+                "TRANSVERSE",
+                "ROTATE_270",
+            ],
+            1,
+        )
+    ),
 )
 def test_orientations(orientation, undo, rows_of, tmp_path):
     exif = Image.Exif()

@@ -20,6 +20,7 @@ MAY_USE = {
     "io": ["media", "base"],
     "api": ["percepta", "runtime", "io", "media", "formats", "base"],
     "cli": ["percepta"],
+    "mtmd": ["percepta"],
 }
 
 

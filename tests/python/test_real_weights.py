@@ -1,20 +1,24 @@
 """Trained models from the hub, from the file onward. Skipped only if the hub cannot be reached."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 import transformers as hf
+from huggingface_hub import hf_hub_download
+from PIL import Image
 from reference import Reference, mean_cosine, read_sound
-from support import PHOTO, SPEECH, encode, error, run
+from support import PHOTO, SPEECH, edit_json, encode, error, require
 
 
-def require(model):
-    result = run("inspect", model)
-    if result.returncode != 0 and (
-        "cannot be reached" in result.stderr or "HF_HUB_OFFLINE" in result.stderr
-    ):
-        pytest.skip(result.stderr)
-    assert result.returncode == 0, result.stderr
+def untiled(model, folder):
+    for name in ("config.json", "model.safetensors"):
+        (folder / name).symlink_to(hf_hub_download(model, name))
+    settings = shutil.copy(hf_hub_download(model, "preprocessor_config.json"), folder)
+    edit_json(Path(settings), {"do_image_splitting": False})
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -27,8 +31,14 @@ def require(model):
     ],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_each_precision(model, path):
+def test_each_precision(model, path, tmp_path):
     require(model)
+    if "SmolVLM" in model:
+        # Where PyTorch emulates bf16, each tile takes it half a minute.
+        path = tmp_path / "strip.jpg"
+        Image.open(PHOTO).crop((0, 200, 640, 340)).save(path)
+        assert error(encode(model, path), Reference(model).rows(path)) <= 2e-4
+        model, path = untiled(model, tmp_path), PHOTO
     wanted = Reference(model).rows(path)
     assert error(encode(model, path), wanted) <= 2e-4
     assert error(encode(model, path, precision="bf16"), wanted) <= error(

@@ -8,14 +8,40 @@ import gguf
 import numpy as np
 import pytest
 from support import (
-    CASES, FIXTURES, INPUTS, PHOTO, copy_checkpoint, edit_json, encode, error, inspect, model_of,
-    read_gguf, refusal, run, succeed, write_gguf, gemma3n_checkpoint,
+    CASES,
+    FIXTURES,
+    INPUTS,
+    PHOTO,
+    copy_checkpoint,
+    edit_json,
+    encode,
+    error,
+    inspect,
+    model_of,
+    read_gguf,
+    refusal,
+    run,
+    succeed,
+    write_gguf,
+    gemma3n_checkpoint,
 )
 
 BOTH_FORMS = [name for name, case in CASES.items() if {"hf", "mmproj.gguf"} <= {*case["models"]}]
 # What rounding a normal distribution to each type's grid costs.
-WEIGHT_ERRORS = {"f16": 2.2e-4, "bf16": 1.8e-3, "q8_0": 0.0055, "q6_k": 0.019, "q5_k": 0.038, "q5_1": 0.038,
-                 "q5_0": 0.043, "q4_k": 0.075, "q4_1": 0.078, "q4_0": 0.086, "q3_k": 0.155, "q2_k": 0.3}
+WEIGHT_ERRORS = {
+    "f16": 2.2e-4,
+    "bf16": 1.8e-3,
+    "q8_0": 0.0055,
+    "q6_k": 0.019,
+    "q5_k": 0.038,
+    "q5_1": 0.038,
+    "q5_0": 0.043,
+    "q4_k": 0.075,
+    "q4_1": 0.078,
+    "q4_0": 0.086,
+    "q3_k": 0.155,
+    "q2_k": 0.3,
+}
 
 
 def shapes_of(path):
@@ -43,12 +69,18 @@ def test_a_converted_checkpoint_gives_its_rows(family, tmp_path):
 
 def test_conversion_keeps_the_processors_settings(tmp_path):
     checkpoint = copy_checkpoint("qwen2-vl", tmp_path)
-    edit_json(checkpoint / "preprocessor_config.json", {"max_pixels": 30000, "resample": 2, "rescale_factor": 0.01})
+    edit_json(
+        checkpoint / "preprocessor_config.json",
+        {"max_pixels": 30000, "resample": 2, "rescale_factor": 0.01},
+    )
     succeed("convert", checkpoint, tmp_path / "m.gguf")
     assert error(encode(tmp_path / "m.gguf", PHOTO), encode(checkpoint, PHOTO)) < 2e-3
 
 
-@pytest.mark.parametrize("change", [{"vision_config.hidden_act": "relu"}, {"vision_config.rope_parameters": {"rope_theta": 100}}])
+@pytest.mark.parametrize(
+    "change",
+    [{"vision_config.hidden_act": "relu"}, {"vision_config.rope_parameters": {"rope_theta": 100}}],
+)
 def test_a_setting_that_gguf_cannot_record_is_refused(change, tmp_path):
     checkpoint = copy_checkpoint("qwen2-vl", tmp_path)
     edit_json(checkpoint / "config.json", change)
@@ -67,7 +99,9 @@ def wide(tmp_path_factory):
     rng = np.random.default_rng(0)
     for name, tensor in tensors.items():
         shape = [{32: 256, 80: 96}.get(length, length) for length in tensor.shape]
-        tensors[name] = rng.standard_normal(shape, np.float32) / 16 + name.endswith(("1.weight", "2.weight", "ln.weight")) * (len(shape) == 1)
+        tensors[name] = rng.standard_normal(shape, np.float32) / 16 + name.endswith(
+            ("1.weight", "2.weight", "ln.weight")
+        ) * (len(shape) == 1)
     tensors["v.blk.0.attn_v.weight"][:3] = [[0], [0.25], [-0.25]]
     tensors["unknown.weight"] = rng.standard_normal((256, 256), np.float32)
     keys |= {"clip.vision.embedding_length": 256, "notes": ["ü", "kept"]}
@@ -82,15 +116,22 @@ def test_each_type(kind, wide, tmp_path):
     assert new_keys.pop("general.file_type") != keys.pop("general.file_type") or kind == "f16"
     assert keys.items() <= new_keys.items() and report["bytes"] == output.stat().st_size
     assert types["v.blk.1.attn_q.weight"] == kind
-    assert error(after["v.blk.1.attn_q.weight"], before["v.blk.1.attn_q.weight"]) < WEIGHT_ERRORS[kind]
-    assert np.abs(after["v.blk.0.attn_v.weight"][:3] - before["v.blk.0.attn_v.weight"][:3]).max() < 0.005
+    assert (
+        error(after["v.blk.1.attn_q.weight"], before["v.blk.1.attn_q.weight"]) < WEIGHT_ERRORS[kind]
+    )
+    assert (
+        np.abs(after["v.blk.0.attn_v.weight"][:3] - before["v.blk.0.attn_v.weight"][:3]).max()
+        < 0.005
+    )
     for name in ("v.position_embd.weight", "v.patch_embd.weight", "mm.0.bias", "unknown.weight"):
         assert np.array_equal(after[name], before[name])
     if kind.startswith("q"):
         assert (types["mm.0.weight"], types["mm.2.weight"]) == ("q8_0", "f16")
         assert not types["v.blk.0.ffn_up.weight"].endswith("_k")
     changed = [name for name in types if types[name] != "f32"]
-    joined = [np.concatenate([tensors[name].ravel() for name in changed]) for tensors in (after, before)]
+    joined = [
+        np.concatenate([tensors[name].ravel() for name in changed]) for tensors in (after, before)
+    ]
     assert report["error"] == pytest.approx(error(*joined), rel=1e-3)
     assert report["narrowed"] + report["kept_wider"] == len(changed)
     assert error(encode(output, PHOTO), encode(wide, PHOTO)) < 4 * WEIGHT_ERRORS[kind]
@@ -99,14 +140,19 @@ def test_each_type(kind, wide, tmp_path):
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "F16", "BF16"])
 def test_no_worse_than_the_gguf_package(kind, wide, tmp_path):
     succeed("quantize", wide, tmp_path / "q.gguf", kind)
-    before, ours = (read_gguf(path)[1]["v.blk.1.attn_q.weight"] for path in (wide, tmp_path / "q.gguf"))
+    before, ours = (
+        read_gguf(path)[1]["v.blk.1.attn_q.weight"] for path in (wide, tmp_path / "q.gguf")
+    )
     kind = gguf.GGMLQuantizationType[kind]
     assert error(ours, before) <= error(gguf.dequantize(gguf.quantize(before, kind), kind), before)
 
 
 def test_quantizing_twice_warns(wide, tmp_path):
     succeed("quantize", wide, tmp_path / "q8.gguf", "q8_0")
-    assert "already quantized" in run("quantize", tmp_path / "q8.gguf", tmp_path / "q4.gguf", "q4_0").stderr
+    assert (
+        "already quantized"
+        in run("quantize", tmp_path / "q8.gguf", tmp_path / "q4.gguf", "q4_0").stderr
+    )
 
 
 def test_nothing_is_harmed(wide, tmp_path):

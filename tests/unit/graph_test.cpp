@@ -36,11 +36,8 @@ TEST(Graph, AWrongShapeFailsAtItsCall) {
   EXPECT_THAT([&] { linear(x, layer(4, 15)); },
               ThrowsMessage<Failure>(HasSubstr("rows of 16 meet a weight of [4, 15]")));
   EXPECT_THAT([&] { gather(x, {100}); }, ThrowsMessage<Failure>(HasSubstr("no row 100")));
-  EXPECT_THAT(
-      [&] {
-        attention(x, x, x, 2, nn::each_alone({{9, 9}}));
-      },
-      ThrowsMessage<Failure>(HasSubstr("81 of 100")));
+  EXPECT_THAT([&] { attention(x, x, x, 2, nn::each_alone({{9, 9}})); },
+              ThrowsMessage<Failure>(HasSubstr("81 of 100")));
   EXPECT_THAT([&] { reshape(x, 7); }, ThrowsMessage<Failure>(HasSubstr("reshape")));
 }
 

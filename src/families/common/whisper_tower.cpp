@@ -54,7 +54,8 @@ WhisperPattern::WhisperPattern(const Source& source, const char* checkpoint_pref
 void WhisperPattern::describe_as(std::string_view projector, Export& gguf) const {
   gguf.begin(projector, settings_);
   gguf.set("num_mel_bins", bins_);
-  for (const char* bias : {"a.conv1d.1.bias", "a.conv1d.2.bias"}) gguf.at(bias).shape = {width(), 1};
+  for (const char* bias : {"a.conv1d.1.bias", "a.conv1d.2.bias"})
+    gguf.at(bias).shape = {width(), 1};
 }
 
 Windows WhisperPattern::full_windows(int64_t samples) {

@@ -18,6 +18,7 @@ std::optional<Size> picture_size(std::string_view) { refuse("decode files"); }
 media::Image decode_picture(std::string_view, media::Colour) { refuse("decode files"); }
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
 bool is_sound(std::string_view) { refuse("decode files"); }
+bool has_video(std::string_view) { refuse("decode files"); }
 std::vector<float> decode_sound(std::string_view, double) { refuse("decode files"); }
 std::vector<float> resample(std::span<const float>, int) { refuse("resample sound"); }
 HubRepository::HubRepository(std::string, DownloadObserver, Log) { refuse("fetch models"); }

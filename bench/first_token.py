@@ -1,0 +1,42 @@
+"""Times llama-server's first token on SmolVLM-256M's real weights, with each libmtmd in turn."""
+
+import argparse
+import statistics
+import time
+from collections import defaultdict
+
+from llama_programs import ask, server, smolvlm_files
+from measure import FIXTURES, SCRATCH, engine, machine, note, table
+
+# The second has other words before the picture, so that the server's own cache does not serve it.
+REQUESTS = {"A new picture": "", "The same picture in another prompt": "Look."}
+CONTENDERS = {
+    "llama.cpp's, flash attention on": (False, "on"),
+    "llama.cpp's, flash attention off": (False, "off"),
+    "Percepta's": (True, "on"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    picture, files = (FIXTURES / "inputs/photo.jpg").read_bytes(), smolvlm_files()
+    times, tokens = defaultdict(list), {}
+    for _ in range(parser.parse_args().rounds):
+        for name, (ours, flash) in CONTENDERS.items():
+            options = ["-t", str(engine()["threads"]), "-fa", flash]
+            with server(*files, ours, SCRATCH / "server.log", *options) as address:
+                for request, before in REQUESTS.items():
+                    began = time.perf_counter()
+                    tokens[name] = ask(address, picture, before, 1)["usage"]["prompt_tokens"]
+                    times[name, request].append(time.perf_counter() - began)
+                    note(f"{name}: {times[name, request][-1]:.2f} s")
+    rows = [
+        [name, tokens[name], *(f"{statistics.median(times[name, r]):.2f} s" for r in REQUESTS)]
+        for name in CONTENDERS
+    ]
+    print(f"{machine()}\n\n{table(['libmtmd', 'Tokens', *REQUESTS], rows)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,236 @@
+// The C++ interface as Python sees it. The package around it chooses the call and names the errors.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+#include <mutex>
+
+#include "percepta/percepta.hpp"
+
+namespace percepta::python {
+namespace {
+
+namespace nb = nanobind;
+
+template <class Element, class Shape>
+using Array = nb::ndarray<Element, Shape, nb::c_contig, nb::device::cpu>;
+using Pixels = Array<const uint8_t, nb::shape<-1, -1, 3>>;
+using Samples = Array<const float, nb::ndim<1>>;
+using Buffer = Array<float, nb::ndim<2>>;
+
+/// File names, and so messages, need not be UTF-8.
+nb::object text_of(std::string_view bytes) {
+  return nb::steal(PyUnicode_DecodeFSDefaultAndSize(bytes.data(), std::ssize(bytes)));
+}
+
+std::string bytes_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+template <class Body>
+auto without_gil(const Body& body) {
+  const nb::gil_scoped_release released;
+  return body();
+}
+
+/// Lets Python handle its signals, and a caller's function see progress. Taking the GIL can take
+/// milliseconds, so it is done only now and then.
+class Pulse {
+ public:
+  template <class Tell>
+  void operator()(bool is_last, const Tell& tell) {
+    if (!is_last && Clock::now() < next_) return;
+    const nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    tell();
+    next_ = Clock::now() + std::chrono::milliseconds(100);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point next_;
+};
+
+/// An encoder, and the warnings that it has given. They wait here, since issuing one may raise.
+class Model {
+ public:
+  Model(const nb::bytes& name, Options options, nb::handle download)
+      : encoder_(open(bytes_of(name), std::move(options), download)) {}
+
+  const Encoder& encoder() const { return encoder_; }
+
+  nb::list take_warnings() {
+    const std::scoped_lock lock(warnings_->mutex);
+    nb::list all;
+    for (const std::string& message : std::exchange(warnings_->messages, {}))
+      all.append(text_of(message));
+    return all;
+  }
+
+ private:
+  struct Warnings {
+    std::mutex mutex;
+    std::vector<std::string> messages;
+  };
+
+  Encoder open(const std::string& name, Options options, nb::handle download) const {
+    options.log = [warnings = warnings_](percepta_log_level level, std::string_view message) {
+      const std::scoped_lock lock(warnings->mutex);
+      if (level == PERCEPTA_WARNING) warnings->messages.emplace_back(message);
+    };
+    // Nothing is downloaded once the model is open.
+    std::exception_ptr thrown;
+    options.download = [&, pulse = Pulse()](std::string_view file, int64_t done,
+                                            int64_t total) mutable {
+      try {
+        pulse(done == total, [&] {
+          if (!download.is_none()) download(text_of(file), done, total);
+        });
+      } catch (const nb::python_error&) {
+        thrown = std::current_exception();
+      }
+      return !thrown;
+    };
+    try {
+      return without_gil([&] { return Encoder(name, options); });
+    } catch (const Error&) {
+      if (thrown) std::rethrow_exception(thrown);
+      throw;
+    }
+  }
+
+  std::shared_ptr<Warnings> warnings_ = std::make_shared<Warnings>();
+  Encoder encoder_;
+};
+
+void encode(const std::vector<Plan>& plans, const std::vector<Buffer>& buffers,
+            nb::handle progress) {
+  std::vector<float*> rows;
+  std::vector<size_t> capacities;
+  for (const Buffer& buffer : buffers) {
+    rows.push_back(buffer.data());
+    capacities.push_back(buffer.size());
+  }
+  Pulse pulse;
+  const Hooks hooks{.progress = [&](double done) {
+    pulse(done == 1, [&] {
+      if (!progress.is_none()) progress(done);
+    });
+    return true;
+  }};
+  without_gil([&] { Plan::encode_batch(plans, rows, capacities, hooks); });
+}
+
+nb::object describe_tower(const percepta_tower_info* tower) {
+  if (tower == nullptr) return nb::none();
+  return nb::make_tuple(tower->family, tower->parameters, tower->width, tower->placeholder,
+                        std::array{"consecutive", "mrope", "shared"}.at(tower->positions),
+                        tower->non_causal != 0, tower->cross_attention != 0, tower->deepstack);
+}
+
+nb::tuple describe_plan(const Plan& plan) {
+  nb::list parts;
+  for (const percepta_part& part : plan.parts())
+    parts.append(nb::make_tuple(part.text, part.first_row, part.rows));
+  nb::list pieces;
+  for (const percepta_piece& piece : plan.pieces()) {
+    pieces.append(nb::make_tuple(std::array{"whole", "tile", "overview", "window"}.at(piece.role),
+                                 nb::make_tuple(piece.width, piece.height),
+                                 nb::make_tuple(piece.grid_width, piece.grid_height),
+                                 nb::make_tuple(piece.tile_column, piece.tile_row),
+                                 nb::make_tuple(piece.left, piece.top, piece.right, piece.bottom)));
+  }
+  const percepta_plan_info& info = plan.info();
+  const std::vector<int32_t> positions = plan.positions();
+  return nb::make_tuple(describe_tower(info.tower), parts, pieces,
+                        nb::bytes(positions.data(), positions.size() * sizeof(int32_t)),
+                        info.position_count, info.padding_rows);
+}
+
+void define_options(nb::module_& module) {
+  nb::class_<Options>(module, "Options")
+      .def("__init__", [](Options* self, int precision, const std::string& device, int threads,
+                          int min_tokens, int max_tokens, bool pool, int64_t max_pixels,
+                          double max_seconds, int64_t max_rows, std::array<uint8_t, 3> background) {
+        new (self) Options{static_cast<percepta_precision>(precision),
+                           device,
+                           threads,
+                           min_tokens,
+                           max_tokens,
+                           pool,
+                           0,
+                           max_pixels,
+                           max_seconds,
+                           max_rows,
+                           background};
+      });
+}
+
+void define_model(nb::module_& module) {
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<const nb::bytes&, Options, nb::handle>(), nb::arg(), nb::arg(),
+           nb::arg().none())
+      .def("take_warnings", &Model::take_warnings)
+      .def("describe",
+           [](const Model& self) {
+             const percepta_encoder_info& info = self.encoder().info();
+             return nb::make_tuple(describe_tower(info.picture), describe_tower(info.sound),
+                                   static_cast<int>(info.precision), info.device, info.threads);
+           })
+      .def("plan_file",
+           [](const Model& self, const nb::bytes& path) {
+             return without_gil(
+                 [&, name = bytes_of(path)] { return self.encoder().plan_file(name); });
+           })
+      .def("plan_bytes",
+           [](const Model& self, const nb::bytes& bytes) {
+             return without_gil([&, view = std::string_view(bytes.c_str(), bytes.size())] {
+               return self.encoder().plan_bytes(view);
+             });
+           })
+      .def(
+          "plan_pixels",
+          [](const Model& self, const Pixels& pixels) {
+            const auto side = [&](int axis) {
+              return static_cast<int>(std::min<size_t>(pixels.shape(axis), INT32_MAX));
+            };
+            return without_gil(
+                [&] { return self.encoder().plan_pixels(pixels.data(), side(1), side(0)); });
+          },
+          nb::arg().noconvert(), nb::keep_alive<0, 2>())
+      .def("plan_samples", [](const Model& self, const Samples& samples, int rate) {
+        return without_gil([&] {
+          return self.encoder().plan_samples(samples.data(), static_cast<int64_t>(samples.size()),
+                                             rate);
+        });
+      });
+}
+
+void define(nb::module_& module) {
+  const nb::handle failure = PyErr_NewException("percepta._native.Failure", nullptr, nullptr);
+  module.attr("Failure") = failure;
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& error) {
+          PyErr_SetObject(
+              static_cast<PyObject*>(type),
+              nb::make_tuple(static_cast<int>(error.status()), text_of(error.what())).ptr());
+        }
+      },
+      failure.ptr());
+  module.attr("version") = percepta_version();
+  define_options(module);
+  nb::class_<Plan>(module, "Plan")
+      .def("describe", describe_plan)
+      .def("set_number", &Plan::set_number);
+  define_model(module);
+  module.def("encode", encode, nb::arg(), nb::arg().noconvert(), nb::arg().none());
+}
+
+}  // namespace
+}  // namespace percepta::python
+
+NB_MODULE(_native, module) { percepta::python::define(module); }

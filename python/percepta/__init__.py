@@ -1,0 +1,23 @@
+"""Turns pictures and sound into the embedding rows of a language model."""
+
+from percepta._encoder import Encoder
+from percepta._errors import Error, InputError, ModelError, NetworkError, PerceptaWarning
+from percepta._inputs import Input
+from percepta._layout import Layout, Part, Piece, Rows, Tower
+from percepta._native import version as __version__
+
+__all__ = [
+    "Encoder",
+    "Error",
+    "Input",
+    "InputError",
+    "Layout",
+    "ModelError",
+    "NetworkError",
+    "Part",
+    "PerceptaWarning",
+    "Piece",
+    "Rows",
+    "Tower",
+    "__version__",
+]

@@ -1,0 +1,53 @@
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from percepta import _native
+
+
+class Error(Exception):
+    """The base of Percepta's own errors. Each names the file, the cause and the remedy."""
+
+
+class ModelError(Error):
+    """The model is damaged, incomplete or of an unknown family."""
+
+
+class InputError(Error, ValueError):
+    """This picture or sound cannot be encoded."""
+
+
+class NetworkError(Error, ConnectionError):
+    """The hub cannot be reached, or has refused."""
+
+
+class PerceptaWarning(UserWarning):
+    """The rows were computed, but there is something to know, such as that sound was discarded."""
+
+
+_BY_STATUS: dict[int, type[Exception]] = {
+    1: ValueError,
+    2: ModelError,
+    3: InputError,
+    4: OSError,
+    5: NetworkError,
+    6: MemoryError,
+}
+_BY_ERRNO = {
+    errno.ENOENT: FileNotFoundError,
+    errno.EACCES: PermissionError,
+    errno.EISDIR: IsADirectoryError,
+}
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except _native.Failure as failure:
+        status, message = failure.args
+        kind = _BY_STATUS.get(status, Error)
+        if kind is OSError:
+            kind = next((k for n, k in _BY_ERRNO.items() if message.endswith(os.strerror(n))), kind)
+        raise kind(message) from None

@@ -1,0 +1,71 @@
+"""Plans each kind of input."""
+
+import io
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from percepta import _native
+from percepta._errors import InputError
+
+Path: TypeAlias = str | os.PathLike[str]
+Input: TypeAlias = Path | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
+
+
+def encoded_name(path: Path) -> bytes:
+    name = os.fsencode(path)
+    if b"\0" in name:
+        raise ValueError(f"{path!r}: a name cannot hold a null character")
+    return name
+
+
+def plan_of(model: _native.Model, source: Input, sample_rate: int | None) -> _native.Plan:
+    if isinstance(source, str | os.PathLike):
+        return model.plan_file(encoded_name(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return model.plan_bytes(bytes(source))
+    if isinstance(source, Image.Image):
+        return _plan_image(model, source)
+    if not hasattr(source, "__array__"):
+        raise TypeError(f"give a path, bytes, a PIL image or an array, not {type(source).__name__}")
+    array = np.asarray(source)
+    if sample_rate is not None:
+        return model.plan_samples(_mono(array), sample_rate)
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
+        raise InputError(
+            f"a picture must be uint8 [height, width] or [height, width, 3 or 4], and sound needs a sample_rate; this is {array.dtype} {list(array.shape)}"
+        )
+    if array.shape[2:] == (3,):
+        return model.plan_pixels(np.ascontiguousarray(array))
+    return _plan_image(model, Image.fromarray(array))
+
+
+def _plan_image(model: _native.Model, image: Image.Image) -> _native.Plan:
+    """Transparency and depth are left to the library, so that they come out as from a file."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode == "F":
+        raise InputError("an image of floats has no agreed range; scale it to 8 bits")
+    if not image.has_transparency_data and not image.mode.startswith("I"):
+        return model.plan_pixels(np.asarray(image.convert("RGB")))
+    file = io.BytesIO()
+    if image.mode.startswith("I"):
+        image = Image.fromarray(np.asarray(image).clip(0, 65535).astype(np.uint16))
+    else:
+        image = image.convert("RGBA")
+    image.save(file, "PNG", compress_level=0)
+    return model.plan_bytes(file.getvalue())
+
+
+def _mono(samples: NDArray[Any]) -> NDArray[np.float32]:
+    if samples.dtype in (np.int16, np.int32):
+        samples = samples / -float(np.iinfo(samples.dtype).min)
+    if samples.dtype.kind != "f" or samples.ndim not in (1, 2):
+        raise InputError(
+            f"sound must be floats, int16 or int32, with one axis or two; this is {samples.dtype} {list(samples.shape)}"
+        )
+    if samples.ndim == 2:  # Libraries disagree on which axis has the channels.
+        samples = samples.mean(axis=int(samples.shape[1] <= samples.shape[0]))
+    return np.ascontiguousarray(samples, np.float32)

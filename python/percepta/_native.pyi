@@ -1,0 +1,47 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+version: str
+
+class Failure(Exception): ...
+
+class Options:
+    def __init__(
+        self,
+        precision: int,
+        device: str,
+        threads: int,
+        min_tokens: int,
+        max_tokens: int,
+        pool: bool,
+        max_pixels: int,
+        max_seconds: float,
+        max_rows: int,
+        background: Sequence[int],
+        /,
+    ) -> None: ...
+
+class Plan:
+    def describe(self) -> tuple[Any, list[Any], list[Any], bytes, int, int]: ...
+    def set_number(self, number: int, /) -> None: ...
+
+class Model:
+    def __init__(
+        self, name: bytes, options: Options, download: Callable[[str, int, int], object] | None, /
+    ) -> None: ...
+    def take_warnings(self) -> list[str]: ...
+    def describe(self) -> tuple[Any, Any, int, str, int]: ...
+    def plan_file(self, path: bytes, /) -> Plan: ...
+    def plan_bytes(self, content: bytes, /) -> Plan: ...
+    def plan_pixels(self, pixels: NDArray[np.uint8], /) -> Plan: ...
+    def plan_samples(self, samples: NDArray[np.float32], rate: int, /) -> Plan: ...
+
+def encode(
+    plans: Sequence[Plan],
+    buffers: Sequence[NDArray[np.float32]],
+    progress: Callable[[float], object] | None,
+    /,
+) -> None: ...

@@ -1,0 +1,103 @@
+#include "cli/inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+namespace percepta::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> read_list(const std::string& path) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::ifstream list(path == "-" ? "/dev/stdin" : path);
+  std::vector<std::string> paths;
+  for (std::string line; std::getline(list, line);) {
+    if (line.find('\0') != std::string::npos) {
+      throw Error(
+          PERCEPTA_ERROR_INPUT,
+          fmt::format(
+              "{}: this is UTF-16, or no text at all; save it as UTF-8, with one path on each line",
+              path));
+    }
+    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
+    for (size_t begin = 0; begin < line.size();) {
+      const size_t end = std::min(line.find('\r', begin), line.size());
+      if (line.find_first_not_of(" \t", begin) < end)
+        paths.push_back(line.substr(begin, end - begin));
+      begin = end + 1;
+    }
+  }
+  if (!list.eof())
+    throw std::system_error(errno, std::generic_category(), path + ": cannot read it");
+  return paths;
+}
+
+class Gatherer {
+ public:
+  explicit Gatherer(const std::string& output) {
+    std::error_code absent;
+    output_ = fs::canonical(output, absent);
+  }
+
+  void add(const std::string& path) {
+    std::error_code ignored;
+    if (!fs::is_directory(path, ignored))
+      return inputs_.push_back({path, fs::path(path).filename()});
+    if (fs::equivalent(path, output_, ignored))
+      throw Error(PERCEPTA_ERROR_ARGUMENT,
+                  fmt::format("{}: the rows need a folder of their own", path));
+    walk(path, "");
+  }
+
+  std::vector<Input> finish() && { return std::move(inputs_); }
+
+ private:
+  void walk(const fs::path& folder, const fs::path& name) {
+    std::error_code error;
+    const fs::path real = fs::canonical(folder, error);
+    if (!error && (real == output_ || !visited_.insert(real).second)) return;  // Links may loop.
+    std::vector<fs::directory_entry> entries(fs::directory_iterator(folder, error), {});
+    // What cannot be read becomes an input, and so is reported in its turn.
+    if (error) return inputs_.push_back({folder, name});
+    std::ranges::sort(entries);
+    for (const fs::directory_entry& entry : entries) {
+      const fs::path file = entry.path().filename();
+      if (file.native().starts_with('.')) continue;
+      if (entry.is_directory(error)) {
+        walk(entry.path(), name / file);
+      } else if (!entry.is_other(error)) {
+        inputs_.push_back({entry.path(), name / file});
+      }
+    }
+  }
+
+  fs::path output_;
+  std::set<fs::path> visited_;
+  std::vector<Input> inputs_;
+};
+
+}  // namespace
+
+std::vector<Input> gather_inputs(const Arguments& arguments) {
+  if (arguments.inputs.empty() && arguments.list.empty())
+    throw Error(PERCEPTA_ERROR_ARGUMENT, "give files or folders to encode, or --list");
+  Gatherer gatherer(arguments.output);
+  for (const std::string& path : arguments.inputs) gatherer.add(path);
+  if (!arguments.list.empty()) {
+    for (const std::string& path : read_list(arguments.list)) gatherer.add(path);
+  }
+  std::vector<Input> inputs = std::move(gatherer).finish();
+  if (inputs.empty()) {
+    throw Error(PERCEPTA_ERROR_INPUT,
+                fmt::format("{}: there are no files in it",
+                            arguments.list.empty() ? arguments.inputs.front() : arguments.list));
+  }
+  return inputs;
+}
+
+}  // namespace percepta::cli

@@ -1,0 +1,28 @@
+// libmtmd's calls say why they failed in its log.
+#pragma once
+
+#include <ggml.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace percepta::mtmd {
+
+void report(ggml_log_level level, std::string_view message) noexcept;
+
+/// What `body` returns or, if it throws, `failure`.
+template <class Body>
+std::invoke_result_t<Body> or_else(std::invoke_result_t<Body> failure, const Body& body) noexcept {
+  try {
+    return body();
+  } catch (const std::exception& error) {
+    report(GGML_LOG_LEVEL_ERROR, error.what());
+    return failure;
+  }
+}
+
+inline void require(bool holds, const std::string& otherwise) {
+  if (!holds) throw std::runtime_error(otherwise);
+}
+
+}  // namespace percepta::mtmd

@@ -1,0 +1,169 @@
+"""The Python package and its examples."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import wave
+
+import numpy as np
+import percepta
+import pytest
+from PIL import Image
+from support import BUILD, INPUTS, PHOTO, ROOT, SPEECH, encode, error, inspect, model_of, require
+
+LLAVA = model_of("llava")
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return percepta.Encoder(LLAVA, precision="f32")
+
+
+def test_every_kind_of_picture_gives_the_commands_rows(encoder):
+    image = Image.open(PHOTO)
+    mirrored = np.asarray(image)[:, ::-1].copy()
+    sources = [
+        PHOTO,
+        str(PHOTO),
+        PHOTO.read_bytes(),
+        bytearray(PHOTO.read_bytes()),
+        image,
+        np.asarray(image),
+        mirrored[:, ::-1],
+    ]
+    wanted = encode(LLAVA, PHOTO)
+    for rows in [*map(encoder.encode, sources), *encoder.encode(sources)]:
+        assert rows.dtype == np.float32 and rows.flags.owndata and error(rows, wanted) < 1e-6
+    assert encoder.encode([]) == []
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGBA", "I;16", "turned"])
+def test_an_image_gives_the_rows_of_its_file(mode, encoder, tmp_path):
+    image, exif = Image.open(PHOTO), Image.Exif()
+    if mode == "turned":
+        exif[0x112] = 6
+    elif mode == "I;16":
+        image = Image.fromarray(np.asarray(image.convert("L")) * np.uint16(257))
+    else:
+        image = image.convert(mode)
+    if "A" in mode:
+        image.putalpha(Image.linear_gradient("L").resize(image.size))
+    image.save(tmp_path / "a.png", exif=exif, **{"transparency": 0} if mode == "P" else {})
+    wanted = encoder.encode(tmp_path / "a.png")
+    assert np.array_equal(encoder.encode(Image.open(tmp_path / "a.png")), wanted)
+    if mode in ("L", "RGBA"):
+        assert np.array_equal(encoder.encode(np.asarray(image)), wanted)
+
+
+def test_sound():
+    model = model_of("qwen2-audio")
+    encoder = percepta.Encoder(model, precision="f32")
+    with wave.open(str(SPEECH)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)
+    for form in (samples, samples / 32768, np.stack([samples] * 2), np.stack([samples] * 2, 1)):
+        assert error(encoder.encode(form, sample_rate=16000), encode(model, SPEECH)) < 1e-6
+    assert encoder.picture is None and encoder.sound.family == "qwen2-audio"
+    with pytest.warns(percepta.PerceptaWarning, match="discarded") as caught:
+        encoder.plan(np.zeros(31 * 8000), sample_rate=8000)
+    assert caught[0].filename == __file__
+
+
+def test_the_layout():
+    model = model_of("qwen2-vl")
+    encoder, described = percepta.Encoder(model), inspect(model, PHOTO)
+    rows = encoder.encode(PHOTO)
+    across, down = described["pieces"][0]["grid"]
+    assert rows.layout == encoder.plan(PHOTO) and rows.layout.shape == rows.shape
+    assert rows.layout.prompt == f"<|vision_start|>{'<|image_pad|>' * len(rows)}<|vision_end|>"
+    assert rows.layout.positions[-1].tolist() == [0, down - 1, across - 1]
+    copy = pickle.loads(pickle.dumps(rows))
+    assert np.array_equal(copy, rows) and copy.layout == rows.layout
+    assert type(rows + 1) is np.ndarray and type(rows.sum()) is np.float32
+
+
+def test_the_pictures_of_a_list_are_numbered():
+    second = percepta.Encoder(model_of("minicpm-v")).encode([PHOTO, PHOTO])[1]
+    assert second.layout.prompt.startswith("<image_id>1</image_id>")
+
+
+def test_errors(encoder, tmp_path):
+    for source, kind, words in [
+        (tmp_path / os.fsdecode(b"\xff.jpg"), FileNotFoundError, "\udcff.jpg"),
+        (b"words", percepta.InputError, "neither"),
+        (SPEECH, percepta.InputError, "sound"),
+        (np.zeros((3, 8, 8), np.float32), percepta.InputError, "uint8"),
+        (np.zeros((0, 8, 3), np.uint8), ValueError, "0"),
+        (f"{PHOTO}\0", ValueError, "null"),
+        (7, TypeError, "int"),
+    ]:
+        with pytest.raises(kind, match=words):
+            encoder.encode(source)
+    with pytest.raises(percepta.ModelError, match="not a GGUF"):
+        percepta.Encoder(PHOTO)
+    with pytest.raises(ValueError, match="pooled"):
+        percepta.Encoder(LLAVA, pool=True)
+
+
+def test_progress_may_cancel(encoder):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        encoder.encode(PHOTO, progress=interrupt)
+    shares = []
+    encoder.encode(PHOTO, progress=shares.append)
+    assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)
+
+
+def test_the_gil_is_released(encoder):
+    """With so long an interval, the other thread runs only if this one lets go."""
+    state = {"encoding": False, "seen": False, "over": False}
+
+    def watch():
+        while not state["over"]:
+            state["seen"] |= state["encoding"]
+            threading.Event().wait(0.001)
+
+    def progress(done):
+        state["encoding"] = done < 1
+
+    interval, watcher = sys.getswitchinterval(), threading.Thread(target=watch)
+    sys.setswitchinterval(1000)
+    watcher.start()
+    try:
+        encoder.encode([PHOTO] * 40, progress=progress)
+    finally:
+        state["over"] = True
+        watcher.join()
+        sys.setswitchinterval(interval)
+    assert state["seen"]
+
+
+def example(name, *words):
+    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    return subprocess.check_output(
+        [sys.executable, ROOT / "examples" / name, *words], env=environment, text=True
+    )
+
+
+def test_the_example_that_describes(tmp_path):
+    require("HuggingFaceTB/SmolVLM-256M-Instruct")
+    strip = Image.new("RGB", (1200, 290), "white")
+    strip.paste(Image.open(INPUTS / "wide.png").resize((435, 290)), (380, 0))
+    strip.save(tmp_path / "strip.png")
+    assert "cat" in example("describe.py", tmp_path / "strip.png").lower()
+
+
+def test_the_example_that_finds_duplicates(tmp_path):
+    require("facebook/dinov2-small")
+    Image.open(PHOTO).crop((8, 5, 630, 420)).resize((450, 300)).save(
+        tmp_path / "copy.jpg", quality=80
+    )
+    found = example(
+        "duplicates.py", PHOTO, INPUTS / "tall.png", INPUTS / "wide.png", tmp_path / "copy.jpg"
+    )
+    assert [line.split("\t")[1:] for line in found.splitlines()] == [
+        [str(PHOTO), str(tmp_path / "copy.jpg")]
+    ]
