@@ -122,7 +122,7 @@ def published(family: str) -> Draft:
 
 def grown(family: str, size: Size) -> Draft:
     tiny, tower = Draft.of(FIXTURES / family / "mmproj.gguf"), size.tower
-    section = next(k for k in tiny.keys if k.endswith(".patch_size") or k.endswith(".num_mel_bins"))
+    section = next(k for k in tiny.keys if k.endswith((".patch_size", ".num_mel_bins")))
     section = section.rpartition(".")[0]
 
     def key(name: str) -> Any:
@@ -141,6 +141,6 @@ def grown(family: str, size: Size) -> Draft:
     for prefix in ("v.blk", "a.blk"):
         shapes = _repeat(shapes, prefix, list(range(tower.blocks)))
     shapes = _repeat(shapes, "v.global.blk", list(range(keys.get("global.block_count", 0))))
-    taps = [i for i, is_tap in enumerate(keys.get("is_deepstack_layers", [])) if is_tap]
+    taps = [i for i, is_tap in enumerate(size.keys.get("is_deepstack_layers", [])) if is_tap]
     shapes = _repeat(shapes, "v.deepstack", taps)
     return Draft(tiny.keys | {f"{section}.{name}": value for name, value in keys.items()}, shapes)

@@ -17,6 +17,9 @@ import numpy as np
 import torch
 import transformers as hf
 from random_model import POOL
+from transformers.initialization import no_init_weights
+from transformers.models.qwen2_5_vl import modeling_qwen2_5_vl as qwen
+from transformers.models.whisper.modeling_whisper import WhisperEncoder
 from workloads import WORKLOADS, Workload
 
 Run = Callable[[], object]
@@ -34,10 +37,8 @@ def architecture(workload: Workload) -> tuple[Any, tuple[int, ...], tuple[Any, .
             encoder_layers=tower.blocks,
             num_mel_bins=128,
         )
-        encoder = hf.models.whisper.modeling_whisper.WhisperEncoder
-        return encoder._from_config(config), (1, 128, 3000), ()
+        return WhisperEncoder._from_config(config), (1, 128, 3000), ()
     if workload.name == "qwen2.5-vl":
-        qwen = hf.models.qwen2_5_vl.modeling_qwen2_5_vl
         config = qwen.Qwen2_5_VLVisionConfig(
             depth=tower.blocks, num_heads=tower.heads, out_hidden_size=2048, **sizes
         )
@@ -56,7 +57,7 @@ def architecture(workload: Workload) -> tuple[Any, tuple[int, ...], tuple[Any, .
 class Tower(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, workload: Workload) -> None:
         super().__init__()
-        with hf.initialization.no_init_weights():
+        with no_init_weights():
             self.module, self.input_shape, self.others = architecture(workload)
         self.requires_grad_(False).eval()
         for index, (name, values) in enumerate(self.named_parameters()):

@@ -23,7 +23,8 @@ using Buffer = Array<float, nb::ndim<2>>;
 
 /// File names, and so messages, need not be UTF-8.
 nb::object text_of(std::string_view bytes) {
-  return nb::steal(PyUnicode_DecodeFSDefaultAndSize(bytes.data(), std::ssize(bytes)));
+  return nb::steal(
+      PyUnicode_DecodeFSDefaultAndSize(bytes.data(), static_cast<Py_ssize_t>(bytes.size())));
 }
 
 std::string bytes_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }

@@ -18,7 +18,7 @@ TOLERANCE = 2e-4
 
 def without_line_breaks(rows: Floats, columns: int) -> Floats:
     """transformers leaves Pixtral's [IMG_BREAK] rows to the language model."""
-    return rows[np.arange(len(rows)) % (columns + 1) != columns]
+    return np.delete(rows, np.s_[columns :: columns + 1], axis=0)
 
 
 def compare(arguments: argparse.Namespace, scratch: Path) -> bool:
@@ -37,7 +37,8 @@ def compare(arguments: argparse.Namespace, scratch: Path) -> bool:
         print(f"{path}: {reference.shape[0]} rows of {reference.shape[1]}")
         for name, rows in results.items():
             print(
-                f"  {name:14} error {relative_error(rows, reference):.1e}, mean cosine {mean_cosine(rows, reference):.6f}"
+                f"  {name:14} error {relative_error(rows, reference):.1e}, "
+                f"mean cosine {mean_cosine(rows, reference):.6f}"
             )
         all_within &= relative_error(results["Percepta f32"], reference) <= TOLERANCE
     return all_within

@@ -51,10 +51,10 @@ class Reference:
         self.model, report = hf.AutoModel.from_pretrained(
             model, dtype=dtype, output_loading_info=True
         )
+        self.model.requires_grad_(False)
         self.kind = self.model.config.model_type
         self.has_pooler = "pooler.dense.weight" not in report["missing_keys"]
 
-    @torch.inference_mode()
     def rows(self, path: Path, pool: bool = False) -> Floats:
         if self.kind in SOUND_MODELS:
             rows = self._sound_rows(read_sound(path))
@@ -81,9 +81,7 @@ class Reference:
             raise ValueError(
                 "transformers keeps other layers of mllama than Meta does, so it is no reference"
             )
-        accepted = inspect.signature(self.model.get_image_features).parameters
-        if "image_sizes" not in accepted and "image_sizes" in inputs:
-            accepted = {**accepted, "image_sizes": accepted["pixel_values"]}
+        accepted = {*inspect.signature(self.model.get_image_features).parameters, "image_sizes"}
         output = self.model.get_image_features(
             **{key: inputs[key] for key in inputs if key in accepted}
         )

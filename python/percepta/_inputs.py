@@ -36,7 +36,8 @@ def plan_of(model: _native.Model, source: Input, sample_rate: int | None) -> _na
         return model.plan_samples(_mono(array), sample_rate)
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
         raise InputError(
-            f"a picture must be uint8 [height, width] or [height, width, 3 or 4], and sound needs a sample_rate; this is {array.dtype} {list(array.shape)}"
+            f"a picture must be uint8 [height, width] or [height, width, 3 or 4], "
+            f"and sound needs a sample_rate; this is {array.dtype} {list(array.shape)}"
         )
     if array.shape[2:] == (3,):
         return model.plan_pixels(np.ascontiguousarray(array))
@@ -64,7 +65,8 @@ def _mono(samples: NDArray[Any]) -> NDArray[np.float32]:
         samples = samples / -float(np.iinfo(samples.dtype).min)
     if samples.dtype.kind != "f" or samples.ndim not in (1, 2):
         raise InputError(
-            f"sound must be floats, int16 or int32, with one axis or two; this is {samples.dtype} {list(samples.shape)}"
+            f"sound must be floats, int16 or int32, with one axis or two; "
+            f"this is {samples.dtype} {list(samples.shape)}"
         )
     if samples.ndim == 2:  # Libraries disagree on which axis has the channels.
         samples = samples.mean(axis=int(samples.shape[1] <= samples.shape[0]))

@@ -23,8 +23,7 @@ bool is_word(std::string_view text) {
 
 std::optional<HubName> hub_name_of(const std::string& name) {
   const size_t colon = name.find(':');
-  const HubName parts{name.substr(0, colon),
-                      colon == std::string::npos ? "" : name.substr(colon + 1)};
+  HubName parts{name.substr(0, colon), colon == std::string::npos ? "" : name.substr(colon + 1)};
   const size_t slash = parts.repository.find('/');
   std::error_code ignored;
   if (slash == std::string::npos || !is_word(name.substr(0, slash)) ||

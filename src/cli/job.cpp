@@ -92,8 +92,8 @@ void Job::settle(const Json& settings) const {
   if (fs::file_size(manifest_path_) == 0 && (is_ours || !fs::exists(path) || fs::is_empty(path))) {
     Json now{{"format_version", kFormatVersion}};
     now.update(settings);
-    if (!(std::ofstream(path) << now.dump(1, ' ', false, Json::error_handler_t::replace)
-                              << std::endl))
+    if (!(std::ofstream(path) << now.dump(1, ' ', false, Json::error_handler_t::replace) << '\n'
+                              << std::flush))
       cannot_write(path);
     return;
   }

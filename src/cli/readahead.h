@@ -35,7 +35,11 @@ class Readahead {
   }
 
  private:
-  const std::string& take() { return std::exchange(rest_, rest_.subspan(1)).front().input; }
+  const std::string& take() {
+    const Task& task = rest_.front();
+    rest_ = rest_.subspan(1);
+    return task.input;
+  }
 
   /// Takes those that follow to be about as large as `latest`.
   void refill(const Plan& latest) {

@@ -198,6 +198,7 @@ class Mllama : public VisionFamily {
   std::vector<Token> tokens_of(Size tiles) const {
     const int side = settings_.grid().width;
     std::vector<Token> tokens;
+    tokens.reserve(most_tiles_ * round_up(tile_tokens(), 8));
     for (int tile = 0; tile < tiles.area(); ++tile) tokens.push_back({tile, 0});
     for (int y = 0; y < tiles.height * side; ++y) {
       for (int x = 0; x < tiles.width * side; ++x)

@@ -16,7 +16,7 @@ std::string type_of(const formats::Model& model, const Settings& tower) {
   const Settings& settings = model.settings();
   if (!model.is_gguf()) return settings.text("model_type");
   if (!tower.has("embedding_length")) return "";
-  const std::string architecture = settings.text("general.architecture", "clip");
+  std::string architecture = settings.text("general.architecture", "clip");
   if (architecture != "clip") return architecture;
   // A file with two towers names each; the first LLaVA files named none.
   return tower.text("projector_type", settings.text("clip.projector_type", "mlp"));

@@ -196,7 +196,8 @@ void HubRepository::download_blob(const std::string& file, const fs::path& blob,
   for (int attempt = 1; draft.size() < size;) {
     int64_t done = draft.size();
     const auto receive = [&](std::string_view bytes) {
-      if ((done += std::ssize(bytes)) > size) {
+      done += std::ssize(bytes);
+      if (done > size) {
         draft.truncate();
         fail(Fault::kNetwork,
              "{}: the hub sent more of {} than the {} bytes it announced; try again", name_, file,

@@ -24,7 +24,8 @@ std::vector<std::vector<float>> rows_of(mtmd_context& context,
   for (const mtmd_image_tokens* tokens : wanted) {
     require(tokens->input != nullptr, "a placeholder has no data to encode");
     const std::string& key = tokens->input->media->digest;
-    if (of_inputs.contains(key) || (of_inputs[key] = context.cache.find(key))) continue;
+    const auto [entry, is_new] = of_inputs.emplace(key, context.cache.find(key));
+    if (!is_new || entry->second) continue;
     missing.push_back(key);
     plans.push_back(tokens->input->plan);
   }

@@ -1,5 +1,6 @@
 #include "mtmd/report.h"
 
+#include <fmt/format.h>
 #include <mtmd-helper.h>
 
 #include <array>
@@ -21,8 +22,7 @@ Listener listener;
 
 void report(ggml_log_level level, std::string_view message) noexcept {
   std::array<char, 2048> line{};
-  const int length = static_cast<int>(std::min(message.size(), line.size() - 16));
-  std::snprintf(line.data(), line.size(), "percepta: %.*s\n", length, message.data());
+  fmt::format_to_n(line.begin(), line.size() - 1, "percepta: {}\n", message);
   const std::scoped_lock lock(mutex);
   if (listener.callback != nullptr) return listener.callback(level, line.data(), listener.user);
   std::fputs(line.data(), stderr);  // As mtmd.h promises.

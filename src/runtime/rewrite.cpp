@@ -26,16 +26,16 @@ const Encoding& encoding_asked(const std::string& type) {
 /// A patch embedding's rounding is amplified, so it never goes into blocks. A projector's is
 /// averaged away by no later layer, so it keeps 8 bits. Rows that are not whole blocks get the
 /// narrowest type that fits them and loses no more.
-const Encoding& encoding_of_matrix(const std::string& name, int64_t columns,
+const Encoding* encoding_of_matrix(const std::string& name, int64_t columns,
                                    const Encoding& asked) {
-  if (asked.block_values == 1) return asked;
+  if (asked.block_values == 1) return &asked;
   if (name.find("patch_embd") != std::string::npos || columns % 32 != 0)
-    return *encoding_named("F16");
-  if (name.find("blk.") == std::string::npos) return *encoding_named("Q8_0");
-  if (columns % asked.block_values == 0) return asked;
+    return encoding_named("F16");
+  if (name.find("blk.") == std::string::npos) return encoding_named("Q8_0");
+  if (columns % asked.block_values == 0) return &asked;
   const std::map<std::string_view, std::string_view> of_short_blocks{
       {"Q2_K", "Q4_0"}, {"Q3_K", "Q4_0"}, {"Q4_K", "Q5_0"}, {"Q5_K", "Q5_1"}, {"Q6_K", "Q8_0"}};
-  return *encoding_named(of_short_blocks.at(asked.name));
+  return encoding_named(of_short_blocks.at(asked.name));
 }
 
 /// What is to be written.
@@ -50,7 +50,7 @@ struct Contents {
                      const graph::Weight& values, nn::Use use, const Encoding* usual) {
     const Encoding* encoding = usual;
     if (use == nn::Use::kProduct && shape.size() == 2) {
-      encoding = &encoding_of_matrix(name, shape[1], asked);
+      encoding = encoding_of_matrix(name, shape[1], asked);
       ++(encoding == &asked ? summary.narrowed : summary.kept_wider);
     }
     return tensors.emplace_back(

@@ -131,9 +131,9 @@ TEST(Encoding, OneModelServesEightThreads) {
     const std::vector<uint8_t> pixels = noise(width, 120);
     return with.plan_pixels(pixels.data(), width, 120).encode().values;
   };
-  std::vector<std::future<std::vector<float>>> results;
+  std::vector<std::future<std::vector<float>>> results(8);
   for (int i = 0; i < 8; ++i)
-    results.push_back(std::async(std::launch::async, encode, encoder, 100 + 30 * (i / 2)));
+    results[i] = std::async(std::launch::async, encode, encoder, 100 + 30 * (i / 2));
   for (int i = 0; i < 8; ++i)
     EXPECT_EQ(results[i].get(), encode(open("qwen2.5-vl"), 100 + 30 * (i / 2)));
 }

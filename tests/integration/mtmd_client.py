@@ -16,7 +16,7 @@ from llama_cpp.llama_chat_format import MTMDChatHandler
 
 
 def chat(language_model, mmproj, picture):
-    handler = MTMDChatHandler(mmproj, verbose=False)
+    handler = MTMDChatHandler(mmproj, verbose=True)
     model = llama_cpp.Llama(
         language_model, chat_handler=handler, n_ctx=2048, n_threads=2, verbose=False
     )

@@ -34,7 +34,11 @@ def assert_installs(folder, requirement, *options):
     call(folder, sys.executable, "-m", "venv", "env")
     call(folder, "env/bin/pip", "install", "-q", requirement, *options)
     assert_does_the_job(folder, "env/bin/percepta")
-    script = "import numpy, percepta; assert (percepta.Encoder('mmproj.gguf').encode('photo.jpg') == numpy.load('rows.npy')).all()"
+    script = (
+        "import numpy, percepta\n"
+        "rows = percepta.Encoder('mmproj.gguf').encode('photo.jpg')\n"
+        "assert (rows == numpy.load('rows.npy')).all()"
+    )
     call(folder, "env/bin/python", "-c", script)
     assert next(folder.rglob("percepta/py.typed"))
 

@@ -112,7 +112,9 @@ def write_gguf(path, keys, tensors):
     writer = gguf.GGUFWriter(path, keys.get("general.architecture", "clip"))
     for name, value in keys.items():
         if name != "general.architecture":
-            writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
+            is_count = type(value) is int and 0 <= value < 2**32
+            kind = gguf.GGUFValueType.UINT32 if is_count else gguf.GGUFValueType.get_type(value)
+            writer.add_key_value(name, value, kind)
     for name, tensor in tensors.items():
         values, kind = tensor if isinstance(tensor, tuple) else (np.ascontiguousarray(tensor), None)
         writer.add_tensor(name, values, raw_dtype=kind)

@@ -182,7 +182,8 @@ def test_a_cut_off_picture_is_refused(name, tmp_path):
 @pytest.mark.parametrize(
     "content",
     [
-        b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><image href="other.png"/></svg>',
+        b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9">'
+        b'<image href="other.png"/></svg>',
         b"%PDF-1.4\n1 0 obj<</Type/Catalog>>endobj\ntrailer<</Root 1 0 R>>",
         b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:1,\nother.wav\n#EXT-X-ENDLIST\n",
         b"ffconcat version 1.0\nfile other.wav\n",

@@ -67,7 +67,8 @@ def test_the_examples_build_outside_the_tree_with_cmake(prefix, tmp_path):
 def test_the_c_example_builds_with_pkg_config(prefix, tmp_path):
     library = next(prefix.rglob("pkgconfig")).parent
     shell(
-        'cc -std=c99 -Wall -Wpedantic -Werror "$ROOT/examples/encode.c" $(pkg-config --cflags --libs percepta) -o encode',
+        'cc -std=c99 -Wall -Wpedantic -Werror "$ROOT/examples/encode.c" '
+        "$(pkg-config --cflags --libs percepta) -o encode",
         tmp_path,
         ROOT=str(ROOT),
         PKG_CONFIG_PATH=str(library / "pkgconfig"),

@@ -16,6 +16,7 @@ from support import (
     edit_json,
     encode,
     error,
+    gemma3n_checkpoint,
     inspect,
     model_of,
     read_gguf,
@@ -23,7 +24,6 @@ from support import (
     run,
     succeed,
     write_gguf,
-    gemma3n_checkpoint,
 )
 
 BOTH_FORMS = [name for name, case in CASES.items() if {"hf", "mmproj.gguf"} <= {*case["models"]}]

@@ -1,7 +1,6 @@
 """Forms of the families that the fixtures lack."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest

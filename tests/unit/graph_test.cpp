@@ -71,6 +71,7 @@ TEST(Arena, OnlyOperandsAreNarrow) {
   const Value result = gated_block(input(graph));
   const Schedule planned = schedule(fuse(std::move(graph).finish(result)), Type::kBf16);
   std::vector<Type> types;
+  types.reserve(planned.slots.size());
   for (const Slot& slot : planned.slots) types.push_back(slot.type);
   // The residual, its copy for the product, the inner values, and the result.
   EXPECT_THAT(types, ElementsAre(Type::kF32, Type::kBf16, Type::kBf16, Type::kF32));
