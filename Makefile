@@ -15,7 +15,8 @@ WITH_TESTS := -DPERCEPTA_TESTS=ON -DPERCEPTA_PYTHON=ON -DPython_EXECUTABLE=$(CUR
 LLAMA_VERSION := 0.3.36
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
 
-.PHONY: all demo test test-integration lint format bench bench-families llama test-packages
+.PHONY: all demo test test-integration test-neon lint format bench bench-families bench-accuracy bench-first-token
+.PHONY: with-llama llama test-packages
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -33,13 +34,22 @@ test: build/venv/tests.installed | test-packages
 	OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
 
 # llama.cpp's programs, a Ray cluster and the packages. Most of the time goes into compiling.
-test-integration: build/venv/tests/integration.installed llama
-	@tools/install-packages libssl-dev git file dpkg-dev
-	cmake --build build/bench/llama -j $(JOBS) --target llama-server llama-mtmd-cli
-	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_LLAMA=$(LLAMA) \
-	  -DLLAMA_LIBRARY=$(CURDIR)/build/bench/llama/bin/libllama.so
-	cmake --build build -j $(JOBS)
+test-integration: with-llama
+	@tools/install-packages git file dpkg-dev
 	$(VENV)/pytest -q tests/integration
+
+# The op suite on Arm, emulated. oneDNN's headers cannot be installed twice, so the host's serve.
+test-neon: | test-packages
+	@dpkg --print-foreign-architectures | grep -q arm64 || dpkg --add-architecture arm64
+	@tools/install-packages g++-aarch64-linux-gnu qemu-user libdnnl2:arm64 \
+	  $(foreach name,hwy fmt gtest gmock,lib$(name)-dev:arm64)
+	CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ $(CONFIGURE) -B build/neon \
+	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	  -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 \
+	  -DDNNL_LIBRARY=/usr/lib/aarch64-linux-gnu/libdnnl.so.2 \
+	  -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF -DPERCEPTA_TESTS=ON
+	cmake --build build/neon -j $(JOBS) --target test_ops
+	ctest --test-dir build/neon -j $(JOBS) --output-on-failure -R ops.neon
 
 # clang-tidy needs precompiled headers that clang made, and so a build folder of its own.
 # It needs llama.cpp's headers, but links nothing.
@@ -65,6 +75,19 @@ bench: all build/venv/bench.installed llama
 
 bench-families: all build/venv/bench.installed
 	$(VENV)/python bench/families.py $(ARGS)
+
+bench-accuracy: all build/venv/bench.installed
+	$(VENV)/python bench/accuracy.py $(ARGS)
+
+bench-first-token: with-llama
+	$(VENV)/python bench/first_token.py $(ARGS)
+
+with-llama: build/venv/tests/integration.installed llama
+	@tools/install-packages libssl-dev
+	cmake --build build/bench/llama -j $(JOBS) --target llama-server llama-mtmd-cli
+	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_LLAMA=$(LLAMA) \
+	  -DLLAMA_LIBRARY=$(CURDIR)/build/bench/llama/bin/libllama.so
+	cmake --build build -j $(JOBS)
 
 llama: $(LLAMA)
 	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)

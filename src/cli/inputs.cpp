@@ -12,6 +12,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Without the blanks around it, unless a file really has them.
+std::string trimmed(const std::string& path) {
+  const size_t first = path.find_first_not_of(" \t");
+  std::string inner = path.substr(first, path.find_last_not_of(" \t") + 1 - first);
+  std::error_code ignored;
+  if (inner != path && fs::exists(path, ignored)) return path;
+  return inner;
+}
+
 std::vector<std::string> read_list(const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   std::ifstream list(path == "-" ? "/dev/stdin" : path);
@@ -28,7 +37,7 @@ std::vector<std::string> read_list(const std::string& path) {
     for (size_t begin = 0; begin < line.size();) {
       const size_t end = std::min(line.find('\r', begin), line.size());
       if (line.find_first_not_of(" \t", begin) < end)
-        paths.push_back(line.substr(begin, end - begin));
+        paths.push_back(trimmed(line.substr(begin, end - begin)));
       begin = end + 1;
     }
   }

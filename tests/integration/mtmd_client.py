@@ -16,9 +16,9 @@ from llama_cpp.llama_chat_format import MTMDChatHandler
 
 
 def chat(language_model, mmproj, picture):
-    handler = MTMDChatHandler(mmproj, verbose=True)
+    handler = MTMDChatHandler(mmproj)
     model = llama_cpp.Llama(
-        language_model, chat_handler=handler, n_ctx=2048, n_threads=2, verbose=False
+        language_model, chat_handler=handler, n_ctx=2048, n_threads=2, verbose=True
     )
     content = [
         {"type": "image_url", "image_url": {"url": Path(picture).as_uri()}},

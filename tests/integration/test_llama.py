@@ -145,6 +145,8 @@ def test_logits_equal_those_of_transformers(family, tmp_path):
     assert (
         error(np.array(result["logits"]), wanted) < 5e-3
     )  # llama.cpp keeps keys and values in f16.
+    plain = {"position_ids": torch.arange(tokens.shape[1])[None]}
+    assert error(model(input_ids=tokens, **inputs, **plain).logits[0, -1].numpy(), wanted) > 2e-2
 
 
 @pytest.mark.parametrize("family", [f for f in CASES if f != "mllama" and model_of(f).is_file()])

@@ -72,7 +72,7 @@ def test_a_folder_with_a_bad_file(kind, photos):
         assert error(rows, encode(MODEL, path)) < 1e-5
 
 
-@pytest.mark.parametrize("form", ["{}\n{}\n", "\ufeff{}\r\n\r\n{}", "{}\r{}\r \r"])
+@pytest.mark.parametrize("form", ["{}\n{}\n", "\ufeff{}\r\n\r\n{}", "{} \r\t{}\r \r"])
 def test_a_list(form, photos, tmp_path):
     (tmp_path / "list").write_bytes(form.format("photos/a.jpg", photos / "trip/a.jpg").encode())
     succeed(*job("--list", "list", "-o", "out"), cwd=tmp_path)

@@ -83,6 +83,9 @@ template <class Dot, int kRows, int kVectors>
 struct Tile {
   Floats sums[kRows][kVectors];  // std::array would drop the vector attributes.
 
+  /// An implicit one would lack the target attribute that NEON's vectors need.
+  HWY_INLINE Tile() {}
+
   /// Calls `body(sum, row, column)` for each vector.
   template <class Body>
   HWY_INLINE void each(const Body& body) {
