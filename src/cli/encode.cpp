@@ -193,7 +193,8 @@ void protect_sources(const Arguments& arguments) {
   sources.push_back(arguments.model);
   std::error_code ignored;
   for (const fs::path& file : fs::directory_iterator(arguments.model, ignored)) {
-    if (file.filename().native().starts_with("model") || file.extension() == ".json")
+    if ((file.filename().native().starts_with("model") && file.extension() == ".safetensors") ||
+        file.extension() == ".json")
       sources.push_back(file);
   }
   for (const std::string& output : {arguments.output, arguments.picture}) {

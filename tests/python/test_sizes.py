@@ -45,7 +45,7 @@ def plans_of(model, sizes):
 def test_the_planned_rows_or_a_refusal(family, pictures, tmp_path):
     result = run("encode", "-m", model_of(family), *pictures, "-o", tmp_path)
     plans = plans_of(model_of(family), [path.stem.split("x") for path in pictures])
-    refusals = result.stderr.splitlines()
+    refusals = [line for line in result.stderr.splitlines() if not line.endswith(" a second")]
     for path, plan in zip(pictures, plans, strict=True):
         if plan is None:
             line = refusals.pop(0)
@@ -147,7 +147,7 @@ def test_sizes_equal_those_of_transformers(family):
             )
         ],
         ("idefics3", 50),
-        ("llava-next", 150),
+        ("llava-next", 120),
         ("granite-vision", 150),
         ("deepseek-ocr", 200),
     ],
