@@ -1,10 +1,10 @@
 #include "mtmd/report.h"
 
-#include <fmt/format.h>
 #include <mtmd-helper.h>
 
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <mutex>
 
 namespace percepta::mtmd {
@@ -21,8 +21,10 @@ Listener listener;
 }  // namespace
 
 void report(ggml_log_level level, std::string_view message) noexcept {
-  std::array<char, 2048> line{};
-  fmt::format_to_n(line.begin(), line.size() - 1, "percepta: {}\n", message);
+  // Nothing is allocated, since the message may be that memory has run out.
+  std::array<char, 2048> line{"percepta: "};
+  const size_t start = std::strlen(line.data());
+  line[start + message.copy(&line[start], line.size() - start - 2)] = '\n';
   const std::scoped_lock lock(mutex);
   if (listener.callback != nullptr) return listener.callback(level, line.data(), listener.user);
   std::fputs(line.data(), stderr);  // As mtmd.h promises.
