@@ -54,9 +54,9 @@ def distance(results: Results, exact: Results) -> str:
     return f"{np.mean(cosines):.4f} ({np.min(cosines):.4f})"
 
 
-def precisions(smolvlm: Path, scratch: Path) -> str:
+def precisions(models: list[str], smolvlm: Path, scratch: Path) -> str:
     lines = []
-    for name in MODELS:
+    for name in models:
         model = smolvlm if name == SMOLVLM else name
         exact = rows_of(model, PICTURES, "f32", scratch)
         lower = [rows_of(model, PICTURES, precision, scratch) for precision in ("bf16", "int8")]
@@ -75,14 +75,13 @@ def types(smolvlm: Path, scratch: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["precisions", "types"])
-    only = parser.parse_args().only
+    parser.add_argument("--models", nargs="+", default=MODELS, help="for the precisions")
+    models = parser.parse_args().models
     print(machine())
     with tempfile.TemporaryDirectory() as checkpoint, tempfile.TemporaryDirectory() as scratch:
         smolvlm = untiled_smolvlm(Path(checkpoint))
-        for measure in (precisions, types):
-            if only in (None, measure.__name__):
-                print(f"\n{measure(smolvlm, Path(scratch))}")
+        print(f"\n{types(smolvlm, Path(scratch))}", flush=True)
+        print(f"\n{precisions(models, smolvlm, Path(scratch))}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from measure import FIXTURES, PERCEPTA, SCRATCH, machine, note, result_of, table
 from published import SIZES, published
-from workloads import write_noise
+from workloads import write_noise, write_picture
 
 # These have no GGUF form. Each is its fixture's configuration with other sizes.
 BASE = {"hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12}
@@ -67,7 +67,9 @@ def row_of(family: str, scratch: Path) -> list[object]:
     else:
         published(family).write(model)
     hears = "speech.wav" in (FIXTURES / family / "case.json").read_text()
-    source = write_noise(scratch / "30s.wav") if hears else FIXTURES / "inputs/photo.jpg"
+    source = (
+        write_noise(scratch / "30s.wav") if hears else write_picture(scratch / "a.png", 448, 448)
+    )
     is_long = result_of([PERCEPTA, "inspect", model, source, "--json"])["flops"] > 2e11
     counts = ["--warm-ups", 0, "-n", 1] if is_long else []
     result = result_of([PERCEPTA, "bench", "-m", model, source, "--json", "--profile", *counts])

@@ -6,7 +6,8 @@ import time
 from collections import defaultdict
 
 from llama_programs import ask, server, smolvlm_files
-from measure import FIXTURES, SCRATCH, engine, machine, note, table
+from measure import SCRATCH, engine, machine, note, table
+from workloads import write_picture
 
 # The second has other words before the picture, so that the server's own cache does not serve it.
 REQUESTS = {"A new picture": "", "The same picture in another prompt": "Look."}
@@ -20,7 +21,8 @@ CONTENDERS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    picture, files = (FIXTURES / "inputs/photo.jpg").read_bytes(), smolvlm_files()
+    files = smolvlm_files()
+    picture = write_picture(SCRATCH / "strip.jpg", 2048, 512).read_bytes()  # Four tiles for both.
     times, tokens = defaultdict(list), {}
     for _ in range(parser.parse_args().rounds):
         for name, (ours, flash) in CONTENDERS.items():

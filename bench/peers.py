@@ -118,7 +118,7 @@ def main() -> None:
     (SCRATCH / "peers.json").write_text(json.dumps(results, indent=1))
     times = {name: {c.name: c.median("encode_ms") / 1e3 for c in f} for name, f in fields.items()}
     draw_chart(times, machine(), SCRATCH / "peers.svg")
-    print(f"{machine()}; the median of {given.rounds} rounds\n\n{report(fields)}")
+    print(f"{machine()}; rounds: {given.rounds}\n\n{report(fields)}")
     note(f"wrote peers.json and peers.svg in {SCRATCH}")
 
 
