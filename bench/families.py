@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from measure import FIXTURES, PERCEPTA, SCRATCH, machine, note, result_of, table
+from measure import FIXTURES, PERCEPTA, SCRATCH, Result, machine, note, result_of, table
 from published import SIZES, published
 from workloads import write_noise, write_picture
 
@@ -60,7 +60,7 @@ def fixture_error(family: str, precision: str, scratch: Path) -> str:
     return f"{max(errors):.0e}".replace("e-0", "e-")
 
 
-def row_of(family: str, scratch: Path) -> list[object]:
+def timed(family: str, scratch: Path) -> Result:
     model = scratch / "model"
     if family in CHECKPOINTS:
         write_checkpoint(family, model)
@@ -74,6 +74,10 @@ def row_of(family: str, scratch: Path) -> list[object]:
     counts = ["--warm-ups", 0, "-n", 1] if is_long else []
     result = result_of([PERCEPTA, "bench", "-m", model, source, "--json", "--profile", *counts])
     (SCRATCH / f"profile-{family}.json").write_text(json.dumps(result, indent=1))
+    return result
+
+
+def row_of(family: str, result: Result, peak: float, scratch: Path) -> list[object]:
     has_checkpoint = (FIXTURES / family / "hf").exists() or family == "gemma3n"
     return [
         family,
@@ -82,7 +86,7 @@ def row_of(family: str, scratch: Path) -> list[object]:
         MODELS[family],
         result["rows"],
         f"{result['encode_ms'] / 1e3:.2f}",
-        f"{result['tflops'] / result['peak_tflops']:.0%}",
+        f"{result['tflops'] / peak:.0%}",
         f"{result['peak_rss_mb']:.0f}",
     ]
 
@@ -90,17 +94,20 @@ def row_of(family: str, scratch: Path) -> list[object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", metavar="FAMILY", default=sorted(MODELS))
-    rows = []
+    results = {}
     for family in parser.parse_args().families:
         if family not in MODELS:
             parser.error(f"there is no family '{family}'")
         scratch = SCRATCH / "family"
         scratch.mkdir(parents=True, exist_ok=True)
         try:
-            rows.append(row_of(family, scratch))
+            results[family] = timed(family, scratch)
         finally:
             shutil.rmtree(scratch)
-        note(" ".join(map(str, rows[-1])))
+        note(f"{family}: {results[family]['encode_ms'] / 1e3:.2f} s")
+    # A busy neighbour can halve one measurement of the peak, but nothing can raise it.
+    peak = max(result["peak_tflops"] for result in results.values())
+    rows = [row_of(family, result, peak, SCRATCH) for family, result in results.items()]
     heading = [
         "Family",
         "Formats",
