@@ -19,21 +19,19 @@ Command = Sequence[object]
 Result = dict[str, Any]
 
 
-def result_of(command: Command, timeout: float | None = None, **environment: str) -> Result:
+def result_of(command: Command, timeout: float | None = None) -> Result:
     """The JSON on the last line that the command prints."""
     words = [str(word) for word in command]
-    done = subprocess.run(
-        words, capture_output=True, text=True, timeout=timeout, env=os.environ | environment
-    )
+    done = subprocess.run(words, capture_output=True, text=True, timeout=timeout)
     if done.returncode != 0:
         sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
     result: Result = json.loads(done.stdout.splitlines()[-1])
     return result
 
 
-def engine(*options: str) -> Result:
+def engine() -> Result:
     """The precision, kernels and threads that Percepta chooses here."""
-    return result_of([PERCEPTA, "inspect", FIXTURES / "llava/mmproj.gguf", "--json", *options])
+    return result_of([PERCEPTA, "inspect", FIXTURES / "llava/mmproj.gguf", "--json"])
 
 
 def machine() -> str:
