@@ -3,11 +3,15 @@ project(Percepta VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Turns pictures and sound into the embedding rows of a language model")
 
 option(PERCEPTA_CPU "Build the tuned CPU back end (needs oneDNN and Highway)" ON)
+option(PERCEPTA_CUDA "Build the back end for NVIDIA's GPUs (needs the CUDA toolkit)" OFF)
+set(PERCEPTA_GGML "" CACHE PATH "Reach the devices of the libggml that is installed there")
 option(PERCEPTA_IO "Decode files and fetch models from the hub (needs libvips, FFmpeg, libcurl)" ON)
 option(PERCEPTA_CLI "Build the percepta command (needs CLI11)" ON)
 option(PERCEPTA_PYTHON "Build the Python module (needs nanobind)" OFF)
 set(PERCEPTA_LLAMA "" CACHE PATH "Build a libmtmd for the llama.cpp that is built or installed there")
 option(PERCEPTA_TESTS "Build the tests (needs GoogleTest)" OFF)
+set(PERCEPTA_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+option(PERCEPTA_FUZZ "Build the fuzzers (needs Clang)" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -27,6 +31,20 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # ask for theirs.
 add_compile_options(-ffp-contract=off)
 
+if(PERCEPTA_SANITIZE)
+  if(PERCEPTA_SANITIZE MATCHES undefined)
+    set(also ,float-cast-overflow)
+  endif()
+  add_compile_options(-fsanitize=${PERCEPTA_SANITIZE}${also} -fno-sanitize-recover=all
+                      -fno-sanitize=vptr,function -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${PERCEPTA_SANITIZE})
+  add_compile_definitions(PERCEPTA_SANITIZED _GLIBCXX_ASSERTIONS)
+endif()
+if(PERCEPTA_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link
+                      -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/unguided.txt)
+endif()
+
 include(GNUInstallDirs)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
@@ -45,6 +63,9 @@ endif()
 if(PERCEPTA_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(PERCEPTA_TESTS OR PERCEPTA_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()
 
 set(CPACK_GENERATOR TGZ CACHE STRING "DEB makes a package that names its dependencies")

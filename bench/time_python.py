@@ -84,7 +84,7 @@ def exported(workload: Workload, folder: Path) -> Path:
         path.parent.mkdir(exist_ok=True)
         tower = Tower(workload)
         pixels = torch.randn(tower.input_shape)
-        torch.onnx.export(tower, (pixels,), str(path), opset_version=17, dynamo=False)
+        torch.onnx.export(tower, (pixels,), path, verbose=False)
     return path
 
 
@@ -116,11 +116,9 @@ def in_openvino(workload: Workload, precision: str, threads: int, folder: Path) 
     core = openvino.Core()
     path = folder / f"{workload.name}-{'int8' if precision == 'int8' else 'wide'}.xml"
     if not path.exists():
-        tower = Tower(workload)
-        pixels = torch.randn(tower.input_shape)
-        model = openvino.convert_model(tower, example_input=pixels, input=list(pixels.shape))
+        model = openvino.convert_model(exported(workload, folder))
         if precision == "int8":
-            samples = nncf.Dataset([pixels.numpy()])
+            samples = nncf.Dataset([random_input(list(model.input().shape))])
             model = nncf.quantize(
                 model, samples, model_type=nncf.ModelType.TRANSFORMER, subset_size=1
             )

@@ -150,22 +150,29 @@ nb::tuple describe_plan(const Plan& plan) {
 }
 
 void define_options(nb::module_& module) {
+  module.def("devices", [] {
+    const nb::dict all;
+    for (const auto [name, description] : devices()) all[name] = description;
+    return all;
+  });
   nb::class_<Options>(module, "Options")
-      .def("__init__", [](Options* self, int precision, const std::string& device, int threads,
-                          int min_tokens, int max_tokens, bool pool, int64_t max_pixels,
-                          double max_seconds, int64_t max_rows, std::array<uint8_t, 3> background) {
-        new (self) Options{static_cast<percepta_precision>(precision),
-                           device,
-                           threads,
-                           min_tokens,
-                           max_tokens,
-                           pool,
-                           0,
-                           max_pixels,
-                           max_seconds,
-                           max_rows,
-                           background};
-      });
+      .def("__init__",
+           [](Options* self, int precision, const std::string& device, int threads, int min_tokens,
+              int max_tokens, bool pool, int64_t max_pixels, double max_seconds, int64_t max_rows,
+              int64_t max_metadata_bytes, std::array<uint8_t, 3> background) {
+             new (self) Options{static_cast<percepta_precision>(precision),
+                                device,
+                                threads,
+                                min_tokens,
+                                max_tokens,
+                                pool,
+                                0,
+                                max_pixels,
+                                max_seconds,
+                                max_rows,
+                                background};
+             self->max_metadata_bytes = max_metadata_bytes;
+           });
 }
 
 void define_model(nb::module_& module) {

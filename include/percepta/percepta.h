@@ -46,6 +46,15 @@ typedef enum percepta_modality { PERCEPTA_PICTURE = 0, PERCEPTA_SOUND = 1 } perc
 /** The name of a supported family, or NULL past the last. `modality` may be NULL. */
 PERCEPTA_API const char* percepta_family(size_t index, percepta_modality* modality);
 
+typedef struct percepta_device_info {
+  const char* name; /**< As an encoder's options take it: "cpu", "cuda", "vulkan:1". */
+  const char* description;
+} percepta_device_info;
+
+/** Gives one of the devices that this build can use on this machine, or NULL past the last. The
+ * first call starts their drivers. */
+PERCEPTA_API percepta_status percepta_device(size_t index, const percepta_device_info** device);
+
 /* Encoders ------------------------------------------------------------------------------------ */
 
 typedef struct percepta_encoder percepta_encoder;
@@ -62,7 +71,7 @@ typedef enum percepta_log_level { PERCEPTA_INFO = 0, PERCEPTA_WARNING = 1 } perc
 typedef struct percepta_options {
   size_t struct_size;
   percepta_precision precision;
-  /** "auto", "cpu", or "reference" for the plain and slow definition of each operation. */
+  /** One of percepta_device()'s names, or "auto" for "cuda" if that is among them, else "cpu". */
   const char* device;
   /** By default one for each core that the process may use. */
   int32_t threads;
@@ -84,6 +93,8 @@ typedef struct percepta_options {
   /** Is told how a download stands, in bytes. Returning nonzero cancels it. */
   int (*download)(const char* file, int64_t done, int64_t total, void* user);
   void* user;
+  /** A model with a larger header or JSON file is refused. By default 64 MiB. */
+  int64_t max_metadata_bytes;
 } percepta_options;
 
 /** `model` is a GGUF file, a checkpoint's folder, or a hub name: "owner/name" or
@@ -250,13 +261,15 @@ typedef struct percepta_hooks {
   size_t struct_size;
   /** Is told the share of the work that is done. Returning nonzero cancels the rest. */
   int (*progress)(double done, void* user);
-  /** Is told of each step that has run: an operation of the graph, "load" or "prepare". */
+  /** Is told of each step that has run: an operation of the graph, "load" or "prepare". A GPU
+   * is then waited for after each, which slows it down. */
   void (*trace)(const char* step, double flops, double milliseconds, void* user);
   void* user;
 } percepta_hooks;
 
 /** Writes rows x width floats, in the order of the prompt. `capacity` counts floats, and `hooks`
- * may be NULL. After a failure the buffer is undefined, and the encoder is as good as before. */
+ * may be NULL. After a failure the buffer is undefined, and the encoder is as good as before. On a
+ * "cuda" device, the buffer may be in that GPU's memory. */
 PERCEPTA_API percepta_status percepta_encode(const percepta_plan* plan, float* rows,
                                              size_t capacity, const percepta_hooks* hooks);
 /** The same for `count` plans of one encoder, each with a buffer of its own. Their pieces are

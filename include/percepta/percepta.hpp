@@ -32,6 +32,14 @@ inline void check(percepta_status status) {
   if (status != PERCEPTA_OK) throw Error(status, percepta_last_error());
 }
 
+inline std::vector<percepta_device_info> devices() {
+  std::vector<percepta_device_info> all;
+  for (const percepta_device_info* device = nullptr;; all.push_back(*device)) {
+    check(percepta_device(all.size(), &device));
+    if (device == nullptr) return all;
+  }
+}
+
 struct Options {
   percepta_precision precision = PERCEPTA_PRECISION_AUTO;
   std::string device = "auto";
@@ -47,6 +55,7 @@ struct Options {
   std::function<void(percepta_log_level, std::string_view message)> log;
   /// Returns whether to go on.
   std::function<bool(std::string_view file, int64_t done, int64_t total)> download;
+  int64_t max_metadata_bytes = 0;
 };
 
 struct Hooks {
@@ -71,6 +80,7 @@ inline percepta_options raw_options(Options& options) {
   raw.max_pixels = options.max_pixels;
   raw.max_seconds = options.max_seconds;
   raw.max_rows = options.max_rows;
+  raw.max_metadata_bytes = options.max_metadata_bytes;
   raw.background = options.background.data();
   raw.user = &options;
   raw.log = [](percepta_log_level level, const char* message, void* user) {

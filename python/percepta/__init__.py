@@ -1,6 +1,6 @@
 """Turns pictures and sound into the embedding rows of a language model."""
 
-from percepta._encoder import Encoder
+from percepta._encoder import Encoder, devices
 from percepta._errors import Error, InputError, ModelError, NetworkError, PerceptaWarning
 from percepta._inputs import Input
 from percepta._layout import Layout, Part, Piece, Rows, Tower
@@ -20,4 +20,5 @@ __all__ = [
     "Rows",
     "Tower",
     "__version__",
+    "devices",
 ]

@@ -12,6 +12,11 @@ Precision = Literal["auto", "f32", "bf16", "int8"]
 Progress = Callable[[float], object]
 
 
+def devices() -> dict[str, str]:
+    """The names that an encoder's `device` takes on this machine, each with a description."""
+    return _native.devices()
+
+
 class Encoder:
     """One model. Several threads may use it at once, and none holds the GIL meanwhile.
 
@@ -34,6 +39,7 @@ class Encoder:
         max_pixels: int | None = None,
         max_seconds: float | None = None,
         max_rows: int | None = None,
+        max_metadata_bytes: int | None = None,
         download: Callable[[str, int, int], object] | None = None,
     ) -> None:
         if precision not in get_args(Precision):
@@ -50,6 +56,7 @@ class Encoder:
             max_pixels or 0,
             max_seconds or 0,
             max_rows or 0,
+            max_metadata_bytes or 0,
             background,
         )
         with self._calling():

@@ -8,6 +8,8 @@ version: str
 
 class Failure(Exception): ...
 
+def devices() -> dict[str, str]: ...
+
 class Options:
     def __init__(
         self,
@@ -20,6 +22,7 @@ class Options:
         max_pixels: int,
         max_seconds: float,
         max_rows: int,
+        max_metadata_bytes: int,
         background: Sequence[int],
         /,
     ) -> None: ...

@@ -15,7 +15,7 @@ namespace {
 
 media::Image decode(const percepta_plan& handle, const PictureFile& file) {
   return naming(handle.name, [&] {
-    media::Image image = io::decode_picture(file.bytes, handle.open->intake().background);
+    media::Image image = io::decode_picture(file.content, handle.open->intake().background);
     if (image.size() != handle.plan.recipe->picture())
       fail(Fault::kInput, "its pixels belie its header; save it again");
     return image;
@@ -71,6 +71,8 @@ class Reporter {
     progress(std::min(done_flops_ / total_flops_, 1.0));
     step_began_ = Clock::now();
   }
+
+  bool traces() const { return hooks_.trace != nullptr; }
 
   void progress(double done) const {
     if (hooks_.progress != nullptr && hooks_.progress(done, hooks_.user) != 0)
@@ -172,7 +174,8 @@ percepta_status percepta_encode_batch(const percepta_plan* const* plans, float* 
     Reporter reporter(current_version_of(hooks), flops);
     reporter.progress(0);
     plans[0]->open->encoder().encode(
-        jobs, [&](std::string_view step, double of_step) { reporter.step(step, of_step); });
+        jobs, {[&](std::string_view step, double of_step) { reporter.step(step, of_step); },
+               reporter.traces()});
     reporter.progress(1);
   });
 }

@@ -41,17 +41,22 @@ T* required(T* pointer, std::string_view name) {
   return pointer;
 }
 
+template <class Struct>
+size_t size_of(const Struct& given) {
+  constexpr size_t kLargest = 4096;
+  if (given.struct_size < sizeof(size_t) || given.struct_size > kLargest) {
+    fail(Fault::kArgument, "struct_size is {}; set it to the size of its structure",
+         given.struct_size);
+  }
+  return given.struct_size;
+}
+
 /// A caller's structure, which may be of an older or a newer version, in this one's layout.
 template <class Struct>
 Struct current_version_of(const Struct* given) {
   Struct current{};
   if (given == nullptr) return current;
-  constexpr size_t kLargest = 4096;
-  if (given->struct_size < sizeof(size_t) || given->struct_size > kLargest) {
-    fail(Fault::kArgument, "struct_size is {}; set it to the size of its structure",
-         given->struct_size);
-  }
-  const std::string_view bytes(reinterpret_cast<const char*>(given), given->struct_size);
+  const std::string_view bytes(reinterpret_cast<const char*>(given), size_of(*given));
   if (bytes.find_first_not_of('\0', sizeof current) != std::string_view::npos) {
     fail(Fault::kArgument, "an option is set that Percepta {} does not have; use a newer library",
          percepta_version());

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/content.h"
 #include "percepta/percepta.h"
 #include "runtime/encoder.h"
 
@@ -48,7 +49,7 @@ class OpenEncoder {
 
 // The forms in which a plan holds its input.
 struct PictureFile {
-  std::string bytes;
+  Content content;
 };
 struct NormalisedFloats {
   const float* values;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/options.h"
 #include "base/error.h"
 
 namespace percepta::api {
@@ -41,20 +42,21 @@ std::optional<HubName> hub_name_of(const std::string& name) {
 
 }  // namespace
 
-void with_model(const std::string& name, const io::DownloadObserver& observer, const Log& log,
+void with_model(const std::string& name, const percepta_options& options, const Log& log,
                 const std::function<void(const formats::Model&)>& use) {
+  const formats::MetadataLimit limit = metadata_limit_of(options);
   const std::optional<HubName> hub_name = hub_name_of(name);
-  if (!hub_name) return use(formats::Model::open(name));
+  if (!hub_name) return use(formats::Model::open(name, limit));
 
-  io::HubRepository repository(hub_name->repository, observer, log);
+  io::HubRepository repository(hub_name->repository, observer_of(options), log);
   try {
     if (hub_name->file.empty()) {
       return use(formats::Model::open_checkpoint(
-          name, [&](const std::string& file) { return repository.fetch(file); }));
+          name, [&](const std::string& file) { return repository.fetch(file); }, limit));
     }
     const std::optional<fs::path> path = repository.fetch(hub_name->file);
     if (!path) fail(Fault::kModel, "{}: the repository has no such file; check its name", name);
-    use(formats::Model::open(*path));
+    use(formats::Model::open(*path, limit));
   } catch (const Failure& failure) {
     if (failure.fault() != Fault::kModel || repository.offline_reason().empty()) throw;
     fail(Fault::kNetwork, "{} (only the cache was searched, since {})", failure.what(),

@@ -3,14 +3,15 @@
 #include <functional>
 #include <string>
 
+#include "base/log.h"
 #include "formats/model.h"
-#include "io/hub.h"
+#include "percepta/percepta.h"
 
 namespace percepta::api {
 
 /// Opens the file, folder or hub repository of that name, and gives it to `use`, during which
 /// further files are fetched as they are needed. What exists locally comes first.
-void with_model(const std::string& name, const io::DownloadObserver& observer, const Log& log,
+void with_model(const std::string& name, const percepta_options& options, const Log& log,
                 const std::function<void(const formats::Model&)>& use);
 
 }  // namespace percepta::api

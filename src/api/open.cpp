@@ -56,6 +56,20 @@ const char* percepta_family(size_t index, percepta_modality* modality) {
   return entry.name;
 }
 
+percepta_status percepta_device(size_t index, const percepta_device_info** device) {
+  return guarded([&] {
+    static const std::vector<backends::Offer> kOffers = runtime::offers();
+    static const std::vector<percepta_device_info> kDevices = [] {
+      std::vector<percepta_device_info> devices;
+      devices.reserve(kOffers.size());
+      for (const auto& offer : kOffers)
+        devices.push_back({offer.name.c_str(), offer.description.c_str()});
+      return devices;
+    }();
+    *required(device, "device") = index < kDevices.size() ? &kDevices[index] : nullptr;
+  });
+}
+
 percepta_status percepta_open(const char* model, const percepta_options* options,
                               percepta_encoder** encoder) {
   return guarded([&] {
@@ -63,11 +77,9 @@ percepta_status percepta_open(const char* model, const percepta_options* options
     const percepta_options chosen = current_version_of(options);
     const runtime::Options of_runtime = runtime_options_of(chosen);
     const Intake intake = intake_of(chosen);
-    with_model(required(model, "model"), observer_of(chosen), of_runtime.log,
-               [&](const formats::Model& opened) {
-                 *encoder = new percepta_encoder{
-                     std::make_shared<OpenEncoder>(opened, of_runtime, intake)};
-               });
+    with_model(required(model, "model"), chosen, of_runtime.log, [&](const formats::Model& opened) {
+      *encoder = new percepta_encoder{std::make_shared<OpenEncoder>(opened, of_runtime, intake)};
+    });
   });
 }
 

@@ -35,8 +35,7 @@ runtime::Options runtime_options_of(const percepta_options& options) {
   result.choices = {families::Choice(given(options.min_tokens, "min_tokens", kMostTokens)),
                     families::Choice(given(options.max_tokens, "max_tokens", kMostTokens)),
                     families::Choice(options.pool != 0 ? std::optional(true) : std::nullopt)};
-  result.memory_budget = given(options.memory_budget, "memory_budget", int64_t{1} << 50)
-                             .value_or(result.memory_budget);
+  result.memory_budget = given(options.memory_budget, "memory_budget", int64_t{1} << 50);
   result.max_rows = given(options.max_rows, "max_rows", int64_t{1} << 30).value_or(result.max_rows);
   if (options.log != nullptr) {
     result.log = [log = options.log, user = options.user](LogLevel level,
@@ -55,6 +54,11 @@ Intake intake_of(const percepta_options& options) {
   if (options.background != nullptr)
     std::copy_n(options.background, kRgb, intake.background.begin());
   return intake;
+}
+
+formats::MetadataLimit metadata_limit_of(const percepta_options& options) {
+  return {given(options.max_metadata_bytes, "max_metadata_bytes", int64_t{1} << 40)
+              .value_or(formats::MetadataLimit().bytes)};
 }
 
 io::DownloadObserver observer_of(const percepta_options& options) {

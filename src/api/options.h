@@ -8,6 +8,7 @@ namespace percepta::api {
 
 runtime::Options runtime_options_of(const percepta_options& options);
 Intake intake_of(const percepta_options& options);
+formats::MetadataLimit metadata_limit_of(const percepta_options& options);
 io::DownloadObserver observer_of(const percepta_options& options);
 
 }  // namespace percepta::api

@@ -1,9 +1,6 @@
 // Planning inputs and describing the plans.
-#include <cmath>
-
 #include "api/guard.h"
 #include "api/handles.h"
-#include "base/file.h"
 #include "io/picture.h"
 #include "io/sound.h"
 
@@ -39,26 +36,28 @@ void plan_sound(percepta_plan& handle, int64_t count) {
 }
 
 void plan_sound(percepta_plan& handle, Samples samples) {
-  if (!std::ranges::all_of(samples, [](float sample) { return std::isfinite(sample); })) {
+  if (!are_finite(samples)) {
     fail(Fault::kInput, "some of its samples are infinite or NaN");
   }
   plan_sound(handle, std::ssize(samples));
   handle.input = std::move(samples);
 }
 
-void plan_content(percepta_plan& handle, std::string bytes) {
-  if (bytes.empty()) fail(Fault::kInput, "the file is empty");
-  if (const std::optional<Size> size = io::picture_size(bytes))
-    return plan_picture(handle, *size, PictureFile{std::move(bytes)});
-  if (!io::is_sound(bytes)) {
+void plan_content(percepta_plan& handle, Content content) {
+  if (content.size() == 0) fail(Fault::kInput, "the file is empty");
+  if (const std::optional<Size> size = io::picture_size(content)) {
+    plan_picture(handle, *size, PictureFile{std::move(content)});
+    return std::get<PictureFile>(handle.input).content.hold();
+  }
+  if (!io::is_sound(content)) {
     fail(Fault::kInput,
          "this is neither a picture ({}) nor sound ({}); save it in one of those formats",
          io::kPictureFormats, io::kSoundFormats);
   }
-  if (handle.open->info().sound == nullptr && io::has_video(bytes))
+  if (handle.open->info().sound == nullptr && io::has_video(content))
     fail(Fault::kInput, "this is a video, which is not supported; give its frames as pictures");
   handle.open->encoder().require(Modality::kSound);
-  plan_sound(handle, io::decode_sound(bytes, handle.open->intake().max_seconds));
+  plan_sound(handle, io::decode_sound(content, handle.open->intake().max_seconds));
 }
 
 percepta_piece describe_piece(const runtime::Plan& plan, size_t index) {
@@ -160,7 +159,7 @@ using namespace percepta::api;  // NOLINT(google-build-using-namespace)
 percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
                                    percepta_plan** plan) {
   return make_plan(encoder, path, plan,
-                   [&](percepta_plan& handle) { plan_content(handle, read_file(path)); });
+                   [&](percepta_plan& handle) { plan_content(handle, Content::of_file(path)); });
 }
 
 percepta_status percepta_plan_bytes(const percepta_encoder* encoder, const void* bytes, size_t size,
@@ -168,7 +167,8 @@ percepta_status percepta_plan_bytes(const percepta_encoder* encoder, const void*
   return make_plan(encoder, "the given bytes", plan, [&](percepta_plan& handle) {
     plan_content(
         handle,
-        size == 0 ? "" : std::string(static_cast<const char*>(required(bytes, "bytes")), size));
+        Content(size == 0 ? ""
+                          : std::string(static_cast<const char*>(required(bytes, "bytes")), size)));
   });
 }
 
@@ -197,7 +197,7 @@ percepta_status percepta_plan_floats(const percepta_encoder* encoder, const floa
            "{} floats were given, but the {} pieces of a picture of {} x {} have {}", count,
            handle.plan.pieces.size(), width, height, needed);
     }
-    if (!std::all_of(floats, floats + count, [](float value) { return std::isfinite(value); })) {
+    if (!are_finite({floats, floats + count})) {
       fail(Fault::kInput, "some are infinite or NaN");
     }
   });

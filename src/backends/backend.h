@@ -1,22 +1,30 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "base/numbers.h"
 #include "base/pixels.h"
 #include "graph/arena.h"
 #include "graph/graph.h"
 
 namespace percepta::backends {
 
-/// Is given the result's dense rows, which last only for the call.
+/// Is given the result's dense rows, which last only for the call. They may be in the device's
+/// memory, and so are read with `Backend::deliver`.
 using ResultSink = std::function<void(const float* rows)>;
 
 /// Is told of each node once it has run. It may throw to end the run.
 using StepObserver = std::function<void(const graph::Node&)>;
+
+/// Waits for a run that was launched, and calls its sink.
+using Completion = std::function<void()>;
 
 /// Of the matrix products' operands. Sums, softmax, norms and the residual stream are always f32.
 using Precision = graph::Type;
@@ -34,8 +42,16 @@ class Program {
   virtual int64_t working_bytes() const = 0;
   /// Reads and packs the weights that no earlier program has. A run does so if need be.
   virtual void load() = 0;
+  /// Tells `observer` of each node just as it ends, so that it can be timed.
   virtual void run(std::span<const PieceData> pieces, const ResultSink& sink,
                    const StepObserver& observer) = 0;
+  /// The fastest way to run, which may tell of many nodes at once. If it returns a completion, the
+  /// device is still at work, but has no more need of `pieces`.
+  virtual Completion launch(std::span<const PieceData> pieces, const ResultSink& sink,
+                            const StepObserver& observer) {
+    run(pieces, sink, observer);
+    return nullptr;
+  }
 };
 
 /// Runs graphs on one device, and keeps their weights. It must outlive its programs.
@@ -55,6 +71,38 @@ class Backend {
   virtual double measure_peak() const {
     fail(Fault::kArgument, "this device cannot measure its peak");
   }
+  /// The working memory of a pass that keeps the device busy.
+  virtual int64_t usual_budget() const { return int64_t{64} << 20; }
+
+  /// Copies floats from a result, or from the host, to a caller's buffer. Returns whether they are
+  /// all finite.
+  virtual bool deliver(const float* from, int64_t count, float* to) const {
+    std::copy_n(from, count, to);
+    return are_finite({from, static_cast<size_t>(count)});
+  }
 };
+
+struct Request {
+  std::optional<Precision> precision;  ///< By default bf16 where it is faster, else f32.
+  int threads = 1;
+  Log log = [](LogLevel, const std::string&) {};
+};
+
+/// A device that can be used.
+struct Offer {
+  std::string name;
+  std::string description;
+  std::function<std::unique_ptr<Backend>(const Request&)> open;
+};
+
+/// The name of one among several devices of a kind.
+inline std::string numbered(const std::string& kind, int index) {
+  return index == 0 ? kind : fmt::format("{}:{}", kind, index);
+}
+
+inline void refuse_int8(std::string_view device, const Request& request) {
+  if (request.precision == Precision::kInt8)
+    fail(Fault::kArgument, "the device {} has no int8; choose bf16, f32 or the cpu device", device);
+}
 
 }  // namespace percepta::backends

@@ -3,13 +3,30 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <new>
+
 #include "base/error.h"
 #include "base/numbers.h"
 
 namespace percepta {
+namespace {
+
+/// AddressSanitizer guards the ends of what `new` gives, but not those of mappings.
+#ifdef PERCEPTA_SANITIZED
+constexpr bool kIsOnHeap = true;
+#else
+constexpr bool kIsOnHeap = false;
+#endif
+constexpr std::align_val_t kHeapAlignment{4096};
+
+}  // namespace
 
 Buffer::Buffer(int64_t bytes) {
   if (bytes == 0) return;
+  if constexpr (kIsOnHeap) {
+    memory_ = {new (kHeapAlignment) std::byte[bytes](), Unmap{bytes}};
+    return;
+  }
   constexpr int64_t kHugePage = 2 << 20;
   bytes = round_up(bytes, ::sysconf(_SC_PAGESIZE));
   const int64_t slack = bytes >= kHugePage ? kHugePage : 0;
@@ -34,6 +51,9 @@ Buffer::Buffer(int64_t bytes) {
   memory_ = {start, Unmap{bytes}};
 }
 
-void Buffer::Unmap::operator()(std::byte* memory) const { ::munmap(memory, bytes); }
+void Buffer::Unmap::operator()(std::byte* memory) const {
+  if constexpr (kIsOnHeap) return ::operator delete[](memory, kHeapAlignment);
+  ::munmap(memory, bytes);
+}
 
 }  // namespace percepta

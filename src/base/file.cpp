@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <limits>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -44,6 +45,8 @@ File::File(fs::path path, int flags)
 
 File File::for_reading(fs::path path) { return {std::move(path), O_RDONLY}; }
 
+File File::for_seeking(fs::path path) { return {std::move(path), O_RDONLY | O_NONBLOCK}; }
+
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
 
@@ -76,11 +79,13 @@ void File::read_at(int64_t offset, int64_t count, void* out) const {
   }
 }
 
-std::string File::read_rest() {
+std::optional<std::string> File::read_rest(int64_t most) {
   constexpr int64_t kChunk = 1 << 16;
-  std::string bytes(size() + kChunk, '\0');
-  for (size_t filled = 0;;) {
-    if (filled == bytes.size()) bytes.resize(2 * filled);
+  if (size() > most) return std::nullopt;
+  std::string bytes;
+  bytes.reserve(size() + kChunk);
+  for (int64_t filled = 0; filled <= most;) {
+    bytes.resize(filled + kChunk);
     const ssize_t got = uninterrupted(
         [&] { return ::read(descriptor_, bytes.data() + filled, bytes.size() - filled); });
     if (got < 0) report("read");
@@ -90,6 +95,7 @@ std::string File::read_rest() {
     }
     filled += got;
   }
+  return std::nullopt;
 }
 
 void File::write(std::string_view bytes) {
@@ -113,7 +119,9 @@ void File::lock() {
   if (uninterrupted([&] { return ::flock(descriptor_, LOCK_EX); }) != 0) report("lock");
 }
 
-std::string read_file(const fs::path& path) { return File::for_reading(path).read_rest(); }
+std::string read_file(const fs::path& path) {
+  return File::for_reading(path).read_rest(std::numeric_limits<int64_t>::max()).value();
+}
 
 void write_file(const fs::path& path, const std::function<void(File&)>& fill) {
   std::error_code ignored;

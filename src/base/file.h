@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,8 @@ class File {
   /// `flags` are those of open(2).
   File(std::filesystem::path path, int flags);
   static File for_reading(std::filesystem::path path);
+  /// Does not wait for a writer if the path turns out to be a pipe, which then seems empty.
+  static File for_seeking(std::filesystem::path path);
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
   ~File();
@@ -25,8 +28,8 @@ class File {
   /// Safe from several threads. Weights are read rather than mapped: the file's pages then never
   /// count beside their packed copy, and a file that shrinks gives an error instead of SIGBUS.
   void read_at(int64_t offset, int64_t count, void* out) const;
-  /// Everything up to the end; pipes work too.
-  std::string read_rest();
+  /// Everything up to the end, unless that is more than `most` bytes. Pipes work too.
+  std::optional<std::string> read_rest(int64_t most);
   void write(std::string_view bytes);
   void truncate();
   void sync();

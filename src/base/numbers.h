@@ -52,6 +52,15 @@ inline F16 to_f16(float value) {
   return static_cast<F16>(sign | ((bits + 0xFFFU + ((bits >> 13U) & 1U)) >> 13U));
 }
 
+/// Free of branches, so that it vectorises.
+inline bool are_finite(std::span<const float> values) {
+  constexpr uint32_t kExponent = 0x7F800000;
+  uint32_t special = 0;
+  for (const float value : values)
+    special |= (std::bit_cast<uint32_t>(value) & kExponent) == kExponent ? 1U : 0U;
+  return special == 0;
+}
+
 template <class T>
 constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
   return (value + divisor - 1) / divisor;

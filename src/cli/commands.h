@@ -31,6 +31,7 @@ int encode(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int rewrite(const Arguments& arguments);
+int list_devices(const Arguments& arguments);
 int list_families(const Arguments& arguments);
 
 }  // namespace percepta::cli

@@ -81,6 +81,16 @@ int inspect(const Arguments& arguments) {
   return 0;
 }
 
+int list_devices(const Arguments& arguments) {
+  Json json = Json::array();
+  for (const auto [name, description] : devices()) {
+    json.push_back({{"device", name}, {"description", description}});
+    if (!arguments.json) fmt::print("{:<12} {}\n", name, printable(description));
+  }
+  if (arguments.json) print_json(json);
+  return 0;
+}
+
 int list_families(const Arguments& arguments) {
   Json json = Json::array();
   percepta_modality modality = PERCEPTA_PICTURE;

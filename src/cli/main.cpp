@@ -35,6 +35,10 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
   command
       .add_option("-t,--threads", arguments.options.threads, "By default one for each usable core")
       ->check(CLI::Range(1, 1024));
+  command
+      .add_option("--max-metadata-bytes", arguments.options.max_metadata_bytes,
+                  "Refuse a model with a larger header or JSON file")
+      ->check(CLI::Range(1.0, 1e12).description(""));
   command.add_flag("--json", arguments.json, "Print JSON, one line a result");
 }
 
@@ -60,9 +64,9 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
   };
   command
       .add_option_function<std::string>("--precision", read_precision,
-                                        "auto is bf16 where the CPU has it, else f32")
+                                        "auto is bf16 where the device has it, else f32")
       ->check(CLI::IsMember({"auto", "f32", "bf16", "int8"}));
-  command.add_option("--device", options.device, "auto, cpu or reference");
+  command.add_option("--device", options.device, "auto, or one that `percepta devices` lists");
   command
       .add_option("--min-tokens", options.min_tokens,
                   "Enlarge a picture to at least this many tokens")
@@ -135,6 +139,8 @@ int run(int count, char** words) {
   add_rewrite_options(add_command("convert", rewrite,
                                   "Write a checkpoint's encoder as an mmproj, by default in f16"),
                       arguments, false);
+  add_command("devices", list_devices, "List the devices that can be used here")
+      .add_flag("--json", arguments.json, "Print JSON");
   add_command("families", list_families, "List the supported model families")
       .add_flag("--json", arguments.json, "Print JSON");
 

@@ -16,9 +16,16 @@ using nlohmann::json;
 /// Reads a header front to back, never believing a length that the file cannot hold.
 class HeaderReader {
  public:
-  explicit HeaderReader(const File& file) : file_(file), size_(file.size()) {}
+  HeaderReader(const File& file, MetadataLimit limit)
+      : file_(file), size_(file.size()), limit_(limit) {}
 
   int64_t position() const { return position_; }
+
+  /// Counts memory against the limit, since an item may take far more of it than of the file.
+  void keep(int64_t items, int64_t bytes_each) {
+    if (items > (limit_.bytes - kept_) / bytes_each) limit_.refuse(file_.path());
+    kept_ += items * bytes_each;
+  }
 
   template <class T>
   T number() {
@@ -84,6 +91,7 @@ class HeaderReader {
     const auto type = number<GgufType>();
     const int64_t count = length();
     json items = count <= kLongestKept ? json::array() : json();
+    if (items.is_array()) keep(count + 1, 4 * sizeof(json));
     for (int64_t i = 0; i < count; ++i) {
       json item = value(type, depth + 1);
       if (items.is_array()) items.push_back(std::move(item));
@@ -96,6 +104,7 @@ class HeaderReader {
       fail(Fault::kModel, "{}: the file is truncated inside its header; download it again",
            file_.path().string());
     }
+    if (position_ + static_cast<int64_t>(bytes) > limit_.bytes) limit_.refuse(file_.path());
   }
 
   const char* take(int64_t bytes) {
@@ -112,6 +121,8 @@ class HeaderReader {
 
   const File& file_;
   int64_t size_;
+  MetadataLimit limit_;
+  int64_t kept_ = 0;
   int64_t position_ = 0;
   std::string window_;
   int64_t window_start_ = 0;
@@ -137,9 +148,9 @@ Tensor read_tensor_entry(HeaderReader& header) {
 
 }  // namespace
 
-Gguf read_gguf(const std::filesystem::path& path) {
-  const auto file = std::make_shared<const File>(File::for_reading(path));
-  HeaderReader header(*file);
+Gguf read_gguf(const std::filesystem::path& path, MetadataLimit limit) {
+  const auto file = std::make_shared<const File>(File::for_seeking(path));
+  HeaderReader header(*file, limit);
   if (file->size() < 4 ||
       std::string_view(header.number<std::array<char, 4>>().data(), 4) != kGgufMagic) {
     refuse_impostor(*file);
@@ -152,6 +163,8 @@ Gguf read_gguf(const std::filesystem::path& path) {
   }
   const int64_t tensor_count = header.length();
   const int64_t key_count = header.length();
+  header.keep(tensor_count, sizeof(Tensors::value_type));
+  header.keep(key_count, sizeof(Tensors::value_type));
 
   json values = json::object();
   std::map<std::string, Gguf::Extent> extents;
@@ -172,8 +185,8 @@ Gguf read_gguf(const std::filesystem::path& path) {
   for (auto& [name, tensor] : gguf.tensors) {
     tensor.file = file;
     tensor.offset += data;
-    tensor.validate();
   }
+  validate(gguf.tensors);
   return gguf;
 }
 

@@ -40,6 +40,6 @@ struct Gguf {
 };
 
 /// Reads the header of a GGUF file of version 2 or 3.
-Gguf read_gguf(const std::filesystem::path& path);
+Gguf read_gguf(const std::filesystem::path& path, MetadataLimit limit);
 
 }  // namespace percepta::formats

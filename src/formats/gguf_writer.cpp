@@ -48,15 +48,6 @@ std::string header_of(const GgufKeys& keys, const std::vector<PendingTensor>& te
   return header + padding_after(std::ssize(header));
 }
 
-void copy(const Tensor& tensor, File& file) {
-  std::string bytes;
-  for (int64_t done = 0; done < tensor.bytes(); done += kChunk) {
-    bytes.resize(std::min(kChunk, tensor.bytes() - done));
-    tensor.file->read_at(tensor.offset + done, std::ssize(bytes), bytes.data());
-    file.write(bytes);
-  }
-}
-
 struct Chunk {
   std::string bytes;
   Distortion distortion;
@@ -161,7 +152,7 @@ std::vector<Distortion> write_gguf(File& file, const GgufKeys& keys,
   for (const PendingTensor& tensor : tensors) {
     Distortion& distortion = distortions.emplace_back();
     if (tensor.original && tensor.original->encoding == tensor.encoding) {
-      copy(*tensor.original, file);
+      tensor.original->read_stored([&](std::string_view bytes) { file.write(bytes); });
     } else {
       distortion = encode(tensor, file, threads);
     }

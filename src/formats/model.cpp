@@ -10,24 +10,27 @@ namespace percepta::formats {
 
 namespace fs = std::filesystem;
 
-Model::Model(std::string name, Settings settings, FileSource source)
-    : name_(std::move(name)), settings_(std::move(settings)), source_(std::move(source)) {}
+Model::Model(std::string name, Settings settings, Tensors tensors, FileSource source,
+             MetadataLimit limit)
+    : name_(std::move(name)),
+      settings_(std::move(settings)),
+      source_(std::move(source)),
+      limit_(limit),
+      tensors_(std::move(tensors)) {}
 
-Model Model::open(const fs::path& path) {
+Model Model::open(const fs::path& path, MetadataLimit limit) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) {
-    return open_checkpoint(path.string(), [path](const std::string& name) {
+    const auto in_folder = [path](const std::string& name) {
       return fs::exists(path / name) ? std::optional(path / name) : std::nullopt;
-    });
+    };
+    return open_checkpoint(path.string(), in_folder, limit);
   }
-  Gguf gguf = read_gguf(path);
-  Model model(path.string(), std::move(gguf.metadata), nullptr);
-  model.tensors_ = std::move(gguf.tensors);
-  model.index_read_ = true;
-  return model;
+  Gguf gguf = read_gguf(path, limit);
+  return {path.string(), std::move(gguf.metadata), std::move(gguf.tensors), nullptr, limit};
 }
 
-Model Model::open_checkpoint(std::string name, FileSource source) {
+Model Model::open_checkpoint(std::string name, FileSource source, MetadataLimit limit) {
   const auto config = source("config.json");
   if (!config) {
     fail(Fault::kModel,
@@ -35,7 +38,10 @@ Model Model::open_checkpoint(std::string name, FileSource source) {
          "(on the hub, owner/name:file.gguf)",
          name);
   }
-  return {std::move(name), Settings::from_json_file(*config), std::move(source)};
+  Model model(std::move(name), Settings::from_json_file(*config, limit), {}, std::move(source),
+              limit);
+  model.index_read_ = false;
+  return model;
 }
 
 const Settings& Model::processor() const {
@@ -47,12 +53,13 @@ Settings Model::read_processor() const {
   if (is_gguf()) return Settings::from_json(settings_.text(kProcessorKey, "{}"), name_);
   // The nested form is the newer one, and wins in transformers too.
   if (const auto path = source_("processor_config.json")) {
-    const Settings processor = Settings::from_json_file(*path);
+    const Settings processor = Settings::from_json_file(*path, limit_);
     for (const char* part : {"image_processor", "feature_extractor"}) {
       if (processor.has(part)) return processor.section(part);
     }
   }
-  if (const auto path = source_("preprocessor_config.json")) return Settings::from_json_file(*path);
+  if (const auto path = source_("preprocessor_config.json"))
+    return Settings::from_json_file(*path, limit_);
   fail(Fault::kModel,
        "{}: there is no preprocessor_config.json to say how inputs are prepared; copy it from "
        "the model's repository",
@@ -61,13 +68,13 @@ Settings Model::read_processor() const {
 
 Settings Model::companion(const std::string& file) const {
   const auto path = source_(file);
-  return path ? Settings::from_json_file(*path) : Settings::empty(name_ + '/' + file);
+  return path ? Settings::from_json_file(*path, limit_) : Settings::empty(name_ + '/' + file);
 }
 
 void Model::read_index() const {
   if (std::exchange(index_read_, true)) return;
   if (const auto whole = source_("model.safetensors")) {
-    tensors_ = read_safetensors(*whole);
+    tensors_ = read_safetensors(*whole, limit_);
     return;
   }
   const auto path = source_("model.safetensors.index.json");
@@ -77,7 +84,7 @@ void Model::read_index() const {
          "can run code and are not read, so save them as safetensors first",
          name_);
   }
-  const Settings index = Settings::from_json_file(*path);
+  const Settings index = Settings::from_json_file(*path, limit_);
   const Settings shards = index.section("weight_map");
   for (const std::string& tensor : index.keys("weight_map")) {
     const std::string shard = shards.text(tensor);
@@ -92,7 +99,7 @@ void Model::read_index() const {
 void Model::read_shard(const std::string& file) const {
   const auto path = source_(file);
   if (!path) fail(Fault::kModel, "{}: the shard {} is missing; download it too", name_, file);
-  for (auto& [name, tensor] : read_safetensors(*path)) {
+  for (auto& [name, tensor] : read_safetensors(*path, limit_)) {
     const auto listed = shard_of_.find(name);
     if (listed != shard_of_.end() && listed->second == file) tensors_.emplace(name, tensor);
   }

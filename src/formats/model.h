@@ -19,10 +19,14 @@ using FileSource = std::function<std::optional<std::filesystem::path>(const std:
 class Model {
  public:
   /// A GGUF file or a checkpoint's folder.
-  static Model open(const std::filesystem::path& path);
+  static Model open(const std::filesystem::path& path, MetadataLimit limit = {});
   /// Asks `source` for a shard only once one of its tensors is looked up.
-  static Model open_checkpoint(std::string name, FileSource source);
+  static Model open_checkpoint(std::string name, FileSource source, MetadataLimit limit = {});
+  /// Of tensors that are already known. Without a `source` it is a GGUF.
+  Model(std::string name, Settings settings, Tensors tensors, FileSource source,
+        MetadataLimit limit);
 
+  MetadataLimit metadata_limit() const { return limit_; }
   const std::string& name() const { return name_; }
   bool is_gguf() const { return !source_; }
   /// The GGUF's metadata, or config.json.
@@ -41,7 +45,6 @@ class Model {
   const Tensor* find_tensor(std::string_view name) const;
 
  private:
-  Model(std::string name, Settings settings, FileSource source);
   Settings read_processor() const;
   void read_index() const;
   void read_shard(const std::string& file) const;
@@ -49,9 +52,10 @@ class Model {
   std::string name_;
   Settings settings_;
   FileSource source_;
+  MetadataLimit limit_;
   // Filled on demand, so that nothing is downloaded for a model that is then refused.
   mutable std::optional<Settings> processor_;
-  mutable bool index_read_ = false;
+  mutable bool index_read_ = true;
   mutable std::map<std::string, std::string, std::less<>> shard_of_;
   mutable Tensors tensors_;
 };

@@ -6,10 +6,23 @@
 #include "formats/impostor.h"
 
 namespace percepta::formats {
+namespace {
 
-Tensors read_safetensors(const std::filesystem::path& path) {
+/// With -1 for whatever is no sane size.
+Shape integers_of(const nlohmann::json& list) {
+  Shape integers;
+  for (const nlohmann::json& item : list.get_ref<const nlohmann::json::array_t&>()) {
+    const bool is_size = item.is_number_unsigned() && item.get<uint64_t>() < uint64_t{1} << 56U;
+    integers.push_back(is_size ? item.get<int64_t>() : -1);
+  }
+  return integers;
+}
+
+}  // namespace
+
+Tensors read_safetensors(const std::filesystem::path& path, MetadataLimit limit) {
   constexpr int64_t kLongestHeader = 100'000'000;  // The format's own limit.
-  const auto file = std::make_shared<const File>(File::for_reading(path));
+  const auto file = std::make_shared<const File>(File::for_seeking(path));
   int64_t header_bytes = 0;
   if (file->size() >= 8) file->read_at(0, 8, &header_bytes);
   if (header_bytes <= 0 || header_bytes > kLongestHeader) {
@@ -21,6 +34,7 @@ Tensors read_safetensors(const std::filesystem::path& path) {
     fail(Fault::kModel, "{}: the file is truncated inside its header; download it again",
          path.string());
   }
+  if (header_bytes > limit.bytes) limit.refuse(path);
   std::string text(header_bytes, '\0');
   file->read_at(8, header_bytes, text.data());
 
@@ -32,17 +46,18 @@ Tensors read_safetensors(const std::filesystem::path& path) {
     const nlohmann::json header = nlohmann::json::parse(text);
     for (const auto& [name, entry] : header.get_ref<const nlohmann::json::object_t&>()) {
       if (name == "__metadata__") continue;
-      const auto [begin, end] = entry.at("data_offsets").get<std::array<int64_t, 2>>();
-      if (begin < 0 || end < begin || end > int64_t{1} << 56) damaged("the entry of " + name);
+      const Shape offsets = integers_of(entry.at("data_offsets"));
+      if (offsets.size() != 2 || offsets[0] < 0 || offsets[1] < offsets[0])
+        damaged("the entry of " + name);
       const auto dtype = entry.at("dtype").get<std::string>();
       const Tensor tensor{.name = name,
-                          .shape = entry.at("shape").get<Shape>(),
+                          .shape = integers_of(entry.at("shape")),
                           .encoding = encoding_of_dtype(dtype),
                           .type_name = dtype,
                           .file = file,
-                          .offset = data + begin};
+                          .offset = data + offsets[0]};
       tensor.validate();
-      if (tensor.encoding != nullptr && tensor.bytes() != end - begin) {
+      if (tensor.encoding != nullptr && tensor.bytes() != offsets[1] - offsets[0]) {
         damaged("the entry of " + name);
       }
       tensors.emplace(name, tensor);
@@ -50,6 +65,7 @@ Tensors read_safetensors(const std::filesystem::path& path) {
   } catch (const nlohmann::json::exception&) {
     damaged("the header");
   }
+  validate(tensors);
   return tensors;
 }
 

@@ -26,8 +26,9 @@ const json* child_of(const json& parent, std::string_view name) {
 
 /// GGUF keys hold their dots themselves, where JSON nests objects.
 const json* descend(const json& parent, std::string_view path) {
+  constexpr size_t kLongestLevel = 256;
   if (const json* whole = child_of(parent, path)) return whole;
-  for (size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
+  for (size_t dot = path.find('.'); dot < kLongestLevel; dot = path.find('.', dot + 1)) {
     if (const json* head = child_of(parent, path.substr(0, dot)))
       return descend(*head, path.substr(dot + 1));
   }
@@ -36,6 +37,13 @@ const json* descend(const json& parent, std::string_view path) {
 
 bool is_integer_in(double value, int lowest, int highest) {
   return value >= lowest && value <= highest && value == std::floor(value);
+}
+
+bool nests_within(const json& value, int depth) {
+  return value.is_primitive() ||
+         (depth > 0 && std::all_of(value.begin(), value.end(), [&](const json& item) {
+            return nests_within(item, depth - 1);
+          }));
 }
 
 bool flatten(const json& value, int depth, std::vector<double>& numbers) {
@@ -57,21 +65,24 @@ Settings Settings::empty(std::string file) { return {json::object(), std::move(f
 
 Settings Settings::from_json(std::string_view text, const std::string& file) {
   constexpr int kDeepest = 64;  // Printing and copying recurse.
-  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*parsed*/) {
-    if (depth > kDeepest) fail(Fault::kModel, "{}: the JSON nests too deeply; it is damaged", file);
-    return true;
-  };
   try {
-    return {json::parse(text, limit_depth), file};
+    // Checked afterwards, since a callback makes the parser quadratic.
+    json values = json::parse(text);
+    if (!nests_within(values, kDeepest))
+      fail(Fault::kModel, "{}: the JSON nests too deeply; it is damaged", file);
+    return {std::move(values), file};
   } catch (const json::exception& error) {
     const std::string_view what = error.what();
     fail(Fault::kModel, "{}: not valid JSON in UTF-8: {}", file, what.substr(what.find(' ') + 1));
   }
 }
 
-Settings Settings::from_json_file(const std::filesystem::path& path) {
-  refuse_impostor(File::for_reading(path));
-  return from_json(read_file(path), path.string());
+Settings Settings::from_json_file(const std::filesystem::path& path, MetadataLimit limit) {
+  File file = File::for_seeking(path);
+  refuse_impostor(file);
+  const std::optional<std::string> text = file.read_rest(limit.bytes);
+  if (!text) limit.refuse(path);
+  return from_json(*text, path.string());
 }
 
 std::string Settings::to_json() const {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/metadata_limit.h"
+
 namespace percepta::formats {
 
 /// A model's settings, from GGUF metadata or a JSON file. A key may be a path, "size.height".
@@ -20,7 +22,7 @@ class Settings {
   Settings(nlohmann::json values, std::string file);
   static Settings empty(std::string file);
   static Settings from_json(std::string_view text, const std::string& file);
-  static Settings from_json_file(const std::filesystem::path& path);
+  static Settings from_json_file(const std::filesystem::path& path, MetadataLimit limit);
   std::string to_json() const;
 
   /// The keys under `key`; empty if there are none.

@@ -10,7 +10,9 @@ namespace percepta::formats {
 
 void Tensor::validate() const {
   constexpr int64_t kMaxValues = int64_t{1} << 48;
-  if (checked_product(shape).value_or(kMaxValues) >= kMaxValues || offset < 0 ||
+  const bool has_wild_axis =
+      std::ranges::any_of(shape, [](int64_t length) { return length >= kMaxValues; });
+  if (checked_product(shape).value_or(kMaxValues) >= kMaxValues || has_wild_axis || offset < 0 ||
       (encoding != nullptr && size() % encoding->block_values != 0)) {
     fail(Fault::kModel, "{}: tensor {} has an impossible shape or offset; the file is damaged",
          file->path().string(), name);
@@ -25,6 +27,16 @@ void Tensor::validate() const {
 int64_t Tensor::size() const { return checked_product(shape).value(); }
 
 int64_t Tensor::bytes() const { return encoding->bytes_of(size()); }
+
+void Tensor::read_stored(const std::function<void(std::string_view)>& take) const {
+  constexpr int64_t kChunk = 1 << 20;
+  std::string chunk;
+  for (int64_t done = 0; done < bytes(); done += kChunk) {
+    chunk.resize(std::min(kChunk, bytes() - done));
+    file->read_at(offset + done, std::ssize(chunk), chunk.data());
+    take(chunk);
+  }
+}
 
 void Tensor::read(int64_t first, int64_t count, float* out) const {
   constexpr int64_t kChunkBytes = 64 << 10;  // Decoded while it is still in the cache.
@@ -49,6 +61,18 @@ void Tensor::read(int64_t first, int64_t count, float* out) const {
     first += taken;
     out += taken;
     count -= taken;
+  }
+}
+
+void validate(const Tensors& tensors) {
+  int64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    tensor.validate();
+    bytes += tensor.encoding != nullptr ? tensor.bytes() : 0;
+    if (bytes > tensor.file->size()) {
+      fail(Fault::kModel, "{}: its tensors overlap; the file is damaged, so download it again",
+           tensor.file->path().string());
+    }
   }
 }
 

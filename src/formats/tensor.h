@@ -28,10 +28,15 @@ struct Tensor {
   void validate() const;
   int64_t size() const;
   int64_t bytes() const;
+  /// Hands over its stored bytes, a MiB at a time. Fingerprints depend on that size.
+  void read_stored(const std::function<void(std::string_view)>& take) const;
   /// Decodes `count` values from the `first` on. Safe from several threads.
   void read(int64_t first, int64_t count, float* out) const;
 };
 
 using Tensors = std::map<std::string, Tensor, std::less<>>;
+
+/// Validates the tensors of one file, and that they do not share its bytes to seem larger than it.
+void validate(const Tensors& tensors);
 
 }  // namespace percepta::formats

@@ -156,7 +156,8 @@ Value relative_attention(Value q, Value k, Value v, int heads, Segments segments
           position_q.rows(), position_q.columns(), table.rows(), table.columns(), grid.width,
           grid.height);
   for (const auto& [queries, keys] : *segments) {
-    require(queries.begin == keys.begin && queries.size == keys.size && keys.size <= grid.area(),
+    require(queries.begin == keys.begin && queries.size == keys.size &&
+                (grid.height == 1 ? keys.size <= grid.width : keys.size == grid.area()),
             "attention: the segment at query {} does not lie on the grid", queries.begin);
   }
   return q.graph->add(Attention{.heads = heads, .segments = std::move(segments), .grid = grid},

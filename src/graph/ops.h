@@ -121,7 +121,8 @@ struct Attention {
   /// Adds relative positions, with two more inputs: q′, shaped like q, and a table. Each segment's
   /// queries are then its keys, and lie on this grid in reading order. The query at (x, y) and the
   /// key at (x′, y′) add q′ · (table[x − x′ + width − 1] + table[2 width − 1 + y − y′ + height −
-  /// 1]) to their product. A grid of one line has no second term. The table has q's heads, or one.
+  /// 1]) to their product. A grid of one line has no second term, and alone may be longer than
+  /// its segments. The table has q's heads, or one.
   std::optional<Size> grid;
 };
 

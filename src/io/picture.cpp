@@ -22,19 +22,59 @@ void start_vips() {
   if (!kStarted) fail(Fault::kInternal, "libvips does not start: {}", vips_error_buffer());
 }
 
-/// libvips has more loaders, some of which follow references to other files.
-bool is_listed(std::string_view bytes) {
-  const char* found =
-      bytes.empty() ? nullptr : vips_foreign_find_load_buffer(bytes.data(), bytes.size());
-  vips_error_clear();
-  if (found == nullptr) return false;
-  const std::string_view loader = vips_nickname_find(g_type_from_name(found));
-  constexpr std::array<std::string_view, 6> kLoaders{"jpegload", "pngload",  "webpload",
-                                                     "gifload",  "tiffload", "heifload"};
-  return std::ranges::any_of(kLoaders,
-                             [&](std::string_view name) { return loader.starts_with(name); }) ||
-         (loader.starts_with("magickload") && bytes.starts_with("BM"));
+/// Read here, since ImageMagick, which decodes BMP for libvips, cannot stop after the header.
+std::optional<Size> bmp_size(const Content& content) {
+  const auto field = [&]<class T>(int64_t offset, T value) {
+    content.read(offset, sizeof value, &value);
+    return value;
+  };
+  constexpr std::array kHeaderSizes{12, 40, 52, 56, 64, 108, 124};
+  const int header = field(14, 0);
+  if (field(0, std::array<char, 2>{}) != std::array{'B', 'M'} ||
+      std::ranges::count(kHeaderSizes, header) == 0) {
+    return std::nullopt;
+  }
+  if (header == 12) return Size{field(18, uint16_t{}), field(20, uint16_t{})};
+  // The height is negative if the lines run downward.
+  return Size{field(18, 0), std::abs(std::max(field(22, 0), -INT32_MAX))};
 }
+
+/// Content as libvips reads it.
+class Source {
+ public:
+  explicit Source(const Content& content)
+      : cursor_(content), source_(VIPS_SOURCE(vips_source_custom_new())) {
+    g_signal_connect(source_.get_source(), "read", G_CALLBACK(read), &cursor_);
+    g_signal_connect(source_.get_source(), "seek", G_CALLBACK(seek), &cursor_);
+  }
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  ~Source() { g_signal_handlers_disconnect_by_data(source_.get_source(), &cursor_); }
+
+  const vips::VSource& get() const { return source_; }
+
+  /// Null if no listed loader takes it. libvips has more, some of which open other files.
+  const char* loader() const {
+    for (const char* name : {"jpegload_source", "pngload_source", "webpload_source",
+                             "gifload_source", "tiffload_source", "heifload_source"}) {
+      const bool takes_it = vips_foreign_is_a_source(name, source_.get_source()) != 0;
+      vips_error_clear();
+      if (takes_it) return name;
+    }
+    return nullptr;
+  }
+
+ private:
+  static gint64 read(VipsSource* /*source*/, void* out, gint64 capacity, Cursor* cursor) {
+    return cursor->read(out, capacity);
+  }
+  static gint64 seek(VipsSource* /*source*/, gint64 offset, int whence, Cursor* cursor) {
+    return cursor->seek(offset, whence);
+  }
+
+  Cursor cursor_;
+  vips::VSource source_;
+};
 
 [[noreturn]] void report_damage() {
   const std::unique_ptr<char, decltype(&g_free)> text(vips_error_buffer_copy(), g_free);
@@ -46,12 +86,24 @@ bool is_listed(std::string_view bytes) {
 /// A picture that borrows its bytes, and so must leave nothing in libvips's cache.
 class Loaded {
  public:
-  Loaded(std::string_view bytes, VipsAccess access)
-      : image_(VImage::new_from_buffer(bytes.data(), bytes.size(), "",
-                                       VImage::option()
-                                           ->set("access", access)
-                                           ->set("memory", access == VIPS_ACCESS_RANDOM)
-                                           ->set("fail_on", VIPS_FAIL_ON_TRUNCATED))) {}
+  Loaded(const Content& content, VipsAccess access) : source_(content) {
+    const auto load = [&](const char* loader, vips::VOption* input) {
+      VImage::call(loader, input->set("access", access)
+                               ->set("memory", access == VIPS_ACCESS_RANDOM)
+                               ->set("fail_on", VIPS_FAIL_ON_TRUNCATED)
+                               ->set("out", &image_));
+    };
+    if (const char* loader = source_.loader()) {
+      load(loader, VImage::option()->set("source", source_.get()));
+    } else if (bmp_size(content)) {
+      const std::unique_ptr<VipsArea, decltype(&vips_area_unref)> bytes(
+          VIPS_AREA(vips_blob_copy(content.held().data(), content.held().size())), vips_area_unref);
+      load("magickload_buffer",
+           VImage::option()->set("buffer", reinterpret_cast<VipsBlob*>(bytes.get())));
+    } else {
+      fail(Fault::kInput, "the file changed while it was read; try again");
+    }
+  }
   Loaded(const Loaded&) = delete;
   Loaded& operator=(const Loaded&) = delete;
   ~Loaded() { vips_image_invalidate_all(image_.get_image()); }
@@ -60,6 +112,7 @@ class Loaded {
   int orientation() const { return vips_image_get_orientation(image_.get_image()); }
 
  private:
+  Source source_;
   VImage image_;
 };
 
@@ -85,20 +138,20 @@ VImage as_rgb(VImage image, media::Colour background) {
 
 }  // namespace
 
-std::optional<Size> picture_size(std::string_view bytes) try {
+std::optional<Size> picture_size(const Content& content) try {
   start_vips();
-  if (!is_listed(bytes)) return std::nullopt;
-  const Loaded header(bytes, VIPS_ACCESS_SEQUENTIAL);
+  if (Source(content).loader() == nullptr) return bmp_size(content);
+  const Loaded header(content, VIPS_ACCESS_SEQUENTIAL);
   const Size stored{header.image().width(), header.image().height()};
   return header.orientation() > 4 ? Size{stored.height, stored.width} : stored;
 } catch (const vips::VError&) {
   report_damage();
 }
 
-media::Image decode_picture(std::string_view bytes, media::Colour background) try {
+media::Image decode_picture(const Content& content, media::Colour background) try {
   start_vips();
-  const bool is_upright = Loaded(bytes, VIPS_ACCESS_SEQUENTIAL).orientation() == 1;
-  const Loaded loaded(bytes, is_upright ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM);
+  const bool is_upright = Loaded(content, VIPS_ACCESS_SEQUENTIAL).orientation() == 1;
+  const Loaded loaded(content, is_upright ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM);
   const VImage rgb = as_rgb(loaded.image().autorot(), background);
   if (rgb.bands() != kRgb)
     fail(Fault::kInput, "a picture of {} channels cannot be read; save it as RGB", rgb.bands());

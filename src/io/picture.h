@@ -4,17 +4,18 @@
 #include <string>
 #include <string_view>
 
+#include "base/content.h"
 #include "media/image.h"
 
 namespace percepta::io {
 
 inline constexpr std::string_view kPictureFormats = "JPEG, PNG, WebP, GIF, TIFF, BMP, HEIC or AVIF";
 
-/// The upright size, from the header alone. Nothing if these bytes are in none of the formats.
-std::optional<Size> picture_size(std::string_view bytes);
+/// The upright size, from the header alone. Nothing if it is in none of the formats.
+std::optional<Size> picture_size(const Content& content);
 
-/// The first frame, upright, in 8-bit RGB, and laid over `background`.
-media::Image decode_picture(std::string_view bytes, media::Colour background);
+/// Of content that is held: the first frame, upright, in 8-bit RGB, and laid over `background`.
+media::Image decode_picture(const Content& content, media::Colour background);
 
 std::string encode_png(const media::Image& image);
 

@@ -64,13 +64,13 @@ class Quiet {
   }
 };
 
-/// Bytes in memory as a file.
+/// Content as FFmpeg reads it.
 class Stream {
  public:
-  explicit Stream(std::string_view bytes) : bytes_(bytes) {
+  explicit Stream(const Content& content) : cursor_(content) {
     constexpr int kBufferBytes = 1 << 15;
     auto* buffer = allocated(static_cast<uint8_t*>(av_malloc(kBufferBytes)));
-    context_ = avio_alloc_context(buffer, kBufferBytes, 0, this, read, nullptr, seek);
+    context_ = avio_alloc_context(buffer, kBufferBytes, 0, &cursor_, read, nullptr, seek);
     if (context_ == nullptr) av_free(buffer);
     allocated(context_);
   }
@@ -91,24 +91,17 @@ class Stream {
   }
 
  private:
-  static int read(void* opaque, uint8_t* out, int capacity) {
-    auto& self = *static_cast<Stream*>(opaque);
-    if (self.position_ >= self.bytes_.size()) return AVERROR_EOF;
-    const size_t count = self.bytes_.copy(reinterpret_cast<char*>(out), capacity, self.position_);
-    self.position_ += count;
-    return static_cast<int>(count);
+  static int read(void* cursor, uint8_t* out, int capacity) {
+    const int64_t count = static_cast<Cursor*>(cursor)->read(out, capacity);
+    return count > 0 ? static_cast<int>(count) : count == 0 ? AVERROR_EOF : AVERROR(EIO);
   }
 
-  static int64_t seek(void* opaque, int64_t offset, int whence) {
-    auto& self = *static_cast<Stream*>(opaque);
-    if (whence == AVSEEK_SIZE) return std::ssize(self.bytes_);
-    if (whence != SEEK_SET || offset < 0) return AVERROR(EINVAL);
-    self.position_ = offset;
-    return offset;
+  static int64_t seek(void* cursor, int64_t offset, int whence) {
+    auto& self = *static_cast<Cursor*>(cursor);
+    return whence == AVSEEK_SIZE ? self.size() : self.seek(offset, whence);
   }
 
-  std::string_view bytes_;
-  size_t position_ = 0;
+  Cursor cursor_;
   AVIOContext* context_ = nullptr;
 };
 
@@ -128,6 +121,9 @@ class Resampler {
   }
 
   size_t size() const { return samples_.size(); }
+  void expect(double seconds) {
+    samples_.reserve(std::llround((seconds + 1) * media::kSampleRate));
+  }
 
   std::vector<float> finish() && {
     flush();
@@ -212,16 +208,51 @@ Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream)
   return decoder;
 }
 
-}  // namespace
-
-bool is_sound(std::string_view bytes) {
-  const Quiet quiet;
-  return Stream(bytes).probe() != nullptr;
+/// Calls `take` with each packet of the stream.
+template <class Take>
+void read_packets(AVFormatContext& container, const AVStream& stream, const Take& take) {
+  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
+  for (int result = 0; (result = av_read_frame(&container, packet.get())) != AVERROR_EOF;
+       av_packet_unref(packet.get())) {
+    checked(result);
+    if (packet->stream_index == stream.index && packet->size > 0) take(*packet);
+  }
 }
 
-bool has_video(std::string_view bytes) {
+/// The length in seconds as the container tells it. Fails if that is over `max_seconds`.
+double measure(const Content& content, double max_seconds) {
+  const Stream source(content);
+  const auto container = open_container(source);
+  const AVStream& stream = choose_stream(*container);
+  const auto seconds_of = [&](int64_t ticks) {
+    return static_cast<double>(std::max<int64_t>(ticks, 0)) * av_q2d(stream.time_base);
+  };
+  double seconds = seconds_of(stream.duration);
+  if (std::string_view(container->iformat->name) == "wav" && stream.codecpar->bit_rate > 0) {
+    // One that was written to a pipe claims no length, or the greatest there is.
+    const double room =
+        8.0 * static_cast<double>(content.size()) / static_cast<double>(stream.codecpar->bit_rate);
+    if (seconds == 0 || seconds > room) seconds = room;
+  }
+  check_length(seconds, max_seconds);
+  seconds = 0;
+  read_packets(*container, stream, [&](const AVPacket& packet) {
+    seconds += seconds_of(packet.duration);
+    check_length(seconds - 1, max_seconds);  // Codecs pad their first and last packets.
+  });
+  return seconds;
+}
+
+}  // namespace
+
+bool is_sound(const Content& content) {
   const Quiet quiet;
-  const Stream source(bytes);
+  return Stream(content).probe() != nullptr;
+}
+
+bool has_video(const Content& content) {
+  const Quiet quiet;
+  const Stream source(content);
   const auto container = open_container(source);
   return std::any_of(container->streams, container->streams + container->nb_streams,
                      [](const AVStream* stream) {
@@ -230,20 +261,16 @@ bool has_video(std::string_view bytes) {
                      });
 }
 
-std::vector<float> decode_sound(std::string_view bytes, double max_seconds) {
+std::vector<float> decode_sound(const Content& content, double max_seconds) {
   const Quiet quiet;
-  const Stream source(bytes);
+  Resampler resampler;
+  resampler.expect(measure(content, max_seconds));
+  const Stream source(content);
   const auto container = open_container(source);
   const AVStream& stream = choose_stream(*container);
-  // A WAV that was written to a pipe claims the greatest length there is.
-  if (stream.duration > 0 && std::string_view(container->iformat->name) != "wav") {
-    check_length(static_cast<double>(stream.duration) * av_q2d(stream.time_base), max_seconds);
-  }
   const auto decoder = open_decoder(stream);
-  const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
   const Owned<AVFrame, av_frame_free> frame(allocated(av_frame_alloc()));
 
-  Resampler resampler;
   const auto decode = [&](const AVPacket* next) {
     checked(avcodec_send_packet(decoder.get(), next));
     for (int result = 0;
@@ -256,11 +283,7 @@ std::vector<float> decode_sound(std::string_view bytes, double max_seconds) {
       check_length(media::seconds_of(static_cast<int64_t>(resampler.size())), max_seconds);
     }
   };
-  for (int result = 0; (result = av_read_frame(container.get(), packet.get())) != AVERROR_EOF;
-       av_packet_unref(packet.get())) {
-    checked(result);
-    if (packet->stream_index == stream.index && packet->size > 0) decode(packet.get());
-  }
+  read_packets(*container, stream, [&](const AVPacket& packet) { decode(&packet); });
   decode(nullptr);
   return std::move(resampler).finish();
 }

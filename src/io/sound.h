@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/content.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "media/spectrogram.h"
@@ -24,14 +25,15 @@ constexpr int64_t resampled_count(int64_t count, int rate) {
   return count / rate * media::kSampleRate + ceil_div(count % rate * media::kSampleRate, rate);
 }
 
-/// Whether the bytes are in one of the formats, by their header.
-bool is_sound(std::string_view bytes);
+/// Whether it is in one of the formats, by its header.
+bool is_sound(const Content& content);
 
-/// Of bytes that are in one of the formats. Cover art does not count.
-bool has_video(std::string_view bytes);
+/// Of content in one of the formats. Cover art does not count.
+bool has_video(const Content& content);
 
-/// The mean of the channels, at media::kSampleRate. Fails as soon as it passes `max_seconds`.
-std::vector<float> decode_sound(std::string_view bytes, double max_seconds);
+/// The mean of the channels, at media::kSampleRate. A recording over `max_seconds` is refused,
+/// and before it is decoded unless its container lies.
+std::vector<float> decode_sound(const Content& content, double max_seconds);
 
 /// Mono samples, from `rate` to media::kSampleRate.
 std::vector<float> resample(std::span<const float> samples, int rate);

@@ -65,6 +65,11 @@ Canvas Recipe::pad_centred(const Canvas& from, Size size, Colour background) {
 }
 
 void Recipe::add(const Canvas& canvas, Role role, Point tile) {
+  constexpr size_t kMostPieces = 1 << 12;
+  if (pieces_.size() == kMostPieces) {
+    fail(Fault::kInput, "this model would cut it into more than {} tiles; lower the token limit",
+         kMostPieces);
+  }
   pieces_.push_back({canvas, role, tile});
   if (role == Role::kTile) {
     tiles_ = {std::max(tiles_.width, tile.x + 1), std::max(tiles_.height, tile.y + 1)};

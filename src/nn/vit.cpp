@@ -1,5 +1,7 @@
 #include "nn/vit.h"
 
+#include "base/error.h"
+
 namespace percepta::nn {
 namespace {
 
@@ -13,6 +15,19 @@ Grids sizes_of(Pieces pieces) {
   Grids sizes;
   for (const Piece& piece : pieces) sizes.push_back(piece.size);
   return sizes;
+}
+
+Grids PatchEmbedding::grids(Pieces pieces) const {
+  constexpr int64_t kMostPatches = 1 << 20;
+  const Grids result = sizes_of(pieces) / side;
+  for (const Size grid : result) {
+    if (grid.area() <= kMostPatches) continue;
+    fail(
+        Fault::kInput,
+        "this model would cut it into {} x {} patches, over the limit of {}; lower the token limit",
+        grid.width, grid.height, kMostPatches);
+  }
+  return result;
 }
 
 Value PatchEmbedding::operator()(Graph& graph, Pieces pieces) const {

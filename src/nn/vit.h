@@ -23,7 +23,8 @@ struct PatchEmbedding {
   int side = 1;
   Normalization normalization;
 
-  Grids grids(Pieces pieces) const { return sizes_of(pieces) / side; }
+  /// Fails if a piece has too many patches, before any table is made for them.
+  Grids grids(Pieces pieces) const;
   Value operator()(Graph& graph, Pieces pieces) const;
 };
 

@@ -1,7 +1,6 @@
 #include "runtime/batch.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 
 #include "base/error.h"
@@ -70,19 +69,6 @@ std::vector<Place> places_of(std::span<const Job> jobs) {
   return places;
 }
 
-void require_finite(const Job& job, const float* values, int64_t count) {
-  constexpr uint32_t kExponent = 0x7F800000;
-  uint32_t special = 0;
-  for (int64_t i = 0; i < count; ++i)
-    special |= (std::bit_cast<uint32_t>(values[i]) & kExponent) == kExponent ? 1U : 0U;
-  if (special != 0) {
-    fail(Fault::kModel,
-         "{}: its rows came out infinite or NaN; the model's weights are damaged or overflow, so "
-         "download or convert it again",
-         job.name);
-  }
-}
-
 }  // namespace
 
 std::vector<nn::Pieces> BatchRunner::pack(nn::Pieces pieces) const {
@@ -124,44 +110,63 @@ void BatchRunner::run(std::span<const Job> jobs, const Observer& observer) const
   const std::vector<Place> all_places = places_of(jobs);
   Preparations preparations(jobs, threads_);
 
+  const backends::StepObserver tell = [&](const graph::Node& node) {
+    observer.tell(name_of(node.op), flops_of(node));
+  };
+  // A device may still be at work on one pass while the next is prepared and sent.
+  std::shared_ptr<const Pass> earlier;
+  backends::Completion complete_earlier;
   for (const nn::Pieces pieces : pack(all_pieces)) {
     const auto places =
         std::span(all_places).subspan(pieces.data() - all_pieces.data(), pieces.size());
-    if (preparations.prepare_through(places.back().job)) observer("prepare", 0);
+    if (preparations.prepare_through(places.back().job)) observer.tell("prepare", 0);
     const std::shared_ptr<const Pass> pass = compiler_.pass_for(pieces);
     pass->program->load();
-    observer("load", 0);
+    observer.tell("load", 0);
 
     std::vector<PieceData> data;
     for (const Place& place : places) data.push_back(preparations.piece(place.job, place.piece));
-    const auto scatter = [&](const float* rows) {
+    const auto scatter = [&, places](const float* rows) {
       for (const Place& place : places) {
         const Job& job = jobs[place.job];
-        for (const auto [from, to, count] : place.copies) {
-          require_finite(job, rows + from * width, count * width);
-          std::copy_n(rows + from * width, count * width, job.rows + to * width);
-        }
+        for (const auto [from, to, count] : place.copies)
+          deliver(job, rows + from * width, {to, count});
         rows += job.plan->layout.pieces()[place.piece].count() * width;
         if (place.piece + 1 == job.plan->layout.piece_count()) preparations.release(place.job);
       }
     };
-    pass->program->run(data, scatter, [&](const graph::Node& node) {
-      observer(name_of(node.op), flops_of(node));
-    });
+    if (observer.times_steps) {
+      pass->program->run(data, scatter, tell);
+      continue;
+    }
+    backends::Completion complete = pass->program->launch(data, scatter, tell);
+    if (complete_earlier) complete_earlier();
+    complete_earlier = std::move(complete);
+    earlier = pass;
   }
+  if (complete_earlier) complete_earlier();
   for (const Job& job : jobs) write_separators(job);
+}
+
+void BatchRunner::deliver(const Job& job, const float* from, graph::Range rows) const {
+  const int64_t width = family_.traits().width;
+  if (!backend_.deliver(from, rows.size * width, job.rows + rows.begin * width)) {
+    fail(Fault::kModel,
+         "{}: its rows came out infinite or NaN; the model's weights are damaged or overflow, so "
+         "download or convert it again",
+         job.name);
+  }
 }
 
 void BatchRunner::write_separators(const Job& job) const {
   const graph::Weight separators = family_.separators();
   if (separators == nullptr) return;
   const std::vector<float> values = separators->values();
-  require_finite(job, values.data(), std::ssize(values));
-  const int64_t width = separators->columns;
-  float* row = job.rows;
+  int64_t row = 0;
   for (const Run& run : job.plan->layout.runs()) {
-    if (run.piece == Run::kSeparator) std::copy_n(&values[run.first * width], width, row);
-    row += run.count * width;
+    if (run.piece == Run::kSeparator)
+      deliver(job, &values[run.first * separators->columns], {row, 1});
+    row += run.count;
   }
 }
 

@@ -19,8 +19,12 @@ struct Job {
   float* rows = nullptr;
 };
 
-/// Is told of each step once it has run, with its arithmetic. It may throw to end the work.
-using Observer = std::function<void(std::string_view step, double flops)>;
+struct Observer {
+  /// Is told of each step once it has run, with its arithmetic. It may throw to end the work.
+  std::function<void(std::string_view step, double flops)> tell = [](std::string_view, double) {};
+  /// It must be told just as each ends, though that slows a GPU down.
+  bool times_steps = false;
+};
 
 struct Cost {
   double flops = 0;
@@ -33,6 +37,7 @@ class BatchRunner {
   BatchRunner(const families::Family& family, backends::Backend& backend, int threads,
               int64_t memory_budget)
       : family_(family),
+        backend_(backend),
         compiler_(family, backend),
         threads_(threads),
         memory_budget_(memory_budget) {}
@@ -45,9 +50,11 @@ class BatchRunner {
  private:
   /// Divides pieces into runs, in order. One that is over the budget by itself runs alone.
   std::vector<nn::Pieces> pack(nn::Pieces pieces) const;
+  void deliver(const Job& job, const float* from, graph::Range rows) const;
   void write_separators(const Job& job) const;
 
   const families::Family& family_;
+  const backends::Backend& backend_;
   Compiler compiler_;
   int threads_;
   int64_t memory_budget_;

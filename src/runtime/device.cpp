@@ -1,41 +1,76 @@
 #include "runtime/device.h"
 
+#include <fmt/ranges.h>
+
+#include "backends/cpu/cpu.h"
+#include "backends/cuda/devices.h"
+#include "backends/ggml/devices.h"
 #include "backends/reference/reference.h"
 #include "base/error.h"
 
-#ifdef PERCEPTA_HAS_CPU
-#include "backends/cpu/cpu.h"
-#endif
-
 namespace percepta::runtime {
+namespace {
 
-using backends::Precision;
+using backends::Offer;
 
-Device open_device(const std::string& name, std::optional<Precision> precision,
-                   [[maybe_unused]] int threads, [[maybe_unused]] const Log& log) {
+/// The host's come first, so that choosing one of them wakes no driver.
+constexpr std::array kBackends{
 #ifdef PERCEPTA_HAS_CPU
-  constexpr std::string_view kDevices = "auto, cpu or reference";
-  if (name == "auto" || name == "cpu") {
-    using backends::cpu::is_native;
-    const Precision chosen =
-        precision.value_or(is_native(Precision::kBf16) ? Precision::kBf16 : Precision::kF32);
-    if (!is_native(chosen)) {
-      log(LogLevel::kWarning,
-          fmt::format("this CPU lacks {} instructions, so that precision saves memory but no time",
-                      backends::name_of(chosen)));
-    }
-    return {"cpu", backends::cpu::make_backend(chosen, threads)};
-  }
-#else
-  constexpr std::string_view kDevices = "auto or reference";
+    backends::cpu::offers,
 #endif
-  if (name != "auto" && name != "reference") {
-    fail(Fault::kArgument, "this build has no device '{}'; choose {}", name, kDevices);
+    backends::reference::offers,
+#ifdef PERCEPTA_HAS_CUDA
+    backends::cuda::offers,
+#endif
+#ifdef PERCEPTA_HAS_GGML
+    backends::ggml::offers,
+#endif
+};
+
+std::optional<Offer> find_offer(const std::string& name) {
+  for (const auto offers_of_backend : kBackends) {
+    for (const Offer& offer : offers_of_backend()) {
+      if (name == offer.name || name == offer.name + ":0") return offer;
+    }
   }
-  if (precision.value_or(Precision::kF32) != Precision::kF32) {
-    fail(Fault::kArgument, "the reference device computes in f32 alone; leave the precision out");
+  return std::nullopt;
+}
+
+Offer automatic_offer([[maybe_unused]] const backends::Request& request) {
+#ifdef PERCEPTA_HAS_CUDA
+  const std::vector<Offer> gpus = backends::cuda::offers();
+  if (!gpus.empty() && request.precision != backends::Precision::kInt8) {
+    request.log(LogLevel::kInfo, fmt::format("using {}, {}", gpus[0].name, gpus[0].description));
+    return gpus[0];
   }
-  return {"reference", backends::reference::make_backend()};
+#endif
+  return kBackends.front()().front();
+}
+
+[[noreturn]] void refuse(const std::string& name) {
+  std::vector<std::string> names{"auto"};
+  for (const Offer& offer : offers()) names.push_back(offer.name);
+  std::string cause = "this build or this machine lacks it";
+#ifdef PERCEPTA_HAS_CUDA
+  if (name.starts_with("cuda")) cause = backends::cuda::why_absent();
+#endif
+  fail(Fault::kArgument, "there is no device '{}', since {}; choose among {}", name, cause,
+       fmt::join(names, ", "));
+}
+
+}  // namespace
+
+std::vector<Offer> offers() {
+  std::vector<Offer> all;
+  for (const auto offers_of_backend : kBackends)
+    std::ranges::move(offers_of_backend(), std::back_inserter(all));
+  return all;
+}
+
+Device open_device(const std::string& name, const backends::Request& request) {
+  const std::optional<Offer> offer = name == "auto" ? automatic_offer(request) : find_offer(name);
+  if (!offer) refuse(name);
+  return {offer->name, offer->open(request)};
 }
 
 }  // namespace percepta::runtime

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "backends/backend.h"
-#include "base/log.h"
 
 namespace percepta::runtime {
 
@@ -14,8 +13,9 @@ struct Device {
   std::unique_ptr<backends::Backend> backend;
 };
 
-/// `name` may be "auto". Without a precision, takes bf16 where the hardware has it, else f32.
-Device open_device(const std::string& name, std::optional<backends::Precision> precision,
-                   int threads, const Log& log);
+std::vector<backends::Offer> offers();
+
+/// "auto" is an NVIDIA GPU if there is one, and else the CPU.
+Device open_device(const std::string& name, const backends::Request& request);
 
 }  // namespace percepta::runtime

@@ -19,13 +19,14 @@ std::string_view plural_of(Modality modality) {
 Encoder::Encoder(const formats::Model& model, Options options)
     : name_(model.name()),
       options_(std::move(options)),
-      device_(open_device(options_.device, options_.precision, options_.threads, options_.log)),
+      device_(open_device(options_.device, {options_.precision, options_.threads, options_.log})),
       towers_(families::bind_towers(model, options_.choices)),
       settings_{model.settings(), model.processor()} {
   for (const Modality modality : kModalities) {
     if (const auto& family = tower(modality).family) {
       runners_[static_cast<int>(modality)] = std::make_unique<BatchRunner>(
-          *family, *device_.backend, options_.threads, options_.memory_budget);
+          *family, *device_.backend, options_.threads,
+          options_.memory_budget.value_or(device_.backend->usual_budget()));
     }
   }
 }
@@ -103,18 +104,11 @@ Cost Encoder::cost_of(const Plan& plan) const {
 }
 
 uint64_t Encoder::fingerprint() const {
-  constexpr int64_t kChunk = 1 << 20;
   Checksum sum;
   for (const formats::Settings& settings : settings_) sum.add(settings.to_json());
-  std::string bytes;
   for (const Modality modality : kModalities) {
     for (const auto& [name, binding] : tower(modality).bindings) {
-      const formats::Tensor& tensor = binding.tensor;
-      for (int64_t done = 0; done < tensor.bytes(); done += kChunk) {
-        bytes.resize(std::min(kChunk, tensor.bytes() - done));
-        tensor.file->read_at(tensor.offset + done, std::ssize(bytes), bytes.data());
-        sum.add(bytes);
-      }
+      binding.tensor.read_stored([&](std::string_view bytes) { sum.add(bytes); });
     }
   }
   return sum.value();

@@ -16,7 +16,7 @@ struct Options {
   std::string device = "auto";
   int threads = 1;
   families::Choices choices;
-  int64_t memory_budget = int64_t{64} << 20;
+  std::optional<int64_t> memory_budget;
   int64_t max_rows = int64_t{1} << 20;
   Log log = [](LogLevel, const std::string&) {};
 };

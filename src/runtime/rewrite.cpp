@@ -59,9 +59,10 @@ struct Contents {
 };
 
 /// All its keys and tensors are kept, those of towers that Percepta does not know too.
-void gather_gguf(const Encoder& encoder, const std::string& path, const Log& log,
+void gather_gguf(const Encoder& encoder, const formats::Model& model, const Log& log,
                  Contents& contents) {
-  const formats::Gguf gguf = formats::read_gguf(path);
+  const std::string& path = model.name();
+  const formats::Gguf gguf = formats::read_gguf(path, model.metadata_limit());
   contents.keys = formats::GgufKeys(gguf);
   nn::Bindings bindings = encoder.tower(Modality::kPicture).bindings;
   bindings.merge(nn::Bindings(encoder.tower(Modality::kSound).bindings));
@@ -161,7 +162,7 @@ Rewritten rewrite(const formats::Model& model, const fs::path& output,
   protect(output, model);
   const Encoder encoder(model, only_planning);
   if (model.is_gguf()) {
-    gather_gguf(encoder, model.name(), options.log, contents);
+    gather_gguf(encoder, model, options.log, contents);
   } else {
     gather_checkpoint(encoder, model, contents);
   }

@@ -26,6 +26,23 @@ TEST_P(Ops, CrossAttentionWithASharedKeyHead) {
   });
 }
 
+TEST_P(Ops, WindowsOfEqualAndUnequalSizes) {
+  for (const int width : {12, 32}) {
+    expect_as_defined([&](Maker& make) {
+      const Value x = make.matrix(int64_t{13} * 10, 2 * width);
+      return attention(x, make.matrix(130, 2 * width), x, 2, nn::Windows({{13, 10}}, 4).segments);
+    });
+    // As for padded sound, where the keys are fewer than the queries.
+    expect_as_defined([&](Maker& make) {
+      const std::vector<graph::Segment> segments{
+          {{0, 20}, {0, 7}}, {{20, 20}, {20, 7}}, {{40, 20}, {40, 7}}, {{60, 20}, {40, 7}}};
+      const Value x = make.matrix(80, 2 * width);
+      return attention(make.matrix(80, 2 * width), x, x, 2,
+                       std::make_shared<const std::vector<graph::Segment>>(segments));
+    });
+  }
+}
+
 TEST_P(Ops, RotaryPositionsAloneAndFused) {
   for (const int pairs : {2, 20, 36}) {
     SCOPED_TRACE(pairs);

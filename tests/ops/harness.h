@@ -7,9 +7,9 @@
 #include <functional>
 #include <random>
 
-#include "backends/cpu/cpu.h"
 #include "backends/reference/reference.h"
 #include "nn/grids.h"
+#include "runtime/device.h"
 
 namespace percepta::testing {
 
@@ -60,7 +60,7 @@ inline std::vector<float> result_on(backends::Backend& backend, const Build& bui
   std::vector<float> values(result.rows() * result.columns());
   const auto program = backend.compile(std::move(maker.graph).finish(result));
   program->run(
-      pieces, [&](const float* rows) { std::copy_n(rows, values.size(), values.begin()); },
+      pieces, [&](const float* rows) { backend.deliver(rows, std::ssize(values), values.data()); },
       [](const graph::Node&) {});
   return values;
 }
@@ -77,18 +77,36 @@ inline double relative_error(const std::vector<float>& values, const std::vector
 
 class Ops : public ::testing::TestWithParam<Precision> {
  protected:
-  static std::unique_ptr<backends::Backend> backend(int threads = 3) {
-    return backends::cpu::make_backend(GetParam(), threads);
+  /// The variable PERCEPTA_TEST_DEVICE names it.
+  static std::string device() {
+    const char* name = std::getenv("PERCEPTA_TEST_DEVICE");
+    return name != nullptr ? name : "cpu";
+  }
+
+  static std::unique_ptr<backends::Backend> backend() {
+    return runtime::open_device(device(), {GetParam(), 3}).backend;
+  }
+
+  /// ggml's GPUs round the operands of even an f32 product, to f16.
+  static bool has_true_f32() { return device().ends_with("cpu") || device().starts_with("cuda"); }
+
+  static double tolerance(Precision precision) {
+    constexpr std::array kTolerances{2e-6, 6e-3, 2e-2};
+    return kTolerances[std::max(static_cast<int>(precision), has_true_f32() ? 0 : 1)];
+  }
+
+  void SetUp() override {
+    if (device() != "cpu" && GetParam() == Precision::kInt8)
+      GTEST_SKIP() << "only the CPU has int8";
   }
 
   /// `conditioning` is how much this graph magnifies the rounding of its operands.
   static void expect_as_defined(const Build& build, std::span<const PieceData> pieces = {},
                                 double conditioning = 1) {
-    constexpr std::array kTolerances{2e-6, 6e-3, 2e-2};
     const std::vector<float> wanted =
         result_on(*backends::reference::make_backend(), build, pieces);
     EXPECT_LE(relative_error(result_on(*backend(), build, pieces), wanted),
-              conditioning * kTolerances[static_cast<int>(GetParam())]);
+              conditioning * tolerance(GetParam()));
   }
 };
 

@@ -48,17 +48,16 @@ TEST_P(Ops, PatchesOfPixelsAndOfFloats) {
       pieces);
 }
 
-TEST(Definitions, TheTwoGelusAreToldApart) {
-  const auto at_minus_two = [](backends::Backend& backend, graph::Activation activation) {
-    return result_on(backend, [&](Maker& make) {
+TEST_P(Ops, TheTwoGelusAreToldApart) {
+  const auto at_minus_two = [](backends::Backend& device, graph::Activation activation) {
+    return result_on(device, [&](Maker& make) {
       return activate(make.graph.constant(nn::filled(1, 1, -2)), activation);
     })[0];
   };
-  for (const auto& backend :
-       {backends::reference::make_backend(), backends::cpu::make_backend(Precision::kF32, 1)}) {
-    EXPECT_NEAR(at_minus_two(*backend, graph::Activation::kGelu), -0.04550026, 1e-6);
-    EXPECT_NEAR(at_minus_two(*backend, graph::Activation::kGeluTanh), -0.04540231, 1e-6);
-    EXPECT_NEAR(at_minus_two(*backend, graph::Activation::kQuickGelu), -0.06434138, 1e-6);
+  for (const auto& device : {backends::reference::make_backend(), backend()}) {
+    EXPECT_NEAR(at_minus_two(*device, graph::Activation::kGelu), -0.04550026, 1e-6);
+    EXPECT_NEAR(at_minus_two(*device, graph::Activation::kGeluTanh), -0.04540231, 1e-6);
+    EXPECT_NEAR(at_minus_two(*device, graph::Activation::kQuickGelu), -0.06434138, 1e-6);
   }
 }
 

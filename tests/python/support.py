@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("PERCEPTA_BUILD", ROOT / "build")).resolve()
 PERCEPTA = BUILD / "percepta"
+IS_SANITIZED = "PERCEPTA_SANITIZE:STRING=address" in (BUILD / "CMakeCache.txt").read_text()
 FIXTURES = ROOT / "tests/fixtures"
 INPUTS = FIXTURES / "inputs"
 PHOTO = INPUTS / "photo.jpg"

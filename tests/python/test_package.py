@@ -1,17 +1,32 @@
 """The Python package and its examples."""
 
+import io
+import json
 import os
 import pickle
 import subprocess
 import sys
 import threading
 import wave
+from pathlib import Path
 
 import numpy as np
 import percepta
 import pytest
 from PIL import Image
-from support import BUILD, INPUTS, PHOTO, ROOT, SPEECH, encode, error, inspect, model_of, require
+from support import (
+    BUILD,
+    INPUTS,
+    PHOTO,
+    ROOT,
+    SPEECH,
+    encode,
+    error,
+    inspect,
+    model_of,
+    require,
+    succeed,
+)
 
 LLAVA = model_of("llava")
 
@@ -167,3 +182,31 @@ def test_the_example_that_finds_duplicates(tmp_path):
     assert [line.split("\t")[1:] for line in found.splitlines()] == [
         [str(PHOTO), str(tmp_path / "copy.jpg")]
     ]
+
+
+def resident_megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+
+
+def test_ten_thousand_encodes_of_mixed_sizes_keep_memory_flat():
+    random = np.random.default_rng(0)
+    files = []
+    for kind in ["JPEG", "PNG", "WEBP", "TIFF"] * 5:
+        saved = io.BytesIO()
+        Image.open(PHOTO).resize(random.integers(20, 120, 2).tolist()).save(saved, kind)
+        files.append(saved.getvalue())
+    pixels = np.asarray(Image.open(PHOTO))
+    # Far more shapes than the encoder keeps programs for.
+    encoder = percepta.Encoder(model_of("qwen2.5-vl"), threads=1)
+    memory = []
+    for _ in range(5):
+        for number, (height, width) in enumerate(random.integers(20, 200, (2000, 2))):
+            encoder.encode(pixels[:height, :width] if number % 7 else files[number % len(files)])
+        memory.append(resident_megabytes())
+    assert memory[-1] - memory[0] < 3, memory
+
+
+def test_the_devices_are_those_of_the_command():
+    listed = json.loads(succeed("devices", "--json"))
+    assert percepta.devices() == {entry["device"]: entry["description"] for entry in listed}
+    assert {"cpu", "reference"} <= set(percepta.devices())

@@ -203,8 +203,19 @@ bool is_native(Precision precision) {
   return precision == Precision::kF32 || active_isa() == Isa::kAvx512Bf16;
 }
 
-std::unique_ptr<Backend> make_backend(Precision precision, int threads) {
-  return std::make_unique<CpuBackend>(precision, threads);
+std::vector<Offer> offers() {
+  const auto open = [](const Request& request) {
+    const Precision chosen = request.precision.value_or(
+        is_native(Precision::kBf16) ? Precision::kBf16 : Precision::kF32);
+    if (!is_native(chosen)) {
+      request.log(
+          LogLevel::kWarning,
+          fmt::format("this CPU lacks {} instructions, so that precision saves memory but no time",
+                      backends::name_of(chosen)));
+    }
+    return std::make_unique<CpuBackend>(chosen, request.threads);
+  };
+  return {{"cpu", fmt::format("This machine's processor, with {}", name_of(active_isa())), open}};
 }
 
 }  // namespace percepta::backends::cpu

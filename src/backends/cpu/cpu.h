@@ -10,6 +10,6 @@ bool is_native(Precision precision);
 
 /// The environment variable PERCEPTA_PRODUCTS, `tiles` or `onednn`, overrides the choice of who
 /// multiplies.
-std::unique_ptr<Backend> make_backend(Precision precision, int threads);
+std::vector<Offer> offers();
 
 }  // namespace percepta::backends::cpu

@@ -14,12 +14,12 @@ namespace {
 }  // namespace
 
 // NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param,readability-convert-member-functions-to-static)
-std::optional<Size> picture_size(std::string_view) { refuse("decode files"); }
-media::Image decode_picture(std::string_view, media::Colour) { refuse("decode files"); }
+std::optional<Size> picture_size(const Content&) { refuse("decode files"); }
+media::Image decode_picture(const Content&, media::Colour) { refuse("decode files"); }
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
-bool is_sound(std::string_view) { refuse("decode files"); }
-bool has_video(std::string_view) { refuse("decode files"); }
-std::vector<float> decode_sound(std::string_view, double) { refuse("decode files"); }
+bool is_sound(const Content&) { refuse("decode files"); }
+bool has_video(const Content&) { refuse("decode files"); }
+std::vector<float> decode_sound(const Content&, double) { refuse("decode files"); }
 std::vector<float> resample(std::span<const float>, int) { refuse("resample sound"); }
 HubRepository::HubRepository(std::string, DownloadObserver, Log) { refuse("fetch models"); }
 std::optional<std::filesystem::path> HubRepository::fetch(const std::string&) {

@@ -1,0 +1,111 @@
+// cuBLASLt's matrices run down their columns, so it computes yᵀ = weight · xᵀ.
+#include "backends/cuda/products.h"
+
+#include <dlfcn.h>
+
+#include "base/error.h"
+
+namespace percepta::backends::cuda {
+namespace {
+
+/// Null if it is missing.
+void* library() {
+  static void* const kLibrary = [] {
+    const std::string name = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
+    void* const found = ::dlopen(name.c_str(), RTLD_NOW);
+    return found != nullptr ? found
+                            : ::dlopen((PERCEPTA_CUDA_LIBRARIES "/" + name).c_str(), RTLD_NOW);
+  }();
+  return kLibrary;
+}
+
+#define PERCEPTA_CUBLAS(name)                                                              \
+  [] {                                                                                     \
+    static const auto kFunction =                                                          \
+        reinterpret_cast<decltype(&cublasLt##name)>(::dlsym(library(), "cublasLt" #name)); \
+    return kFunction;                                                                      \
+  }()
+
+void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? Fault::kMemory : Fault::kInternal,
+       "cuBLASLt failed: {}; use the cpu device", PERCEPTA_CUBLAS(GetStatusString)(status));
+}
+
+template <class Object, class Create, class... Arguments>
+std::shared_ptr<Object> made(Create create, cublasStatus_t (*destroy)(Object*),
+                             Arguments... arguments) {
+  Object* object = nullptr;
+  check(create(&object, arguments...));
+  return {object, destroy};
+}
+
+auto layout_of(const Matrix& matrix) {
+  return made(PERCEPTA_CUBLAS(MatrixLayoutCreate), PERCEPTA_CUBLAS(MatrixLayoutDestroy),
+              matrix.is_bf16 ? CUDA_R_16BF : CUDA_R_32F, matrix.columns, matrix.rows,
+              matrix.stride);
+}
+
+}  // namespace
+
+bool has_cublas() { return library() != nullptr; }
+
+std::shared_ptr<cublasLtContext> start_cublas() {
+  return made(PERCEPTA_CUBLAS(Create), PERCEPTA_CUBLAS(Destroy));
+}
+
+Product::Product(std::shared_ptr<cublasLtContext> cublas, const Form& form)
+    : cublas_(std::move(cublas)),
+      weight_(form.weight.data),
+      // With f32 operands, this kind of sum keeps them from being rounded to TF32.
+      operation_(made(PERCEPTA_CUBLAS(MatmulDescCreate), PERCEPTA_CUBLAS(MatmulDescDestroy),
+                      CUBLAS_COMPUTE_32F, CUDA_R_32F)),
+      weight_layout_(layout_of(form.weight)),
+      x_layout_(layout_of(form.x)),
+      y_layout_(layout_of(form.y)) {
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    check(
+        PERCEPTA_CUBLAS(MatmulDescSetAttribute)(operation_.get(), attribute, &value, sizeof value));
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+  const bool has_bias = form.bias != nullptr;
+  if (has_bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, form.bias);
+  set(CUBLASLT_MATMUL_DESC_EPILOGUE,
+      form.has_gelu_tanh ? (has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU)
+                         : (has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT));
+
+  const auto wishes =
+      made(PERCEPTA_CUBLAS(MatmulPreferenceCreate), PERCEPTA_CUBLAS(MatmulPreferenceDestroy));
+  const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check(PERCEPTA_CUBLAS(MatmulPreferenceSetAttribute)(wishes.get(), attribute, &value,
+                                                        sizeof value));
+  };
+  wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kWorkspaceBytes});
+  // Partial sums stay f32, and are added in a fixed order.
+  wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+       uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  for (const auto alignment :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    wish(alignment, uint32_t{16});
+  }
+  cublasLtMatmulHeuristicResult_t best{};
+  int found = 0;
+  check(PERCEPTA_CUBLAS(MatmulAlgoGetHeuristic)(
+      cublas_.get(), operation_.get(), weight_layout_.get(), x_layout_.get(), y_layout_.get(),
+      y_layout_.get(), wishes.get(), 1, &best, &found));
+  if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
+  algorithm_ = best.algo;
+}
+
+void Product::enqueue(const void* x, const void* residual, void* y, void* workspace,
+                      cudaStream_t stream) const {
+  const float one = 1;
+  const float of_residual = residual != nullptr ? 1 : 0;
+  check(PERCEPTA_CUBLAS(Matmul)(cublas_.get(), operation_.get(), &one, weight_,
+                                weight_layout_.get(), x, x_layout_.get(), &of_residual,
+                                residual != nullptr ? residual : y, y_layout_.get(), y,
+                                y_layout_.get(), &algorithm_, workspace, kWorkspaceBytes, stream));
+}
+
+}  // namespace percepta::backends::cuda

@@ -1,0 +1,85 @@
+// Owners of what the CUDA runtime hands out.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <span>
+
+#include "base/error.h"
+
+namespace percepta::backends::cuda {
+
+inline void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or a later launch would be blamed.
+  if (status == cudaErrorMemoryAllocation) {
+    fail(Fault::kMemory,
+         "the GPU is out of memory; free some, lower the token limit or use the cpu device");
+  }
+  fail(Fault::kInternal, "CUDA failed: {}; use the cpu device", cudaGetErrorString(status));
+}
+
+/// Makes a GPU current, and then gives the host's thread its own back.
+class Current {
+ public:
+  explicit Current(int gpu) {
+    check(cudaGetDevice(&before_));
+    check(cudaSetDevice(gpu));
+  }
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+  ~Current() { cudaSetDevice(before_); }
+
+ private:
+  int before_ = 0;
+};
+
+template <auto kRelease>
+struct Release {
+  template <class T>
+  void operator()(T* object) const {
+    kRelease(object);
+  }
+};
+
+template <class Handle, auto kRelease>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<kRelease>>;
+
+template <cudaError_t (*kAllocate)(void**, size_t), cudaError_t (*kFree)(void*)>
+class Memory {
+ public:
+  Memory() = default;
+  explicit Memory(int64_t bytes) : bytes_(bytes) {
+    void* memory = nullptr;
+    if (bytes > 0) check(kAllocate(&memory, bytes));
+    memory_.reset(static_cast<std::byte*>(memory));
+  }
+
+  std::byte* data() const { return memory_.get(); }
+  int64_t size() const { return bytes_; }
+
+  /// Growing loses what it held.
+  void reserve(int64_t bytes) {
+    if (bytes <= bytes_) return;
+    *this = Memory();
+    *this = Memory(bytes);
+  }
+
+ private:
+  Owned<std::byte*, kFree> memory_;
+  int64_t bytes_ = 0;
+};
+
+using DeviceMemory = Memory<cudaMalloc, cudaFree>;
+using PinnedMemory = Memory<cudaMallocHost, cudaFreeHost>;
+
+inline DeviceMemory uploaded(std::span<const std::byte> bytes) {
+  DeviceMemory memory(std::ssize(bytes));
+  check(cudaMemcpyAsync(memory.data(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice,
+                        cudaStreamPerThread));
+  check(cudaStreamSynchronize(cudaStreamPerThread));
+  return memory;
+}
+
+}  // namespace percepta::backends::cuda

@@ -1,0 +1,196 @@
+// The kernels that memory's speed bounds.
+#include "backends/cuda/access.cuh"
+
+namespace percepta::backends::cuda {
+namespace {
+
+constexpr int kRowsPerBlock = 8;
+
+template <class Work>
+__global__ void quads_kernel(int64_t rows, int columns, Work work) {
+  const int64_t row = int64_t{blockIdx.x} * kRowsPerBlock + threadIdx.y;
+  const int column = 4 * static_cast<int>(blockIdx.y * kWarp + threadIdx.x);
+  if (row < rows && column < columns) work(row, column);
+}
+
+/// Calls `work(row, column)` for every fourth column of y.
+template <class Work>
+void for_quads(const Matrix& y, cudaStream_t stream, Work work) {
+  launch(quads_kernel<Work>, {blocks_for(y.rows, kRowsPerBlock), blocks_for(y.columns, 4 * kWarp)},
+         {kWarp, kRowsPerBlock}, 0, stream, y.rows, y.columns, work);
+}
+
+/// For values that come from all over. Those beyond `columns` are zero.
+template <class ValueAt>
+__device__ void store_each(const Matrix& y, int64_t row, int column, int columns,
+                           const ValueAt& value_at) {
+  store_quad(y, row, column,
+             Quad::of([&](int i) { return column + i < columns ? value_at(column + i) : 0.0F; }));
+}
+
+__device__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+
+/// A NaN always stays one.
+__device__ float activated(Activation activation, float x) {
+  const auto hard_sigmoid = [x] { return x <= -3 ? 0 : x >= 3 ? 1 : x / 6 + 0.5F; };
+  switch (activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kGelu:
+      return 0.5F * x * (1 + erff(x * 0.70710678F));
+    case Activation::kGeluTanh:
+      return x * sigmoid(1.5957691F * x * (1 + 0.044715F * x * x));
+    case Activation::kQuickGelu:
+      return x * sigmoid(1.702F * x);
+    case Activation::kSilu:
+      return x * sigmoid(x);
+    case Activation::kRelu:
+      return x < 0 ? 0 : x;
+    case Activation::kReluSquared:
+      return x < 0 ? 0 : x * x;
+    case Activation::kTanh:
+      return tanhf(x);
+    case Activation::kSigmoid:
+      return sigmoid(x);
+    case Activation::kHardSigmoid:
+      return hard_sigmoid();
+    case Activation::kHardSwish:
+      return x * hard_sigmoid();
+  }
+  return x;
+}
+
+__device__ Quad plus(const Quad& quad, const Matrix& optional, int64_t row, int column) {
+  return optional.data != nullptr ? quad + load_quad(optional, row, column) : quad;
+}
+
+/// A warp for each row, which the cache holds between the three passes.
+__global__ void norm_kernel(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias,
+                            Matrix y) {
+  const int64_t row = int64_t{blockIdx.x} * kRowsPerBlock + threadIdx.y;
+  if (row >= x.rows) return;
+  const int first = 4 * static_cast<int>(threadIdx.x);
+  float mean = 0;
+  const auto centred = [&](int column) {
+    const Quad quad = load_quad(x, row, column);
+    return Quad::of([&](int i) { return column + i < x.columns ? quad[i] - mean : 0.0F; });
+  };
+  const auto mean_of = [&](const auto& term) {
+    Quad sums{};
+    for (int column = first; column < x.columns; column += 4 * kWarp)
+      sums = sums + term(centred(column));
+    return warp_sum(sums[0] + sums[1] + sums[2] + sums[3]) / static_cast<float>(x.columns);
+  };
+  if (centres) mean = mean_of([](const Quad& quad) { return quad; });
+  const float scale = 1 / sqrtf(mean_of([](const Quad& quad) { return quad * quad; }) + epsilon);
+  for (int column = first; column < x.columns; column += 4 * kWarp) {
+    Quad quad = centred(column) * scale;
+    if (gain.data != nullptr) quad = quad * load_quad(gain, 0, column);
+    store_quad(y, row, column, plus(quad, bias, 0, column));
+  }
+}
+
+__global__ void special_kernel(const float* values, int64_t count, int* found) {
+  constexpr uint32_t kExponent = 0x7F800000;
+  const int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (i < count && (__float_as_uint(values[i]) & kExponent) == kExponent) *found = 1;
+}
+
+}  // namespace
+
+void finish(const Epilogue& epilogue, Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [e = epilogue, y] __device__(int64_t row, int column) {
+    const Quad sums = plus(load_quad(e.values, row, column), e.bias, row, column);
+    Quad quad = Quad::of([&](int i) { return activated(e.activation, sums[i]); });
+    if (e.factor.data != nullptr)
+      quad = quad * plus(load_quad(e.factor, row, column), e.factor_bias, row, column);
+    store_quad(y, row, column, plus(quad, e.residual, row, column));
+  });
+}
+
+void cut_patches(const Patching& patching, Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [p = patching, y] __device__(int64_t row, int column) {
+    const int across = p.width / p.side;
+    const int line = p.side * p.channels;
+    store_each(y, row, column, y.columns, [&](int c) {
+      const int64_t top = row / across * p.side + c / line;
+      const int64_t index = top * p.width * p.channels + row % across * line + c % line;
+      if (p.piece->holds_floats) return reinterpret_cast<const float*>(p.piece + 1)[index];
+      const uint8_t value = reinterpret_cast<const uint8_t*>(p.piece + 1)[index];
+      return (static_cast<float>(value * p.scale) - p.mean[c % 3]) / p.deviation[c % 3];
+    });
+  });
+}
+
+void unfold(Matrix x, Covered covered, Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [=] __device__(int64_t row, int column) {
+    store_each(y, row, column, covered.cells * x.columns, [&](int c) {
+      const int32_t source = covered.rows[row * covered.cells + c / x.columns];
+      return source < 0 ? 0.0F : load(x, source, c % x.columns);
+    });
+  });
+}
+
+void convolve_depthwise(Matrix x, Covered covered, Matrix weight, Matrix bias, Matrix y,
+                        cudaStream_t stream) {
+  for_quads(y, stream, [=] __device__(int64_t row, int column) {
+    Quad sums{};
+    for (int cell = 0; cell < covered.cells; ++cell) {
+      const int32_t source = covered.rows[row * covered.cells + cell];
+      if (source >= 0) sums = sums + load_quad(x, source, column) * load_quad(weight, cell, column);
+    }
+    store_quad(y, row, column, plus(sums, bias, 0, column));
+  });
+}
+
+void gather(Matrix x, int64_t first, const int32_t* indices, Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [=] __device__(int64_t row, int column) {
+    const int64_t source = indices[row] - first;
+    if (source >= 0 && source < x.rows) store_quad(y, row, column, load_quad(x, source, column));
+  });
+}
+
+void blend(Matrix x, const Tap* taps, const int64_t* starts, Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [=] __device__(int64_t row, int column) {
+    Quad sums{};
+    for (int64_t t = starts[row]; t < starts[row + 1]; ++t)
+      sums = sums + load_quad(x, taps[t].row, column) * taps[t].weight;
+    store_quad(y, row, column, sums);
+  });
+}
+
+void rotate(Matrix x, Matrix cosines, Matrix sines, Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [=] __device__(int64_t row, int column) {
+    const int pairs = cosines.columns;
+    const auto turned = [&](int c, const auto& read) {
+      const bool is_first = c % (2 * pairs) < pairs;
+      return read(x, row, c) * read(cosines, row, c % pairs) +
+             read(x, row, is_first ? c + pairs : c - pairs) * read(sines, row, c % pairs) *
+                 (is_first ? -1.0F : 1.0F);
+    };
+    const auto four = [](const Matrix& of, int64_t r, int c) { return load_quad(of, r, c); };
+    const auto one = [](const Matrix& of, int64_t r, int c) { return load(of, r, c); };
+    if (pairs % 4 == 0) return store_quad(y, row, column, turned(column, four));
+    store_each(y, row, column, y.columns, [&](int c) { return turned(c, one); });
+  });
+}
+
+void normalise(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias, Matrix y,
+               cudaStream_t stream) {
+  launch(norm_kernel, blocks_for(x.rows, kRowsPerBlock), {kWarp, kRowsPerBlock}, 0, stream, x,
+         centres, epsilon, gain, bias, y);
+}
+
+void find_special(const float* values, int64_t count, int* found, cudaStream_t stream) {
+  constexpr int kThreads = 256;
+  launch(special_kernel, blocks_for(count, kThreads), kThreads, 0, stream, values, count, found);
+}
+
+void fill_with_noise(Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [=] __device__(int64_t row, int column) {
+    store_each(y, row, column, y.columns,
+               [&](int c) { return sinf(static_cast<float>(row * 7 + c * 13)); });
+  });
+}
+
+}  // namespace percepta::backends::cuda

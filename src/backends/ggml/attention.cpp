@@ -1,0 +1,156 @@
+// Segments of one shape become a batch, so there is never a mask.
+#include <cmath>
+#include <numeric>
+
+#include "backends/ggml/builder.h"
+
+namespace percepta::backends::ggml {
+namespace {
+
+using graph::Range;
+using graph::Segment;
+
+/// Segments of equal sizes whose keys are evenly spaced.
+struct Batch {
+  Segment first;
+  int64_t count = 1;
+  int64_t key_step = 0;
+
+  bool takes(const Segment& next) const {
+    const int64_t distance = next.keys.begin - first.keys.begin;
+    return next.queries.size == first.queries.size && next.keys.size == first.keys.size &&
+           (count == 1 ? distance >= first.keys.size : distance == count * key_step);
+  }
+};
+
+class Attender {
+ public:
+  Attender(const Builder& build, const graph::Attention& op, std::span<const Tensor> inputs)
+      : build_(build),
+        op_(op),
+        inputs_(inputs),
+        width_(inputs[0]->ne[0] / op.heads),
+        scale_(1 / std::sqrt(static_cast<float>(width_))) {}
+
+  Tensor result() const {
+    std::vector<Tensor> parts;
+    for (const Batch& batch : batches()) {
+      Tensor part = op_.grid ? nullptr : fused(batch);
+      parts.push_back(part != nullptr ? part : unfused(batch));
+    }
+    return build_.concatenated(parts, 1);
+  }
+
+ private:
+  std::vector<Batch> batches() const {
+    std::vector<Batch> all;
+    for (const Segment& segment : *op_.segments) {
+      if (all.empty() || !all.back().takes(segment)) {
+        all.push_back({segment, 1, segment.keys.size});
+      } else if (all.back().count++ == 1) {
+        all.back().key_step = segment.keys.begin - all.back().first.keys.begin;
+      }
+    }
+    return all;
+  }
+
+  /// [head width, tokens, heads, segments] of a matrix's `rows`, and of those `step` further on.
+  Tensor by_heads(Tensor x, Range rows, int64_t count = 1, int64_t step = 0) const {
+    const int64_t stride = row_stride(x);
+    return ggml_cont(build_.context, build_.view(x, rows.begin * stride,
+                                                 {width_, rows.size, x->ne[0] / width_, count},
+                                                 {stride, width_, step * stride}));
+  }
+
+  /// Null if the device lacks it for these shapes. Keys and values stay f32, since some kernels
+  /// would otherwise sum in f16.
+  Tensor fused(const Batch& batch) const {
+    const auto [queries, keys] = batch.first;
+    Tensor result = ggml_flash_attn_ext(
+        build_.context, by_heads(inputs_[0], queries, batch.count, queries.size),
+        by_heads(inputs_[1], keys, batch.count, batch.key_step),
+        by_heads(inputs_[2], keys, batch.count, batch.key_step), nullptr, scale_, 0, 0);
+    ggml_flash_attn_ext_set_prec(result, GGML_PREC_F32);
+    if (!ggml_backend_dev_supports_op(build_.device, result)) return nullptr;
+    return ggml_reshape_2d(build_.context, result, inputs_[0]->ne[0], queries.size * batch.count);
+  }
+
+  Tensor unfused(const Batch& batch) const {
+    const auto [queries, keys] = batch.first;
+    const int64_t scores = op_.heads * keys.size * queries.size;
+    const int64_t at_once = op_.grid ? 1 : std::max<int64_t>(1, Builder::kMostValues / scores);
+    std::vector<Tensor> parts;
+    for (int64_t done = 0; done < batch.count; done += at_once) {
+      parts.push_back(by_products({{{queries.begin + done * queries.size, queries.size},
+                                    {keys.begin + done * batch.key_step, keys.size}},
+                                   std::min(at_once, batch.count - done),
+                                   batch.key_step}));
+    }
+    return build_.concatenated(parts, 1);
+  }
+
+  /// Several segments must fit in one part.
+  Tensor by_products(const Batch& batch) const {
+    Context& context = build_.context;
+    const Range all = batch.first.queries;
+    const Range keys = batch.first.keys;
+    Tensor k = by_heads(inputs_[1], keys, batch.count, batch.key_step);
+    Tensor v = ggml_cont(
+        context, ggml_transpose(context, by_heads(inputs_[2], keys, batch.count, batch.key_step)));
+    const int64_t unit = op_.grid && op_.grid->height > 1 ? op_.grid->width : 1;  // Whole lines.
+    return build_.in_parts(all.size / unit, unit * op_.heads * keys.size, [&](Range units) {
+      const Range queries{all.begin + units.begin * unit, units.size * unit};
+      Tensor scores = build_.product(k, by_heads(inputs_[0], queries, batch.count, all.size));
+      if (op_.grid) scores = with_positions(scores, queries, units.begin * unit);
+      Tensor mixed = build_.product(v, ggml_soft_max_ext(context, scores, nullptr, scale_, 0));
+      return ggml_cont_2d(context, ggml_permute(context, mixed, 0, 2, 1, 3), inputs_[0]->ne[0],
+                          queries.size * batch.count);
+    });
+  }
+
+  /// The queries are whole lines of the grid or a part of its only line, from cell `first` on.
+  /// Each is multiplied by the whole table. With the table reversed, a query's terms for its keys
+  /// lie side by side, one place earlier than those of the query before.
+  Tensor with_positions(Tensor scores, Range queries, int64_t first) const {
+    Context& context = build_.context;
+    const int64_t width = op_.grid->width;
+    const int64_t height = op_.grid->height;
+    const int64_t offsets = inputs_[4]->ne[1];
+    std::vector<int32_t> backward(offsets);
+    std::iota(backward.rbegin(), backward.rend(), 0);
+    Tensor table =
+        ggml_get_rows(context, build_.dense(inputs_[4]), build_.tables.add(std::move(backward)));
+    Tensor terms = build_.product(by_heads(table, {0, offsets}), by_heads(inputs_[3], queries));
+    const int64_t head = offsets * queries.size;
+    if (height == 1) {
+      Tensor skewed =
+          build_.view(terms, width - 1 - first, {scores->ne[0], queries.size, op_.heads, 1},
+                      {offsets - 1, head, 0});
+      return ggml_add(context, scores, ggml_cont(context, skewed));
+    }
+    const int64_t lines = queries.size / width;
+    const int64_t all = queries.size * op_.heads;
+    Tensor across = build_.view(terms, offsets - width, {width, width, lines, op_.heads},
+                                {offsets - 1, width * offsets, head});
+    Tensor down = build_.view(terms, height - 1 - first / width, {height, width, lines, op_.heads},
+                              {offsets, width * offsets - 1, head});
+    Tensor sums = ggml_reshape_3d(context, scores, width, height, all);
+    sums = ggml_add(context, sums, ggml_cont_3d(context, across, width, 1, all));
+    sums = ggml_add(context, sums, ggml_cont_3d(context, down, 1, height, all));
+    return ggml_reshape_3d(context, sums, width * height, queries.size, op_.heads);
+  }
+
+  const Builder& build_;
+  const graph::Attention& op_;
+  std::span<const Tensor> inputs_;
+  int64_t width_;
+  float scale_;
+};
+
+}  // namespace
+
+Tensor attend(const Builder& build, const graph::Attention& op, std::span<const Tensor> inputs) {
+  return Attender(build, op, inputs).result();
+}
+
+}  // namespace percepta::backends::ggml

@@ -1,0 +1,218 @@
+// Only ggml's plainest ops are used, which every one of its devices has.
+#include "backends/ggml/lowering.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "graph/tables.h"
+
+namespace percepta::backends::ggml {
+namespace {
+
+using namespace graph;  // NOLINT(google-build-using-namespace)
+
+class Lowerer {
+ public:
+  explicit Lowerer(const Builder& build) : build_(build), context_(build.context) {}
+
+  Tensor lower(const Node& node, const std::vector<Tensor>& earlier) {
+    node_ = &node;
+    inputs_.clear();
+    for (const int input : node.inputs) inputs_.push_back(earlier[input]);
+    return std::visit(*this, node.op);
+  }
+
+  Tensor operator()(const Patches& /*op*/) const {
+    return build_.tables.add(GGML_TYPE_F32, node_->columns, node_->rows, [](Tensor /*input*/) {});
+  }
+
+  Tensor operator()(const Constant& op) const { return build_.floats(op.weight); }
+
+  Tensor operator()(const Linear& op) const {
+    Tensor weight =
+        build_.weights.get(op.main.weight, op.main.is_sensitive ? GGML_TYPE_F32 : build_.products);
+    const auto multiply = [&](Tensor rows) {
+      return plus(build_.product(weight, rows), op.main.bias);
+    };
+    if (!op.window) return multiply(x());
+    return over_window(*op.window, [&](Tensor covered) {
+      return multiply(ggml_reshape_2d(context_, covered, weight->ne[0], covered->ne[2]));
+    });
+  }
+
+  Tensor operator()(const Depthwise& op) const {
+    return over_window(*op.window, [&](Tensor covered) {
+      return plus(weighted_sums(covered, build_.floats(op.affine.weight)), op.affine.bias);
+    });
+  }
+
+  Tensor operator()(const Rope& op) {
+    const Rotations& rotations = *op.rotations;
+    const int64_t pairs = rotations.pairs;
+    auto& [cosines, sines] = rotations_[&rotations];
+    if (cosines == nullptr) {
+      const auto table = [&](const std::vector<float>& values) {
+        return ggml_reshape_3d(context_, build_.tables.add(values, pairs), pairs, 1, node_->rows);
+      };
+      cosines = table(rotations.cosines);
+      sines = table(rotations.sines);
+    }
+    const auto half = [&](int64_t offset) {
+      return ggml_cont(context_, build_.view(inputs_[0], offset,
+                                             {pairs, node_->columns / (2 * pairs), node_->rows, 1},
+                                             {2 * pairs, row_stride(inputs_[0]), 0}));
+    };
+    Tensor a = half(0);
+    Tensor b = half(pairs);
+    Tensor first = ggml_sub(context_, ggml_mul(context_, a, cosines), ggml_mul(context_, b, sines));
+    Tensor second =
+        ggml_add(context_, ggml_mul(context_, b, cosines), ggml_mul(context_, a, sines));
+    return shaped(ggml_concat(context_, first, second, 0));
+  }
+
+  Tensor operator()(const Attention& op) const { return attend(build_, op, inputs_); }
+
+  Tensor operator()(const Norm& op) const {
+    Tensor y = (op.kind == NormKind::kRms ? ggml_rms_norm : ggml_norm)(context_, x(), op.epsilon);
+    return plus(op.gain != nullptr ? ggml_mul(context_, y, build_.floats(op.gain)) : y, op.bias);
+  }
+
+  Tensor operator()(const Unary& op) const {
+    // On the CPU, ggml looks its own two approximate GELUs up in tables of f16.
+    constexpr float kQuick = 1.702F;
+    const float twice_root = 2 * std::sqrt(2 / std::numbers::pi_v<float>);
+    Tensor in = x();
+    switch (op.activation) {
+      case Activation::kNone:
+        break;
+      case Activation::kGelu:
+        return ggml_gelu_erf(context_, in);
+      case Activation::kGeluTanh: {
+        Tensor slope =
+            ggml_scale_bias(context_, ggml_sqr(context_, in), 0.044715F * twice_root, twice_root);
+        return ggml_div(context_, ggml_silu(context_, ggml_mul(context_, in, slope)), slope);
+      }
+      case Activation::kQuickGelu:
+        return ggml_scale(context_, ggml_silu(context_, ggml_scale(context_, in, kQuick)),
+                          1 / kQuick);
+      case Activation::kSilu:
+        return ggml_silu(context_, in);
+      case Activation::kRelu:
+        return relu(in);
+      case Activation::kReluSquared:
+        return ggml_mul(context_, ggml_relu(context_, in), in);
+      case Activation::kTanh:
+        return ggml_tanh(context_, in);
+      case Activation::kSigmoid:
+        return ggml_sigmoid(context_, in);
+      case Activation::kHardSigmoid:
+        return ggml_hardsigmoid(context_, in);
+      case Activation::kHardSwish:
+        return ggml_hardswish(context_, in);
+    }
+    return in;
+  }
+
+  Tensor operator()(const Binary& op) const {
+    return (op.kind == Binary::Kind::kAdd ? ggml_add : ggml_mul)(context_, x(),
+                                                                 build_.dense(inputs_[1]));
+  }
+
+  Tensor operator()(const Gather& op) const {
+    return ggml_get_rows(context_, build_.dense(build_.concatenated(inputs_, 1)),
+                         build_.tables.add(op.rows));
+  }
+
+  Tensor operator()(const Blend& op) const {
+    int64_t taps = 1;
+    for (int64_t r = 0; r < node_->rows; ++r)
+      taps = std::max(taps, op.starts[r + 1] - op.starts[r]);
+    Tensor source = with_zero_row();
+    return build_.in_parts(node_->rows, taps * node_->columns, [&](Range rows) {
+      std::vector<int32_t> indices(rows.size * taps, zero_row());
+      std::vector<float> weights(indices.size());
+      for (int64_t r = 0; r < rows.size; ++r) {
+        int64_t place = r * taps;
+        for (int64_t t = op.starts[rows.begin + r]; t < op.starts[rows.begin + r + 1];
+             ++t, ++place) {
+          indices[place] = op.taps[t].row;
+          weights[place] = op.taps[t].weight;
+        }
+      }
+      Tensor factors =
+          ggml_reshape_3d(context_, build_.tables.add(std::move(weights), 1), 1, taps, rows.size);
+      return weighted_sums(grouped(source, std::move(indices), taps), factors);
+    });
+  }
+
+  Tensor operator()(const Join& /*op*/) const {
+    return inputs_.size() == 1 ? ggml_cont(context_, inputs_[0]) : build_.concatenated(inputs_, 0);
+  }
+
+  Tensor operator()(const Slice& op) const {
+    return ggml_view_2d(context_, inputs_[0], node_->columns, node_->rows, inputs_[0]->nb[1],
+                        op.first_column * sizeof(float));
+  }
+
+  Tensor operator()(const Reshape& /*op*/) const { return shaped(x()); }
+
+ private:
+  Tensor x() const { return build_.dense(inputs_[0]); }
+  Tensor shaped(Tensor y) const {
+    return ggml_reshape_2d(context_, y, node_->columns, node_->rows);
+  }
+  Tensor plus(Tensor y, const Weight& bias) const {
+    return bias != nullptr ? ggml_add(context_, y, build_.floats(bias)) : y;
+  }
+
+  /// ggml's own turns NaN into zero, which would hide damaged weights.
+  Tensor relu(Tensor in) const { return ggml_mul(context_, ggml_step(context_, in), in); }
+
+  Tensor with_zero_row() const { return ggml_pad(context_, x(), 0, 1, 0, 0); }
+  int32_t zero_row() const { return static_cast<int32_t>(inputs_[0]->ne[1]); }
+
+  /// The rows at `indices`, as [columns, each, groups].
+  Tensor grouped(Tensor source, std::vector<int32_t> indices, int64_t each) const {
+    const int64_t groups = std::ssize(indices) / each;
+    return ggml_reshape_3d(context_,
+                           ggml_get_rows(context_, source, build_.tables.add(std::move(indices))),
+                           source->ne[0], each, groups);
+  }
+
+  /// A row for each group.
+  Tensor weighted_sums(Tensor groups, Tensor weights) const {
+    Tensor terms =
+        ggml_cont(context_, ggml_transpose(context_, ggml_mul(context_, groups, weights)));
+    return ggml_reshape_2d(context_, ggml_sum_rows(context_, terms), groups->ne[0], groups->ne[2]);
+  }
+
+  /// Stacks what `use` makes of the rows that the window covers, grouped by its position.
+  template <class Use>
+  Tensor over_window(const Window& window, const Use& use) const {
+    const int64_t cells = window.kernel.area();
+    const std::vector<int32_t> covered = covered_rows(window, zero_row());
+    Tensor source = with_zero_row();
+    return build_.in_parts(node_->rows, cells * source->ne[0], [&](Range rows) {
+      return use(grouped(
+          source, {covered.begin() + rows.begin * cells, covered.begin() + rows.end() * cells},
+          cells));
+    });
+  }
+
+  const Builder& build_;
+  Context& context_;
+  const Node* node_ = nullptr;
+  std::vector<Tensor> inputs_;
+  std::map<const Rotations*, std::array<Tensor, 2>> rotations_;
+};
+
+}  // namespace
+
+std::vector<Tensor> lower(const Builder& build, const Nodes& nodes) {
+  Lowerer lowerer(build);
+  std::vector<Tensor> tensors;
+  for (const Node& node : nodes) tensors.push_back(lowerer.lower(node, tensors));
+  return tensors;
+}
+
+}  // namespace percepta::backends::ggml

@@ -1,0 +1,53 @@
+#include "base/content.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+
+namespace percepta {
+
+Content Content::of_file(const std::filesystem::path& path) {
+  Content content("");
+  content.file_ = std::make_shared<File>(File::for_reading(path));
+  content.size_ = content.file_->size();
+  if (content.size_ == 0 || !std::filesystem::is_regular_file(path)) content.hold();
+  return content;
+}
+
+int64_t Content::read(int64_t offset, int64_t capacity, void* out) const {
+  const int64_t count = std::min(capacity, size_ - offset);
+  if (count <= 0) return 0;
+  if (file_) {
+    file_->read_at(offset, count, out);
+  } else {
+    bytes_.copy(static_cast<char*>(out), count, offset);
+  }
+  return count;
+}
+
+void Content::hold() {
+  if (!file_) return;
+  std::optional<std::string> all = file_->read_rest(kMostHeld);
+  if (!all) {
+    fail(Fault::kInput, "a picture, or what comes through a pipe, may have at most {} GiB",
+         kMostHeld >> 30);
+  }
+  *this = Content(std::move(*all));
+}
+
+int64_t Cursor::read(void* out, int64_t capacity) noexcept try {
+  const int64_t count = content_.read(position_, capacity, out);
+  position_ += count;
+  return count;
+} catch (...) {
+  return -1;
+}
+
+int64_t Cursor::seek(int64_t offset, int whence) noexcept {
+  const int64_t origin = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? position_ : size();
+  if (__builtin_add_overflow(origin, offset, &offset) || offset < 0) return -1;
+  return position_ = offset;
+}
+
+}  // namespace percepta

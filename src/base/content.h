@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/file.h"
+
+namespace percepta {
+
+/// An input's bytes. A file stays on disk until it is held, so that its header can be judged
+/// before the rest is read.
+class Content {
+ public:
+  /// The most that is taken from a pipe, or held of a file.
+  static constexpr int64_t kMostHeld = int64_t{1} << 31;
+
+  explicit Content(std::string bytes) : bytes_(std::move(bytes)), size_(std::ssize(bytes_)) {}
+  static Content of_file(const std::filesystem::path& path);
+
+  int64_t size() const { return size_; }
+  /// Returns how many bytes there were.
+  int64_t read(int64_t offset, int64_t capacity, void* out) const;
+  /// Brings it all into memory, where later changes to the file cannot reach it.
+  void hold();
+  /// Empty unless it is held.
+  std::string_view held() const { return bytes_; }
+
+ private:
+  std::shared_ptr<File> file_;
+  std::string bytes_;
+  int64_t size_;
+};
+
+/// A place in some content, for the callbacks of C libraries: both calls return -1 on failure.
+class Cursor {
+ public:
+  explicit Cursor(const Content& content) : content_(content) {}
+
+  int64_t size() const { return content_.size(); }
+  int64_t read(void* out, int64_t capacity) noexcept;
+  /// As lseek(2).
+  int64_t seek(int64_t offset, int whence) noexcept;
+
+ private:
+  const Content& content_;
+  int64_t position_ = 0;
+};
+
+}  // namespace percepta

@@ -1,0 +1,10 @@
+foreach(name gguf safetensors config model)
+  if(PERCEPTA_FUZZ)
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT EXCLUDE_FROM_ALL ${name}.cpp)  # For the linter.
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE percepta_runtime)
+  target_compile_definitions(fuzz_${name} PRIVATE ROOT="${PROJECT_SOURCE_DIR}")
+endforeach()
