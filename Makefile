@@ -4,19 +4,27 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config ca-certificates libdnnl-dev l
   libvips-dev libavformat-dev libavcodec-dev libswresample-dev libkissfft-dev \
   libcurl4-openssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
-LINT_PACKAGES := git clang-format-22 clang-tidy-22 clang-22 libomp-22-dev libssl-dev
+CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
+LINT_PACKAGES := $(CLANG_PACKAGES) git clang-format-22 clang-tidy-22 libssl-dev
 
 VENV := build/venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 INSTALL_PYTHON := $(VENV)/uv pip install --quiet --native-tls --python $(VENV)/python
-SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp')
+SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
+HAS_CUDA = $(if $(shell command -v nvcc),ON)
 WITH_TESTS := -DPERCEPTA_TESTS=ON -DPERCEPTA_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/python
+CLANG := CC=clang-22 CXX=clang++-22
+SANITIZED := -DCMAKE_BUILD_TYPE=None -DPERCEPTA_SANITIZE=address,undefined -DPERCEPTA_FUZZ=ON
+FUZZERS := gguf safetensors config model
+FUZZ_SECONDS := 1200
+GGML := $(CURDIR)/build/ggml
 LLAMA_VERSION := 0.3.36
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
 
 .PHONY: all demo test test-integration test-neon lint format bench bench-families bench-accuracy bench-first-token
-.PHONY: with-llama llama test-packages
+.PHONY: test-cuda test-ggml test-sanitizers fuzz fuzz-briefly bench-limits bench-ggml
+.PHONY: with-llama llama test-packages asan
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -38,6 +46,46 @@ test-integration: with-llama
 	@tools/install-packages git file dpkg-dev
 	$(VENV)/pytest -q tests/integration
 
+# Both leave their back end in the build. The tests skip a device that is not there.
+test-cuda: build/venv/tests.installed
+	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_CUDA=ON
+	cmake --build build -j $(JOBS)
+	ctest --test-dir build --output-on-failure -R 'api|ops.cuda'
+	$(VENV)/pytest -q -k 'other_devices and cuda'
+
+test-ggml: build/venv/tests.installed $(GGML)
+	$(CONFIGURE) -B build $(WITH_TESTS) -U 'GGML_*' -DPERCEPTA_GGML=$(GGML)
+	cmake --build build -j $(JOBS)
+	ctest --test-dir build --output-on-failure -R 'api|ops.(ggml|vulkan|metal|cann)'
+	$(VENV)/pytest -q -k 'other_devices and not cuda'
+
+# Python cannot load the sanitized library, so its package is left out, as is the installed one.
+test-sanitizers: asan build/venv/tests.installed
+	cmake --build build/asan -j $(JOBS)
+	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
+	PERCEPTA_BUILD=build/asan OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS) \
+	  $(foreach name,package project real_weights,--ignore tests/python/test_$(name).py)
+	$(CLANG) $(CONFIGURE) -B build/tsan -DCMAKE_BUILD_TYPE=None -DPERCEPTA_SANITIZE=thread \
+	  -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF -DPERCEPTA_TESTS=ON
+	cmake --build build/tsan -j $(JOBS) --target test_api
+	TSAN_OPTIONS=ignore_noninstrumented_modules=1 build/tsan/test_api --gtest_filter='Encoding.*'
+
+fuzz: asan
+	cmake --build build/asan -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
+	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I NAME tools/fuzz build/asan NAME -max_total_time=$(FUZZ_SECONDS)
+
+# Seeded. It is unoptimised and has only the reference device, so that it builds in minutes.
+fuzz-briefly: | test-packages
+	@tools/install-packages $(CLANG_PACKAGES)
+	$(CLANG) $(CONFIGURE) -B build/fuzz $(SANITIZED) -DPERCEPTA_CPU=OFF -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF
+	cmake --build build/fuzz -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
+	rm -rf build/fuzz/corpus
+	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I NAME tools/fuzz build/fuzz NAME -seed=1 -runs=500
+
+asan: | test-packages
+	@tools/install-packages $(CLANG_PACKAGES)
+	$(CLANG) $(CONFIGURE) -B build/asan $(SANITIZED) -DCMAKE_CXX_FLAGS=-O1 -DPERCEPTA_TESTS=ON
+
 # The op suite on Arm, emulated. oneDNN's headers cannot be installed twice, so the host's serve.
 test-neon: | test-packages
 	@dpkg --print-foreign-architectures | grep -q arm64 || dpkg --add-architecture arm64
@@ -52,17 +100,19 @@ test-neon: | test-packages
 	ctest --test-dir build/neon -j $(JOBS) --output-on-failure -R ops.neon
 
 # clang-tidy needs precompiled headers that clang made, and so a build folder of its own.
-# It needs llama.cpp's headers, but links nothing.
+# It needs llama.cpp's headers, but links nothing. It cannot read the kernels that nvcc compiles.
 lint: build/venv/tools.installed $(LLAMA)
 	@tools/install-packages $(LINT_PACKAGES)
 	clang-format-22 --dry-run --Werror $(SOURCES)
 	$(VENV)/ruff format --check --quiet
 	$(VENV)/ruff check --quiet
 	$(VENV)/mypy
-	CC=clang-22 CXX=clang++-22 $(CONFIGURE) -B build/lint $(WITH_TESTS) \
-	  -DPERCEPTA_LLAMA=$(LLAMA) -DLLAMA_LIBRARY=none -DLLAMA_GGML_LIBRARY=none
+	$(CLANG) $(CONFIGURE) -B build/lint $(WITH_TESTS) -DPERCEPTA_CUDA=$(HAS_CUDA) \
+	  -DPERCEPTA_LLAMA=$(LLAMA) -DLLAMA_LIBRARY=none -DLLAMA_GGML_LIBRARY=none \
+	  -DPERCEPTA_GGML=$(LLAMA)/ggml -DGGML_LIBRARY=none -DGGML_BASE_LIBRARY=none
 	ninja -C build/lint -t targets all | sed -n 's/\.pch: .*/.pch/p' | xargs ninja -C build/lint
-	ls -S $(filter %.c %.cpp,$(SOURCES)) | xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
+	ls -S $(filter-out $(if $(HAS_CUDA),,src/backends/cuda/%),$(filter %.c %.cpp,$(SOURCES))) | \
+	  xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
 
 format: build/venv/tools.installed
 	@tools/install-packages $(LINT_PACKAGES)
@@ -78,6 +128,18 @@ bench-families: all build/venv/bench.installed
 
 bench-accuracy: all build/venv/bench.installed
 	$(VENV)/python bench/accuracy.py $(ARGS)
+
+bench-limits: all build/venv/tests.installed
+	@tools/install-packages time
+	$(VENV)/python bench/limits.py
+
+# Both on the libggml that llama.cpp has built for this CPU.
+bench-ggml: llama build/venv/bench.installed
+	$(CONFIGURE) -B build -DPERCEPTA_GGML=$(LLAMA)/ggml -DGGML_INCLUDE_DIR=$(LLAMA)/ggml/include \
+	  -DGGML_LIBRARY=$(CURDIR)/build/bench/llama/bin/libggml.so \
+	  -DGGML_BASE_LIBRARY=$(CURDIR)/build/bench/llama/bin/libggml-base.so
+	cmake --build build -j $(JOBS) --target percepta_cli
+	$(VENV)/python bench/peers.py --workloads llava --peers llama.cpp --device ggml-cpu $(ARGS)
 
 bench-first-token: with-llama
 	$(VENV)/python bench/first_token.py $(ARGS)
@@ -95,6 +157,9 @@ llama: $(LLAMA)
 
 test-packages:
 	@tools/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+$(GGML):
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'llama.cpp=9222=cpu*'
 
 $(VENV)/uv: | test-packages
 	python3 -m venv build/venv

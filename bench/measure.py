@@ -29,15 +29,17 @@ def result_of(command: Command, timeout: float | None = None) -> Result:
     return result
 
 
-def engine() -> Result:
+def engine(device: str = "cpu") -> Result:
     """The precision, kernels and threads that Percepta chooses here."""
-    return result_of([PERCEPTA, "inspect", FIXTURES / "llava/mmproj.gguf", "--json"])
+    return result_of(
+        [PERCEPTA, "inspect", FIXTURES / "llava/mmproj.gguf", "--device", device, "--json"]
+    )
 
 
-def machine() -> str:
+def machine(device: str = "cpu") -> str:
     cpu = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", cpu.read_text()) if cpu.exists() else None
-    chosen = engine()
+    chosen = engine(device)
     return f"{name[1] if name else 'CPU'} ({chosen['kernels']}), {chosen['threads']} threads"
 
 

@@ -47,14 +47,16 @@ class Contender:
 
 def contenders(workload: Workload, given: argparse.Namespace) -> Iterator[Contender]:
     """Percepta in its default precision comes first."""
-    chosen = engine()
+    chosen = engine(given.device)
     wide, threads = chosen["precision"], chosen["threads"]
     precisions = [wide] + ["int8"] * given.int8
     model, source = workload.model(SCRATCH), workload.input(SCRATCH)
     warm_ups, runs = workload.counts
     for precision in precisions:
-        options = ["--precision", precision, "--warm-ups", warm_ups, "-n", runs, "--profile"]
+        options = ["--precision", precision, "--warm-ups", warm_ups, "-n", runs]
+        options += ["--profile"] * (given.device == "cpu")
         command = [PERCEPTA, "bench", "-m", model, source, "--json", *options]
+        command += ["--device", given.device]
         yield Contender(f"Percepta {precision}", [command])
     if "llama.cpp" in given.peers:
         width = result_of([PERCEPTA, "inspect", model, source, "--json"])["width"]
@@ -84,6 +86,8 @@ def report(fields: dict[str, list[Contender]]) -> str:
         return cells
 
     def share(own: Contender) -> str:
+        if "peak_tflops" not in own.results[0]:
+            return ""
         return f"{own.median('tflops') / own.median('peak_tflops'):.0%}"
 
     def memory(own: Contender) -> str:
@@ -101,7 +105,8 @@ def report(fields: dict[str, list[Contender]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS[:2])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--device", choices=["cpu", "ggml-cpu"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--int8", action="store_true", help="also time everybody's int8")
     parser.add_argument("--llama", type=Path, default=SCRATCH / "llama", help="its build folder")
@@ -117,8 +122,8 @@ def main() -> None:
     results = {name: {c.name: c.results for c in field} for name, field in fields.items()}
     (SCRATCH / "peers.json").write_text(json.dumps(results, indent=1))
     times = {name: {c.name: c.median("encode_ms") / 1e3 for c in f} for name, f in fields.items()}
-    draw_chart(times, machine(), SCRATCH / "peers.svg")
-    print(f"{machine()}; rounds: {given.rounds}\n\n{report(fields)}")
+    draw_chart(times, machine(given.device), SCRATCH / "peers.svg")
+    print(f"{machine(given.device)}; rounds: {given.rounds}\n\n{report(fields)}")
     note(f"wrote peers.json and peers.svg in {SCRATCH}")
 
 

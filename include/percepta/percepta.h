@@ -265,6 +265,8 @@ typedef struct percepta_hooks {
    * is then waited for after each, which slows it down. */
   void (*trace)(const char* step, double flops, double milliseconds, void* user);
   void* user;
+  /** Nonzero spares a GPU that waiting. Only the times of "load" and "prepare" are then right. */
+  int32_t coarse;
 } percepta_hooks;
 
 /** Writes rows x width floats, in the order of the prompt. `capacity` counts floats, and `hooks`

@@ -62,6 +62,7 @@ struct Hooks {
   /// Returns whether to go on.
   std::function<bool(double done)> progress;
   std::function<void(std::string_view step, double flops, double milliseconds)> trace;
+  bool coarse = false;
 };
 
 namespace detail {
@@ -103,6 +104,7 @@ void with_hooks(const Hooks& hooks, const Function& function) {
   percepta_hooks raw{};
   raw.struct_size = sizeof raw;
   raw.user = &call;
+  raw.coarse = hooks.coarse || !hooks.trace ? 1 : 0;
   raw.progress = [](double done, void* user) {
     Call& self = *static_cast<Call*>(user);
     try {

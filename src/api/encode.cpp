@@ -72,7 +72,7 @@ class Reporter {
     step_began_ = Clock::now();
   }
 
-  bool traces() const { return hooks_.trace != nullptr; }
+  bool times_steps() const { return hooks_.trace != nullptr && hooks_.coarse == 0; }
 
   void progress(double done) const {
     if (hooks_.progress != nullptr && hooks_.progress(done, hooks_.user) != 0)
@@ -175,7 +175,7 @@ percepta_status percepta_encode_batch(const percepta_plan* const* plans, float* 
     reporter.progress(0);
     plans[0]->open->encoder().encode(
         jobs, {[&](std::string_view step, double of_step) { reporter.step(step, of_step); },
-               reporter.traces()});
+               reporter.times_steps()});
     reporter.progress(1);
   });
 }

@@ -2,25 +2,14 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
 #include <fstream>
 #include <map>
 
 #include "cli/describe.h"
+#include "cli/stopwatch.h"
 
 namespace percepta::cli {
 namespace {
-
-class Stopwatch {
- public:
-  double milliseconds() const {
-    return std::chrono::duration<double, std::milli>(Clock::now() - began_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point began_ = Clock::now();
-};
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -103,7 +92,11 @@ int bench(const Arguments& arguments) {
   encoder.load(first.info().modality);
   load_ms += loading.milliseconds();
   Rows rows{first.info().rows, first.info().width, std::vector<float>(first.size())};
-  for (int run = 0; run < arguments.warm_ups; ++run) first.encode(rows.values.data(), first.size());
+  // The copies in a batch have the same rows, and so share one buffer.
+  const std::vector buffers(arguments.batch, rows.values.data());
+  const std::vector capacities(arguments.batch, first.size());
+  for (int run = 0; run < arguments.warm_ups; ++run)
+    Plan::encode_batch(std::vector(arguments.batch, first), buffers, capacities);
 
   std::vector<double> prepare_ms;
   std::vector<double> encode_ms;
@@ -113,12 +106,13 @@ int bench(const Arguments& arguments) {
     const Stopwatch whole;
     const Plan plan = input == "-" ? first : plan_input(encoder, input);
     double preparing = whole.milliseconds();
-    plan.encode(rows.values.data(), rows.values.size(),
-                {.trace = [&](std::string_view step, double flops, double milliseconds) {
-                  if (step == "prepare") preparing += milliseconds;
-                  if (arguments.profile && step != "prepare" && step != "load")
-                    profile.add(step, flops, milliseconds);
-                }});
+    const auto trace = [&](std::string_view step, double flops, double milliseconds) {
+      if (step == "prepare") preparing += milliseconds;
+      if (arguments.profile && step != "prepare" && step != "load")
+        profile.add(step, flops, milliseconds);
+    };
+    Plan::encode_batch(std::vector(arguments.batch, plan), buffers, capacities,
+                       {.trace = trace, .coarse = !arguments.profile});
     encode_ms.push_back(whole.milliseconds() - preparing);
     prepare_ms.push_back(preparing);
     if (arguments.profile) peaks.push_back(encoder.measure_peak() / 1e12);
@@ -126,11 +120,12 @@ int bench(const Arguments& arguments) {
   if (!arguments.output.empty()) rows.save(arguments.output);
   if (!arguments.picture.empty()) first.draw(rows, arguments.picture);
 
-  const double tflops = first.info().flops / median(encode_ms) / 1e9;
+  const double tflops = arguments.batch * first.info().flops / median(encode_ms) / 1e9;
   Json result{{"family", first.info().tower->family},
               {"rows", rows.count},
               {"width", rows.width},
               {"runs", arguments.runs},
+              {"batch", arguments.batch},
               {"load_ms", load_ms},
               {"prepare_ms", median(prepare_ms)},
               {"encode_ms", median(encode_ms)},

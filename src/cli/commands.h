@@ -20,6 +20,7 @@ struct Arguments {
   Options options;
   bool json = false;
   int runs = 5;
+  int batch = 1;
   int warm_ups = 1;
   bool profile = false;
 };

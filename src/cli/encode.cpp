@@ -1,20 +1,15 @@
 #include <fmt/format.h>
 
-#include <chrono>
 #include <filesystem>
 
 #include "cli/describe.h"
 #include "cli/readahead.h"
+#include "cli/stopwatch.h"
 
 namespace percepta::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point then) {
-  return std::chrono::duration<double>(Clock::now() - then).count();
-}
 
 /// Whether the others may still succeed.
 bool is_of_one_input(const Error& error) {
@@ -67,7 +62,7 @@ class Encoding {
     clear_progress();
     if (job_ && !arguments_.json) {
       fmt::print("{}: {} encoded in {:.1f} s, {} finished before, {} failed\n",
-                 printable(arguments_.output), encoded_, seconds_since(began_),
+                 printable(arguments_.output), encoded_, since_start_.seconds(),
                  job_->finished_before(), failed_);
     }
     return failed_ == 0;
@@ -82,7 +77,7 @@ class Encoding {
 
   void encode(const Batch& batch) {
     const size_t count = batch.tasks.size();
-    const auto began = Clock::now();
+    const Stopwatch stopwatch;
     std::vector<Rows> results;
     try {
       results = Plan::encode_batch(batch.plans, {.progress = [&](double done) {
@@ -93,7 +88,7 @@ class Encoding {
       for (size_t i = 0; i < count; ++i) encode({{batch.tasks[i]}, {batch.plans[i]}});
       return;
     }
-    const double seconds = seconds_since(began) / static_cast<double>(count);
+    const double seconds = stopwatch.seconds() / static_cast<double>(count);
     for (size_t i = 0; i < count; ++i)
       deliver(*batch.tasks[i], batch.plans[i], results[i], seconds);
   }
@@ -113,11 +108,11 @@ class Encoding {
     const std::string label = tasks_.size() == 1
                                   ? "encoding"
                                   : fmt::format("{} of {}, {:.1f} a second", encoded_ + failed_,
-                                                tasks_.size(), done / seconds_since(began_));
+                                                tasks_.size(), done / since_start_.seconds());
     if (show_progress(label, done / static_cast<double>(tasks_.size())) || !job_ ||
-        seconds_since(last_line_) < kSecondsBetweenLines)
+        since_line_.seconds() < kSecondsBetweenLines)
       return;
-    last_line_ = Clock::now();
+    since_line_ = {};
     print_error(label);
   }
 
@@ -169,8 +164,8 @@ class Encoding {
   std::vector<Task> tasks_;
   int64_t encoded_ = 0;
   int64_t failed_ = 0;
-  Clock::time_point began_ = Clock::now();
-  Clock::time_point last_line_ = began_;
+  Stopwatch since_start_;
+  Stopwatch since_line_;
 };
 
 bool is_job(const Arguments& arguments) {

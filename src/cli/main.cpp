@@ -93,6 +93,22 @@ void add_encode_options(CLI::App& command, Arguments& arguments) {
   add_model_options(command, arguments);
 }
 
+void add_bench_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("input", arguments.inputs, kInputHelp)
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false);
+  command.add_option("-n,--runs", arguments.runs, "Timed runs; 5 by default")
+      ->check(CLI::Range(1, 100000));
+  command.add_option("--batch", arguments.batch, "Copies of the input in each run; 1 by default")
+      ->check(CLI::Range(1, 4096));
+  command.add_option("--warm-ups", arguments.warm_ups, "Untimed runs before them; 1 by default")
+      ->check(CLI::Range(0, 100000));
+  command.add_flag("--profile", arguments.profile,
+                   "Show each step's time and rate beside the measured peak");
+  add_encode_options(command, arguments);
+}
+
 int run(int count, char** words) {
   CLI::App app("Turns pictures and sound into the embedding rows of a language model.", "percepta");
   app.set_version_flag("--version", std::string("percepta ") + percepta_version());
@@ -121,18 +137,7 @@ int run(int count, char** words) {
       ->allow_extra_args(false);
   add_model_options(inspecting, arguments);
 
-  CLI::App& timing = add_command("bench", bench, "Time the encoding of one input");
-  timing.add_option("input", arguments.inputs, kInputHelp)
-      ->required()
-      ->expected(1)
-      ->allow_extra_args(false);
-  timing.add_option("-n,--runs", arguments.runs, "Timed runs; 5 by default")
-      ->check(CLI::Range(1, 100000));
-  timing.add_option("--warm-ups", arguments.warm_ups, "Untimed runs before them; 1 by default")
-      ->check(CLI::Range(0, 100000));
-  timing.add_flag("--profile", arguments.profile,
-                  "Show each step's time and rate beside the measured peak");
-  add_encode_options(timing, arguments);
+  add_bench_options(add_command("bench", bench, "Time the encoding of one input"), arguments);
 
   add_rewrite_options(add_command("quantize", rewrite, "Write a model in a smaller number type"),
                       arguments, true);

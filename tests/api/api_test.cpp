@@ -153,6 +153,24 @@ TEST(Encoding, ProgressRisesAndCancellingDoesNoHarm) {
   EXPECT_EQ(plan.encode().values, before.values);
 }
 
+TEST(Encoding, EveryDeviceSurvivesCancellingAndChangingShapes) {
+  const std::vector<uint8_t> pixels = noise(90, 90);
+  for (const percepta_device_info& device : devices()) {
+    SCOPED_TRACE(device.name);
+    const Encoder encoder = open("qwen3-vl", {.device = device.name, .memory_budget = 1});
+    const std::vector plans{encoder.plan_pixels(pixels.data(), 90, 90),
+                            encoder.plan_pixels(pixels.data(), 30, 200)};
+    const std::vector<Rows> before = Plan::encode_batch(plans);
+    double flops = 0;
+    plans[0].encode({.trace = [&](std::string_view, double of_step, double) { flops += of_step; }});
+    EXPECT_EQ(flops, plans[0].info().flops);
+    const Hooks cancelling{.progress = [](double done) { return done < 0.2; },
+                           .trace = [](std::string_view, double, double) {}};
+    EXPECT_THROW(Plan::encode_batch(plans, cancelling), Error);
+    for (size_t i = 0; i < plans.size(); ++i) EXPECT_EQ(plans[i].encode().values, before[i].values);
+  }
+}
+
 TEST(Encoding, WarningsGoToTheLog) {
   std::string logged;
   open("qwen2-audio",

@@ -1,10 +1,23 @@
 """Every family against the rows of its reference."""
 
+import itertools
 import json
 
 import numpy as np
 import pytest
-from support import CASES, FIXTURES, INPUTS, PHOTO, encode, error, inspect, model_of, run, succeed
+from support import (
+    CASES,
+    FIXTURES,
+    INPUTS,
+    PHOTO,
+    encode,
+    error,
+    inspect,
+    model_of,
+    refusal,
+    run,
+    succeed,
+)
 
 # Random weights only screen the lower precisions for gross errors.
 LOOSEST = {"f32": 0, "bf16": 0.04, "int8": 0.12}
@@ -46,6 +59,21 @@ def test_rows_on_other_instruction_sets(isa):
     assert inspect(model_of("llava"), env={"PERCEPTA_ISA": isa})["kernels"].startswith(isa + ",")
     for family in ("idefics3", "qwen2.5-vl", "mobilevlm", "lfm2-audio"):
         check(family, "mmproj.gguf", CASES[family]["inputs"][0], "f32", env={"PERCEPTA_ISA": isa})
+
+
+@pytest.mark.parametrize("device", ["cuda", "ggml-cpu", "vulkan", "metal", "cann"])
+def test_rows_on_other_devices(device):
+    if device not in {entry["device"] for entry in json.loads(succeed("devices", "--json"))}:
+        pytest.skip(f"there is no device {device} here")
+    precisions = {"cuda": ["f32", "bf16"], "ggml-cpu": ["f32"]}.get(device, ["bf16"])
+    for family, precision in itertools.product(CASES, precisions):
+        model, entry = CASES[family]["models"][0], CASES[family]["inputs"][0]
+        check(family, model, entry, precision, "--device", device)
+
+
+def test_a_device_that_is_not_there():
+    message = refusal("inspect", model_of("llava"), "--device", "cuda:99", status=2)
+    assert "no device 'cuda:99'" in message and "auto, cpu, reference" in message
 
 
 @pytest.mark.parametrize("family", ["llava-next", "qwen3-vl", "mobilevlm", "lfm2-audio"])
