@@ -35,7 +35,7 @@ size_t cache_bytes_asked() {
 
 Options options_of(const mtmd_context_params& params) {
   return {.precision = precision_asked(),
-          .device = params.use_gpu ? "auto" : "cpu",
+          .device = params.use_gpu ? std::string(variable("PERCEPTA_DEVICE", "auto")) : "cpu",
           .threads = std::max(params.n_threads, 0),
           .min_tokens = std::max(params.image_min_tokens, 0),
           .max_tokens = std::max(params.image_max_tokens, 0),

@@ -24,7 +24,8 @@ runtime::Options options_of(FuzzedDataProvider& bytes) {
   runtime::Options options{.max_rows = 1 << 14};
   const auto precision = static_cast<backends::Precision>(bytes.ConsumeIntegralInRange(0, 2));
   if (precision != backends::Precision::kF32) options.precision = precision;
-  const int tokens = bytes.ConsumeIntegralInRange(1, 256);
+  const int size = bytes.ConsumeIntegral<uint8_t>();
+  const int tokens = size < 200 ? 1 + size : 1 << std::min((size - 200) / 2, 20);
   const int choice = bytes.ConsumeIntegralInRange(0, 5);
   if (choice == 1) options.choices.max_tokens = families::Choice<int>(tokens);
   if (choice == 2) options.choices.min_tokens = families::Choice<int>(tokens);
