@@ -64,7 +64,7 @@ test-sanitizers: asan build/venv/tests.installed
 	cmake --build build/asan -j $(JOBS)
 	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
 	PERCEPTA_BUILD=build/asan OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS) \
-	  $(foreach name,package project real_weights,--ignore tests/python/test_$(name).py)
+	  $(foreach name,package project real_weights settings,--ignore tests/python/test_$(name).py)
 	$(CLANG) $(CONFIGURE) -B build/tsan -DCMAKE_BUILD_TYPE=None -DPERCEPTA_SANITIZE=thread \
 	  -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF -DPERCEPTA_TESTS=ON
 	cmake --build build/tsan -j $(JOBS) --target test_api

@@ -10,12 +10,9 @@ namespace {
 /// Of a fixed size, so that recording a failure cannot fail.
 thread_local std::array<char, 4096> last_error;
 
-template <class... Args>
-percepta_status record(percepta_status status, fmt::format_string<Args...> message,
-                       Args&&... args) {
-  char* const end = fmt::format_to_n(last_error.data(), last_error.size() - 1, message,
-                                     std::forward<Args>(args)...)
-                        .out;
+percepta_status record(percepta_status status, std::initializer_list<std::string_view> parts) {
+  char* end = last_error.data();
+  for (const std::string_view part : parts) end += part.copy(end, &last_error.back() - end);
   *end = '\0';
   // Names from files and users may hold anything.
   std::replace_if(
@@ -51,17 +48,17 @@ percepta_status record_failure() noexcept {
   try {
     throw;
   } catch (const Failure& failure) {
-    return record(status_of(failure.fault()), "{}", failure.what());
+    return record(status_of(failure.fault()), {failure.what()});
   } catch (const std::bad_alloc&) {
     return record(PERCEPTA_ERROR_MEMORY,
-                  "there is not enough memory; free some, or give a smaller input");
+                  {"there is not enough memory; free some, or give a smaller input"});
   } catch (const std::filesystem::filesystem_error& error) {
-    return record(PERCEPTA_ERROR_FILE, "{}: {}", error.path1().c_str(),
-                  std::strerror(error.code().value()));
+    return record(PERCEPTA_ERROR_FILE,
+                  {error.path1().native(), ": ", std::strerror(error.code().value())});
   } catch (const std::exception& error) {
-    return record(PERCEPTA_ERROR_INTERNAL, "{}; please report this", error.what());
+    return record(PERCEPTA_ERROR_INTERNAL, {error.what(), "; please report this"});
   } catch (...) {
-    return record(PERCEPTA_ERROR_INTERNAL, "a callback threw an exception");
+    return record(PERCEPTA_ERROR_INTERNAL, {"a callback threw an exception"});
   }
 }
 

@@ -25,7 +25,7 @@ nn::SamSettings read_sam(const Source& source) {
       {tower.count("sam.embedding_length"), tower.count("sam.head_count"),
        tower.integer("sam.block_count", 1, 1024)},
       read_normalization(source, kHalfStatistics),
-      tower.integer("window_size", 1, 64, 14),
+      tower.integer("window_size", 2, 64, 14),
       {2, 5, 8, 11}};
   if (settings.width % settings.heads != 0)
     tower.reject("sam.head_count", "it must divide the width");
