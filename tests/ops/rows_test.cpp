@@ -16,6 +16,15 @@ TEST_P(Ops, Norms) {
   }
 }
 
+TEST_P(Ops, MoreRowsThanAGpuHasGroupsOfThreads) {
+  expect_as_defined([](Maker& make) {
+    const int side = 260;
+    const Value x = norm(make.matrix(side * side, 4), {graph::NormKind::kRms, 1e-5F});
+    const graph::Window window{{{side, side}}, {3, 1}, 1, {1, 0}, {1, 0}};
+    return convolve(convolve_depthwise(x, window, {make.weight(3, 4)}), window, make.affine(4, 12));
+  });
+}
+
 TEST_P(Ops, SumsAndProductsOfMatricesAndRows) {
   expect_as_defined([](Maker& make) {
     return (make.matrix(900, 45) + make.matrix(1, 45)) * make.matrix(900, 45) * make.matrix(1, 45);

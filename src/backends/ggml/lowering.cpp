@@ -73,7 +73,8 @@ class Lowerer {
   Tensor operator()(const Attention& op) const { return attend(build_, op, inputs_); }
 
   Tensor operator()(const Norm& op) const {
-    Tensor y = (op.kind == NormKind::kRms ? ggml_rms_norm : ggml_norm)(context_, x(), op.epsilon);
+    Tensor y = op.kind == NormKind::kRms ? rms_norm(x(), op.epsilon)
+                                         : ggml_norm(context_, x(), op.epsilon);
     return plus(op.gain != nullptr ? ggml_mul(context_, y, build_.floats(op.gain)) : y, op.bias);
   }
 
@@ -163,6 +164,15 @@ class Lowerer {
   }
   Tensor plus(Tensor y, const Weight& bias) const {
     return bias != nullptr ? ggml_add(context_, y, build_.floats(bias)) : y;
+  }
+
+  /// Vulkan's own gives each row 512 threads, and aborts at more rows than the driver has groups.
+  Tensor rms_norm(Tensor in, float epsilon) const {
+    if (in->ne[0] > 256 && in->ne[1] <= 65535) return ggml_rms_norm(context_, in, epsilon);
+    Tensor squares = ggml_sum_rows(context_, ggml_sqr(context_, in));
+    const float share = 1 / static_cast<float>(in->ne[0]);
+    return ggml_div(context_, in,
+                    ggml_sqrt(context_, ggml_scale_bias(context_, squares, share, epsilon)));
   }
 
   /// ggml's own turns NaN into zero, which would hide damaged weights.
