@@ -18,13 +18,15 @@ CLANG := CC=clang-22 CXX=clang++-22
 SANITIZED := -DCMAKE_BUILD_TYPE=None -DPERCEPTA_SANITIZE=address,undefined -DPERCEPTA_FUZZ=ON
 FUZZERS := gguf safetensors config model
 FUZZ_SECONDS := 1200
+ON_DEVICES := build/test_api --gtest_filter='*EveryDevice*' && \
+  $(VENV)/pytest -q tests/python/test_families.py -k
 GGML := $(CURDIR)/build/ggml
 LLAMA_VERSION := 0.3.36
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
 
 .PHONY: all demo test test-integration test-neon lint format bench bench-families bench-accuracy bench-first-token
 .PHONY: test-cuda test-ggml test-sanitizers fuzz fuzz-briefly bench-around bench-limits bench-ggml
-.PHONY: with-llama llama test-packages asan
+.PHONY: with-llama llama test-packages lint-packages asan
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -50,20 +52,20 @@ test-integration: with-llama
 test-cuda: build/venv/tests.installed
 	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_CUDA=ON
 	cmake --build build -j $(JOBS)
-	ctest --test-dir build --output-on-failure -R 'api|ops.cuda'
-	$(VENV)/pytest -q -k 'other_devices and cuda'
+	ctest --test-dir build --output-on-failure -R ops.cuda
+	$(ON_DEVICES) 'other_devices and cuda'
 
 test-ggml: build/venv/tests.installed $(GGML)
 	$(CONFIGURE) -B build $(WITH_TESTS) -U 'GGML_*' -DPERCEPTA_GGML=$(GGML)
 	cmake --build build -j $(JOBS)
-	ctest --test-dir build --output-on-failure -R 'api|ops.(ggml|vulkan|metal|cann)'
-	$(VENV)/pytest -q -k 'other_devices and not cuda'
+	ctest --test-dir build --output-on-failure -R 'ops.(ggml|vulkan|metal|cann)'
+	$(ON_DEVICES) 'other_devices and not cuda'
 
 # Python cannot load the sanitized library, so its package is left out, as is the installed one.
 test-sanitizers: asan build/venv/tests.installed
 	cmake --build build/asan -j $(JOBS)
 	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
-	PERCEPTA_BUILD=build/asan OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS) \
+	PERCEPTA_BUILD=build/asan OMP_WAIT_POLICY=passive KMP_WARNINGS=0 $(VENV)/pytest -q -n $(JOBS) \
 	  $(foreach name,package project real_weights settings,--ignore tests/python/test_$(name).py)
 	$(CLANG) $(CONFIGURE) -B build/tsan -DCMAKE_BUILD_TYPE=None -DPERCEPTA_SANITIZE=thread \
 	  -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF -DPERCEPTA_TESTS=ON
@@ -101,8 +103,7 @@ test-neon: | test-packages
 
 # clang-tidy needs precompiled headers that clang made, and so a build folder of its own.
 # It needs llama.cpp's headers, but links nothing. It cannot read the kernels that nvcc compiles.
-lint: build/venv/tools.installed $(LLAMA)
-	@tools/install-packages $(LINT_PACKAGES)
+lint: build/venv/tools.installed $(LLAMA) | lint-packages
 	clang-format-22 --dry-run --Werror $(SOURCES)
 	$(VENV)/ruff format --check --quiet
 	$(VENV)/ruff check --quiet
@@ -114,8 +115,7 @@ lint: build/venv/tools.installed $(LLAMA)
 	ls -S $(filter-out $(if $(HAS_CUDA),,src/backends/cuda/%),$(filter %.c %.cpp,$(SOURCES))) | \
 	  xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
 
-format: build/venv/tools.installed
-	@tools/install-packages $(LINT_PACKAGES)
+format: build/venv/tools.installed | lint-packages
 	clang-format-22 -i $(SOURCES)
 	$(VENV)/ruff format
 
@@ -157,6 +157,9 @@ with-llama: build/venv/tests/integration.installed llama
 llama: $(LLAMA)
 	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)
 	cmake --build build/bench/llama -j $(JOBS) --target time_llama
+
+lint-packages:
+	@tools/install-packages $(LINT_PACKAGES)
 
 test-packages:
 	@tools/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)

@@ -33,7 +33,7 @@ def bench(key: str, *words: object) -> Timer:
 
 
 def jpeg() -> tuple[str, Timer, Timer]:
-    """The tiny fixture resizes as any tower does. The grain makes the file as large as a phone's."""
+    """The tiny fixture resizes as any tower does. Grain makes the file as large as a phone's."""
     path, checkpoint = SCRATCH / "12mp.jpg", FIXTURES / "qwen2-vl/hf"
     smooth = np.asarray(Image.open(FIXTURES / "inputs/photo.jpg").resize((4000, 3000)))
     grain = np.random.default_rng(0).integers(-8, 9, smooth.shape)

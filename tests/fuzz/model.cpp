@@ -47,6 +47,7 @@ void encode(const runtime::Encoder& encoder, Size size, double most_flops) {
   const int64_t values = plan.layout.rows() * traits.width;
   const int64_t bytes = cost.working_bytes + 16 * size.area() + 4 * values;
   const double flops = cost.flops + 50.0 * static_cast<double>(bytes);  // Preparing counts too.
+  if (encoder.device().name == "reference") most_flops = 1e7;           // It is far slower.
   if (flops > most_flops || bytes > kMostBytes) return;
 
   std::vector<float> rows(values);

@@ -42,7 +42,8 @@ def test_in_a_gguf(family, tmp_path):
     for field in gguf.GGUFReader(path, "r+").fields.values():
         if field.types[-1] in NUMBERS:
             stored = field.parts[field.data[0]]
-            for stored[0] in [*EDGES, stored[0]]:
+            for value in [*EDGES, stored[0]]:
+                stored[0] = value
                 plan_or_refuse(path)
 
 
@@ -52,7 +53,8 @@ def test_in_a_checkpoint(family, tmp_path):
     for path in sorted(folder.glob("*config.json")):
         settings = json.loads(path.read_text())
         for parent, key in places_of_numbers(settings):
-            for parent[key] in [*EDGES, parent[key]]:
+            for value in [*EDGES, parent[key]]:
+                parent[key] = value
                 path.unlink()  # Truncating would make the file system flush it.
                 path.write_text(json.dumps(settings))
                 plan_or_refuse(folder)
