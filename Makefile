@@ -26,7 +26,7 @@ LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cp
 
 .PHONY: all demo test test-integration test-neon lint format bench bench-families bench-accuracy bench-first-token
 .PHONY: test-cuda test-ggml test-sanitizers fuzz fuzz-briefly bench-around bench-limits bench-ggml
-.PHONY: with-llama llama test-packages lint-packages asan
+.PHONY: with-llama llama test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -76,13 +76,15 @@ fuzz: asan
 	cmake --build build/asan -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
 	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I NAME tools/fuzz build/asan NAME -max_total_time=$(FUZZ_SECONDS)
 
-# Seeded. It is unoptimised and has only the reference device, so that it builds in minutes.
-fuzz-briefly: | test-packages
+fuzz-briefly: plain-fuzzers
+	rm -rf build/fuzz/corpus
+	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I NAME tools/fuzz build/fuzz NAME -seed=1 -runs=500
+
+# Unoptimised, and with only the reference device, so that they build in minutes.
+plain-fuzzers: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)
 	$(CLANG) $(CONFIGURE) -B build/fuzz $(SANITIZED) -DPERCEPTA_CPU=OFF -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF
 	cmake --build build/fuzz -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
-	rm -rf build/fuzz/corpus
-	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I NAME tools/fuzz build/fuzz NAME -seed=1 -runs=500
 
 asan: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)

@@ -64,8 +64,8 @@ Product::Product(std::shared_ptr<cublasLtContext> cublas, const Form& form)
       x_layout_(layout_of(form.x)),
       y_layout_(layout_of(form.y)) {
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check(
-        PERCEPTA_CUBLAS(MatmulDescSetAttribute)(operation_.get(), attribute, &value, sizeof value));
+    check(PERCEPTA_CUBLAS(MatmulDescSetAttribute)(operation_.get(), attribute,
+                                                  static_cast<const void*>(&value), sizeof value));
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   const bool has_bias = form.bias != nullptr;

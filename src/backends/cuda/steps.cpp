@@ -170,12 +170,13 @@ struct StepMaker {
     const int most = tile_queries_for(shapes.output.columns / op.heads, longest);
     const std::vector<QueryTile> tiles = tiles_of(*op.segments, most);
     const Size grid = op.grid.value_or(Size{});
-    const Attention fixed{.heads = op.heads,
-                          .tiles = supplies.table(op.segments.get(), most, [&] { return tiles; }),
-                          .tile_count = static_cast<int>(tiles.size()),
-                          .tile_queries = most,
-                          .grid_width = grid.width,
-                          .grid_height = grid.height};
+    const Attention fixed{
+        .heads = op.heads,
+        .tiles = supplies.table(op.segments.get(), most, [&] { return std::span(tiles); }),
+        .tile_count = static_cast<int>(tiles.size()),
+        .tile_queries = most,
+        .grid_width = grid.width,
+        .grid_height = grid.height};
     const auto tables = op.rotations ? angles(*op.rotations) : std::array<Matrix, 2>{};
     return [=, form = AttentionForm(op, shapes)](const Frame& frame) {
       const auto rotated = [&](const Matrix& x, const Matrix& y) {

@@ -27,7 +27,7 @@ struct Supplies {
   std::shared_ptr<cublasLtContext> cublas;
   std::map<std::pair<const void*, int>, DeviceMemory> tables;
 
-  /// `make` gives a vector, and is called once for each `variant` of the table of `owner`.
+  /// `make` gives its values, and is called once for each `variant` of the table of `owner`.
   template <class Make>
   auto table(const void* owner, int variant, const Make& make) {
     if (!tables.contains({owner, variant})) {
