@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from reference import image_processor
-from support import FIXTURES, PHOTO, VISION, inspect, model_of, probe, refusal, run
+from support import FIXTURES, IS_SANITIZED, PHOTO, VISION, inspect, model_of, probe, refusal, run
 
 SEEDED = random.Random(0)
-EXTREMES = [(1, 1), (1, 300), (2, 1), (27, 29), (8000, 30), (30, 3000), (4000, 3000)]
+LARGEST = (1400, 1000) if IS_SANITIZED else (4000, 3000)  # Attention is 20 times slower then.
+EXTREMES = [(1, 1), (1, 300), (2, 1), (27, 29), (8000, 30), (30, 3000), LARGEST]
 SWEEP = EXTREMES + [(SEEDED.randint(1, 900), SEEDED.randint(1, 900)) for _ in range(3)]
 # Halves of cells and squares are where rules tie.
 TIES = [
