@@ -62,15 +62,17 @@ test-ggml: build/venv/tests.installed $(GGML)
 	$(ON_DEVICES) 'other_devices and not cuda'
 
 # Python cannot load the sanitized library, so its package is left out, as is the installed one.
+# Archer tells TSan where OpenMP's threads wait for each other.
 test-sanitizers: asan build/venv/tests.installed
 	cmake --build build/asan -j $(JOBS)
 	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
-	PERCEPTA_BUILD=build/asan OMP_WAIT_POLICY=passive KMP_WARNINGS=0 $(VENV)/pytest -q -n $(JOBS) \
+	PERCEPTA_BUILD=build/asan OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS) \
 	  $(foreach name,package project real_weights settings,--ignore tests/python/test_$(name).py)
 	$(CLANG) $(CONFIGURE) -B build/tsan -DCMAKE_BUILD_TYPE=None -DPERCEPTA_SANITIZE=thread \
 	  -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF -DPERCEPTA_TESTS=ON
 	cmake --build build/tsan -j $(JOBS) --target test_api
-	TSAN_OPTIONS=ignore_noninstrumented_modules=1 build/tsan/test_api --gtest_filter='Encoding.*'
+	OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
+	  build/tsan/test_api --gtest_filter='Encoding.*'
 
 fuzz: asan
 	cmake --build build/asan -j $(JOBS) --target $(FUZZERS:%=fuzz_%)

@@ -109,7 +109,7 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         PHOTO,
         "-o",
         output,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
     )
     assert "rows.npy: cannot write it" in line
     assert list(tmp_path.iterdir()) == [output] and output.read_text() == "old"
