@@ -25,7 +25,7 @@ LLAMA_VERSION := 0.3.36
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
 
 .PHONY: all demo test test-integration test-neon lint format bench bench-families bench-accuracy bench-first-token
-.PHONY: test-cuda test-ggml test-sanitizers fuzz fuzz-briefly bench-around bench-limits bench-ggml
+.PHONY: test-cuda test-ggml test-sanitizers fuzz fuzz-briefly bench-limits bench-ggml
 .PHONY: with-llama llama test-packages lint-packages asan plain-fuzzers
 
 all:
@@ -132,9 +132,6 @@ bench-families: all build/venv/bench.installed
 
 bench-accuracy: all build/venv/bench.installed
 	$(VENV)/python bench/accuracy.py $(ARGS)
-
-bench-around: all build/venv/bench.installed llama
-	$(VENV)/python bench/around.py $(ARGS)
 
 bench-limits: all build/venv/tests.installed
 	@tools/install-packages time
