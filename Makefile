@@ -25,8 +25,8 @@ LLAMA_VERSION := 0.3.36
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
 
 .PHONY: all demo test test-integration test-neon lint format bench bench-families bench-accuracy bench-first-token
-.PHONY: test-cuda test-ggml test-sanitizers fuzz fuzz-briefly bench-limits bench-ggml
-.PHONY: with-llama llama test-packages lint-packages asan plain-fuzzers
+.PHONY: test-cuda test-ggml test-sanitizers fuzz fuzz-briefly bench-around bench-limits bench-ggml
+.PHONY: with-llama llama llama-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -124,13 +124,19 @@ format: build/venv/tools.installed | lint-packages
 	$(VENV)/ruff format
 
 # For a part of it: make bench ARGS="--workloads llava --rounds 1"
-bench: all build/venv/bench.installed llama
+bench: all build/venv/bench.installed llama llama-avx2
 	$(VENV)/python bench/peers.py $(ARGS)
+
+bench-around: build/venv/bench.installed llama
+	$(CONFIGURE) -B build $(WITH_TESTS)
+	cmake --build build -j $(JOBS) --target percepta_cli probe
+	$(VENV)/python bench/around.py $(ARGS)
 
 bench-families: all build/venv/bench.installed
 	$(VENV)/python bench/families.py $(ARGS)
 
 bench-accuracy: all build/venv/bench.installed
+	@tools/install-packages alsa-utils pocketsphinx-testdata sound-theme-freedesktop
 	$(VENV)/python bench/accuracy.py $(ARGS)
 
 bench-limits: all build/venv/tests.installed
@@ -143,7 +149,7 @@ bench-ggml: llama build/venv/bench.installed
 	  -DGGML_LIBRARY=$(CURDIR)/build/bench/llama/bin/libggml.so \
 	  -DGGML_BASE_LIBRARY=$(CURDIR)/build/bench/llama/bin/libggml-base.so
 	cmake --build build -j $(JOBS) --target percepta_cli
-	$(VENV)/python bench/peers.py --workloads llava --peers llama.cpp --device ggml-cpu $(ARGS)
+	$(VENV)/python bench/peers.py --workloads llava --peers llama.cpp --heats default --device ggml-cpu $(ARGS)
 
 bench-first-token: with-llama
 	$(VENV)/python bench/first_token.py $(ARGS)
@@ -158,6 +164,12 @@ with-llama: build/venv/tests/integration.installed llama
 llama: $(LLAMA)
 	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)
 	cmake --build build/bench/llama -j $(JOBS) --target time_llama
+
+# Only the library of kernels differs, so the benchmark swaps that in.
+llama-avx2: $(LLAMA)
+	$(CONFIGURE) -S bench/llama -B build/bench/llama-avx2 -DLLAMA_SOURCE=$(LLAMA) -DGGML_NATIVE=OFF \
+	  $(foreach set,AVX AVX2 BMI2 F16C FMA SSE42,-DGGML_$(set)=ON)
+	cmake --build build/bench/llama-avx2 -j $(JOBS) --target ggml-cpu
 
 lint-packages:
 	@tools/install-packages $(LINT_PACKAGES)

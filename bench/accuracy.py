@@ -1,6 +1,7 @@
 """Measures what the lower precisions and the quantized types cost, on trained weights.
 
-The pictures are scikit-image's samples: photographs, microscopy, textures and text.
+The pictures are scikit-image's samples: photographs, microscopy, textures and text. The sounds are
+Debian's samples of speech, and its desktop's chimes.
 """
 
 import argparse
@@ -17,10 +18,18 @@ from measure import PERCEPTA, machine, note, result_of, table
 from numpy.typing import NDArray
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-MODELS = ["facebook/dinov2-small", "google/vit-base-patch16-224", SMOLVLM]
+WHISPER = "openai/whisper-small"
+MODELS = ["facebook/dinov2-small", "google/vit-base-patch16-224", SMOLVLM, WHISPER]
 TYPES = ["f16", "q8_0", "q6_k", "q5_k", "q5_1", "q5_0", "q4_k", "q4_1", "q4_0", "q3_k", "q2_k"]
 SAMPLES = Path(str(files("skimage") / "data"))
 PICTURES = sorted(path for path in SAMPLES.iterdir() if path.suffix in (".png", ".jpg"))
+SOUNDS = sorted(
+    [
+        *Path("/usr/share/pocketsphinx/test/data").glob("[cl]*/*.wav"),
+        *Path("/usr/share/sounds/alsa").glob("*.wav"),
+        *Path("/usr/share/sounds/freedesktop/stereo").glob("[cp]*.oga"),
+    ]
+)
 FEW = [SAMPLES / name for name in ("astronaut.png", "coffee.png", "page.png")]
 
 Results = list[NDArray[np.float32]]
@@ -58,10 +67,11 @@ def precisions(models: list[str], smolvlm: Path, scratch: Path) -> str:
     lines = []
     for name in models:
         model = smolvlm if name == SMOLVLM else name
-        exact = rows_of(model, PICTURES, "f32", scratch)
-        lower = [rows_of(model, PICTURES, precision, scratch) for precision in ("bf16", "int8")]
-        lines.append([name, *(distance(results, exact) for results in lower)])
-    return table([f"Over {len(PICTURES)} pictures", "bf16", "int8"], lines)
+        inputs = SOUNDS if "whisper" in name else PICTURES
+        exact = rows_of(model, inputs, "f32", scratch)
+        lower = [rows_of(model, inputs, precision, scratch) for precision in ("bf16", "int8")]
+        lines.append([name, len(inputs), *(distance(results, exact) for results in lower)])
+    return table(["Model", "Inputs", "bf16", "int8"], lines)
 
 
 def types(smolvlm: Path, scratch: Path) -> str:

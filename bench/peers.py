@@ -16,9 +16,10 @@ from pathlib import Path
 
 from chart import draw_chart
 from measure import PERCEPTA, SCRATCH, Command, Result, engine, machine, note, result_of, table
-from workloads import WORKLOADS, Workload, write_language_model
+from workloads import WORKLOADS, Workload, llama_timer
 
 PEERS = ["llama.cpp", "PyTorch", "OpenVINO", "ONNX Runtime"]
+HEATS = ["default", "int8", "avx2", "one-thread"]
 
 
 @dataclass
@@ -44,86 +45,103 @@ class Contender:
     def median(self, key: str) -> float:
         return float(statistics.median(result[key] for result in self.results))
 
-
-def contenders(workload: Workload, given: argparse.Namespace) -> Iterator[Contender]:
-    """Percepta in its default precision comes first."""
-    chosen = engine(given.device)
-    wide, threads = chosen["precision"], chosen["threads"]
-    precisions = [wide] + ["int8"] * given.int8
-    model, source = workload.model(SCRATCH), workload.input(SCRATCH)
-    warm_ups, runs = workload.counts
-    for precision in precisions:
-        options = ["--precision", precision, "--warm-ups", warm_ups, "-n", runs]
-        options += ["--profile"] * (given.device == "cpu")
-        command = [PERCEPTA, "bench", "-m", model, source, "--json", *options]
-        command += ["--device", given.device]
-        yield Contender(f"Percepta {precision}", [command])
-    if "llama.cpp" in given.peers:
-        width = result_of([PERCEPTA, "inspect", model, source, "--json"])["width"]
-        partner = write_language_model(SCRATCH / "language.gguf", width)
-        for matrices in ["f16"] + ["bf16"] * (wide == "bf16"):
-            files = [workload.model(SCRATCH, matrices.upper()), partner, source]
-            timer = [given.llama / "time_llama", *files, threads]
-            settings: list[Command] = [[*timer, flash, warm_ups, runs] for flash in (0, 1)]
-            yield Contender(f"llama.cpp, {matrices} file", settings)
-    offered = {"PyTorch": [wide], "OpenVINO": precisions, "ONNX Runtime": ["f32", *precisions[1:]]}
-    for peer in [peer for peer in given.peers if peer in offered]:
-        for precision in offered[peer]:
-            script = [sys.executable, Path(__file__).with_name("time_python.py")]
-            command = [*script, peer, workload.name, precision, SCRATCH, threads, warm_ups, runs]
-            yield Contender(f"{peer} {precision}", [command])
+    @property
+    def seconds(self) -> float:
+        return self.median("encode_ms") / 1e3
 
 
-def report(fields: dict[str, list[Contender]]) -> str:
-    ours = [field[0] for field in fields.values()]
+@dataclass
+class Entries:
+    """Makes the contenders for one workload, and the files that they need."""
 
-    def time_row(same: tuple[Contender, ...]) -> list[str]:
-        cells = [same[0].name]
-        for contender, own in zip(same, ours, strict=True):
-            taken = contender.median("encode_ms")
-            ratio = "" if contender is own else f" ({taken / own.median('encode_ms'):.2f}×)"
-            cells.append(f"{taken / 1e3:.2f} s{ratio}")
+    workload: Workload
+    given: argparse.Namespace
+
+    def __post_init__(self) -> None:
+        chosen = engine(self.given.device)
+        self.wide, self.threads = chosen["precision"], chosen["threads"]
+        self.model, self.source = self.workload.model(SCRATCH), self.workload.input(SCRATCH)
+
+    def heat(self, name: str) -> list[Contender]:
+        """Percepta, and then the peers that it is compared with."""
+        if name == "one-thread":
+            return [self.ours(f"{self.wide}, one thread", self.wide, threads=1)]
+        if name == "avx2":
+            ours = self.ours("f32, AVX2", "f32", "PERCEPTA_ISA=avx2")
+            return [ours, *self.llama("f16", ", AVX2", f"LD_LIBRARY_PATH={SCRATCH}/llama-avx2/bin")]
+        precision = "int8" if name == "int8" else self.wide
+        files = {"f32": ["f16"], "bf16": ["f16", "bf16"], "int8": ["q8_0"]}[precision]
+        return [
+            self.ours(precision, precision),
+            *(contender for matrices in files for contender in self.llama(matrices)),
+            *(self.python(peer, precision) for peer in self.given.peers if peer != "llama.cpp"),
+        ]
+
+    def ours(self, label: str, precision: str, *variables: str, threads: int = 0) -> Contender:
+        warm_ups, runs = self.workload.counts
+        command = ["env", *variables, PERCEPTA, "bench", "-m", self.model, self.source, "--json"]
+        command += ["--precision", precision, "--device", self.given.device]
+        command += ["-t", threads or self.threads, "--warm-ups", warm_ups, "-n", runs]
+        return Contender(f"Percepta {label}", [command + ["--profile"] * (self.given.device == "cpu")])
+
+    def llama(self, matrices: str, label: str = "", *variables: str) -> Iterator[Contender]:
+        if "llama.cpp" in self.given.peers:
+            timer = ["env", *variables, *llama_timer(self.workload, matrices), self.threads]
+            settings: list[Command] = [[*timer, flash, *self.workload.counts] for flash in (0, 1)]
+            yield Contender(f"llama.cpp, {matrices} file{label}", settings)
+
+    def python(self, peer: str, precision: str) -> Contender:
+        if (peer, precision) == ("ONNX Runtime", "bf16"):
+            precision = "f32"  # It has no bf16 products on x86.
+        command = [sys.executable, Path(__file__).with_name("time_python.py"), peer]
+        command += [self.workload.name, precision, SCRATCH, self.threads, *self.workload.counts]
+        return Contender(f"{peer} {precision}", [command])
+
+
+def report(heats: dict[str, list[list[Contender]]]) -> str:
+    """A peer's ratio is to the Percepta of its heat, and a Percepta's to the first."""
+
+    def column(of_workload: list[list[Contender]]) -> dict[str, str]:
+        first, cells = of_workload[0][0], {}
+        for ours, *peers in of_workload:
+            gain = "" if ours is first else f", {first.seconds / ours.seconds:.2f} as fast"
+            cells[f"**{ours.name}**"] = f"**{ours.seconds:.2f} s**{gain}"
+            cells |= {p.name: f"{p.seconds:.2f} s ({p.seconds / ours.seconds:.2f}×)" for p in peers}
+        for ours, *_ in of_workload:
+            if "peak_tflops" in ours.results[0]:
+                share = ours.median("tflops") / max(r["peak_tflops"] for r in ours.results)
+                cells[f"Share of the peak, {ours.name.removeprefix('Percepta ')}"] = f"{share:.0%}"
+        for ours, *_ in of_workload[:2]:
+            used = f"{ours.median('peak_rss_mb'):.0f} ({ours.median('weights_mb'):.0f})"
+            cells[f"MB (of weights), {ours.name.removeprefix('Percepta ')}"] = used
         return cells
 
-    def share(own: Contender) -> str:
-        if "peak_tflops" not in own.results[0]:
-            return ""
-        return f"{own.median('tflops') / own.median('peak_tflops'):.0%}"
-
-    def memory(own: Contender) -> str:
-        return f"{own.median('peak_rss_mb'):.0f} ({own.median('weights_mb'):.0f}) MB"
-
-    rows = [time_row(same) for same in zip(*fields.values(), strict=True)]
-    rows.append(["Percepta's share of the peak", *map(share, ours)])
-    rows.append(
-        ["its decoding and preprocessing", *(f"{o.median('prepare_ms'):.0f} ms" for o in ours)]
-    )
-    rows.append(["its memory (its weights)", *map(memory, ours)])
-    return table(["", *fields], rows)
+    columns = [column(of_workload) for of_workload in heats.values()]
+    return table(["", *heats], [[row, *(cells[row] for cells in columns)] for row in columns[0]])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--heats", nargs="+", choices=HEATS, default=HEATS)
     parser.add_argument("--device", choices=["cpu", "ggml-cpu"], default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--int8", action="store_true", help="also time everybody's int8")
-    parser.add_argument("--llama", type=Path, default=SCRATCH / "llama", help="its build folder")
     given = parser.parse_args()
     SCRATCH.mkdir(exist_ok=True)
-    fields = {}
+    heats, fields = {}, {}
     for name in given.workloads:
-        fields[name] = list(contenders(WORKLOADS[name], given))
+        heats[name] = list(map(Entries(WORKLOADS[name], given).heat, given.heats))
+        fields[name] = [contender for heat in heats[name] for contender in heat]
         for number in range(1, given.rounds + 1):
             note(f"{name}, round {number} of {given.rounds}")
             for contender in fields[name]:
                 contender.run()
-    results = {name: {c.name: c.results for c in field} for name, field in fields.items()}
-    (SCRATCH / "peers.json").write_text(json.dumps(results, indent=1))
-    times = {name: {c.name: c.median("encode_ms") / 1e3 for c in f} for name, f in fields.items()}
+        results = {name: {c.name: c.results for c in field} for name, field in fields.items()}
+        (SCRATCH / "peers.json").write_text(json.dumps(results, indent=1))
+    times = {name: {c.name: c.seconds for c in field} for name, field in fields.items()}
     draw_chart(times, machine(given.device), SCRATCH / "peers.svg")
-    print(f"{machine(given.device)}; rounds: {given.rounds}\n\n{report(fields)}")
+    print(f"{machine(given.device)}; rounds: {given.rounds}\n\n{report(heats)}")
     note(f"wrote peers.json and peers.svg in {SCRATCH}")
 
 

@@ -15,64 +15,18 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers as hf
-from random_model import POOL
-from transformers.initialization import no_init_weights
-from transformers.models.qwen2_5_vl import modeling_qwen2_5_vl as qwen
-from transformers.models.whisper.modeling_whisper import WhisperEncoder
+from torch_towers import Tower
 from workloads import WORKLOADS, Workload
 
 Run = Callable[[], object]
 
 
-def architecture(workload: Workload) -> tuple[Any, tuple[int, ...], tuple[Any, ...]]:
-    """The tower's module, the shape of its input, and its other arguments."""
-    tower = workload.tower
-    sizes = {"hidden_size": tower.width, "intermediate_size": tower.hidden}
-    if workload.name == "whisper":
-        config = hf.WhisperConfig(
-            d_model=tower.width,
-            encoder_ffn_dim=tower.hidden,
-            encoder_attention_heads=tower.heads,
-            encoder_layers=tower.blocks,
-            num_mel_bins=128,
-        )
-        return WhisperEncoder._from_config(config), (1, 128, 3000), ()
-    if workload.name == "qwen2.5-vl":
-        config = qwen.Qwen2_5_VLVisionConfig(
-            depth=tower.blocks, num_heads=tower.heads, out_hidden_size=2048, **sizes
-        )
-        module = qwen.Qwen2_5_VisionTransformerPretrainedModel._from_config(config)
-        return module, (64 * 64, 2 * 3 * 14 * 14), (torch.tensor([[1, 64, 64]]),)
-    pieces, side, patch = (5, 512, 16) if workload.name == "smolvlm" else (1, workload.side, 14)
-    sizes |= {"num_hidden_layers": tower.blocks, "num_attention_heads": tower.heads}
-    sizes |= {"image_size": side, "patch_size": patch}
-    if workload.name == "llava":
-        config = hf.CLIPVisionConfig(**sizes)
-    else:
-        config = hf.SiglipVisionConfig(vision_use_head=False, **sizes)
-    return hf.AutoModel.from_config(config), (pieces, 3, side, side), ()
-
-
-class Tower(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, workload: Workload) -> None:
-        super().__init__()
-        with no_init_weights():
-            self.module, self.input_shape, self.others = architecture(workload)
-        self.requires_grad_(False).eval()
-        for index, (name, values) in enumerate(self.named_parameters()):
-            noise = np.resize(np.roll(POOL, 7919 * index)[: values.numel()], values.shape)
-            values.copy_(torch.from_numpy(noise) * 0.02 + ("norm" in name and "weight" in name))
-
-    def forward(self, pixels: Any) -> Any:
-        output = self.module(pixels, *self.others)
-        return output.pooler_output if self.others else output.last_hidden_state
-
-
 def in_pytorch(workload: Workload, precision: str, threads: int, _folder: Path) -> Run:
     torch.set_num_threads(threads)
-    dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[precision]
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     tower = Tower(workload).to(dtype)
+    if precision == "int8":
+        torch.ao.quantization.quantize_dynamic(tower, {torch.nn.Linear}, inplace=True)
     pixels = torch.randn(tower.input_shape, dtype=dtype)
     run: Run = torch.inference_mode()(lambda: tower(pixels))
     return run

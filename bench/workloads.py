@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from measure import PERCEPTA, SCRATCH, result_of
 from PIL import Image
 from published import SIZES, Tower, published
 from random_model import Draft
@@ -31,11 +32,15 @@ class Workload:
         """Of untimed and of timed runs."""
         return ("1", "3") if self.is_short else ("0", "1")
 
-    def model(self, folder: Path, matrices: str = "F16") -> Path:
-        path = folder / f"{self.name}-{matrices.lower()}.gguf"
-        if not path.exists():
+    def model(self, folder: Path, matrices: str = "f16") -> Path:
+        path = folder / f"{self.name}-{matrices}.gguf"
+        if path.exists():
+            return path
+        if matrices.startswith("q"):
+            result_of([PERCEPTA, "quantize", self.model(folder), path, matrices, "--json"])
+        else:
             draft = published(self.family)
-            Draft(draft.keys | self.keys, draft.shapes).write(path, matrices)
+            Draft(draft.keys | self.keys, draft.shapes).write(path, matrices.upper())
         return path
 
     def input(self, folder: Path) -> Path:
@@ -54,6 +59,14 @@ WORKLOADS = {
         Workload("whisper", "qwen2-audio", 0, False),
     )
 }
+
+
+def llama_timer(workload: Workload, matrices: str = "f16") -> list[Path]:
+    """The program that times llama.cpp, and its files."""
+    model, source = workload.model(SCRATCH, matrices), workload.input(SCRATCH)
+    width = result_of([PERCEPTA, "inspect", model, source, "--json"])["width"]
+    partner = write_language_model(SCRATCH / f"language-{width}.gguf", width)
+    return [SCRATCH / "llama/time_llama", model, partner, source]
 
 
 def write_picture(path: Path, width: int, height: int) -> Path:

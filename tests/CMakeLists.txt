@@ -40,7 +40,7 @@ if(PERCEPTA_CPU)
 endif()
 
 add_executable(probe probe/probe.cpp)
-target_link_libraries(probe PRIVATE percepta_runtime)
+target_link_libraries(probe PRIVATE percepta_runtime percepta_io)
 
 # These are built elsewhere. They are named here so that the linter learns their flags.
 add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL ../examples/encode.c ../examples/prompt.cpp)

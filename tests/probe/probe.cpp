@@ -2,12 +2,13 @@
 //
 //   probe resize WIDTH HEIGHT NEW_WIDTH NEW_HEIGHT FILTER    RGB in, RGB out
 //   probe tensor MODEL NAME                                  floats out
-//   probe plan MODEL                                         "width height" lines in, JSON lines
-//   out
+//   probe plan MODEL                                         sizes in, JSON lines out
+//   probe pieces MODEL PICTURE [MAX_TOKENS]                  each piece's RGB out
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
+#include "io/picture.h"
 #include "media/resize.h"
 #include "runtime/encoder.h"
 
@@ -53,6 +54,21 @@ void plan(const std::vector<std::string>& words) {
   }
 }
 
+void pieces(const std::vector<std::string>& words) {
+  runtime::Options options;
+  if (words.size() > 2) options.choices.max_tokens = std::stoi(words[2]);
+  const runtime::Encoder encoder(formats::Model::open(words.at(0)), options);
+  const media::Image picture = io::decode_picture(Content(read_file(words.at(1))), {});
+  const media::Prepared prepared =
+      encoder.plan_picture(picture.size()).recipe->run(picture.view(), 2);
+  for (const PieceData& piece : prepared.pieces) {
+    const auto& view = std::get<ImageView>(piece);
+    for (int y = 0; y < view.size.height; ++y)
+      std::cout.write(reinterpret_cast<const char*>(view.at(0, y)),
+                      int64_t{view.size.width} * kRgb);
+  }
+}
+
 }  // namespace
 }  // namespace percepta
 
@@ -60,6 +76,7 @@ int main(int count, char** words) try {
   const std::string command = count > 1 ? words[1] : "";
   (command == "resize"   ? percepta::resize
    : command == "tensor" ? percepta::tensor
+   : command == "pieces" ? percepta::pieces
                          : percepta::plan)({words + std::min(count, 2), words + count});
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
