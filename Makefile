@@ -60,6 +60,7 @@ test-ggml: build/venv/tests.installed $(GGML)
 	cmake --build build -j $(JOBS)
 	ctest --test-dir build --output-on-failure -R 'ops.(ggml|vulkan|metal|cann)'
 	$(ON_DEVICES) 'other_devices and not cuda'
+	$(VENV)/pytest -q tests/python/test_host_fallback.py
 
 # Python cannot load the sanitized library, so its package is left out, as is the installed one.
 # Archer tells TSan where OpenMP's threads wait for each other.

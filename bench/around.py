@@ -27,7 +27,10 @@ PROCESSORS: dict[str, tuple[str, dict[str, Any]]] = {
         "Idefics3ImageProcessor",
         {"size": {"longest_edge": 1024}, "max_image_size": {"longest_edge": 512}},
     ),
-    "llava": ("LlavaImageProcessor", {"size": {"shortest_edge": 336}, "crop_size": 336, "do_pad": True}),
+    "llava": (
+        "LlavaImageProcessor",
+        {"size": {"shortest_edge": 336}, "crop_size": 336, "do_pad": True},
+    ),
     "gemma3": ("Gemma3ImageProcessor", {"size": {"height": 896, "width": 896}}),
     "qwen2.5-vl": ("Qwen2VLImageProcessor", {"max_pixels": QWEN_TOKENS * 28 * 28}),
 }
@@ -75,7 +78,15 @@ def have_same_pixels(probed: Command, processor: Any, photo: Path) -> bool:
 def photo_row(name: str, photo: Path, rounds: int) -> list[object]:
     model = write_shallow(WORKLOADS[name], photo.with_name("shallow.gguf"))
     limit = [QWEN_TOKENS] * (name == "qwen2.5-vl")
-    command = [PERCEPTA, "bench", "-m", model, photo, "--json", *(f"--max-tokens={n}" for n in limit)]
+    command = [
+        PERCEPTA,
+        "bench",
+        "-m",
+        model,
+        photo,
+        "--json",
+        *(f"--max-tokens={n}" for n in limit),
+    ]
     kind, settings = PROCESSORS[name]
     processors = [getattr(hf, kind + library)(**settings) for library in ("Pil", "")]
 

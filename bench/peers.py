@@ -82,7 +82,9 @@ class Entries:
         command = ["env", *variables, PERCEPTA, "bench", "-m", self.model, self.source, "--json"]
         command += ["--precision", precision, "--device", self.given.device]
         command += ["-t", threads or self.threads, "--warm-ups", warm_ups, "-n", runs]
-        return Contender(f"Percepta {label}", [command + ["--profile"] * (self.given.device == "cpu")])
+        return Contender(
+            f"Percepta {label}", [command + ["--profile"] * (self.given.device == "cpu")]
+        )
 
     def llama(self, matrices: str, label: str = "", *variables: str) -> Iterator[Contender]:
         if "llama.cpp" in self.given.peers:

@@ -10,23 +10,10 @@
 #include <vector>
 
 #include "base/pixels.h"
+#include "graph/activation.h"
 #include "graph/weight.h"
 
 namespace percepta::graph {
-
-enum class Activation {
-  kNone,
-  kGelu,  ///< The exact form, with erf.
-  kGeluTanh,
-  kQuickGelu,
-  kSilu,
-  kRelu,
-  kReluSquared,
-  kTanh,
-  kSigmoid,
-  kHardSigmoid,
-  kHardSwish,
-};
 
 struct Range {
   int64_t begin = 0;

@@ -87,6 +87,30 @@ TEST_P(Ops, ScoresFarAboveOrBelowTheFirstKeys) {
   }
 }
 
+TEST_P(Ops, ManySmallWeightsBesideOneLarge) {
+  // One key has 1,100 times the weight of each other, and they together as much as it.
+  expect_as_defined([&](Maker& make) {
+    const Weight keys = nn::generated(1101, 16, [](int64_t key, int64_t) { return key == 7; });
+    const Weight values = nn::generated(1101, 16, [](int64_t key, int64_t) { return key != 7; });
+    return attention(make.graph.constant(nn::filled(1101, 16, 1.75F)), make.graph.constant(keys),
+                     make.graph.constant(values), 1, nn::each_alone({{1101, 1}}));
+  });
+}
+
+TEST_P(Ops, NanSurvivesAttention) {
+  for (const int spoiled : {0, 1, 2}) {
+    const std::vector<float> values = result_on(*backend(), [&](Maker& make) {
+      const auto input = [&](int index) {
+        return make.graph.constant(nn::generated(300, 16, [=](int64_t row, int64_t column) {
+          return index == spoiled && row == 200 && column == 3 ? NAN : std::sin(row + column);
+        }));
+      };
+      return attention(input(0), input(1), input(2), 1, nn::each_alone({{300, 1}}));
+    });
+    EXPECT_TRUE(std::isnan(values[200 * 16 + 3])) << spoiled;
+  }
+}
+
 TEST_P(Ops, AttentionMemoryGrowsWithTheLengthAlone) {
   const auto bytes_for = [&](int length) {
     Maker make;

@@ -19,7 +19,8 @@ class AttentionStep : public Step {
  public:
   AttentionStep(const graph::Attention& op, const graph::Node& node, const Context& context)
       : op_(op),
-        kernels_(attention_kernels(context.operands, suits_int8(op, node, context))),
+        kernels_(suits_int8(op, node, context) ? int8_attention_kernels(context.operands)
+                                               : attention_kernels(context.operands)),
         width_(node.columns / op.heads),
         grid_(op.grid.value_or(Size{})) {
     // Long runs spread the cost of laying out the keys, but their state must stay in the cache.

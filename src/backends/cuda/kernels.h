@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "graph/activation.h"
+
 namespace percepta::backends::cuda {
 
 /// In the device's memory.
@@ -21,20 +23,7 @@ struct Matrix {
   }
 };
 
-/// As graph::Activation, whose header needs a newer C++ than the kernels are compiled as.
-enum class Activation {
-  kNone,
-  kGelu,
-  kGeluTanh,
-  kQuickGelu,
-  kSilu,
-  kRelu,
-  kReluSquared,
-  kTanh,
-  kSigmoid,
-  kHardSigmoid,
-  kHardSwish,
-};
+using graph::Activation;
 
 /// activation(values + bias) · (factor + factor_bias) + residual. Only `values` is required, and a
 /// matrix of one row serves all rows.

@@ -6,8 +6,6 @@
 namespace percepta::backends::cuda {
 namespace {
 
-static_assert(static_cast<int>(Activation::kHardSwish) ==
-              static_cast<int>(graph::Activation::kHardSwish));
 static_assert(sizeof(Tap) == sizeof(graph::Blend::Tap));
 
 Matrix dense(bool is_bf16, int64_t rows, int64_t columns) {
@@ -127,7 +125,7 @@ struct StepMaker {
          is_direct && op.activation == graph::Activation::kGeluTanh});
     const Covered window = op.window ? covered(*op.window) : Covered{};
     const Epilogue fixed{.bias = is_direct ? Matrix{} : floats(op.main.bias),
-                         .activation = static_cast<Activation>(op.activation),
+                         .activation = op.activation,
                          .factor_bias = floats(op.factor.bias)};
     return [=, is_gated = op.factor.weight != nullptr](const Frame& frame) {
       Matrix x = frame.inputs[0];
@@ -205,7 +203,7 @@ struct StepMaker {
   }
 
   Step operator()(const graph::Unary& op) const {
-    return [activation = static_cast<Activation>(op.activation)](const Frame& frame) {
+    return [activation = op.activation](const Frame& frame) {
       finish({.values = frame.inputs[0], .activation = activation}, frame.output, frame.stream);
     };
   }

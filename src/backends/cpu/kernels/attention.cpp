@@ -1,12 +1,9 @@
-// Flash attention with one query in each lane. Keys and values are then only ever broadcast, so
-// any head width fills the vectors, and the softmax needs no sum across lanes.
+// Attention in f32 and bf16.
 //
 // Scores go from registers straight through the exponential. That takes a reference to subtract
 // before the largest score is known, so a query's is the largest of its first few scores. Floats
 // have range enough for that to be far off; a block of keys whose weights do come out too large is
 // done again with the reference raised.
-//
-// In int8 only the scores are: a weight of 8 bits could not carry a long, flat softmax.
 // clang-format off
 #include "backends/cpu/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
@@ -14,17 +11,13 @@
 #include <hwy/foreach_target.h>
 // clang-format on
 
-#include <cmath>
-
-#include "backends/cpu/kernels/functions-inl.h"
-#include "backends/cpu/kernels/quantize-inl.h"
+#include "backends/cpu/kernels/attention-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kKeyBlock = 96;
-constexpr int64_t kRowsAhead = 16;
 constexpr float kLargestWeight = 0x1p60F;
 
 template <class Element>
@@ -43,62 +36,29 @@ struct Layout {
         outputs(depth * kPanel),
         references(outputs + tiled_rows(head_width) * kPanel),
         totals(references + kPanel),
-        factors(totals + kPanel),
-        origins(factors + kPanel),
-        positions(origins + kPanel),
+        positions(totals + kPanel),
         tile_size(positions + (grid.width + grid.height) * kPanel),
         values(round_up(kKeyBlock * depth + kLanes, kPanel)),
         weights(values + round_up(kKeyBlock * stride + kLanes, kPanel)),
         staging(weights + kKeyBlock * kPanel),
-        row(staging + kPanel * (stride + 1)),
-        centre(row + round_up(head_width, kPanel)),
-        tiles(centre + round_up(head_width, kPanel)) {}
+        tiles(staging + kPanel * (stride + 1)) {}
 
   int64_t depth;   ///< Words in a query or a key.
   int64_t stride;  ///< Of rows of values, and of staged rows.
-  // Within the state of a tile of queries, which starts with the queries. All are transposed. A
-  // score starts from its query's origin, and its factor turns it into a power of two.
-  int64_t outputs, references, totals, factors, origins, positions, tile_size;
+  // Within the state of a tile of queries, which starts with the queries. All are transposed.
+  int64_t outputs, references, totals, positions, tile_size;
   // After the block of keys.
-  int64_t values, weights, staging, row, centre, tiles;
+  int64_t values, weights, staging, tiles;
 };
 
-/// A head's rows lie too far apart for the CPU to foresee. One past the end does no harm.
-HWY_INLINE void prefetch_row(const Matrix& rows, int64_t index) {
-  const int64_t bytes = rows.columns * bytes_of(rows.first.type);
-  const std::byte* const row = rows.row(index).data;
-  for (int64_t i = 0; i < bytes; i += 64) __builtin_prefetch(row + i);
-  __builtin_prefetch(row + bytes - 1);
-}
-
-/// Draws rows into the cache a few at a time.
-class Lookahead {
- public:
-  Lookahead() = default;
-  Lookahead(const Matrix& rows, int64_t calls)
-      : rows_(rows), rows_a_call_(ceil_div(rows.rows, calls)) {}
-
-  HWY_INLINE void operator()() {
-    for (const int64_t end = std::min(next_ + rows_a_call_, rows_.rows); next_ < end; ++next_)
-      prefetch_row(rows_, next_);
-  }
-
- private:
-  Matrix rows_;
-  int64_t rows_a_call_ = 0;
-  int64_t next_ = 0;
-};
-
-template <class Dot, class ScoreDot = Dot>
+template <class Dot>
 class Attender {
  public:
   using Element = typename Dot::Element;
   static constexpr int64_t kPerWord = sizeof(Word) / sizeof(Element);
-  static constexpr bool kIsInt8 = std::is_same_v<typename ScoreDot::Element, int8_t>;
-  static constexpr int64_t kScoredPerWord = kIsInt8 ? 4 : kPerWord;
 
   static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size grid) {
-    const Layout layout(head_width, grid, kScoredPerWord);
+    const Layout layout(head_width, grid, kPerWord);
     return (layout.tiles + ceil_div(queries, kPanel) * layout.tile_size) * sizeof(Word);
   }
 
@@ -107,81 +67,41 @@ class Attender {
   }
 
  private:
-  /// A panel's worth of queries.
-  struct Queries {
-    graph::Range rows;
-    Word* state;
-
-    float* floats(int64_t offset) const { return reinterpret_cast<float*>(state + offset); }
-  };
-
   Attender(const AttentionTask& task, std::byte* scratch)
       : task_(task),
         width_(task.q.columns),
-        layout_(width_, task.grid, kScoredPerWord),
+        layout_(width_, task.grid, kPerWord),
+        factor_(score_factor(width_)),
         scratch_(reinterpret_cast<Word*>(scratch)) {}
 
   void run() {
-    if constexpr (kIsInt8) {
-      find_centre();
-    } else if (task_.grid.width > 0) {
-      find_position_terms();
-    }
-    for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
+    if (task_.grid.width > 0) find_position_terms();
+    each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
       load_queries(task_.q, task_.rotations, queries);
-      std::fill(queries.floats(layout_.outputs), queries.floats(layout_.factors), 0.0F);
+      std::fill(queries.floats(layout_.outputs), queries.floats(layout_.positions), 0.0F);
     });
     for (int64_t key = 0; key < task_.k.rows; key += kKeyBlock) {
       keys_ = {key, std::min(kKeyBlock, task_.k.rows - key)};
       load_keys();
       load_values();
-      look_ahead();
-      for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
+      ahead_ = {task_, keys_, kKeyBlock};
+      each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
         with_vectors(queries.rows.size,
                      [&](auto vectors) PERCEPTA_LAMBDA { attend_block<vectors>(queries); });
       });
     }
-    for_queries([&](const Queries& queries) PERCEPTA_LAMBDA { write_outputs(queries); });
-  }
-
-  /// To the next block of keys or, after the last, to the next head.
-  void look_ahead() {
-    const int64_t calls = ceil_div(task_.q.rows, kPanel) * ceil_div(width_, kTileRows);
-    const bool is_last = keys_.end() == task_.k.rows;
-    const auto first_rows = [&](const Matrix& matrix, int64_t row, int64_t column) {
-      return Lookahead(matrix.part({row, std::min(kKeyBlock, matrix.rows - row)}, {column, width_}),
-                       calls);
-    };
-    const auto next_of = [&](const Matrix& matrix) {
-      return is_last ? first_rows(matrix, 0, width_) : first_rows(matrix, keys_.end(), 0);
-    };
-    ahead_ = {next_of(task_.k), next_of(task_.v)};
-    if (!is_last) return;
-    ahead_[2] = next_of(task_.q);
-    ahead_[3] = first_rows(task_.out, 0, 0);
+    each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
+      write_outputs(queries.state + layout_.outputs, queries.floats(layout_.totals),
+                    scratch_ + layout_.staging, task_.out.part(queries.rows));
+    });
   }
 
   template <class Body>
-  HWY_INLINE void for_queries(const Body& body) const {
-    Word* state = scratch_ + layout_.tiles;
-    for (int64_t row = 0; row < task_.q.rows; row += kPanel, state += layout_.tile_size) {
-      body(Queries{{row, std::min(kPanel, task_.q.rows - row)}, state});
-    }
+  HWY_INLINE void each_tile(const Body& body) const {
+    for_queries(task_.q.rows, scratch_ + layout_.tiles, layout_.tile_size, body);
   }
 
   static const Element* elements(Row row) { return reinterpret_cast<const Element*>(row.data); }
-
-  float* floats(int64_t offset) const { return reinterpret_cast<float*>(scratch_ + offset); }
-
-  /// `position` is the row's number in the whole input.
-  template <class T>
-  HWY_INLINE void copy_turned(Row row, const graph::Rotations* rotations, int64_t position,
-                              T* to) const {
-    if (rotations == nullptr) return copy_values(elements(row), to, width_);
-    const int64_t angle = position * rotations->pairs;
-    rotate_head(elements(row), &rotations->cosines[angle], &rotations->sines[angle],
-                rotations->pairs, to);
-  }
 
   /// Copies `rows` densely, each filled up to whole words.
   void stage(const Matrix& rows, const graph::Rotations* rotations, int64_t first_position,
@@ -189,80 +109,22 @@ class Attender {
     for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
       prefetch_row(rows, r + kRowsAhead);
       to[layout_.depth - 1] = 0;
-      copy_turned(rows.row(r), rotations, first_position + r, reinterpret_cast<Element*>(to));
-    }
-  }
-
-  /// The same in int8, with a scale for each row.
-  template <bool kAreKeys>
-  void stage_bytes(const Matrix& rows, int64_t first_position, Word* to, float* scales) const {
-    float* const row = floats(layout_.row);
-    for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
-      prefetch_row(rows, r + kRowsAhead);
-      if (task_.rotations != nullptr)
-        copy_turned(rows.row(r), task_.rotations, first_position + r, row);
-      Floats largest = all(0);
-      for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
-        Floats x = task_.rotations != nullptr ? load(row + i, extent)
-                                              : load(elements(rows.row(r)) + i, extent);
-        if constexpr (kAreKeys) x -= load(floats(layout_.centre) + i, extent);
-        largest = hn::Max(largest, hn::Abs(x));
-        store(x, row + i);
-      });
-      scales[r] = round_to_bytes(row, width_, largest, kAreKeys ? ScoreDot::kOffset : 0,
-                                 reinterpret_cast<std::byte*>(to));
-    }
-  }
-
-  /// What all the keys share cancels in the softmax, so it is given none of their bits.
-  void find_centre() const {
-    constexpr int64_t kSamples = 16;
-    float* const centre = floats(layout_.centre);
-    float* const row = floats(layout_.row);
-    std::fill_n(centre, width_, 0.0F);
-    for (int64_t sample = 0; sample < kSamples; ++sample) {
-      const int64_t key = sample * (task_.k.rows - 1) / kSamples;
-      copy_turned(task_.k.row(key), task_.rotations, task_.first_key + key, row);
-      for (int64_t i = 0; i < width_; ++i) centre[i] += row[i] / kSamples;
+      copy_turned(elements(rows.row(r)), width_, rotations, first_position + r,
+                  reinterpret_cast<Element*>(to));
     }
   }
 
   void load_queries(const Matrix& q, const graph::Rotations* rotations,
                     const Queries& queries) const {
     Word* const staging = scratch_ + layout_.staging;
-    const int64_t first_position = task_.first_query + queries.rows.begin;
-    float* const factors = queries.floats(layout_.factors);
-    std::fill_n(factors, kPanel, 1.0F);
-    if constexpr (kIsInt8) {
-      stage_bytes<false>(q.part(queries.rows), first_position, staging, factors);
-    } else {
-      stage(q.part(queries.rows), rotations, first_position, staging);
-    }
+    stage(q.part(queries.rows), rotations, task_.first_query + queries.rows.begin, staging);
     if (queries.rows.size < kPanel) std::fill_n(queries.state, layout_.outputs, 0);
     transpose(staging, layout_.depth, queries.rows.size, layout_.depth, queries.state, kPanel);
-
-    for (int64_t c = 0; c < kPanel; c += kLanes) {
-      store(load(factors + c) * all(kLog2E / std::sqrt(static_cast<float>(width_))), factors + c);
-      if constexpr (kIsInt8) {
-        Floats excess = all(0);
-        for (int64_t k = 0; k < layout_.depth; ++k) {
-          excess = ScoreDot::add(excess, hn::Set(kWords, ScoreDot::kOffset * 0x01010101U),
-                                 hn::LoadU(kWords, queries.state + k * kPanel + c));
-        }
-        store(hn::BitCast(kFloats, hn::Neg(ints_of(excess))), queries.floats(layout_.origins) + c);
-      }
-    }
   }
 
   /// A tile that reaches past the last key repeats it, but does not count it again.
   void load_keys() {
-    if constexpr (kIsInt8) {
-      stage_bytes<true>(task_.k.part(keys_), task_.first_key + keys_.begin, scratch_,
-                        key_scales_.data());
-      std::fill(&key_scales_[keys_.size - 1], key_scales_.end(), key_scales_[keys_.size - 1]);
-    } else {
-      stage(task_.k.part(keys_), task_.rotations, task_.first_key + keys_.begin, scratch_);
-    }
+    stage(task_.k.part(keys_), task_.rotations, task_.first_key + keys_.begin, scratch_);
     counted_ = {};
     std::fill_n(counted_.begin(), keys_.size, one<Element>());
   }
@@ -289,14 +151,14 @@ class Attender {
     const Size grid = task_.grid;
     const int64_t across = 2 * grid.width - 1;
     auto* const products = reinterpret_cast<float*>(scratch_ + layout_.weights);
-    for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
+    each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
       load_queries(task_.position_q, nullptr, queries);
       std::fill(queries.floats(layout_.positions), queries.floats(layout_.tile_size), 0.0F);
     });
     for (int64_t first = 0; first < task_.table.rows; first += kKeyBlock) {
       const int64_t count = std::min(kKeyBlock, task_.table.rows - first);
       stage(task_.table.part({first, count}), nullptr, 0, scratch_);
-      for_queries([&](const Queries& queries) PERCEPTA_LAMBDA {
+      each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
         for_tiles(count, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
           Tile<Dot, rows, kTileVectors> tile;
           tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
@@ -324,19 +186,17 @@ class Attender {
     }
   }
 
-  /// Calls `use(tile, first key, key count)` with the scores, before their factors, of the block's
+  /// Calls `use(tile, first key, key count)` with the scores, before their factor, of the block's
   /// first keys.
   template <int kVectors, class Use>
   HWY_INLINE void for_scores(const Queries& queries, int64_t keys, const Use& use) const {
     const Scalars block{scratch_, keys, layout_.depth};
     const int across = task_.grid.width;
-    const float* const origins = queries.floats(layout_.origins);
     const float* const terms = queries.floats(layout_.positions);
     for_tiles(keys, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
-      Tile<ScoreDot, rows, kVectors> tile;
-      if (kIsInt8 || across == 0) {
-        tile.each([&](Floats& sum, int, int64_t c)
-                      PERCEPTA_LAMBDA { sum = kIsInt8 ? load(origins + c) : all(0); });
+      Tile<Dot, rows, kVectors> tile;
+      if (across == 0) {
+        tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
       } else {
         tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
           const auto key = static_cast<int>(keys_.begin + std::min(row + r, keys - 1));
@@ -345,11 +205,6 @@ class Attender {
         });
       }
       tile.multiply(block, row, queries.state, kPanel, block.row_stride);
-      if constexpr (kIsInt8) {
-        tile.each([&](Floats& sum, int r, int64_t) PERCEPTA_LAMBDA {
-          sum = hn::ConvertTo(kFloats, ints_of(sum)) * all(key_scales_[row + r]);
-        });
-      }
       use(tile, row, rows);
     });
   }
@@ -365,7 +220,7 @@ class Attender {
     });
     for (int64_t c = 0; c < kVectors * kLanes; c += kLanes) {
       float* const reference = queries.floats(layout_.references) + c;
-      const Floats candidate = load(&highest[c]) * load(queries.floats(layout_.factors) + c);
+      const Floats candidate = load(&highest[c]) * all(factor_);
       if (keys_.begin == 0) {
         store(candidate, reference);
         continue;
@@ -385,7 +240,6 @@ class Attender {
   HWY_NOINLINE void weigh(const Queries& queries, float* HWY_RESTRICT sums) const {
     Word* const weights = scratch_ + layout_.weights;
     const float* const references = queries.floats(layout_.references);
-    const float* const factors = queries.floats(layout_.factors);
     const auto* const counted = reinterpret_cast<const Word*>(counted_.data());
     std::fill_n(sums, kVectors * kLanes, 0.0F);
     for_scores<kVectors>(
@@ -393,7 +247,7 @@ class Attender {
           const int64_t first_word = row / kPerWord;
           unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
             const Floats reference = load(references + v * kLanes);
-            const Floats factor = load(factors + v * kLanes);
+            const Floats factor = all(factor_);
             const auto weight = [&](int r) PERCEPTA_LAMBDA {
               return bits_of(power_of_two<Element>(hn::MulSub(tile.sums[r][v], factor, reference)));
             };
@@ -433,7 +287,7 @@ class Attender {
     const int64_t depth = ceil_div(keys_.size, kPerWord);
     float* const outputs = queries.floats(layout_.outputs);
     for_tiles(width_, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
-      for (Lookahead& fetch : ahead_) fetch();
+      ahead_();
       float* const corner = outputs + row * kPanel;
       Tile<Dot, rows, kVectors> tile;
       tile.each([&](Floats& sum, int r, int64_t c)
@@ -444,46 +298,22 @@ class Attender {
     });
   }
 
-  void write_outputs(const Queries& queries) const {
-    Word* const staging = scratch_ + layout_.staging;
-    transpose(queries.state + layout_.outputs, kPanel, width_,
-              round_up(queries.rows.size, std::min<int64_t>(4, kPanel)), staging, layout_.stride);
-    for (int64_t r = 0; r < queries.rows.size; ++r) {
-      prefetch_row(task_.out, queries.rows.begin + r + kRowsAhead);
-      const Floats scale = all(1 / queries.floats(layout_.totals)[r]);
-      const auto* const sums = reinterpret_cast<const float*>(staging + r * layout_.stride);
-      typed(task_.out.row(queries.rows.begin + r), [&](auto* out) PERCEPTA_LAMBDA {
-        for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
-          store(load(sums + i, extent) * scale, out + i, extent);
-        });
-      });
-    }
-  }
-
   const AttentionTask& task_;
   const int64_t width_;
   const Layout layout_;
+  const float factor_;
   Word* const scratch_;
   graph::Range keys_;                                       ///< The block in hand.
   alignas(Word) std::array<Element, kKeyBlock> counted_{};  ///< 1 for each of its keys, then 0.
-  std::array<float, kKeyBlock> key_scales_{};
-  std::array<Lookahead, 4> ahead_;
+  Lookahead ahead_;
 };
 
-template <class... Dots>
-constexpr AttentionKernels kTable{kPanel, Attender<Dots...>::scratch_bytes,
-                                  Attender<Dots...>::attend};
+template <class Dot>
+constexpr AttentionKernels kTable{kPanel, Attender<Dot>::scratch_bytes, Attender<Dot>::attend};
 
-const AttentionKernels& table(Type operands, bool int8_scores) {
-  // Only what the target can run is compiled, since each table takes long.
-#if HWY_TARGET == HWY_AVX3
-  if (operands == Type::kBf16 && active_isa() == Isa::kAvx512Bf16)
-    return int8_scores ? kTable<NativeBf16Dot, NativeInt8Dot> : kTable<NativeBf16Dot>;
-#endif
-  if (operands == Type::kBf16) return kTable<EmulatedBf16Dot>;
-  using ScoreDot =
-      std::conditional_t<std::is_same_v<NativeInt8Dot, EmulatedInt8Dot>, F32Dot, NativeInt8Dot>;
-  return int8_scores ? kTable<F32Dot, ScoreDot> : kTable<F32Dot, F32Dot>;
+const AttentionKernels& table(Type operands) {
+  if (operands == Type::kF32) return kTable<F32Dot>;
+  return active_isa() == Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
 }
 
 }  // namespace
@@ -492,8 +322,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const AttentionKernels& attention_kernels(Type operands, bool int8_scores) {
-  return PERCEPTA_DISPATCH(table)(operands, int8_scores);
+const AttentionKernels& attention_kernels(Type operands) {
+  return PERCEPTA_DISPATCH(table)(operands);
 }
 }  // namespace percepta::backends::cpu
 #endif

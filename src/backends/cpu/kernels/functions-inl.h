@@ -38,29 +38,42 @@ HWY_INLINE Floats polynomial(Floats x, float first, Rest... rest) {
   }
 }
 
-/// 2^x, as accurate as a `Result` needs: within 1e-7 for a float and 1e-4 for a Bf16. It never
-/// goes under 2^-100, since subnormals are slow on some CPUs, and above 2^126 it is merely huge.
-template <class Result = float>
-HWY_INLINE Floats power_of_two(Floats x) {
+/// 2^x, from a polynomial in its fraction. It never goes under 2^-100, since subnormals are slow on
+/// some CPUs, and above 2^126 it is merely huge.
+template <class... Coefficients>
+HWY_INLINE Floats power_by(Floats x, Coefficients... coefficients) {
   x = at_least(-100, x);
-  const auto of_fraction = [](Floats fraction) PERCEPTA_LAMBDA {
-    if constexpr (std::is_same_v<Result, Bf16>) {
-      return polynomial(fraction, 1, 0.69511692F, 0.227644402F, 0.077067585F);
-    } else {
-      return polynomial(fraction, 1, 0.693151312F, 0.240164444F, 0.055799935F, 0.00901699972F,
-                        0.00186714452F);
-    }
-  };
 #if HWY_TARGET == HWY_AVX3
   const Floats fraction{
       _mm512_maskz_reduce_ps(0xFFFF, x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
-  return Floats{_mm512_maskz_scalef_ps(0xFFFF, of_fraction(fraction).raw, x.raw)};
+  return Floats{_mm512_maskz_scalef_ps(0xFFFF, polynomial(fraction, coefficients...).raw, x.raw)};
 #else
   x = at_most(126, x);
   const Floats whole = hn::Floor(x);
-  // The addition leaves the integer, with the exponent's bias, in the lowest bits.
-  return of_fraction(x - whole) *
-         floats_of(hn::ShiftLeft<23>(bits_of(whole + all(0x1.8p23F + 127))));
+  const Words exponent = bits_of(whole + all(kIntegerShifter + 127));
+  return polynomial(x - whole, coefficients...) * floats_of(hn::ShiftLeft<23>(exponent));
+#endif
+}
+
+/// As accurate as a `Result` needs: within 1e-7 for a float and 1e-4 for a Bf16.
+template <class Result = float>
+HWY_INLINE Floats power_of_two(Floats x) {
+  if constexpr (std::is_same_v<Result, Bf16>) {
+    return power_by(x, 1.0F, 0.69511692F, 0.227644402F, 0.077067585F);
+  } else {
+    return power_by(x, 1.0F, 0.693151312F, 0.240164444F, 0.055799935F, 0.00901699972F,
+                    0.00186714452F);
+  }
+}
+
+/// kLargest · 2^x, for x up to 0: within 2e-3, and then rounded.
+template <int kLargest>
+HWY_INLINE Words byte_of_power(Floats x) {
+  const Floats power = power_by(x, 1.0F * kLargest, 0.66596F * kLargest, 0.32993F * kLargest);
+#if HWY_TARGET == HWY_AVX3
+  return Words{_mm512_maskz_cvtps_epi32(0xFFFF, power.raw)};  // Highway's checks for overflow.
+#else
+  return hn::And(bits_of(power + all(kIntegerShifter)), hn::Set(kWords, 0xFF));
 #endif
 }
 

@@ -112,7 +112,8 @@ struct AttentionKernels {
   int64_t (*scratch_bytes)(int64_t queries, int64_t head_width, Size grid);
   void (*attend)(const AttentionTask& task, std::byte* scratch);
 };
-/// Scores in int8 need the instruction, and take no relative positions.
-const AttentionKernels& attention_kernels(Type operands, bool int8_scores);
+const AttentionKernels& attention_kernels(Type operands);
+/// These quantize their operands, and need the instruction. They take no relative positions.
+const AttentionKernels& int8_attention_kernels(Type operands);
 
 }  // namespace percepta::backends::cpu

@@ -81,8 +81,7 @@ HWY_INLINE float round_to_bytes(const float* from, int64_t count, Floats largest
                                 std::byte* to) {
   constexpr hn::Rebind<uint8_t, hn::ScalableTag<float>> kBytes;
   const float step = std::max(hn::GetLane(hn::MaxOfLanes(kFloats, largest)), 1e-30F) / 127;
-  // Adding this leaves the nearest integer in the lowest bits.
-  const Floats shifter = all(0x1.8p23F + static_cast<float>(offset));
+  const Floats shifter = all(kIntegerShifter + static_cast<float>(offset));
   const Floats scale = all(1 / step);
   Floats poison = all(0);  // A maximum may lose a NaN.
   for (int64_t i = 0; i < count; i += kLanes) {

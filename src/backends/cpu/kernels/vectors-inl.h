@@ -33,6 +33,9 @@ using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 using Words = hn::Vec<hn::ScalableTag<Word>>;
 
+/// Adding this to a float leaves the nearest integer in the lowest bits.
+inline constexpr float kIntegerShifter = 0x1.8p23F;
+
 HWY_INLINE Floats all(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Words bits_of(Floats values) { return hn::BitCast(kWords, values); }
 HWY_INLINE Floats floats_of(Words bits) { return hn::BitCast(kFloats, bits); }
