@@ -25,20 +25,22 @@ HEATS = ["default", "int8", "avx2", "one-thread"]
 @dataclass
 class Contender:
     name: str
-    settings: list[Command]
+    command: Command
+    # The words that may follow. Contenders that share this list also share the choice.
+    settings: list[Command] = field(default_factory=lambda: [[]])
     results: list[Result] = field(default_factory=list)
 
     def run(self) -> None:
         began = time.monotonic()
-        tried = [(result_of(self.settings[0]), self.settings[0])]
-        patience = 1.1 * (time.monotonic() - began)
-        for command in self.settings[1:]:
+        tried = [(result_of([*self.command, *self.settings[0]]), self.settings[0])]
+        patience = time.monotonic() - began
+        for setting in self.settings[1:]:
             try:
-                tried.append((result_of(command, patience), command))
+                tried.append((result_of([*self.command, *setting], patience), setting))
             except subprocess.TimeoutExpired:
                 note(f"  {self.name}: gave up a slower setting")
-        result, command = min(tried, key=lambda pair: float(pair[0]["encode_ms"]))
-        self.settings = [command]
+        result, setting = min(tried, key=lambda pair: float(pair[0]["encode_ms"]))
+        self.settings[:] = [setting]
         self.results.append(result)
         note(f"  {self.name}: {result['encode_ms'] / 1e3:.2f} s")
 
@@ -56,6 +58,7 @@ class Entries:
 
     workload: Workload
     given: argparse.Namespace
+    llama_settings: dict[str, list[Command]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         chosen = engine(self.given.device)
@@ -83,21 +86,23 @@ class Entries:
         command += ["--precision", precision, "--device", self.given.device]
         command += ["-t", threads or self.threads, "--warm-ups", warm_ups, "-n", runs]
         return Contender(
-            f"Percepta {label}", [command + ["--profile"] * (self.given.device == "cpu")]
+            f"Percepta {label}", command + ["--profile"] * (self.given.device == "cpu")
         )
 
     def llama(self, matrices: str, label: str = "", *variables: str) -> Iterator[Contender]:
         if "llama.cpp" in self.given.peers:
             timer = ["env", *variables, *llama_timer(self.workload, matrices), self.threads]
-            settings: list[Command] = [[*timer, flash, *self.workload.counts] for flash in (0, 1)]
-            yield Contender(f"llama.cpp, {matrices} file{label}", settings)
+            # Whether flash attention pays depends on the build, but not on the file.
+            either: list[Command] = [[flash, *self.workload.counts] for flash in (0, 1)]
+            settings = self.llama_settings.setdefault(label, either)
+            yield Contender(f"llama.cpp, {matrices} file{label}", timer, settings)
 
     def python(self, peer: str, precision: str) -> Contender:
         if (peer, precision) == ("ONNX Runtime", "bf16"):
             precision = "f32"  # It has no bf16 products on x86.
         command = [sys.executable, Path(__file__).with_name("time_python.py"), peer]
         command += [self.workload.name, precision, SCRATCH, self.threads, *self.workload.counts]
-        return Contender(f"{peer} {precision}", [command])
+        return Contender(f"{peer} {precision}", command)
 
 
 def report(heats: dict[str, list[list[Contender]]]) -> str:

@@ -19,18 +19,12 @@ class Workload:
     name: str
     family: str
     side: int  # Of the picture; 0 for 30 seconds of sound.
-    # A short one is warmed up and then timed three times a round, and a long one is timed once.
-    is_short: bool
+    counts: tuple[int, int]  # Of untimed and of timed runs in a round.
     keys: dict[str, int] = field(default_factory=dict)
 
     @property
     def tower(self) -> Tower:
         return SIZES[self.family].tower
-
-    @property
-    def counts(self) -> tuple[str, str]:
-        """Of untimed and of timed runs."""
-        return ("1", "3") if self.is_short else ("0", "1")
 
     def model(self, folder: Path, matrices: str = "f16") -> Path:
         path = folder / f"{self.name}-{matrices}.gguf"
@@ -52,11 +46,11 @@ class Workload:
 WORKLOADS = {
     workload.name: workload
     for workload in (
-        Workload("smolvlm", "idefics3", 1024, True, {"clip.vision.preproc_image_size": 1024}),
-        Workload("llava", "llava", 336, True),
-        Workload("gemma3", "gemma3", 896, False),
-        Workload("qwen2.5-vl", "qwen2.5-vl", 896, False),
-        Workload("whisper", "qwen2-audio", 0, False),
+        Workload("smolvlm", "idefics3", 1024, (1, 2), {"clip.vision.preproc_image_size": 1024}),
+        Workload("llava", "llava", 336, (1, 3)),
+        Workload("gemma3", "gemma3", 896, (0, 1)),
+        Workload("qwen2.5-vl", "qwen2.5-vl", 896, (0, 1)),
+        Workload("whisper", "qwen2-audio", 0, (0, 1)),
     )
 }
 

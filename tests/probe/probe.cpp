@@ -56,7 +56,7 @@ void plan(const std::vector<std::string>& words) {
 
 void pieces(const std::vector<std::string>& words) {
   runtime::Options options;
-  if (words.size() > 2) options.choices.max_tokens = std::stoi(words[2]);
+  if (words.size() > 2) options.choices.max_tokens = families::Choice<int>(std::stoi(words[2]));
   const runtime::Encoder encoder(formats::Model::open(words.at(0)), options);
   const media::Image picture = io::decode_picture(Content(read_file(words.at(1))), {});
   const media::Prepared prepared =

@@ -33,7 +33,21 @@ struct ValueDot {
 
 HWY_INLINE Floats converted(Floats integers) { return hn::ConvertTo(kFloats, ints_of(integers)); }
 
-/// The lowest bytes of four vectors, of which the first three must have no others.
+/// The largest weight times 2^x, within 2e-3, for x up to 0.
+HWY_INLINE Floats weight_of(Floats x) {
+  constexpr float kLargest = ValueDot::kLargestWeight;
+  return power_by(x, kLargest, 0.66596F * kLargest, 0.32993F * kLargest);
+}
+
+HWY_INLINE Words byte_of(Floats weight) {
+#if HWY_TARGET == HWY_AVX3
+  return Words{_mm512_maskz_cvtps_epi32(0xFFFF, weight.raw)};  // Highway's checks for overflow.
+#else
+  return hn::And(bits_of(weight + all(kIntegerShifter)), hn::Set(kWords, 0xFF));
+#endif
+}
+
+/// From four vectors that each hold a byte.
 template <class Byte>
 HWY_INLINE Words word_of(const Byte& byte) {
   return hn::Or(hn::Or(byte(0), hn::ShiftLeft<8>(byte(1))),
@@ -235,7 +249,8 @@ class Attender {
               -INFINITY);
   }
 
-  /// Turns the scores into bytes, and finds what a step of those is worth to each query.
+  /// Turns the scores into bytes, and finds what a step of those is worth to each query. The totals
+  /// are of the weights before rounding, so that those too small for a byte go to the centre.
   template <int kVectors>
   HWY_NOINLINE void weigh(const Queries& queries) {
     const int64_t words = ceil_div<int64_t>(keys_.size, kPerWord);
@@ -247,16 +262,16 @@ class Attender {
       Floats sum = all(0);
       for (int64_t word = 0; word < words; ++word, scores += kPerWord * kPanel) {
         const Words four = word_of([&](int n) PERCEPTA_LAMBDA {
-          return byte_of_power<ValueDot::kLargestWeight>((load(scores + n * kPanel) - highest) *
-                                                         factor);
+          const Floats weight = weight_of((load(scores + n * kPanel) - highest) * factor);
+          sum += weight;
+          return byte_of(weight);
         });
         hn::StoreU(four, kWords, weights + word * kPanel);
-        sum = ValueDot::add(sum, hn::Set(kWords, 0x01010101U), four);
       }
       const Floats step = power_of_two(above_reference(queries, c, highest * factor));
       store(step, &steps_[c]);
       float* const total = queries.floats(layout_.totals) + c;
-      store(hn::MulAdd(converted(sum), step, load(total)), total);
+      store(hn::MulAdd(sum, step, load(total)), total);
     }
   }
 

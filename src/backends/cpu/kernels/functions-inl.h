@@ -66,17 +66,6 @@ HWY_INLINE Floats power_of_two(Floats x) {
   }
 }
 
-/// kLargest · 2^x, for x up to 0: within 2e-3, and then rounded.
-template <int kLargest>
-HWY_INLINE Words byte_of_power(Floats x) {
-  const Floats power = power_by(x, 1.0F * kLargest, 0.66596F * kLargest, 0.32993F * kLargest);
-#if HWY_TARGET == HWY_AVX3
-  return Words{_mm512_maskz_cvtps_epi32(0xFFFF, power.raw)};  // Highway's checks for overflow.
-#else
-  return hn::And(bits_of(power + all(kIntegerShifter)), hn::Set(kWords, 0xFF));
-#endif
-}
-
 /// numerator / (1 + 2^exponent).
 HWY_INLINE Floats logistic(Floats numerator, Floats exponent) {
   return numerator / (all(1) + power_of_two(at_most(80, exponent)));
