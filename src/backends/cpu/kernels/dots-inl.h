@@ -14,7 +14,13 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 struct F32Dot {
   using Element = float;
   static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+#if HWY_TARGET == HWY_AVX2
+    // Left to choose, GCC moves the sums from register to register in an unrolled loop.
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    return sum;
+#else
     return hn::MulAdd(floats_of(a), floats_of(b), sum);
+#endif
   }
 };
 

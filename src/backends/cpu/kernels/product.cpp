@@ -45,7 +45,8 @@ void pack(const Matrix& weights, std::byte* packed) {
 template <class Dot, int kVectors>
 HWY_NOINLINE void multiply_panel(const Scalars& x, const Word* panel, int64_t depth, bool first,
                                  float* sums, int64_t stride, const std::byte* next) {
-  Prefetch prefetch{next, ceil_div<int64_t>(kPanel * sizeof(Word), ceil_div(x.rows, kTileRows))};
+  Prefetch prefetch{
+      next, ceil_div<int64_t>(kUnroll * kPanel * sizeof(Word), ceil_div(x.rows, kTileRows))};
   const Scalars rows_of_x{x.data, x.rows, x.row_stride, 1};
   for_tiles(x.rows, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
     float* const corner = sums + row * stride;

@@ -20,6 +20,8 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int64_t kPanel = kTileVectors * kLanes;
+/// A step of the smaller tile is so short that the loop's own instructions would hold it back.
+inline constexpr int kUnroll = HWY_TARGET == HWY_AVX2 ? 4 : 1;
 
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;
@@ -103,12 +105,10 @@ struct Tile {
       rows[r] = a.data + std::min(first_row + r, a.rows - 1) * a.row_stride;
     });
     int64_t k = 0;
-    const Word* const end = panel + depth * panel_stride;
-    do {
+    const auto step = [&](int /*index*/) PERCEPTA_LAMBDA {
       Words b[kVectors];
       unrolled<kVectors>([&](auto v)
                              PERCEPTA_LAMBDA { b[v] = hn::LoadU(kWords, panel + v * kLanes); });
-      prefetch();
       unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
         const Words scalar = hn::Set(kWords, rows[r][k]);
         unrolled<kVectors>(
@@ -116,7 +116,12 @@ struct Tile {
       });
       k += a.step;
       panel += panel_stride;
-    } while (panel != end);
+    };
+    for (int64_t left = depth % kUnroll; left > 0; --left) step(0);
+    for (int64_t left = depth / kUnroll; left > 0; --left) {
+      prefetch();
+      unrolled<kUnroll>(step);
+    }
   }
 };
 
