@@ -7,7 +7,7 @@
 namespace percepta {
 
 /// Zeroed, page-aligned memory that goes back to the system with its owner. Large buffers ask for
-/// huge pages, which spare the products most of their TLB misses.
+/// huge pages, which spare most page faults and TLB misses.
 class Buffer {
  public:
   Buffer() = default;

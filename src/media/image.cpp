@@ -18,7 +18,7 @@ void check_picture_size(Size size) {
 
 Image::Image(Size size) : size_(size) {
   check_picture_size(size);
-  pixels_ = std::make_unique_for_overwrite<uint8_t[]>(size.area() * kRgb);
+  memory_ = Buffer(size.area() * kRgb);
 }
 
 Image::Image(Size size, Colour colour) : Image(size) { fill({{}, size}, colour); }

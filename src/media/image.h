@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 
+#include "base/buffer.h"
 #include "base/pixels.h"
 
 namespace percepta::media {
@@ -20,23 +20,23 @@ void check_picture_size(Size size);
 class Image {
  public:
   Image() = default;
-  /// The pixels start out undefined.
   explicit Image(Size size);
   Image(Size size, Colour colour);
 
   Size size() const { return size_; }
-  ImageView view() const { return {pixels_.get(), size_, int64_t{size_.width} * kRgb}; }
-  uint8_t* at(int64_t x, int64_t y) { return pixels_.get() + (y * size_.width + x) * kRgb; }
+  ImageView view() const { return {pixels(), size_, int64_t{size_.width} * kRgb}; }
+  uint8_t* at(int64_t x, int64_t y) { return pixels() + (y * size_.width + x) * kRgb; }
 
   /// Both ignore what falls outside the image.
   void fill(Rect area, Colour colour);
   void paste(ImageView source, Point corner);
 
  private:
+  uint8_t* pixels() const { return reinterpret_cast<uint8_t*>(memory_.data()); }
   Rect clip(Rect area) const;
 
   Size size_;
-  std::unique_ptr<uint8_t[]> pixels_;  // Unlike a vector, not zeroed first.
+  Buffer memory_;  ///< In small pages, the faults of a photo take half as long as decoding it.
 };
 
 }  // namespace percepta::media
