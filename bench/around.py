@@ -1,4 +1,4 @@
-"""Measures what surrounds the arithmetic: a large photo, a cold start, and memory."""
+"""Measures what surrounds the arithmetic: a large photo, a cold start, files, and memory."""
 
 import argparse
 import statistics
@@ -120,6 +120,23 @@ def cold_start(folder: Path, rounds: int) -> str:
     return table(["From start to exit", "Percepta", "llama.cpp"], [row])
 
 
+def file_types(_folder: Path, rounds: int) -> str:
+    llava = WORKLOADS["llava"]
+    cases = [
+        (kind, precision) for precision in ("auto", "int8") for kind in ("f16", "q8_0", "q4_k")
+    ]
+    bench = [PERCEPTA, "bench", llava.input(SCRATCH), "--json", "--warm-ups", 0, "-n", 1]
+    commands = [[*bench, "-m", llava.model(SCRATCH, kind), "--precision", p] for kind, p in cases]
+    results = zip(
+        *([result_of(command) for command in commands] for _ in range(rounds)), strict=True
+    )
+    keys, rows = ("load_ms", "encode_ms", "peak_rss_mb"), []
+    for (kind, _), runs in zip(cases, results, strict=True):
+        figures = [f"{statistics.median(run[key] for run in runs):.0f}" for key in keys]
+        rows.append([kind, runs[0]["precision"], *figures])
+    return table(["llava's file", "Precision", "Load, ms", "Encode, ms", "MB"], rows)
+
+
 def memory(folder: Path, _rounds: int) -> str:
     model, rows = WORKLOADS["qwen2.5-vl"].model(SCRATCH), []
     for side in (32, 64, 96, 128):
@@ -131,7 +148,7 @@ def memory(folder: Path, _rounds: int) -> str:
     return table(["Patches of qwen2.5-vl", "MB", "Beside the weights"], rows)
 
 
-PARTS = {"photo": photos, "start": cold_start, "memory": memory}
+PARTS = {"photo": photos, "start": cold_start, "files": file_types, "memory": memory}
 
 
 def main() -> None:

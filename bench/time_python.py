@@ -73,9 +73,13 @@ def in_openvino(workload: Workload, precision: str, threads: int, folder: Path) 
         model = openvino.convert_model(exported(workload, folder))
         if precision == "int8":
             samples = nncf.Dataset([random_input(list(model.input().shape))])
-            model = nncf.quantize(
-                model, samples, model_type=nncf.ModelType.TRANSFORMER, subset_size=1
+            # Only speed counts here, so the steps that mend its accuracy are left out.
+            plain = nncf.AdvancedQuantizationParameters(
+                disable_bias_correction=True,
+                smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=-1),
             )
+            kind = nncf.ModelType.TRANSFORMER
+            model = nncf.quantize(model, samples, model_type=kind, advanced_parameters=plain)
         openvino.save_model(model, path)
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     if precision != "int8":

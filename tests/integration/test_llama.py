@@ -25,6 +25,7 @@ from support import (
     SPEECH,
     encode,
     error,
+    gemma3n_checkpoint,
     inspect,
     model_of,
     read_gguf,
@@ -184,6 +185,12 @@ def test_what_is_lacking_is_named(tmp_path):
     )
 
 
+def test_the_device_is_chosen_by_a_variable(tmp_path):
+    words = ["rows", partner_of(model_of("llava"), tmp_path), model_of("llava"), MARKER, PHOTO]
+    assert "llava on reference" in client(*words, PERCEPTA_DEVICE="reference").stderr
+    assert "no device 'abacus'" in client(*words, PERCEPTA_DEVICE="abacus").stderr
+
+
 def test_every_function_is_there():
     def exported(folder):
         listed = subprocess.check_output(
@@ -227,14 +234,15 @@ def rows_in_llama_cpp(mmproj, source, folder):
     [
         f
         for f, case in CASES.items()
-        if {"hf", "mmproj.gguf"} <= {*case["models"]} and f != "mllama"
+        if ({"hf", "mmproj.gguf"} <= {*case["models"]} and f != "mllama") or f == "gemma3n"
     ],
 )
 def test_llama_cpp_runs_a_converted_checkpoint_as_it_does_the_published_file(family, tmp_path):
-    succeed("convert", FIXTURES / family / "hf", tmp_path / "m.gguf")
+    checkpoint = gemma3n_checkpoint(tmp_path) if family == "gemma3n" else FIXTURES / family / "hf"
+    succeed("convert", checkpoint, tmp_path / "m.gguf")
     source = SPEECH if inspect(model_of(family))["sound"] else INPUTS / "small.png"
     ours = rows_in_llama_cpp(tmp_path / "m.gguf", source, tmp_path)
-    published = FIXTURES / family / CASES[family]["models"][-2]
+    published = FIXTURES / family / [m for m in CASES[family]["models"] if m != "hf"][-1]
     if family == "granite-vision":  # Its converter's wrong flag makes llama.cpp take quick GELU.
         keys, tensors = read_gguf(published)
         halves = {n: t.astype(np.float16) if t.ndim == 4 else t for n, t in tensors.items()}
