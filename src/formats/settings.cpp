@@ -105,13 +105,8 @@ const json* Settings::find(std::string_view key) const {
 void Settings::reject(std::string_view key, std::string_view why) const {
   constexpr size_t kLongest = 60;
   const json* value = find(key);
-  std::vector<double> numbers;
-  std::string shown = "missing";
-  if (value != nullptr && (value->is_primitive() || flatten(*value, 2, numbers))) {
-    shown = value->dump(-1, ' ', true, json::error_handler_t::replace);
-  } else if (value != nullptr) {
-    shown = fmt::format("an {}", value->type_name());
-  }
+  std::string shown =
+      value != nullptr ? value->dump(-1, ' ', true, json::error_handler_t::replace) : "missing";
   if (shown.size() > kLongest) shown = shown.substr(0, kLongest) + "...";
   fail(Fault::kModel, "{}: {}{} is {}, but {}", file_, prefix_, key, shown, why);
 }

@@ -203,6 +203,12 @@ def test_a_wrong_setting_is_named(key, value, tmp_path):
     assert f"config.json: {key} is" in refusal("inspect", checkpoint)
 
 
+def test_a_wrong_list_is_shown(tmp_path):
+    checkpoint = copy_checkpoint("vit", tmp_path)
+    edit_json(checkpoint / "preprocessor_config.json", {"image_mean": [0.5, "0.5", None]})
+    assert 'image_mean is [0.5,"0.5",null], but' in refusal("inspect", checkpoint)
+
+
 @pytest.mark.parametrize("precision", ["f32", "bf16", "int8"])
 @pytest.mark.parametrize("value", [np.nan, 3e38])
 def test_weights_that_overflow_give_no_rows(value, precision, tmp_path):
