@@ -1,7 +1,8 @@
 """Times Percepta beside its peers, interleaved, and prints a table of the ratios.
 
 Each round runs every contender once, in a process of its own. A contender with several settings
-tries them all in the first round, and keeps the fastest.
+tries them all in the first round, and keeps the fastest. A peer that is then far behind sits out
+the other rounds, which would take hours and decide nothing.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from workloads import WORKLOADS, Workload, llama_timer
 
 PEERS = ["llama.cpp", "PyTorch", "OpenVINO", "ONNX Runtime"]
 HEATS = ["default", "int8", "avx2", "one-thread"]
+FAR_BEHIND = 1.35
 
 
 @dataclass
@@ -142,8 +144,11 @@ def main() -> None:
         fields[name] = [contender for heat in heats[name] for contender in heat]
         for number in range(1, given.rounds + 1):
             note(f"{name}, round {number} of {given.rounds}")
-            for contender in fields[name]:
-                contender.run()
+            for ours, *peers in heats[name]:
+                ours.run()
+                for peer in peers:
+                    if number == 1 or peer.seconds < FAR_BEHIND * ours.seconds:
+                        peer.run()
         results = {name: {c.name: c.results for c in field} for name, field in fields.items()}
         (SCRATCH / "peers.json").write_text(json.dumps(results, indent=1))
     times = {name: {c.name: c.seconds for c in field} for name, field in fields.items()}

@@ -46,7 +46,7 @@ class Workload:
 WORKLOADS = {
     workload.name: workload
     for workload in (
-        Workload("smolvlm", "idefics3", 1024, (1, 2), {"clip.vision.preproc_image_size": 1024}),
+        Workload("smolvlm", "idefics3", 1024, (1, 1), {"clip.vision.preproc_image_size": 1024}),
         Workload("llava", "llava", 336, (1, 3)),
         Workload("gemma3", "gemma3", 896, (0, 1)),
         Workload("qwen2.5-vl", "qwen2.5-vl", 896, (0, 1)),

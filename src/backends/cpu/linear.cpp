@@ -1,6 +1,7 @@
-#include <array>
 #include <cstring>
+#include <map>
 
+#include "backends/cpu/linear_tasks.h"
 #include "backends/cpu/step.h"
 #include "backends/cpu/window_walk.h"
 
@@ -11,14 +12,11 @@ namespace {
 class LinearStep : public Step {
  public:
   LinearStep(const graph::Linear& op, int64_t rows, const Multiplier& multiplier, int threads)
-      : op_(op), multiplier_(multiplier), blocking_(op, multiplier.operands()), rows_(rows) {
-    constexpr int64_t kFewestRows = 48;
-    constexpr int64_t kTasksPerThread = 4;
-    while (block_rows_ > kFewestRows &&
-           row_blocks() * blocking_.count() < kTasksPerThread * threads) {
-      block_rows_ /= 2;
-    }
-  }
+      : op_(op),
+        multiplier_(multiplier),
+        blocking_(op, multiplier.operands()),
+        rows_(rows),
+        tasks_(rows, blocking_.count(), threads) {}
 
   int64_t shared_scratch_bytes() const override {
     return is_int8() ? rows_ * (depth() + bytes_of(Type::kF32)) : 0;
@@ -27,56 +25,42 @@ class LinearStep : public Step {
   int64_t scratch_bytes() const override {
     if (is_int8()) return std::max(sums_bytes(), depth() * bytes_of(Type::kF32));
     return sums_bytes() +
-           (is_staged() ? most_rows() * depth() * bytes_of(multiplier_.operands()) : 0);
+           (is_staged() ? tasks_.most_rows() * depth() * bytes_of(multiplier_.operands()) : 0);
   }
 
   void load(WeightStore& store) override {
     weights_ = &store.packed(op_, multiplier_);
     bias_ = store.floats(op_.main.bias);
     factor_bias_ = store.floats(op_.factor.bias);
-    for (const int64_t row_block : {int64_t{0}, row_blocks() - 1}) {
-      for (const int64_t block : {int64_t{0}, blocking_.count() - 1}) {
-        multiplies_[kind_of(row_block, block)] =
-            multiplier_.prepare(rows_of(row_block).size, blocking_.shape(block));
-      }
+    for (int64_t index = 0; index < tasks_.count(); ++index) {
+      const auto [rows, block] = tasks_[index];
+      const BlockShape shape = blocking_.shape(block);
+      Multiplier::Multiply& multiply = multiplies_[{rows.size, shape.outputs}];
+      if (!multiply) multiply = multiplier_.prepare(rows.size, shape);
     }
   }
 
   void run(const Frame& frame) const override {
     const Matrix x = is_int8() ? quantize(frame) : frame.inputs[0];
-    const int64_t blocks = blocking_.count();
-    parallel_for(frame.threads, row_blocks() * blocks, [&](int64_t task, int worker) {
-      const int64_t block = task % blocks;
-      const graph::Range rows = rows_of(task / blocks);
+    parallel_for(frame.threads, tasks_.count(), [&](int64_t index, int worker) {
+      const auto [rows, block] = tasks_[index];
       const int64_t columns = blocking_.shape(block).outputs;
       std::byte* const scratch = frame.scratch(worker);
       const Product product{
           .x = is_staged() ? stage(x, rows, scratch + sums_bytes()) : x.part(rows),
           .weights = weights_->block(block),
           .sums = {{scratch, Type::kF32}, rows.size, columns, columns},
-          .next_weights = weights_->block((task + frame.threads) % blocks)};
-      multiplies_[kind_of(task / blocks, block)](product);
+          .next_weights = weights_->block(tasks_[(index + frame.threads) % tasks_.count()].block),
+          .destination = frame.output.part(rows, blocking_.outputs(block))};
+      multiplies_.at({rows.size, columns})(product);
       finish(product.sums, rows, block, frame);
     });
   }
 
  private:
-  /// A short remainder joins the last block, rather than reading all the weights again.
-  int64_t row_blocks() const {
-    return std::max<int64_t>(1, (rows_ + block_rows_ / 2) / block_rows_);
-  }
-  graph::Range rows_of(int64_t row_block) const {
-    const int64_t first = row_block * block_rows_;
-    return {first, row_block + 1 == row_blocks() ? rows_ - first : block_rows_};
-  }
-  int64_t most_rows() const { return std::max(rows_of(0).size, rows_of(row_blocks() - 1).size); }
-  size_t kind_of(int64_t row_block, int64_t block) const {
-    return (row_block + 1 == row_blocks() ? 2 : 0) + (block + 1 == blocking_.count() ? 1 : 0);
-  }
-
   int64_t depth() const { return blocking_.shape(0).depth; }
   int64_t sums_bytes() const {
-    return (most_rows() + kSpareRows) * blocking_.shape(0).outputs * bytes_of(Type::kF32);
+    return (tasks_.most_rows() + kSpareRows) * blocking_.shape(0).outputs * bytes_of(Type::kF32);
   }
   bool is_int8() const { return multiplier_.operands() == Type::kInt8; }
   bool is_staged() const {
@@ -151,11 +135,11 @@ class LinearStep : public Step {
   const Multiplier& multiplier_;
   Blocking blocking_;
   int64_t rows_;
-  int64_t block_rows_ = 192;
+  LinearTasks tasks_;
   const PackedWeights* weights_ = nullptr;
   const float* bias_ = nullptr;
   const float* factor_bias_ = nullptr;
-  std::array<Multiplier::Multiply, 4> multiplies_;  ///< The last blocks have shapes of their own.
+  std::map<std::pair<int64_t, int64_t>, Multiplier::Multiply> multiplies_;  ///< By the sums' shape.
 };
 
 Type operands_of(const graph::Linear& op, const graph::Node& input, const Context& context) {

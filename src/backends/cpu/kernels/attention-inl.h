@@ -18,14 +18,6 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 
 inline constexpr int64_t kRowsAhead = 16;
 
-/// A head's rows lie too far apart for the CPU to foresee. One past the end does no harm.
-HWY_INLINE void prefetch_row(const Matrix& rows, int64_t index) {
-  const int64_t bytes = rows.columns * bytes_of(rows.first.type);
-  const std::byte* const row = rows.row(index).data;
-  for (int64_t i = 0; i < bytes; i += 64) __builtin_prefetch(row + i);
-  __builtin_prefetch(row + bytes - 1);
-}
-
 /// Draws into the cache the block of keys after `keys` or, after the last, the next head. It is
 /// called for each tile of outputs, and takes a few rows each time.
 class Lookahead {
@@ -93,7 +85,7 @@ inline void write_outputs(const Word* sums, const float* totals, Word* staging, 
   transpose(sums, kPanel, out.columns, round_up(out.rows, std::min<int64_t>(4, kPanel)), staging,
             stride);
   for (int64_t r = 0; r < out.rows; ++r) {
-    prefetch_row(out, r + kRowsAhead);
+    prefetch_row<true>(out, r + kRowsAhead);
     const Floats scale = all(1 / totals[r]);
     const auto* const row = reinterpret_cast<const float*>(staging + r * stride);
     typed(out.row(r), [&](auto* to) PERCEPTA_LAMBDA {

@@ -67,6 +67,8 @@ struct Product {
   Matrix sums;
   /// The block that this thread will probably want next, to be fetched meanwhile.
   const std::byte* next_weights = nullptr;
+  /// Where the finished sums will go, to be fetched likewise.
+  Matrix destination;
 };
 
 /// In int8, a row is filled up to whole blocks of this many values.

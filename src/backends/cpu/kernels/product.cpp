@@ -44,12 +44,16 @@ void pack(const Matrix& weights, std::byte* packed) {
 /// Every row of `x` against one panel, which stays in the cache while the next is fetched.
 template <class Dot, int kVectors>
 HWY_NOINLINE void multiply_panel(const Scalars& x, const Word* panel, int64_t depth, bool first,
-                                 float* sums, int64_t stride, const std::byte* next) {
+                                 float* sums, int64_t stride, const std::byte* next,
+                                 const Matrix& wanted) {
   Prefetch prefetch{
       next, ceil_div<int64_t>(kUnroll * kPanel * sizeof(Word), ceil_div(x.rows, kTileRows))};
   const Scalars rows_of_x{x.data, x.rows, x.row_stride, 1};
   for_tiles(x.rows, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
     float* const corner = sums + row * stride;
+    if (wanted.columns > 0) {
+      for (int r = 0; r < rows; ++r) prefetch_row<true>(wanted, row + r);
+    }
     Tile<Dot, rows, kVectors> tile;
     if (first) {
       tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
@@ -76,10 +80,17 @@ void multiply(const Product& product) {
         const Word* const following = panel + depth.size * outputs.size;
         const std::byte* const next =
             following < end ? reinterpret_cast<const std::byte*>(following) : product.next_weights;
+        // The panels of the last stretch share the fetching of the destination.
+        const Matrix& to = product.destination;
+        const auto share = [&](int64_t column) {
+          return column * to.columns / product.sums.columns;
+        };
+        const Matrix wanted = to.part(
+            {0, to.rows}, {share(outputs.begin), depth.end() == words ? share(outputs.size) : 0});
         with_vectors(outputs.size, [&](auto vectors) PERCEPTA_LAMBDA {
           multiply_panel<Dot, vectors>(stretch, panel, depth.size, depth.begin == 0,
                                        product.sums.first.floats() + outputs.begin,
-                                       product.sums.stride, next);
+                                       product.sums.stride, next, wanted);
         });
         panel = following;
       });

@@ -83,13 +83,18 @@ HWY_INLINE void finish_rows(const Epilogue& epilogue, const Matrix& out, const A
     const Row target = out.row(r);
     const Row later = out.row(r + kRowsAhead);  // Usually the residual too, which is overwritten.
     for_vectors(columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
-      __builtin_prefetch((later + i).data, 1);
+      prefetch_line<true>((later + i).data);
       Floats y = activate(values.at(i, extent));
       if (factor.sums != nullptr) y *= factor.at(i, extent);
       put(residual != nullptr ? y + load(residual + i, extent) : y, target, i, extent);
     });
   }
 }
+
+template <graph::Activation kActivation>
+struct Activate {
+  HWY_INLINE Floats operator()(Floats x) const { return activated(kActivation, x); }
+};
 
 void finish(const Epilogue& epilogue, const Matrix& out) {
   const auto with_activation = [&](const auto& activate) PERCEPTA_LAMBDA {
@@ -99,10 +104,22 @@ void finish(const Epilogue& epilogue, const Matrix& out) {
       finish_rows<false>(epilogue, out, activate, put);
     });
   };
-  const graph::Activation activation = epilogue.activation;
-  if (activation == graph::Activation::kNone)
-    return with_activation([](Floats x) PERCEPTA_LAMBDA { return x; });
-  with_activation([activation](Floats x) PERCEPTA_LAMBDA { return activated(activation, x); });
+  // The transformers' usual ones get loops of their own, which keep their constants in registers.
+  using enum graph::Activation;
+  switch (const graph::Activation activation = epilogue.activation) {
+    case kNone:
+      return with_activation(Activate<kNone>());
+    case kGelu:
+      return with_activation(Activate<kGelu>());
+    case kGeluTanh:
+      return with_activation(Activate<kGeluTanh>());
+    case kQuickGelu:
+      return with_activation(Activate<kQuickGelu>());
+    case kSilu:
+      return with_activation(Activate<kSilu>());
+    default:
+      with_activation([activation](Floats x) PERCEPTA_LAMBDA { return activated(activation, x); });
+  }
 }
 
 /// The mean of `term` over a row, in four sums so that no addition waits for the last.

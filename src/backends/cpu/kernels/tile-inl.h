@@ -77,6 +77,15 @@ struct Prefetch {
   }
 };
 
+/// For rows that lie too far apart for the CPU to foresee. One past the end does no harm.
+template <bool kToWrite = false>
+HWY_INLINE void prefetch_row(const Matrix& rows, int64_t index) {
+  const int64_t bytes = rows.columns * bytes_of(rows.first.type);
+  const std::byte* const row = rows.row(index).data;
+  for (int64_t i = 0; i < bytes; i += 64) prefetch_line<kToWrite>(row + i);
+  prefetch_line<kToWrite>(row + bytes - 1);
+}
+
 struct NoPrefetch {
   HWY_INLINE void operator()() const {}
 };

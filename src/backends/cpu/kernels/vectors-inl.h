@@ -105,6 +105,19 @@ HWY_INLINE void store(Floats values, T* to, Part part) {
 }
 #endif
 
+/// A line that is to be written is also taken from any other core that has it.
+template <bool kToWrite>
+HWY_INLINE void prefetch_line(const std::byte* line) {
+#ifdef __x86_64__
+  // The builtin would ask for that only under a flag of its own.
+  if constexpr (kToWrite) {
+    asm volatile("prefetchw (%0)" : : "r"(line));
+    return;
+  }
+#endif
+  __builtin_prefetch(line, kToWrite ? 1 : 0);
+}
+
 /// Zeroes the lanes outside the extent.
 HWY_INLINE Floats only(Floats values, Whole /*all*/) { return values; }
 HWY_INLINE Floats only(Floats values, Part part) {
