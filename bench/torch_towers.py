@@ -44,7 +44,7 @@ def architecture(workload: Workload) -> tuple[Any, tuple[int, ...]]:
 
 
 def qwen_rows(module: Any, pixels: Any) -> Any:
-    """With the windows as one batch. transformers' loop over them is slower, and cannot be exported."""
+    """With the windows as one batch, since transformers' loop over them cannot be exported."""
     x = module.patch_embed(pixels)
     patches, heads = len(x), module.config.num_heads
     angles = torch.linspace(0, 1, patches * x.shape[1] // heads).reshape(patches, -1)

@@ -88,9 +88,11 @@ TEST_P(Ops, ScoresFarAboveOrBelowTheFirstKeys) {
 }
 
 TEST_P(Ops, ManySmallWeightsBesideOneLarge) {
-  // One key has 1,100 times the weight of each other, and they together as much as it.
+  // One key has about 1,100 times the weight of each other, and they together as much as it. They
+  // differ a little, since even in f32 a sum of equal terms rounds the same way each time.
   expect_as_defined([&](Maker& make) {
-    const Weight keys = nn::generated(1101, 16, [](int64_t key, int64_t) { return key == 7; });
+    const Weight keys = nn::generated(
+        1101, 16, [](int64_t key, int64_t) { return key == 7 ? 1 : std::sin(key) / 16; });
     const Weight values = nn::generated(1101, 16, [](int64_t key, int64_t) { return key != 7; });
     return attention(make.graph.constant(nn::filled(1101, 16, 1.75F)), make.graph.constant(keys),
                      make.graph.constant(values), 1, nn::each_alone({{1101, 1}}));

@@ -54,6 +54,14 @@ TEST_P(Ops, OutlierChannelsLeaveTheOthersTheirBits) {
       {}, 1.5);
 }
 
+TEST_P(Ops, LargestBytesOnBothSidesDoNotSaturate) {
+  // The rotation turns a single channel into values that are all equally large.
+  expect_as_defined([](Maker& make) {
+    const Weight identity = nn::generated(128, 128, std::equal_to());
+    return linear(make.graph.constant(identity), {identity});
+  });
+}
+
 TEST_P(Ops, SensitiveLinearsStayExact) {
   const Build build = [](Maker& make) {
     graph::Affine affine = make.affine(20, 256);

@@ -1,7 +1,7 @@
 #include <vector>
 
+#include "backends/cpu/cpu.h"
 #include "backends/cpu/step.h"
-#include "base/isa.h"
 
 namespace percepta::backends::cpu {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 /// Quantizing pays only if each row then meets many others.
 bool suits_int8(const graph::Attention& op, const graph::Node& node, const Context& context) {
   constexpr int64_t kLeastQueries = 256;
-  return context.precision == Precision::kInt8 && has_int8_dot() && !op.grid &&
+  return context.precision == Precision::kInt8 && is_native(Precision::kInt8) && !op.grid &&
          node.rows >= kLeastQueries * std::ssize(*op.segments);
 }
 

@@ -199,7 +199,7 @@ class CpuBackend : public Backend {
 }  // namespace
 
 bool is_native(Precision precision) {
-  if (precision == Precision::kInt8) return has_int8_dot();
+  if (precision == Precision::kInt8) return has_int8_dot() || active_isa() >= Isa::kAvx2;
   return precision == Precision::kF32 || active_isa() == Isa::kAvx512Bf16;
 }
 

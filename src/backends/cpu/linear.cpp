@@ -80,8 +80,8 @@ class LinearStep : public Step {
     parallel_for(frame.threads, ceil_div(rows_, kRun), [&](int64_t run, int worker) {
       for (int64_t r = run * kRun; r < std::min(rows_, (run + 1) * kRun); ++r) {
         scales[r] =
-            kernels.quantize(x.row(r), x.columns, kernels.offset,
-                             reinterpret_cast<float*>(frame.scratch(worker)), bytes.row(r).data);
+            kernels.quantize_x(x.row(r), x.columns, reinterpret_cast<float*>(frame.scratch(worker)),
+                               bytes.row(r).data);
       }
     });
     return bytes;

@@ -106,7 +106,6 @@ std::unique_ptr<Multiplier> make_onednn_multiplier(Precision precision) {
   if (active_isa() < Isa::kAvx512) return nullptr;
   if (precision == Precision::kBf16)
     return std::make_unique<OnednnMultiplier>(precision, bf16, bf16, f32);
-  // Without VNNI its sums saturate.
   return has_int8_dot() ? std::make_unique<OnednnMultiplier>(precision, u8, s8, s32) : nullptr;
 }
 

@@ -70,7 +70,7 @@ PackedWeights WeightStore::pack(const graph::Linear& op, const Multiplier& multi
       if (type != Type::kInt8) return row_kernels().copy(from, weights.row(row), columns);
       const int64_t column = block * Blocking::kMaxColumns + row;
       packed.scales[column] =
-          int8_kernels().quantize(from, columns, 0, scratch.data(), weights.row(row).data) /
+          int8_kernels().quantize_weights(from, columns, scratch.data(), weights.row(row).data) /
           kRotationBlock;
       const auto* bytes = reinterpret_cast<const int8_t*>(weights.row(row).data);
       packed.offsets[column] = int8_kernels().offset * std::accumulate(bytes, bytes + depth, 0);

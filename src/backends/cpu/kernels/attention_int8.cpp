@@ -21,21 +21,21 @@ constexpr int64_t kKeyBlock = 96;
 constexpr int kPerWord = sizeof(Word);
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 
-using ScoreDot = NativeInt8Dot;
-
 /// Where the instruction has an unsigned side, the weights take it, and so have one bit more.
-struct ValueDot {
-  static constexpr int kLargestWeight = 127 + ScoreDot::kOffset;
+template <class Dot>
+struct Swapped {
+  static constexpr int kLargestWeight = 127 + Dot::kOffset;
   static HWY_INLINE Floats add(Floats sum, Words values, Words weights) {
-    return ScoreDot::add(sum, weights, values);
+    return Dot::add(sum, weights, values);
   }
 };
 
 HWY_INLINE Floats converted(Floats integers) { return hn::ConvertTo(kFloats, ints_of(integers)); }
 
 /// The largest weight times 2^x, within 2e-3, for x up to 0.
+template <int kLargestWeight>
 HWY_INLINE Floats weight_of(Floats x) {
-  constexpr float kLargest = ValueDot::kLargestWeight;
+  constexpr float kLargest = kLargestWeight;
   return power_by(x, kLargest, 0.66596F * kLargest, 0.32993F * kLargest);
 }
 
@@ -81,9 +81,11 @@ struct Layout {
   int64_t values, value_scales, centres, weights, scores, tiles;
 };
 
-template <class Element>
+template <class ScoreDot, class Element>
 class Attender {
  public:
+  using ValueDot = Swapped<ScoreDot>;
+
   static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size /*grid*/) {
     const Layout layout(head_width);
     return (layout.tiles + ceil_div(queries, kPanel) * layout.tile_size) * sizeof(Word);
@@ -161,6 +163,7 @@ class Attender {
         largest = hn::Max(largest, hn::Abs(x));
         store(x, row + i);
       });
+      if constexpr (!kAreKeys) allow_for_pairs<ScoreDot>(row, width_, largest);
       scales[r] = round_to_bytes(row, width_, largest, kAreKeys ? ScoreDot::kOffset : 0,
                                  reinterpret_cast<std::byte*>(to));
     }
@@ -209,6 +212,7 @@ class Attender {
       Floats poison = all(has_nan ? NAN : 0);
       for (int64_t key = 0; key < block.rows; ++key) {
         largest = hn::Max(largest, hn::Abs(value(key)));
+        if (key % 2 == 0) allow_for_pair<ScoreDot>(value(key), value(key + 1), largest);
         poison += value(key) * all(0);
       }
       store(largest / all(127) + poison, floats(layout_.value_scales) + i);
@@ -262,7 +266,8 @@ class Attender {
       Floats sum = all(0);
       for (int64_t word = 0; word < words; ++word, scores += kPerWord * kPanel) {
         const Words four = word_of([&](int n) PERCEPTA_LAMBDA {
-          const Floats weight = weight_of((load(scores + n * kPanel) - highest) * factor);
+          const Floats weight =
+              weight_of<ValueDot::kLargestWeight>((load(scores + n * kPanel) - highest) * factor);
           sum += weight;
           return byte_of(weight);
         });
@@ -333,15 +338,16 @@ class Attender {
   HWY_ALIGN std::array<float, kPanel> steps_{};
 };
 
-template <class Element>
-constexpr AttentionKernels kTable{kPanel, Attender<Element>::scratch_bytes,
-                                  Attender<Element>::attend};
+template <class Dot, class Element>
+constexpr AttentionKernels kTable{kPanel, Attender<Dot, Element>::scratch_bytes,
+                                  Attender<Dot, Element>::attend};
 
 const AttentionKernels& table([[maybe_unused]] Type operands) {
 #if HWY_TARGET == HWY_AVX3
-  if (operands == Type::kBf16) return kTable<Bf16>;
+  // The instruction set with bf16 includes VNNI.
+  if (operands == Type::kBf16) return kTable<NativeInt8Dot, Bf16>;
 #endif
-  return kTable<float>;
+  return has_int8_dot() ? kTable<NativeInt8Dot, float> : kTable<PlainInt8Dot, float>;
 }
 
 }  // namespace

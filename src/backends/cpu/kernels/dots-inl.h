@@ -46,40 +46,15 @@ struct NativeBf16Dot {
 using NativeBf16Dot = EmulatedBf16Dot;
 #endif
 
-/// In int8 the sums are integers, in the bits of floats. This is for CPUs without the instruction.
-struct EmulatedInt8Dot {
-  using Element = int8_t;
-  static constexpr int kOffset = 0;
-  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
-    Ints total = ints_of(sum);
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-    constexpr hn::ScalableTag<int16_t> kPairs;
-    const auto odd = [&](Words bytes) PERCEPTA_LAMBDA {
-      return hn::ShiftRight<8>(hn::BitCast(kPairs, bytes)).raw;
-    };
-    const auto even = [&](Words bytes) PERCEPTA_LAMBDA { return odd(hn::ShiftLeft<8>(bytes)); };
-#if HWY_TARGET == HWY_AVX3
-    total += Ints{_mm512_madd_epi16(odd(a), odd(b))} + Ints{_mm512_madd_epi16(even(a), even(b))};
-#else
-    total += Ints{_mm256_madd_epi16(odd(a), odd(b))} + Ints{_mm256_madd_epi16(even(a), even(b))};
-#endif
-#else
-    for (int shift = 0; shift < 32; shift += 8) {
-      const auto byte = [&](Words bytes) PERCEPTA_LAMBDA {
-        return hn::ShiftRight<24>(hn::BitCast(kInts, hn::ShiftLeftSame(bytes, shift)));
-      };
-      total += byte(a) * byte(b);
-    }
-#endif
-    return hn::BitCast(kFloats, total);
-  }
-};
+// In int8 the sums are integers, in the bits of floats. The bytes of `a` have `kOffset` added, and
+// two neighbouring bytes of `b` may add up to `kLargestPair`.
+inline constexpr int kAnyPair = 2 * 127;
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-/// The broadcast bytes are unsigned, and so have an offset added.
 struct NativeInt8Dot {
   using Element = int8_t;
   static constexpr int kOffset = 128;
+  static constexpr int kLargestPair = kAnyPair;
   static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
 #if HWY_TARGET == HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
@@ -89,10 +64,49 @@ struct NativeInt8Dot {
     return sum;
   }
 };
-#elif HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
-struct NativeInt8Dot {
+
+/// Without VNNI, pairs of products are summed in 16 bits, which hold 255 · 128.
+struct PlainInt8Dot {
+  using Element = int8_t;
+  static constexpr int kOffset = 128;
+  static constexpr int kLargestPair = 128;
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+#if HWY_TARGET == HWY_AVX3
+    __m512i pairs;
+    asm("vpmaddubsw %3, %2, %1\n vpmaddwd %4, %1, %1\n vpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(pairs)
+        : "v"(a.raw), "v"(b.raw), "v"(_mm512_set1_epi16(1)));
+#else
+    // A tile leaves no register for these.
+    static constexpr __v16hi kOnes{1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    __m256i pairs;
+    asm("vpmaddubsw %3, %2, %1\n vpmaddwd %4, %1, %1\n vpaddd %1, %0, %0"
+        : "+x"(sum.raw), "=&x"(pairs)
+        : "x"(a.raw), "x"(b.raw), "m"(kOnes));
+#endif
+    return sum;
+  }
+};
+#else
+/// For CPUs without the instruction. It saves memory, but no time.
+struct PlainInt8Dot {
   using Element = int8_t;
   static constexpr int kOffset = 0;
+  static constexpr int kLargestPair = kAnyPair;
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    Ints total = ints_of(sum);
+    for (int shift = 0; shift < 32; shift += 8) {
+      const auto byte = [&](Words bytes) PERCEPTA_LAMBDA {
+        return hn::ShiftRight<24>(hn::BitCast(kInts, hn::ShiftLeftSame(bytes, shift)));
+      };
+      total += byte(a) * byte(b);
+    }
+    return hn::BitCast(kFloats, total);
+  }
+};
+
+#if HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
+struct NativeInt8Dot : PlainInt8Dot {
   static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
     asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
@@ -101,7 +115,8 @@ struct NativeInt8Dot {
   }
 };
 #else
-using NativeInt8Dot = EmulatedInt8Dot;
+using NativeInt8Dot = PlainInt8Dot;
+#endif
 #endif
 
 }  // namespace percepta::backends::cpu::HWY_NAMESPACE

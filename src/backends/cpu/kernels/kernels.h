@@ -75,11 +75,14 @@ struct Product {
 inline constexpr int kRotationBlock = 128;
 
 struct Int8Kernels {
-  /// What is added to the bytes of x, but not to those of the weights.
-  int offset;
   /// Returns the row's scale; the product of two rows is that of their bytes and their scales, over
   /// kRotationBlock. `scratch` holds as many floats as the result has bytes.
-  float (*quantize)(Row row, int64_t count, int offset, float* scratch, std::byte* out);
+  using Quantize = float (*)(Row row, int64_t count, float* scratch, std::byte* out);
+
+  /// What is added to the bytes of x, but not to those of the weights.
+  int offset;
+  Quantize quantize_x;
+  Quantize quantize_weights;
 };
 
 const Int8Kernels& int8_kernels();
@@ -115,7 +118,8 @@ struct AttentionKernels {
   void (*attend)(const AttentionTask& task, std::byte* scratch);
 };
 const AttentionKernels& attention_kernels(Type operands);
-/// These quantize their operands, and need the instruction. They take no relative positions.
+/// These quantize their operands, which pays only where int8 is native. They take no relative
+/// positions.
 const AttentionKernels& int8_attention_kernels(Type operands);
 
 }  // namespace percepta::backends::cpu

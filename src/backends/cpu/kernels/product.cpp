@@ -96,7 +96,8 @@ void multiply(const Product& product) {
       });
 }
 
-float quantize(Row row, int64_t count, int offset, float* scratch, std::byte* out) {
+template <class Dot, bool kIsWeight>
+float quantize(Row row, int64_t count, float* scratch, std::byte* out) {
   Floats largest = all(0);
   typed(row, [&](const auto* values) PERCEPTA_LAMBDA {
     int64_t i = 0;
@@ -104,13 +105,16 @@ float quantize(Row row, int64_t count, int offset, float* scratch, std::byte* ou
       rotate_block<kRotationBlock>(values + i, kRotationBlock, scratch + i, largest);
     if (i < count) rotate_block<kRotationBlock>(values + i, count - i, scratch + i, largest);
   });
-  return round_to_bytes(scratch, round_up(count, kRotationBlock), largest, offset, out);
+  const int64_t padded = round_up(count, kRotationBlock);
+  if constexpr (kIsWeight) allow_for_pairs<Dot>(scratch, padded, largest);
+  return round_to_bytes(scratch, padded, largest, kIsWeight ? 0 : Dot::kOffset, out);
 }
 
+template <class Dot>
+constexpr Int8Kernels kInt8Table{Dot::kOffset, quantize<Dot, false>, quantize<Dot, true>};
+
 const Int8Kernels& int8_table() {
-  static const Int8Kernels kKernels{
-      has_int8_dot() ? NativeInt8Dot::kOffset : EmulatedInt8Dot::kOffset, quantize};
-  return kKernels;
+  return has_int8_dot() ? kInt8Table<NativeInt8Dot> : kInt8Table<PlainInt8Dot>;
 }
 
 template <class Dot>
@@ -136,7 +140,7 @@ constexpr ProductKernels kTable{pack, multiply<Dot>, spin<Dot>};
 const ProductKernels& table(Precision precision) {
   if (precision == Precision::kF32) return kTable<F32Dot>;
   if (precision == Precision::kInt8)
-    return has_int8_dot() ? kTable<NativeInt8Dot> : kTable<EmulatedInt8Dot>;
+    return has_int8_dot() ? kTable<NativeInt8Dot> : kTable<PlainInt8Dot>;
   return active_isa() == Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
 }
 

@@ -75,6 +75,24 @@ HWY_INLINE void rotate_block(const T* from, int64_t count, float* to, Floats& la
   });
 }
 
+/// Raises `largest` so that, once it has become 127, `Dot` can take these two as neighbours. Since
+/// few neighbours are both large, that costs less than half a bit.
+template <class Dot>
+HWY_INLINE void allow_for_pair(Floats first, Floats second, Floats& largest) {
+  if constexpr (Dot::kLargestPair < kAnyPair)
+    largest = hn::Max(largest, hn::Abs(first + second) * all(127.0F / Dot::kLargestPair));
+}
+
+/// Likewise for the neighbours in a row of whole vectors.
+template <class Dot>
+HWY_INLINE void allow_for_pairs([[maybe_unused]] const float* row, [[maybe_unused]] int64_t count,
+                                [[maybe_unused]] Floats& largest) {
+#if HWY_TARGET != HWY_SCALAR
+  for (int64_t i = 0; i < count; i += kLanes)
+    allow_for_pair<Dot>(load(row + i), hn::Shuffle2301(load(row + i)), largest);
+#endif
+}
+
 /// Rounds whole vectors of values so that `largest` becomes 127, and adds `offset`. Returns what a
 /// step is worth.
 HWY_INLINE float round_to_bytes(const float* from, int64_t count, Floats largest, int offset,
