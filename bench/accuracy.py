@@ -48,7 +48,7 @@ def untiled_smolvlm(folder: Path) -> Path:
 def rows_of(model: str | Path, inputs: list[Path], precision: str, scratch: Path) -> Results:
     note(f"{model}, {precision}")
     command = [PERCEPTA, "encode", "-m", model, "--precision", precision, "-o", f"{scratch}/rows/"]
-    subprocess.run([str(word) for word in command + inputs], check=True, capture_output=True)
+    subprocess.run([str(word) for word in command + inputs], check=True, stdout=subprocess.PIPE)
     results = [np.load(scratch / f"rows/{path.name}.npy") for path in inputs]
     shutil.rmtree(scratch / "rows")
     return results

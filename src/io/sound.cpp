@@ -11,6 +11,7 @@ extern "C" {
 #include <array>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "base/error.h"
 #include "media/spectrogram.h"
@@ -227,8 +228,11 @@ double measure(const Content& content, double max_seconds) {
   const auto seconds_of = [&](int64_t ticks) {
     return static_cast<double>(std::max<int64_t>(ticks, 0)) * av_q2d(stream.time_base);
   };
-  double seconds = seconds_of(stream.duration);
-  if (std::string_view(container->iformat->name) == "wav" && stream.codecpar->bit_rate > 0) {
+  const std::string_view format = container->iformat->name;
+  // These tell when the sound ends, which is late in a capture from a broadcast, or after a pause.
+  const bool has_timeline = format == "ogg" || format.starts_with("mov");
+  double seconds = has_timeline ? 0 : seconds_of(stream.duration);
+  if (format == "wav" && stream.codecpar->bit_rate > 0) {
     // One that was written to a pipe claims no length, or the greatest there is.
     const double room =
         8.0 * static_cast<double>(content.size()) / static_cast<double>(stream.codecpar->bit_rate);
@@ -236,8 +240,14 @@ double measure(const Content& content, double max_seconds) {
   }
   check_length(seconds, max_seconds);
   seconds = 0;
+  double latest = 0;
   read_packets(*container, stream, [&](const AVPacket& packet) {
-    seconds += seconds_of(packet.duration);
+    // Either may be too long: a length is miscounted for Opus in WebM and wraps if negative, and
+    // both can span a pause. Too little does no harm, since decoding is checked as well.
+    constexpr double kLongestPacket = 2;
+    const double step = seconds_of(packet.pts) - std::exchange(latest, seconds_of(packet.pts));
+    const double length = std::min(seconds_of(packet.duration), step);
+    if (length > 0 && length <= kLongestPacket) seconds += length;
     check_length(seconds - 1, max_seconds);  // Codecs pad their first and last packets.
   });
   return seconds;

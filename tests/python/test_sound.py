@@ -168,6 +168,16 @@ def test_lossy_forms_equal_what_ffmpeg_makes_of_them(name, words, tmp_path):
     assert error(encode(MODEL, path), encode(MODEL, twin)) < 1e-4
 
 
+@pytest.mark.parametrize("suffix", ["ogg", "oga", "opus", "m4a", "webm"])
+@pytest.mark.parametrize("jump", ["20000/TB", "gte(T,0.5)*20000/TB"], ids=["late", "paused"])
+def test_the_limit_is_on_sound_and_not_on_timestamps(suffix, jump, tmp_path):
+    path = ffmpeg("-i", SPEECH, "-af", f"asetpts='PTS+{jump}'", tmp_path / f"a.{suffix}")
+    seconds = len(speech()) / RATE
+    rows = inspect(MODEL, path, "--max-seconds", math.ceil(seconds + 0.2))["rows"]
+    assert abs(rows - inspect(MODEL, SPEECH)["rows"]) <= 2
+    assert "over the limit" in refusal("inspect", MODEL, path, "--max-seconds", int(seconds - 0.2))
+
+
 def test_channels_are_averaged(tmp_path):
     half = speech() // 2
     stereo = write_wav(tmp_path / "a.wav", np.stack([2 * half, 0 * half], axis=1))
