@@ -103,7 +103,15 @@ class Entries:
         if (peer, precision) == ("ONNX Runtime", "bf16"):
             precision = "f32"  # It has no bf16 products on x86.
         command = [sys.executable, Path(__file__).with_name("time_python.py"), peer]
-        command += [self.workload.name, precision, SCRATCH, self.threads, *self.workload.counts]
+        # They compile kernels and lay out weights in their first run, so it never counts.
+        command += [
+            self.workload.name,
+            precision,
+            SCRATCH,
+            self.threads,
+            1,
+            self.workload.counts[1],
+        ]
         return Contender(f"{peer} {precision}", command)
 
 
