@@ -4,7 +4,6 @@ import argparse
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,17 @@ from typing import Any
 
 import numpy as np
 import transformers as hf
-from measure import BUILD, PERCEPTA, SCRATCH, Command, engine, machine, result_of, table
+from measure import (
+    BUILD,
+    PERCEPTA,
+    SCRATCH,
+    Command,
+    engine,
+    machine,
+    milliseconds,
+    result_of,
+    table,
+)
 from PIL import Image
 from published import SIZES, grown
 from random_model import Draft
@@ -40,12 +49,6 @@ def medians(timers: list[Callable[[], float]], rounds: int) -> list[float]:
     """Interleaved, after a round that warms the caches."""
     times = [[timer() for timer in timers] for _ in range(1 + rounds)]
     return [statistics.median(of_one) for of_one in zip(*times[1:], strict=True)]
-
-
-def milliseconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return 1e3 * (time.perf_counter() - began)
 
 
 def write_photo(path: Path) -> Path:

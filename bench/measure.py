@@ -5,7 +5,8 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,12 @@ def result_of(command: Command, timeout: float | None = None) -> Result:
         sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
     result: Result = json.loads(done.stdout.splitlines()[-1])
     return result
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return 1e3 * (time.perf_counter() - began)
 
 
 def engine(device: str = "cpu") -> Result:

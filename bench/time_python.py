@@ -8,13 +8,13 @@ import json
 import os
 import resource
 import statistics
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from measure import milliseconds
 from torch_towers import Tower
 from workloads import WORKLOADS, Workload
 
@@ -90,12 +90,6 @@ def in_openvino(workload: Workload, precision: str, threads: int, folder: Path) 
 
 
 RUNTIMES = {"PyTorch": in_pytorch, "OpenVINO": in_openvino, "ONNX Runtime": in_onnxruntime}
-
-
-def milliseconds(run: Run) -> float:
-    began = time.perf_counter()
-    run()
-    return 1e3 * (time.perf_counter() - began)
 
 
 def main() -> None:
