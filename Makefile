@@ -155,10 +155,11 @@ bench-ggml: llama build/venv/bench.installed
 bench-first-token: with-llama
 	$(VENV)/python bench/first_token.py $(ARGS)
 
+# Without the libggml that test-ggml may have left, which is not this llama.cpp's.
 with-llama: build/venv/tests/integration.installed llama
 	@tools/install-packages libssl-dev
 	cmake --build build/bench/llama -j $(JOBS) --target llama-server llama-mtmd-cli
-	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_LLAMA=$(LLAMA) \
+	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_GGML= -DPERCEPTA_LLAMA=$(LLAMA) \
 	  -DLLAMA_LIBRARY=$(CURDIR)/build/bench/llama/bin/libllama.so
 	cmake --build build -j $(JOBS)
 

@@ -175,7 +175,8 @@ Rewritten rewrite(const formats::Model& model, const fs::path& output,
   write_file(output, [&](File& file) {
     for (const formats::Distortion& distortion :
          write_gguf(file, contents.keys, contents.tensors, options.threads, options.progress)) {
-      total += distortion;
+      // Norms and position tables are stored exactly, and so long that they would hide the error.
+      if (distortion.squared_error > 0) total += distortion;
       summary.worst_error = std::max(summary.worst_error, distortion.relative());
     }
     summary.bytes = file.size();

@@ -15,7 +15,7 @@ struct Rewritten {
   int64_t tensors = 0;
   int64_t narrowed = 0;    ///< Matrices in the type that was asked for.
   int64_t kept_wider = 0;  ///< Matrices that are too sensitive for it, or do not fit its blocks.
-  double error = 0;        ///< Relative, over all that was encoded anew.
+  double error = 0;        ///< Relative, over the tensors that changed.
   double worst_error = 0;  ///< Of any one tensor.
 };
 

@@ -67,6 +67,14 @@ def test_a_converted_checkpoint_gives_its_rows(family, tmp_path):
             assert shape == published[name], name
 
 
+def test_convert_and_quantize_report_the_same_error(tmp_path):
+    checkpoint, exact = FIXTURES / "idefics3/hf", tmp_path / "f32.gguf"
+    assert json.loads(succeed("convert", checkpoint, exact, "f32", "--json"))["error"] == 0
+    converted = json.loads(succeed("convert", checkpoint, tmp_path / "a.gguf", "q4_0", "--json"))
+    quantized = json.loads(succeed("quantize", exact, tmp_path / "b.gguf", "q4_0", "--json"))
+    assert converted["error"] == pytest.approx(quantized["error"]) and converted["error"] > 0
+
+
 def test_conversion_keeps_the_processors_settings(tmp_path):
     checkpoint = copy_checkpoint("qwen2-vl", tmp_path)
     edit_json(
