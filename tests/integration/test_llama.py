@@ -234,12 +234,11 @@ def rows_in_llama_cpp(mmproj, source, folder):
     [
         f
         for f, case in CASES.items()
-        if ({"hf", "mmproj.gguf"} <= {*case["models"]} and f != "mllama") or f == "gemma3n"
+        if {"hf", "mmproj.gguf"} <= {*case["models"]} and f != "mllama"
     ],
 )
 def test_llama_cpp_runs_a_converted_checkpoint_as_it_does_the_published_file(family, tmp_path):
-    checkpoint = gemma3n_checkpoint(tmp_path) if family == "gemma3n" else FIXTURES / family / "hf"
-    succeed("convert", checkpoint, tmp_path / "m.gguf")
+    succeed("convert", FIXTURES / family / "hf", tmp_path / "m.gguf")
     source = SPEECH if inspect(model_of(family))["sound"] else INPUTS / "small.png"
     ours = rows_in_llama_cpp(tmp_path / "m.gguf", source, tmp_path)
     published = FIXTURES / family / [m for m in CASES[family]["models"] if m != "hf"][-1]
@@ -248,6 +247,27 @@ def test_llama_cpp_runs_a_converted_checkpoint_as_it_does_the_published_file(fam
         halves = {n: t.astype(np.float16) if t.ndim == 4 else t for n, t in tensors.items()}
         published = write_gguf(tmp_path / "p.gguf", keys | {"clip.use_gelu": True}, halves)
     assert error(ours, rows_in_llama_cpp(published, source, tmp_path)) < 5e-3
+
+
+def test_llama_cpp_runs_a_converted_gemma3n(tmp_path):
+    keys, tensors = read_gguf(model_of("gemma3n"))
+    # llama.cpp takes the projector's inputs for its outputs, so it must be square, as published.
+    width = tensors["mm.input_projection.weight"].shape[1]
+    square = np.random.default_rng(0).normal(0, width**-0.5, (width, width))
+    tensors["mm.input_projection.weight"] = square.astype(np.float16)
+    halves = {
+        n: t.astype(np.float16) if t.ndim == 4 and n.endswith("weight") else t
+        for n, t in tensors.items()
+    }
+    published = write_gguf(
+        tmp_path / "p.gguf", keys | {"clip.vision.projection_dim": width}, halves
+    )
+    succeed("convert", gemma3n_checkpoint(tmp_path, published), tmp_path / "m.gguf")
+    ours, theirs = (
+        rows_in_llama_cpp(mmproj, INPUTS / "small.png", tmp_path)
+        for mmproj in (tmp_path / "m.gguf", published)
+    )
+    assert error(ours, theirs) < 5e-3
 
 
 @pytest.mark.parametrize(

@@ -139,9 +139,9 @@ def copy_checkpoint(family, folder):
     return Path(shutil.copytree(FIXTURES / family / "hf", folder / family))
 
 
-def gemma3n_checkpoint(folder):
+def gemma3n_checkpoint(folder, mmproj=None):
     tensors = renamed(
-        read_gguf(model_of("gemma3n"))[1],
+        read_gguf(mmproj or model_of("gemma3n"))[1],
         ("v.blk.", "model.vision_tower.timm_model.blocks."),
         ("v.conv_stem", "model.vision_tower.timm_model.conv_stem"),
         ("v.msfa", "model.vision_tower.timm_model.msfa"),
