@@ -60,16 +60,6 @@ def partner_of(mmproj, folder):
     )
 
 
-@pytest.fixture(scope="module")
-def strip(tmp_path_factory):
-    """The cat in a picture of only four tiles."""
-    path = tmp_path_factory.mktemp("strip") / "strip.png"
-    image = Image.new("RGB", (1200, 290), "white")
-    image.paste(Image.open(INPUTS / "wide.png").resize((435, 290)), (380, 0))
-    image.save(path)
-    return path
-
-
 def test_the_server(smolvlm, strip, tmp_path):
     with server(*smolvlm, True, tmp_path / "log", "--verbosity", "4") as address:
         for before in ("", "Look."):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -29,6 +30,13 @@ VISION = [name for name in CASES if name not in SOUND]
 
 def model_of(family):
     return FIXTURES / family / CASES[family]["models"][0]
+
+
+def example(name, *words):
+    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
+    return subprocess.check_output(
+        [sys.executable, ROOT / "examples" / name, *words], env=environment, text=True
+    )
 
 
 def run(*words, env=None, **options):

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-import subprocess
 import sys
 import threading
 import wave
@@ -15,13 +14,12 @@ import percepta
 import pytest
 from PIL import Image
 from support import (
-    BUILD,
     INPUTS,
     PHOTO,
-    ROOT,
     SPEECH,
     encode,
     error,
+    example,
     inspect,
     model_of,
     require,
@@ -154,21 +152,6 @@ def test_the_gil_is_released(encoder):
         watcher.join()
         sys.setswitchinterval(interval)
     assert state["seen"]
-
-
-def example(name, *words):
-    environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
-    return subprocess.check_output(
-        [sys.executable, ROOT / "examples" / name, *words], env=environment, text=True
-    )
-
-
-def test_the_example_that_describes(tmp_path):
-    require("HuggingFaceTB/SmolVLM-256M-Instruct")
-    strip = Image.new("RGB", (1200, 290), "white")
-    strip.paste(Image.open(INPUTS / "wide.png").resize((435, 290)), (380, 0))
-    strip.save(tmp_path / "strip.png")
-    assert "cat" in example("describe.py", tmp_path / "strip.png").lower()
 
 
 def test_the_example_that_finds_duplicates(tmp_path):

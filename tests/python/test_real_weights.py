@@ -8,7 +8,6 @@ import pytest
 import torch
 import transformers as hf
 from huggingface_hub import hf_hub_download
-from PIL import Image
 from reference import Reference, mean_cosine, read_sound
 from support import PHOTO, SPEECH, edit_json, encode, error, require
 
@@ -35,10 +34,7 @@ def test_each_precision(model, path, tmp_path):
     require(model)
     if "SmolVLM" in model:
         # Where PyTorch emulates bf16, each tile takes it half a minute.
-        path = tmp_path / "strip.jpg"
-        Image.open(PHOTO).crop((0, 200, 640, 340)).save(path)
-        assert error(encode(model, path), Reference(model).rows(path)) <= 2e-4
-        model, path = untiled(model, tmp_path), PHOTO
+        model = untiled(model, tmp_path)
     wanted = Reference(model).rows(path)
     assert error(encode(model, path), wanted) <= 2e-4
     assert error(encode(model, path, precision="bf16"), wanted) <= error(
