@@ -1,12 +1,12 @@
 import pytest
-from llama_programs import smolvlm_files
+from llama_programs import SMOLVLM, smolvlm_files
 from PIL import Image
 from support import INPUTS, require
 
 
 @pytest.fixture(scope="session")
 def smolvlm():
-    require("HuggingFaceTB/SmolVLM-256M-Instruct")
+    require(SMOLVLM)
     return smolvlm_files()
 
 
