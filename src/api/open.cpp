@@ -26,19 +26,21 @@ const percepta_tower_info* OpenEncoder::describe(Modality modality) {
   const families::Tower& tower = encoder_.tower(modality);
   if (!tower.family) return nullptr;
   const families::Traits traits = tower.family->traits();
+  const backends::Backend& backend = *encoder_.device().backend;
+  const int64_t saved =
+      backend.keeps_weights_compact() ? nn::bytes_saved_if_compact(tower.bindings) : 0;
   Description& description = towers_[static_cast<int>(modality)];
   description.family = tower.name;
   description.placeholder = traits.placeholder;
-  description.info = {
-      .family = description.family.c_str(),
-      .parameters = tower.parameters,
-      .weight_bytes = tower.parameters * bytes_of(encoder_.device().backend->precision()),
-      .width = traits.width,
-      .placeholder = description.placeholder.c_str(),
-      .positions = static_cast<percepta_positions>(traits.positions),
-      .non_causal = traits.non_causal ? 1 : 0,
-      .cross_attention = traits.cross_attention ? 1 : 0,
-      .deepstack = traits.deepstack};
+  description.info = {.family = description.family.c_str(),
+                      .parameters = tower.parameters,
+                      .weight_bytes = tower.parameters * bytes_of(backend.precision()) - saved,
+                      .width = traits.width,
+                      .placeholder = description.placeholder.c_str(),
+                      .positions = static_cast<percepta_positions>(traits.positions),
+                      .non_causal = traits.non_causal ? 1 : 0,
+                      .cross_attention = traits.cross_attention ? 1 : 0,
+                      .deepstack = traits.deepstack};
   return &description.info;
 }
 

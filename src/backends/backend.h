@@ -65,6 +65,8 @@ class Backend {
   virtual Precision precision() const = 0;
   /// For a person: what will run.
   virtual std::string kernels() const = 0;
+  /// Whether its f32 matrices stay in their compact forms.
+  virtual bool keeps_weights_compact() const { return false; }
   /// The memory that the loaded weights take.
   virtual int64_t weight_bytes() const = 0;
   /// The most operations a second that the device's multipliers can do in this precision.

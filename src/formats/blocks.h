@@ -1,5 +1,5 @@
-// The block layouts of GGUF. Each struct is a block as it lies in the file, and its operator[]
-// is the definition of the block's i-th value.
+// The block layouts of GGUF. Each struct is a block as it lies in the file, whose i-th value
+// is defined by `line(i)` and `level(i)`.
 #pragma once
 
 #include <array>
@@ -31,12 +31,23 @@ inline PERCEPTA_INLINE float times(F16 scale, int level) {
   return to_float(scale) * static_cast<float>(level);
 }
 
+/// Maps levels to values. Every type's product of scale and level is exact in a float.
+struct Line {
+  float scale = 0;
+  float offset = 0;
+
+  PERCEPTA_INLINE float operator()(int level) const {
+    return scale * static_cast<float>(level) + offset;
+  }
+};
+
 struct Q8_0 {
   static constexpr int kValues = 32;
   F16 scale;
   std::array<int8_t, 32> levels;
 
-  PERCEPTA_INLINE float operator[](int i) const { return times(scale, levels[i]); }
+  PERCEPTA_INLINE Line line(int /*i*/) const { return {to_float(scale)}; }
+  PERCEPTA_INLINE int level(int i) const { return levels[i]; }
 };
 
 struct Q4_0 {
@@ -44,9 +55,8 @@ struct Q4_0 {
   F16 scale;
   Bytes<16> levels;
 
-  PERCEPTA_INLINE float operator[](int i) const {
-    return times(scale, field<4, 16>(levels, i) - 8);
-  }
+  PERCEPTA_INLINE Line line(int /*i*/) const { return {to_float(scale)}; }
+  PERCEPTA_INLINE int level(int i) const { return field<4, 16>(levels, i) - 8; }
 };
 
 struct Q4_1 {
@@ -55,9 +65,8 @@ struct Q4_1 {
   F16 offset;
   Bytes<16> levels;
 
-  PERCEPTA_INLINE float operator[](int i) const {
-    return times(scale, field<4, 16>(levels, i)) + to_float(offset);
-  }
+  PERCEPTA_INLINE Line line(int /*i*/) const { return {to_float(scale), to_float(offset)}; }
+  PERCEPTA_INLINE int level(int i) const { return field<4, 16>(levels, i); }
 };
 
 struct Q5_0 {
@@ -66,8 +75,9 @@ struct Q5_0 {
   Bytes<4> high;
   Bytes<16> low;
 
-  PERCEPTA_INLINE float operator[](int i) const {
-    return times(scale, field<4, 16>(low, i) + 16 * field<1, 1>(high, i) - 16);
+  PERCEPTA_INLINE Line line(int /*i*/) const { return {to_float(scale)}; }
+  PERCEPTA_INLINE int level(int i) const {
+    return field<4, 16>(low, i) + 16 * field<1, 1>(high, i) - 16;
   }
 };
 
@@ -78,8 +88,9 @@ struct Q5_1 {
   Bytes<4> high;
   Bytes<16> low;
 
-  PERCEPTA_INLINE float operator[](int i) const {
-    return times(scale, field<4, 16>(low, i) + 16 * field<1, 1>(high, i)) + to_float(offset);
+  PERCEPTA_INLINE Line line(int /*i*/) const { return {to_float(scale), to_float(offset)}; }
+  PERCEPTA_INLINE int level(int i) const {
+    return field<4, 16>(low, i) + 16 * field<1, 1>(high, i);
   }
 };
 
@@ -90,11 +101,10 @@ struct Q2_K {
   F16 scale;
   F16 minimum;
 
-  PERCEPTA_INLINE float operator[](int i) const {
-    const int group = groups[i / 16];
-    return times(scale, group & 15) * static_cast<float>(field<2, 32>(levels, i)) -
-           times(minimum, group >> 4);
+  PERCEPTA_INLINE Line line(int i) const {
+    return {times(scale, groups[i / 16] & 15), -times(minimum, groups[i / 16] >> 4)};
   }
+  PERCEPTA_INLINE int level(int i) const { return field<2, 32>(levels, i); }
 };
 
 struct Q3_K {
@@ -105,10 +115,12 @@ struct Q3_K {
   Bytes<4> group_high;
   F16 scale;
 
-  PERCEPTA_INLINE float operator[](int i) const {
+  PERCEPTA_INLINE Line line(int i) const {
     const int group = field<4, 8>(group_low, i / 16) + 16 * field<2, 4>(group_high, i / 16) - 32;
-    const int level = field<2, 32>(low, i) + 4 * field<1, 32>(high, i) - 4;
-    return times(scale, group) * static_cast<float>(level);
+    return {times(scale, group)};
+  }
+  PERCEPTA_INLINE int level(int i) const {
+    return field<2, 32>(low, i) + 4 * field<1, 32>(high, i) - 4;
   }
 };
 
@@ -128,9 +140,8 @@ struct SixBitGroups {
     packed[4 * kind + group % 4] |= group < 4 ? level : (level >> 4) << 6;
     if (group >= 4) packed[4 + group] |= (level & 15) << (4 * kind);
   }
-  PERCEPTA_INLINE float value(int i, int level) const {
-    return times(scale, unpack(0, i / 32)) * static_cast<float>(level) -
-           times(minimum, unpack(1, i / 32));
+  PERCEPTA_INLINE Line line(int i) const {
+    return {times(scale, unpack(0, i / 32)), -times(minimum, unpack(1, i / 32))};
   }
 };
 
@@ -139,7 +150,8 @@ struct Q4_K {
   SixBitGroups groups;
   Bytes<128> levels;
 
-  PERCEPTA_INLINE float operator[](int i) const { return groups.value(i, field<4, 32>(levels, i)); }
+  PERCEPTA_INLINE Line line(int i) const { return groups.line(i); }
+  PERCEPTA_INLINE int level(int i) const { return field<4, 32>(levels, i); }
 };
 
 struct Q5_K {
@@ -148,8 +160,9 @@ struct Q5_K {
   Bytes<32> high;
   Bytes<128> low;
 
-  PERCEPTA_INLINE float operator[](int i) const {
-    return groups.value(i, field<4, 32>(low, i) + 16 * field<1, 32>(high, i));
+  PERCEPTA_INLINE Line line(int i) const { return groups.line(i); }
+  PERCEPTA_INLINE int level(int i) const {
+    return field<4, 32>(low, i) + 16 * field<1, 32>(high, i);
   }
 };
 
@@ -160,9 +173,9 @@ struct Q6_K {
   std::array<int8_t, 16> groups;
   F16 scale;
 
-  PERCEPTA_INLINE float operator[](int i) const {
-    const int level = field<4, 64>(low, i) + 16 * field<2, 32>(high, i) - 32;
-    return times(scale, groups[i / 16]) * static_cast<float>(level);
+  PERCEPTA_INLINE Line line(int i) const { return {times(scale, groups[i / 16])}; }
+  PERCEPTA_INLINE int level(int i) const {
+    return field<4, 64>(low, i) + 16 * field<2, 32>(high, i) - 32;
   }
 };
 

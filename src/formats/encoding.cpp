@@ -8,21 +8,43 @@
 namespace percepta::formats {
 namespace {
 
-template <class Block>
-void decode_blocks(const std::byte* blocks, int64_t count, float* values) {
-  // Shifts and scales are constant over 16 values. Unrolled, each such run becomes vector code.
-  constexpr int kRun = 16;
+/// Calls `take(index, block, first)` for each group, which starts at the block's value `first`.
+/// Shifts and scales are constant over a group. Unrolled, each becomes vector code.
+template <class Block, class Take>
+void for_groups(const std::byte* blocks, int64_t count, const Take& take) {
+  constexpr int kGroups = Block::kValues / LevelGroup::kValues;
   vectorised([=]() PERCEPTA_INLINE {
     for (int64_t b = 0; b < count; ++b) {
       Block block;
       std::memcpy(&block, blocks + b * sizeof block, sizeof block);
-      float* out = values + b * Block::kValues;
 #pragma GCC unroll 16
-      for (int first = 0; first < Block::kValues; first += kRun) {
-        for (int i = 0; i < kRun; ++i) out[first + i] = block[first + i];
-      }
+      for (int g = 0; g < kGroups; ++g) take(b * kGroups + g, block, g * LevelGroup::kValues);
     }
   });
+}
+
+template <class Block>
+void decode_blocks(const std::byte* blocks, int64_t count, float* values) {
+  for_groups<Block>(blocks, count,
+                    [=](int64_t index, const Block& block, int first) PERCEPTA_INLINE {
+                      const Line line = block.line(first);
+                      float* const out = values + index * LevelGroup::kValues;
+                      for (int i = 0; i < LevelGroup::kValues; ++i)
+                        out[i] = line(block.level(first + i));
+                    });
+}
+
+template <class Block>
+void split_blocks(const std::byte* blocks, int64_t count, LevelGroup* groups) {
+  for_groups<Block>(blocks, count,
+                    [=](int64_t index, const Block& block, int first) PERCEPTA_INLINE {
+                      const Line line = block.line(first);
+                      LevelGroup& group = groups[index];
+                      group.scale = line.scale;
+                      group.offset = line.offset;
+                      for (int i = 0; i < LevelGroup::kValues; ++i)
+                        group.levels[i] = static_cast<int8_t>(block.level(first + i));
+                    });
 }
 
 template <class Half>
@@ -69,13 +91,15 @@ constexpr Encoding quantized(std::string_view name, uint32_t gguf_type, uint32_t
           Block::kValues,
           sizeof(Block),
           decode_blocks<Block>,
-          encode_blocks<Block>};
+          encode_blocks<Block>,
+          Compact::kLevels,
+          split_blocks<Block>};
 }
 
 constexpr std::array kEncodings = {
     Encoding{"F32", 0, 0, 1, 4, decode_floats, encode_floats},
-    Encoding{"F16", 1, 1, 1, 2, decode_halves<F16>, encode_halves<to_f16>},
-    Encoding{"BF16", 30, 32, 1, 2, decode_halves<Bf16>, encode_halves<to_bf16>},
+    Encoding{"F16", 1, 1, 1, 2, decode_halves<F16>, encode_halves<to_f16>, Compact::kF16},
+    Encoding{"BF16", 30, 32, 1, 2, decode_halves<Bf16>, encode_halves<to_bf16>, Compact::kBf16},
     quantized<Q4_0>("Q4_0", 2, 2),
     quantized<Q4_1>("Q4_1", 3, 3),
     quantized<Q5_0>("Q5_0", 6, 8),

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/compact.h"
+
 namespace percepta::formats {
 
 /// One way of storing numbers: blocks of `block_values` values in `block_bytes` bytes.
@@ -15,6 +17,9 @@ struct Encoding {
   int64_t block_bytes;
   void (*decode)(const std::byte* blocks, int64_t count, float* values);
   void (*encode)(const float* values, int64_t count, std::byte* blocks);
+  Compact compact = Compact::kNone;
+  /// Only where `compact` is kLevels. The other forms are stored as they are.
+  void (*split)(const std::byte* blocks, int64_t count, LevelGroup* groups) = nullptr;
 
   int64_t bytes_of(int64_t values) const { return values / block_values * block_bytes; }
 };

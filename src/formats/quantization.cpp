@@ -14,12 +14,6 @@ struct Levels {
   int highest;
 };
 
-/// value ≈ scale · level + offset.
-struct Line {
-  float scale = 0;
-  float offset = 0;
-};
-
 /// As a float, so that loops over it vectorise. NaN gives the lowest.
 float rounded(float value, Levels levels) {
   constexpr float kDropsFraction = 0x1.8p23F;

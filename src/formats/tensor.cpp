@@ -7,6 +7,38 @@
 #include "base/numbers.h"
 
 namespace percepta::formats {
+namespace {
+
+/// Decodes `count` units of `kValues` values each, which may start and end inside a block.
+template <int kValues, class Unit>
+void read_units(const Tensor& tensor, int64_t first, int64_t count,
+                void (*decode)(const std::byte*, int64_t, Unit*), Unit* out) {
+  constexpr int64_t kChunkBytes = 64 << 10;  // Decoded while it is still in the cache.
+  constexpr int64_t kMaxBlockValues = 256;
+  const int64_t per_block = tensor.encoding->block_values / kValues;
+  const int64_t block_bytes = tensor.encoding->block_bytes;
+  std::array<std::byte, kChunkBytes> stored;
+  while (count > 0) {
+    const int64_t skipped = first % per_block;
+    const bool partial = skipped != 0 || count < per_block;
+    const int64_t blocks = partial ? 1 : std::min(count / per_block, kChunkBytes / block_bytes);
+    const int64_t taken = std::min(count, blocks * per_block - skipped);
+    tensor.file->read_at(tensor.offset + first / per_block * block_bytes, blocks * block_bytes,
+                         stored.data());
+    if (partial) {
+      std::array<Unit, kMaxBlockValues / kValues> block;
+      decode(stored.data(), 1, block.data());
+      std::copy_n(block.begin() + skipped, taken, out);
+    } else {
+      decode(stored.data(), blocks, out);
+    }
+    first += taken;
+    out += taken;
+    count -= taken;
+  }
+}
+
+}  // namespace
 
 void Tensor::validate() const {
   constexpr int64_t kMaxValues = int64_t{1} << 48;
@@ -39,29 +71,15 @@ void Tensor::read_stored(const std::function<void(std::string_view)>& take) cons
 }
 
 void Tensor::read(int64_t first, int64_t count, float* out) const {
-  constexpr int64_t kChunkBytes = 64 << 10;  // Decoded while it is still in the cache.
-  constexpr int64_t kMaxBlockValues = 256;
-  const int64_t per_block = encoding->block_values;
-  std::array<std::byte, kChunkBytes> stored;
-  while (count > 0) {
-    const int64_t skipped = first % per_block;
-    const bool partial = skipped != 0 || count < per_block;
-    const int64_t blocks =
-        partial ? 1 : std::min(count / per_block, kChunkBytes / encoding->block_bytes);
-    const int64_t taken = std::min(count, blocks * per_block - skipped);
-    file->read_at(offset + first / per_block * encoding->block_bytes,
-                  blocks * encoding->block_bytes, stored.data());
-    if (partial) {
-      std::array<float, kMaxBlockValues> block;
-      encoding->decode(stored.data(), 1, block.data());
-      std::copy_n(block.begin() + skipped, taken, out);
-    } else {
-      encoding->decode(stored.data(), blocks, out);
-    }
-    first += taken;
-    out += taken;
-    count -= taken;
-  }
+  read_units<1>(*this, first, count, encoding->decode, out);
+}
+
+void Tensor::read_compact(int64_t first, int64_t count, std::byte* out) const {
+  if (encoding->compact != Compact::kLevels)
+    return file->read_at(offset + encoding->bytes_of(first), encoding->bytes_of(count), out);
+  constexpr int kValues = LevelGroup::kValues;
+  read_units<kValues>(*this, first / kValues, count / kValues, encoding->split,
+                      reinterpret_cast<LevelGroup*>(out));
 }
 
 void validate(const Tensors& tensors) {

@@ -32,6 +32,8 @@ struct Tensor {
   void read_stored(const std::function<void(std::string_view)>& take) const;
   /// Decodes `count` values from the `first` on. Safe from several threads.
   void read(int64_t first, int64_t count, float* out) const;
+  /// The same in the encoding's compact form, which it must have. They must be whole groups.
+  void read_compact(int64_t first, int64_t count, std::byte* out) const;
 };
 
 using Tensors = std::map<std::string, Tensor, std::less<>>;

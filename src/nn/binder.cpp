@@ -33,10 +33,27 @@ std::string some_of(const std::vector<std::string>& items) {
 }  // namespace
 
 Weight weight_of(const formats::Tensor& tensor, int64_t columns) {
-  return graph::make_weight({tensor.size() / columns, columns,
-                             [tensor, columns](int64_t first, int64_t count, float* out) {
-                               tensor.read(first * columns, count * columns, out);
-                             }});
+  const auto read = [tensor, columns](int64_t first, int64_t count, float* out) {
+    tensor.read(first * columns, count * columns, out);
+  };
+  const auto read_compact = [tensor, columns](int64_t first, int64_t count, std::byte* out) {
+    tensor.read_compact(first * columns, count * columns, out);
+  };
+  return graph::make_weight({tensor.size() / columns,
+                             columns,
+                             read,
+                             {for_rows_of(tensor.encoding->compact, columns), read_compact}});
+}
+
+int64_t bytes_saved_if_compact(const Bindings& bindings) {
+  int64_t saved = 0;
+  for (const auto& [name, binding] : bindings) {
+    if (binding.use != Use::kProduct) continue;
+    const formats::Tensor& tensor = binding.tensor;
+    const Compact form = for_rows_of(tensor.encoding->compact, binding.columns);
+    saved += bytes_of(Compact::kNone, tensor.size()) - bytes_of(form, tensor.size());
+  }
+  return saved;
 }
 
 struct Binder::Ledger {
@@ -98,7 +115,7 @@ int64_t Binder::rows_of(int64_t columns) const {
   return tensor == nullptr ? 1 : std::max<int64_t>(1, tensor->size() / columns);
 }
 
-const formats::Tensor* Binder::require(const Shape& shape, Use use) const {
+const formats::Tensor* Binder::require(const Shape& shape, int64_t columns, Use use) const {
   const formats::Tensor* tensor = find();
   const bool first_time = ledger_->asked.insert(path_).second;
   if (tensor == nullptr) {
@@ -111,14 +128,14 @@ const formats::Tensor* Binder::require(const Shape& shape, Use use) const {
         fmt::format("{} is {} instead of {}", tensor->name, tensor->shape, shape));
   } else {
     if (first_time) ledger_->values += tensor->size();
-    ledger_->bindings[gguf_path_] = {*tensor, use};
+    ledger_->bindings[gguf_path_] = {*tensor, columns, use};
     return tensor;
   }
   return nullptr;
 }
 
 Weight Binder::tensor(const Shape& shape, int64_t columns, Use use) const {
-  const formats::Tensor* found = require(shape, use);
+  const formats::Tensor* found = require(shape, columns, use);
   return found != nullptr ? weight_of(*found, columns) : filled(1, 1, 0);
 }
 
@@ -131,7 +148,7 @@ Weight Binder::row(int64_t index, int64_t columns) const {
 }
 
 Weight Binder::transposed(int64_t rows, int64_t columns) const {
-  const formats::Tensor* found = require({columns, rows}, Use::kKernel);
+  const formats::Tensor* found = require({columns, rows}, rows, Use::kKernel);
   if (found == nullptr) return filled(1, 1, 0);
   return graph::make_weight(
       {rows, columns, [tensor = *found, rows, columns](int64_t first, int64_t count, float* out) {

@@ -36,6 +36,7 @@ enum class Use {
 
 struct Binding {
   formats::Tensor tensor;
+  int64_t columns = 0;
   Use use = Use::kOther;
 };
 /// By the name that the tensor has, or would have, in a GGUF.
@@ -43,6 +44,8 @@ using Bindings = std::map<std::string, Binding>;
 
 /// All its values, in rows of `columns`.
 Weight weight_of(const formats::Tensor& tensor, int64_t columns);
+/// How much less than floats the matrices take in their compact forms.
+int64_t bytes_saved_if_compact(const Bindings& bindings);
 
 /// A place among a model's tensor names; `binder / "attn" / "weight"` goes deeper.
 ///
@@ -86,7 +89,7 @@ class Binder {
   const formats::Tensor* find() const;
   std::optional<std::string> stored_name() const;
   /// Null, with a note, unless it is there and fits.
-  const formats::Tensor* require(const Shape& shape, Use use) const;
+  const formats::Tensor* require(const Shape& shape, int64_t columns, Use use) const;
 
   std::shared_ptr<Ledger> ledger_;
   std::string path_;

@@ -49,7 +49,7 @@ Linear Linear::part(Range of_outputs) const {
 }
 
 Linear Linear::times(const Weight& scale) const {
-  Linear result(combined(affine.weight, transposed(scale), std::multiplies()));
+  Linear result(with_rows_scaled(affine.weight, scale));
   if (affine.bias != nullptr) result.affine.bias = combined(affine.bias, scale, std::multiplies());
   return result;
 }

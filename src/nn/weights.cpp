@@ -13,6 +13,30 @@ std::vector<float> read_rows(const Weight& weight, int64_t first, int64_t count)
   return values;
 }
 
+/// A weight whose rows are those of `parts`, and so is compact if they all are, alike.
+/// `for_runs(first, count, take)` calls `take(part, first, count)` for each run in turn.
+template <class ForRuns>
+Weight of_runs(int64_t rows, const std::vector<Weight>& parts, const ForRuns& for_runs) {
+  const int64_t columns = parts.front()->columns;
+  Compact form = parts.front()->compact.form;
+  for (const Weight& part : parts) {
+    if (part->compact.form != form || part->compact.scales != nullptr) form = Compact::kNone;
+  }
+  const auto read = [=](int64_t first, int64_t count, float* out) {
+    for_runs(first, count, [&](const Weight& part, int64_t begin, int64_t size) {
+      part->read(begin, size, out);
+      out += size * columns;
+    });
+  };
+  const auto read_compact = [=](int64_t first, int64_t count, std::byte* out) {
+    for_runs(first, count, [&](const Weight& part, int64_t begin, int64_t size) {
+      part->compact.read(begin, size, out);
+      out += size * bytes_of(form, columns);
+    });
+  };
+  return make_weight({rows, columns, read, {form, read_compact}});
+}
+
 }  // namespace
 
 Weight generated(int64_t rows, int64_t columns, std::function<double(int64_t, int64_t)> value) {
@@ -57,20 +81,26 @@ Weight scaled(const Weight& weight, float factor) {
   return mapped(weight, [factor](float value) { return value * factor; });
 }
 
-Weight stacked(std::vector<Weight> parts) {
+Weight with_rows_scaled(const Weight& weight, const Weight& scales) {
+  graph::WeightSource result = *combined(weight, transposed(scales), std::multiplies());
+  if (weight->compact.scales == nullptr) {
+    result.compact = weight->compact;
+    result.compact.scales = combined(filled(1, weight->rows, 1), scales, std::multiplies());
+  }
+  return make_weight(std::move(result));
+}
+
+Weight stacked(const std::vector<Weight>& parts) {
   int64_t rows = 0;
   for (const Weight& part : parts) rows += part->rows;
-  const int64_t columns = parts.front()->columns;
-  return make_weight(
-      {rows, columns, [parts = std::move(parts)](int64_t first, int64_t count, float* out) {
-         for (const Weight& part : parts) {
-           const int64_t taken = std::clamp<int64_t>(part->rows - first, 0, count);
-           if (taken > 0) part->read(first, taken, out);
-           out += taken * part->columns;
-           count -= taken;
-           first = std::max<int64_t>(0, first - part->rows);
-         }
-       }});
+  return of_runs(rows, parts, [parts](int64_t first, int64_t count, const auto& take) {
+    for (const Weight& part : parts) {
+      const int64_t taken = std::clamp<int64_t>(part->rows - first, 0, count);
+      if (taken > 0) take(part, first, taken);
+      count -= taken;
+      first = std::max<int64_t>(0, first - part->rows);
+    }
+  });
 }
 
 Weight side_by_side(std::vector<Weight> parts) {
@@ -89,10 +119,9 @@ Weight side_by_side(std::vector<Weight> parts) {
 }
 
 Weight rows_of(const Weight& weight, graph::Range rows) {
-  return make_weight(
-      {rows.size, weight->columns, [weight, rows](int64_t first, int64_t count, float* out) {
-         weight->read(rows.begin + first, count, out);
-       }});
+  return of_runs(rows.size, {weight}, [=](int64_t first, int64_t count, const auto& take) {
+    take(weight, rows.begin + first, count);
+  });
 }
 
 Weight with_columns(const Weight& weight, int64_t columns, std::function<int64_t(int64_t)> source) {
@@ -108,13 +137,10 @@ Weight with_columns(const Weight& weight, int64_t columns, std::function<int64_t
        }});
 }
 
-Weight with_rows(const Weight& weight, std::function<int64_t(int64_t)> source) {
-  return make_weight(
-      {weight->rows, weight->columns,
-       [weight, source = std::move(source)](int64_t first, int64_t count, float* out) {
-         for (int64_t r = 0; r < count; ++r)
-           weight->read(source(first + r), 1, out + r * weight->columns);
-       }});
+Weight with_rows(const Weight& weight, const std::function<int64_t(int64_t)>& source) {
+  return of_runs(weight->rows, {weight}, [=](int64_t first, int64_t count, const auto& take) {
+    for (int64_t r = first; r < first + count; ++r) take(weight, source(r), 1);
+  });
 }
 
 Weight transposed(const Weight& weight) {

@@ -21,14 +21,16 @@ Weight mapped(const Weight& weight, std::function<float(float)> function);
 /// Element by element. `b` is shaped like `a`, or is one row, one column or one value.
 Weight combined(const Weight& a, const Weight& b, std::function<float(float, float)> function);
 Weight scaled(const Weight& weight, float factor);
+/// `scales` is a vector of one for each row, or one value.
+Weight with_rows_scaled(const Weight& weight, const Weight& scales);
 
-Weight stacked(std::vector<Weight> parts);
+Weight stacked(const std::vector<Weight>& parts);
 Weight side_by_side(std::vector<Weight> parts);
 Weight rows_of(const Weight& weight, graph::Range rows);
 /// Column c of the result is column `source(c)`.
 Weight with_columns(const Weight& weight, int64_t columns, std::function<int64_t(int64_t)> source);
 /// Row r of the result is row `source(r)`.
-Weight with_rows(const Weight& weight, std::function<int64_t(int64_t)> source);
+Weight with_rows(const Weight& weight, const std::function<int64_t(int64_t)>& source);
 /// For a small weight: each read takes all of it.
 Weight transposed(const Weight& weight);
 /// Turns rows that run over channel, then cell, into rows that run over cell, then channel.

@@ -174,6 +174,9 @@ class CpuBackend : public Backend {
     return fmt::format("{}, {}", name_of(active_isa()),
                        shared_.context.multiplier(precision_).name());
   }
+  bool keeps_weights_compact() const override {
+    return shared_.context.multiplier(precision_).takes_compact();
+  }
   int64_t weight_bytes() const override { return shared_.weights.bytes(); }
 
   double measure_peak() const override {

@@ -14,7 +14,7 @@ class LinearStep : public Step {
   LinearStep(const graph::Linear& op, int64_t rows, const Multiplier& multiplier, int threads)
       : op_(op),
         multiplier_(multiplier),
-        blocking_(op, multiplier.operands()),
+        blocking_(op, multiplier),
         rows_(rows),
         tasks_(rows, blocking_.count(), threads) {}
 
@@ -49,6 +49,8 @@ class LinearStep : public Step {
       const Product product{
           .x = is_staged() ? stage(x, rows, scratch + sums_bytes()) : x.part(rows),
           .weights = weights_->block(block),
+          .compact = blocking_.shape(block).compact,
+          .weight_scales = is_int8() ? nullptr : weights_->scales_of(block),
           .sums = {{scratch, Type::kF32}, rows.size, columns, columns},
           .next_weights = weights_->block(tasks_[(index + frame.threads) % tasks_.count()].block),
           .destination = frame.output.part(rows, blocking_.outputs(block))};

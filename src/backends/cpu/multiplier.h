@@ -8,12 +8,6 @@
 
 namespace percepta::backends::cpu {
 
-/// Of a block of weights.
-struct BlockShape {
-  int64_t outputs = 0;
-  int64_t depth = 0;
-};
-
 /// Multiplies blocks of rows by blocks of weights, each product on the calling thread alone. The
 /// back end does the threading, so that an epilogue finds its sums still in the cache.
 class Multiplier {
@@ -25,9 +19,11 @@ class Multiplier {
 
   Type operands() const { return operands_; }
   virtual std::string_view name() const = 0;
+  /// Whether a block's shape may name a compact form.
+  virtual bool takes_compact() const { return false; }
   virtual int64_t packed_bytes(BlockShape shape) const = 0;
-  /// `weights` has one dense row for each output, of the operands' type.
-  virtual void pack(const Matrix& weights, std::byte* packed) const = 0;
+  /// `weights` has one dense row for each output, in the block's form.
+  virtual void pack(const std::byte* weights, BlockShape shape, std::byte* packed) const = 0;
   /// For products of `rows` dense rows, into dense sums.
   virtual Multiply prepare(int64_t rows, BlockShape shape) const = 0;
 

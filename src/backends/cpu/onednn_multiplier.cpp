@@ -37,11 +37,11 @@ class OnednnMultiplier : public Multiplier {
     return static_cast<int64_t>(packed_layout(shape).get_size());
   }
 
-  void pack(const Matrix& weights, std::byte* packed) const override {
+  void pack(const std::byte* weights, BlockShape shape, std::byte* packed) const override {
     const OneThread guard;
-    memory from({{weights.columns, weights.rows}, weight_type_, Tag::ba}, engine_,
-                weights.first.data);
-    memory to(packed_layout({weights.rows, weights.columns}), engine_, packed);
+    memory from({{shape.depth, shape.outputs}, weight_type_, Tag::ba}, engine_,
+                const_cast<std::byte*>(weights));
+    memory to(packed_layout(shape), engine_, packed);
     dnnl::stream stream(engine_);
     dnnl::reorder(from, to).execute(stream, from, to);
     stream.wait();

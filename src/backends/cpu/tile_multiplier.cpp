@@ -9,11 +9,12 @@ class TileMultiplier : public Multiplier {
       : Multiplier(precision), kernels_(product_kernels(precision)) {}
 
   std::string_view name() const override { return "register tiles"; }
+  bool takes_compact() const override { return operands() == Type::kF32; }
   int64_t packed_bytes(BlockShape shape) const override {
-    return shape.outputs * shape.depth * bytes_of(operands());
+    return shape.outputs * bytes_of(shape.compact, operands(), shape.depth);
   }
-  void pack(const Matrix& weights, std::byte* packed) const override {
-    kernels_.pack(weights, packed);
+  void pack(const std::byte* weights, BlockShape shape, std::byte* packed) const override {
+    kernels_.pack(weights, shape, operands(), packed);
   }
   Multiply prepare(int64_t /*rows*/, BlockShape /*shape*/) const override {
     return kernels_.multiply;

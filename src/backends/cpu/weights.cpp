@@ -1,19 +1,58 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
-
 #include <numeric>
 
 #include "base/numbers.h"
 #include "base/parallel.h"
 
 namespace percepta::backends::cpu {
+namespace {
 
-Blocking::Blocking(const graph::Linear& op, Type operands)
+Compact compact_form(const graph::Linear& op, const Multiplier& multiplier) {
+  const graph::CompactRows& main = op.main.weight->compact;
+  if (!multiplier.takes_compact()) return Compact::kNone;
+  if (op.factor.weight == nullptr) return main.form;
+  const graph::CompactRows& factor = op.factor.weight->compact;
+  const bool go_together =
+      main.form == factor.form && main.scales == nullptr && factor.scales == nullptr;
+  return go_together ? main.form : Compact::kNone;
+}
+
+/// Writes some rows of a weight in the operands' type. In int8 each also has a scale and an offset,
+/// which go to `packed` from `first_column` on.
+void convert(const graph::WeightSource& weight, graph::Range rows, const Matrix& out,
+             PackedWeights& packed, int64_t first_column) {
+  constexpr int64_t kRowsAtOnce = 32;  // Few, so that they are converted while still in the cache.
+  std::vector<float> values(kRowsAtOnce * weight.columns);
+  std::vector<float> scratch(out.columns);
+  for (int64_t r = 0; r < rows.size; ++r) {
+    if (r % kRowsAtOnce == 0)
+      weight.read(rows.begin + r, std::min(kRowsAtOnce, rows.size - r), values.data());
+    const float* const from = &values[r % kRowsAtOnce * weight.columns];
+    const Row to = out.row(r);
+    if (to.type != Type::kInt8) {
+      row_kernels().copy(from, to, weight.columns);
+      continue;
+    }
+    packed.scales[first_column + r] =
+        int8_kernels().quantize_weights(from, weight.columns, scratch.data(), to.data) /
+        kRotationBlock;
+    const auto* bytes = reinterpret_cast<const int8_t*>(to.data);
+    packed.offsets[first_column + r] =
+        int8_kernels().offset * std::accumulate(bytes, bytes + out.columns, 0);
+  }
+}
+
+}  // namespace
+
+Blocking::Blocking(const graph::Linear& op, const Multiplier& multiplier)
     : outputs_(op.main.weight->rows),
       parts_(op.factor.weight != nullptr ? 2 : 1),
-      depth_(round_up(op.main.weight->columns,
-                      operands == Type::kInt8 ? kRotationBlock : 4 / bytes_of(operands))) {}
+      depth_(round_up(op.main.weight->columns, multiplier.operands() == Type::kInt8
+                                                   ? kRotationBlock
+                                                   : 4 / bytes_of(multiplier.operands()))),
+      compact_(compact_form(op, multiplier)) {}
 
 int64_t Blocking::count() const { return ceil_div(outputs_, kMaxColumns / parts_); }
 
@@ -23,7 +62,7 @@ graph::Range Blocking::outputs(int64_t block) const {
 }
 
 BlockShape Blocking::shape(int64_t block) const {
-  return {round_up(outputs(block).size, kOutputMultiple) * parts_, depth_};
+  return {round_up(outputs(block).size, kOutputMultiple) * parts_, depth_, compact_};
 }
 
 const float* WeightStore::floats(const graph::Weight& weight) {
@@ -47,9 +86,8 @@ const PackedWeights& WeightStore::packed(const graph::Linear& op, const Multipli
 }
 
 PackedWeights WeightStore::pack(const graph::Linear& op, const Multiplier& multiplier) const {
-  constexpr int64_t kRowsAtOnce = 32;  // Few, so that they are converted while still in the cache.
   const Type type = multiplier.operands();
-  const Blocking blocking(op, type);
+  const Blocking blocking(op, multiplier);
   const int64_t last = blocking.count() - 1;
   PackedWeights packed{.block_bytes = round_up(multiplier.packed_bytes(blocking.shape(0)), 64)};
   packed.memory = Buffer(last * packed.block_bytes + multiplier.packed_bytes(blocking.shape(last)));
@@ -57,34 +95,25 @@ PackedWeights WeightStore::pack(const graph::Linear& op, const Multiplier& multi
     packed.scales.resize(blocking.count() * Blocking::kMaxColumns);
     packed.offsets.resize(packed.scales.size());
   }
-  const int64_t columns = op.main.weight->columns;
+  const Compact compact = blocking.shape(0).compact;
+  if (compact != Compact::kNone && op.main.weight->compact.scales != nullptr) {
+    packed.scales = op.main.weight->compact.scales->values();
+    packed.scales.resize(blocking.count() * Blocking::kMaxColumns);
+  }
   parallel_for(threads_, blocking.count(), [&](int64_t block, int /*worker*/) {
     const graph::Range outputs = blocking.outputs(block);
-    const int64_t rows = blocking.shape(block).outputs;
-    const int64_t depth = blocking.shape(block).depth;
-    std::vector<std::byte> dense(rows * depth * bytes_of(type));
-    const Matrix weights{{dense.data(), type}, rows, depth, depth};
-    std::vector<float> values(kRowsAtOnce * columns);
-    std::vector<float> scratch(depth);
-    const auto convert = [&](const float* from, int64_t row) {
-      if (type != Type::kInt8) return row_kernels().copy(from, weights.row(row), columns);
-      const int64_t column = block * Blocking::kMaxColumns + row;
-      packed.scales[column] =
-          int8_kernels().quantize_weights(from, columns, scratch.data(), weights.row(row).data) /
-          kRotationBlock;
-      const auto* bytes = reinterpret_cast<const int8_t*>(weights.row(row).data);
-      packed.offsets[column] = int8_kernels().offset * std::accumulate(bytes, bytes + depth, 0);
+    const BlockShape shape = blocking.shape(block);
+    const int64_t row_bytes = bytes_of(compact, type, shape.depth);
+    std::vector<std::byte> dense(shape.outputs * row_bytes);
+    const auto read = [&](const graph::WeightSource& weight, int64_t first_row) {
+      std::byte* const out = &dense[first_row * row_bytes];
+      if (compact != Compact::kNone) return weight.compact.read(outputs.begin, outputs.size, out);
+      convert(weight, outputs, {{out, type}, outputs.size, shape.depth, shape.depth}, packed,
+              block * Blocking::kMaxColumns + first_row);
     };
-    const auto read = [&](const graph::Weight& weight, int64_t first_row) {
-      for (int64_t done = 0; done < outputs.size; done += kRowsAtOnce) {
-        const int64_t count = std::min(kRowsAtOnce, outputs.size - done);
-        weight->read(outputs.begin + done, count, values.data());
-        for (int64_t r = 0; r < count; ++r) convert(&values[r * columns], first_row + done + r);
-      }
-    };
-    read(op.main.weight, 0);
-    if (op.factor.weight != nullptr) read(op.factor.weight, rows / 2);
-    multiplier.pack(weights, packed.block(block));
+    read(*op.main.weight, 0);
+    if (op.factor.weight != nullptr) read(*op.factor.weight, shape.outputs / 2);
+    multiplier.pack(dense.data(), shape, packed.block(block));
   });
   return packed;
 }

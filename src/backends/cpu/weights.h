@@ -16,7 +16,7 @@ class Blocking {
  public:
   static constexpr int64_t kMaxColumns = 256;
 
-  Blocking(const graph::Linear& op, Type operands);
+  Blocking(const graph::Linear& op, const Multiplier& multiplier);
 
   int64_t count() const;
   graph::Range outputs(int64_t block) const;
@@ -27,16 +27,20 @@ class Blocking {
   int64_t outputs_;
   int64_t parts_;
   int64_t depth_;
+  Compact compact_;
 };
 
 struct PackedWeights {
   Buffer memory;
   int64_t block_bytes = 0;
-  /// In int8, for each column of each block's sums.
+  /// For each column of each block's sums, in int8. Compact weights may have the scales too.
   std::vector<float> scales;
   std::vector<int32_t> offsets;
 
   std::byte* block(int64_t index) const { return memory.data() + index * block_bytes; }
+  const float* scales_of(int64_t block) const {
+    return scales.empty() ? nullptr : &scales[block * Blocking::kMaxColumns];
+  }
 };
 
 /// The one copy of each weight, kept for as long as anybody can ask for it again. The caller

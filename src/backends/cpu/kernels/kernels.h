@@ -59,11 +59,25 @@ inline constexpr int64_t kOutputMultiple = 16;
 /// A product may write this many rows past the last.
 inline constexpr int64_t kSpareRows = 3;
 
+/// Of a block of weights. They are of the operands' type, unless they are compact.
+struct BlockShape {
+  int64_t outputs = 0;
+  int64_t depth = 0;
+  Compact compact = Compact::kNone;
+};
+
+constexpr int64_t bytes_of(Compact compact, Type operands, int64_t weights) {
+  return compact == Compact::kNone ? weights * bytes_of(operands) : bytes_of(compact, weights);
+}
+
 /// sums = x · weightsᵀ for one block of packed weights. A row of x is a whole number of 32-bit
 /// words.
 struct Product {
   Matrix x;
   const std::byte* weights = nullptr;
+  Compact compact = Compact::kNone;
+  /// Optional, for compact weights: what those of each output are multiplied by.
+  const float* weight_scales = nullptr;
   Matrix sums;
   /// The block that this thread will probably want next, to be fetched meanwhile.
   const std::byte* next_weights = nullptr;
@@ -88,8 +102,8 @@ struct Int8Kernels {
 const Int8Kernels& int8_kernels();
 
 struct ProductKernels {
-  /// `weights` has one dense row for each output, of the operands' type. The result is as large.
-  void (*pack)(const Matrix& weights, std::byte* packed);
+  /// `weights` has one dense row for each output, in the block's form. The result is as large.
+  void (*pack)(const std::byte* weights, BlockShape shape, Type operands, std::byte* packed);
   void (*multiply)(const Product& product);
   /// Keeps the multipliers busy from registers alone. Returns the operations done.
   double (*spin)(int64_t rounds);

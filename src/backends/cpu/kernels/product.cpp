@@ -8,6 +8,7 @@
 // clang-format on
 
 #include "backends/cpu/kernels/quantize-inl.h"
+#include "backends/cpu/kernels/widen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
@@ -17,6 +18,11 @@ namespace {
 constexpr int64_t kMaxStretch = 256;
 
 int64_t words_in(int64_t values, Type type) { return values * bytes_of(type) / sizeof(Word); }
+
+/// How many words of a block hold what becomes `words` of operands.
+int64_t stored_words(Compact compact, int64_t words) {
+  return bytes_of(compact, words) / sizeof(Word);
+}
 
 /// Calls `body(depth, outputs)` for each panel, in the order of storage.
 template <class Body>
@@ -30,24 +36,24 @@ HWY_INLINE void for_panels(int64_t depth, int64_t outputs, const Body& body) {
   }
 }
 
-void pack(const Matrix& weights, std::byte* packed) {
-  const int64_t stride = words_in(weights.columns, weights.first.type);
-  const auto* from = reinterpret_cast<const Word*>(weights.first.data);
+void pack(const std::byte* weights, BlockShape shape, Type operands, std::byte* packed) {
+  const int64_t words = words_in(shape.depth, operands);
+  const int64_t stride = stored_words(shape.compact, words);
+  const auto* from = reinterpret_cast<const Word*>(weights);
   auto* to = reinterpret_cast<Word*>(packed);
-  for_panels(stride, weights.rows, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
-    transpose(from + outputs.begin * stride + depth.begin, stride, outputs.size, depth.size, to,
-              outputs.size);
-    to += depth.size * outputs.size;
+  for_panels(words, shape.outputs, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
+    const int64_t size = stored_words(shape.compact, depth.size);
+    transpose(from + outputs.begin * stride + stored_words(shape.compact, depth.begin), stride,
+              outputs.size, size, to, outputs.size);
+    to += size * outputs.size;
   });
 }
 
 /// Every row of `x` against one panel, which stays in the cache while the next is fetched.
 template <class Dot, int kVectors>
 HWY_NOINLINE void multiply_panel(const Scalars& x, const Word* panel, int64_t depth, bool first,
-                                 float* sums, int64_t stride, const std::byte* next,
+                                 float* sums, int64_t stride, Prefetch prefetch,
                                  const Matrix& wanted) {
-  Prefetch prefetch{
-      next, ceil_div<int64_t>(kUnroll * kPanel * sizeof(Word), ceil_div(x.rows, kTileRows))};
   const Scalars rows_of_x{x.data, x.rows, x.row_stride, 1};
   for_tiles(x.rows, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
     float* const corner = sums + row * stride;
@@ -72,12 +78,16 @@ void multiply(const Product& product) {
   const Matrix& x = product.x;
   const int64_t words = words_in(x.columns, x.first.type);
   const auto* panel = reinterpret_cast<const Word*>(product.weights);
-  const Word* const end = panel + words * product.sums.columns;
+  const Word* const end = panel + stored_words(product.compact, words) * product.sums.columns;
+  const int64_t fetch_step =
+      ceil_div(bytes_of(product.compact, kUnroll * kPanel), ceil_div(x.rows, kTileRows));
+  alignas(64) std::array<float, kMaxStretch * kPanel> widened;
   for_panels(
       words, product.sums.columns, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
         const Scalars stretch{reinterpret_cast<const Word*>(x.first.data) + depth.begin, x.rows,
                               words_in(x.stride, x.first.type)};
-        const Word* const following = panel + depth.size * outputs.size;
+        const Word* const following =
+            panel + stored_words(product.compact, depth.size) * outputs.size;
         const std::byte* const next =
             following < end ? reinterpret_cast<const std::byte*>(following) : product.next_weights;
         // The panels of the last stretch share the fetching of the destination.
@@ -87,10 +97,16 @@ void multiply(const Product& product) {
         };
         const Matrix wanted = to.part(
             {0, to.rows}, {share(outputs.begin), depth.end() == words ? share(outputs.size) : 0});
+        if (product.compact != Compact::kNone) {
+          const float* const scales = product.weight_scales;
+          widen(product.compact, panel, depth.size, outputs.size,
+                scales != nullptr ? scales + outputs.begin : nullptr, widened.data());
+          panel = reinterpret_cast<const Word*>(widened.data());
+        }
         with_vectors(outputs.size, [&](auto vectors) PERCEPTA_LAMBDA {
           multiply_panel<Dot, vectors>(stretch, panel, depth.size, depth.begin == 0,
                                        product.sums.first.floats() + outputs.begin,
-                                       product.sums.stride, next, wanted);
+                                       product.sums.stride, {next, fetch_step}, wanted);
         });
         panel = following;
       });
