@@ -116,6 +116,21 @@ def wide(tmp_path_factory):
     return write_gguf(tmp_path_factory.mktemp("wide") / "f32.gguf", keys, tensors)
 
 
+def test_narrower_files_take_less_memory_in_f32_for_the_same_rows(wide, tmp_path):
+    def weight_bytes(model):
+        return inspect(model, "--precision", "f32")["picture"]["weight_bytes"]
+
+    sizes = [weight_bytes(wide)]
+    for kind in ("f16", "q4_k"):
+        narrow = tmp_path / f"{kind}.gguf"
+        succeed("quantize", wide, narrow, kind)
+        widened = write_gguf(tmp_path / "widened.gguf", *read_gguf(narrow))
+        assert np.array_equal(encode(narrow, PHOTO), encode(widened, PHOTO))
+        assert weight_bytes(widened) == sizes[0]
+        sizes.append(weight_bytes(narrow))
+    assert sizes[0] > sizes[1] > sizes[2]
+
+
 @pytest.mark.parametrize("kind", WEIGHT_ERRORS)
 def test_each_type(kind, wide, tmp_path):
     output = tmp_path / "q.gguf"

@@ -1,5 +1,4 @@
-// Turns a panel of compact weights into floats, just before it is multiplied. That costs about as
-// much as two more rows of input.
+// Turns a panel of compact weights into floats, just before it is multiplied.
 #if defined(PERCEPTA_WIDEN_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PERCEPTA_WIDEN_INL
 #undef PERCEPTA_WIDEN_INL
@@ -12,24 +11,38 @@
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
-// Each of these takes words that lie `stride` apart, and writes vectors as far apart.
+/// In a panel's words, the halves of two steps of depth lie in pairs. This puts those of the first
+/// step before those of the second, so that widening them takes no shuffle.
+template <int64_t kMostOutputs>
+HWY_INLINE void unpair(Word* row, int64_t outputs) {
+  std::array<Word, kMostOutputs> pairs;
+  std::copy_n(row, outputs, pairs.data());
+  auto* const halves = reinterpret_cast<uint16_t*>(row);
+  for (int64_t n = 0; n < outputs; n += kLanes) {
+    const Words words = hn::LoadU(kWords, &pairs[n]);
+    const auto put = [&](Words lower_halves, int64_t at) PERCEPTA_LAMBDA {
+      hn::StoreU(hn::DemoteTo(kHalves, hn::BitCast(kInts, lower_halves)), kHalves, halves + at);
+    };
+    put(hn::And(words, hn::Set(kWords, 0xFFFF)), n);
+    put(hn::ShiftRight<16>(words), outputs + n);
+  }
+}
 
-HWY_INLINE void widen_f16(const Word* from, float* to, int64_t stride) {
+HWY_INLINE void widen_f16(const F16* from, int64_t count, float* to) {
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
   // Highway's plain conversion would make infinities and NaN finite.
-  for (int64_t i = 0; i < kLanes; ++i) {
-    to[i] = to_float(static_cast<F16>(from[i] & 0xFFFFU));
-    to[stride + i] = to_float(static_cast<F16>(from[i] >> 16U));
-  }
+  for (int64_t i = 0; i < count; ++i) to[i] = to_float(from[i]);
 #else
   constexpr hn::Rebind<hwy::float16_t, hn::ScalableTag<float> > kF16s;
   const auto* halves = reinterpret_cast<const hwy::float16_t*>(from);
-  const Floats lower = hn::PromoteTo(kFloats, hn::LoadU(kF16s, halves));
-  const Floats upper = hn::PromoteTo(kFloats, hn::LoadU(kF16s, halves + kLanes));
-  store(hn::ConcatEven(kFloats, upper, lower), to);
-  store(hn::ConcatOdd(kFloats, upper, lower), to + stride);
+  for (int64_t i = 0; i < count; i += 2 * kLanes) {
+    store(hn::PromoteTo(kFloats, hn::LoadU(kF16s, halves + i)), to + i);
+    store(hn::PromoteTo(kFloats, hn::LoadU(kF16s, halves + i + kLanes)), to + i + kLanes);
+  }
 #endif
 }
+
+// These two take words that lie `stride` apart, and write vectors as far apart.
 
 HWY_INLINE void widen_bf16(const Word* from, float* to, int64_t stride) {
   const Words pairs = hn::LoadU(kWords, from);
@@ -66,7 +79,7 @@ inline HWY_NOINLINE void widen(Compact form, const Word* panel, int64_t depth, i
         widen_unit(panel + n, out + k * outputs + n, outputs);
     }
   };
-  if (form == Compact::kF16) by_units(2, widen_f16);
+  if (form == Compact::kF16) widen_f16(reinterpret_cast<const F16*>(panel), depth * outputs, out);
   if (form == Compact::kBf16) by_units(2, widen_bf16);
   if (form == Compact::kLevels) by_units(LevelGroup::kValues, widen_levels);
   if (scales == nullptr) return;
