@@ -137,6 +137,15 @@ def report(heats: dict[str, list[list[Contender]]]) -> str:
     return table(["", *heats], [[row, *(cells[row] for cells in columns)] for row in columns[0]])
 
 
+def save(heats: dict[str, list[list[Contender]]], cpu: str, rounds: int) -> None:
+    fields = {name: [c for heat in of_one for c in heat] for name, of_one in heats.items()}
+    results = {name: {c.name: c.results for c in field} for name, field in fields.items()}
+    times = {name: {c.name: c.seconds for c in field} for name, field in fields.items()}
+    (SCRATCH / "peers.json").write_text(json.dumps(results, indent=1))
+    (SCRATCH / "peers.md").write_text(f"{cpu}; rounds: {rounds}\n\n{report(heats)}\n")
+    draw_chart(times, cpu, SCRATCH / "peers.svg")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -146,10 +155,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     SCRATCH.mkdir(exist_ok=True)
-    heats, fields = {}, {}
+    heats = {}
     for name in given.workloads:
         heats[name] = list(map(Entries(WORKLOADS[name], given).heat, given.heats))
-        fields[name] = [contender for heat in heats[name] for contender in heat]
         for number in range(1, given.rounds + 1):
             note(f"{name}, round {number} of {given.rounds}")
             for ours, *peers in heats[name]:
@@ -157,12 +165,10 @@ def main() -> None:
                 for peer in peers:
                     if number == 1 or peer.seconds < FAR_BEHIND * ours.seconds:
                         peer.run()
-        results = {name: {c.name: c.results for c in field} for name, field in fields.items()}
-        (SCRATCH / "peers.json").write_text(json.dumps(results, indent=1))
-    times = {name: {c.name: c.seconds for c in field} for name, field in fields.items()}
-    draw_chart(times, machine(given.device), SCRATCH / "peers.svg")
-    print(f"{machine(given.device)}; rounds: {given.rounds}\n\n{report(heats)}")
-    note(f"wrote peers.json and peers.svg in {SCRATCH}")
+        # After each workload, since the whole takes hours and may be interrupted.
+        save(heats, machine(given.device), given.rounds)
+    print((SCRATCH / "peers.md").read_text(), end="")
+    note(f"wrote peers.md, peers.json and peers.svg in {SCRATCH}")
 
 
 if __name__ == "__main__":
