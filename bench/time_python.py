@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import resource
+import shutil
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -32,14 +33,23 @@ def in_pytorch(workload: Workload, precision: str, threads: int, _folder: Path) 
     return run
 
 
-def exported(workload: Workload, folder: Path) -> Path:
-    path = folder / f"{workload.name}-onnx/tower.onnx"
+def kept(path: Path, write: Callable[[Path], object]) -> Path:
+    """Writing a model takes minutes and several files, so its folder appears only when whole."""
     if not path.exists():
-        path.parent.mkdir(exist_ok=True)
-        tower = Tower(workload)
-        pixels = torch.randn(tower.input_shape)
-        torch.onnx.export(tower, (pixels,), path, verbose=False)
+        partial = path.parent.with_name(f"{path.parent.name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        write(partial / path.name)
+        partial.rename(path.parent)
     return path
+
+
+def exported(workload: Workload, folder: Path) -> Path:
+    def write(path: Path) -> None:
+        tower = Tower(workload)
+        torch.onnx.export(tower, (torch.randn(tower.input_shape),), path, verbose=False)
+
+    return kept(folder / f"{workload.name}-onnx/tower.onnx", write)
 
 
 def random_input(shape: list[int]) -> Any:
@@ -50,11 +60,12 @@ def in_onnxruntime(workload: Workload, precision: str, threads: int, folder: Pat
     import onnxruntime
     from onnxruntime.quantization import quantize_dynamic
 
-    path = exported(workload, folder)
+    path = wide = exported(workload, folder)
     if precision == "int8":
-        wide, path = path, path.with_name("int8.onnx")
-        if not path.exists():
-            quantize_dynamic(wide, path, ["MatMul"], per_channel=True)
+        path = kept(
+            folder / f"{workload.name}-onnx-int8/tower.onnx",
+            lambda to: quantize_dynamic(wide, to, ["MatMul"], per_channel=True),
+        )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
@@ -67,9 +78,7 @@ def in_openvino(workload: Workload, precision: str, threads: int, folder: Path) 
     import nncf
     import openvino
 
-    core = openvino.Core()
-    path = folder / f"{workload.name}-{'int8' if precision == 'int8' else 'wide'}.xml"
-    if not path.exists():
+    def write(path: Path) -> None:
         model = openvino.convert_model(exported(workload, folder))
         if precision == "int8":
             samples = nncf.Dataset([random_input(list(model.input().shape))])
@@ -81,10 +90,13 @@ def in_openvino(workload: Workload, precision: str, threads: int, folder: Path) 
             kind = nncf.ModelType.TRANSFORMER
             model = nncf.quantize(model, samples, model_type=kind, advanced_parameters=plain)
         openvino.save_model(model, path)
+
+    suffix = "-int8" if precision == "int8" else ""
+    path = kept(folder / f"{workload.name}-openvino{suffix}/tower.xml", write)
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
     if precision != "int8":
         settings["INFERENCE_PRECISION_HINT"] = precision
-    compiled = core.compile_model(path, "CPU", settings)
+    compiled = openvino.Core().compile_model(path, "CPU", settings)
     feed = random_input(list(compiled.input().shape))
     return lambda: compiled(feed, share_outputs=True)
 
