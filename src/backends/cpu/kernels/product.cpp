@@ -45,9 +45,10 @@ void pack(const std::byte* weights, BlockShape shape, Type operands, std::byte* 
     const int64_t size = stored_words(shape.compact, depth.size);
     transpose(from + outputs.begin * stride + stored_words(shape.compact, depth.begin), stride,
               outputs.size, size, to, outputs.size);
-    for (int64_t k = 0; k < size; ++k, to += outputs.size) {
-      if (shape.compact == Compact::kF16) unpair<kPanel>(to, outputs.size);
+    if (shape.compact == Compact::kF16) {
+      for (int64_t k = 0; k < size; ++k) unpair<kPanel>(to + k * outputs.size, outputs.size);
     }
+    to += size * outputs.size;
   });
 }
 

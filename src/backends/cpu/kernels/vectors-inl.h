@@ -66,6 +66,11 @@ HWY_INLINE Floats load(const Bf16* from, Whole /*all*/ = {}) {
   return floats_of(hn::ShiftLeft<16>(hn::PromoteTo(kWords, halves)));
 }
 
+/// The words' upper halves must be zero.
+HWY_INLINE void store_halves(Words words, uint16_t* to) {
+  hn::StoreU(hn::DemoteTo(kHalves, hn::BitCast(kInts, words)), kHalves, to);
+}
+
 #if HWY_TARGET == HWY_AVX3
 HWY_INLINE __mmask16 mask_of(Whole /*all*/) { return 0xFFFF; }
 HWY_INLINE __mmask16 mask_of(Part part) { return (1U << part.count) - 1; }
@@ -88,8 +93,7 @@ HWY_INLINE void store(Floats values, Bf16* to, Whole /*all*/ = {}) {
 }
 #else
 HWY_INLINE void store(Floats values, Bf16* to, Whole /*all*/ = {}) {
-  const auto positive = hn::BitCast(hn::ScalableTag<int32_t>(), bf16_of(values));
-  hn::StoreU(hn::DemoteTo(kHalves, positive), kHalves, reinterpret_cast<uint16_t*>(to));
+  store_halves(bf16_of(values), reinterpret_cast<uint16_t*>(to));
 }
 template <class T>
 HWY_INLINE Floats load(const T* from, Part part) {

@@ -20,11 +20,8 @@ HWY_INLINE void unpair(Word* row, int64_t outputs) {
   auto* const halves = reinterpret_cast<uint16_t*>(row);
   for (int64_t n = 0; n < outputs; n += kLanes) {
     const Words words = hn::LoadU(kWords, &pairs[n]);
-    const auto put = [&](Words lower_halves, int64_t at) PERCEPTA_LAMBDA {
-      hn::StoreU(hn::DemoteTo(kHalves, hn::BitCast(kInts, lower_halves)), kHalves, halves + at);
-    };
-    put(hn::And(words, hn::Set(kWords, 0xFFFF)), n);
-    put(hn::ShiftRight<16>(words), outputs + n);
+    store_halves(hn::And(words, hn::Set(kWords, 0xFFFF)), halves + n);
+    store_halves(hn::ShiftRight<16>(words), halves + outputs + n);
   }
 }
 
