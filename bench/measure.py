@@ -20,12 +20,16 @@ Command = Sequence[object]
 Result = dict[str, Any]
 
 
+class RunFailed(SystemExit):
+    """Ends the benchmark with its message, unless that can do without the run."""
+
+
 def result_of(command: Command, timeout: float | None = None) -> Result:
     """The JSON on the last line that the command prints."""
     words = [str(word) for word in command]
     done = subprocess.run(words, capture_output=True, text=True, timeout=timeout)
     if done.returncode != 0:
-        sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
+        raise RunFailed(f"{' '.join(words)} failed with status {done.returncode}:\n{done.stderr}")
     result: Result = json.loads(done.stdout.splitlines()[-1])
     return result
 

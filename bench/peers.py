@@ -2,11 +2,13 @@
 
 Each round runs every contender once, in a process of its own. A contender with several settings
 tries them all in the first round, and keeps the fastest. A peer that is then far behind sits out
-the other rounds, which would take hours and decide nothing.
+the other rounds, which would take hours and decide nothing. So does one that fails, as some do for
+lack of memory; the table says so, and so does the exit status.
 """
 
 import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -16,7 +18,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from chart import draw_chart
-from measure import PERCEPTA, SCRATCH, Command, Result, engine, machine, note, result_of, table
+from measure import (
+    PERCEPTA,
+    SCRATCH,
+    Command,
+    Result,
+    RunFailed,
+    engine,
+    machine,
+    note,
+    result_of,
+    table,
+)
 from workloads import WORKLOADS, Workload, llama_timer
 
 PEERS = ["llama.cpp", "PyTorch", "OpenVINO", "ONNX Runtime"]
@@ -51,7 +64,12 @@ class Contender:
 
     @property
     def seconds(self) -> float:
-        return self.median("encode_ms") / 1e3
+        return self.median("encode_ms") / 1e3 if self.results else math.nan
+
+    def beside(self, ours: "Contender") -> str:
+        if not self.results:
+            return "failed"
+        return f"{self.seconds:.2f} s ({self.seconds / ours.seconds:.2f}×)"
 
 
 @dataclass
@@ -123,7 +141,7 @@ def report(heats: dict[str, list[list[Contender]]]) -> str:
         for ours, *peers in of_workload:
             gain = "" if ours is first else f", {first.seconds / ours.seconds:.2f} as fast"
             cells[f"**{ours.name}**"] = f"**{ours.seconds:.2f} s**{gain}"
-            cells |= {p.name: f"{p.seconds:.2f} s ({p.seconds / ours.seconds:.2f}×)" for p in peers}
+            cells |= {peer.name: peer.beside(ours) for peer in peers}
         for ours, *_ in of_workload:
             if "peak_tflops" in ours.results[0]:
                 share = ours.median("tflops") / max(r["peak_tflops"] for r in ours.results)
@@ -146,6 +164,21 @@ def save(heats: dict[str, list[list[Contender]]], cpu: str, rounds: int) -> None
     draw_chart(times, cpu, SCRATCH / "peers.svg")
 
 
+def run_heat(heat: list[Contender], is_first_round: bool) -> list[str]:
+    """Returns the names of the peers that failed."""
+    ours, *peers = heat
+    ours.run()
+    failed = []
+    for peer in peers:
+        if is_first_round or peer.seconds < FAR_BEHIND * ours.seconds:
+            try:
+                peer.run()
+            except RunFailed as failure:
+                note(str(failure))
+                failed.append(peer.name)
+    return failed
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -155,20 +188,19 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     SCRATCH.mkdir(exist_ok=True)
-    heats = {}
+    heats, failed = {}, []
     for name in given.workloads:
         heats[name] = list(map(Entries(WORKLOADS[name], given).heat, given.heats))
         for number in range(1, given.rounds + 1):
             note(f"{name}, round {number} of {given.rounds}")
-            for ours, *peers in heats[name]:
-                ours.run()
-                for peer in peers:
-                    if number == 1 or peer.seconds < FAR_BEHIND * ours.seconds:
-                        peer.run()
+            for heat in heats[name]:
+                failed += [f"{peer} on {name}" for peer in run_heat(heat, number == 1)]
         # After each workload, since the whole takes hours and may be interrupted.
         save(heats, machine(given.device), given.rounds)
     print((SCRATCH / "peers.md").read_text(), end="")
     note(f"wrote peers.md, peers.json and peers.svg in {SCRATCH}")
+    if failed:
+        sys.exit(f"failed: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":
