@@ -29,7 +29,7 @@ foreach(device ${devices})
 endforeach()
 if(PERCEPTA_CPU)
   # The suite skips an instruction set that the CPU lacks.
-  foreach(isa generic avx2 avx512 avx512-bf16 neon)
+  foreach(isa generic avx2 avx512 avx512-bf16 amx neon)
     foreach(products tiles onednn)
       add_test(NAME ops.${isa}.${products} COMMAND test_ops)
       set_tests_properties(ops.${isa}.${products} PROPERTIES

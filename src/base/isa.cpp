@@ -8,12 +8,32 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__linux__)
+#endif
+#if defined(__linux__)
 #include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace percepta {
 namespace {
+
+#if defined(__x86_64__)
+/// Linux grants the tiles on request, unless a signal stack is too small to save them on.
+bool may_use_amx() {
+#if defined(__linux__)
+  constexpr unsigned kBf16TilesAndInt8 = 1U << 22U | 1U << 24U | 1U << 25U;
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  std::array<unsigned, 4> registers{};
+  __get_cpuid_count(7, 0, registers.data(), &registers[1], &registers[2], &registers[3]);
+  return (registers[3] & kBf16TilesAndInt8) == kBf16TilesAndInt8 &&
+         ::syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+#endif
 
 Isa choose_isa() {
   const std::vector<Isa> supported = supported_isas();
@@ -30,7 +50,7 @@ Isa choose_isa() {
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  constexpr std::array kNames = {"generic", "neon", "avx2", "avx512", "avx512-bf16"};
+  constexpr std::array kNames = {"generic", "neon", "avx2", "avx512", "avx512-bf16", "amx"};
   return kNames[static_cast<int>(isa)];
 }
 
@@ -47,8 +67,9 @@ std::vector<Isa> supported_isas() {
     return isas;
   }
   isas.push_back(Isa::kAvx512);
-  if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni"))
-    isas.push_back(Isa::kAvx512Bf16);
+  if (!(__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni"))) return isas;
+  isas.push_back(Isa::kAvx512Bf16);
+  if (may_use_amx()) isas.push_back(Isa::kAmx);
 #elif defined(__aarch64__)
   isas.push_back(Isa::kNeon);
 #endif

@@ -6,11 +6,11 @@
 namespace percepta {
 
 /// The instruction sets that have kernels of their own.
-enum class Isa { kGeneric, kNeon, kAvx2, kAvx512, kAvx512Bf16 };
+enum class Isa { kGeneric, kNeon, kAvx2, kAvx512, kAvx512Bf16, kAmx };
 
 std::string_view name_of(Isa isa);
 
-/// What this CPU can run, the best last.
+/// What this CPU can run, the best last. It asks the system to let this process use AMX.
 std::vector<Isa> supported_isas();
 
 /// The best one, or the one that the environment variable PERCEPTA_ISA names. It holds for the

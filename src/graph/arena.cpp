@@ -69,6 +69,23 @@ Nodes with_operand_copies(Nodes nodes, Type operands) {
   return result;
 }
 
+std::vector<int64_t> strides_of(const Nodes& nodes, const std::vector<Type>& types, bool spread) {
+  constexpr int64_t kFewestSpread = 256;  // Shorter rows would grow by too much.
+  std::vector<int64_t> strides(nodes.size());
+  std::vector<bool> stays_dense(nodes.size());
+  stays_dense.back() = true;
+  for (int id = count_of(nodes) - 1; id >= 0; --id) {
+    const Node& node = nodes[id];
+    const auto* linear = std::get_if<Linear>(&node.op);
+    const bool joins_rows = node.is<Reshape>() || (linear != nullptr && linear->window != nullptr);
+    if (joins_rows || (node.is_view() && stays_dense[id])) stays_dense[node.inputs[0]] = true;
+    const bool spreads =
+        spread && node.columns >= kFewestSpread && !node.is<Constant>() && !stays_dense[id];
+    strides[id] = spreads ? spread_stride(node.columns, types[id]) : node.columns;
+  }
+  return strides;
+}
+
 /// The input that `node` reads value by value as it writes, and so may overwrite; else -1.
 int overwritable_input(const Node& node) {
   if (node.is<Unary>() || node.is<Binary>()) return 0;
@@ -85,13 +102,13 @@ struct Block {
 
 /// For each node, the node whose block holds its result. Fills in the owners' `blocks`.
 std::vector<int> find_owners(const Nodes& nodes, const std::vector<Type>& types,
-                             std::vector<Block>& blocks) {
+                             const std::vector<int64_t>& strides, std::vector<Block>& blocks) {
   std::vector<int> owners(nodes.size());
   for (int id = 0; id < count_of(nodes); ++id) {
     const Node& node = nodes[id];
     owners[id] = node.is_view() ? owners[node.inputs[0]] : id;
     const bool in_arena = !node.is_view() && !node.is<Constant>();
-    const int64_t bytes = node.rows * node.columns * bytes_of(types[id]);
+    const int64_t bytes = node.rows * strides[id] * bytes_of(types[id]);
     blocks.push_back({id, id, in_arena ? round_up(bytes, kAlignment) : 0});
     for (const int input : node.inputs) blocks[owners[input]].last = id;
   }
@@ -106,7 +123,7 @@ std::vector<int> find_owners(const Nodes& nodes, const std::vector<Type>& types,
     const auto readers =
         std::ranges::count(node.inputs, owners[input], [&](int other) { return owners[other]; });
     if (block.last == id && block.bytes > 0 && readers == 1 && types[input] == types[id] &&
-        !nodes[input].is_view()) {
+        strides[input] == strides[id] && !nodes[input].is_view()) {
       owners[id] = owners[input];
       block.last = blocks[id].last;
       blocks[id].bytes = 0;
@@ -138,16 +155,17 @@ int64_t place(std::vector<Block>& blocks) {
 
 }  // namespace
 
-Schedule schedule(Nodes nodes, Type operands) {
+Schedule schedule(Nodes nodes, Type operands, bool spread) {
   Schedule result{.nodes = with_operand_copies(std::move(nodes), operands)};
   const std::vector<Type> types = types_of(result.nodes, operands);
+  const std::vector<int64_t> strides = strides_of(result.nodes, types, spread);
   std::vector<Block> blocks;
-  const std::vector<int> owners = find_owners(result.nodes, types, blocks);
+  const std::vector<int> owners = find_owners(result.nodes, types, strides, blocks);
   result.arena_bytes = place(blocks);
 
   for (int id = 0; id < count_of(result.nodes); ++id) {
     const Node& node = result.nodes[id];
-    Slot slot{types[id], node.is<Constant>() ? id : -1, blocks[owners[id]].offset, node.columns};
+    Slot slot{types[id], node.is<Constant>() ? id : -1, blocks[owners[id]].offset, strides[id]};
     if (node.is_view()) slot = result.slots[node.inputs[0]];
     if (node.is<Reshape>()) slot.stride = node.columns;
     if (const auto* op = std::get_if<Slice>(&node.op)) {

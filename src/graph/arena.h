@@ -8,6 +8,13 @@ enum class Type { kF32, kBf16, kInt8 };
 
 constexpr int64_t bytes_of(Type type) { return 4 >> static_cast<int>(type); }
 
+/// Makes a row an odd number of cache lines, so that a column of lines falls in different sets of
+/// the cache.
+constexpr int64_t spread_stride(int64_t columns, Type type) {
+  const int64_t line = 64 / bytes_of(type);
+  return ((columns + line - 1) / line | 1) * line;
+}
+
 /// Where a node's result lies.
 struct Slot {
   Type type = Type::kF32;
@@ -27,7 +34,8 @@ struct Schedule {
 /// What only matrix products read is stored as `operands`, and all else, the residual stream
 /// and the input of a sensitive linear included, as f32. Copies are added where a product would
 /// otherwise meet another type, or a linear a slice. Results share memory unless they are alive
-/// together.
-Schedule schedule(Nodes nodes, Type operands);
+/// together. With `spread`, long rows have `spread_stride`, but for those of the result and those
+/// that are reshaped or convolved.
+Schedule schedule(Nodes nodes, Type operands, bool spread = false);
 
 }  // namespace percepta::graph

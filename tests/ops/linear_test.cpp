@@ -17,6 +17,37 @@ TEST_P(Ops, LinearsOfAwkwardShapes) {
   }
 }
 
+TEST_P(Ops, LongRowsThroughAGateAndBack) {
+  // Several blocks of rows and stretches of depth, none of them whole.
+  expect_as_defined([](Maker& make) {
+    const Value x = make.matrix(331, 3210) + make.matrix(331, 3210);
+    const Value gate = activate(linear(x, make.affine(40, 3210)), Activation::kSilu);
+    return x + linear(gate * linear(x, make.affine(40, 3210)), make.affine(3210, 40));
+  });
+}
+
+TEST_P(Ops, WideResultsAreSlicedReshapedAndConvolved) {
+  // Rows as wide as these may lie apart in memory.
+  const auto wide = [](Maker& make) { return linear(make.matrix(36, 20), make.affine(320, 20)); };
+  const graph::Window window{{{6, 6}}, {3, 3}, 1, {1, 1}, {1, 1}};
+  for (const Build& build : std::vector<Build>{
+           [&](Maker& make) { return linear(wide(make), make.affine(9, 320)); },
+           [&](Maker& make) { return linear(slice(wide(make), 7, 300), make.affine(9, 300)); },
+           [&](Maker& make) { return linear(reshape(wide(make), 640), make.affine(9, 640)); },
+           [&](Maker& make) { return convolve(wide(make), window, make.affine(9, 9 * 320)); },
+           [&](Maker& make) { return wide(make) + activate(wide(make), Activation::kRelu); }}) {
+    expect_as_defined(build);
+  }
+}
+
+TEST_P(Ops, NanStaysInItsRowOfALinear) {
+  const std::vector<float> values = result_on(*backend(), [](Maker& make) {
+    const Weight x = nn::generated(2, 130, [](int64_t row, int64_t) { return row == 1 ? NAN : 1; });
+    return linear(make.graph.constant(x), make.affine(16, 130));
+  });
+  for (size_t i = 0; i < values.size(); ++i) EXPECT_EQ(std::isnan(values[i]), i >= 16) << i;
+}
+
 TEST_P(Ops, ActivationsAloneAndFused) {
   for (int kind = 1; kind <= static_cast<int>(Activation::kHardSwish); ++kind) {
     SCOPED_TRACE(kind);

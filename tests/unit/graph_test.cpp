@@ -66,6 +66,12 @@ TEST(Arena, DepthCostsNoMemory) {
   EXPECT_EQ(bytes_for(30), bytes_for(3));
 }
 
+TEST(Arena, ASpreadRowIsAnOddNumberOfLines) {
+  EXPECT_EQ(spread_stride(1024, Type::kBf16), 33 * 32);
+  EXPECT_EQ(spread_stride(4304, Type::kBf16), 135 * 32);
+  EXPECT_EQ(spread_stride(1024, Type::kF32), 65 * 16);
+}
+
 TEST(Arena, OnlyOperandsAreNarrow) {
   Graph graph;
   const Value result = gated_block(input(graph));

@@ -13,7 +13,8 @@ TEST(LinearTasks, CoverEachRowOfEachBlockOnce) {
     const auto up_to = [&](int most) { return std::uniform_int_distribution(1, most)(random); };
     const int64_t rows = up_to(1000);
     const int64_t blocks = up_to(12);
-    const backends::cpu::LinearTasks tasks(rows, blocks, up_to(16));
+    const int64_t fewest = 16 * up_to(8);
+    const backends::cpu::LinearTasks tasks(rows, blocks, up_to(16), {4 * fewest, fewest});
     std::vector<int> visits(rows * blocks);
     for (int64_t index = 0; index < tasks.count(); ++index) {
       const auto [run, block] = tasks[index];

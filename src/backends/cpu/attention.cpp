@@ -13,24 +13,32 @@ bool suits_int8(const graph::Attention& op, const graph::Node& node, const Conte
          node.rows >= kLeastQueries * std::ssize(*op.segments);
 }
 
+const AttentionKernels& kernels_for(const graph::Attention& op, const graph::Node& node,
+                                    const Context& context) {
+  // On AMX the exponentials set the pace, so int8 would gain nothing.
+  const AttentionKernels* const amx = amx_attention_kernels();
+  if (amx != nullptr && context.operands == Type::kBf16 && !op.grid) return *amx;
+  return suits_int8(op, node, context) ? int8_attention_kernels(context.operands)
+                                       : attention_kernels(context.operands);
+}
+
 /// A task is one head of a run of queries. It lays out the keys for itself, a block at a time, so
 /// memory does not grow with their number.
 class AttentionStep : public Step {
  public:
   AttentionStep(const graph::Attention& op, const graph::Node& node, const Context& context)
       : op_(op),
-        kernels_(suits_int8(op, node, context) ? int8_attention_kernels(context.operands)
-                                               : attention_kernels(context.operands)),
+        kernels_(kernels_for(op, node, context)),
         width_(node.columns / op.heads),
         grid_(op.grid.value_or(Size{})) {
     // Long runs spread the cost of laying out the keys, but their state must stay in the cache.
-    constexpr int64_t kStateBytes = 448 << 10;
     constexpr int64_t kTasksPerThread = 4;
     const int64_t tile = kernels_.query_tile;
     const int64_t tile_bytes =
         kernels_.scratch_bytes(tile, width_, grid_) - kernels_.scratch_bytes(0, width_, grid_);
     const int64_t fair_share = node.rows * op.heads / (kTasksPerThread * context.threads * tile);
-    const int64_t most_tiles = std::max<int64_t>(1, std::min(kStateBytes / tile_bytes, fair_share));
+    const int64_t most_tiles =
+        std::max<int64_t>(1, std::min(kernels_.state_bytes / tile_bytes, fair_share));
     for (const auto& [queries, keys] : *op.segments) {
       const int64_t tiles = ceil_div(queries.size, tile);
       const int64_t length = ceil_div(tiles, ceil_div(tiles, most_tiles)) * tile;

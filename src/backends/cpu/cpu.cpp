@@ -55,10 +55,10 @@ std::unique_ptr<Multiplier> choose_multiplier(Precision precision) {
   if (!wanted.empty() && wanted != "tiles" && wanted != "onednn") {
     fail(Fault::kArgument, "PERCEPTA_PRODUCTS is '{}', but must be tiles or onednn", wanted);
   }
-  const bool onednn_wins = precision != Precision::kF32 && onednn_has_matrix_unit();
-  if (wanted == "onednn" || (wanted.empty() && onednn_wins)) {
+  if (wanted == "onednn") {
     if (auto multiplier = make_onednn_multiplier(precision)) return multiplier;
   }
+  if (auto multiplier = make_amx_multiplier(precision)) return multiplier;
   return make_tile_multiplier(precision);
 }
 
@@ -97,7 +97,8 @@ class CpuProgram : public Program {
  public:
   CpuProgram(graph::Nodes nodes, Shared& shared)
       : shared_(shared),
-        schedule_(graph::schedule(graph::fuse(std::move(nodes)), shared.context.operands)),
+        schedule_(graph::schedule(graph::fuse(std::move(nodes)), shared.context.operands,
+                                  shared.context.multiplier(Type::kBf16).likes_spread_rows())),
         constants_(schedule_.nodes.size()) {
     constexpr int64_t kPage = 4096;
     for (const graph::Node& node : schedule_.nodes) {
@@ -183,7 +184,10 @@ class CpuBackend : public Backend {
     constexpr int kTrials = 10;
     constexpr int64_t kRounds = 2'000'000;
     const int threads = shared_.context.threads;
-    const auto spin = product_kernels(is_native(precision_) ? precision_ : Precision::kF32).spin;
+    const ProductKernels* const amx = amx_product_kernels(precision_);
+    const auto spin =
+        amx != nullptr ? amx->spin
+                       : product_kernels(is_native(precision_) ? precision_ : Precision::kF32).spin;
     double best = 0;
     for (int trial = 0; trial < kTrials; ++trial) {
       const auto began = std::chrono::steady_clock::now();
@@ -203,7 +207,7 @@ class CpuBackend : public Backend {
 
 bool is_native(Precision precision) {
   if (precision == Precision::kInt8) return has_int8_dot() || active_isa() >= Isa::kAvx2;
-  return precision == Precision::kF32 || active_isa() == Isa::kAvx512Bf16;
+  return precision == Precision::kF32 || active_isa() >= Isa::kAvx512Bf16;
 }
 
 std::vector<Offer> offers() {

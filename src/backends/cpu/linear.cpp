@@ -16,16 +16,16 @@ class LinearStep : public Step {
         multiplier_(multiplier),
         blocking_(op, multiplier),
         rows_(rows),
-        tasks_(rows, blocking_.count(), threads) {}
+        tasks_(rows, blocking_.count(), threads, multiplier.row_blocks(rows, depth())) {}
 
   int64_t shared_scratch_bytes() const override {
-    return is_int8() ? rows_ * (depth() + bytes_of(Type::kF32)) : 0;
+    return is_int8() ? rows_ * (stride() + bytes_of(Type::kF32)) : 0;
   }
 
   int64_t scratch_bytes() const override {
     if (is_int8()) return std::max(sums_bytes(), depth() * bytes_of(Type::kF32));
     return sums_bytes() +
-           (is_staged() ? tasks_.most_rows() * depth() * bytes_of(multiplier_.operands()) : 0);
+           (is_staged() ? tasks_.most_rows() * stride() * bytes_of(multiplier_.operands()) : 0);
   }
 
   void load(WeightStore& store) override {
@@ -46,23 +46,31 @@ class LinearStep : public Step {
       const auto [rows, block] = tasks_[index];
       const int64_t columns = blocking_.shape(block).outputs;
       std::byte* const scratch = frame.scratch(worker);
+      const Matrix sums{{scratch, Type::kF32}, rows.size, columns, columns};
       const Product product{
           .x = is_staged() ? stage(x, rows, scratch + sums_bytes()) : x.part(rows),
           .weights = weights_->block(block),
           .compact = blocking_.shape(block).compact,
           .weight_scales = is_int8() ? nullptr : weights_->scales_of(block),
-          .sums = {{scratch, Type::kF32}, rows.size, columns, columns},
+          .sums = sums,
           .next_weights = weights_->block(tasks_[(index + frame.threads) % tasks_.count()].block),
-          .destination = frame.output.part(rows, blocking_.outputs(block))};
+          .destination = frame.output.part(rows, blocking_.outputs(block)),
+          .epilogue = epilogue_of(sums, rows, block, frame)};
       multiplies_.at({rows.size, columns})(product);
-      finish(product.sums, rows, block, frame);
+      if (!multiplier_.finishes()) row_kernels().finish(product.epilogue, product.destination);
     });
   }
 
  private:
   int64_t depth() const { return blocking_.shape(0).depth; }
+  /// Of the rows that this step quantizes or stages.
+  int64_t stride() const {
+    return multiplier_.likes_spread_rows() ? spread_stride(depth(), multiplier_.operands())
+                                           : depth();
+  }
   int64_t sums_bytes() const {
-    return (tasks_.most_rows() + kSpareRows) * blocking_.shape(0).outputs * bytes_of(Type::kF32);
+    return round_up(tasks_.most_rows() + kSpareRows, kAmxSide) *
+           round_up(blocking_.shape(0).outputs, kAmxSide) * bytes_of(Type::kF32);
   }
   bool is_int8() const { return multiplier_.operands() == Type::kInt8; }
   bool is_staged() const {
@@ -70,13 +78,13 @@ class LinearStep : public Step {
   }
 
   float* row_scales(const Frame& frame) const {
-    return reinterpret_cast<float*>(frame.shared_scratch + rows_ * depth());
+    return reinterpret_cast<float*>(frame.shared_scratch + rows_ * stride());
   }
 
   Matrix quantize(const Frame& frame) const {
     constexpr int64_t kRun = 32;
     const Matrix& x = frame.inputs[0];
-    const Matrix bytes{{frame.shared_scratch, Type::kInt8}, rows_, depth(), depth()};
+    const Matrix bytes{{frame.shared_scratch, Type::kInt8}, rows_, depth(), stride()};
     const Int8Kernels& kernels = int8_kernels();
     float* const scales = row_scales(frame);
     parallel_for(frame.threads, ceil_div(rows_, kRun), [&](int64_t run, int worker) {
@@ -91,9 +99,9 @@ class LinearStep : public Step {
 
   /// Lays out what a convolution's window covers, or pads rows to whole words.
   Matrix stage(const Matrix& x, graph::Range rows, std::byte* memory) const {
-    const Matrix staged{{memory, x.first.type}, rows.size, depth(), depth()};
+    const Matrix staged{{memory, x.first.type}, rows.size, depth(), stride()};
     const int64_t row_bytes = x.columns * bytes_of(x.first.type);
-    std::memset(memory, 0, rows.size * depth() * bytes_of(x.first.type));
+    std::memset(memory, 0, rows.size * stride() * bytes_of(x.first.type));
     if (op_.window == nullptr) {
       for (int64_t r = 0; r < rows.size; ++r) {
         std::memcpy(staged.row(r).data, x.row(rows.begin + r).data, row_bytes);
@@ -110,7 +118,8 @@ class LinearStep : public Step {
     return staged;
   }
 
-  void finish(const Matrix& sums, graph::Range rows, int64_t block, const Frame& frame) const {
+  Epilogue epilogue_of(const Matrix& sums, graph::Range rows, int64_t block,
+                       const Frame& frame) const {
     const graph::Range outputs = blocking_.outputs(block);
     const auto part_of = [&](const float* bias) {
       return bias != nullptr ? bias + outputs.begin : nullptr;
@@ -130,7 +139,7 @@ class LinearStep : public Step {
       epilogue.factor_scales = scales_from(sums.columns / 2);
     }
     if (frame.inputs.size() == 2) epilogue.residual = frame.inputs[1].part(rows, outputs);
-    row_kernels().finish(epilogue, frame.output.part(rows, outputs));
+    return epilogue;
   }
 
   const graph::Linear& op_;

@@ -7,6 +7,12 @@
 
 namespace percepta::backends::cpu {
 
+/// How many rows a task may have.
+struct RowBlocks {
+  int64_t most = 192;
+  int64_t fewest = 48;
+};
+
 /// Divides a linear among threads, into blocks of rows against blocks of weights.
 class LinearTasks {
  public:
@@ -15,11 +21,13 @@ class LinearTasks {
     int64_t block = 0;
   };
 
-  LinearTasks(int64_t rows, int64_t blocks, int threads) : rows_(rows), blocks_(blocks) {
+  LinearTasks(int64_t rows, int64_t blocks, int threads, RowBlocks sizes)
+      : rows_(rows), blocks_(blocks), fewest_rows_(sizes.fewest), block_rows_(sizes.most) {
     constexpr int64_t kTasksPerThread = 4;
-    while (block_rows_ > kFewestRows && uncut_count() < kTasksPerThread * threads) block_rows_ /= 2;
+    while (block_rows_ > fewest_rows_ && uncut_count() < kTasksPerThread * threads)
+      block_rows_ /= 2;
     cut_ = threads > 1 ? std::min<int64_t>(threads, blocks) : 0;
-    parts_ = std::max<int64_t>(1, rows_of(row_blocks() - 1).size / kFewestRows);
+    parts_ = std::max<int64_t>(1, rows_of(row_blocks() - 1).size / fewest_rows_);
   }
 
   int64_t count() const { return uncut_count() + cut_ * (parts_ - 1); }
@@ -31,14 +39,12 @@ class LinearTasks {
     if (index < whole) return {rows_of(index / blocks_), index % blocks_};
     const graph::Range rows = rows_of(row_blocks() - 1);
     const int64_t part = (index - whole) / cut_;
-    const int64_t first = part * kFewestRows;
-    return {{rows.begin + first, part + 1 == parts_ ? rows.size - first : kFewestRows},
+    const int64_t first = part * fewest_rows_;
+    return {{rows.begin + first, part + 1 == parts_ ? rows.size - first : fewest_rows_},
             blocks_ - cut_ + (index - whole) % cut_};
   }
 
  private:
-  static constexpr int64_t kFewestRows = 48;
-
   /// A short remainder joins the last block, rather than reading all the weights again.
   int64_t row_blocks() const {
     return std::max<int64_t>(1, (rows_ + block_rows_ / 2) / block_rows_);
@@ -51,7 +57,8 @@ class LinearTasks {
 
   int64_t rows_;
   int64_t blocks_;
-  int64_t block_rows_ = 192;
+  int64_t fewest_rows_;
+  int64_t block_rows_;
   int64_t cut_ = 0;
   int64_t parts_ = 1;
 };

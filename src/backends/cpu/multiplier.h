@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/linear_tasks.h"
 
 namespace percepta::backends::cpu {
 
@@ -21,10 +22,15 @@ class Multiplier {
   virtual std::string_view name() const = 0;
   /// Whether a block's shape may name a compact form.
   virtual bool takes_compact() const { return false; }
+  /// Whether it applies a product's epilogue itself.
+  virtual bool finishes() const { return false; }
+  /// Whether it is faster on rows with `graph::spread_stride`. The others are given dense rows.
+  virtual bool likes_spread_rows() const { return false; }
+  virtual RowBlocks row_blocks(int64_t /*rows*/, int64_t /*depth*/) const { return {}; }
   virtual int64_t packed_bytes(BlockShape shape) const = 0;
   /// `weights` has one dense row for each output, in the block's form.
   virtual void pack(const std::byte* weights, BlockShape shape, std::byte* packed) const = 0;
-  /// For products of `rows` dense rows, into dense sums.
+  /// For products of `rows` rows, into dense sums.
   virtual Multiply prepare(int64_t rows, BlockShape shape) const = 0;
 
  private:
@@ -33,10 +39,10 @@ class Multiplier {
 
 std::unique_ptr<Multiplier> make_tile_multiplier(Precision precision);
 
+/// Null without AMX, and for f32.
+std::unique_ptr<Multiplier> make_amx_multiplier(Precision precision);
+
 /// Null if oneDNN has no kernel of that precision for the active instruction set.
 std::unique_ptr<Multiplier> make_onednn_multiplier(Precision precision);
-
-/// Whether oneDNN reaches a matrix unit (AMX) that the register tile does not.
-bool onednn_has_matrix_unit();
 
 }  // namespace percepta::backends::cpu

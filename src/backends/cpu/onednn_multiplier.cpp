@@ -109,11 +109,4 @@ std::unique_ptr<Multiplier> make_onednn_multiplier(Precision precision) {
   return has_int8_dot() ? std::make_unique<OnednnMultiplier>(precision, u8, s8, s32) : nullptr;
 }
 
-bool onednn_has_matrix_unit() {
-  // An instruction set's bits include those of all that it extends.
-  constexpr auto kAmx = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_amx);
-  return active_isa() == Isa::kAvx512Bf16 &&
-         (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kAmx) == kAmx;
-}
-
 }  // namespace percepta::backends::cpu

@@ -17,6 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
 inline constexpr int64_t kRowsAhead = 16;
+inline constexpr int64_t kStateBytes = 448 << 10;
 
 /// Draws into the cache the block of keys after `keys` or, after the last, the next head. It is
 /// called for each tile of outputs, and takes a few rows each time.

@@ -309,11 +309,12 @@ class Attender {
 };
 
 template <class Dot>
-constexpr AttentionKernels kTable{kPanel, Attender<Dot>::scratch_bytes, Attender<Dot>::attend};
+constexpr AttentionKernels kTable{kPanel, kStateBytes, Attender<Dot>::scratch_bytes,
+                                  Attender<Dot>::attend};
 
 const AttentionKernels& table(Type operands) {
   if (operands == Type::kF32) return kTable<F32Dot>;
-  return active_isa() == Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+  return active_isa() >= Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
 }
 
 }  // namespace

@@ -339,7 +339,7 @@ class Attender {
 };
 
 template <class Dot, class Element>
-constexpr AttentionKernels kTable{kPanel, Attender<Dot, Element>::scratch_bytes,
+constexpr AttentionKernels kTable{kPanel, kStateBytes, Attender<Dot, Element>::scratch_bytes,
                                   Attender<Dot, Element>::attend};
 
 const AttentionKernels& table([[maybe_unused]] Type operands) {

@@ -120,6 +120,32 @@ HWY_INLINE Floats activated(graph::Activation activation, Floats x) {
   return x;
 }
 
+template <graph::Activation kActivation>
+struct Activate {
+  HWY_INLINE Floats operator()(Floats x) const { return activated(kActivation, x); }
+};
+
+/// Calls `body` with a function that applies the activation. The transformers' usual ones get loops
+/// of their own, which keep their constants in registers.
+template <class Body>
+HWY_INLINE void with_activation(graph::Activation activation, const Body& body) {
+  using enum graph::Activation;
+  switch (activation) {
+    case kNone:
+      return body(Activate<kNone>());
+    case kGelu:
+      return body(Activate<kGelu>());
+    case kGeluTanh:
+      return body(Activate<kGeluTanh>());
+    case kQuickGelu:
+      return body(Activate<kQuickGelu>());
+    case kSilu:
+      return body(Activate<kSilu>());
+    default:
+      body([activation](Floats x) PERCEPTA_LAMBDA { return activated(activation, x); });
+  }
+}
+
 }  // namespace percepta::backends::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -58,6 +58,11 @@ const RowKernels& row_kernels();
 inline constexpr int64_t kOutputMultiple = 16;
 /// A product may write this many rows past the last.
 inline constexpr int64_t kSpareRows = 3;
+/// AMX works on squares of sums of this side, and on this many bytes of depth at a time.
+inline constexpr int64_t kAmxSide = 32;
+inline constexpr int64_t kAmxStepBytes = 64;
+/// It takes rows up to this long in one go, and longer ones in stretches.
+inline constexpr int64_t kAmxWholeRowBytes = 3072;
 
 /// Of a block of weights. They are of the operands' type, unless they are compact.
 struct BlockShape {
@@ -83,6 +88,8 @@ struct Product {
   const std::byte* next_weights = nullptr;
   /// Where the finished sums will go, to be fetched likewise.
   Matrix destination;
+  /// AMX applies this itself, and keeps only partial sums in `sums`, in an order of its own.
+  Epilogue epilogue;
 };
 
 /// In int8, a row is filled up to whole blocks of this many values.
@@ -109,6 +116,8 @@ struct ProductKernels {
   double (*spin)(int64_t rounds);
 };
 const ProductKernels& product_kernels(Precision precision);
+/// For bf16 and int8, and null without AMX. Packed weights are filled up to whole steps.
+const ProductKernels* amx_product_kernels(Precision precision);
 
 /// Some queries of one head against all the keys of their segment.
 struct AttentionTask {
@@ -128,6 +137,8 @@ struct AttentionTask {
 struct AttentionKernels {
   /// Tasks that start at multiples of this within their segment waste no lanes.
   int64_t query_tile;
+  /// How much of the cache a task's queries may take.
+  int64_t state_bytes;
   int64_t (*scratch_bytes)(int64_t queries, int64_t head_width, Size grid);
   void (*attend)(const AttentionTask& task, std::byte* scratch);
 };
@@ -135,5 +146,7 @@ const AttentionKernels& attention_kernels(Type operands);
 /// These quantize their operands, which pays only where int8 is native. They take no relative
 /// positions.
 const AttentionKernels& int8_attention_kernels(Type operands);
+/// For bf16 without relative positions, and null without AMX.
+const AttentionKernels* amx_attention_kernels();
 
 }  // namespace percepta::backends::cpu

@@ -160,7 +160,7 @@ const ProductKernels& table(Precision precision) {
   if (precision == Precision::kF32) return kTable<F32Dot>;
   if (precision == Precision::kInt8)
     return has_int8_dot() ? kTable<NativeInt8Dot> : kTable<PlainInt8Dot>;
-  return active_isa() == Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+  return active_isa() >= Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
 }
 
 }  // namespace

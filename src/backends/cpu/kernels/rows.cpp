@@ -20,26 +20,6 @@ void copy(Row from, Row to, int64_t count) {
   });
 }
 
-/// Calls `body` with the fastest way to store a vector at an index of a row of that type.
-template <class Body>
-HWY_INLINE void with_store(Type type, const Body& body) {
-  if (type == Type::kF32) {
-    return body([](Floats x, Row row, int64_t i, auto extent)
-                    PERCEPTA_LAMBDA { store(x, row.floats() + i, extent); });
-  }
-#if HWY_TARGET == HWY_AVX3
-  if (active_isa() == Isa::kAvx512Bf16) {
-    return body([](Floats x, Row row, int64_t i, auto extent) PERCEPTA_LAMBDA {
-      __m256i halves;
-      asm("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(x.raw));
-      _mm256_mask_storeu_epi16(reinterpret_cast<Bf16*>(row.data) + i, mask_of(extent), halves);
-    });
-  }
-#endif
-  body([](Floats x, Row row, int64_t i, auto extent)
-           PERCEPTA_LAMBDA { store(x, reinterpret_cast<Bf16*>(row.data) + i, extent); });
-}
-
 const float* row_if_any(const Matrix& matrix, int64_t row) {
   return matrix.first.data != nullptr ? matrix.row(row).floats() : nullptr;
 }
@@ -70,9 +50,9 @@ struct SumsRow {
   }
 };
 
-template <bool kAreIntegers, class Activate, class Store>
-HWY_INLINE void finish_rows(const Epilogue& epilogue, const Matrix& out, const Activate& activate,
-                            const Store& put) {
+template <bool kAreIntegers, class Activate, class Target>
+HWY_INLINE void finish_rows(const Epilogue& epilogue, const Activate& activate, const Matrix& out,
+                            Target* first) {
   constexpr int64_t kRowsAhead = 4;
   const int64_t columns = out.columns;
   for (int64_t r = 0; r < out.rows; ++r) {
@@ -80,46 +60,25 @@ HWY_INLINE void finish_rows(const Epilogue& epilogue, const Matrix& out, const A
     const SumsRow<kAreIntegers> factor(epilogue.factor, epilogue.factor_bias,
                                        epilogue.factor_scales, r);
     const float* const residual = row_if_any(epilogue.residual, r);
-    const Row target = out.row(r);
+    Target* const target = first + r * out.stride;
     const Row later = out.row(r + kRowsAhead);  // Usually the residual too, which is overwritten.
     for_vectors(columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
       prefetch_line<true>((later + i).data);
       Floats y = activate(values.at(i, extent));
       if (factor.sums != nullptr) y *= factor.at(i, extent);
-      put(residual != nullptr ? y + load(residual + i, extent) : y, target, i, extent);
+      store(residual != nullptr ? y + load(residual + i, extent) : y, target + i, extent);
     });
   }
 }
 
-template <graph::Activation kActivation>
-struct Activate {
-  HWY_INLINE Floats operator()(Floats x) const { return activated(kActivation, x); }
-};
-
 void finish(const Epilogue& epilogue, const Matrix& out) {
-  const auto with_activation = [&](const auto& activate) PERCEPTA_LAMBDA {
-    with_store(out.first.type, [&](const auto& put) PERCEPTA_LAMBDA {
+  with_activation(epilogue.activation, [&](const auto& activate) PERCEPTA_LAMBDA {
+    typed_target(out.first, [&](auto* first) PERCEPTA_LAMBDA {
       if (epilogue.scales.of_rows != nullptr)
-        return finish_rows<true>(epilogue, out, activate, put);
-      finish_rows<false>(epilogue, out, activate, put);
+        return finish_rows<true>(epilogue, activate, out, first);
+      finish_rows<false>(epilogue, activate, out, first);
     });
-  };
-  // The transformers' usual ones get loops of their own, which keep their constants in registers.
-  using enum graph::Activation;
-  switch (const graph::Activation activation = epilogue.activation) {
-    case kNone:
-      return with_activation(Activate<kNone>());
-    case kGelu:
-      return with_activation(Activate<kGelu>());
-    case kGeluTanh:
-      return with_activation(Activate<kGeluTanh>());
-    case kQuickGelu:
-      return with_activation(Activate<kQuickGelu>());
-    case kSilu:
-      return with_activation(Activate<kSilu>());
-    default:
-      with_activation([activation](Floats x) PERCEPTA_LAMBDA { return activated(activation, x); });
-  }
+  });
 }
 
 /// The mean of `term` over a row, in four sums so that no addition waits for the last.
@@ -155,7 +114,7 @@ void norm(const Matrix& x, const NormSettings& settings, const Matrix& out) {
     // A variance that overflowed would otherwise give plausible zeros.
     const Floats scale =
         all(std::isinf(variance) ? NAN : 1 / std::sqrt(variance + settings.epsilon));
-    typed(out.row(r), [&](auto* target) PERCEPTA_LAMBDA {
+    typed_target(out.row(r), [&](auto* target) PERCEPTA_LAMBDA {
       for_vectors(x.columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
         Floats y = (load(row + i, extent) - mean) * scale;
         if (gain != nullptr) y *= load(gain + i, extent);

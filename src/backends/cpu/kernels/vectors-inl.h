@@ -91,6 +91,15 @@ HWY_INLINE void store(Floats values, Bf16* to, Part part) {
 HWY_INLINE void store(Floats values, Bf16* to, Whole /*all*/ = {}) {
   _mm256_storeu_epi16(to, _mm512_maskz_cvtepi32_epi16(0xFFFF, bf16_of(values).raw));
 }
+
+/// A Bf16 that the CPU's own instruction rounds to.
+enum class NativeBf16 : uint16_t {};
+template <class Extent = Whole>
+HWY_INLINE void store(Floats values, NativeBf16* to, Extent extent = {}) {
+  __m256i halves;
+  asm("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(values.raw));
+  _mm256_mask_storeu_epi16(to, mask_of(extent), halves);
+}
 #else
 HWY_INLINE void store(Floats values, Bf16* to, Whole /*all*/ = {}) {
   store_halves(bf16_of(values), reinterpret_cast<uint16_t*>(to));
@@ -143,10 +152,20 @@ HWY_INLINE void typed(Row row, const Body& body) {
   body(reinterpret_cast<Bf16*>(row.data));
 }
 
+/// Likewise, in the type that is fastest to store.
+template <class Body>
+HWY_INLINE void typed_target(Row row, const Body& body) {
+#if HWY_TARGET == HWY_AVX3
+  if (row.type == Type::kBf16 && active_isa() >= Isa::kAvx512Bf16)
+    return body(reinterpret_cast<NativeBf16*>(row.data));
+#endif
+  typed(row, body);
+}
+
 template <class From, class To>
 HWY_INLINE void copy_values(const From* from, To* to, int64_t count) {
   for_vectors(count, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
-    if constexpr (std::is_same_v<From, Bf16> && std::is_same_v<To, Bf16> &&
+    if constexpr (std::is_same_v<From, Bf16> && sizeof(To) == sizeof(Bf16) &&
                   std::is_same_v<decltype(extent), Whole>) {
       std::memcpy(to + i, from + i, kLanes * sizeof(To));
     } else {
@@ -175,7 +194,7 @@ inline void transpose(const Word* from, int64_t from_stride, int64_t rows, int64
 #if HWY_TARGET != HWY_SCALAR
   constexpr hn::Full128<Word> kFour;
   constexpr hn::Full128<uint64_t> kTwo;
-  for (; r + 4 <= rows; r += 4) {
+  for (; r < rows / 4 * 4; r += 4) {
     int64_t c = 0;
     for (; c + 4 <= columns; c += 4) {
       const auto in = [&](int i) PERCEPTA_LAMBDA {
