@@ -117,11 +117,14 @@ void multiply(const Product& product) {
 
 template <class Dot, bool kIsWeight>
 float quantize(Row row, int64_t count, float* scratch, std::byte* out) {
+  constexpr int64_t kValuesAhead = 2048;  // Often in the next row.
   Floats largest = all(0);
   typed(row, [&](const auto* values) PERCEPTA_LAMBDA {
     int64_t i = 0;
-    for (; i + kRotationBlock <= count; i += kRotationBlock)
+    for (; i + kRotationBlock <= count; i += kRotationBlock) {
+      prefetch_row({row, 1, kRotationBlock, 1}, i + kValuesAhead);
       rotate_block<kRotationBlock>(values + i, kRotationBlock, scratch + i, largest);
+    }
     if (i < count) rotate_block<kRotationBlock>(values + i, count - i, scratch + i, largest);
   });
   const int64_t padded = round_up(count, kRotationBlock);

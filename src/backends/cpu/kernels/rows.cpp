@@ -116,6 +116,7 @@ void norm(const Matrix& x, const NormSettings& settings, const Matrix& out) {
         all(std::isinf(variance) ? NAN : 1 / std::sqrt(variance + settings.epsilon));
     typed_target(out.row(r), [&](auto* target) PERCEPTA_LAMBDA {
       for_vectors(x.columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+        __builtin_prefetch(row + x.stride + i);  // Memory would otherwise idle until the next row.
         Floats y = (load(row + i, extent) - mean) * scale;
         if (gain != nullptr) y *= load(gain + i, extent);
         if (bias != nullptr) y += load(bias + i, extent);
