@@ -88,13 +88,13 @@ TEST_P(Ops, ScoresFarAboveOrBelowTheFirstKeys) {
 }
 
 TEST_P(Ops, ScoresThatKeepRising) {
-  // A reference is raised again and again, while the keys before still count.
+  // A reference is raised again and again, while the keys before still count. The scores end near
+  // zero, where floats hold them most closely.
   expect_as_defined([&](Maker& make) {
     const Weight keys = nn::generated(1200, 16, [](int64_t key, int64_t column) {
-      return column == 0 ? std::min<int64_t>(key / 4, 255) : column == 1 && key % 4 == 0;
+      return column == 0 ? std::min<int64_t>(key / 4 - 255, 0) : column == 1 && key % 4 == 0;
     });
-    const Weight queries =
-        nn::generated(40, 16, [](int64_t row, int64_t) { return (row - 8) / 8.0; });
+    const Weight queries = nn::generated(40, 16, [](int64_t row, int64_t) { return row / 8.0; });
     return attention(make.graph.constant(queries), make.graph.constant(keys), make.matrix(1200, 16),
                      1, nn::each_to_its_own({{40, 1}}, {{1200, 1}}));
   });
