@@ -1,79 +1,104 @@
-# Each target does all its own set-up, and leaves what it makes in build/.
+# Each target does all its own set-up, and leaves what it makes in build/. Those that need other
+# options have a preset in CMakePresets.json, and a folder of that name below build/.
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config ca-certificates libdnnl-dev libhwy-dev \
   libvips-dev libavformat-dev libavcodec-dev libswresample-dev libkissfft-dev \
-  libcurl4-openssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev
+  libcurl4-openssl-dev libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
 CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
-LINT_PACKAGES := $(CLANG_PACKAGES) git clang-format-22 clang-tidy-22 libssl-dev
+EMULATION_PACKAGES := libboost-context-dev
+LINT_PACKAGES := $(CLANG_PACKAGES) $(EMULATION_PACKAGES) git clang-format-22 clang-tidy-22
 
 VENV := build/venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 CONFIGURE := cmake -G Ninja --log-level=WARNING
+PRESET := cmake --log-level=WARNING --preset
+CTEST := OMP_WAIT_POLICY=passive ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
+PYTEST := OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
 INSTALL_PYTHON := $(VENV)/uv pip install --quiet --native-tls --python $(VENV)/python
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
 HAS_CUDA = $(if $(shell command -v nvcc),ON)
-WITH_TESTS := -DPERCEPTA_TESTS=ON -DPERCEPTA_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/python
-CLANG := CC=clang-22 CXX=clang++-22
-SANITIZED := -DCMAKE_BUILD_TYPE=None -DPERCEPTA_SANITIZE=address,undefined -DPERCEPTA_FUZZ=ON
 FUZZERS := gguf safetensors config model
 FUZZ_SECONDS := 1200
-ON_DEVICES := build/test_api --gtest_filter='*EveryDevice*' && \
-  $(VENV)/pytest -q tests/python/test_families.py -k
 GGML := $(CURDIR)/build/ggml
+NEWEST := build/newest-libraries
+COMPILERS := gcc clang
 LLAMA_VERSION := 0.3.36
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
 
-.PHONY: all demo test test-integration test-neon lint format bench bench-families bench-accuracy bench-first-token
-.PHONY: test-cuda test-ggml test-sanitizers fuzz fuzz-briefly bench-around bench-limits bench-ggml
-.PHONY: with-llama llama llama-avx2 test-packages lint-packages asan plain-fuzzers
+# For a build without the Python module, or one that Python cannot load.
+WITHOUT_MODULE := $(foreach name,package project settings,--ignore tests/python/test_$(name).py)
+
+# In folder $(1): the op suite on the devices that $(2) matches, and the Python tests that $(3) does.
+define test_devices
+cmake --build $(1) -j $(JOBS) --target percepta_cli test_api test_ops
+$(CTEST) $(1) -R '$(2)|api.devices'
+PERCEPTA_BUILD=$(1) $(PYTEST) tests/python/test_devices.py -k '$(3)'
+endef
+
+.PHONY: all demo test test-references test-integration test-neon test-newest lint format fixture
+.PHONY: test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
+.PHONY: bench bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
+.PHONY: bench-callers with-tests with-llama llama llama-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
-	$(CONFIGURE) -B build
+	$(PRESET) default
 	cmake --build build -j $(JOBS) --target percepta_cli
 
 demo: all
 	build/percepta encode -m HuggingFaceTB/SmolVLM-256M-Instruct tests/fixtures/inputs/photo.jpg \
 	  -o build/demo.npy --picture build/demo.png
 
-test: build/venv/tests.installed | test-packages
-	$(CONFIGURE) -B build $(WITH_TESTS)
+with-tests: build/venv/tests.installed | test-packages
+	$(PRESET) test
 	cmake --build build -j $(JOBS)
-	ctest --test-dir build --output-on-failure
-	OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
+
+test: with-tests
+	$(CTEST) build
+	$(PYTEST) tests/python
+
+# Against transformers, on tiny models and on trained weights from the hub.
+test-references: with-tests build/venv/tests/references.installed $(LLAMA)
+	LLAMA_SOURCE=$(LLAMA) $(PYTEST) tests/references
 
 # llama.cpp's programs, a Ray cluster and the packages. Most of the time goes into compiling.
 test-integration: with-llama
 	@tools/install-packages git file dpkg-dev
-	$(VENV)/pytest -q tests/integration
+	PERCEPTA_BUILD=build/with-llama $(VENV)/pytest -q tests/integration
 
-# Both leave their back end in the build. The tests skip a device that is not there.
+# The tests skip a device that is not there.
 test-cuda: build/venv/tests.installed
-	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_CUDA=ON
-	cmake --build build -j $(JOBS)
-	ctest --test-dir build --output-on-failure -R ops.cuda
-	$(ON_DEVICES) 'other_devices and cuda'
+	@tools/install-packages $(EMULATION_PACKAGES)
+	$(PRESET) cuda
+	$(call test_devices,build/cuda,ops.cuda,cuda)
+
+test-cuda-emulated: build/venv/tests.installed
+	@tools/install-packages $(EMULATION_PACKAGES)
+	$(PRESET) cuda-emulated
+	$(call test_devices,build/cuda-emulated,ops.cuda,cuda)
 
 test-ggml: build/venv/tests.installed $(GGML)
-	$(CONFIGURE) -B build $(WITH_TESTS) -U 'GGML_*' -DPERCEPTA_GGML=$(GGML)
-	cmake --build build -j $(JOBS)
-	ctest --test-dir build --output-on-failure -R 'ops.(ggml|vulkan|metal|cann)'
-	$(ON_DEVICES) 'other_devices and not cuda'
-	$(VENV)/pytest -q tests/python/test_host_fallback.py
+	$(PRESET) with-ggml -U 'GGML_*' -DPERCEPTA_GGML=$(GGML)
+	$(call test_devices,build/with-ggml,ops.(ggml|vulkan|metal|cann),not cuda)
 
-# Python cannot load the sanitized library, so its package is left out, as is the installed one.
+test-newest: $(COMPILERS:%=test-newest-%)
+
+test-newest-%: build/venv/tests.installed $(NEWEST)
+	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" $(PRESET) newest-$*
+	cmake --build build/newest-$* -j $(JOBS)
+	$(CTEST) build/newest-$*
+	PERCEPTA_BUILD=build/newest-$* $(PYTEST) tests/python $(WITHOUT_MODULE)
+
 # Archer tells TSan where OpenMP's threads wait for each other.
 test-sanitizers: asan build/venv/tests.installed
 	cmake --build build/asan -j $(JOBS)
-	ctest --test-dir build/asan -j $(JOBS) --output-on-failure
-	PERCEPTA_BUILD=build/asan OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS) \
-	  $(foreach name,package project real_weights settings,--ignore tests/python/test_$(name).py)
-	$(CLANG) $(CONFIGURE) -B build/tsan -DCMAKE_BUILD_TYPE=None -DPERCEPTA_SANITIZE=thread \
-	  -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF -DPERCEPTA_TESTS=ON
+	$(CTEST) build/asan
+	PERCEPTA_BUILD=build/asan $(PYTEST) tests/python $(WITHOUT_MODULE)
+	$(PRESET) tsan
 	cmake --build build/tsan -j $(JOBS) --target test_api
 	OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
-	  build/tsan/test_api --gtest_filter='Encoding.*'
+	  build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*'
 
 fuzz: asan
 	cmake --build build/asan -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
@@ -83,55 +108,52 @@ fuzz-briefly: plain-fuzzers
 	rm -rf build/fuzz/corpus
 	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I NAME tools/fuzz build/fuzz NAME -seed=1 -runs=500
 
-# Unoptimised, and with only the reference device, so that they build in minutes.
 plain-fuzzers: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)
-	$(CLANG) $(CONFIGURE) -B build/fuzz $(SANITIZED) -DPERCEPTA_CPU=OFF -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF
+	$(PRESET) fuzz
 	cmake --build build/fuzz -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
 
 asan: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)
-	$(CLANG) $(CONFIGURE) -B build/asan $(SANITIZED) -DCMAKE_CXX_FLAGS=-O1 -DPERCEPTA_TESTS=ON
+	$(PRESET) asan
 
-# The op suite on Arm, emulated. oneDNN's headers cannot be installed twice, so the host's serve.
+# The op suite on Arm, emulated.
 test-neon: | test-packages
 	@dpkg --print-foreign-architectures | grep -q arm64 || dpkg --add-architecture arm64
-	@tools/install-packages g++-aarch64-linux-gnu qemu-user libdnnl2:arm64 \
+	@tools/install-packages g++-aarch64-linux-gnu qemu-user \
 	  $(foreach name,hwy fmt gtest gmock,lib$(name)-dev:arm64)
-	CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ $(CONFIGURE) -B build/neon \
-	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-	  -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 \
-	  -DDNNL_LIBRARY=/usr/lib/aarch64-linux-gnu/libdnnl.so.2 \
-	  -DPERCEPTA_IO=OFF -DPERCEPTA_CLI=OFF -DPERCEPTA_TESTS=ON
+	$(PRESET) neon
 	cmake --build build/neon -j $(JOBS) --target test_ops
-	ctest --test-dir build/neon -j $(JOBS) --output-on-failure -R ops.neon
+	$(CTEST) build/neon -R ops.neon
 
-# clang-tidy needs precompiled headers that clang made, and so a build folder of its own.
-# It needs llama.cpp's headers, but links nothing. It cannot read the kernels that nvcc compiles.
+# clang-tidy needs precompiled headers that clang made. It cannot read what nvcc compiles.
 lint: build/venv/tools.installed $(LLAMA) | lint-packages
 	clang-format-22 --dry-run --Werror $(SOURCES)
 	$(VENV)/ruff format --check --quiet
 	$(VENV)/ruff check --quiet
 	$(VENV)/mypy
-	$(CLANG) $(CONFIGURE) -B build/lint $(WITH_TESTS) -DPERCEPTA_CUDA=$(HAS_CUDA) \
-	  -DPERCEPTA_LLAMA=$(LLAMA) -DLLAMA_LIBRARY=none -DLLAMA_GGML_LIBRARY=none \
-	  -DPERCEPTA_GGML=$(LLAMA)/ggml -DGGML_LIBRARY=none -DGGML_BASE_LIBRARY=none
+	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(LLAMA) -DPERCEPTA_GGML=$(LLAMA)/ggml
 	ninja -C build/lint -t targets all | sed -n 's/\.pch: .*/.pch/p' | xargs ninja -C build/lint
-	ls -S $(filter-out $(if $(HAS_CUDA),,src/backends/cuda/%),$(filter %.c %.cpp,$(SOURCES))) | \
+	ls -S $(filter-out $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES))) | \
 	  xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
 
 format: build/venv/tools.installed | lint-packages
 	clang-format-22 -i $(SOURCES)
 	$(VENV)/ruff format
 
+# make fixture ARGS="RECIPE.py tests/fixtures/NAME"
+fixture: build/venv/tests/references.installed $(LLAMA)
+	LLAMA_SOURCE=$(LLAMA) $(VENV)/python tools/make_fixture.py $(ARGS)
+
 # For a part of it: make bench ARGS="--workloads llava --rounds 1"
 bench: all build/venv/bench.installed llama llama-avx2
 	$(VENV)/python bench/peers.py $(ARGS)
 
-bench-around: build/venv/bench.installed llama
-	$(CONFIGURE) -B build $(WITH_TESTS)
-	cmake --build build -j $(JOBS) --target percepta_cli probe
+bench-around: with-tests build/venv/bench.installed llama
 	$(VENV)/python bench/around.py $(ARGS)
+
+bench-callers: with-tests build/venv/bench.installed
+	PYTHONPATH=build/python $(VENV)/python bench/callers.py $(ARGS)
 
 bench-families: all build/venv/bench.installed
 	$(VENV)/python bench/families.py $(ARGS)
@@ -140,28 +162,24 @@ bench-accuracy: all build/venv/bench.installed
 	@tools/install-packages alsa-utils pocketsphinx-testdata sound-theme-freedesktop
 	$(VENV)/python bench/accuracy.py $(ARGS)
 
-bench-limits: all build/venv/tests.installed
+bench-limits: all build/venv/bench.installed
 	@tools/install-packages time
 	$(VENV)/python bench/limits.py
 
 # Both on the libggml that llama.cpp has built for this CPU.
 bench-ggml: llama build/venv/bench.installed
-	$(CONFIGURE) -B build -DPERCEPTA_GGML=$(LLAMA)/ggml -DGGML_INCLUDE_DIR=$(LLAMA)/ggml/include \
-	  -DGGML_LIBRARY=$(CURDIR)/build/bench/llama/bin/libggml.so \
-	  -DGGML_BASE_LIBRARY=$(CURDIR)/build/bench/llama/bin/libggml-base.so
-	cmake --build build -j $(JOBS) --target percepta_cli
-	$(VENV)/python bench/peers.py --workloads llava --peers llama.cpp --heats default --device ggml-cpu $(ARGS)
+	$(PRESET) bench-ggml -DPERCEPTA_GGML=$(LLAMA)/ggml -DGGML_INCLUDE_DIR=$(LLAMA)/ggml/include
+	cmake --build build/bench-ggml -j $(JOBS) --target percepta_cli
+	PERCEPTA_BUILD=build/bench-ggml $(VENV)/python bench/peers.py --workloads llava --peers llama.cpp \
+	  --heats default --device ggml-cpu $(ARGS)
 
 bench-first-token: with-llama
-	$(VENV)/python bench/first_token.py $(ARGS)
+	PERCEPTA_BUILD=build/with-llama $(VENV)/python bench/first_token.py $(ARGS)
 
-# Without the libggml that test-ggml may have left, which is not this llama.cpp's.
 with-llama: build/venv/tests/integration.installed llama
-	@tools/install-packages libssl-dev
 	cmake --build build/bench/llama -j $(JOBS) --target llama-server llama-mtmd-cli
-	$(CONFIGURE) -B build $(WITH_TESTS) -DPERCEPTA_GGML= -DPERCEPTA_LLAMA=$(LLAMA) \
-	  -DLLAMA_LIBRARY=$(CURDIR)/build/bench/llama/bin/libllama.so
-	cmake --build build -j $(JOBS)
+	$(PRESET) with-llama -DPERCEPTA_LLAMA=$(LLAMA)
+	cmake --build build/with-llama -j $(JOBS)
 
 llama: $(LLAMA)
 	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)
@@ -181,6 +199,10 @@ test-packages:
 
 $(GGML):
 	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'llama.cpp=9222=cpu*'
+
+$(NEWEST): tests/newest-libraries.txt
+	rm -rf $@
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge --file $<
 
 $(VENV)/uv: | test-packages
 	python3 -m venv build/venv

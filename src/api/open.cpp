@@ -15,8 +15,7 @@ OpenEncoder::OpenEncoder(const formats::Model& model, runtime::Options options,
       kernels_(encoder_.device().backend->kernels()) {
   info_ = {.picture = describe(Modality::kPicture),
            .sound = describe(Modality::kSound),
-           .precision = static_cast<percepta_precision>(
-               PERCEPTA_PRECISION_F32 + static_cast<int>(encoder_.device().backend->precision())),
+           .precision = static_cast<percepta_precision>(encoder_.device().backend->precision()),
            .device = encoder_.device().name.c_str(),
            .kernels = kernels_.c_str(),
            .threads = encoder_.options().threads};
@@ -32,15 +31,16 @@ const percepta_tower_info* OpenEncoder::describe(Modality modality) {
   Description& description = towers_[static_cast<int>(modality)];
   description.family = tower.name;
   description.placeholder = traits.placeholder;
-  description.info = {.family = description.family.c_str(),
-                      .parameters = tower.parameters,
-                      .weight_bytes = tower.parameters * bytes_of(backend.precision()) - saved,
-                      .width = traits.width,
-                      .placeholder = description.placeholder.c_str(),
-                      .positions = static_cast<percepta_positions>(traits.positions),
-                      .non_causal = traits.non_causal ? 1 : 0,
-                      .cross_attention = traits.cross_attention ? 1 : 0,
-                      .deepstack = traits.deepstack};
+  description.info = {
+      .family = description.family.c_str(),
+      .parameters = tower.parameters,
+      .weight_bytes = tower.parameters * bytes_of(info_of(backend.precision()).operands) - saved,
+      .width = traits.width,
+      .placeholder = description.placeholder.c_str(),
+      .positions = static_cast<percepta_positions>(traits.positions),
+      .non_causal = traits.non_causal ? 1 : 0,
+      .cross_attention = traits.cross_attention ? 1 : 0,
+      .deepstack = traits.deepstack};
   return &description.info;
 }
 

@@ -16,9 +16,8 @@ std::optional<T> given(T value, std::string_view name, std::type_identity_t<T> h
 }
 
 std::optional<Precision> precision_of(percepta_precision precision) {
-  constexpr std::array kPrecisions{Precision::kF32, Precision::kBf16, Precision::kInt8};
-  const std::optional<int> index = given<int>(precision, "precision", kPrecisions.size());
-  return index ? std::optional(kPrecisions[*index - 1]) : std::nullopt;
+  const std::optional<int> index = given<int>(precision, "precision", graph::kPrecisions.size());
+  return index ? std::optional(static_cast<Precision>(*index)) : std::nullopt;
 }
 
 }  // namespace

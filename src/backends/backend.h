@@ -26,12 +26,7 @@ using StepObserver = std::function<void(const graph::Node&)>;
 /// Waits for a run that was launched, and calls its sink.
 using Completion = std::function<void()>;
 
-/// Of the matrix products' operands. Sums, softmax, norms and the residual stream are always f32.
-using Precision = graph::Type;
-
-constexpr std::string_view name_of(Precision precision) {
-  return precision == Precision::kF32 ? "f32" : precision == Precision::kBf16 ? "bf16" : "int8";
-}
+using graph::Precision;
 
 /// A graph made ready for one back end. Several threads may run it at once.
 class Program {
@@ -69,7 +64,7 @@ class Backend {
   virtual bool keeps_weights_compact() const { return false; }
   /// The memory that the loaded weights take.
   virtual int64_t weight_bytes() const = 0;
-  /// The most operations a second that the device's multipliers can do in this precision.
+  /// The most operations a second that the device's arithmetic units can do in this precision.
   virtual double measure_peak() const {
     fail(Fault::kArgument, "this device cannot measure its peak");
   }
@@ -102,9 +97,20 @@ inline std::string numbered(const std::string& kind, int index) {
   return index == 0 ? kind : fmt::format("{}:{}", kind, index);
 }
 
-inline void refuse_int8(std::string_view device, const Request& request) {
-  if (request.precision == Precision::kInt8)
-    fail(Fault::kArgument, "the device {} has no int8; choose bf16, f32 or the cpu device", device);
+/// The precisions of CUDA and of ggml's devices.
+inline constexpr std::array kFloatPrecisions{Precision::kF32, Precision::kBf16};
+
+inline bool suits(const Request& request, std::span<const Precision> offered) {
+  return !request.precision || std::ranges::count(offered, *request.precision) > 0;
+}
+
+inline void require_precision(std::string_view device, const Request& request,
+                              std::span<const Precision> offered) {
+  if (suits(request, offered)) return;
+  std::string names;
+  for (const Precision precision : offered) names += fmt::format("{}, ", name_of(precision));
+  fail(Fault::kArgument, "the device {} has no {}; choose {}or the cpu device", device,
+       name_of(*request.precision), names);
 }
 
 }  // namespace percepta::backends

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <variant>
 
 #include "base/geometry.h"
@@ -35,8 +36,10 @@ struct FloatView {
   }
 };
 
-/// What a tower is given for one piece of an input.
-using PieceData = std::variant<ImageView, FloatView>;
+using TokenIds = std::span<const int32_t>;
+
+/// What a tower is given for one piece of an input, or for one frame of a piece.
+using PieceData = std::variant<ImageView, FloatView, TokenIds>;
 
 /// How an 8-bit value becomes a tower's input.
 struct Normalization {

@@ -1,6 +1,6 @@
 #include "families/export.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -88,11 +88,11 @@ std::vector<int64_t> strides_of(const Nodes& nodes, const std::vector<Type>& typ
 
 /// The input that `node` reads value by value as it writes, and so may overwrite; else -1.
 int overwritable_input(const Node& node) {
-  if (node.is<Unary>() || node.is<Binary>()) return 0;
+  if (node.is<Unary>() || node.is<Binary>() || node.is<Clamp>()) return 0;
   return node.is<Linear>() && node.inputs.size() == 2 ? 1 : -1;
 }
 
-/// A stretch of the arena, in use from node `first` to node `last`.
+/// A range of the arena, in use from node `first` to node `last`.
 struct Block {
   int first = 0;
   int last = 0;

@@ -1,18 +1,16 @@
 #pragma once
 
+#include "base/numbers.h"
 #include "graph/graph.h"
+#include "graph/precision.h"
 
 namespace percepta::graph {
-
-enum class Type { kF32, kBf16, kInt8 };
-
-constexpr int64_t bytes_of(Type type) { return 4 >> static_cast<int>(type); }
 
 /// Makes a row an odd number of cache lines, so that a column of lines falls in different sets of
 /// the cache.
 constexpr int64_t spread_stride(int64_t columns, Type type) {
   const int64_t line = 64 / bytes_of(type);
-  return ((columns + line - 1) / line | 1) * line;
+  return (ceil_div(columns, line) | 1) * line;
 }
 
 /// Where a node's result lies.

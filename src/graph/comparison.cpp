@@ -9,8 +9,11 @@ bool has_same_settings(const Kind& a, const Kind& b) {
   if constexpr (std::is_same_v<Kind, Norm>) return a.kind == b.kind && a.epsilon == b.epsilon;
   if constexpr (std::is_same_v<Kind, Rope>) return a.rotations->sines == b.rotations->sines;
   if constexpr (std::is_same_v<Kind, Gather>) return a.rows == b.rows;
-  if constexpr (std::is_same_v<Kind, Attention>)
-    return a.heads == b.heads && a.segments->size() == b.segments->size();
+  if constexpr (std::is_same_v<Kind, CumulativeNorm>) return a.epsilon == b.epsilon;
+  if constexpr (std::is_same_v<Kind, Attention>) {
+    return a.heads == b.heads && a.scale == b.scale && a.soft_cap == b.soft_cap &&
+           std::ranges::equal(*a.segments, *b.segments, {}, &Segment::band, &Segment::band);
+  }
   return true;
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/error.h"
 
@@ -33,7 +35,7 @@ Value binary(Binary::Kind kind, Value a, Value b) {
 }
 
 /// Checks that `x` holds the window's maps, and counts the positions that it takes on them.
-int64_t positions_of(const Window& window, Value x) {
+int64_t positions_of(const ConvWindow& window, Value x) {
   int64_t pixels = 0;
   int64_t positions = 0;
   for (const Size map : window.maps) {
@@ -47,20 +49,39 @@ int64_t positions_of(const Window& window, Value x) {
   return positions;
 }
 
-void check_attention(Value q, Value k, Value v, int heads, const Segments& segments) {
+Attention checked_attention(Value q, Value k, Value v, int heads, const Segments& segments,
+                            Scoring scoring) {
   require(heads > 0 && q.columns() % heads == 0 && k.columns() % (q.columns() / heads) == 0 &&
               q.columns() % k.columns() == 0 && v.columns() == k.columns() && v.rows() == k.rows(),
           "attention: q [{}, {}], k [{}, {}] and v [{}, {}] do not make {} heads", q.rows(),
           q.columns(), k.rows(), k.columns(), v.rows(), v.columns(), heads);
   int64_t covered = 0;
-  for (const auto& [queries, keys] : *segments) {
+  for (const auto& [queries, keys, band] : *segments) {
     require(queries.begin == covered && queries.size > 0 && keys.begin >= 0 && keys.size > 0 &&
                 keys.end() <= k.rows(),
             "attention: the segment at query {} is empty, out of order or beyond the keys",
             queries.begin);
+    require(band.before >= 0 && band.after >= 0 &&
+                band.visible({queries.begin, 1}, keys).size > 0 &&
+                band.visible({queries.end() - 1, 1}, keys).size > 0,
+            "attention: the band of the segment at query {} leaves a query no key", queries.begin);
     covered = queries.end();
   }
   require(covered == q.rows(), "attention: segments cover {} of {} queries", covered, q.rows());
+  const int64_t head_width = q.columns() / heads;
+  const float scale = scoring.scale.value_or(static_cast<float>(1 / std::sqrt(head_width)));
+  require(scale > 0 && scoring.soft_cap >= 0, "attention: a scale of {} and a soft cap of {}",
+          scale, scoring.soft_cap);
+  return {.heads = heads, .segments = segments, .scale = scale, .soft_cap = scoring.soft_cap};
+}
+
+int64_t scores_in(const Segment& segment) {
+  const auto& [queries, keys, band] = segment;
+  if (!band.is_limited()) return queries.size * keys.size;
+  int64_t scores = 0;
+  for (int64_t row = queries.begin; row < queries.end(); ++row)
+    scores += band.visible({row, 1}, keys).size;
+  return scores;
 }
 
 }  // namespace
@@ -88,6 +109,12 @@ Value Graph::patches(Patches op) {
   return add(std::move(op), {}, rows, columns);
 }
 
+Value Graph::tokens(Tokens op) {
+  const int64_t rows = std::reduce(op.lengths.begin(), op.lengths.end());
+  const int64_t columns = op.table->columns;
+  return add(std::move(op), {}, rows, columns);
+}
+
 Value Graph::constant(Weight weight) {
   const int64_t rows = weight->rows;
   const int64_t columns = weight->columns;
@@ -108,24 +135,24 @@ Value linear(Value x, Affine affine) {
   return x.graph->add(Linear{.main = std::move(affine)}, std::array{x}, x.rows(), outputs);
 }
 
-Value convolve(Value x, Window window, Affine affine) {
+Value convolve(Value x, ConvWindow window, Affine affine) {
   const int64_t outputs = affine.weight->rows;
   require(window.kernel.area() * x.columns() == affine.weight->columns,
           "convolution: {} cells of {} channels meet a weight of [{}, {}]", window.kernel.area(),
           x.columns(), outputs, affine.weight->columns);
   require_vector("convolution: the bias", affine.bias, outputs);
   const int64_t rows = positions_of(window, x);
-  Linear op{.main = std::move(affine), .window = std::make_shared<Window>(std::move(window))};
+  Linear op{.main = std::move(affine), .window = std::make_shared<ConvWindow>(std::move(window))};
   return x.graph->add(std::move(op), std::array{x}, rows, outputs);
 }
 
-Value convolve_depthwise(Value x, Window window, Affine affine) {
+Value convolve_depthwise(Value x, ConvWindow window, Affine affine) {
   require(affine.weight->rows == window.kernel.area() && affine.weight->columns == x.columns(),
           "depthwise: {} cells of {} channels meet a weight of [{}, {}]", window.kernel.area(),
           x.columns(), affine.weight->rows, affine.weight->columns);
   require_vector("depthwise: the bias", affine.bias, x.columns());
   const int64_t rows = positions_of(window, x);
-  Depthwise op{std::make_shared<Window>(std::move(window)), std::move(affine)};
+  Depthwise op{std::make_shared<ConvWindow>(std::move(window)), std::move(affine)};
   return x.graph->add(std::move(op), std::array{x}, rows, x.columns());
 }
 
@@ -139,15 +166,15 @@ Value rope(Value x, std::shared_ptr<const Rotations> rotations) {
   return same_shape(Rope{std::move(rotations)}, x);
 }
 
-Value attention(Value q, Value k, Value v, int heads, Segments segments) {
-  check_attention(q, k, v, heads, segments);
-  return q.graph->add(Attention{.heads = heads, .segments = std::move(segments)},
-                      std::array{q, k, v}, q.rows(), q.columns());
+Value attention(Value q, Value k, Value v, int heads, const Segments& segments, Scoring scoring) {
+  return q.graph->add(checked_attention(q, k, v, heads, segments, scoring), std::array{q, k, v},
+                      q.rows(), q.columns());
 }
 
-Value relative_attention(Value q, Value k, Value v, int heads, Segments segments, Value position_q,
-                         Value table, Size grid) {
-  check_attention(q, k, v, heads, segments);
+Value relative_attention(Value q, Value k, Value v, int heads, const Segments& segments,
+                         Value position_q, Value table, Size grid, Scoring scoring) {
+  Attention op = checked_attention(q, k, v, heads, segments, scoring);
+  op.grid = grid;
   const int64_t offsets = 2 * grid.width - 1 + (grid.height > 1 ? 2 * grid.height - 1 : 0);
   require(position_q.rows() == q.rows() && position_q.columns() == q.columns() &&
               table.rows() == offsets &&
@@ -155,18 +182,37 @@ Value relative_attention(Value q, Value k, Value v, int heads, Segments segments
           "attention: q′ [{}, {}] and a table of [{}, {}] do not fit a grid of {} x {}",
           position_q.rows(), position_q.columns(), table.rows(), table.columns(), grid.width,
           grid.height);
-  for (const auto& [queries, keys] : *segments) {
+  for (const auto& [queries, keys, band] : *segments) {
     require(queries.begin == keys.begin && queries.size == keys.size &&
-                (grid.height == 1 ? keys.size <= grid.width : keys.size == grid.area()),
+                (grid.height == 1 ? keys.size <= grid.width
+                                  : keys.size == grid.area() && !band.is_limited()),
             "attention: the segment at query {} does not lie on the grid", queries.begin);
   }
-  return q.graph->add(Attention{.heads = heads, .segments = std::move(segments), .grid = grid},
-                      std::array{q, k, v, position_q, table}, q.rows(), q.columns());
+  return q.graph->add(std::move(op), std::array{q, k, v, position_q, table}, q.rows(), q.columns());
 }
 
 Value norm(Value x, Norm op) {
   require_vector("norm: the gain", op.gain, x.columns());
   require_vector("norm: the bias", op.bias, x.columns());
+  return same_shape(std::move(op), x);
+}
+
+Value cumulative_norm(Value x, CumulativeNorm op) {
+  int64_t covered = 0;
+  for (const Range sequence : op.sequences) {
+    require(sequence.begin == covered && sequence.size > 0,
+            "cumulative-norm: the sequence at row {} is empty or out of order", sequence.begin);
+    covered = sequence.end();
+  }
+  require(covered == x.rows(), "cumulative-norm: sequences cover {} of {} rows", covered, x.rows());
+  return same_shape(std::move(op), x);
+}
+
+Value softmax(Value x) { return same_shape(Softmax{}, x); }
+
+Value clamp(Value x, Clamp op) {
+  require(op.low != nullptr && op.high != nullptr && op.low->size() == 1 && op.high->size() == 1,
+          "clamp: each bound must be one value");
   return same_shape(std::move(op), x);
 }
 
@@ -257,9 +303,8 @@ double flops_of(const Node& node) {
   }
   double flops = 0;
   if (const auto* op = std::get_if<Attention>(&node.op)) {
-    for (const auto& [queries, keys] : *op->segments) {
-      flops += 4 * columns * static_cast<double>(queries.size * keys.size);
-    }
+    for (const auto& segment : *op->segments)
+      flops += 4 * columns * static_cast<double>(scores_in(segment));
   }
   return flops;
 }

@@ -43,6 +43,7 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
 
   Value patches(Patches op);
+  Value tokens(Tokens op);
   Value constant(Weight weight);
   Value add(Op op, std::span<const Value> inputs, int64_t rows, int64_t columns);
   const Node& node(int id) const { return nodes_[id]; }
@@ -54,14 +55,24 @@ class Graph {
   Nodes nodes_;
 };
 
+/// How the products of queries and keys become scores.
+struct Scoring {
+  std::optional<float> scale;  ///< By default 1 / √head width.
+  float soft_cap = 0;
+};
+
 Value linear(Value x, Affine affine);
-Value convolve(Value x, Window window, Affine affine);
-Value convolve_depthwise(Value x, Window window, Affine affine);
+Value convolve(Value x, ConvWindow window, Affine affine);
+Value convolve_depthwise(Value x, ConvWindow window, Affine affine);
 Value rope(Value x, std::shared_ptr<const Rotations> rotations);
-Value attention(Value q, Value k, Value v, int heads, Segments segments);
-Value relative_attention(Value q, Value k, Value v, int heads, Segments segments, Value position_q,
-                         Value table, Size grid);
+Value attention(Value q, Value k, Value v, int heads, const Segments& segments,
+                Scoring scoring = {});
+Value relative_attention(Value q, Value k, Value v, int heads, const Segments& segments,
+                         Value position_q, Value table, Size grid, Scoring scoring = {});
 Value norm(Value x, Norm op);
+Value cumulative_norm(Value x, CumulativeNorm op);
+Value softmax(Value x);
+Value clamp(Value x, Clamp op);
 Value activate(Value x, Activation activation);
 Value operator+(Value a, Value b);
 Value operator*(Value a, Value b);

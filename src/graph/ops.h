@@ -2,7 +2,9 @@
 // pixel, channels last. backends/reference holds the plain definition of each.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -22,7 +24,7 @@ struct Range {
   int64_t end() const { return begin + size; }
 };
 
-/// The input: each piece normalised and cut into squares of `side`, row by row. A patch's values
+/// An input: each piece normalised and cut into squares of `side`, row by row. A patch's values
 /// run over y, x and channel. Pixels that fill no patch are dropped.
 struct Patches {
   static constexpr std::string_view kName = "patches";
@@ -30,6 +32,14 @@ struct Patches {
   int side = 0;
   Normalization normalization;
   int channels = kRgb;  ///< Another number needs pieces of floats.
+};
+
+/// An input: for each token id of each piece, that row of the table. The rows are read as they are
+/// needed, so the table stays in its file.
+struct Tokens {
+  static constexpr std::string_view kName = "tokens";
+  std::vector<int64_t> lengths;
+  Weight table;
 };
 
 struct Constant {
@@ -47,7 +57,7 @@ struct Affine {
 
 /// A kernel that slides over maps. The maps follow one another in the rows, each in reading order,
 /// and are zero outside.
-struct Window {
+struct ConvWindow {
   std::vector<Size> maps;
   Size kernel;
   int stride = 1;
@@ -68,17 +78,17 @@ struct Linear {
   Activation activation = Activation::kNone;
   Affine factor;
   /// Makes it a convolution: a row of x is then all that the window covers, by y, x and channel.
-  std::shared_ptr<const Window> window;
+  std::shared_ptr<const ConvWindow> window;
 };
 
 /// A convolution of each channel by itself. The weight is [kernel cells, channels].
 struct Depthwise {
   static constexpr std::string_view kName = "depthwise";
-  std::shared_ptr<const Window> window;
+  std::shared_ptr<const ConvWindow> window;
   Affine affine;
 };
 
-/// Each row's angles, shared by the heads. Element i of a head turns with element i + `pairs`.
+/// Each row's angles, shared by the heads. Element i of a head is paired with element i + `pairs`.
 struct Rotations {
   int64_t pairs = 0;
   std::vector<float> cosines;
@@ -90,26 +100,46 @@ struct Rope {
   std::shared_ptr<const Rotations> rotations;
 };
 
+/// The query in row i sees only the keys in rows i − before to i + after.
+struct Band {
+  static constexpr int32_t kUnlimited = std::numeric_limits<int32_t>::max();
+  int32_t before = kUnlimited;
+  int32_t after = kUnlimited;
+
+  static constexpr Band causal(int32_t earlier = kUnlimited) { return {earlier, 0}; }
+  bool is_limited() const { return *this != Band{}; }
+  /// Those of `keys` that any of `queries` sees. The size is not positive if there are none.
+  Range visible(Range queries, Range keys) const {
+    const int64_t begin = std::max(keys.begin, queries.begin - before);
+    return {begin, std::min(keys.end(), queries.end() + after) - begin};
+  }
+  bool operator==(const Band&) const = default;
+};
+
 /// A run of queries and the run of keys that they see. Segments stand in for masks.
 struct Segment {
   Range queries;
   Range keys;
+  Band band;  ///< It must leave each query a key.
 };
 using Segments = std::shared_ptr<const std::vector<Segment>>;
 
-/// softmax(q · kᵀ / √head width) · v. The segments' queries follow one another and cover q.
+/// softmax(scale · q · kᵀ) · v. The segments' queries follow one another and cover q.
 /// Inputs: q, k and v. Where k and v have fewer heads, each serves a run of q's heads.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   int heads = 0;
   Segments segments;
+  float scale = 1;
+  /// Unless it is 0, a scaled score s becomes soft_cap · tanh(s / soft_cap).
+  float soft_cap = 0;
   /// Of q and k. Set by fusion.
   std::shared_ptr<const Rotations> rotations;
   /// Adds relative positions, with two more inputs: q′, shaped like q, and a table. Each segment's
   /// queries are then its keys, and lie on this grid in reading order. The query at (x, y) and the
   /// key at (x′, y′) add q′ · (table[x − x′ + width − 1] + table[2 width − 1 + y − y′ + height −
   /// 1]) to their product. A grid of one line has no second term, and alone may be longer than
-  /// its segments. The table has q's heads, or one.
+  /// its segments, or have bands. The table has q's heads, or one.
   std::optional<Size> grid;
 };
 
@@ -122,6 +152,26 @@ struct Norm {
   float epsilon = 0;
   Weight gain;
   Weight bias;
+};
+
+/// A LayerNorm without gain whose statistics are running ones. Row t of a sequence loses the mean
+/// of its rows 0 to t, and is divided by the root of the like mean of those differences squared.
+struct CumulativeNorm {
+  static constexpr std::string_view kName = "cumulative-norm";
+  std::vector<Range> sequences;  ///< They follow one another and cover the rows.
+  float epsilon = 0;
+};
+
+/// Over each row.
+struct Softmax {
+  static constexpr std::string_view kName = "softmax";
+};
+
+/// Each bound is one value.
+struct Clamp {
+  static constexpr std::string_view kName = "clamp";
+  Weight low;
+  Weight high;
 };
 
 struct Unary {
@@ -172,8 +222,9 @@ struct Reshape {
   static constexpr std::string_view kName = "reshape";
 };
 
-using Op = std::variant<Patches, Constant, Linear, Depthwise, Rope, Attention, Norm, Unary, Binary,
-                        Gather, Blend, Join, Slice, Reshape>;
+using Op = std::variant<Patches, Tokens, Constant, Linear, Depthwise, Rope, Attention, Norm,
+                        CumulativeNorm, Softmax, Clamp, Unary, Binary, Gather, Blend, Join, Slice,
+                        Reshape>;
 
 inline std::string_view name_of(const Op& op) {
   return std::visit([](const auto& alternative) { return alternative.kName; }, op);

@@ -1,11 +1,12 @@
 #include "graph/tables.h"
 
+#include "base/error.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
 
 namespace percepta::graph {
 
-std::vector<int32_t> covered_rows(const Window& window, int32_t outside) {
+std::vector<int32_t> covered_rows(const ConvWindow& window, int32_t outside) {
   std::vector<int32_t> rows;
   int32_t first = 0;
   for (const Size map : window.maps) {
@@ -63,6 +64,19 @@ std::vector<float> cut_patches(const Patches& op, std::span<const PieceData> pie
     }
   }
   return values;
+}
+
+void embed_tokens(const Tokens& op, std::span<const PieceData> pieces, Range rows, float* out) {
+  size_t piece = 0;
+  for (int64_t done = 0, index = rows.begin; done < rows.size; ++done, ++index) {
+    while (index >= op.lengths[piece]) index -= op.lengths[piece++];
+    const int32_t id = std::get<TokenIds>(pieces[piece])[index];
+    if (id < 0 || id >= op.table->rows) {
+      fail(Fault::kInput, "the token {} is not among the model's {}; use the model's own tokenizer",
+           id, op.table->rows);
+    }
+    op.table->read(id, 1, out + done * op.table->columns);
+  }
 }
 
 }  // namespace percepta::graph

@@ -1,5 +1,5 @@
 // Pictures and recordings, from raw data or from files.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/sha.h>
 
 #include <limits>

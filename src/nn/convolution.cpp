@@ -21,7 +21,7 @@ Maps Convolution::operator()(const Maps& x) const {
   if (!is_depthwise && kernel.area() == 1 && stride == 1)
     return {linear(x.values, affine), x.sizes};
   const Point half{kernel.width / 2, kernel.height / 2};
-  graph::Window window{x.sizes, kernel, stride, half, half};
+  graph::ConvWindow window{x.sizes, kernel, stride, half, half};
   if (padding == Padding::kSame) {
     const Point total{std::max(kernel.width - stride, 0), std::max(kernel.height - stride, 0)};
     window.before = {total.x / 2, total.y / 2};

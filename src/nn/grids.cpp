@@ -118,7 +118,7 @@ Value with_lengths(Value x, const Grids& from, const Grids& to) {
   return gather(sources, std::move(rows));
 }
 
-Windows::Windows(const Grids& grids, int side, Edges edges) {
+AttentionWindows::AttentionWindows(const Grids& grids, int side, Edges edges) {
   for (const Size grid : grids) places.resize(places.size() + grid.area());
   std::vector<graph::Segment> runs;
   int32_t first = 0;
@@ -148,7 +148,7 @@ Windows::Windows(const Grids& grids, int side, Edges edges) {
 
 Value merge(Value x, const Grids& grids, int side) {
   if (side == 1) return x;
-  return reshape(gather(x, Windows(grids, side).rows), x.columns() * side * side);
+  return reshape(gather(x, AttentionWindows(grids, side).rows), x.columns() * side * side);
 }
 
 Value average_pool(Value x, const Grids& grids, Size to) {

@@ -40,13 +40,13 @@ Value enlarge(Value x, const Grids& from, const Grids& to);
 Value with_lengths(Value x, const Grids& from, const Grids& to);
 
 /// The cells of square windows, laid from the top left, one window after another.
-struct Windows {
+struct AttentionWindows {
   std::vector<int32_t> rows;    ///< In reading order, of each cell; `outside()` for padding.
   std::vector<int32_t> places;  ///< The other way: where each row has gone.
   graph::Segments segments;
 
   enum class Edges { kSmaller, kPadded };
-  Windows(const Grids& grids, int side, Edges edges = Edges::kSmaller);
+  AttentionWindows(const Grids& grids, int side, Edges edges = Edges::kSmaller);
   /// The number of rows in all the grids, and so the first row of whatever is stacked after them.
   int32_t outside() const { return static_cast<int32_t>(places.size()); }
 };

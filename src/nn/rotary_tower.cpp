@@ -8,7 +8,7 @@ namespace percepta::nn {
 
 Value RotaryTower::operator()(Value x, const Grids& grids, const Tap& tap) const {
   // Windows of one patch leave the order as it is.
-  const Windows windows(grids, std::max(window, 1));
+  const AttentionWindows windows(grids, std::max(window, 1));
   const int64_t head_width = x.columns() / blocks.front().attention.heads;
   const Sequence full{each_alone(grids), rotations_of(grids, windows.rows, head_width, rotary)};
   const Sequence windowed{windows.segments, full.rotations};

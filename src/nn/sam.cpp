@@ -62,7 +62,7 @@ Value Sam::attend_globally(const Layer& layer, Value qkv, const Grids& grids) {
 
 Maps Sam::operator()(Graph& graph, Pieces pieces) const {
   const Grids grids = patches_.grids(pieces);
-  const Windows windows(grids, window_, Windows::Edges::kPadded);
+  const AttentionWindows windows(grids, window_, AttentionWindows::Edges::kPadded);
   Value x = patches_(graph, pieces) + resample(graph.constant(positions_.table), positions_.grid,
                                                grids, Resampling::kCubicAntialiased);
   for (const Layer& layer : layers_) {

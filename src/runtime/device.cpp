@@ -39,7 +39,7 @@ std::optional<Offer> find_offer(const std::string& name) {
 Offer automatic_offer([[maybe_unused]] const backends::Request& request) {
 #ifdef PERCEPTA_HAS_CUDA
   const std::vector<Offer> gpus = backends::cuda::offers();
-  if (!gpus.empty() && request.precision != backends::Precision::kInt8) {
+  if (!gpus.empty() && suits(request, backends::kFloatPrecisions)) {
     request.log(LogLevel::kInfo, fmt::format("using {}, {}", gpus[0].name, gpus[0].description));
     return gpus[0];
   }

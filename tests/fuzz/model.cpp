@@ -22,7 +22,7 @@ const std::set<fs::path>& fixtures() {
 
 runtime::Options options_of(FuzzedDataProvider& bytes) {
   runtime::Options options{.max_rows = 1 << 14};
-  const auto precision = static_cast<backends::Precision>(bytes.ConsumeIntegralInRange(0, 2));
+  const auto precision = bytes.PickValueInArray(graph::kPrecisions).precision;
   if (precision != backends::Precision::kF32) options.precision = precision;
   const int size = bytes.ConsumeIntegral<uint8_t>();
   const int tokens = size < 200 ? 1 + size : 1 << std::min((size - 200) / 2, 20);

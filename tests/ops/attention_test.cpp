@@ -4,6 +4,12 @@
 namespace percepta::testing {
 namespace {
 
+using graph::Band;
+
+graph::Segments segments_of(std::vector<graph::Segment> segments) {
+  return std::make_shared<const std::vector<graph::Segment>>(std::move(segments));
+}
+
 TEST_P(Ops, AttentionOfAnyHeadWidth) {
   for (const int width : {1, 7, 16, 64, 72, 80, 130}) {
     SCOPED_TRACE(width);
@@ -19,6 +25,93 @@ TEST_P(Ops, AttentionOfAnyHeadWidth) {
   }
 }
 
+TEST_P(Ops, LongSegmentsAndWideHeads) {
+  // On a GPU each has a kernel of its own. The first two are those of the usual towers.
+  for (const auto& [width, length] :
+       {std::pair(64, 577), {72, 577}, {128, 150}, {256, 150}, {264, 70}}) {
+    SCOPED_TRACE(width);
+    expect_as_defined([&, w = width, n = length](Maker& make) {
+      return attention(make.matrix(n + 70, w), make.matrix(n + 70, w), make.matrix(n + 70, w), 1,
+                       nn::each_alone({{n, 1}, {70, 1}}));
+    });
+  }
+}
+
+TEST_P(Ops, CausalAndBandedAttention) {
+  for (const Band band : {Band::causal(), Band::causal(11), Band::causal(130), Band{0, 0},
+                          Band{3, 100}, Band{.before = 40}}) {
+    SCOPED_TRACE(fmt::format("{} before, {} after", band.before, band.after));
+    expect_as_defined([&](Maker& make) {
+      return attention(
+          make.matrix(340, 48), make.matrix(340, 24), make.matrix(340, 24), 2,
+          segments_of(
+              {{{0, 1}, {0, 1}, band}, {{1, 30}, {1, 30}, band}, {{31, 309}, {31, 309}, band}}));
+    });
+  }
+}
+
+TEST_P(Ops, CausalQueriesAfterAPrefixThatSeesItself) {
+  // With rotary positions and two heads for each of the keys', as in a language model.
+  const Build build = [](Maker& make) {
+    const auto rotations = make.rotations(288, 8);
+    const Value q = rope(make.matrix(288, 64), rotations);
+    const Value k = rope(make.matrix(288, 32), rotations);
+    return attention(q, k, make.matrix(288, 32), 4,
+                     segments_of({{{0, 144}, {0, 144}}, {{144, 144}, {0, 288}, Band::causal()}}));
+  };
+  expect_as_defined(build, {}, std::sqrt(2));  // q and k are rounded before and after rotating.
+}
+
+TEST_P(Ops, HiddenKeysCountForNothingHoweverHighTheyScore) {
+  // Each key scores far above those before it, and far below those that are hidden after it.
+  expect_as_defined([](Maker& make) {
+    const Weight keys = nn::generated(200, 16, [](int64_t key, int64_t) { return key - 100; });
+    return attention(make.graph.constant(nn::filled(200, 16, 64)), make.graph.constant(keys),
+                     make.matrix(200, 16), 1, segments_of({{{0, 200}, {0, 200}, Band::causal(5)}}));
+  });
+}
+
+TEST_P(Ops, ScaledAndSoftCappedScores) {
+  for (const graph::Scoring scoring : {graph::Scoring{1}, {.soft_cap = 0.7F}, {1, 50}}) {
+    SCOPED_TRACE(scoring.soft_cap);
+    expect_as_defined([&](Maker& make) {
+      const Value q = make.matrix(300, 32, scoring.scale ? 0.25F : 1);
+      return attention(q, make.matrix(300, 32), make.matrix(300, 32), 2,
+                       nn::each_alone({{270, 1}, {30, 1}}), scoring);
+    });
+  }
+}
+
+TEST_P(Ops, RelativePositionsInABandUnderASoftCap) {
+  expect_as_defined([](Maker& make) {
+    const auto segments = segments_of(
+        {{{0, 300}, {0, 300}, Band::causal(11)}, {{300, 20}, {300, 20}, Band::causal(11)}});
+    const Value q = make.matrix(320, 32, 0.2F);
+    return relative_attention(q, make.matrix(320, 32), make.matrix(320, 32), 2, segments, q,
+                              make.matrix(599, 32), {300, 1}, {1, 3});
+  });
+}
+
+TEST_P(Ops, ASegmentsBitsDoNotDependOnTheOthers) {
+  const auto first_rows = [](int length, Band band, int others) {
+    std::vector<float> values = result_on(*backend(), [&](Maker& make) {
+      std::vector<graph::Segment> segments{{{0, length}, {0, length}, band}};
+      for (int other = 0; other < others; ++other) {
+        const graph::Range rows{segments.back().keys.end(), length > 256 ? 9 : 600};
+        segments.push_back({rows, rows});
+      }
+      const Value x = make.matrix(segments.back().keys.end(), 40);
+      return attention(x, x, x, 1, segments_of(segments));
+    });
+    values.resize(length * 40);
+    return values;
+  };
+  for (const Band band : {Band{}, Band::causal(100)}) {
+    EXPECT_EQ(first_rows(400, band, 0), first_rows(400, band, 5));
+    EXPECT_EQ(first_rows(150, band, 0), first_rows(150, band, 1));
+  }
+}
+
 TEST_P(Ops, CrossAttentionWithASharedKeyHead) {
   expect_as_defined([](Maker& make) {
     return attention(make.matrix(600, 72), make.matrix(150, 24), make.matrix(150, 24), 3,
@@ -30,15 +123,15 @@ TEST_P(Ops, WindowsOfEqualAndUnequalSizes) {
   for (const int width : {12, 32}) {
     expect_as_defined([&](Maker& make) {
       const Value x = make.matrix(int64_t{13} * 10, 2 * width);
-      return attention(x, make.matrix(130, 2 * width), x, 2, nn::Windows({{13, 10}}, 4).segments);
+      return attention(x, make.matrix(130, 2 * width), x, 2,
+                       nn::AttentionWindows({{13, 10}}, 4).segments);
     });
     // As for padded sound, where the keys are fewer than the queries.
     expect_as_defined([&](Maker& make) {
-      const std::vector<graph::Segment> segments{
-          {{0, 20}, {0, 7}}, {{20, 20}, {20, 7}}, {{40, 20}, {40, 7}}, {{60, 20}, {40, 7}}};
+      const graph::Segments segments = segments_of(
+          {{{0, 20}, {0, 7}}, {{20, 20}, {20, 7}}, {{40, 20}, {40, 7}}, {{60, 20}, {40, 7}}});
       const Value x = make.matrix(80, 2 * width);
-      return attention(make.matrix(80, 2 * width), x, x, 2,
-                       std::make_shared<const std::vector<graph::Segment>>(segments));
+      return attention(make.matrix(80, 2 * width), x, x, 2, segments);
     });
   }
 }
@@ -54,7 +147,7 @@ TEST_P(Ops, RotaryPositionsAloneAndFused) {
       const Value k = rope(make.matrix(540, 4 * pairs), rotations);
       return attention(q, k, make.matrix(540, 4 * pairs), 2, nn::each_alone({{400, 1}, {140, 1}}));
     };
-    expect_as_defined(fused, {}, std::sqrt(2));  // q and k are rounded before and after turning.
+    expect_as_defined(fused, {}, std::sqrt(2));  // q and k are rounded before and after rotating.
   }
 }
 
@@ -75,6 +168,14 @@ TEST_P(Ops, RelativePositions) {
   }
 }
 
+TEST_P(Ops, RelativePositionsOnALargeGrid) {
+  expect_as_defined([](Maker& make) {
+    const auto rows = [&] { return make.matrix(552, 40); };
+    return relative_attention(rows(), rows(), rows(), 1, nn::each_alone({{24, 23}}), rows(),
+                              make.matrix(47 + 45, 40, 0.5F), {24, 23});
+  });
+}
+
 TEST_P(Ops, ScoresFarAboveOrBelowTheFirstKeys) {
   // Sharp enough to overflow a softmax that trusted its first keys. All is exact in any precision.
   for (const int chosen : {0, 5, 150, 299}) {
@@ -88,8 +189,8 @@ TEST_P(Ops, ScoresFarAboveOrBelowTheFirstKeys) {
 }
 
 TEST_P(Ops, ScoresThatKeepRising) {
-  // A reference is raised again and again, while the keys before still count. The scores end near
-  // zero, where floats hold them most closely.
+  // A running maximum is raised again and again, while the keys before still count. The scores end
+  // near zero, where floats hold them most closely.
   expect_as_defined([&](Maker& make) {
     const Weight keys = nn::generated(1200, 16, [](int64_t key, int64_t column) {
       return column == 0 ? std::min<int64_t>(key / 4 - 255, 0) : column == 1 && key % 4 == 0;
@@ -127,16 +228,18 @@ TEST_P(Ops, NanSurvivesAttention) {
 }
 
 TEST_P(Ops, AttentionMemoryGrowsWithTheLengthAlone) {
-  const auto bytes_for = [&](int length) {
+  const auto bytes_for = [&](int length, Band band) {
     Maker make;
     const Value x = make.graph.constant(nn::filled(length, 64, 1));
     const auto device = backend();
     return device
         ->compile(
-            std::move(make.graph).finish(attention(x, x, x, 1, nn::each_alone({{length, 1}}))))
+            std::move(make.graph)
+                .finish(attention(x, x, x, 1, segments_of({{{0, length}, {0, length}, band}}))))
         ->working_bytes();
   };
-  EXPECT_LE(bytes_for(200'000), 10 * bytes_for(20'000));
+  for (const Band band : {Band{}, Band::causal()})
+    EXPECT_LE(bytes_for(200'000, band), 10 * bytes_for(20'000, band));
 }
 
 }  // namespace

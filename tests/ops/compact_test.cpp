@@ -45,7 +45,7 @@ class CompactWeights : public Ops {
         x = make.weight(7, given[0]->columns);
         return layer(make.graph.constant(x), given);
       });
-      return std::pair(result, device->weight_bytes() - x->size() * bytes_of(Precision::kF32));
+      return std::pair(result, device->weight_bytes() - x->size() * bytes_of(graph::Type::kF32));
     };
     std::vector<Weight> floats = weights;
     for (Weight& weight : floats) weight = nn::mapped(weight, std::identity());
@@ -72,7 +72,7 @@ TEST_P(CompactWeights, OfEveryType) {
   for (const char* type :
        {"Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"}) {
     SCOPED_TRACE(type);
-    // Rows that start inside a block, and a depth of two stretches.
+    // Rows that start inside a block, and a depth of two K blocks.
     expect_same_bits(0.375, {matrix(type, 80, 272)});
   }
 }

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <functional>
+#include <map>
 #include <random>
 
 #include "backends/reference/reference.h"
@@ -75,6 +76,34 @@ inline double relative_error(const std::vector<float>& values, const std::vector
   return std::sqrt(difference / length);
 }
 
+/// Among a million normal errors the largest is about five times the typical one, and the errors
+/// of products have longer tails. A value that is wholly wrong is far beyond, in any precision.
+inline constexpr double kWorstOverTypical = 8;
+
+/// The largest error of any one value. It is relative to that value or, if that is more, to the
+/// root mean square of its row or of the whole.
+inline double worst_element_error(const std::vector<float>& values,
+                                  const std::vector<float>& wanted, int64_t columns) {
+  const auto root_mean_square = [](std::span<const float> part) {
+    double sum = 0;
+    for (const double value : part) sum += value * value;
+    return std::sqrt(sum / static_cast<double>(part.size()));
+  };
+  const double of_whole = root_mean_square(wanted);
+  double worst = 0;
+  for (int64_t first = 0; first < std::ssize(wanted); first += columns) {
+    const double typical =
+        std::max(of_whole, root_mean_square(std::span(wanted).subspan(first, columns)));
+    for (int64_t i = first; i < first + columns; ++i) {
+      const double error = std::abs(static_cast<double>(values[i]) - wanted[i]) /
+                           std::max<double>(typical, std::abs(wanted[i]));
+      if (std::isnan(error)) return error;
+      worst = std::max(worst, error);
+    }
+  }
+  return worst;
+}
+
 class Ops : public ::testing::TestWithParam<Precision> {
  protected:
   /// The variable PERCEPTA_TEST_DEVICE names it.
@@ -91,13 +120,14 @@ class Ops : public ::testing::TestWithParam<Precision> {
   static bool has_true_f32() { return device().ends_with("cpu") || device().starts_with("cuda"); }
 
   static double tolerance(Precision precision) {
-    constexpr std::array kTolerances{2e-6, 6e-3, 2e-2};
-    return kTolerances[std::max(static_cast<int>(precision), has_true_f32() ? 0 : 1)];
+    const std::map<Precision, double> tolerances{
+        {Precision::kF32, 2e-6}, {Precision::kBf16, 6e-3}, {Precision::kInt8, 2e-2}};
+    return std::max(tolerances.at(precision), has_true_f32() ? 0 : tolerances.at(Precision::kBf16));
   }
 
   void SetUp() override {
-    if (device() != "cpu" && GetParam() == Precision::kInt8)
-      GTEST_SKIP() << "only the CPU has int8";
+    if (device() != "cpu" && !backends::suits({GetParam()}, backends::kFloatPrecisions))
+      GTEST_SKIP() << "only the CPU has this precision";
   }
 
   /// `conditioning` is how much this graph magnifies the rounding of its operands.
@@ -105,8 +135,12 @@ class Ops : public ::testing::TestWithParam<Precision> {
                                 double conditioning = 1) {
     const std::vector<float> wanted =
         result_on(*backends::reference::make_backend(), build, pieces);
-    EXPECT_LE(relative_error(result_on(*backend(), build, pieces), wanted),
-              conditioning * tolerance(GetParam()));
+    const std::vector<float> values = result_on(*backend(), build, pieces);
+    const double allowed = conditioning * tolerance(GetParam());
+    EXPECT_LE(relative_error(values, wanted), allowed);
+    Maker maker;
+    EXPECT_LE(worst_element_error(values, wanted, build(maker).columns()),
+              kWorstOverTypical * allowed);
   }
 };
 

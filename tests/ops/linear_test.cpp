@@ -18,7 +18,7 @@ TEST_P(Ops, LinearsOfAwkwardShapes) {
 }
 
 TEST_P(Ops, LongRowsThroughAGateAndBack) {
-  // Several blocks of rows and stretches of depth, none of them whole.
+  // Several blocks of rows and K blocks, none of them whole.
   expect_as_defined([](Maker& make) {
     const Value x = make.matrix(331, 3210) + make.matrix(331, 3210);
     const Value gate = activate(linear(x, make.affine(40, 3210)), Activation::kSilu);
@@ -29,7 +29,7 @@ TEST_P(Ops, LongRowsThroughAGateAndBack) {
 TEST_P(Ops, WideResultsAreSlicedReshapedAndConvolved) {
   // Rows as wide as these may lie apart in memory.
   const auto wide = [](Maker& make) { return linear(make.matrix(36, 20), make.affine(320, 20)); };
-  const graph::Window window{{{6, 6}}, {3, 3}, 1, {1, 1}, {1, 1}};
+  const graph::ConvWindow window{{{6, 6}}, {3, 3}, 1, {1, 1}, {1, 1}};
   for (const Build& build : std::vector<Build>{
            [&](Maker& make) { return linear(wide(make), make.affine(9, 320)); },
            [&](Maker& make) { return linear(slice(wide(make), 7, 300), make.affine(9, 300)); },
@@ -70,6 +70,32 @@ TEST_P(Ops, GatedMlpWithResidual) {
   });
 }
 
+TEST_P(Ops, GeluBetweenTwoProducts) {
+  // cuBLASLt applies this one itself.
+  expect_as_defined([](Maker& make) {
+    const Value x = make.matrix(40, 64) + make.matrix(40, 64);
+    const Value inner = activate(linear(x, make.affine(128, 64)), Activation::kGeluTanh);
+    return x + linear(inner, make.affine(64, 128));
+  });
+}
+
+TEST_P(Ops, OneWeightServesSensitiveAndOrdinaryLinears) {
+  expect_as_defined([](Maker& make) {
+    graph::Affine affine = make.affine(48, 256);
+    const Value ordinary = linear(make.matrix(11, 256), affine);
+    affine.is_sensitive = true;
+    return join(std::array{ordinary, linear(make.matrix(11, 256), affine)});
+  });
+}
+
+TEST(Harness, SeesOneWrongValueThatTheNormHides) {
+  const std::vector<float> wanted(1 << 20, 1);
+  std::vector<float> values = wanted;
+  values[777] = 0.5F;
+  EXPECT_LT(relative_error(values, wanted), 1e-3);
+  EXPECT_EQ(worst_element_error(values, wanted, 1024), 0.5);
+}
+
 TEST_P(Ops, OutlierChannelsLeaveTheOthersTheirBits) {
   // The weights ignore the huge channel, so all that counts is what is left of the rest.
   const auto with_first_column = [](const Weight& weight, float factor) {
@@ -105,10 +131,10 @@ TEST_P(Ops, SensitiveLinearsStayExact) {
 }
 
 TEST_P(Ops, Convolutions) {
-  for (const graph::Window& window :
-       {graph::Window{{{9, 7}, {4, 4}}, {3, 3}, 1, {1, 1}, {1, 1}},
-        graph::Window{{{24, 20}}, {5, 5}, 2, {1, 1}, {2, 2}},
-        graph::Window{{{301, 1}, {2, 1}}, {3, 1}, 2, {1, 0}, {1, 0}}}) {
+  for (const graph::ConvWindow& window :
+       {graph::ConvWindow{{{9, 7}, {4, 4}}, {3, 3}, 1, {1, 1}, {1, 1}},
+        graph::ConvWindow{{{24, 20}}, {5, 5}, 2, {1, 1}, {2, 2}},
+        graph::ConvWindow{{{301, 1}, {2, 1}}, {3, 1}, 2, {1, 0}, {1, 0}}}) {
     for (const int channels : {1, 3, 20}) {
       int64_t pixels = 0;
       for (const Size map : window.maps) pixels += map.area();
@@ -141,11 +167,14 @@ TEST_P(Ops, BitsDoNotDependOnTheRun) {
   EXPECT_EQ(result_on(*backend(), build), result_on(*backend(), build));
 }
 
-INSTANTIATE_TEST_SUITE_P(Device, Ops,
-                         ::testing::Values(Precision::kF32, Precision::kBf16, Precision::kInt8),
-                         [](const auto& test) {
-                           return std::string(backends::name_of(test.param));
-                         });
+std::vector<Precision> all_precisions() {
+  std::vector<Precision> all(graph::kPrecisions.size());
+  std::ranges::transform(graph::kPrecisions, all.begin(), &graph::PrecisionInfo::precision);
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Device, Ops, ::testing::ValuesIn(all_precisions()),
+                         [](const auto& test) { return std::string(name_of(test.param)); });
 
 }  // namespace
 }  // namespace percepta::testing

@@ -16,11 +16,64 @@ TEST_P(Ops, Norms) {
   }
 }
 
+TEST_P(Ops, CumulativeNormsStartAnewInEachSequence) {
+  for (const int width : {3, 64, 301}) {
+    expect_as_defined([&](Maker& make) {
+      const Value drift = make.graph.constant(
+          nn::generated(120, width, [](int64_t row, int64_t) { return std::sin(row / 9.0); }));
+      return cumulative_norm(make.matrix(120, width) + drift,
+                             {{{0, 1}, {1, 100}, {101, 19}}, 1e-3F});
+    });
+  }
+}
+
+TEST_P(Ops, SoftmaxOfEachRow) {
+  for (const int width : {1, 7, 348}) {
+    // The shift would overflow the exponential, and must not meet the padding of a row's end.
+    for (const float shift : {0.0F, 200.0F, -200.0F}) {
+      expect_as_defined([&](Maker& make) {
+        return softmax(make.matrix(9, width) + make.graph.constant(nn::filled(1, width, shift)));
+      });
+    }
+  }
+}
+
+TEST_P(Ops, ClampsAroundALinear) {
+  const auto between = [](float low, float high) {
+    return graph::Clamp{nn::filled(1, 1, low), nn::filled(1, 1, high)};
+  };
+  expect_as_defined([&](Maker& make) {
+    const Value x = make.matrix(21, 131) + make.matrix(21, 131);
+    const Value y = linear(clamp(x, between(-1, 0.5F)), make.affine(131, 131));
+    return x + clamp(y, between(-INFINITY, 1));
+  });
+  const std::vector<float> values = result_on(*backend(), [&](Maker& make) {
+    return clamp(make.graph.constant(nn::filled(1, 1, NAN)), between(0, 1));
+  });
+  EXPECT_TRUE(std::isnan(values[0]));
+}
+
+TEST_P(Ops, TokensAreRowsOfATableThatIsNeverLoaded) {
+  const std::vector<int32_t> first{7, 0, 999'999};
+  const std::vector<int32_t> second{7, 12};
+  const Build build = [](Maker& make) {
+    return make.graph.tokens({{3, 2}, nn::generated(1'000'000, 2, [](int64_t id, int64_t column) {
+                                return column == 0 ? id : -1;
+                              })});
+  };
+  const auto device = backend();
+  EXPECT_EQ(result_on(*device, build, std::array<PieceData, 2>{first, second}),
+            (std::vector<float>{7, -1, 0, -1, 999'999, -1, 7, -1, 12, -1}));
+  EXPECT_EQ(device->weight_bytes(), 0);
+  const std::vector<int32_t> beyond{1, 1'000'000};
+  EXPECT_THROW(result_on(*device, build, std::array<PieceData, 2>{first, beyond}), Failure);
+}
+
 TEST_P(Ops, MoreRowsThanAGpuHasGroupsOfThreads) {
   expect_as_defined([](Maker& make) {
     const int side = 260;
     const Value x = norm(make.matrix(side * side, 4), {graph::NormKind::kRms, 1e-5F});
-    const graph::Window window{{{side, side}}, {3, 1}, 1, {1, 0}, {1, 0}};
+    const graph::ConvWindow window{{{side, side}}, {3, 1}, 1, {1, 0}, {1, 0}};
     return convolve(convolve_depthwise(x, window, {make.weight(3, 4)}), window, make.affine(4, 12));
   });
 }

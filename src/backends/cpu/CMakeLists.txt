@@ -1,7 +1,4 @@
 find_package(hwy 1.0 REQUIRED)
-# oneDNN's own package file demands OpenCL's development files on Debian.
-find_library(DNNL_LIBRARY dnnl REQUIRED)
-find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 
 percepta_layer(cpu backends/cpu percepta_graph)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
@@ -14,5 +11,20 @@ if(PERCEPTA_SANITIZE MATCHES address)
                -fno-sanitize=alignment,array-bounds,null,object-size,pointer-overflow,signed-integer-overflow
                -fno-sanitize-address-use-after-scope -fsanitize-address-outline-instrumentation)
 endif()
-target_include_directories(percepta_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-target_link_libraries(percepta_cpu PRIVATE hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+target_link_libraries(percepta_cpu PRIVATE hwy::hwy)
+
+if(PERCEPTA_ONEDNN)
+  if(NOT PERCEPTA_ONEDNN STREQUAL AUTO)
+    set(need REQUIRED)
+  endif()
+  # oneDNN's own package file demands OpenCL's development files on Debian.
+  find_library(DNNL_LIBRARY dnnl ${need})
+  find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp ${need})
+endif()
+if(PERCEPTA_ONEDNN AND DNNL_LIBRARY AND DNNL_INCLUDE_DIR)
+  set_property(SOURCE cpu.cpp APPEND PROPERTY COMPILE_DEFINITIONS PERCEPTA_HAS_ONEDNN)
+  target_include_directories(percepta_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+  target_link_libraries(percepta_cpu PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+else()
+  set_property(SOURCE onednn_gemm.cpp PROPERTY HEADER_FILE_ONLY ON)
+endif()

@@ -1,25 +1,22 @@
 #include <vector>
 
-#include "backends/cpu/cpu.h"
 #include "backends/cpu/step.h"
 
 namespace percepta::backends::cpu {
 namespace {
 
-/// Quantizing pays only if each row then meets many others.
-bool suits_int8(const graph::Attention& op, const graph::Node& node, const Context& context) {
-  constexpr int64_t kLeastQueries = 256;
-  return context.precision == Precision::kInt8 && is_native(Precision::kInt8) && !op.grid &&
-         node.rows >= kLeastQueries * std::ssize(*op.segments);
-}
-
-const AttentionKernels& kernels_for(const graph::Attention& op, const graph::Node& node,
+/// By the segment alone, so that its rows do not depend on what else is in the batch.
+const AttentionKernels& kernels_for(const graph::Segment& segment, const graph::Attention& op,
                                     const Context& context) {
-  // On AMX the exponentials set the pace, so int8 would gain nothing.
-  const AttentionKernels* const amx = amx_attention_kernels();
-  if (amx != nullptr && context.operands == Type::kBf16 && !op.grid) return *amx;
-  return suits_int8(op, node, context) ? int8_attention_kernels(context.operands)
-                                       : attention_kernels(context.operands);
+  // Quantizing pays only if each row then meets many others.
+  constexpr int64_t kFewestQuantized = 256;
+  if (op.grid || op.soft_cap > 0 || segment.band.is_limited())
+    return float_attention(context.stored);
+  // On AMX the exponentials set the pace, so integers would gain nothing.
+  if (context.stored == Type::kBf16 && amx_attention() != nullptr) return *amx_attention();
+  const PrecisionKernels& own = kernels_of(context.precision);
+  const bool pays = own.is_native() && segment.queries.size >= kFewestQuantized;
+  return (pays ? own.attention : float_attention)(context.stored);
 }
 
 /// A task is one head of a run of queries. It lays out the keys for itself, a block at a time, so
@@ -27,32 +24,17 @@ const AttentionKernels& kernels_for(const graph::Attention& op, const graph::Nod
 class AttentionStep : public Step {
  public:
   AttentionStep(const graph::Attention& op, const graph::Node& node, const Context& context)
-      : op_(op),
-        kernels_(kernels_for(op, node, context)),
-        width_(node.columns / op.heads),
-        grid_(op.grid.value_or(Size{})) {
-    // Long runs spread the cost of laying out the keys, but their state must stay in the cache.
+      : op_(op), width_(node.columns / op.heads), grid_(op.grid.value_or(Size{})) {
     constexpr int64_t kTasksPerThread = 4;
-    const int64_t tile = kernels_.query_tile;
-    const int64_t tile_bytes =
-        kernels_.scratch_bytes(tile, width_, grid_) - kernels_.scratch_bytes(0, width_, grid_);
-    const int64_t fair_share = node.rows * op.heads / (kTasksPerThread * context.threads * tile);
-    const int64_t most_tiles =
-        std::max<int64_t>(1, std::min(kernels_.state_bytes / tile_bytes, fair_share));
-    for (const auto& [queries, keys] : *op.segments) {
-      const int64_t tiles = ceil_div(queries.size, tile);
-      const int64_t length = ceil_div(tiles, ceil_div(tiles, most_tiles)) * tile;
-      longest_ = std::max(longest_, length);
-      for (int64_t first = queries.begin; first < queries.end(); first += length) {
-        runs_.push_back({{first, std::min(length, queries.end() - first)}, keys});
-      }
-    }
+    const int64_t fair_share = node.rows * op.heads / (kTasksPerThread * context.threads);
+    for (const graph::Segment& segment : *op.segments)
+      add_runs(segment, kernels_for(segment, op, context), fair_share);
     // A head's task looks ahead to the next's, so that should follow on the same thread.
     const int64_t spare = std::ssize(runs_) * op.heads / (4 * kTasksPerThread * context.threads);
     heads_at_once_ = std::clamp<int64_t>(spare, 1, op.heads);
   }
 
-  int64_t scratch_bytes() const override { return kernels_.scratch_bytes(longest_, width_, grid_); }
+  int64_t scratch_bytes() const override { return scratch_bytes_; }
 
   void run(const Frame& frame) const override {
     const int64_t tasks = std::ssize(runs_) * op_.heads;
@@ -64,10 +46,31 @@ class AttentionStep : public Step {
   }
 
  private:
+  struct Run : graph::Segment {
+    const AttentionKernels* kernels;
+  };
+
+  /// Long runs spread the cost of laying out the keys, but their state must stay in the cache.
+  void add_runs(const graph::Segment& segment, const AttentionKernels& kernels,
+                int64_t most_queries) {
+    const auto& [queries, keys, band] = segment;
+    const int64_t tile = kernels.query_tile;
+    const int64_t tile_bytes =
+        kernels.scratch_bytes(tile, width_, grid_) - kernels.scratch_bytes(0, width_, grid_);
+    const int64_t most_tiles =
+        std::max<int64_t>(1, std::min(kernels.state_bytes / tile_bytes, most_queries / tile));
+    const int64_t tiles = ceil_div(queries.size, tile);
+    const int64_t length = ceil_div(tiles, ceil_div(tiles, most_tiles)) * tile;
+    scratch_bytes_ = std::max(scratch_bytes_, kernels.scratch_bytes(length, width_, grid_));
+    for (int64_t first = queries.begin; first < queries.end(); first += length)
+      runs_.push_back({{{first, std::min(length, queries.end() - first)}, keys, band}, &kernels});
+  }
+
   void run_task(const Frame& frame, int64_t index, int worker) const {
     const auto& inputs = frame.inputs;
     const int64_t heads_per_key_head = inputs[0].columns / inputs[1].columns;
-    const auto& [queries, keys] = runs_[index / op_.heads];
+    const Run& run = runs_[index / op_.heads];
+    const auto& [queries, keys, band] = static_cast<const graph::Segment&>(run);
     const int64_t head = index % op_.heads;
     const graph::Range columns{head * width_, width_};
     const graph::Range key_columns{head / heads_per_key_head * width_, width_};
@@ -75,6 +78,9 @@ class AttentionStep : public Step {
                        .k = inputs[1].part(keys, key_columns),
                        .v = inputs[2].part(keys, key_columns),
                        .out = frame.output.part(queries, columns),
+                       .scale = op_.scale,
+                       .soft_cap = op_.soft_cap,
+                       .band = band,
                        .rotations = op_.rotations.get(),
                        .first_query = queries.begin,
                        .first_key = keys.begin,
@@ -84,15 +90,14 @@ class AttentionStep : public Step {
       task.position_q = inputs[3].part(queries, columns);
       task.table = table.part({0, table.rows}, {columns.begin % table.columns, width_});
     }
-    kernels_.attend(task, frame.scratch(worker));
+    run.kernels->attend(task, frame.scratch(worker));
   }
 
   const graph::Attention& op_;
-  const AttentionKernels& kernels_;
   int64_t width_;
   Size grid_;
-  std::vector<graph::Segment> runs_;
-  int64_t longest_ = 0;
+  std::vector<Run> runs_;
+  int64_t scratch_bytes_ = 0;
   int64_t heads_at_once_ = 1;
 };
 

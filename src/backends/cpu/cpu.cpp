@@ -14,6 +14,12 @@
 namespace percepta::backends::cpu {
 namespace {
 
+#ifdef PERCEPTA_HAS_ONEDNN
+constexpr bool kHasOnednn = true;
+#else
+constexpr bool kHasOnednn = false;
+#endif
+
 /// Working memory, kept from run to run so that a warm one takes no page fault. There are as many
 /// buffers as there have been runs at once.
 class Workspaces {
@@ -49,26 +55,30 @@ class Workspaces {
   std::list<Buffer> idle_;
 };
 
-std::unique_ptr<Multiplier> choose_multiplier(Precision precision) {
+bool wants_onednn() {
   const char* variable = std::getenv("PERCEPTA_PRODUCTS");
   const std::string_view wanted = variable != nullptr ? variable : "";
   if (!wanted.empty() && wanted != "tiles" && wanted != "onednn") {
     fail(Fault::kArgument, "PERCEPTA_PRODUCTS is '{}', but must be tiles or onednn", wanted);
   }
-  if (wanted == "onednn") {
-    if (auto multiplier = make_onednn_multiplier(precision)) return multiplier;
+  return wanted == "onednn";
+}
+
+std::unique_ptr<Gemm> choose_gemm(Precision precision) {
+  if constexpr (kHasOnednn) {
+    if (auto gemm = wants_onednn() ? make_onednn_gemm(precision) : nullptr) return gemm;
   }
-  if (auto multiplier = make_amx_multiplier(precision)) return multiplier;
-  return make_tile_multiplier(precision);
+  return make_tile_gemm(precision);
 }
 
 Context context_for(Precision precision, int threads) {
-  const Type wide = is_native(Precision::kBf16) ? Type::kBf16 : Type::kF32;
-  return {threads,
-          precision,
-          precision == Precision::kInt8 ? wide : precision,
-          {choose_multiplier(Type::kF32), choose_multiplier(Type::kBf16),
-           choose_multiplier(Type::kInt8)}};
+  const Precision storage = kernels_of(precision).storage();
+  return {.threads = threads,
+          .precision = precision,
+          .stored = info_of(storage).operands,
+          .gemm = choose_gemm(precision),
+          .stored_gemm = choose_gemm(storage),
+          .f32_gemm = choose_gemm(Precision::kF32)};
 }
 
 /// What a back end's programs share.
@@ -97,8 +107,8 @@ class CpuProgram : public Program {
  public:
   CpuProgram(graph::Nodes nodes, Shared& shared)
       : shared_(shared),
-        schedule_(graph::schedule(graph::fuse(std::move(nodes)), shared.context.operands,
-                                  shared.context.multiplier(Type::kBf16).likes_spread_rows())),
+        schedule_(graph::schedule(graph::fuse(std::move(nodes)), shared.context.stored,
+                                  shared.context.gemm->likes_spread_rows())),
         constants_(schedule_.nodes.size()) {
     constexpr int64_t kPage = 4096;
     for (const graph::Node& node : schedule_.nodes) {
@@ -172,22 +182,17 @@ class CpuBackend : public Backend {
   }
   Precision precision() const override { return precision_; }
   std::string kernels() const override {
-    return fmt::format("{}, {}", name_of(active_isa()),
-                       shared_.context.multiplier(precision_).name());
+    return fmt::format("{}, {}", name_of(active_isa()), shared_.context.gemm->name());
   }
-  bool keeps_weights_compact() const override {
-    return shared_.context.multiplier(precision_).takes_compact();
-  }
+  bool keeps_weights_compact() const override { return shared_.context.gemm->takes_compact(); }
   int64_t weight_bytes() const override { return shared_.weights.bytes(); }
 
   double measure_peak() const override {
     constexpr int kTrials = 10;
     constexpr int64_t kRounds = 2'000'000;
     const int threads = shared_.context.threads;
-    const ProductKernels* const amx = amx_product_kernels(precision_);
     const auto spin =
-        amx != nullptr ? amx->spin
-                       : product_kernels(is_native(precision_) ? precision_ : Precision::kF32).spin;
+        tile_kernels(kernels_of(precision_).is_native() ? precision_ : Precision::kF32).spin;
     double best = 0;
     for (int trial = 0; trial < kTrials; ++trial) {
       const auto began = std::chrono::steady_clock::now();
@@ -205,20 +210,19 @@ class CpuBackend : public Backend {
 
 }  // namespace
 
-bool is_native(Precision precision) {
-  if (precision == Precision::kInt8) return has_int8_dot() || active_isa() >= Isa::kAvx2;
-  return precision == Precision::kF32 || active_isa() >= Isa::kAvx512Bf16;
-}
-
 std::vector<Offer> offers() {
   const auto open = [](const Request& request) {
-    const Precision chosen = request.precision.value_or(
-        is_native(Precision::kBf16) ? Precision::kBf16 : Precision::kF32);
-    if (!is_native(chosen)) {
+    const Precision chosen = request.precision.value_or(fastest_float_precision());
+    if (wants_onednn() && !kHasOnednn) {
+      request.log(LogLevel::kWarning,
+                  "PERCEPTA_PRODUCTS is 'onednn', but this build has no oneDNN, so Percepta's own "
+                  "kernels run");
+    }
+    if (!kernels_of(chosen).is_native()) {
       request.log(
           LogLevel::kWarning,
           fmt::format("this CPU lacks {} instructions, so that precision saves memory but no time",
-                      backends::name_of(chosen)));
+                      graph::name_of(chosen)));
     }
     return std::make_unique<CpuBackend>(chosen, request.threads);
   };

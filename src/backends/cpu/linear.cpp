@@ -11,37 +11,36 @@ namespace {
 /// A task is a block of rows against a block of weights, and then the epilogue of its sums.
 class LinearStep : public Step {
  public:
-  LinearStep(const graph::Linear& op, int64_t rows, const Multiplier& multiplier, int threads)
+  LinearStep(const graph::Linear& op, int64_t rows, const Gemm& gemm, int threads)
       : op_(op),
-        multiplier_(multiplier),
-        blocking_(op, multiplier),
+        gemm_(gemm),
+        blocking_(op, gemm),
         rows_(rows),
-        tasks_(rows, blocking_.count(), threads, multiplier.row_blocks(rows, depth())) {}
+        tasks_(rows, blocking_.count(), threads, gemm.row_blocks(rows, depth())) {}
 
   int64_t shared_scratch_bytes() const override {
-    return is_int8() ? rows_ * (stride() + bytes_of(Type::kF32)) : 0;
+    return is_quantized() ? rows_ * (row_bytes() + bytes_of(Type::kF32)) : 0;
   }
 
   int64_t scratch_bytes() const override {
-    if (is_int8()) return std::max(sums_bytes(), depth() * bytes_of(Type::kF32));
-    return sums_bytes() +
-           (is_staged() ? tasks_.most_rows() * stride() * bytes_of(multiplier_.operands()) : 0);
+    if (is_quantized()) return std::max(sums_bytes(), depth() * bytes_of(Type::kF32));
+    return sums_bytes() + (is_staged() ? tasks_.most_rows() * row_bytes() : 0);
   }
 
   void load(WeightStore& store) override {
-    weights_ = &store.packed(op_, multiplier_);
+    weights_ = &store.packed(op_, gemm_);
     bias_ = store.floats(op_.main.bias);
     factor_bias_ = store.floats(op_.factor.bias);
     for (int64_t index = 0; index < tasks_.count(); ++index) {
       const auto [rows, block] = tasks_[index];
       const BlockShape shape = blocking_.shape(block);
-      Multiplier::Multiply& multiply = multiplies_[{rows.size, shape.outputs}];
-      if (!multiply) multiply = multiplier_.prepare(rows.size, shape);
+      Gemm::Multiply& multiply = multiplies_[{rows.size, shape.outputs}];
+      if (!multiply) multiply = gemm_.prepare(rows.size, shape);
     }
   }
 
   void run(const Frame& frame) const override {
-    const Matrix x = is_int8() ? quantize(frame) : frame.inputs[0];
+    const Matrix x = is_quantized() ? quantize(frame) : frame.inputs[0];
     parallel_for(frame.threads, tasks_.count(), [&](int64_t index, int worker) {
       const auto [rows, block] = tasks_[index];
       const int64_t columns = blocking_.shape(block).outputs;
@@ -51,13 +50,13 @@ class LinearStep : public Step {
           .x = is_staged() ? stage(x, rows, scratch + sums_bytes()) : x.part(rows),
           .weights = weights_->block(block),
           .compact = blocking_.shape(block).compact,
-          .weight_scales = is_int8() ? nullptr : weights_->scales_of(block),
+          .weight_scales = is_quantized() ? nullptr : weights_->scales_of(block),
           .sums = sums,
           .next_weights = weights_->block(tasks_[(index + frame.threads) % tasks_.count()].block),
           .destination = frame.output.part(rows, blocking_.outputs(block)),
           .epilogue = epilogue_of(sums, rows, block, frame)};
       multiplies_.at({rows.size, columns})(product);
-      if (!multiplier_.finishes()) row_kernels().finish(product.epilogue, product.destination);
+      if (!gemm_.finishes()) row_kernels().finish(product.epilogue, product.destination);
     });
   }
 
@@ -65,54 +64,53 @@ class LinearStep : public Step {
   int64_t depth() const { return blocking_.shape(0).depth; }
   /// Of the rows that this step quantizes or stages.
   int64_t stride() const {
-    return multiplier_.likes_spread_rows() ? spread_stride(depth(), multiplier_.operands())
-                                           : depth();
+    return gemm_.likes_spread_rows() ? spread_stride(depth(), gemm_.operands()) : depth();
   }
+  int64_t row_bytes() const { return stride() * bytes_of(gemm_.operands()); }
   int64_t sums_bytes() const {
     return round_up(tasks_.most_rows() + kSpareRows, kAmxSide) *
            round_up(blocking_.shape(0).outputs, kAmxSide) * bytes_of(Type::kF32);
   }
-  bool is_int8() const { return multiplier_.operands() == Type::kInt8; }
+  bool is_quantized() const { return gemm_.quantizer() != nullptr; }
   bool is_staged() const {
-    return !is_int8() && (op_.window != nullptr || depth() != op_.main.weight->columns);
+    return !is_quantized() && (op_.window != nullptr || depth() != op_.main.weight->columns);
   }
 
   float* row_scales(const Frame& frame) const {
-    return reinterpret_cast<float*>(frame.shared_scratch + rows_ * stride());
+    return reinterpret_cast<float*>(frame.shared_scratch + rows_ * row_bytes());
   }
 
   Matrix quantize(const Frame& frame) const {
     constexpr int64_t kRun = 32;
     const Matrix& x = frame.inputs[0];
-    const Matrix bytes{{frame.shared_scratch, Type::kInt8}, rows_, depth(), stride()};
-    const Int8Kernels& kernels = int8_kernels();
+    const Matrix quantized{{frame.shared_scratch, gemm_.operands()}, rows_, depth(), stride()};
     float* const scales = row_scales(frame);
     parallel_for(frame.threads, ceil_div(rows_, kRun), [&](int64_t run, int worker) {
       for (int64_t r = run * kRun; r < std::min(rows_, (run + 1) * kRun); ++r) {
-        scales[r] =
-            kernels.quantize_x(x.row(r), x.columns, reinterpret_cast<float*>(frame.scratch(worker)),
-                               bytes.row(r).data);
+        scales[r] = gemm_.quantizer()->quantize_x(x.row(r), x.columns,
+                                                  reinterpret_cast<float*>(frame.scratch(worker)),
+                                                  quantized.row(r).data);
       }
     });
-    return bytes;
+    return quantized;
   }
 
   /// Lays out what a convolution's window covers, or pads rows to whole words.
   Matrix stage(const Matrix& x, graph::Range rows, std::byte* memory) const {
     const Matrix staged{{memory, x.first.type}, rows.size, depth(), stride()};
-    const int64_t row_bytes = x.columns * bytes_of(x.first.type);
+    const int64_t input_bytes = x.columns * bytes_of(x.first.type);
     std::memset(memory, 0, rows.size * stride() * bytes_of(x.first.type));
     if (op_.window == nullptr) {
       for (int64_t r = 0; r < rows.size; ++r) {
-        std::memcpy(staged.row(r).data, x.row(rows.begin + r).data, row_bytes);
+        std::memcpy(staged.row(r).data, x.row(rows.begin + r).data, input_bytes);
       }
       return staged;
     }
     WindowWalk walk(*op_.window, rows.begin);
     for (int64_t r = 0; r < rows.size; ++r) {
       walk.step([&](const Covered& covered) {
-        std::memcpy(staged.row(r).data + covered.first_cell * row_bytes,
-                    x.row(covered.first_row).data, covered.count * row_bytes);
+        std::memcpy(staged.row(r).data + covered.first_cell * input_bytes,
+                    x.row(covered.first_row).data, covered.count * input_bytes);
       });
     }
     return staged;
@@ -129,7 +127,7 @@ class LinearStep : public Step {
       epilogue.factor = sums.part({0, rows.size}, {sums.columns / 2, outputs.size});
       epilogue.factor_bias = part_of(factor_bias_);
     }
-    if (is_int8()) {
+    if (is_quantized()) {
       const auto scales_from = [&](int64_t column) {
         const int64_t first = block * Blocking::kMaxColumns + column;
         return Scales{row_scales(frame) + rows.begin, &weights_->scales[first],
@@ -143,30 +141,30 @@ class LinearStep : public Step {
   }
 
   const graph::Linear& op_;
-  const Multiplier& multiplier_;
+  const Gemm& gemm_;
   Blocking blocking_;
   int64_t rows_;
   LinearTasks tasks_;
   const PackedWeights* weights_ = nullptr;
   const float* bias_ = nullptr;
   const float* factor_bias_ = nullptr;
-  std::map<std::pair<int64_t, int64_t>, Multiplier::Multiply> multiplies_;  ///< By the sums' shape.
+  std::map<std::pair<int64_t, int64_t>, Gemm::Multiply> multiplies_;  ///< By the sums' shape.
 };
 
-Type operands_of(const graph::Linear& op, const graph::Node& input, const Context& context) {
-  if (op.main.is_sensitive) return Type::kF32;
-  // Short rows gain nothing, and the sums of longer ones than these could overflow.
-  const bool suits_int8 =
-      op.window == nullptr && input.columns >= kRotationBlock && input.columns <= 1 << 16;
-  return suits_int8 ? context.precision : context.operands;
+const Gemm& gemm_for(const graph::Linear& op, const graph::Node& input, const Context& context) {
+  if (op.main.is_sensitive) return *context.f32_gemm;
+  const Quantizer* const quantizer = context.gemm->quantizer();
+  const bool suits =
+      quantizer == nullptr || (op.window == nullptr && input.columns >= quantizer->block &&
+                               input.columns <= quantizer->max_depth);
+  return suits ? *context.gemm : *context.stored_gemm;
 }
 
 }  // namespace
 
 std::unique_ptr<Step> make_step(const graph::Linear& op, const graph::Node& node,
                                 const graph::Node& input, const Context& context) {
-  return std::make_unique<LinearStep>(
-      op, node.rows, context.multiplier(operands_of(op, input, context)), context.threads);
+  return std::make_unique<LinearStep>(op, node.rows, gemm_for(op, input, context), context.threads);
 }
 
 }  // namespace percepta::backends::cpu

@@ -5,6 +5,7 @@
 #include "backends/cpu/step.h"
 #include "backends/cpu/window_walk.h"
 #include "base/error.h"
+#include "graph/tables.h"
 
 namespace percepta::backends::cpu {
 namespace {
@@ -60,11 +61,13 @@ struct RowsOf<graph::Patches> {
       while (patch >= (op.pieces[piece] / op.side).area())
         patch -= (op.pieces[piece++] / op.side).area();
       const int64_t across = op.pieces[piece].width / op.side;
-      std::visit(
-          [&](const auto& data) {
-            cut(data, patch % across * op.side, patch / across * op.side, values);
-          },
-          frame.pieces[piece]);
+      const int64_t left = patch % across * op.side;
+      const int64_t top = patch / across * op.side;
+      if (const auto* image = std::get_if<ImageView>(&frame.pieces[piece])) {
+        cut(*image, left, top, values);
+      } else {
+        cut(std::get<FloatView>(frame.pieces[piece]), left, top, values);
+      }
       row_kernels().copy(values, frame.output.row(r), frame.output.columns);
     }
   }
@@ -84,6 +87,21 @@ struct RowsOf<graph::Patches> {
         for (int channel = 0; channel < op.channels; ++channel)
           *out++ = floats.at(left + x, top + y, channel);
       }
+    }
+  }
+};
+
+template <>
+struct RowsOf<graph::Tokens> {
+  const graph::Tokens& op;
+
+  int64_t scratch_bytes() const { return op.table->columns * bytes_of(Type::kF32); }
+
+  void run(const Frame& frame, Range rows, std::byte* scratch) const {
+    auto* const values = reinterpret_cast<float*>(scratch);
+    for (int64_t r = rows.begin; r < rows.end(); ++r) {
+      embed_tokens(op, frame.pieces, {r, 1}, values);
+      row_kernels().copy(values, frame.output.row(r), frame.output.columns);
     }
   }
 };
@@ -145,6 +163,31 @@ struct RowsOf<graph::Norm> {
 
   void run(const Frame& frame, Range rows, std::byte* /*scratch*/) const {
     row_kernels().norm(frame.inputs[0].part(rows), settings, frame.output.part(rows));
+  }
+};
+
+template <>
+struct RowsOf<graph::Softmax> {
+  const graph::Softmax& op;
+
+  static void run(const Frame& frame, Range rows, std::byte* /*scratch*/) {
+    row_kernels().softmax(frame.inputs[0].part(rows), frame.output.part(rows));
+  }
+};
+
+template <>
+struct RowsOf<graph::Clamp> {
+  const graph::Clamp& op;
+  float low = 0;
+  float high = 0;
+
+  void load(WeightStore& store) {
+    low = *store.floats(op.low);
+    high = *store.floats(op.high);
+  }
+
+  void run(const Frame& frame, Range rows, std::byte* /*scratch*/) const {
+    row_kernels().clamp(frame.inputs[0].part(rows), low, high, frame.output.part(rows));
   }
 };
 
@@ -212,6 +255,23 @@ struct RowsOf<graph::Join> {
   }
 };
 
+/// A row depends on those before it, so a task is a whole sequence.
+class CumulativeNormStep : public Step {
+ public:
+  explicit CumulativeNormStep(const graph::CumulativeNorm& op) : op_(op) {}
+
+  void run(const Frame& frame) const override {
+    parallel_for(frame.threads, std::ssize(op_.sequences), [&](int64_t index, int /*worker*/) {
+      const Range rows = op_.sequences[index];
+      row_kernels().cumulative_norm(frame.inputs[0].part(rows), op_.epsilon,
+                                    frame.output.part(rows));
+    });
+  }
+
+ private:
+  const graph::CumulativeNorm& op_;
+};
+
 }  // namespace
 
 std::unique_ptr<Step> make_row_step(const graph::Node& node) {
@@ -219,6 +279,8 @@ std::unique_ptr<Step> make_row_step(const graph::Node& node) {
       []<class Op>(const Op& op) -> std::unique_ptr<Step> {
         if constexpr (requires { sizeof(RowsOf<Op>); }) {
           return std::make_unique<RowStep<RowsOf<Op>>>(RowsOf<Op>{op});
+        } else if constexpr (std::is_same_v<Op, graph::CumulativeNorm>) {
+          return std::make_unique<CumulativeNormStep>(op);
         } else {
           fail(Fault::kInternal, "the cpu back end has no row step for {}", Op::kName);
         }

@@ -15,11 +15,11 @@ namespace percepta::backends::cpu {
 struct Context {
   int threads = 1;
   Precision precision = Precision::kF32;
-  /// What products read from the arena. In int8 a step quantizes that itself.
-  Type operands = Type::kF32;
-  std::array<std::unique_ptr<Multiplier>, 3> multipliers;
-
-  const Multiplier& multiplier(Type type) const { return *multipliers[static_cast<int>(type)]; }
+  /// What products read from the arena. A step that multiplies integers quantizes that itself.
+  Type stored = Type::kF32;
+  std::unique_ptr<Gemm> gemm;
+  std::unique_ptr<Gemm> stored_gemm;  ///< For the products that do not suit a quantizer.
+  std::unique_ptr<Gemm> f32_gemm;     ///< For the sensitive ones.
 };
 
 /// What one run of one step works on.

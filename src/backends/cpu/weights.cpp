@@ -1,7 +1,6 @@
 #include "backends/cpu/weights.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/numbers.h"
 #include "base/parallel.h"
@@ -9,9 +8,9 @@
 namespace percepta::backends::cpu {
 namespace {
 
-Compact compact_form(const graph::Linear& op, const Multiplier& multiplier) {
+Compact compact_form(const graph::Linear& op, const Gemm& gemm) {
   const graph::CompactRows& main = op.main.weight->compact;
-  if (!multiplier.takes_compact()) return Compact::kNone;
+  if (!gemm.takes_compact()) return Compact::kNone;
   if (op.factor.weight == nullptr) return main.form;
   const graph::CompactRows& factor = op.factor.weight->compact;
   const bool go_together =
@@ -19,10 +18,10 @@ Compact compact_form(const graph::Linear& op, const Multiplier& multiplier) {
   return go_together ? main.form : Compact::kNone;
 }
 
-/// Writes some rows of a weight in the operands' type. In int8 each also has a scale and an offset,
-/// which go to `packed` from `first_column` on.
+/// Writes some rows of a weight in the operands' type. If they are quantized, each has a scale and
+/// an offset, which go to `packed` from `first_column` on.
 void convert(const graph::WeightSource& weight, graph::Range rows, const Matrix& out,
-             PackedWeights& packed, int64_t first_column) {
+             const Quantizer* quantizer, PackedWeights& packed, int64_t first_column) {
   constexpr int64_t kRowsAtOnce = 32;  // Few, so that they are converted while still in the cache.
   std::vector<float> values(kRowsAtOnce * weight.columns);
   std::vector<float> scratch(out.columns);
@@ -31,28 +30,26 @@ void convert(const graph::WeightSource& weight, graph::Range rows, const Matrix&
       weight.read(rows.begin + r, std::min(kRowsAtOnce, rows.size - r), values.data());
     const float* const from = &values[r % kRowsAtOnce * weight.columns];
     const Row to = out.row(r);
-    if (to.type != Type::kInt8) {
+    if (quantizer == nullptr) {
       row_kernels().copy(from, to, weight.columns);
       continue;
     }
-    packed.scales[first_column + r] =
-        int8_kernels().quantize_weights(from, weight.columns, scratch.data(), to.data) /
-        kRotationBlock;
-    const auto* bytes = reinterpret_cast<const int8_t*>(to.data);
-    packed.offsets[first_column + r] =
-        int8_kernels().offset * std::accumulate(bytes, bytes + out.columns, 0);
+    const auto [scale, offset] =
+        quantizer->quantize_weights(from, weight.columns, scratch.data(), to.data);
+    packed.scales[first_column + r] = scale;
+    packed.offsets[first_column + r] = offset;
   }
 }
 
 }  // namespace
 
-Blocking::Blocking(const graph::Linear& op, const Multiplier& multiplier)
+Blocking::Blocking(const graph::Linear& op, const Gemm& gemm)
     : outputs_(op.main.weight->rows),
       parts_(op.factor.weight != nullptr ? 2 : 1),
-      depth_(round_up(op.main.weight->columns, multiplier.operands() == Type::kInt8
-                                                   ? kRotationBlock
-                                                   : 4 / bytes_of(multiplier.operands()))),
-      compact_(compact_form(op, multiplier)) {}
+      depth_(round_up(op.main.weight->columns, gemm.quantizer() != nullptr
+                                                   ? gemm.quantizer()->block
+                                                   : 4 / bytes_of(gemm.operands()))),
+      compact_(compact_form(op, gemm)) {}
 
 int64_t Blocking::count() const { return ceil_div(outputs_, kMaxColumns / parts_); }
 
@@ -75,23 +72,23 @@ const float* WeightStore::floats(const graph::Weight& weight) {
   return found->second.data();
 }
 
-const PackedWeights& WeightStore::packed(const graph::Linear& op, const Multiplier& multiplier) {
-  ByWeight<PackedWeights>& by_factor = packed_[op.main.weight];
+const PackedWeights& WeightStore::packed(const graph::Linear& op, const Gemm& gemm) {
+  ByWeight<PackedWeights>& by_factor = packed_[op.main.weight][&gemm];
   auto found = by_factor.find(op.factor.weight);
   if (found == by_factor.end()) {
-    found = by_factor.emplace(op.factor.weight, pack(op, multiplier)).first;
+    found = by_factor.emplace(op.factor.weight, pack(op, gemm)).first;
     bytes_ += found->second.memory.size();
   }
   return found->second;
 }
 
-PackedWeights WeightStore::pack(const graph::Linear& op, const Multiplier& multiplier) const {
-  const Type type = multiplier.operands();
-  const Blocking blocking(op, multiplier);
+PackedWeights WeightStore::pack(const graph::Linear& op, const Gemm& gemm) const {
+  const Type type = gemm.operands();
+  const Blocking blocking(op, gemm);
   const int64_t last = blocking.count() - 1;
-  PackedWeights packed{.block_bytes = round_up(multiplier.packed_bytes(blocking.shape(0)), 64)};
-  packed.memory = Buffer(last * packed.block_bytes + multiplier.packed_bytes(blocking.shape(last)));
-  if (type == Type::kInt8) {
+  PackedWeights packed{.block_bytes = round_up(gemm.packed_bytes(blocking.shape(0)), 64)};
+  packed.memory = Buffer(last * packed.block_bytes + gemm.packed_bytes(blocking.shape(last)));
+  if (gemm.quantizer() != nullptr) {
     packed.scales.resize(blocking.count() * Blocking::kMaxColumns);
     packed.offsets.resize(packed.scales.size());
   }
@@ -108,12 +105,12 @@ PackedWeights WeightStore::pack(const graph::Linear& op, const Multiplier& multi
     const auto read = [&](const graph::WeightSource& weight, int64_t first_row) {
       std::byte* const out = &dense[first_row * row_bytes];
       if (compact != Compact::kNone) return weight.compact.read(outputs.begin, outputs.size, out);
-      convert(weight, outputs, {{out, type}, outputs.size, shape.depth, shape.depth}, packed,
-              block * Blocking::kMaxColumns + first_row);
+      convert(weight, outputs, {{out, type}, outputs.size, shape.depth, shape.depth},
+              gemm.quantizer(), packed, block * Blocking::kMaxColumns + first_row);
     };
     read(*op.main.weight, 0);
     if (op.factor.weight != nullptr) read(*op.factor.weight, shape.outputs / 2);
-    multiplier.pack(dense.data(), shape, packed.block(block));
+    gemm.pack(dense.data(), shape, packed.block(block));
   });
   return packed;
 }
@@ -126,7 +123,9 @@ void WeightStore::sweep() {
   });
   std::erase_if(packed_, [&](const auto& entry) {
     if (!entry.first.expired()) return false;
-    for (const auto& [factor, weights] : entry.second) bytes_ -= weights.memory.size();
+    for (const auto& [gemm, by_factor] : entry.second) {
+      for (const auto& [factor, weights] : by_factor) bytes_ -= weights.memory.size();
+    }
     return true;
   });
 }

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/cpu/multiplier.h"
+#include "backends/cpu/gemm.h"
 #include "base/buffer.h"
 
 namespace percepta::backends::cpu {
@@ -16,7 +16,7 @@ class Blocking {
  public:
   static constexpr int64_t kMaxColumns = 256;
 
-  Blocking(const graph::Linear& op, const Multiplier& multiplier);
+  Blocking(const graph::Linear& op, const Gemm& gemm);
 
   int64_t count() const;
   graph::Range outputs(int64_t block) const;
@@ -33,7 +33,8 @@ class Blocking {
 struct PackedWeights {
   Buffer memory;
   int64_t block_bytes = 0;
-  /// For each column of each block's sums, in int8. Compact weights may have the scales too.
+  /// For each column of each block's sums, if they are integers. Compact weights may have the
+  /// scales too.
   std::vector<float> scales;
   std::vector<int32_t> offsets;
 
@@ -51,7 +52,7 @@ class WeightStore {
 
   /// Null for an absent weight.
   const float* floats(const graph::Weight& weight);
-  const PackedWeights& packed(const graph::Linear& op, const Multiplier& multiplier);
+  const PackedWeights& packed(const graph::Linear& op, const Gemm& gemm);
   /// Frees the copies of weights that no longer exist, such as tables made for one input size.
   void sweep();
   int64_t bytes() const { return bytes_; }
@@ -61,11 +62,12 @@ class WeightStore {
   template <class Value>
   using ByWeight = std::map<Key, Value, std::owner_less<>>;
 
-  PackedWeights pack(const graph::Linear& op, const Multiplier& multiplier) const;
+  PackedWeights pack(const graph::Linear& op, const Gemm& gemm) const;
 
   int threads_;
   ByWeight<std::vector<float>> floats_;
-  ByWeight<ByWeight<PackedWeights>> packed_;  ///< By main weight, then by factor.
+  /// By main weight, then by the GEMM whose layout it has, then by factor.
+  ByWeight<std::map<const Gemm*, ByWeight<PackedWeights>>> packed_;
   std::atomic<int64_t> bytes_ = 0;
 };
 

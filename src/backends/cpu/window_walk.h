@@ -16,7 +16,7 @@ struct Covered {
 /// Goes through a window's positions, from any one on.
 class WindowWalk {
  public:
-  WindowWalk(const graph::Window& window, int64_t position)
+  WindowWalk(const graph::ConvWindow& window, int64_t position)
       : window_(window), position_(position) {}
 
   /// Calls `visit(covered)` for each line of the kernel that meets the map, then moves on.
@@ -42,7 +42,7 @@ class WindowWalk {
   }
 
  private:
-  const graph::Window& window_;
+  const graph::ConvWindow& window_;
   size_t map_ = 0;
   int64_t first_row_ = 0;  ///< Of that map.
   int64_t position_;       ///< Counted from that map's first.

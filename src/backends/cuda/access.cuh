@@ -19,6 +19,12 @@ __device__ inline float warp_sum(float value) {
   return value;
 }
 
+__device__ inline float warp_max(float value) {
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+  return value;
+}
+
 __device__ inline char* address(const Matrix& x, int64_t row, int column) {
   return static_cast<char*>(x.data) +
          ((x.rows == 1 ? 0 : row * x.stride) + column) * (x.is_bf16 ? 2 : 4);

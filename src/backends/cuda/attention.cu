@@ -10,6 +10,8 @@ constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarp;
 constexpr int kWidestFused = 256;
 constexpr float kLog2E = 1.44269504F;
+/// A running maximum starts here: finite, so that it can be subtracted from a hidden key's score.
+constexpr float kLowestScore = -1e30F;
 
 /// What a block knows of its work. Its place in the grid gives the tile and the head.
 struct Block {
@@ -25,6 +27,14 @@ struct Block {
         width(a.q.columns / a.heads),
         first_column(head * width),
         first_key_column(head / (a.q.columns / a.k.columns) * width) {}
+
+  __device__ bool is_banded() const { return tile.before < INT32_MAX || tile.after < INT32_MAX; }
+
+  /// `key` counts from the segment's first.
+  __device__ bool sees(int query, int key) const {
+    const int distance = tile.first_key + key - query;
+    return key < tile.seen_end && distance >= -tile.before && distance <= tile.after;
+  }
 
   /// q′ of a query times a row of the table of relative positions.
   __device__ float term(const Attention& a, int query, int table_row) const {
@@ -45,6 +55,13 @@ struct Block {
     return terms[key % a.grid_width] + terms[a.grid_width + key / a.grid_width];
   }
 };
+
+/// Of a score before its scale.
+__device__ float soft_capped(const Attention& a, float score) {
+  if (a.soft_cap == 0) return score;
+  const float cap = a.soft_cap / a.scale;
+  return cap * tanhf(score / cap);
+}
 
 /// Each query's terms for each column of keys, and then for each line.
 __global__ void terms_kernel(Attention a) {
@@ -68,31 +85,28 @@ __global__ void plain_kernel(Attention a) {
   const Block block(a);
   const QueryTile& tile = block.tile;
   const int lane = static_cast<int>(threadIdx.x) % kWarp;
-  const float scale = 1 / sqrtf(static_cast<float>(block.width));
-  const int stretches = (block.width + kColumns - 1) / kColumns;
-  for (int task = static_cast<int>(threadIdx.x) / kWarp; task < tile.queries * stretches;
+  const int column_blocks = (block.width + kColumns - 1) / kColumns;
+  for (int task = static_cast<int>(threadIdx.x) / kWarp; task < tile.queries * column_blocks;
        task += kWarps) {
-    const int query = tile.first_query + task / stretches;
-    const int column = task % stretches * kColumns + 4 * lane;
-    float highest = -INFINITY;
+    const int query = tile.first_query + task / column_blocks;
+    const int column = task % column_blocks * kColumns + 4 * lane;
+    float highest = kLowestScore;
     float total = 0;
     Quad sums{};
-    for (int first = 0; first < tile.keys; first += kWarp) {
+    for (int first = tile.seen_begin; first < tile.seen_end; first += kWarp) {
       float score = -INFINITY;
-      if (const int key = first + lane; key < tile.keys) {
+      if (const int key = first + lane; block.sees(query, key)) {
         score = a.grid_width > 0 ? block.position(a, query, key) : 0;
         for (int c = 0; c < block.width; ++c) {
           score += load(a.q, query, block.first_column + c) *
                    load(a.k, tile.first_key + key, block.first_key_column + c);
         }
-        score *= scale;
+        score = soft_capped(a, score) * a.scale;
       }
-      float top = fmaxf(highest, score);
-      for (int distance = kWarp / 2; distance > 0; distance /= 2)
-        top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, distance));
+      const float top = warp_max(fmaxf(highest, score));
       const float weight = expf(score - top);
       Quad added{};
-      for (int j = 0; j < min(kWarp, tile.keys - first); ++j) {
+      for (int j = 0; j < min(kWarp, tile.seen_end - first); ++j) {
         added =
             added + load_quad(a.v, tile.first_key + first + j, block.first_key_column + column) *
                         __shfl_sync(kAllLanes, weight, j);
@@ -108,11 +122,11 @@ __global__ void plain_kernel(Attention a) {
   }
 }
 
-/// Heads are padded with zeros to kWidth. A warp has kStrips strips of 16 queries.
-template <int kWidth, int kStrips>
+/// Heads are padded with zeros to kWidth. A warp has kMTiles M tiles of 16 queries.
+template <int kWidth, int kMTiles>
 class Fused {
  public:
-  static constexpr int kQueries = 16 * kStrips * kWarps;
+  static constexpr int kQueries = 16 * kMTiles * kWarps;
   static constexpr int kKeys = kWidth > 128 ? 32 : 64;
   static constexpr int kPitch = kWidth + 8;  // So that eight rows lie in different banks.
   static constexpr int kSharedBytes = (kQueries + 4 * kKeys) * kPitch * 2;
@@ -133,15 +147,18 @@ class Fused {
                    stage(first) + kKeys * kPitch);
     };
     fetch<kQueries>(a_.q, tile.first_query, tile.queries, block_.first_column, queries);
-    fetch_keys(0);
-    for (int first = 0; first < tile.keys; first += kKeys) {
+    // The blocks of keys lie alike for all tiles of a segment, whatever their size.
+    const int begin = tile.seen_begin / kKeys * kKeys;
+    const bool adjusts = a_.grid_width > 0 || a_.soft_cap > 0 || block_.is_banded();
+    fetch_keys(begin);
+    for (int first = begin; first < tile.seen_end; first += kKeys) {
       await_copies();
       __syncthreads();
-      if (first + kKeys < tile.keys) fetch_keys(first + kKeys);
-      if (first == 0) take_queries(queries);
-      float scores[kStrips][kKeys / 8][4] = {};
+      if (first + kKeys < tile.seen_end) fetch_keys(first + kKeys);
+      if (first == begin) take_queries(queries);
+      float scores[kMTiles][kKeys / 8][4] = {};
       score(stage(first), scores);
-      if (a_.grid_width > 0 || first + kKeys > tile.keys) adjust(first, scores);
+      if (adjusts || first + kKeys > tile.keys) adjust(first, scores);
       weigh(scores);
       add_values(stage(first) + kKeys * kPitch, scores);
     }
@@ -149,11 +166,11 @@ class Fused {
   }
 
  private:
-  using Scores = float[kStrips][kKeys / 8][4];
+  using Scores = float[kMTiles][kKeys / 8][4];
 
   __device__ static int lane() { return static_cast<int>(threadIdx.x) % kWarp; }
-  __device__ static int first_row(int strip) {
-    return (static_cast<int>(threadIdx.x) / kWarp * kStrips + strip) * 16;
+  __device__ static int first_row(int m_tile) {
+    return (static_cast<int>(threadIdx.x) / kWarp * kMTiles + m_tile) * 16;
   }
 
   /// `count` rows of one head, and zeros around them.
@@ -178,7 +195,7 @@ class Fused {
 
   __device__ void take_queries(const uint16_t* queries) {
 #pragma unroll
-    for (int s = 0; s < kStrips; ++s) {
+    for (int s = 0; s < kMTiles; ++s) {
 #pragma unroll
       for (int c = 0; c < kWidth / 16; ++c)
         load_matrices(q_[s][c],
@@ -195,7 +212,7 @@ class Fused {
         uint32_t k[4];
         load_matrices(k, keys + 8 * n * kPitch + 16 * c);
 #pragma unroll
-        for (int s = 0; s < kStrips; ++s) {
+        for (int s = 0; s < kMTiles; ++s) {
           multiply_add(scores[s][n], q_[s][c], k[0], k[1]);
           multiply_add(scores[s][n + 1], q_[s][c], k[2], k[3]);
         }
@@ -203,34 +220,34 @@ class Fused {
     }
   }
 
-  /// Hides the keys beyond the last, and adds relative positions.
+  /// Adds relative positions, applies the soft cap, and hides the keys that a query does not see.
   __device__ void adjust(int first, Scores& scores) const {
     const QueryTile& tile = block_.tile;
 #pragma unroll
-    for (int s = 0; s < kStrips; ++s) {
+    for (int s = 0; s < kMTiles; ++s) {
 #pragma unroll
       for (int i = 0; i < kKeys / 2; ++i) {
         const int row = first_row(s) + lane() / 4 + i % 4 / 2 * 8;
         const int key = first + i / 4 * 8 + lane() % 4 * 2 + i % 2;
         float& value = scores[s][i / 4][i % 4];
-        if (key >= tile.keys) {
-          value = -INFINITY;
-        } else if (a_.grid_width > 0 && row < tile.queries) {
+        const bool is_seen = block_.sees(tile.first_query + row, key);
+        if (is_seen && a_.grid_width > 0 && row < tile.queries) {
           const float* terms = block_.terms_of(a_, tile.first_query + row);
           value += terms[key % a_.grid_width] + terms[a_.grid_width + key / a_.grid_width];
         }
+        value = is_seen ? soft_capped(a_, value) : -INFINITY;
       }
     }
   }
 
   /// Turns scores into weights, and fades what has been summed if one is the highest yet.
   __device__ void weigh(Scores& scores) {
-    const float scale = kLog2E / sqrtf(static_cast<float>(block_.width));
+    const float scale = kLog2E * a_.scale;
 #pragma unroll
-    for (int i = 0; i < 2 * kStrips; ++i) {
+    for (int i = 0; i < 2 * kMTiles; ++i) {
       const int s = i / 2;
       const int pair = i % 2 * 2;
-      float top = has_begun_ ? highest_[i] : -INFINITY;
+      float top = has_begun_ ? highest_[i] : kLowestScore;
 #pragma unroll
       for (const auto& four : scores[s]) top = fmaxf(top, fmaxf(four[pair], four[pair + 1]));
       top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, 1));
@@ -254,9 +271,9 @@ class Fused {
     values += lane() % 16 * kPitch + lane() / 16 * 8;
 #pragma unroll
     for (int n = 0; n < kKeys / 8; n += 2) {
-      uint32_t p[kStrips][4];
+      uint32_t p[kMTiles][4];
 #pragma unroll
-      for (int i = 0; i < 4 * kStrips; ++i) {
+      for (int i = 0; i < 4 * kMTiles; ++i) {
         const float* pair = &weights[i / 4][n + i % 4 / 2][i % 2 * 2];
         p[i / 4][i % 4] = packed(pair[0], pair[1]);
       }
@@ -265,7 +282,7 @@ class Fused {
         uint32_t v[4];
         load_matrices_transposed(v, values + 8 * n * kPitch + 8 * c);
 #pragma unroll
-        for (int s = 0; s < kStrips; ++s) {
+        for (int s = 0; s < kMTiles; ++s) {
           multiply_add(sums_[s][c], p[s], v[0], v[1]);
           multiply_add(sums_[s][c + 1], p[s], v[2], v[3]);
         }
@@ -275,7 +292,7 @@ class Fused {
 
   __device__ void write() const {
 #pragma unroll
-    for (int i = 0; i < 2 * kStrips; ++i) {
+    for (int i = 0; i < 2 * kMTiles; ++i) {
       float total = totals_[i] + __shfl_xor_sync(kAllLanes, totals_[i], 1);
       total += __shfl_xor_sync(kAllLanes, total, 2);
       const float scale = 1 / total;
@@ -293,28 +310,28 @@ class Fused {
 
   const Attention& a_;
   Block block_;
-  uint32_t q_[kStrips][kWidth / 16][4] = {};
-  float sums_[kStrips][kWidth / 8][4] = {};
-  /// For each of a lane's rows, two in a strip. A row's total is spread over four lanes.
-  float highest_[2 * kStrips] = {};
-  float totals_[2 * kStrips] = {};
+  uint32_t q_[kMTiles][kWidth / 16][4] = {};
+  float sums_[kMTiles][kWidth / 8][4] = {};
+  /// For each of a lane's rows, two in an M tile. A row's total is spread over four lanes.
+  float highest_[2 * kMTiles] = {};
+  float totals_[2 * kMTiles] = {};
   bool has_begun_ = false;
 };
 
-template <int kWidth, int kStrips>
+template <int kWidth, int kMTiles>
 __global__ void __launch_bounds__(kThreads) fused_kernel(const __grid_constant__ Attention a) {
-  Fused<kWidth, kStrips>(a).run();
+  Fused<kWidth, kMTiles>(a).run();
 }
 
-template <int kWidth, int kStrips>
+template <int kWidth, int kMTiles>
 void launch_fused(const Attention& a, dim3 blocks, cudaStream_t stream) {
-  launch(fused_kernel<kWidth, kStrips>, blocks, kThreads, Fused<kWidth, kStrips>::kSharedBytes,
+  launch(fused_kernel<kWidth, kMTiles>, blocks, kThreads, Fused<kWidth, kMTiles>::kSharedBytes,
          stream, a);
 }
 
 }  // namespace
 
-/// Two strips halve the reads of shared memory, where the registers can hold them.
+/// Two M tiles halve the reads of shared memory, where the registers can hold them.
 int tile_queries_for(int head_width, int64_t longest_segment) {
   return (head_width > 32 && head_width <= 80 && longest_segment >= 512 ? 32 : 16) * kWarps;
 }

@@ -93,7 +93,7 @@ Survey survey() {
     const std::string name = numbered("cuda", gpu);
     const std::string model = properties.name;
     found.offers.push_back({name, model, [=](const Request& request) {
-                              refuse_int8(name, request);
+                              require_precision(name, request, kFloatPrecisions);
                               const Current current(gpu);
                               return std::make_unique<CudaBackend>(gpu, model, request);
                             }});

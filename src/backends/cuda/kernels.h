@@ -79,6 +79,11 @@ void blend(Matrix x, const Tap* taps, const int64_t* starts, Matrix y, cudaStrea
 void rotate(Matrix x, Matrix cosines, Matrix sines, Matrix y, cudaStream_t stream);
 void normalise(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias, Matrix y,
                cudaStream_t stream);
+/// `firsts` has the first row of each row's sequence, and `scratch` room for two floats a row.
+void normalise_cumulatively(Matrix x, const int32_t* firsts, float epsilon, float* scratch,
+                            Matrix y, cudaStream_t stream);
+void softmax(Matrix x, Matrix y, cudaStream_t stream);
+void clamp(Matrix x, float low, float high, Matrix y, cudaStream_t stream);
 /// Sets `found` if a value is infinite or NaN.
 void find_special(const float* values, int64_t count, int* found, cudaStream_t stream);
 /// Varied values, since a GPU multiplies zeros at a higher clock.
@@ -90,6 +95,10 @@ struct QueryTile {
   int32_t queries;
   int32_t first_key;
   int32_t keys;
+  int32_t before;  ///< The segment's band.
+  int32_t after;
+  int32_t seen_begin;  ///< The keys that any of these queries sees, counted from `first_key`.
+  int32_t seen_end;
 };
 
 struct Attention {
@@ -98,6 +107,8 @@ struct Attention {
   Matrix v;
   Matrix y;
   int heads = 0;
+  float scale = 1;
+  float soft_cap = 0;
   const QueryTile* tiles = nullptr;
   int tile_count = 0;
   int tile_queries = 0;

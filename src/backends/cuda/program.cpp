@@ -4,6 +4,7 @@
 
 #include "backends/cuda/steps.h"
 #include "graph/fusion.h"
+#include "graph/tables.h"
 
 namespace percepta::backends::cuda {
 namespace {
@@ -28,22 +29,35 @@ int64_t stage(const PieceData& piece, Size size, int channels, std::byte* out) {
   return int64_t{sizeof(PieceHeader)} + size.height * line * (image != nullptr ? 1 : 4);
 }
 
+/// The embedded tokens of all the pieces travel as one.
+int64_t stage(const graph::Node& input, std::span<const PieceData> pieces, size_t index,
+              std::byte* out) {
+  if (const auto* op = std::get_if<graph::Patches>(&input.op))
+    return stage(pieces[index], op->pieces[index], op->channels, out);
+  embed_tokens(std::get<graph::Tokens>(input.op), pieces, {0, input.rows},
+               reinterpret_cast<float*>(out));
+  return 4 * input.rows * input.columns;
+}
+
 /// A lane's memory holds cuBLASLt's workspace, the pieces, the scratch memory and the arena.
 class CudaProgram : public Program {
  public:
   CudaProgram(graph::Nodes nodes, Shared& shared)
       : shared_(shared),
-        schedule_(graph::schedule(graph::fuse(std::move(nodes)), shared.precision)),
+        schedule_(
+            graph::schedule(graph::fuse(std::move(nodes)), info_of(shared.precision).operands)),
         supplies_{shared.weights, shared.cublas},
         constants_(schedule_.nodes.size()) {
     for (size_t id = 0; id < schedule_.nodes.size(); ++id) {
       const graph::Node& node = schedule_.nodes[id];
       scratch_bytes_ = std::max(scratch_bytes_, scratch_bytes_of(node, frame_of(id, nullptr)));
-      if (const auto* op = std::get_if<graph::Patches>(&node.op)) {
-        if (patches_ != nullptr) fail(Fault::kInternal, "a graph must cut its patches once");
-        patches_ = op;
-        piece_offsets_ = offsets_of_pieces(*op);
-      }
+      if (!node.is<graph::Patches>() && !node.is<graph::Tokens>()) continue;
+      if (input_ != nullptr) fail(Fault::kInternal, "a graph must have one input");
+      input_ = &node;
+      const auto* patches = std::get_if<graph::Patches>(&node.op);
+      piece_offsets_ = patches != nullptr
+                           ? offsets_of_pieces(*patches)
+                           : std::vector<int64_t>{0, round_up(4 * node.rows * node.columns, 256)};
     }
   }
 
@@ -136,7 +150,7 @@ class CudaProgram : public Program {
     lane->staging.reserve(piece_offsets_.back());
     for (size_t p = 0; p + 1 < piece_offsets_.size(); ++p) {
       std::byte* const staged = lane->staging.data() + piece_offsets_[p];
-      const int64_t bytes = stage(pieces[p], patches_->pieces[p], patches_->channels, staged);
+      const int64_t bytes = stage(*input_, pieces, p, staged);
       check(cudaMemcpyAsync(frame_of(0, lane.get()).pieces + piece_offsets_[p], staged, bytes,
                             cudaMemcpyHostToDevice, lane->stream.get()));
     }
@@ -177,7 +191,7 @@ class CudaProgram : public Program {
 
   Shared& shared_;
   graph::Schedule schedule_;
-  const graph::Patches* patches_ = nullptr;
+  const graph::Node* input_ = nullptr;
   std::vector<int64_t> piece_offsets_{0};
   int64_t scratch_bytes_ = 0;
   Supplies supplies_;

@@ -64,30 +64,60 @@ __device__ Quad plus(const Quad& quad, const Matrix& optional, int64_t row, int 
   return optional.data != nullptr ? quad + load_quad(optional, row, column) : quad;
 }
 
-/// A warp for each row, which the cache holds between the three passes.
-__global__ void norm_kernel(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias,
-                            Matrix y) {
+template <class Work>
+__global__ void rows_kernel(int64_t rows, Work work) {
   const int64_t row = int64_t{blockIdx.x} * kRowsPerBlock + threadIdx.y;
-  if (row >= x.rows) return;
-  const int first = 4 * static_cast<int>(threadIdx.x);
-  float mean = 0;
-  const auto centred = [&](int column) {
+  if (row < rows) work(row);
+}
+
+/// Calls `work(row)` on a warp for each row of x, which the cache then holds between its passes.
+template <class Work>
+void for_rows(const Matrix& x, cudaStream_t stream, Work work) {
+  launch(rows_kernel<Work>, blocks_for(x.rows, kRowsPerBlock), {kWarp, kRowsPerBlock}, 0, stream,
+         x.rows, work);
+}
+
+/// Calls `body(column)` for this lane's quads of a row.
+template <class Body>
+__device__ void for_own_quads(const Matrix& x, const Body& body) {
+  for (int column = 4 * static_cast<int>(threadIdx.x); column < x.columns; column += 4 * kWarp)
+    body(column);
+}
+
+/// The mean of `term` over a row.
+template <class Term>
+__device__ float mean_of(const Matrix& x, int64_t row, const Term& term) {
+  Quad sums{};
+  for_own_quads(x, [&](int column) {
     const Quad quad = load_quad(x, row, column);
-    return Quad::of([&](int i) { return column + i < x.columns ? quad[i] - mean : 0.0F; });
-  };
-  const auto mean_of = [&](const auto& term) {
-    Quad sums{};
-    for (int column = first; column < x.columns; column += 4 * kWarp)
-      sums = sums + term(centred(column));
-    return warp_sum(sums[0] + sums[1] + sums[2] + sums[3]) / static_cast<float>(x.columns);
-  };
-  if (centres) mean = mean_of([](const Quad& quad) { return quad; });
-  const float scale = 1 / sqrtf(mean_of([](const Quad& quad) { return quad * quad; }) + epsilon);
-  for (int column = first; column < x.columns; column += 4 * kWarp) {
-    Quad quad = centred(column) * scale;
-    if (gain.data != nullptr) quad = quad * load_quad(gain, 0, column);
-    store_quad(y, row, column, plus(quad, bias, 0, column));
-  }
+    sums = sums + Quad::of([&](int i) { return column + i < x.columns ? term(quad[i]) : 0.0F; });
+  });
+  return warp_sum(sums[0] + sums[1] + sums[2] + sums[3]) / static_cast<float>(x.columns);
+}
+
+__device__ float row_mean(const Matrix& x, int64_t row) {
+  return mean_of(x, row, [](float value) { return value; });
+}
+
+__device__ float row_variance(const Matrix& x, int64_t row, float mean) {
+  return mean_of(x, row, [=](float value) { return (value - mean) * (value - mean); });
+}
+
+/// Of the values from `first` to `last`.
+__device__ float running_mean(const float* values, int64_t first, int64_t last) {
+  float sum = 0;
+  for (int64_t i = first + threadIdx.x; i <= last; i += kWarp) sum += values[i];
+  return warp_sum(sum) / static_cast<float>(last - first + 1);
+}
+
+template <class Function>
+__device__ Quad mapped(const Matrix& x, int64_t row, int column, const Function& function) {
+  const Quad quad = load_quad(x, row, column);
+  return Quad::of([&](int i) { return function(quad[i]); });
+}
+
+__device__ Quad standardised(const Matrix& x, int64_t row, int column, float mean, float scale) {
+  return mapped(x, row, column, [=](float value) { return (value - mean) * scale; });
 }
 
 __global__ void special_kernel(const float* values, int64_t count, int* found) {
@@ -177,8 +207,53 @@ void rotate(Matrix x, Matrix cosines, Matrix sines, Matrix y, cudaStream_t strea
 
 void normalise(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias, Matrix y,
                cudaStream_t stream) {
-  launch(norm_kernel, blocks_for(x.rows, kRowsPerBlock), {kWarp, kRowsPerBlock}, 0, stream, x,
-         centres, epsilon, gain, bias, y);
+  for_rows(x, stream, [=] __device__(int64_t row) {
+    const float mean = centres ? row_mean(x, row) : 0;
+    const float scale = 1 / sqrtf(row_variance(x, row, mean) + epsilon);
+    for_own_quads(x, [&](int column) {
+      Quad quad = standardised(x, row, column, mean, scale);
+      if (gain.data != nullptr) quad = quad * load_quad(gain, 0, column);
+      store_quad(y, row, column, plus(quad, bias, 0, column));
+    });
+  });
+}
+
+void normalise_cumulatively(Matrix x, const int32_t* firsts, float epsilon, float* scratch,
+                            Matrix y, cudaStream_t stream) {
+  float* const means = scratch;
+  float* const variances = scratch + x.rows;
+  for_rows(x, stream, [=] __device__(int64_t row) { means[row] = row_mean(x, row); });
+  for_rows(x, stream, [=] __device__(int64_t row) {
+    variances[row] = row_variance(x, row, running_mean(means, firsts[row], row));
+  });
+  for_rows(x, stream, [=] __device__(int64_t row) {
+    const float mean = running_mean(means, firsts[row], row);
+    const float scale = 1 / sqrtf(running_mean(variances, firsts[row], row) + epsilon);
+    for_own_quads(x, [&](int column) {
+      store_quad(y, row, column, standardised(x, row, column, mean, scale));
+    });
+  });
+}
+
+void softmax(Matrix x, Matrix y, cudaStream_t stream) {
+  for_rows(x, stream, [=] __device__(int64_t row) {
+    float highest = -INFINITY;
+    for (int column = static_cast<int>(threadIdx.x); column < x.columns; column += kWarp)
+      highest = fmaxf(highest, load(x, row, column));
+    highest = warp_max(highest);
+    const auto weight = [=](float value) { return expf(value - highest); };
+    const float scale = 1 / (mean_of(x, row, weight) * static_cast<float>(x.columns));
+    for_own_quads(
+        x, [&](int column) { store_quad(y, row, column, mapped(x, row, column, weight) * scale); });
+  });
+}
+
+void clamp(Matrix x, float low, float high, Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [=] __device__(int64_t row, int column) {
+    store_quad(y, row, column, mapped(x, row, column, [=](float value) {
+                 return value < low ? low : value > high ? high : value;
+               }));
+  });
 }
 
 void find_special(const float* values, int64_t count, int* found, cudaStream_t stream) {

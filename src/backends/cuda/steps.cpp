@@ -67,11 +67,19 @@ struct AttentionForm {
 
 std::vector<QueryTile> tiles_of(const std::vector<graph::Segment>& segments, int most) {
   std::vector<QueryTile> tiles;
-  for (const auto& [queries, keys] : segments) {
+  const auto narrow = [](int64_t row) { return static_cast<int32_t>(row); };
+  for (const auto& [queries, keys, band] : segments) {
     for (int64_t first = queries.begin; first < queries.end(); first += most) {
-      tiles.push_back({static_cast<int32_t>(first),
-                       static_cast<int32_t>(std::min<int64_t>(most, queries.end() - first)),
-                       static_cast<int32_t>(keys.begin), static_cast<int32_t>(keys.size)});
+      const graph::Range own{first, std::min<int64_t>(most, queries.end() - first)};
+      const graph::Range seen = band.visible(own, keys);
+      tiles.push_back({.first_query = narrow(own.begin),
+                       .queries = narrow(own.size),
+                       .first_key = narrow(keys.begin),
+                       .keys = narrow(keys.size),
+                       .before = band.before,
+                       .after = band.after,
+                       .seen_begin = narrow(seen.begin - keys.begin),
+                       .seen_end = narrow(seen.end() - keys.begin)});
     }
   }
   return tiles;
@@ -83,7 +91,7 @@ struct StepMaker {
 
   Matrix floats(const graph::Weight& weight) const { return supplies.weights.plain(weight); }
 
-  Covered covered(const graph::Window& window) const {
+  Covered covered(const graph::ConvWindow& window) const {
     return {supplies.table(&window, 0, [&] { return covered_rows(window, -1); }),
             static_cast<int>(window.kernel.area())};
   }
@@ -110,6 +118,14 @@ struct StepMaker {
         if (y.rows > 0) cut_patches(patching, y, frame.stream);
         y.data = static_cast<std::byte*>(y.data) + y.rows * y.stride * (y.is_bf16 ? 2 : 4);
       }
+    };
+  }
+
+  /// The host has looked the rows up.
+  Step operator()(const graph::Tokens& /*op*/) const {
+    return [](const Frame& frame) {
+      const Matrix& y = frame.output;
+      finish({at(frame.pieces, dense(false, y.rows, y.columns))}, y, frame.stream);
     };
   }
 
@@ -170,6 +186,8 @@ struct StepMaker {
     const Size grid = op.grid.value_or(Size{});
     const Attention fixed{
         .heads = op.heads,
+        .scale = op.scale,
+        .soft_cap = op.soft_cap,
         .tiles = supplies.table(op.segments.get(), most, [&] { return std::span(tiles); }),
         .tile_count = static_cast<int>(tiles.size()),
         .tile_queries = most,
@@ -199,6 +217,29 @@ struct StepMaker {
     return [&op, gain = floats(op.gain), bias = floats(op.bias)](const Frame& frame) {
       normalise(frame.inputs[0], op.kind == graph::NormKind::kLayer, op.epsilon, gain, bias,
                 frame.output, frame.stream);
+    };
+  }
+
+  Step operator()(const graph::CumulativeNorm& op) const {
+    const int32_t* const firsts = supplies.table(&op, 0, [&] {
+      std::vector<int32_t> rows;
+      for (const auto [first, length] : op.sequences)
+        rows.insert(rows.end(), length, static_cast<int32_t>(first));
+      return rows;
+    });
+    return [firsts, epsilon = op.epsilon](const Frame& frame) {
+      normalise_cumulatively(frame.inputs[0], firsts, epsilon,
+                             reinterpret_cast<float*>(frame.scratch), frame.output, frame.stream);
+    };
+  }
+
+  Step operator()(const graph::Softmax& /*op*/) const {
+    return [](const Frame& frame) { softmax(frame.inputs[0], frame.output, frame.stream); };
+  }
+
+  Step operator()(const graph::Clamp& op) const {
+    return [low = op.low->values()[0], high = op.high->values()[0]](const Frame& frame) {
+      clamp(frame.inputs[0], low, high, frame.output, frame.stream);
     };
   }
 
@@ -268,7 +309,7 @@ int64_t scratch_bytes_of(const graph::Node& node, const Frame& shapes) {
     const AttentionForm form(*op, shapes);
     return bytes_of(form.q) + bytes_of(form.k) + bytes_of(form.terms);
   }
-  return 0;
+  return node.is<graph::CumulativeNorm>() ? bytes_of(dense(false, node.rows, 2)) : 0;
 }
 
 Step make_step(const graph::Node& node, const Frame& shapes, Supplies& supplies) {

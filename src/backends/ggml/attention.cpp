@@ -1,5 +1,5 @@
-// Segments of one shape become a batch, so there is never a mask.
-#include <cmath>
+// Segments of one shape become a batch. Only a band needs a mask, which is made on the device for
+// a few queries at a time.
 #include <numeric>
 
 #include "backends/ggml/builder.h"
@@ -18,7 +18,8 @@ struct Batch {
 
   bool takes(const Segment& next) const {
     const int64_t distance = next.keys.begin - first.keys.begin;
-    return next.queries.size == first.queries.size && next.keys.size == first.keys.size &&
+    return !first.band.is_limited() && !next.band.is_limited() &&
+           next.queries.size == first.queries.size && next.keys.size == first.keys.size &&
            (count == 1 ? distance >= first.keys.size : distance == count * key_step);
   }
 };
@@ -26,16 +27,16 @@ struct Batch {
 class Attender {
  public:
   Attender(const Builder& build, const graph::Attention& op, std::span<const Tensor> inputs)
-      : build_(build),
-        op_(op),
-        inputs_(inputs),
-        width_(inputs[0]->ne[0] / op.heads),
-        scale_(1 / std::sqrt(static_cast<float>(width_))) {}
+      : build_(build), op_(op), inputs_(inputs), width_(inputs[0]->ne[0] / op.heads) {}
 
   Tensor result() const {
     std::vector<Tensor> parts;
     for (const Batch& batch : batches()) {
-      Tensor part = op_.grid ? nullptr : fused(batch);
+      if (batch.first.band.is_limited()) {
+        parts.push_back(banded(batch.first));
+        continue;
+      }
+      Tensor part = op_.grid || op_.soft_cap > 0 ? nullptr : fused(batch);
       parts.push_back(part != nullptr ? part : unfused(batch));
     }
     return build_.concatenated(parts, 1);
@@ -65,18 +66,18 @@ class Attender {
   /// Null if the device lacks it for these shapes. Keys and values stay f32, since some kernels
   /// would otherwise sum in f16.
   Tensor fused(const Batch& batch) const {
-    const auto [queries, keys] = batch.first;
+    const auto [queries, keys, band] = batch.first;
     Tensor result = ggml_flash_attn_ext(
         build_.context, by_heads(inputs_[0], queries, batch.count, queries.size),
         by_heads(inputs_[1], keys, batch.count, batch.key_step),
-        by_heads(inputs_[2], keys, batch.count, batch.key_step), nullptr, scale_, 0, 0);
+        by_heads(inputs_[2], keys, batch.count, batch.key_step), nullptr, op_.scale, 0, 0);
     ggml_flash_attn_ext_set_prec(result, GGML_PREC_F32);
     if (!ggml_backend_dev_supports_op(build_.device, result)) return nullptr;
     return ggml_reshape_2d(build_.context, result, inputs_[0]->ne[0], queries.size * batch.count);
   }
 
   Tensor unfused(const Batch& batch) const {
-    const auto [queries, keys] = batch.first;
+    const auto [queries, keys, band] = batch.first;
     const int64_t scores = op_.heads * keys.size * queries.size;
     const int64_t at_once = op_.grid ? 1 : std::max<int64_t>(1, Builder::kMostValues / scores);
     std::vector<Tensor> parts;
@@ -91,26 +92,74 @@ class Attender {
 
   /// Several segments must fit in one part.
   Tensor by_products(const Batch& batch) const {
-    Context& context = build_.context;
     const Range all = batch.first.queries;
     const Range keys = batch.first.keys;
     Tensor k = by_heads(inputs_[1], keys, batch.count, batch.key_step);
-    Tensor v = ggml_cont(
-        context, ggml_transpose(context, by_heads(inputs_[2], keys, batch.count, batch.key_step)));
+    Tensor v = transposed(by_heads(inputs_[2], keys, batch.count, batch.key_step));
     const int64_t unit = op_.grid && op_.grid->height > 1 ? op_.grid->width : 1;  // Whole lines.
     return build_.in_parts(all.size / unit, unit * op_.heads * keys.size, [&](Range units) {
       const Range queries{all.begin + units.begin * unit, units.size * unit};
       Tensor scores = build_.product(k, by_heads(inputs_[0], queries, batch.count, all.size));
       if (op_.grid) scores = with_positions(scores, queries, units.begin * unit);
-      Tensor mixed = build_.product(v, ggml_soft_max_ext(context, scores, nullptr, scale_, 0));
-      return ggml_cont_2d(context, ggml_permute(context, mixed, 0, 2, 1, 3), inputs_[0]->ne[0],
-                          queries.size * batch.count);
+      return weighted_values(scores, nullptr, v);
     });
   }
 
-  /// The queries are whole lines of the grid or a part of its only line, from cell `first` on.
-  /// Each is multiplied by the whole table. With the table reversed, a query's terms for its keys
-  /// lie side by side, one place earlier than those of the query before.
+  /// Each run of queries meets only the keys that its band reaches.
+  Tensor banded(const Segment& segment) const {
+    constexpr int64_t kMostQueries = 256;
+    const int64_t reach = std::min<int64_t>(
+        segment.keys.size, kMostQueries + segment.band.before + segment.band.after);
+    const int64_t values_each = std::max(op_.heads * reach, Builder::kMostValues / kMostQueries);
+    return build_.in_parts(segment.queries.size, values_each, [&](Range run) {
+      const Range queries{segment.queries.begin + run.begin, run.size};
+      const Range keys = segment.band.visible(queries, segment.keys);
+      Tensor scores = build_.product(by_heads(inputs_[1], keys), by_heads(inputs_[0], queries));
+      if (op_.grid) scores = with_positions(scores, queries, queries.begin - keys.begin);
+      return weighted_values(scores, mask_of(queries, keys, segment.band),
+                             transposed(by_heads(inputs_[2], keys)));
+    });
+  }
+
+  /// [keys, queries]: 0 where a key is no further from the middle of the band than its edges are,
+  /// and else hugely negative.
+  Tensor mask_of(Range queries, Range keys, graph::Band band) const {
+    Context& context = build_.context;
+    const int64_t before = std::min<int64_t>(band.before, queries.end() - keys.begin);
+    const int64_t after = std::min<int64_t>(band.after, keys.end() - queries.begin);
+    const auto ramp = [&](int64_t count, float start, int64_t columns) {
+      std::vector<float> values(count);
+      std::iota(values.begin(), values.end(), start);
+      return build_.tables.add(std::move(values), columns);
+    };
+    const float first_middle =
+        static_cast<float>(2 * (queries.begin - keys.begin) + after - before) / 2;
+    Tensor places =
+        ggml_repeat_4d(context, ramp(keys.size, 0, keys.size), keys.size, queries.size, 1, 1);
+    Tensor distances =
+        ggml_abs(context, ggml_sub(context, places, ramp(queries.size, first_middle, 1)));
+    Tensor excess = ggml_scale_bias(context, distances, 1, -static_cast<float>(before + after) / 2);
+    return ggml_scale(context, ggml_relu(context, excess), -1e30F);
+  }
+
+  Tensor transposed(Tensor x) const {
+    return ggml_cont(build_.context, ggml_transpose(build_.context, x));
+  }
+
+  /// The result's rows, from `scores` [keys, queries, heads, segments] and the transposed values.
+  Tensor weighted_values(Tensor scores, Tensor mask, Tensor v) const {
+    Context& context = build_.context;
+    const float cap = op_.soft_cap;
+    if (cap > 0) scores = ggml_tanh(context, ggml_scale(context, scores, op_.scale / cap));
+    Tensor mixed =
+        build_.product(v, ggml_soft_max_ext(context, scores, mask, cap > 0 ? cap : op_.scale, 0));
+    return ggml_cont_2d(context, ggml_permute(context, mixed, 0, 2, 1, 3), inputs_[0]->ne[0],
+                        scores->ne[1] * scores->ne[3]);
+  }
+
+  /// The queries are whole lines of the grid or a part of its only line, from cell `first` on,
+  /// counted from the first key. Each is multiplied by the whole table. With the table reversed, a
+  /// query's terms for its keys lie side by side, one place earlier than those of the query before.
   Tensor with_positions(Tensor scores, Range queries, int64_t first) const {
     Context& context = build_.context;
     const int64_t width = op_.grid->width;
@@ -144,7 +193,6 @@ class Attender {
   const graph::Attention& op_;
   std::span<const Tensor> inputs_;
   int64_t width_;
-  float scale_;
 };
 
 }  // namespace

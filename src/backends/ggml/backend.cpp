@@ -83,9 +83,15 @@ class Session {
                          double flops_between) {
     watch_ = {&observer, flops_between};
     for (size_t id = 0; id < tensors_.size(); ++id) {
-      if (const auto* op = std::get_if<graph::Patches>(&(*nodes_)[id].op))
-        ggml_backend_tensor_set(tensors_[id], graph::cut_patches(*op, pieces).data(), 0,
-                                ggml_nbytes(tensors_[id]));
+      const graph::Node& node = (*nodes_)[id];
+      std::vector<float> input;
+      if (const auto* op = std::get_if<graph::Patches>(&node.op)) input = cut_patches(*op, pieces);
+      if (const auto* op = std::get_if<graph::Tokens>(&node.op)) {
+        input.resize(node.rows * node.columns);
+        embed_tokens(*op, pieces, {0, node.rows}, input.data());
+      }
+      if (!input.empty())
+        ggml_backend_tensor_set(tensors_[id], input.data(), 0, ggml_nbytes(tensors_[id]));
     }
     const ggml_status status = ggml_backend_sched_graph_compute(scheduler_.get(), graph_);
     if (watch_.thrown) std::rethrow_exception(watch_.thrown);
@@ -245,7 +251,7 @@ std::unique_ptr<Program> GgmlBackend::compile(graph::Nodes nodes) {
 
 std::unique_ptr<Backend> make_backend(ggml_backend_dev_t device, const std::string& name,
                                       const Request& request) {
-  refuse_int8(name, request);
+  require_precision(name, request, kFloatPrecisions);
   const Quiet quiet;
   return std::make_unique<GgmlBackend>(device, name, request);
 }

@@ -22,9 +22,8 @@ class Lowerer {
     return std::visit(*this, node.op);
   }
 
-  Tensor operator()(const Patches& /*op*/) const {
-    return build_.tables.add(GGML_TYPE_F32, node_->columns, node_->rows, [](Tensor /*input*/) {});
-  }
+  Tensor operator()(const Patches& /*op*/) const { return written_by_host(); }
+  Tensor operator()(const Tokens& /*op*/) const { return written_by_host(); }
 
   Tensor operator()(const Constant& op) const { return build_.floats(op.weight); }
 
@@ -76,6 +75,23 @@ class Lowerer {
     Tensor y = op.kind == NormKind::kRms ? rms_norm(x(), op.epsilon)
                                          : ggml_norm(context_, x(), op.epsilon);
     return plus(op.gain != nullptr ? ggml_mul(context_, y, build_.floats(op.gain)) : y, op.bias);
+  }
+
+  Tensor operator()(const CumulativeNorm& op) const {
+    Tensor in = x();
+    Tensor centred = ggml_sub(context_, in, running_means(in, op));
+    Tensor variances = running_means(ggml_sqr(context_, centred), op);
+    return ggml_div(context_, centred,
+                    ggml_sqrt(context_, ggml_scale_bias(context_, variances, 1, op.epsilon)));
+  }
+
+  Tensor operator()(const Softmax& /*op*/) const { return ggml_soft_max(context_, x()); }
+
+  /// ggml's own works in place, and turns NaN into a bound. Adding 0 x brings that back.
+  Tensor operator()(const Clamp& op) const {
+    Tensor clamped = ggml_clamp(context_, ggml_cont(context_, inputs_[0]), op.low->values()[0],
+                                op.high->values()[0]);
+    return ggml_add(context_, clamped, ggml_scale(context_, x(), 0));
   }
 
   Tensor operator()(const Unary& op) const {
@@ -158,6 +174,9 @@ class Lowerer {
   Tensor operator()(const Reshape& /*op*/) const { return shaped(x()); }
 
  private:
+  Tensor written_by_host() const {
+    return build_.tables.add(GGML_TYPE_F32, node_->columns, node_->rows, [](Tensor /*input*/) {});
+  }
   Tensor x() const { return build_.dense(inputs_[0]); }
   Tensor shaped(Tensor y) const {
     return ggml_reshape_2d(context_, y, node_->columns, node_->rows);
@@ -173,6 +192,22 @@ class Lowerer {
     const float share = 1 / static_cast<float>(in->ne[0]);
     return ggml_div(context_, in,
                     ggml_sqrt(context_, ggml_scale_bias(context_, squares, share, epsilon)));
+  }
+
+  /// A column: for each row, the mean over it and the earlier rows of its sequence.
+  Tensor running_means(Tensor in, const CumulativeNorm& op) const {
+    Tensor row_sums = ggml_sum_rows(context_, in);
+    std::vector<Tensor> sums;
+    std::vector<float> counts;
+    for (const auto [first, length] : op.sequences) {
+      Tensor own = ggml_view_1d(context_, row_sums, length, first * sizeof(float));
+      sums.push_back(ggml_cumsum(context_, ggml_cont(context_, own)));
+      for (int64_t row = 1; row <= length; ++row)
+        counts.push_back(static_cast<float>(row * node_->columns));
+    }
+    return ggml_div(context_,
+                    ggml_reshape_2d(context_, build_.concatenated(sums, 0), 1, node_->rows),
+                    build_.tables.add(std::move(counts), 1));
   }
 
   /// ggml's own turns NaN into zero, which would hide damaged weights.
@@ -198,7 +233,7 @@ class Lowerer {
 
   /// Stacks what `use` makes of the rows that the window covers, grouped by its position.
   template <class Use>
-  Tensor over_window(const Window& window, const Use& use) const {
+  Tensor over_window(const ConvWindow& window, const Use& use) const {
     const int64_t cells = window.kernel.area();
     const std::vector<int32_t> covered = covered_rows(window, zero_row());
     Tensor source = with_zero_row();

@@ -5,6 +5,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "graph/tables.h"
+
 namespace percepta::backends::reference {
 namespace {
 
@@ -71,6 +73,13 @@ double activated(Activation activation, double x) {
   return x;
 }
 
+void apply_softmax(std::vector<double>& values) {
+  const double highest = std::ranges::max(values);
+  for (double& value : values) value = std::exp(value - highest);
+  const double total = std::reduce(values.begin(), values.end());
+  for (double& value : values) value /= total;
+}
+
 Matrix product(const Matrix& x, const Affine& affine) {
   const Matrix weight(affine.weight);
   const std::vector<float> bias = values_or(affine.bias, weight.rows, 0);
@@ -91,7 +100,7 @@ Matrix rotated(const Matrix& x, const Rotations& rotations) {
 }
 
 /// For each of the window's `positions`, all that it covers.
-Matrix unfolded(const Matrix& x, const Window& window, int64_t positions) {
+Matrix unfolded(const Matrix& x, const ConvWindow& window, int64_t positions) {
   Matrix y(positions, window.kernel.area() * x.columns);
   int64_t r = 0;
   int64_t first_pixel = 0;
@@ -137,6 +146,10 @@ struct Evaluator {
         }
       }
     }
+  }
+
+  void operator()(const Tokens& op) const {
+    embed_tokens(op, pieces, {0, y.rows}, y.values.data());
   }
 
   void operator()(const Constant& op) const { y = Matrix(op.weight); }
@@ -186,7 +199,7 @@ struct Evaluator {
     const Matrix k = op.rotations ? rotated(*inputs[1], *op.rotations) : *inputs[1];
     const Matrix& v = *inputs[2];
     const int64_t width = q.columns / op.heads;
-    for (const auto& [queries, keys] : *op.segments) {
+    for (const auto& [queries, keys, band] : *op.segments) {
       std::vector<double> scores(keys.size);
       for (int64_t r = queries.begin; r < queries.end(); ++r) {
         for (int64_t head = 0; head < q.columns; head += width) {
@@ -194,16 +207,17 @@ struct Evaluator {
           for (int64_t j = 0; j < keys.size; ++j) {
             scores[j] = dot(q.row(r) + head, k.row(keys.begin + j) + key_head, width);
             if (op.grid) scores[j] += position_term(*op.grid, r, r - keys.begin, j, {head, width});
-            scores[j] /= std::sqrt(width);
+            scores[j] *= op.scale;
+            if (op.soft_cap > 0) scores[j] = op.soft_cap * std::tanh(scores[j] / op.soft_cap);
+            const int64_t distance = keys.begin + j - r;
+            if (distance < -band.before || distance > band.after) scores[j] = -HUGE_VAL;
           }
-          const double highest = std::ranges::max(scores);
-          for (double& score : scores) score = std::exp(score - highest);
-          const double total = std::reduce(scores.begin(), scores.end());
+          apply_softmax(scores);
           for (int64_t c = 0; c < width; ++c) {
             double sum = 0;
             for (int64_t j = 0; j < keys.size; ++j)
               sum += scores[j] * v(keys.begin + j, key_head + c);
-            y.set(r, head + c, sum / total);
+            y.set(r, head + c, sum);
           }
         }
       }
@@ -224,6 +238,36 @@ struct Evaluator {
         y.set(r, c, (row[c] - mean) / std::sqrt(variance + op.epsilon) * gain[c] + bias[c]);
       }
     }
+  }
+
+  void operator()(const CumulativeNorm& op) const {
+    for (const Range sequence : op.sequences) {
+      double sum = 0;
+      double squares = 0;
+      for (int64_t r = sequence.begin; r < sequence.end(); ++r) {
+        const std::span row(x().row(r), y.columns);
+        const auto count = static_cast<double>((r - sequence.begin + 1) * y.columns);
+        sum = std::accumulate(row.begin(), row.end(), sum);
+        const double mean = sum / count;
+        for (const double value : row) squares += (value - mean) * (value - mean);
+        for (int64_t c = 0; c < y.columns; ++c)
+          y.set(r, c, (row[c] - mean) / std::sqrt(squares / count + op.epsilon));
+      }
+    }
+  }
+
+  void operator()(const Softmax& /*op*/) const {
+    for (int64_t r = 0; r < y.rows; ++r) {
+      std::vector<double> row(x().row(r), x().row(r + 1));
+      apply_softmax(row);
+      for (int64_t c = 0; c < y.columns; ++c) y.set(r, c, row[c]);
+    }
+  }
+
+  void operator()(const Clamp& op) const {
+    const double low = op.low->values()[0];
+    const double high = op.high->values()[0];
+    y.fill([&](int64_t r, int64_t c) { return std::min(std::max(x()(r, c), low), high); });
   }
 
   void operator()(const Unary& op) const {

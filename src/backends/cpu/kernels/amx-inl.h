@@ -1,6 +1,6 @@
-// Intel's matrix unit. Its eight tiles, each of 16 lines, serve as a square of four for the sums,
-// two for the rows on the left, and two for the columns on the right. It is driven in assembly,
-// since the intrinsics would need a target of their own, which Highway lacks.
+// Intel's matrix unit. Its eight tiles, each of 16 lines, serve as a macro-tile of four for the
+// sums, two for the rows on the left, and two for the columns on the right. It is driven in
+// assembly, since the intrinsics would need a target of their own, which Highway lacks.
 #if defined(PERCEPTA_AMX_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PERCEPTA_AMX_INL
 #undef PERCEPTA_AMX_INL
@@ -16,7 +16,7 @@ namespace percepta::backends::cpu::HWY_NAMESPACE::amx {
 
 inline constexpr int64_t kLine = kAmxStepBytes;
 inline constexpr int64_t kTileWords = kLanes * kLanes;
-inline constexpr int64_t kSquareWords = kAmxSide * kAmxSide;
+inline constexpr int64_t kMacroTileWords = kAmxSide * kAmxSide;
 
 enum Register { kTopLeft, kTopRight, kBottomLeft, kBottomRight, kTop, kBottom, kLeft, kRight };
 
@@ -29,7 +29,7 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
   HWY_INLINE ~Lease() { asm volatile("tilerelease"); }
 
-  /// Sets the rows in each half of the square. A change clears all tiles.
+  /// Sets the rows in each half of the macro-tile. A change clears all tiles.
   HWY_INLINE void shape(int64_t rows) {
     if (config_.rows[kTop] == rows) return;
     std::fill_n(config_.rows.begin(), kLeft, rows);
@@ -50,7 +50,7 @@ HWY_INLINE void clear() {
   asm volatile("tilezero %%tmm%c0" : : "i"(kTile));
 }
 
-/// Lines that only pass through the first cache do not evict those that stay.
+/// Lines that only pass through L1 do not evict those that stay.
 enum Stay { kStays, kPasses };
 
 /// Strides are in bytes.
@@ -82,7 +82,7 @@ HWY_INLINE void add_product() {
   }
 }
 
-/// A line's worth of depth, of the square's rows.
+/// A line's worth of depth, of the macro-tile's rows.
 struct Rows {
   const std::byte* top;
   const std::byte* bottom;
@@ -95,16 +95,12 @@ struct Operands {
   const Word* right;
 };
 
-struct Nothing {
-  HWY_INLINE void operator()() const {}
-};
-
-/// One step of the square, or of its left strip. It calls `meanwhile` after each product.
-template <class Element, Stay kRows, Stay kColumns, int kStrips = 2, class Meanwhile = Nothing>
+/// One step of the macro-tile, or of its left panel. It calls `meanwhile` after each product.
+template <class Element, Stay kRows, Stay kColumns, int kPanels = 2, class Meanwhile = NoOp>
 HWY_INLINE void add_step(const Operands& operands, const Meanwhile& meanwhile = {}) {
   const auto& [rows, left, right] = operands;
   const auto add = [&](auto tile) PERCEPTA_LAMBDA {
-    if constexpr (tile % 2 < kStrips) {
+    if constexpr (tile % 2 < kPanels) {
       add_product<Element, tile>();
       meanwhile();
     }
@@ -112,7 +108,7 @@ HWY_INLINE void add_step(const Operands& operands, const Meanwhile& meanwhile = 
   load_tile<kLeft, kColumns>(left);
   load_tile<kTop, kRows>(rows.top, rows.stride);
   add(Constant<kTopLeft>());
-  if constexpr (kStrips == 2) load_tile<kRight, kColumns>(right);
+  if constexpr (kPanels == 2) load_tile<kRight, kColumns>(right);
   add(Constant<kTopRight>());
   load_tile<kBottom, kRows>(rows.bottom, rows.stride);
   add(Constant<kBottomLeft>());
@@ -121,19 +117,19 @@ HWY_INLINE void add_step(const Operands& operands, const Meanwhile& meanwhile = 
 
 /// As dense rows, of which the bottom half starts at `bottom`. It calls `meanwhile` after each
 /// tile.
-template <class Meanwhile = Nothing>
-HWY_INLINE void store_square(float* to, int64_t bottom, const Meanwhile& meanwhile = {}) {
+template <class Meanwhile = NoOp>
+HWY_INLINE void store_macro_tile(float* to, int64_t bottom, const Meanwhile& meanwhile = {}) {
   unrolled<4>([&](auto tile) PERCEPTA_LAMBDA {
     store_tile<tile>(to + tile / 2 * bottom * kAmxSide + tile % 2 * kLanes, 2 * kLine);
     meanwhile();
   });
 }
 
-HWY_INLINE void clear_square() {
+HWY_INLINE void clear_macro_tile() {
   unrolled<4>([](auto tile) PERCEPTA_LAMBDA { clear<tile>(); });
 }
 
-/// Into the second cache.
+/// Into L2.
 HWY_INLINE void fetch(const void* line) { __builtin_prefetch(line, 0, 2); }
 
 }  // namespace percepta::backends::cpu::HWY_NAMESPACE::amx

@@ -66,15 +66,18 @@ HWY_INLINE void for_queries(int64_t count, Word* state, int64_t state_size, cons
     body(Queries{{row, std::min(kPanel, count - row)}, state});
 }
 
-/// What turns a score into a power of two.
-inline float score_factor(int64_t head_width) {
-  return kLog2E / std::sqrt(static_cast<float>(head_width));
+template <class Element>
+HWY_INLINE const Element* elements(Row row) {
+  return reinterpret_cast<const Element*>(row.data);
 }
+
+/// Turns q · k into the exponent of a power of two.
+inline float score_factor(const AttentionTask& task) { return kLog2E * task.scale; }
 
 /// `position` is the row's number in the whole input.
 template <class From, class To>
-HWY_INLINE void copy_turned(const From* head, int64_t width, const graph::Rotations* rotations,
-                            int64_t position, To* to) {
+HWY_INLINE void copy_rotated(const From* head, int64_t width, const graph::Rotations* rotations,
+                             int64_t position, To* to) {
   if (rotations == nullptr) return copy_values(head, to, width);
   const int64_t angle = position * rotations->pairs;
   rotate_head(head, &rotations->cosines[angle], &rotations->sines[angle], rotations->pairs, to);

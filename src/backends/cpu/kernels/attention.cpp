@@ -1,9 +1,9 @@
 // Attention in f32 and bf16.
 //
-// Scores go from registers straight through the exponential. That takes a reference to subtract
-// before the largest score is known, so a query's is the largest of its first few scores. Floats
-// have range enough for that to be far off; a block of keys whose weights do come out too large is
-// done again with the reference raised.
+// Scores go from registers straight through the exponential, before the block's largest is known.
+// So the running maximum that is subtracted is lazy: it starts as the largest of a query's first
+// few scores. Floats have range enough for that to be far off; a block of keys whose weights do
+// come out too large is done again with the maximum raised.
 // clang-format off
 #include "backends/cpu/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
@@ -19,6 +19,8 @@ namespace {
 
 constexpr int64_t kKeyBlock = 96;
 constexpr float kLargestWeight = 0x1p60F;
+/// Finite, so that it can be subtracted from a hidden key's score.
+constexpr float kLowestScore = std::numeric_limits<float>::lowest();
 
 template <class Element>
 Element one() {
@@ -28,26 +30,31 @@ Element one() {
     return 1;
 }
 
-/// Where things lie in a thread's scratch memory, in words.
-struct Layout {
-  Layout(int64_t head_width, Size grid, int64_t per_word)
+/// A thread's scratch memory. The members are offsets in words, and Q is kPanel, a tile of queries.
+///
+///   keys [kKeyBlock, depth] | values [kKeyBlock, stride] | weights [kKeyBlock, Q] | staging |
+///   tiles
+///
+/// Each tile holds, transposed:
+///
+///   queries [depth, Q] | outputs [head width, Q] | maxima [Q] | totals [Q] | positions [grid, Q]
+struct FloatScratch {
+  FloatScratch(int64_t head_width, Size grid, int64_t per_word)
       : depth(ceil_div(head_width, per_word)),
         stride(round_up(head_width, 4)),
         outputs(depth * kPanel),
-        references(outputs + tiled_rows(head_width) * kPanel),
-        totals(references + kPanel),
+        maxima(outputs + tiled_rows(head_width) * kPanel),
+        totals(maxima + kPanel),
         positions(totals + kPanel),
         tile_size(positions + (grid.width + grid.height) * kPanel),
         values(round_up(kKeyBlock * depth + kLanes, kPanel)),
         weights(values + round_up(kKeyBlock * stride + kLanes, kPanel)),
         staging(weights + kKeyBlock * kPanel),
-        tiles(staging + kPanel * (stride + 1)) {}
+        tiles(staging + kPanel * std::max<int64_t>(stride + 1, kTileRows)) {}
 
   int64_t depth;   ///< Words in a query or a key.
   int64_t stride;  ///< Of rows of values, and of staged rows.
-  // Within the state of a tile of queries, which starts with the queries. All are transposed.
-  int64_t outputs, references, totals, positions, tile_size;
-  // After the block of keys.
+  int64_t outputs, maxima, totals, positions, tile_size;
   int64_t values, weights, staging, tiles;
 };
 
@@ -58,7 +65,7 @@ class Attender {
   static constexpr int64_t kPerWord = sizeof(Word) / sizeof(Element);
 
   static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size grid) {
-    const Layout layout(head_width, grid, kPerWord);
+    const FloatScratch layout(head_width, grid, kPerWord);
     return (layout.tiles + ceil_div(queries, kPanel) * layout.tile_size) * sizeof(Word);
   }
 
@@ -71,7 +78,8 @@ class Attender {
       : task_(task),
         width_(task.q.columns),
         layout_(width_, task.grid, kPerWord),
-        factor_(score_factor(width_)),
+        factor_(score_factor(task_)),
+        adjusts_(task.soft_cap > 0 || task.band.is_limited()),
         scratch_(reinterpret_cast<Word*>(scratch)) {}
 
   void run() {
@@ -79,13 +87,18 @@ class Attender {
     each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
       load_queries(task_.q, task_.rotations, queries);
       std::fill(queries.floats(layout_.outputs), queries.floats(layout_.positions), 0.0F);
+      std::fill_n(queries.floats(layout_.maxima), kPanel, kLowestScore);
     });
-    for (int64_t key = 0; key < task_.k.rows; key += kKeyBlock) {
+    // The blocks lie alike in every task of a segment, so that the sums round alike too.
+    const graph::Range seen = visible_keys({0, task_.q.rows});
+    for (int64_t key = seen.begin / kKeyBlock * kKeyBlock; key < seen.end(); key += kKeyBlock) {
       keys_ = {key, std::min(kKeyBlock, task_.k.rows - key)};
       load_keys();
       load_values();
       ahead_ = {task_, keys_, kKeyBlock};
       each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
+        const graph::Range own = visible_keys(queries.rows);
+        if (own.begin >= keys_.end() || own.end() <= keys_.begin) return;
         with_vectors(queries.rows.size,
                      [&](auto vectors) PERCEPTA_LAMBDA { attend_block<vectors>(queries); });
       });
@@ -101,7 +114,11 @@ class Attender {
     for_queries(task_.q.rows, scratch_ + layout_.tiles, layout_.tile_size, body);
   }
 
-  static const Element* elements(Row row) { return reinterpret_cast<const Element*>(row.data); }
+  /// Both count from the task's first.
+  graph::Range visible_keys(graph::Range queries) const {
+    return task_.band.visible({task_.first_query - task_.first_key + queries.begin, queries.size},
+                              {0, task_.k.rows});
+  }
 
   /// Copies `rows` densely, each filled up to whole words.
   void stage(const Matrix& rows, const graph::Rotations* rotations, int64_t first_position,
@@ -109,8 +126,8 @@ class Attender {
     for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
       prefetch_row(rows, r + kRowsAhead);
       to[layout_.depth - 1] = 0;
-      copy_turned(elements(rows.row(r)), width_, rotations, first_position + r,
-                  reinterpret_cast<Element*>(to));
+      copy_rotated(elements<Element>(rows.row(r)), width_, rotations, first_position + r,
+                   reinterpret_cast<Element*>(to));
     }
   }
 
@@ -133,7 +150,7 @@ class Attender {
   void load_values() const {
     auto* to = reinterpret_cast<float*>(scratch_ + layout_.values);
     for (int64_t key = keys_.begin; key < keys_.end(); key += kPerWord, to += layout_.stride) {
-      const Element* const first = elements(task_.v.row(key));
+      const Element* const first = elements<Element>(task_.v.row(key));
       const bool paired = key + 1 < keys_.end();
       for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
         Floats word = load(first + i, extent);
@@ -186,6 +203,25 @@ class Attender {
     }
   }
 
+  /// Applies the soft cap and the band to `scores`, [keys, kPanel], from the block's key `first`
+  /// on.
+  HWY_NOINLINE void adjust(float* scores, const Queries& queries, int64_t first, int keys) const {
+    const float cap = task_.soft_cap / task_.scale;
+    for (int r = 0; r < keys; ++r, scores += kPanel) {
+      const int64_t key = task_.first_key + keys_.begin + std::min(first + r, keys_.size - 1);
+      const int64_t own_lane = key - task_.first_query - queries.rows.begin;
+      const Floats first_lane = all(static_cast<float>(own_lane - task_.band.after));
+      const Floats last_lane = all(static_cast<float>(own_lane + task_.band.before));
+      for (int64_t c = 0; c < queries.rows.size; c += kLanes) {
+        Floats score = load(scores + c);
+        if (cap > 0) score = all(cap) * precise_tanh(score * all(1 / cap));
+        const Floats lane = hn::Iota(kFloats, static_cast<float>(c));
+        const auto is_hidden = hn::Or(lane<first_lane, lane> last_lane);
+        store(hn::IfThenElse(is_hidden, all(-INFINITY), score), scores + c);
+      }
+    }
+  }
+
   /// Calls `use(tile, first key, key count)` with the scores, before their factor, of the block's
   /// first keys.
   template <int kVectors, class Use>
@@ -205,32 +241,40 @@ class Attender {
         });
       }
       tile.multiply(block, row, queries.state, kPanel, block.row_stride);
+      if (adjusts_) [[unlikely]] {
+        auto* const spilled = reinterpret_cast<float*>(scratch_ + layout_.staging);
+        tile.each([&](Floats& sum, int r, int64_t c)
+                      PERCEPTA_LAMBDA { store(sum, spilled + r * kPanel + c); });
+        adjust(spilled, queries, row, rows);
+        tile.each([&](Floats& sum, int r, int64_t c)
+                      PERCEPTA_LAMBDA { sum = load(spilled + r * kPanel + c); });
+      }
       use(tile, row, rows);
     });
   }
 
-  /// Raises each query's reference to its largest score among the block's first `keys`.
+  /// Raises each query's running maximum to its largest score among the block's first `keys`.
   template <int kVectors>
-  HWY_NOINLINE void raise_references(const Queries& queries, int64_t keys) const {
+  HWY_NOINLINE void raise_maxima(const Queries& queries, int64_t keys) const {
     std::array<float, kPanel> highest;
-    highest.fill(std::numeric_limits<float>::lowest());
+    highest.fill(-INFINITY);
     for_scores<kVectors>(queries, keys, [&](auto& tile, int64_t, auto) PERCEPTA_LAMBDA {
       tile.each([&](Floats& sum, int, int64_t c)
                     PERCEPTA_LAMBDA { store(hn::Max(sum, load(&highest[c])), &highest[c]); });
     });
     for (int64_t c = 0; c < kVectors * kLanes; c += kLanes) {
-      float* const reference = queries.floats(layout_.references) + c;
+      float* const maximum = queries.floats(layout_.maxima) + c;
       const Floats candidate = load(&highest[c]) * all(factor_);
+      const Floats raised = hn::Max(candidate, load(maximum));
       if (keys_.begin == 0) {
-        store(candidate, reference);
+        store(raised, maximum);
         continue;
       }
-      const Floats raised = hn::Max(candidate, load(reference));
-      const Floats shrink = power_of_two(load(reference) - raised);
+      const Floats shrink = power_of_two(load(maximum) - raised);
       const auto rescale = [&](float* at) PERCEPTA_LAMBDA { store(load(at + c) * shrink, at + c); };
       rescale(queries.floats(layout_.totals));
       for (int64_t r = 0; r < width_; ++r) rescale(queries.floats(layout_.outputs) + r * kPanel);
-      store(raised, reference);
+      store(raised, maximum);
     }
   }
 
@@ -239,17 +283,17 @@ class Attender {
   template <int kVectors>
   HWY_NOINLINE void weigh(const Queries& queries, float* HWY_RESTRICT sums) const {
     Word* const weights = scratch_ + layout_.weights;
-    const float* const references = queries.floats(layout_.references);
+    const float* const maxima = queries.floats(layout_.maxima);
     const auto* const counted = reinterpret_cast<const Word*>(counted_.data());
     std::fill_n(sums, kVectors * kLanes, 0.0F);
     for_scores<kVectors>(
         queries, keys_.size, [&](auto& tile, int64_t row, auto rows) PERCEPTA_LAMBDA {
           const int64_t first_word = row / kPerWord;
           unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
-            const Floats reference = load(references + v * kLanes);
+            const Floats maximum = load(maxima + v * kLanes);
             const Floats factor = all(factor_);
             const auto weight = [&](int r) PERCEPTA_LAMBDA {
-              return bits_of(power_of_two<Element>(hn::MulSub(tile.sums[r][v], factor, reference)));
+              return bits_of(power_of_two<Element>(hn::MulSub(tile.sums[r][v], factor, maximum)));
             };
             Floats sum = load(sums + v * kLanes);
             unrolled<rows / kPerWord>([&](auto i) PERCEPTA_LAMBDA {
@@ -266,7 +310,10 @@ class Attender {
 
   template <int kVectors>
   HWY_NOINLINE void attend_block(const Queries& queries) {
-    if (keys_.begin == 0) raise_references<kVectors>(queries, std::min<int64_t>(4, keys_.size));
+    // A maximum must be the score of a key that its query sees.
+    if (visible_keys({queries.rows.end() - 1, 1}).begin >= keys_.begin)
+      raise_maxima<kVectors>(
+          queries, task_.band.is_limited() ? keys_.size : std::min<int64_t>(4, keys_.size));
     HWY_ALIGN std::array<float, kPanel> sums;
     weigh<kVectors>(queries, sums.data());
     bool in_range = true;
@@ -274,7 +321,7 @@ class Attender {
       in_range &= hn::AllTrue(kFloats, load(&sums[c]) < all(kLargestWeight));
     }
     if (!in_range) {
-      raise_references<kVectors>(queries, keys_.size);
+      raise_maxima<kVectors>(queries, keys_.size);
       weigh<kVectors>(queries, sums.data());
     }
     float* const totals = queries.floats(layout_.totals);
@@ -300,8 +347,9 @@ class Attender {
 
   const AttentionTask& task_;
   const int64_t width_;
-  const Layout layout_;
+  const FloatScratch layout_;
   const float factor_;
+  const bool adjusts_;
   Word* const scratch_;
   graph::Range keys_;                                       ///< The block in hand.
   alignas(Word) std::array<Element, kKeyBlock> counted_{};  ///< 1 for each of its keys, then 0.
@@ -312,8 +360,8 @@ template <class Dot>
 constexpr AttentionKernels kTable{kPanel, kStateBytes, Attender<Dot>::scratch_bytes,
                                   Attender<Dot>::attend};
 
-const AttentionKernels& table(Type operands) {
-  if (operands == Type::kF32) return kTable<F32Dot>;
+const AttentionKernels& table(Type stored) {
+  if (stored == Type::kF32) return kTable<F32Dot>;
   return active_isa() >= Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
 }
 
@@ -323,8 +371,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const AttentionKernels& attention_kernels(Type operands) {
-  return PERCEPTA_DISPATCH(table)(operands);
-}
+const AttentionKernels& float_attention(Type stored) { return PERCEPTA_DISPATCH(table)(stored); }
 }  // namespace percepta::backends::cpu
 #endif

@@ -1,9 +1,9 @@
 // Attention in bf16 on AMX, with one key in each lane.
 //
 // The exponentials take longer than either product, so they are spared all that they can be, and
-// run while the next square of scores is multiplied. A query's reference comes from its first
-// score, and is raised only if a weight comes out too large. Its total comes from a column of ones
-// beside the values.
+// run while the next macro-tile of scores is multiplied. A query's running maximum comes from its
+// first score, and is raised only if a weight comes out too large. Its total comes from a column of
+// ones beside the values.
 // clang-format off
 #include "backends/cpu/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
@@ -20,11 +20,11 @@ namespace {
 #if HWY_TARGET == HWY_AVX3
 
 using amx::kLine;
-using amx::kSquareWords;
+using amx::kMacroTileWords;
 using amx::kTileWords;
 using graph::Range;
 
-/// A block of keys has this many groups of 32 at most, so that its weights stay in the first cache.
+/// A block of keys has this many groups of 32 at most, so that its weights stay in L1.
 constexpr int64_t kMostGroups = 8;
 
 /// Powers of two in bf16, within 0.7%, and 0.25% on average. While AMX runs, floats have only one
@@ -35,8 +35,8 @@ constexpr int64_t kMostGroups = 8;
 /// mantissa.
 class Powers {
  public:
-  /// What is added to the exponent of a query's reference. Its weight is 2^-80, so that one of 2 or
-  /// more, which a single bit betrays, is rare.
+  /// What is added to the exponent of a query's running maximum. Its weight is 2^-80, so that one
+  /// of 2 or more, which a single bit betrays, is rare.
   static constexpr float kOrigin = 0x1p16F + 127 - 80;
 
   HWY_INLINE Powers() {
@@ -101,34 +101,40 @@ class RowFetch {
   int64_t stride_ = 0;
 };
 
-/// Where things lie in a thread's scratch memory, in words.
-struct Layout {
-  explicit Layout(int64_t head_width)
+/// A thread's scratch memory. The members are offsets in words, and a group is 32 keys.
+///
+///   keys [groups, 2, steps] | values [panels, groups] | weights [groups, 2], all in AMX tiles |
+///   scores [2, 32, 32] | staging | tiles
+///
+/// Each tile of 32 queries holds:
+///
+///   queries [32, steps · 16] | outputs [32, panels · 16] | shifts [32]
+///
+/// A score times its factor, plus its query's shift, is what `Powers` takes.
+struct AmxScratch {
+  explicit AmxScratch(int64_t head_width)
       : steps(ceil_div(head_width, kAmxSide)),
-        strips(head_width / kLanes + 1),
+        panels(head_width / kLanes + 1),
         outputs(kAmxSide * steps * kLanes),
-        shifts(outputs + kAmxSide * strips * kLanes),
-        band_size(shifts + kAmxSide),
+        shifts(outputs + kAmxSide * panels * kLanes),
+        tile_size(shifts + kAmxSide),
         values(kMostGroups * 2 * steps * kTileWords),
-        weights(values + kMostGroups * strips * kTileWords),
+        weights(values + kMostGroups * panels * kTileWords),
         scores(weights + kMostGroups * 2 * kTileWords),
-        staging(scores + 2 * kSquareWords),
-        bands(staging + steps * kTileWords) {}
+        staging(scores + 2 * kMacroTileWords),
+        tiles(staging + steps * kTileWords) {}
 
   int64_t steps;   ///< Lines in a query or a key.
-  int64_t strips;  ///< Of 16 values, with room for the ones.
-  // Within the state of a band of 32 queries, which starts with the queries. A score times its
-  // factor, plus its query's shift, is what `Powers` takes.
-  int64_t outputs, shifts, band_size;
-  // After the block of keys.
-  int64_t values, weights, scores, staging, bands;
+  int64_t panels;  ///< Of 16 values, with room for the ones.
+  int64_t outputs, shifts, tile_size;
+  int64_t values, weights, scores, staging, tiles;
 };
 
 class Attender {
  public:
   static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size /*grid*/) {
-    const Layout layout(head_width);
-    return (layout.bands + ceil_div(queries, kAmxSide) * layout.band_size) * sizeof(Word);
+    const AmxScratch layout(head_width);
+    return (layout.tiles + ceil_div(queries, kAmxSide) * layout.tile_size) * sizeof(Word);
   }
 
   static void attend(const AttentionTask& task, std::byte* scratch) {
@@ -141,7 +147,7 @@ class Attender {
       : task_(task),
         width_(task.q.columns),
         layout_(width_),
-        factor_(score_factor(width_)),
+        factor_(score_factor(task_)),
         scratch_(reinterpret_cast<Word*>(scratch)) {}
 
   void run() {
@@ -155,8 +161,8 @@ class Attender {
       const int64_t calls = groups_ * ceil_div(task_.q.rows, kAmxSide);
       ahead_[0] = {after(task_.k, keys_, block), calls};
       ahead_[1] = {after(task_.v, keys_, block), calls};
-      Word* state = scratch_ + layout_.bands;
-      for (int64_t row = 0; row < task_.q.rows; row += kAmxSide, state += layout_.band_size)
+      Word* state = scratch_ + layout_.tiles;
+      for (int64_t row = 0; row < task_.q.rows; row += kAmxSide, state += layout_.tile_size)
         attend_block({{row, std::min(kAmxSide, task_.q.rows - row)}, state});
     }
   }
@@ -164,7 +170,6 @@ class Attender {
   bool is_first() const { return keys_.begin == 0; }
   bool is_last() const { return keys_.end() == task_.k.rows; }
   float* floats(int64_t offset) const { return reinterpret_cast<float*>(scratch_ + offset); }
-  static const Bf16* elements(Row row) { return reinterpret_cast<const Bf16*>(row.data); }
 
   /// The rows that follow or, after the last, the first of the next head.
   Matrix after(const Matrix& matrix, Range rows, int64_t count) const {
@@ -176,8 +181,8 @@ class Attender {
   /// Copies a query or a key, filled up to whole lines.
   HWY_INLINE void stage(Row row, int64_t position, Word* to) const {
     hn::StoreU(hn::Zero(kWords), kWords, to + (layout_.steps - 1) * kLanes);
-    copy_turned(elements(row), width_, task_.rotations, position,
-                reinterpret_cast<NativeBf16*>(to));
+    copy_rotated(elements<Bf16>(row), width_, task_.rotations, position,
+                 reinterpret_cast<NativeBf16*>(to));
   }
 
   /// A group that reaches past the last key repeats it.
@@ -196,17 +201,18 @@ class Attender {
   /// A word holds one column of two keys that are 16 apart. Past the last key, all are zero.
   void load_values() const {
     const Matrix block = task_.v.part(keys_);
-    for (int64_t strip = 0; strip < layout_.strips; ++strip) {
-      const int64_t left = width_ - strip * kLanes;
+    for (int64_t panel = 0; panel < layout_.panels; ++panel) {
+      const int64_t left = width_ - panel * kLanes;
       const Part extent{std::min(left, kLanes)};
       const Words ones = bits_of(hn::IfThenElseZero(hn::Iota(kFloats, 0) == all(left), all(1)));
       const auto value = [&](int64_t key) PERCEPTA_LAMBDA {
         if (key >= block.rows) return hn::Zero(kWords);
         return hn::Or(
-            bits_of(load(elements(block.first) + key * block.stride + strip * kLanes, extent)),
+            bits_of(
+                load(elements<Bf16>(block.first) + key * block.stride + panel * kLanes, extent)),
             ones);
       };
-      Word* to = scratch_ + layout_.values + strip * groups_ * kTileWords;
+      Word* to = scratch_ + layout_.values + panel * groups_ * kTileWords;
       for (int64_t first = 0; first < block.rows; first += kAmxSide) {
         for (int64_t key = first; key < first + kLanes; ++key, to += kLanes)
           hn::StoreU(hn::Or(hn::ShiftRight<16>(value(key)), value(key + kLanes)), kWords, to);
@@ -232,21 +238,21 @@ class Attender {
     const int64_t stride = steps * kLine;
     const auto* rows = reinterpret_cast<const std::byte*>(queries.state);
     const Word* keys = scratch_ + group * 2 * steps * kTileWords;
-    amx::clear_square();
+    amx::clear_macro_tile();
     for (int64_t step = 0; step < steps; ++step, rows += kLine, keys += kTileWords) {
       amx::add_step<Bf16, amx::kStays, amx::kPasses>(
           {{rows, rows + kLanes * stride, stride}, keys, keys + steps * kTileWords}, meanwhile);
     }
     for (int64_t step = steps; step < 3; ++step)
       unrolled<4>([&](auto /*call*/) PERCEPTA_LAMBDA { meanwhile(); });
-    amx::store_square(scores, kLanes, meanwhile);
+    amx::store_macro_tile(scores, kLanes, meanwhile);
   }
 
   /// Writes the weights of the block's keys, and returns whether all are in range.
   HWY_NOINLINE bool weigh(const Queries& queries, bool sets_shifts) {
     float* const shifts = queries.floats(layout_.shifts);
     float* scores = floats(layout_.scores);
-    float* next_scores = scores + kSquareWords;
+    float* next_scores = scores + kMacroTileWords;
     Word* weights = scratch_ + layout_.weights;
     const Floats factor = all(factor_);
     Powers powers;
@@ -261,7 +267,7 @@ class Attender {
         ++row;
       });
     };
-    score(queries, 0, scores, amx::Nothing());
+    score(queries, 0, scores, NoOp());
     for (int64_t r = 0; r < kAmxSide && sets_shifts; ++r)
       shifts[r] = Powers::kOrigin - scores[r * kAmxSide] * factor_;
     for (int64_t group = 1; group < groups_; ++group, weights += 2 * kTileWords, row = 0) {
@@ -274,13 +280,13 @@ class Attender {
     return powers.were_in_range();
   }
 
-  /// Makes each query's largest score in the block its reference, if that is higher.
-  HWY_NOINLINE void raise_references(const Queries& queries) const {
+  /// Makes each query's largest score in the block its running maximum, if that is higher.
+  HWY_NOINLINE void raise_maxima(const Queries& queries) const {
     float* const scores = floats(layout_.scores);
     std::array<float, kAmxSide> highest;
     highest.fill(std::numeric_limits<float>::lowest());
     for (int64_t group = 0; group < groups_; ++group) {
-      score(queries, group, scores, amx::Nothing());
+      score(queries, group, scores, NoOp());
       for (int64_t r = 0; r < kAmxSide; ++r) {
         const Floats both =
             hn::Max(load(scores + r * kAmxSide), load(scores + r * kAmxSide + kLanes));
@@ -292,35 +298,35 @@ class Attender {
       const float lowered = std::min(shift, Powers::kOrigin - highest[r] * factor_);
       const Floats shrink = all(std::exp2(lowered - shift));
       shift = lowered;
-      float* const sums = queries.floats(layout_.outputs) + r * layout_.strips * kLanes;
-      for (int64_t c = 0; c < layout_.strips * kLanes && !is_first(); c += kLanes)
+      float* const sums = queries.floats(layout_.outputs) + r * layout_.panels * kLanes;
+      for (int64_t c = 0; c < layout_.panels * kLanes && !is_first(); c += kLanes)
         store(load(sums + c) * shrink, sums + c);
     }
   }
 
-  /// Adds the weighted values of one strip, or of two.
-  template <int kStrips>
-  HWY_INLINE void add_values(const Queries& queries, int64_t strip) const {
+  /// Adds the weighted values of one panel, or of two.
+  template <int kPanels>
+  HWY_INLINE void add_values(const Queries& queries, int64_t panel) const {
     const int64_t groups = groups_;
-    const int64_t stride = layout_.strips * kLine;
-    float* const corner = queries.floats(layout_.outputs) + strip * kLanes;
+    const int64_t stride = layout_.panels * kLine;
+    float* const corner = queries.floats(layout_.outputs) + panel * kLanes;
     const auto each_tile = [&](const auto& body) PERCEPTA_LAMBDA {
       unrolled<4>([&](auto tile) PERCEPTA_LAMBDA {
-        if constexpr (tile % 2 < kStrips)
-          body(tile, corner + tile / 2 * layout_.strips * kTileWords + tile % 2 * kLanes);
+        if constexpr (tile % 2 < kPanels)
+          body(tile, corner + tile / 2 * layout_.panels * kTileWords + tile % 2 * kLanes);
       });
     };
     if (is_first()) {
-      amx::clear_square();
+      amx::clear_macro_tile();
     } else {
       each_tile([&](auto tile, float* sums)
                     PERCEPTA_LAMBDA { amx::load_tile<tile>(sums, stride); });
     }
     const auto* weights = reinterpret_cast<const std::byte*>(scratch_ + layout_.weights);
-    const Word* values = scratch_ + layout_.values + strip * groups * kTileWords;
+    const Word* values = scratch_ + layout_.values + panel * groups * kTileWords;
     for (int64_t group = 0; group < groups;
          ++group, weights += kAmxSide * kLine, values += kTileWords)
-      amx::add_step<Bf16, amx::kStays, amx::kPasses, kStrips>(
+      amx::add_step<Bf16, amx::kStays, amx::kPasses, kPanels>(
           {{weights, weights + kLanes * kLine, kLine}, values, values + groups * kTileWords});
     each_tile([&](auto tile, float* sums) PERCEPTA_LAMBDA { amx::store_tile<tile>(sums, stride); });
   }
@@ -329,7 +335,7 @@ class Attender {
     const Matrix out = task_.out.part(queries.rows);
     typed_target(out.first, [&](auto* to) PERCEPTA_LAMBDA {
       const float* sums = queries.floats(layout_.outputs);
-      for (int64_t r = 0; r < out.rows; ++r, sums += layout_.strips * kLanes, to += out.stride) {
+      for (int64_t r = 0; r < out.rows; ++r, sums += layout_.panels * kLanes, to += out.stride) {
         const Floats scale = all(1 / sums[width_]);
         for_vectors(width_, [&](int64_t i, auto extent)
                                 PERCEPTA_LAMBDA { store(load(sums + i) * scale, to + i, extent); });
@@ -344,19 +350,19 @@ class Attender {
     ahead_[3] = is_last() ? RowFetch(task_.out.part(queries.rows), groups_) : RowFetch();
     if (is_first()) load_queries(queries);
     if (!weigh(queries, is_first())) {
-      raise_references(queries);
+      raise_maxima(queries);
       // Only a score that is not finite fails again, and the powers would lose it.
       if (!weigh(queries, false)) std::fill_n(floats(layout_.weights), 2 * kTileWords, NAN);
     }
-    int64_t strip = 0;
-    for (; strip + 2 <= layout_.strips; strip += 2) add_values<2>(queries, strip);
-    if (strip < layout_.strips) add_values<1>(queries, strip);
+    int64_t panel = 0;
+    for (; panel + 2 <= layout_.panels; panel += 2) add_values<2>(queries, panel);
+    if (panel < layout_.panels) add_values<1>(queries, panel);
     if (is_last()) finish(queries);
   }
 
   const AttentionTask& task_;
   const int64_t width_;
-  const Layout layout_;
+  const AmxScratch layout_;
   const float factor_;
   Word* const scratch_;
   Range keys_;  ///< The block in hand.
@@ -380,6 +386,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const AttentionKernels* amx_attention_kernels() { return PERCEPTA_DISPATCH(table)(); }
+const AttentionKernels* amx_attention() { return PERCEPTA_DISPATCH(table)(); }
 }  // namespace percepta::backends::cpu
 #endif

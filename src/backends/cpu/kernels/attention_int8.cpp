@@ -54,15 +54,24 @@ HWY_INLINE Words word_of(const Byte& byte) {
                 hn::Or(hn::ShiftLeft<16>(byte(2)), hn::ShiftLeft<24>(byte(3))));
 }
 
-/// Where things lie in a thread's scratch memory, in words.
-struct Layout {
-  explicit Layout(int64_t head_width)
+/// A thread's scratch memory. The members are offsets in words, and Q is kPanel, a tile of queries.
+///
+///   keys [kKeyBlock, depth] | values [kKeyBlock / 4, stride] | value_scales [stride] |
+///   centres [2, stride] | weights [kKeyBlock / 4, Q] | scores [kKeyBlock, Q] | tiles
+///
+/// The scores' room also serves for staging. Each tile holds, transposed:
+///
+///   queries [depth, Q] | outputs [head width, Q] | totals | maxima | factors | origins, each [Q]
+///
+/// A score starts from its query's origin, and its factor turns it into a power of two.
+struct Int8Scratch {
+  explicit Int8Scratch(int64_t head_width)
       : depth(ceil_div<int64_t>(head_width, kPerWord)),
         stride(round_up(head_width, std::max<int64_t>(kLanes, 4))),
         outputs(depth * kPanel),
         totals(outputs + tiled_rows(head_width) * kPanel),
-        references(totals + kPanel),
-        factors(references + kPanel),
+        maxima(totals + kPanel),
+        factors(maxima + kPanel),
         origins(factors + kPanel),
         tile_size(origins + kPanel),
         values(round_up(kKeyBlock * depth + kLanes, kPanel)),
@@ -74,10 +83,7 @@ struct Layout {
 
   int64_t depth;   ///< Words in a query or a key.
   int64_t stride;  ///< Of rows of values.
-  // Within the state of a tile of queries, which starts with the queries. All are transposed. A
-  // score starts from its query's origin, and its factor turns it into a power of two.
-  int64_t outputs, totals, references, factors, origins, tile_size;
-  // After the block of keys. The scores' room also serves for staging.
+  int64_t outputs, totals, maxima, factors, origins, tile_size;
   int64_t values, value_scales, centres, weights, scores, tiles;
 };
 
@@ -87,7 +93,7 @@ class Attender {
   using ValueDot = Swapped<ScoreDot>;
 
   static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size /*grid*/) {
-    const Layout layout(head_width);
+    const Int8Scratch layout(head_width);
     return (layout.tiles + ceil_div(queries, kPanel) * layout.tile_size) * sizeof(Word);
   }
 
@@ -127,8 +133,6 @@ class Attender {
     for_queries(task_.q.rows, scratch_ + layout_.tiles, layout_.tile_size, body);
   }
 
-  static const Element* elements(Row row) { return reinterpret_cast<const Element*>(row.data); }
-
   float* floats(int64_t offset) const { return reinterpret_cast<float*>(scratch_ + offset); }
   float* spare_row() const { return floats(layout_.tiles - round_up(layout_.stride, kPanel)); }
   float* key_centre() const { return floats(layout_.centres); }
@@ -142,7 +146,7 @@ class Attender {
     std::fill_n(centre, layout_.stride, 0.0F);
     for (int64_t sample = 0; sample < kSamples; ++sample) {
       const int64_t key = sample * (rows.rows - 1) / kSamples;
-      copy_turned(elements(rows.row(key)), width_, rotations, task_.first_key + key, row);
+      copy_rotated(elements<Element>(rows.row(key)), width_, rotations, task_.first_key + key, row);
       for (int64_t i = 0; i < width_; ++i) centre[i] += row[i] / kSamples;
     }
   }
@@ -153,9 +157,9 @@ class Attender {
     float* const row = spare_row();
     for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
       prefetch_row(rows, r + kRowsAhead);
-      const Element* const from = elements(rows.row(r));
+      const Element* const from = elements<Element>(rows.row(r));
       if (task_.rotations != nullptr)
-        copy_turned(from, width_, task_.rotations, first_position + r, row);
+        copy_rotated(from, width_, task_.rotations, first_position + r, row);
       Floats largest = all(0);
       for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
         Floats x = task_.rotations != nullptr ? load(row + i, extent) : load(from + i, extent);
@@ -177,10 +181,10 @@ class Attender {
                  factors);
     if (queries.rows.size < kPanel) std::fill_n(queries.state, layout_.outputs, 0);
     transpose(staging, layout_.depth, queries.rows.size, layout_.depth, queries.state, kPanel);
-    std::fill(queries.floats(layout_.outputs), queries.floats(layout_.references), 0.0F);
-    std::fill_n(queries.floats(layout_.references), kPanel, kLowest);
+    std::fill(queries.floats(layout_.outputs), queries.floats(layout_.maxima), 0.0F);
+    std::fill_n(queries.floats(layout_.maxima), kPanel, kLowest);
     for (int64_t c = 0; c < kPanel; c += kLanes) {
-      store(load(factors + c) * all(score_factor(width_)), factors + c);
+      store(load(factors + c) * all(score_factor(task_)), factors + c);
       Floats excess = all(0);
       for (int64_t k = 0; k < layout_.depth; ++k) {
         excess = ScoreDot::add(excess, hn::Set(kWords, ScoreDot::kOffset * 0x01010101U),
@@ -204,7 +208,8 @@ class Attender {
     for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
       const Floats centre = load(value_centre() + i);
       const auto value = [&](int64_t key) PERCEPTA_LAMBDA {
-        return load(elements(block.first) + std::min(key, block.rows - 1) * block.stride + i,
+        return load(elements<Element>(block.first) + std::min(key, block.rows - 1) * block.stride +
+                        i,
                     extent) -
                centre;
       };
@@ -273,27 +278,27 @@ class Attender {
         });
         hn::StoreU(four, kWords, weights + word * kPanel);
       }
-      const Floats step = power_of_two(above_reference(queries, c, highest * factor));
+      const Floats step = power_of_two(above_maximum(queries, c, highest * factor));
       store(step, &steps_[c]);
       float* const total = queries.floats(layout_.totals) + c;
       store(hn::MulAdd(sum, step, load(total)), total);
     }
   }
 
-  /// How far `power` is above the references of a vector of queries. Floats have range enough for
+  /// How far `power` is above the maxima of a vector of queries. Floats have range enough for
   /// those to be raised only when it is very far.
-  HWY_INLINE Floats above_reference(const Queries& queries, int64_t c, Floats power) const {
+  HWY_INLINE Floats above_maximum(const Queries& queries, int64_t c, Floats power) const {
     constexpr float kFar = 40;
-    float* const reference = queries.floats(layout_.references) + c;
-    if (!hn::AllFalse(kFloats, power - load(reference) > all(kFar))) {
-      const Floats raised = hn::Max(power, load(reference));
-      const Floats shrink = power_of_two(load(reference) - raised);
+    float* const maximum = queries.floats(layout_.maxima) + c;
+    if (!hn::AllFalse(kFloats, power - load(maximum) > all(kFar))) {
+      const Floats raised = hn::Max(power, load(maximum));
+      const Floats shrink = power_of_two(load(maximum) - raised);
       // The totals follow the outputs.
-      for (int64_t at = layout_.outputs + c; at < layout_.references; at += kPanel)
+      for (int64_t at = layout_.outputs + c; at < layout_.maxima; at += kPanel)
         store(load(queries.floats(at)) * shrink, queries.floats(at));
-      store(raised, reference);
+      store(raised, maximum);
     }
-    return power - load(reference);
+    return power - load(maximum);
   }
 
   template <int kVectors>
@@ -328,7 +333,7 @@ class Attender {
 
   const AttentionTask& task_;
   const int64_t width_;
-  const Layout layout_;
+  const Int8Scratch layout_;
   Word* const scratch_;
   graph::Range keys_;  ///< The block in hand.
   Lookahead ahead_;
@@ -342,10 +347,10 @@ template <class Dot, class Element>
 constexpr AttentionKernels kTable{kPanel, kStateBytes, Attender<Dot, Element>::scratch_bytes,
                                   Attender<Dot, Element>::attend};
 
-const AttentionKernels& table([[maybe_unused]] Type operands) {
+const AttentionKernels& table([[maybe_unused]] Type stored) {
 #if HWY_TARGET == HWY_AVX3
   // The instruction set with bf16 includes VNNI.
-  if (operands == Type::kBf16) return kTable<NativeInt8Dot, Bf16>;
+  if (stored == Type::kBf16) return kTable<NativeInt8Dot, Bf16>;
 #endif
   return has_int8_dot() ? kTable<NativeInt8Dot, float> : kTable<PlainInt8Dot, float>;
 }
@@ -356,8 +361,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const AttentionKernels& int8_attention_kernels(Type operands) {
-  return PERCEPTA_DISPATCH(table)(operands);
-}
+const AttentionKernels& int8_attention(Type stored) { return PERCEPTA_DISPATCH(table)(stored); }
 }  // namespace percepta::backends::cpu
 #endif

@@ -1,5 +1,5 @@
 // The epilogue of a product on AMX. The vector units would idle while that multiplies, so each
-// square's is spread over the steps of the next square.
+// macro-tile's is spread over the steps of the next macro-tile.
 #if defined(PERCEPTA_FINISHER_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PERCEPTA_FINISHER_INL
 #undef PERCEPTA_FINISHER_INL
@@ -13,12 +13,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
-/// Where the two strips of a square start among the sums: side by side or, in a gated linear, some
-/// values and their factors. A strip that has no neighbour serves as both.
-struct Strips {
-  HWY_INLINE Strips(const Product& product, int64_t square)
+/// Where the two panels of a macro-tile start among the sums: side by side or, in a gated linear,
+/// some values and their factors. A panel that has no neighbour serves as both.
+struct Panels {
+  HWY_INLINE Panels(const Product& product, int64_t macro_tile)
       : is_gated(product.epilogue.factor.first.data != nullptr),
-        left(square * (is_gated ? kLanes : kAmxSide)),
+        left(macro_tile * (is_gated ? kLanes : kAmxSide)),
         right(is_gated ? left + product.sums.columns / 2
                        : std::min(left + kLanes, product.sums.columns - kLanes)) {}
 
@@ -52,30 +52,30 @@ struct Columns {
   Ints offset = hn::Zero(kInts);
 };
 
-/// Finishes a square of sums, a few rows at a time.
+/// Finishes a macro-tile of sums, a few rows at a time.
 template <class Element, class Activate, class Target>
 class Finisher {
  public:
   HWY_INLINE explicit Finisher(const Activate& activate) : activate_(activate) {}
 
   HWY_INLINE void start(const Product& product, const float* sums, graph::Range rows,
-                        const Strips& strips) {
+                        const Panels& panels) {
     const Epilogue& epilogue = product.epilogue;
     const Matrix& out = product.destination;
-    is_gated_ = strips.is_gated;
-    left_ = {epilogue.scales, epilogue.bias, strips.left, out.columns};
-    right_ = is_gated_ ? Columns<Element>(epilogue.factor_scales, epilogue.factor_bias, strips.left,
+    is_gated_ = panels.is_gated;
+    left_ = {epilogue.scales, epilogue.bias, panels.left, out.columns};
+    right_ = is_gated_ ? Columns<Element>(epilogue.factor_scales, epilogue.factor_bias, panels.left,
                                           out.columns)
-                       : Columns<Element>(epilogue.scales, epilogue.bias, strips.left + kLanes,
+                       : Columns<Element>(epilogue.scales, epilogue.bias, panels.left + kLanes,
                                           out.columns);
     sums_ = sums;
     end_ = sums + rows.size * kAmxSide;
     if constexpr (std::is_same_v<Element, int8_t>)
       row_scale_ = epilogue.scales.of_rows + rows.begin;
-    target_ = reinterpret_cast<Target*>(out.row(rows.begin).data) + strips.left;
+    target_ = reinterpret_cast<Target*>(out.row(rows.begin).data) + panels.left;
     target_stride_ = out.stride;
     residual_ = epilogue.residual.first.data != nullptr
-                    ? epilogue.residual.row(rows.begin).floats() + strips.left
+                    ? epilogue.residual.row(rows.begin).floats() + panels.left
                     : nullptr;
     residual_stride_ = epilogue.residual.stride;
     fills_lines_ =
@@ -112,7 +112,7 @@ class Finisher {
   }
 
   HWY_INLINE void put(Floats y, int64_t column, Part extent) const {
-    // For the next strips. It is usually the residual too, which is overwritten.
+    // For the next panels. It is usually the residual too, which is overwritten.
     amx::fetch(target_ + kAmxSide + column);
     store(residual_ != nullptr ? y + load(residual_ + column, extent) : y, target_ + column,
           extent);
@@ -132,7 +132,7 @@ class Finisher {
   int64_t residual_stride_ = 0;
 };
 
-/// For a stretch that is not the last.
+/// For a K block that is not the last.
 struct NoFinisher {
   HWY_INLINE void finish(int64_t /*rows*/) {}
 };

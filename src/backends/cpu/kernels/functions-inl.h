@@ -87,6 +87,13 @@ HWY_INLINE Floats gelu_tanh(Floats x) {
   return logistic(x, x * polynomial(x * x, kSlope, kSlope * 0.044715F));
 }
 
+/// Near 0 by its series, since the logistic form loses the relative accuracy there.
+HWY_INLINE Floats precise_tanh(Floats x) {
+  const Floats series = x * polynomial(x * x, 1, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
+  return hn::IfThenElse(hn::Abs(x) < all(0.3F), series,
+                        logistic(all(2), x * all(-2 * kLog2E)) - all(1));
+}
+
 HWY_INLINE Floats hard_sigmoid(Floats x) {
   return at_most(1, at_least(0, polynomial(x, 0.5F, 1.0F / 6)));
 }

@@ -47,6 +47,9 @@ struct RowKernels {
   void (*copy)(Row from, Row to, int64_t count);
   void (*finish)(const Epilogue& epilogue, const Matrix& out);
   void (*norm)(const Matrix& x, const NormSettings& settings, const Matrix& out);
+  void (*cumulative_norm)(const Matrix& x, float epsilon, const Matrix& out);
+  void (*softmax)(const Matrix& x, const Matrix& out);
+  void (*clamp)(const Matrix& x, float low, float high, const Matrix& out);
   void (*rotate)(Row head, const float* cosines, const float* sines, int64_t pairs, Row out);
   void (*blend)(const Matrix& x, std::span<const graph::Blend::Tap> taps, Row out);
   void (*weigh_channels)(std::span<const ChannelTap> taps, const float* bias, int64_t count,
@@ -58,10 +61,10 @@ const RowKernels& row_kernels();
 inline constexpr int64_t kOutputMultiple = 16;
 /// A product may write this many rows past the last.
 inline constexpr int64_t kSpareRows = 3;
-/// AMX works on squares of sums of this side, and on this many bytes of depth at a time.
+/// AMX works on macro-tiles of sums of this side, and on this many bytes of depth at a time.
 inline constexpr int64_t kAmxSide = 32;
 inline constexpr int64_t kAmxStepBytes = 64;
-/// It takes rows up to this long in one go, and longer ones in stretches.
+/// It takes rows up to this long in one go, and longer ones in K blocks.
 inline constexpr int64_t kAmxWholeRowBytes = 3072;
 
 /// Of a block of weights. They are of the operands' type, unless they are compact.
@@ -92,41 +95,50 @@ struct Product {
   Epilogue epilogue;
 };
 
-/// In int8, a row is filled up to whole blocks of this many values.
-inline constexpr int kRotationBlock = 128;
-
-struct Int8Kernels {
-  /// Returns the row's scale; the product of two rows is that of their bytes and their scales, over
-  /// kRotationBlock. `scratch` holds as many floats as the result has bytes.
-  using Quantize = float (*)(Row row, int64_t count, float* scratch, std::byte* out);
-
-  /// What is added to the bytes of x, but not to those of the weights.
-  int offset;
-  Quantize quantize_x;
-  Quantize quantize_weights;
+/// An integer of a quantized row of weights is worth `scale`. `offset` is what the zero point of x
+/// adds to each of its sums.
+struct QuantizedWeights {
+  float scale;
+  int32_t offset;
 };
 
-const Int8Kernels& int8_kernels();
+/// Turns rows into integers, each row with one scale. `scratch` holds a float for each integer.
+struct Quantizer {
+  /// A row is padded to a multiple of this. Shorter rows gain nothing.
+  int64_t block;
+  /// The sums of longer rows could overflow.
+  int64_t max_depth;
+  /// Returns the row's scale.
+  float (*quantize_x)(Row row, int64_t count, float* scratch, std::byte* out);
+  QuantizedWeights (*quantize_weights)(Row row, int64_t count, float* scratch, std::byte* out);
+};
+const Quantizer& int8_quantizer();
 
-struct ProductKernels {
+struct GemmKernels {
   /// `weights` has one dense row for each output, in the block's form. The result is as large.
   void (*pack)(const std::byte* weights, BlockShape shape, Type operands, std::byte* packed);
   void (*multiply)(const Product& product);
-  /// Keeps the multipliers busy from registers alone. Returns the operations done.
+  /// Keeps the arithmetic units busy from registers alone. Returns the operations done.
   double (*spin)(int64_t rounds);
 };
-const ProductKernels& product_kernels(Precision precision);
-/// For bf16 and int8, and null without AMX. Packed weights are filled up to whole steps.
-const ProductKernels* amx_product_kernels(Precision precision);
+const GemmKernels& f32_gemm();
+const GemmKernels& bf16_gemm();
+const GemmKernels& int8_gemm();
+/// Null without AMX. Packed weights are padded to whole steps.
+const GemmKernels* amx_bf16_gemm();
+const GemmKernels* amx_int8_gemm();
 
 /// Some queries of one head against all the keys of their segment.
 struct AttentionTask {
-  Matrix q;
-  Matrix k;
+  Matrix q;  ///< [queries, head width], as is `out`.
+  Matrix k;  ///< [keys, head width], as is `v`.
   Matrix v;
   Matrix out;
+  float scale = 1;
+  float soft_cap = 0;
+  graph::Band band;
   const graph::Rotations* rotations = nullptr;
-  int64_t first_query = 0;  ///< Rows of the whole input, by which the rotations go.
+  int64_t first_query = 0;  ///< Rows of the whole input, by which the rotations and the band go.
   int64_t first_key = 0;
   /// Empty unless there are relative positions.
   Size grid;
@@ -142,11 +154,11 @@ struct AttentionKernels {
   int64_t (*scratch_bytes)(int64_t queries, int64_t head_width, Size grid);
   void (*attend)(const AttentionTask& task, std::byte* scratch);
 };
-const AttentionKernels& attention_kernels(Type operands);
-/// These quantize their operands, which pays only where int8 is native. They take no relative
-/// positions.
-const AttentionKernels& int8_attention_kernels(Type operands);
-/// For bf16 without relative positions, and null without AMX.
-const AttentionKernels* amx_attention_kernels();
+/// Only these take relative positions, a band or a soft cap.
+const AttentionKernels& float_attention(Type stored);
+/// These quantize their operands, which pays only where int8 is native.
+const AttentionKernels& int8_attention(Type stored);
+/// For bf16, and null without AMX.
+const AttentionKernels* amx_attention();
 
 }  // namespace percepta::backends::cpu

@@ -1,7 +1,7 @@
 // Rows to 8 bits, each with one scale.
 //
 // Trained towers have a few channels that are hundreds of times larger than the rest, and would
-// leave those no bits. So both sides of a product are first turned by the same Hadamard matrix,
+// leave those no bits. So both sides of a product are first rotated by the same Hadamard matrix,
 // which leaves the product as it is but spreads each channel over a whole block.
 #if defined(PERCEPTA_QUANTIZE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PERCEPTA_QUANTIZE_INL
@@ -18,7 +18,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
-/// Without them, a row's mean would gather in one element.
+/// The side of the Hadamard matrix.
+inline constexpr int kRotationBlock = 128;
+
+/// Random signs before the Hadamard transform, so that a constant offset is spread too.
 alignas(64) inline constexpr std::array<float, kRotationBlock> kRandomSigns = [] {
   std::array<float, kRotationBlock> signs{};
   uint32_t state = 1;
@@ -46,8 +49,8 @@ HWY_INLINE Floats mix_lanes(Floats x) {
   return x;
 }
 
-/// Turns `kBlock` values, of which only `count` are there, and raises `largest` to their magnitude.
-/// Their length grows by the root of `kBlock`.
+/// Rotates `kBlock` values, of which only `count` are there, and raises `largest` to their
+/// magnitude. Their length grows by the root of `kBlock`.
 template <int kBlock, class T>
 HWY_INLINE void rotate_block(const T* from, int64_t count, float* to, Floats& largest) {
   constexpr int kVectors = kBlock / kLanes;

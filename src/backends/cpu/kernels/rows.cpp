@@ -101,19 +101,72 @@ HWY_INLINE float mean_of(const float* row, int64_t count, const Term& term) {
   return sum_of((a + b) + (c + d)) / static_cast<float>(count);
 }
 
+HWY_INLINE float mean_of(const float* row, int64_t count) {
+  return mean_of(row, count, [](Floats value) PERCEPTA_LAMBDA { return value; });
+}
+
+HWY_INLINE float variance_about(Floats mean, const float* row, int64_t count) {
+  return mean_of(row, count,
+                 [&](Floats value) PERCEPTA_LAMBDA { return (value - mean) * (value - mean); });
+}
+
+/// A variance that overflowed would otherwise give plausible zeros.
+HWY_INLINE Floats inverse_deviation(float variance, float epsilon) {
+  return all(std::isinf(variance) ? NAN : 1 / std::sqrt(variance + epsilon));
+}
+
+/// out = function(row), element by element.
+template <class Function>
+HWY_INLINE void map_row(const float* row, int64_t count, Row out, const Function& function) {
+  typed(out, [&](auto* target) PERCEPTA_LAMBDA {
+    for_vectors(count, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+      store(function(load(row + i, extent)), target + i, extent);
+    });
+  });
+}
+
+void cumulative_norm(const Matrix& x, float epsilon, const Matrix& out) {
+  double means = 0;
+  double variances = 0;
+  for (int64_t r = 0; r < x.rows; ++r) {
+    const float* const row = x.row(r).floats();
+    const auto count = static_cast<double>(r + 1);
+    means += mean_of(row, x.columns);
+    const Floats mean = all(static_cast<float>(means / count));
+    variances += variance_about(mean, row, x.columns);
+    const Floats scale = inverse_deviation(static_cast<float>(variances / count), epsilon);
+    map_row(row, x.columns, out.row(r),
+            [&](Floats value) PERCEPTA_LAMBDA { return (value - mean) * scale; });
+  }
+}
+
+void softmax(const Matrix& x, const Matrix& out) {
+  for (int64_t r = 0; r < x.rows; ++r) {
+    const float* const row = x.row(r).floats();
+    const Floats highest = all(*std::max_element(row, row + x.columns));
+    const auto weight = [&](Floats value) PERCEPTA_LAMBDA {
+      return power_of_two((value - highest) * all(kLog2E));
+    };
+    const Floats scale = all(1 / (mean_of(row, x.columns, weight) * static_cast<float>(x.columns)));
+    map_row(row, x.columns, out.row(r),
+            [&](Floats value) PERCEPTA_LAMBDA { return weight(value) * scale; });
+  }
+}
+
+void clamp(const Matrix& x, float low, float high, const Matrix& out) {
+  for (int64_t r = 0; r < x.rows; ++r) {
+    map_row(x.row(r).floats(), x.columns, out.row(r),
+            [=](Floats value) PERCEPTA_LAMBDA { return at_most(high, at_least(low, value)); });
+  }
+}
+
 void norm(const Matrix& x, const NormSettings& settings, const Matrix& out) {
   const float* const gain = settings.gain;
   const float* const bias = settings.bias;
   for (int64_t r = 0; r < x.rows; ++r) {
     const float* const row = x.row(r).floats();
-    const auto itself = [](Floats value) PERCEPTA_LAMBDA { return value; };
-    const Floats mean = all(settings.centred ? mean_of(row, x.columns, itself) : 0);
-    const float variance = mean_of(row, x.columns, [&](Floats value) PERCEPTA_LAMBDA {
-      return (value - mean) * (value - mean);
-    });
-    // A variance that overflowed would otherwise give plausible zeros.
-    const Floats scale =
-        all(std::isinf(variance) ? NAN : 1 / std::sqrt(variance + settings.epsilon));
+    const Floats mean = all(settings.centred ? mean_of(row, x.columns) : 0);
+    const Floats scale = inverse_deviation(variance_about(mean, row, x.columns), settings.epsilon);
     typed_target(out.row(r), [&](auto* target) PERCEPTA_LAMBDA {
       for_vectors(x.columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
         __builtin_prefetch(row + x.stride + i);  // Memory would otherwise idle until the next row.
@@ -156,7 +209,8 @@ void weigh_channels(std::span<const ChannelTap> taps, const float* bias, int64_t
 }
 
 const RowKernels& table() {
-  static constexpr RowKernels kTable{copy, finish, norm, rotate, blend, weigh_channels};
+  static constexpr RowKernels kTable{copy,  finish, norm,  cumulative_norm, softmax,
+                                     clamp, rotate, blend, weigh_channels};
   return kTable;
 }
 

@@ -86,7 +86,7 @@ HWY_INLINE void prefetch_row(const Matrix& rows, int64_t index) {
   prefetch_line<kToWrite>(row + bytes - 1);
 }
 
-struct NoPrefetch {
+struct NoOp {
   HWY_INLINE void operator()() const {}
 };
 
@@ -106,7 +106,7 @@ struct Tile {
   }
 
   /// Adds the rows of `a` from `first_row` on, times `depth` rows of `panel`.
-  template <class Fetch = NoPrefetch>
+  template <class Fetch = NoOp>
   HWY_INLINE void multiply(const Scalars& a, int64_t first_row, const Word* panel,
                            int64_t panel_stride, int64_t depth, Fetch&& prefetch = {}) {
     std::array<const Word*, kRows> rows;

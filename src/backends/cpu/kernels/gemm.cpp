@@ -1,11 +1,13 @@
 // Matrix products on packed weights. A block is stored in the order in which it is read: by
-// stretch of depth, then by panel of outputs, then by word.
+// K block, then by panel of outputs, then by word.
 // clang-format off
 #include "backends/cpu/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/product.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/gemm.cpp"
 #include <hwy/foreach_target.h>
 // clang-format on
+
+#include <numeric>
 
 #include "backends/cpu/kernels/quantize-inl.h"
 #include "backends/cpu/kernels/widen-inl.h"
@@ -15,7 +17,7 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 namespace {
 
 /// The most words of depth that are summed in registers at a time.
-constexpr int64_t kMaxStretch = 256;
+constexpr int64_t kMaxKBlock = 256;
 
 int64_t words_in(int64_t values, Type type) { return values * bytes_of(type) / sizeof(Word); }
 
@@ -27,10 +29,10 @@ int64_t stored_words(Compact compact, int64_t words) {
 /// Calls `body(depth, outputs)` for each panel, in the order of storage.
 template <class Body>
 HWY_INLINE void for_panels(int64_t depth, int64_t outputs, const Body& body) {
-  const int64_t stretch = round_up(ceil_div(depth, ceil_div(depth, kMaxStretch)), 16);
-  for (int64_t k = 0; k < depth; k += stretch) {
+  const int64_t k_block = round_up(ceil_div(depth, ceil_div(depth, kMaxKBlock)), 16);
+  for (int64_t k = 0; k < depth; k += k_block) {
     for (int64_t n = 0; n < outputs; n += kPanel) {
-      body(graph::Range{k, std::min(stretch, depth - k)},
+      body(graph::Range{k, std::min(k_block, depth - k)},
            graph::Range{n, std::min(kPanel, outputs - n)});
     }
   }
@@ -84,16 +86,16 @@ void multiply(const Product& product) {
   const Word* const end = panel + stored_words(product.compact, words) * product.sums.columns;
   const int64_t fetch_step =
       ceil_div(bytes_of(product.compact, kUnroll * kPanel), ceil_div(x.rows, kTileRows));
-  alignas(64) std::array<float, kMaxStretch * kPanel> widened;
+  alignas(64) std::array<float, kMaxKBlock * kPanel> widened;
   for_panels(
       words, product.sums.columns, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
-        const Scalars stretch{reinterpret_cast<const Word*>(x.first.data) + depth.begin, x.rows,
+        const Scalars k_block{reinterpret_cast<const Word*>(x.first.data) + depth.begin, x.rows,
                               words_in(x.stride, x.first.type)};
         const Word* const following =
             panel + stored_words(product.compact, depth.size) * outputs.size;
         const std::byte* const next =
             following < end ? reinterpret_cast<const std::byte*>(following) : product.next_weights;
-        // The panels of the last stretch share the fetching of the destination.
+        // The panels of the last K block share the fetching of the destination.
         const Matrix& to = product.destination;
         const auto share = [&](int64_t column) {
           return column * to.columns / product.sums.columns;
@@ -107,7 +109,7 @@ void multiply(const Product& product) {
           panel = reinterpret_cast<const Word*>(widened.data());
         }
         with_vectors(outputs.size, [&](auto vectors) PERCEPTA_LAMBDA {
-          multiply_panel<Dot, vectors>(stretch, panel, depth.size, depth.begin == 0,
+          multiply_panel<Dot, vectors>(k_block, panel, depth.size, depth.begin == 0,
                                        product.sums.first.floats() + outputs.begin,
                                        product.sums.stride, {next, fetch_step}, wanted);
         });
@@ -132,10 +134,20 @@ float quantize(Row row, int64_t count, float* scratch, std::byte* out) {
   return round_to_bytes(scratch, padded, largest, kIsWeight ? 0 : Dot::kOffset, out);
 }
 
+/// The weights' scale also undoes the growth of both sides in the Hadamard transform.
 template <class Dot>
-constexpr Int8Kernels kInt8Table{Dot::kOffset, quantize<Dot, false>, quantize<Dot, true>};
+QuantizedWeights quantize_weights(Row row, int64_t count, float* scratch, std::byte* out) {
+  const float scale = quantize<Dot, true>(row, count, scratch, out);
+  const auto* const bytes = reinterpret_cast<const int8_t*>(out);
+  return {scale / kRotationBlock,
+          Dot::kOffset * std::accumulate(bytes, bytes + round_up(count, kRotationBlock), 0)};
+}
 
-const Int8Kernels& int8_table() {
+template <class Dot>
+constexpr Quantizer kInt8Table{kRotationBlock, 1 << 16, quantize<Dot, false>,
+                               quantize_weights<Dot>};
+
+const Quantizer& int8_quantizer_table() {
   return has_int8_dot() ? kInt8Table<NativeInt8Dot> : kInt8Table<PlainInt8Dot>;
 }
 
@@ -157,13 +169,14 @@ double spin(int64_t rounds) {
 }
 
 template <class Dot>
-constexpr ProductKernels kTable{pack, multiply<Dot>, spin<Dot>};
+constexpr GemmKernels kTable{pack, multiply<Dot>, spin<Dot>};
 
-const ProductKernels& table(Precision precision) {
-  if (precision == Precision::kF32) return kTable<F32Dot>;
-  if (precision == Precision::kInt8)
-    return has_int8_dot() ? kTable<NativeInt8Dot> : kTable<PlainInt8Dot>;
+const GemmKernels& f32_table() { return kTable<F32Dot>; }
+const GemmKernels& bf16_table() {
   return active_isa() >= Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+}
+const GemmKernels& int8_table() {
+  return has_int8_dot() ? kTable<NativeInt8Dot> : kTable<PlainInt8Dot>;
 }
 
 }  // namespace
@@ -172,10 +185,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const Int8Kernels& int8_kernels() { return PERCEPTA_DISPATCH(int8_table)(); }
-
-const ProductKernels& product_kernels(Precision precision) {
-  return PERCEPTA_DISPATCH(table)(precision);
-}
+const Quantizer& int8_quantizer() { return PERCEPTA_DISPATCH(int8_quantizer_table)(); }
+const GemmKernels& f32_gemm() { return PERCEPTA_DISPATCH(f32_table)(); }
+const GemmKernels& bf16_gemm() { return PERCEPTA_DISPATCH(bf16_table)(); }
+const GemmKernels& int8_gemm() { return PERCEPTA_DISPATCH(int8_table)(); }
 }  // namespace percepta::backends::cpu
 #endif

@@ -1,10 +1,10 @@
-// Matrix products on AMX. The weights of 32 outputs stay in the first cache, as far as they fit,
-// while the rows stream past them from the second. They are stored by stretch of depth, then by
-// strip of 16 outputs, then by word.
+// Matrix products on AMX. The weights of 32 outputs stay in L1, as far as they fit,
+// while the rows stream past them from L2. They are stored by K block, then by
+// panel of 16 outputs, then by word.
 // clang-format off
 #include "backends/cpu/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/product_amx.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/gemm_amx.cpp"
 #include <hwy/foreach_target.h>
 // clang-format on
 
@@ -17,21 +17,21 @@ namespace {
 #if HWY_TARGET == HWY_AVX3
 
 using amx::kLine;
-using amx::kSquareWords;
+using amx::kMacroTileWords;
 using amx::kTileWords;
 using graph::Range;
 
-/// So many steps of two strips fit the first cache.
+/// So many steps of two panels fit L1.
 constexpr int64_t kResidentSteps = 16;
 
-/// Calls `body(steps)` for each stretch of a row of so many bytes.
+/// Calls `body(steps)` for each K block of a row of so many bytes.
 template <class Body>
-HWY_INLINE void for_stretches(int64_t row_bytes, const Body& body) {
+HWY_INLINE void for_k_blocks(int64_t row_bytes, const Body& body) {
   const int64_t steps = ceil_div(row_bytes, kLine);
-  const int64_t stretch =
+  const int64_t k_block =
       row_bytes <= kAmxWholeRowBytes ? steps : ceil_div(steps, ceil_div(steps, kResidentSteps));
-  for (int64_t first = 0; first < steps; first += stretch)
-    body(Range{first, std::min(stretch, steps - first)});
+  for (int64_t first = 0; first < steps; first += k_block)
+    body(Range{first, std::min(k_block, steps - first)});
 }
 
 void pack(const std::byte* weights, BlockShape shape, Type operands, std::byte* packed) {
@@ -39,7 +39,7 @@ void pack(const std::byte* weights, BlockShape shape, Type operands, std::byte* 
   const int64_t words = row_bytes / sizeof(Word);
   const auto* const from = reinterpret_cast<const Word*>(weights);
   auto* to = reinterpret_cast<Word*>(packed);
-  for_stretches(row_bytes, [&](Range steps) PERCEPTA_LAMBDA {
+  for_k_blocks(row_bytes, [&](Range steps) PERCEPTA_LAMBDA {
     const int64_t size = std::min(steps.end() * kLanes, words) - steps.begin * kLanes;
     for (int64_t n = 0; n < shape.outputs; n += kLanes, to += steps.size * kTileWords) {
       transpose(from + n * words + steps.begin * kLanes, words, kLanes, size, to, kLanes);
@@ -48,10 +48,10 @@ void pack(const std::byte* weights, BlockShape shape, Type operands, std::byte* 
   });
 }
 
-/// Some rows of x, over a stretch. They are shared evenly between the halves of the square; a
+/// Some rows of x, over a K block. They are shared evenly between the halves of the macro-tile; a
 /// single row serves as both.
-struct Band {
-  HWY_INLINE Band(const Matrix& x, int64_t first_row, Range of_steps)
+struct RowTile {
+  HWY_INLINE RowTile(const Matrix& x, int64_t first_row, Range of_steps)
       : rows{first_row, std::min(kAmxSide, x.rows - first_row)},
         half(ceil_div<int64_t>(rows.size, 2)),
         steps(of_steps.size),
@@ -82,23 +82,23 @@ struct Band {
   alignas(64) std::array<float, kAmxSide * kLanes> ends;
 };
 
-/// The work of one stretch.
-struct Stretch {
+/// The work of one K block.
+struct KBlock {
   Range steps;
   const Word* weights;
   const Word* next_weights;
   const std::byte* next_rows;  ///< Null for rows that are taken whole, and so stay in the cache.
 };
 
-/// Draws the next strips of weights, and the next stretch of the rows, into the second cache. It is
+/// Draws the next panels of weights, and the next K block of the rows, into L2. It is
 /// called at each step, since a burst would hold up the tiles' loads.
 class Fetcher {
  public:
-  HWY_INLINE Fetcher(const Matrix& x, const Stretch& stretch, int64_t squares)
-      : strip_step_(ceil_div(kTileWords, ceil_div(x.rows, kAmxSide))),
-        rows_(stretch.next_rows),
+  HWY_INLINE Fetcher(const Matrix& x, const KBlock& k_block, int64_t macro_tiles)
+      : panel_step_(ceil_div(kTileWords, ceil_div(x.rows, kAmxSide))),
+        rows_(k_block.next_rows),
         stride_(x.stride * bytes_of(x.first.type)),
-        rows_a_square_(rows_ != nullptr ? ceil_div(kAmxSide, squares) : 0) {}
+        rows_per_macro_tile_(rows_ != nullptr ? ceil_div(kAmxSide, macro_tiles) : 0) {}
 
   HWY_INLINE void aim_at(const Word* left, const Word* right) {
     left_ = left;
@@ -107,59 +107,61 @@ class Fetcher {
   }
 
   HWY_INLINE void operator()(int64_t step) {
-    for (due_ += strip_step_; fetched_ < due_; fetched_ += kLanes) {
+    for (due_ += panel_step_; fetched_ < due_; fetched_ += kLanes) {
       amx::fetch(left_ + fetched_);
       amx::fetch(right_ + fetched_);
     }
-    for (int64_t r = 0; r < rows_a_square_; ++r) amx::fetch(rows_ + r * stride_ + step * kLine);
+    for (int64_t r = 0; r < rows_per_macro_tile_; ++r)
+      amx::fetch(rows_ + r * stride_ + step * kLine);
   }
 
-  HWY_INLINE void end_square() { rows_ += rows_a_square_ * stride_; }
+  HWY_INLINE void end_macro_tile() { rows_ += rows_per_macro_tile_ * stride_; }
 
  private:
   const Word* left_ = nullptr;
   const Word* right_ = nullptr;
   int64_t fetched_ = 0;
   int64_t due_ = 0;
-  int64_t strip_step_;
+  int64_t panel_step_;
   const std::byte* rows_;
   int64_t stride_;
-  int64_t rows_a_square_;
+  int64_t rows_per_macro_tile_;
 };
 
 template <class Element, class Finisher>
-HWY_NOINLINE void multiply_stretch(const Product& product, const Stretch& stretch,
+HWY_NOINLINE void multiply_k_block(const Product& product, const KBlock& k_block,
                                    Finisher finisher) {
   const Matrix& x = product.x;
-  const int64_t steps = stretch.steps.size;
-  const int64_t squares = ceil_div(product.sums.columns, kAmxSide);
+  const int64_t steps = k_block.steps.size;
+  const int64_t macro_tiles = ceil_div(product.sums.columns, kAmxSide);
   const int64_t rows_a_step = ceil_div(kAmxSide, steps);
-  const auto strip_of = [&](const Word* weights, int64_t column) {
+  const auto panel_of = [&](const Word* weights, int64_t column) {
     return weights + column * steps * kLanes;
   };
   float* partial = product.sums.first.floats();
-  alignas(64) std::array<float, kSquareWords> whole;
-  Fetcher fetcher(x, stretch, squares);
+  alignas(64) std::array<float, kMacroTileWords> whole;
+  Fetcher fetcher(x, k_block, macro_tiles);
   amx::Lease tiles;
-  for (int64_t square = 0; square < squares; ++square) {
-    const Strips strips(product, square);
-    const Strips next(product, (square + 1) % squares);
-    const Word* const next_weights = square + 1 < squares ? stretch.weights : stretch.next_weights;
-    fetcher.aim_at(strip_of(next_weights, next.left), strip_of(next_weights, next.right));
-    const Word* const left = strip_of(stretch.weights, strips.left);
-    const Word* const right = strip_of(stretch.weights, strips.right);
-    for (int64_t row = 0; row < x.rows; row += kAmxSide, partial += kSquareWords) {
-      const Band band(x, row, stretch.steps);
-      tiles.shape(band.half);
-      if (stretch.steps.begin == 0) {
-        amx::clear_square();
+  for (int64_t macro_tile = 0; macro_tile < macro_tiles; ++macro_tile) {
+    const Panels panels(product, macro_tile);
+    const Panels next(product, (macro_tile + 1) % macro_tiles);
+    const Word* const next_weights =
+        macro_tile + 1 < macro_tiles ? k_block.weights : k_block.next_weights;
+    fetcher.aim_at(panel_of(next_weights, next.left), panel_of(next_weights, next.right));
+    const Word* const left = panel_of(k_block.weights, panels.left);
+    const Word* const right = panel_of(k_block.weights, panels.right);
+    for (int64_t row = 0; row < x.rows; row += kAmxSide, partial += kMacroTileWords) {
+      const RowTile row_tile(x, row, k_block.steps);
+      tiles.shape(row_tile.half);
+      if (k_block.steps.begin == 0) {
+        amx::clear_macro_tile();
       } else {
         unrolled<4>([&](auto tile) PERCEPTA_LAMBDA {
           amx::load_tile<tile, amx::kPasses>(partial + tile * kTileWords);
         });
       }
       for (int64_t step = 0; step < steps; ++step) {
-        const amx::Operands operands{step + 1 < steps ? band.at(step) : band.last,
+        const amx::Operands operands{step + 1 < steps ? row_tile.at(step) : row_tile.last,
                                      left + step * kTileWords, right + step * kTileWords};
         if (step < kResidentSteps) {
           amx::add_step<Element, amx::kPasses, amx::kStays>(operands);
@@ -169,13 +171,13 @@ HWY_NOINLINE void multiply_stretch(const Product& product, const Stretch& stretc
         fetcher(step);
         finisher.finish(rows_a_step);
       }
-      fetcher.end_square();
+      fetcher.end_macro_tile();
       if constexpr (std::is_same_v<Finisher, NoFinisher>) {
         unrolled<4>([&](auto tile)
                         PERCEPTA_LAMBDA { amx::store_tile<tile>(partial + tile * kTileWords); });
       } else {
-        amx::store_square(whole.data(), band.rows.size - band.half);
-        finisher.start(product, whole.data(), band.rows, strips);
+        amx::store_macro_tile(whole.data(), row_tile.rows.size - row_tile.half);
+        finisher.start(product, whole.data(), row_tile.rows, panels);
       }
     }
   }
@@ -187,22 +189,22 @@ template <class Element>
 void multiply(const Product& product) {
   const int64_t row_bytes = product.x.columns * sizeof(Element);
   const auto* weights = reinterpret_cast<const Word*>(product.weights);
-  for_stretches(row_bytes, [&](Range steps) PERCEPTA_LAMBDA {
+  for_k_blocks(row_bytes, [&](Range steps) PERCEPTA_LAMBDA {
     const Word* const following = weights + steps.size * kLanes * product.sums.columns;
     const std::byte* const rows = product.x.first.data;
     if (steps.end() * kLine < row_bytes) {
-      multiply_stretch<Element>(product, {steps, weights, following, rows + steps.end() * kLine},
+      multiply_k_block<Element>(product, {steps, weights, following, rows + steps.end() * kLine},
                                 NoFinisher());
       weights = following;
       return;
     }
-    const Stretch last{steps, weights, reinterpret_cast<const Word*>(product.next_weights),
-                       steps.begin > 0 ? rows : nullptr};
+    const KBlock last{steps, weights, reinterpret_cast<const Word*>(product.next_weights),
+                      steps.begin > 0 ? rows : nullptr};
     const auto multiply_last = [&]<class Activate>(const Activate& activate) PERCEPTA_LAMBDA {
       if (product.destination.first.type == Type::kF32)
-        return multiply_stretch<Element>(product, last,
+        return multiply_k_block<Element>(product, last,
                                          Finisher<Element, Activate, float>(activate));
-      multiply_stretch<Element>(product, last, Finisher<Element, Activate, NativeBf16>(activate));
+      multiply_k_block<Element>(product, last, Finisher<Element, Activate, NativeBf16>(activate));
     };
     with_activation(product.epilogue.activation, multiply_last);
   });
@@ -213,19 +215,18 @@ double spin(int64_t rounds) {
   const amx::Lease tiles;
   for (int64_t round = 0; round < rounds; ++round)
     unrolled<4>([](auto tile) PERCEPTA_LAMBDA { amx::add_product<Element, tile>(); });
-  return 2.0 * static_cast<double>(rounds) * kSquareWords * kLine / sizeof(Element);
+  return 2.0 * static_cast<double>(rounds) * kMacroTileWords * kLine / sizeof(Element);
 }
 
 template <class Element>
-constexpr ProductKernels kTable{pack, multiply<Element>, spin<Element>};
+constexpr GemmKernels kTable{pack, multiply<Element>, spin<Element>};
 
-const ProductKernels* table(Precision precision) {
-  if (active_isa() != Isa::kAmx || precision == Precision::kF32) return nullptr;
-  return precision == Precision::kBf16 ? &kTable<Bf16> : &kTable<int8_t>;
-}
+const GemmKernels* bf16_table() { return active_isa() == Isa::kAmx ? &kTable<Bf16> : nullptr; }
+const GemmKernels* int8_table() { return active_isa() == Isa::kAmx ? &kTable<int8_t> : nullptr; }
 
 #else
-const ProductKernels* table(Precision /*precision*/) { return nullptr; }
+const GemmKernels* bf16_table() { return nullptr; }
+const GemmKernels* int8_table() { return nullptr; }
 #endif
 }  // namespace
 }  // namespace percepta::backends::cpu::HWY_NAMESPACE
@@ -233,8 +234,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const ProductKernels* amx_product_kernels(Precision precision) {
-  return PERCEPTA_DISPATCH(table)(precision);
-}
+const GemmKernels* amx_bf16_gemm() { return PERCEPTA_DISPATCH(bf16_table)(); }
+const GemmKernels* amx_int8_gemm() { return PERCEPTA_DISPATCH(int8_table)(); }
 }  // namespace percepta::backends::cpu
 #endif

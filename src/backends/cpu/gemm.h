@@ -4,21 +4,26 @@
 #include <memory>
 #include <string_view>
 
-#include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/linear_tasks.h"
+#include "backends/cpu/precisions.h"
 
 namespace percepta::backends::cpu {
 
 /// Multiplies blocks of rows by blocks of weights, each product on the calling thread alone. The
 /// back end does the threading, so that an epilogue finds its sums still in the cache.
-class Multiplier {
+class Gemm {
  public:
   using Multiply = std::function<void(const Product&)>;
 
-  explicit Multiplier(Type operands) : operands_(operands) {}
-  virtual ~Multiplier() = default;
+  explicit Gemm(Precision precision)
+      : operands_(info_of(precision).operands),
+        quantizer_(kernels_of(precision).quantizer != nullptr ? &kernels_of(precision).quantizer()
+                                                              : nullptr) {}
+  virtual ~Gemm() = default;
 
   Type operands() const { return operands_; }
+  /// Null unless the operands are integers.
+  const Quantizer* quantizer() const { return quantizer_; }
   virtual std::string_view name() const = 0;
   /// Whether a block's shape may name a compact form.
   virtual bool takes_compact() const { return false; }
@@ -35,14 +40,14 @@ class Multiplier {
 
  private:
   Type operands_;
+  const Quantizer* quantizer_;
 };
 
-std::unique_ptr<Multiplier> make_tile_multiplier(Precision precision);
-
-/// Null without AMX, and for f32.
-std::unique_ptr<Multiplier> make_amx_multiplier(Precision precision);
+/// On AMX's tiles where they take the precision, else on tiles of vector registers.
+std::unique_ptr<Gemm> make_tile_gemm(Precision precision);
+const GemmKernels& tile_kernels(Precision precision);
 
 /// Null if oneDNN has no kernel of that precision for the active instruction set.
-std::unique_ptr<Multiplier> make_onednn_multiplier(Precision precision);
+std::unique_ptr<Gemm> make_onednn_gemm(Precision precision);
 
 }  // namespace percepta::backends::cpu

@@ -3,7 +3,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <vector>
 
-#include "backends/cpu/multiplier.h"
+#include "backends/cpu/gemm.h"
 #include "base/isa.h"
 
 namespace percepta::backends::cpu {
@@ -26,10 +26,10 @@ class OneThread {
   int before_ = omp_get_max_threads();
 };
 
-class OnednnMultiplier : public Multiplier {
+class OnednnGemm : public Gemm {
  public:
-  OnednnMultiplier(Precision precision, DataType x, DataType weights, DataType sums)
-      : Multiplier(precision), x_type_(x), weight_type_(weights), sums_type_(sums) {}
+  OnednnGemm(Precision precision, DataType x, DataType weights, DataType sums)
+      : Gemm(precision), x_type_(x), weight_type_(weights), sums_type_(sums) {}
 
   std::string_view name() const override { return "oneDNN"; }
 
@@ -99,14 +99,15 @@ class OnednnMultiplier : public Multiplier {
 
 }  // namespace
 
-std::unique_ptr<Multiplier> make_onednn_multiplier(Precision precision) {
+std::unique_ptr<Gemm> make_onednn_gemm(Precision precision) {
   using enum memory::data_type;
-  if (precision == Precision::kF32)
-    return std::make_unique<OnednnMultiplier>(precision, f32, f32, f32);
+  if (precision == Precision::kF32) return std::make_unique<OnednnGemm>(precision, f32, f32, f32);
   if (active_isa() < Isa::kAvx512) return nullptr;
   if (precision == Precision::kBf16)
-    return std::make_unique<OnednnMultiplier>(precision, bf16, bf16, f32);
-  return has_int8_dot() ? std::make_unique<OnednnMultiplier>(precision, u8, s8, s32) : nullptr;
+    return std::make_unique<OnednnGemm>(precision, bf16, bf16, f32);
+  if (precision == Precision::kInt8 && has_int8_dot())
+    return std::make_unique<OnednnGemm>(precision, u8, s8, s32);
+  return nullptr;
 }
 
 }  // namespace percepta::backends::cpu

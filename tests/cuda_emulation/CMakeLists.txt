@@ -1,0 +1,25 @@
+# Stands in for the CUDA runtime and for cuBLASLt. It has the latter's name, under which the back
+# end opens it.
+find_package(Boost CONFIG COMPONENTS context)
+if(NOT Boost_FOUND AND NOT PERCEPTA_CUDA_EMULATED)
+  return()
+endif()
+add_library(cuda_emulator SHARED EXCLUDE_FROM_ALL cublas.cpp runtime.cpp threads.cpp)
+set_target_properties(cuda_emulator PROPERTIES
+                      OUTPUT_NAME cublasLt SOVERSION ${CUDAToolkit_VERSION_MAJOR}
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                      CXX_VISIBILITY_PRESET default)
+target_include_directories(cuda_emulator PRIVATE ${PROJECT_SOURCE_DIR}/src
+                                         INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(cuda_emulator PRIVATE Boost::context)
+
+if(PERCEPTA_CUDA_EMULATED)
+  file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/*.cu)
+  set_source_files_properties(${kernels} TARGET_DIRECTORY percepta_cuda PROPERTIES LANGUAGE CXX
+                              COMPILE_OPTIONS "-O2;-fno-strict-aliasing;-Wno-unknown-pragmas")
+  target_sources(percepta_cuda PRIVATE ${kernels})
+  target_include_directories(percepta_cuda BEFORE PRIVATE include)
+  target_link_libraries(percepta_cuda PRIVATE cuda_emulator)
+  install(CODE "message(FATAL_ERROR \"This build only emulates CUDA, and is for tests alone.\")")
+endif()

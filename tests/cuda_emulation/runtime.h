@@ -1,0 +1,13 @@
+// What the stand-in for cuBLASLt needs of the stand-in for the runtime.
+#pragma once
+
+#include "threads.h"
+
+namespace percepta::cuda_emulation {
+
+/// A stream runs its work only once it is waited for, so that a missing wait shows.
+void enqueue(cudaStream_t stream, std::function<void()> work);
+
+bool is_device_memory(const void* first, size_t bytes);
+
+}  // namespace percepta::cuda_emulation
