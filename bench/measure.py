@@ -13,7 +13,7 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 BUILD = Path(os.environ.get("PERCEPTA_BUILD", ROOT / "build"))
 PERCEPTA = BUILD / "percepta"
-SCRATCH = BUILD / "bench"
+SCRATCH = ROOT / "build/bench"
 FIXTURES = ROOT / "tests/fixtures"
 
 Command = Sequence[object]

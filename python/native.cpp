@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <mutex>
+#include <optional>
 
 #include "percepta/percepta.hpp"
 
@@ -60,6 +61,11 @@ class Model {
       : encoder_(open(bytes_of(name), std::move(options), download)) {}
 
   const Encoder& encoder() const { return encoder_; }
+  Model with(int min_tokens, int max_tokens, bool pool) const {
+    Model view = *this;
+    view.encoder_ = encoder_.with({min_tokens, max_tokens, pool});
+    return view;
+  }
 
   nb::list take_warnings() {
     const std::scoped_lock lock(warnings_->mutex);
@@ -105,22 +111,64 @@ class Model {
   Encoder encoder_;
 };
 
-void encode(const std::vector<Plan>& plans, const std::vector<Buffer>& buffers,
-            nb::handle progress) {
+/// The memory that the rows of one call go to.
+struct Batch {
   std::vector<float*> rows;
   std::vector<size_t> capacities;
-  for (const Buffer& buffer : buffers) {
-    rows.push_back(buffer.data());
-    capacities.push_back(buffer.size());
+
+  explicit Batch(const std::vector<Buffer>& buffers) {
+    for (const Buffer& buffer : buffers) {
+      rows.push_back(buffer.data());
+      capacities.push_back(buffer.size());
+    }
   }
+};
+
+void tell(Pulse& pulse, nb::handle progress, double done) {
+  pulse(done == 1, [&] {
+    if (!progress.is_none()) progress(done);
+  });
+}
+
+void encode(const std::vector<Plan>& plans, const std::vector<Buffer>& buffers,
+            nb::handle progress) {
+  const Batch batch(buffers);
   Pulse pulse;
-  const Hooks hooks{.progress = [&](double done) {
-    pulse(done == 1, [&] {
-      if (!progress.is_none()) progress(done);
-    });
-    return true;
-  }};
-  without_gil([&] { Plan::encode_batch(plans, rows, capacities, hooks); });
+  const Hooks hooks{.progress = [&](double done) { return tell(pulse, progress, done), true; }};
+  without_gil([&] { Plan::encode_batch(plans, batch.rows, batch.capacities, hooks); });
+}
+
+nb::tuple describe_error(const Error& error) {
+  return nb::make_tuple(static_cast<int>(error.status()), text_of(error.what()));
+}
+
+/// For each plan, None or its status and message.
+nb::list encode_each(const std::vector<Plan>& plans, const std::vector<Buffer>& buffers,
+                     nb::handle progress) {
+  const Batch batch(buffers);
+  std::vector<std::optional<Error>> errors(plans.size());
+  without_gil([&] {
+    const std::vector<Ticket> tickets = Plan::submit(plans, batch.rows, batch.capacities);
+    Pulse pulse;
+    for (size_t i = 0; i < tickets.size(); ++i) {
+      try {
+        tickets[i].wait({.progress = [&](double done) {
+          return tell(pulse, progress,
+                      (static_cast<double>(i) + done) / static_cast<double>(plans.size())),
+                 true;
+        }});
+      } catch (const Error& error) {
+        errors[i] = error;
+      } catch (...) {
+        for (const Ticket& ticket : tickets) ticket.cancel();
+        throw;
+      }
+    }
+  });
+  nb::list results;
+  for (const std::optional<Error>& error : errors)
+    results.append(error ? nb::object(describe_error(*error)) : nb::none());
+  return results;
 }
 
 nb::object describe_tower(const percepta_tower_info* tower) {
@@ -159,7 +207,7 @@ void define_options(nb::module_& module) {
       .def("__init__",
            [](Options* self, int precision, const std::string& device, int threads, int min_tokens,
               int max_tokens, bool pool, int64_t max_pixels, double max_seconds, int64_t max_rows,
-              int64_t max_metadata_bytes, std::array<uint8_t, 3> background) {
+              int64_t max_metadata_bytes, int64_t cache_bytes, std::array<uint8_t, 3> background) {
              new (self) Options{static_cast<percepta_precision>(precision),
                                 device,
                                 threads,
@@ -172,6 +220,7 @@ void define_options(nb::module_& module) {
                                 max_rows,
                                 background};
              self->max_metadata_bytes = max_metadata_bytes;
+             self->cache_bytes = cache_bytes;
            });
 }
 
@@ -179,12 +228,16 @@ void define_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def(nb::init<const nb::bytes&, Options, nb::handle>(), nb::arg(), nb::arg(),
            nb::arg().none())
+      .def("with_options", &Model::with)
       .def("take_warnings", &Model::take_warnings)
       .def("describe",
            [](const Model& self) {
              const percepta_encoder_info& info = self.encoder().info();
-             return nb::make_tuple(describe_tower(info.picture), describe_tower(info.sound),
-                                   static_cast<int>(info.precision), info.device, info.threads);
+             const nb::dict towers;
+             for (const auto& [name, modality] : modalities())
+               towers[name.c_str()] = describe_tower(self.encoder().tower(modality));
+             return nb::make_tuple(towers, static_cast<int>(info.precision), info.device,
+                                   info.threads);
            })
       .def("plan_file",
            [](const Model& self, const nb::bytes& path) {
@@ -223,9 +276,7 @@ void define(nb::module_& module) {
         try {
           std::rethrow_exception(thrown);
         } catch (const Error& error) {
-          PyErr_SetObject(
-              static_cast<PyObject*>(type),
-              nb::make_tuple(static_cast<int>(error.status()), text_of(error.what())).ptr());
+          PyErr_SetObject(static_cast<PyObject*>(type), describe_error(error).ptr());
         }
       },
       failure.ptr());
@@ -236,6 +287,7 @@ void define(nb::module_& module) {
       .def("set_number", &Plan::set_number);
   define_model(module);
   module.def("encode", encode, nb::arg(), nb::arg().noconvert(), nb::arg().none());
+  module.def("encode_each", encode_each, nb::arg(), nb::arg().noconvert(), nb::arg().none());
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ percepta_layer(graph graph percepta_base)
 percepta_layer(reference backends/reference percepta_graph)
 percepta_layer(nn nn percepta_graph percepta_formats)
 percepta_layer(families families percepta_nn percepta_media)
-percepta_layer(runtime runtime percepta_families percepta_reference)
+percepta_layer(runtime runtime percepta_families percepta_reference Threads::Threads)
 
 # Parsing these is half the time that most files take to compile.
 target_precompile_headers(percepta_graph PRIVATE <algorithm> <array> <chrono> <cmath> <filesystem>
@@ -36,6 +36,16 @@ foreach(backend cpu cuda ggml)
   endif()
 endforeach()
 add_subdirectory(io)
+
+percepta_layer(frontends frontends percepta_runtime percepta_io)
+target_precompile_headers(percepta_frontends REUSE_FROM percepta_graph)
+target_include_directories(percepta_frontends PUBLIC ${PROJECT_SOURCE_DIR}/include)
+if(PERCEPTA_IO OR PERCEPTA_LLAMA)
+  find_package(OpenSSL 3 REQUIRED)
+  target_link_libraries(percepta_frontends PRIVATE OpenSSL::Crypto)
+  set_property(SOURCE frontends/digest.cpp PROPERTY COMPILE_DEFINITIONS PERCEPTA_HAS_OPENSSL)
+endif()
+
 add_subdirectory(api)
 if(PERCEPTA_CLI)
   add_subdirectory(cli)

@@ -8,7 +8,7 @@ function(percepta_test name)
   target_compile_options(test_${name} PRIVATE -O1)  # They compile in half the time.
 endfunction()
 
-percepta_test(unit percepta_runtime)
+percepta_test(unit percepta_frontends)
 add_test(NAME unit COMMAND test_unit)
 percepta_test(api percepta)
 add_test(NAME api COMMAND test_api --gtest_filter=-*EveryDevice*)
@@ -44,7 +44,7 @@ if(PERCEPTA_CPU)
 endif()
 
 add_executable(probe probe/probe.cpp)
-target_link_libraries(probe PRIVATE percepta_runtime percepta_io)
+target_link_libraries(probe PRIVATE percepta_frontends)
 
 # These are built elsewhere. They are named here so that the linter learns their flags.
 add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL ../examples/encode.c ../examples/prompt.cpp)

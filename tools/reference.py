@@ -42,6 +42,15 @@ def image_processor(model: str) -> Any:
     return hf.AutoImageProcessor.from_pretrained(model, backend="pil")
 
 
+def processor_options(config: Any) -> dict[str, Any]:
+    """What the enclosing processor would pass on to the image processor."""
+    if config.model_type == "internvl":
+        return {"crop_to_patches": True}
+    if config.model_type == "mistral3":
+        return {"patch_size": config.vision_config.patch_size * config.spatial_merge_size}
+    return {}
+
+
 class Reference:
     def __init__(self, model: str, dtype: torch.dtype = torch.float32) -> None:
         hf.logging.set_verbosity_error()
@@ -67,7 +76,7 @@ class Reference:
 
     def _picture_rows(self, image: Image.Image, pool: bool) -> Any:
         inputs = image_processor(self.name)(
-            images=[image], return_tensors="pt", **self._processor_options()
+            images=[image], return_tensors="pt", **processor_options(self.model.config)
         )
         pixels = inputs["pixel_values"] = inputs["pixel_values"].to(self.dtype)
         if self.kind in PLAIN_TOWERS:
@@ -89,15 +98,6 @@ class Reference:
         if taps := getattr(output, "deepstack_features", None):
             rows = torch.cat([rows, *map(_stacked, taps)], dim=-1)
         return rows
-
-    def _processor_options(self) -> dict[str, Any]:
-        """What the enclosing processor would pass on."""
-        config = self.model.config
-        if self.kind == "internvl":
-            return {"crop_to_patches": True}
-        if self.kind == "mistral3":
-            return {"patch_size": config.vision_config.patch_size * config.spatial_merge_size}
-        return {}
 
     def _sound_rows(self, samples: Floats) -> Any:
         extractor = hf.AutoFeatureExtractor.from_pretrained(self.name)

@@ -4,7 +4,8 @@
  *
  * - A call that can fail returns a status, and percepta_last_error() then says why. Nothing
  *   aborts, exits or prints.
- * - Encoders and plans may be used from several threads at once.
+ * - Encoders and plans may be used from several threads at once. An encoder has one team of
+ *   threads, and packs the inputs of all its callers into common passes.
  * - Text is UTF-8. What a handle returns a pointer to lives as long as the handle.
  * - Structures only ever grow at the end. One that you fill in begins with its own size, and zero
  *   is the default of every other field: `percepta_options options = {sizeof options};`
@@ -18,7 +19,7 @@
 
 #define PERCEPTA_API __attribute__((visibility("default")))
 
-/** Sound is resampled to this many samples a second. */
+/** The usual samples a second of a tower for sound. percepta_tower_info has a tower's own. */
 #define PERCEPTA_SAMPLE_RATE 16000
 
 #ifdef __cplusplus
@@ -43,6 +44,9 @@ PERCEPTA_API const char* percepta_version(void);
 
 typedef enum percepta_modality { PERCEPTA_PICTURE = 0, PERCEPTA_SOUND = 1 } percepta_modality;
 
+/** "picture" or "sound". Modalities are numbered from 0, and past the last this gives NULL. */
+PERCEPTA_API const char* percepta_modality_name(int modality);
+
 /** The name of a supported family, or NULL past the last. `modality` may be NULL. */
 PERCEPTA_API const char* percepta_family(size_t index, percepta_modality* modality);
 
@@ -66,6 +70,9 @@ typedef enum percepta_precision {
   PERCEPTA_PRECISION_INT8 = 3
 } percepta_precision;
 
+/** "auto", "f32" and so on. Precisions are numbered from 0, and past the last this gives NULL. */
+PERCEPTA_API const char* percepta_precision_name(int precision);
+
 typedef enum percepta_log_level { PERCEPTA_INFO = 0, PERCEPTA_WARNING = 1 } percepta_log_level;
 
 typedef struct percepta_options {
@@ -80,7 +87,8 @@ typedef struct percepta_options {
   int32_t max_tokens;
   /** Nonzero for one vector an image, from a tower that has a pooled output. */
   int32_t pool;
-  /** Pieces run together while their working memory stays under this many bytes. */
+  /** Pieces run together while their working memory stays under this many bytes. Inputs that wait
+   * for their turn are decoded ahead within eight times as many, and at most 1 GiB. */
   int64_t memory_budget;
   /** Larger inputs are refused. By default 2^28 pixels, four hours and 2^20 rows. */
   int64_t max_pixels;
@@ -95,6 +103,10 @@ typedef struct percepta_options {
   void* user;
   /** A model with a larger header or JSON file is refused. By default 64 MiB. */
   int64_t max_metadata_bytes;
+  /** The latest inputs' rows are kept within this many bytes, so that an input that comes again is
+   * not encoded again. The very latest are kept whatever their size. By default there is no cache.
+   */
+  int64_t cache_bytes;
 } percepta_options;
 
 /** `model` is a GGUF file, a checkpoint's folder, or a hub name: "owner/name" or
@@ -102,7 +114,21 @@ typedef struct percepta_options {
  * first used. `options` may be NULL. */
 PERCEPTA_API percepta_status percepta_open(const char* model, const percepta_options* options,
                                            percepta_encoder** encoder);
-/** Its plans stay valid. NULL is ignored. */
+
+/** The options that may differ from one input to the next. */
+typedef struct percepta_input_options {
+  size_t struct_size;
+  int32_t min_tokens;
+  int32_t max_tokens;
+  int32_t pool;
+} percepta_input_options;
+
+/** A second handle to the same weights, threads and cache, with these options in place of the
+ * first's. It costs no more than a plan. Plans of both may be in one batch. Close each of them. */
+PERCEPTA_API percepta_status percepta_with_options(const percepta_encoder* encoder,
+                                                   const percepta_input_options* options,
+                                                   percepta_encoder** view);
+/** Its plans, tickets and other handles stay valid. NULL is ignored. */
 PERCEPTA_API void percepta_close(percepta_encoder* encoder);
 /** Reads a tower's weights now, so that the first input does not wait for them. */
 PERCEPTA_API percepta_status percepta_load(const percepta_encoder* encoder,
@@ -129,6 +155,7 @@ typedef struct percepta_tower_info {
   int32_t cross_attention;
   /** A row is 1 + deepstack vectors: the input, then what is added after each first layer. */
   int32_t deepstack;
+  int32_t sample_rate; /**< To which sound is resampled; 0 for any other tower. */
 } percepta_tower_info;
 
 typedef struct percepta_encoder_info {
@@ -141,11 +168,19 @@ typedef struct percepta_encoder_info {
 } percepta_encoder_info;
 
 PERCEPTA_API const percepta_encoder_info* percepta_describe(const percepta_encoder* encoder);
+/** The tower that takes that kind of input, or NULL. */
+PERCEPTA_API const percepta_tower_info* percepta_tower(const percepta_encoder* encoder,
+                                                       percepta_modality modality);
 
 /** A number that tells models apart, whatever they are named: it sums up their settings and the
- * encoder's weights, which it reads. It is no defence against forgery. */
+ * encoder's weights, which it reads. It is the same in every release, and so leaves out a tower
+ * that became supported later than the model's others. It is no defence against forgery. */
 PERCEPTA_API percepta_status percepta_fingerprint(const percepta_encoder* encoder,
                                                   uint64_t* fingerprint);
+/** The same of one tower's weights alone. */
+PERCEPTA_API percepta_status percepta_tower_fingerprint(const percepta_encoder* encoder,
+                                                        percepta_modality modality,
+                                                        uint64_t* fingerprint);
 
 /** Measures, in about a tenth of a second, the most operations a second that the device can do in
  * the encoder's precision, with operands that never leave the registers. */
@@ -207,7 +242,7 @@ typedef struct percepta_plan_info {
   size_t part_count;
   int64_t working_bytes; /**< What encoding needs besides the weights and your buffer. */
   double flops;          /**< The operations of its matrix products. */
-  int64_t samples;       /**< At PERCEPTA_SAMPLE_RATE. */
+  int64_t samples;       /**< At the tower's sample rate. */
 } percepta_plan_info;
 
 typedef enum percepta_role {
@@ -233,7 +268,7 @@ typedef struct percepta_piece {
   double bottom;
 } percepta_piece;
 
-/** A stretch of the prompt: marker text to be tokenized, and then rows. Either may be empty. */
+/** A part of the prompt: marker text to be tokenized, and then rows. Either may be empty. */
 typedef struct percepta_part {
   const char* text;
   int64_t first_row;
@@ -256,7 +291,7 @@ PERCEPTA_API percepta_status percepta_plan_decode(const percepta_plan* plan, voi
 
 /* Encoding ------------------------------------------------------------------------------------ */
 
-/** Both are called on the thread that encodes. */
+/** Both are called on the thread that gave them, a moment after what they tell of. */
 typedef struct percepta_hooks {
   size_t struct_size;
   /** Is told the share of the work that is done. Returning nonzero cancels the rest. */
@@ -275,10 +310,42 @@ typedef struct percepta_hooks {
 PERCEPTA_API percepta_status percepta_encode(const percepta_plan* plan, float* rows,
                                              size_t capacity, const percepta_hooks* hooks);
 /** The same for `count` plans of one encoder, each with a buffer of its own. Their pieces are
- * packed into common passes. If one fails, all do. */
+ * packed into common passes. If one fails, all do; tickets give each its own status. */
 PERCEPTA_API percepta_status percepta_encode_batch(const percepta_plan* const* plans,
                                                    float* const* rows, const size_t* capacities,
                                                    size_t count, const percepta_hooks* hooks);
+
+/** A plan that is being encoded, while its caller does something else. */
+typedef struct percepta_ticket percepta_ticket;
+
+/** Starts to encode `count` plans of one encoder, and gives a ticket for each. Each succeeds or
+ * fails by itself. The plans may be freed at once, but the buffers, and any pixels or floats that
+ * the plans borrow, must outlive the tickets. */
+PERCEPTA_API percepta_status percepta_submit(const percepta_plan* const* plans, float* const* rows,
+                                             const size_t* capacities, size_t count,
+                                             percepta_ticket** tickets);
+/** Sets `room` to nonzero if a further plan would help to keep the device busy. To go through many
+ * inputs in little memory, submit while there is room, and otherwise wait for the oldest. */
+PERCEPTA_API percepta_status percepta_has_room(const percepta_encoder* encoder, int32_t* room);
+/** Waits until the plan is encoded, and returns its status. Of the hooks, which may be NULL, only
+ * the progress counts. */
+PERCEPTA_API percepta_status percepta_wait(const percepta_ticket* ticket,
+                                           const percepta_hooks* hooks);
+
+typedef struct percepta_ticket_info {
+  size_t struct_size;
+  int32_t finished; /**< percepta_wait() would return at once. */
+  int32_t cached;   /**< The rows came from the cache. */
+  double done;      /**< The share of the work. */
+  double seconds;   /**< Its share of the time that the encoder has worked. */
+} percepta_ticket_info;
+
+PERCEPTA_API percepta_status percepta_poll(const percepta_ticket* ticket,
+                                           percepta_ticket_info* info);
+/** Cancels what is left of the work, and returns at once. NULL is ignored. */
+PERCEPTA_API void percepta_cancel(const percepta_ticket* ticket);
+/** Cancels too, and waits until the buffer is no longer written to. NULL is ignored. */
+PERCEPTA_API void percepta_ticket_free(percepta_ticket* ticket);
 
 /* Outputs, which appear whole or not at all ---------------------------------------------------- */
 

@@ -40,6 +40,24 @@ inline std::vector<percepta_device_info> devices() {
   }
 }
 
+namespace detail {
+
+template <class Enum>
+std::vector<std::pair<std::string, Enum>> named_values(const char* (*name_of)(int)) {
+  std::vector<std::pair<std::string, Enum>> all;
+  for (int value = 0; name_of(value) != nullptr; ++value)
+    all.emplace_back(name_of(value), static_cast<Enum>(value));
+  return all;
+}
+
+}  // namespace detail
+
+// Each with its name.
+inline auto modalities() { return detail::named_values<percepta_modality>(percepta_modality_name); }
+inline auto precisions() {
+  return detail::named_values<percepta_precision>(percepta_precision_name);
+}
+
 struct Options {
   percepta_precision precision = PERCEPTA_PRECISION_AUTO;
   std::string device = "auto";
@@ -56,6 +74,13 @@ struct Options {
   /// Returns whether to go on.
   std::function<bool(std::string_view file, int64_t done, int64_t total)> download;
   int64_t max_metadata_bytes = 0;
+  int64_t cache_bytes = 0;
+};
+
+struct InputOptions {
+  int min_tokens = 0;
+  int max_tokens = 0;
+  bool pool = false;
 };
 
 struct Hooks {
@@ -82,6 +107,7 @@ inline percepta_options raw_options(Options& options) {
   raw.max_seconds = options.max_seconds;
   raw.max_rows = options.max_rows;
   raw.max_metadata_bytes = options.max_metadata_bytes;
+  raw.cache_bytes = options.cache_bytes;
   raw.background = options.background.data();
   raw.user = &options;
   raw.log = [](percepta_log_level level, const char* message, void* user) {
@@ -122,7 +148,7 @@ void with_hooks(const Hooks& hooks, const Function& function) {
       self.thrown = std::current_exception();
     }
   };
-  const percepta_status status = function(&raw);
+  const percepta_status status = function(hooks.progress || hooks.trace ? &raw : nullptr);
   if (call.thrown) std::rethrow_exception(call.thrown);
   check(status);
 }
@@ -142,6 +168,45 @@ struct Rows {
   void save_safetensors(const std::string& path) const {
     check(percepta_save_safetensors(path.c_str(), values.data(), count, width));
   }
+};
+
+/// A plan that is being encoded. Copies share it, and the last to go cancels it.
+class Ticket {
+ public:
+  percepta_ticket_info poll() const {
+    percepta_ticket_info info{};
+    info.struct_size = sizeof info;
+    check(percepta_poll(get(), &info));
+    return info;
+  }
+  /// Throws if this plan has failed.
+  void wait(const Hooks& hooks = {}) const {
+    detail::with_hooks(hooks, [&](const percepta_hooks* raw) { return percepta_wait(get(), raw); });
+  }
+  /// Waits too. They are empty if the plan was submitted with a buffer.
+  Rows& rows(const Hooks& hooks = {}) const {
+    wait(hooks);
+    return state_->rows;
+  }
+  void cancel() const { percepta_cancel(get()); }
+
+  const percepta_ticket* get() const { return state_->handle.get(); }
+
+ private:
+  friend class Plan;
+
+  struct State {
+    std::shared_ptr<const Options> options;  // Holds the callbacks.
+    Rows rows;
+    std::unique_ptr<percepta_ticket, void (*)(percepta_ticket*)> handle{nullptr,
+                                                                        percepta_ticket_free};
+  };
+
+  explicit Ticket(std::shared_ptr<const Options> options) : state_(std::make_shared<State>()) {
+    state_->options = std::move(options);
+  }
+
+  std::shared_ptr<State> state_;
 };
 
 class Plan {
@@ -189,15 +254,31 @@ class Plan {
 
   static void encode_batch(const std::vector<Plan>& plans, const std::vector<float*>& rows,
                            const std::vector<size_t>& capacities, const Hooks& hooks = {}) {
-    if (rows.size() != plans.size() || capacities.size() != plans.size())
-      throw Error(PERCEPTA_ERROR_ARGUMENT, "each plan needs a buffer and its capacity");
-    std::vector<const percepta_plan*> handles;
-    handles.reserve(plans.size());
-    for (const Plan& plan : plans) handles.push_back(plan.get());
+    const std::vector<const percepta_plan*> handles = handles_of(plans, rows, capacities);
     detail::with_hooks(hooks, [&](const percepta_hooks* raw) {
       return percepta_encode_batch(handles.data(), rows.data(), capacities.data(), plans.size(),
                                    raw);
     });
+  }
+
+  Ticket submit() const {
+    Rows rows{info().rows, info().width, std::vector<float>(size())};
+    Ticket ticket = submit({*this}, {rows.values.data()}, {size()}).front();
+    ticket.state_->rows = std::move(rows);
+    return ticket;
+  }
+
+  static std::vector<Ticket> submit(const std::vector<Plan>& plans, const std::vector<float*>& rows,
+                                    const std::vector<size_t>& capacities) {
+    const std::vector<const percepta_plan*> handles = handles_of(plans, rows, capacities);
+    std::vector<Ticket> tickets;
+    tickets.reserve(plans.size());
+    for (const Plan& plan : plans) tickets.push_back(Ticket(plan.options_));
+    std::vector<percepta_ticket*> raw(plans.size());
+    check(
+        percepta_submit(handles.data(), rows.data(), capacities.data(), plans.size(), raw.data()));
+    for (size_t i = 0; i < raw.size(); ++i) tickets[i].state_->handle.reset(raw[i]);
+    return tickets;
   }
 
   void draw(const Rows& rows, const std::string& path) const {
@@ -213,6 +294,17 @@ class Plan {
 
   Plan(percepta_plan* handle, std::shared_ptr<const Options> options)
       : options_(std::move(options)), handle_(handle, percepta_plan_free) {}
+
+  static std::vector<const percepta_plan*> handles_of(const std::vector<Plan>& plans,
+                                                      const std::vector<float*>& rows,
+                                                      const std::vector<size_t>& capacities) {
+    if (rows.size() != plans.size() || capacities.size() != plans.size())
+      throw Error(PERCEPTA_ERROR_ARGUMENT, "each plan needs a buffer and its capacity");
+    std::vector<const percepta_plan*> handles;
+    handles.reserve(plans.size());
+    for (const Plan& plan : plans) handles.push_back(plan.get());
+    return handles;
+  }
 
   template <class Item>
   std::vector<Item> list(const Item* (*at)(const percepta_plan*, size_t)) const {
@@ -236,12 +328,36 @@ class Encoder {
     handle_.reset(handle, percepta_close);
   }
 
+  /// The same weights, threads and cache under other options.
+  Encoder with(const InputOptions& options) const {
+    const percepta_input_options raw{sizeof raw, options.min_tokens, options.max_tokens,
+                                     options.pool ? 1 : 0};
+    Encoder view = *this;
+    percepta_encoder* handle = nullptr;
+    check(percepta_with_options(get(), &raw, &handle));
+    view.handle_.reset(handle, percepta_close);
+    return view;
+  }
+
   const percepta_encoder_info& info() const { return *percepta_describe(get()); }
+  const percepta_tower_info* tower(percepta_modality modality) const {
+    return percepta_tower(get(), modality);
+  }
   void load(percepta_modality modality) const { check(percepta_load(get(), modality)); }
   uint64_t fingerprint() const {
     uint64_t number = 0;
     check(percepta_fingerprint(get(), &number));
     return number;
+  }
+  uint64_t tower_fingerprint(percepta_modality modality) const {
+    uint64_t number = 0;
+    check(percepta_tower_fingerprint(get(), modality, &number));
+    return number;
+  }
+  bool has_room() const {
+    int32_t room = 0;
+    check(percepta_has_room(get(), &room));
+    return room != 0;
   }
   double measure_peak() const {
     double flops = 0;

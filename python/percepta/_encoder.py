@@ -1,10 +1,10 @@
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, get_args, overload
 
 from percepta import _native
-from percepta._errors import PerceptaWarning, translated
+from percepta._errors import InputError, PerceptaWarning, error_of, translated
 from percepta._inputs import Input, Path, encoded_name, plan_of
 from percepta._layout import Layout, Rows, Tower, layout_of
 
@@ -17,12 +17,20 @@ def devices() -> dict[str, str]:
     return _native.devices()
 
 
+def _empty_rows(plan: _native.Plan) -> Rows:
+    layout = layout_of(plan)
+    rows = Rows(layout.shape, "float32")
+    rows.layout = layout
+    return rows
+
+
 class Encoder:
     """One model. Several threads may use it at once, and none holds the GIL meanwhile.
 
     `model` is a GGUF file, a checkpoint's folder, or a hub name: "owner/name" or
     "owner/name:file.gguf". The options are those of `percepta encode`. `download` is told each
-    file's name, the bytes that have come, and their total.
+    file's name, the bytes that have come, and their total. The latest inputs' rows are kept within
+    `cache_bytes`, so that an input that comes again is not encoded again.
     """
 
     def __init__(
@@ -40,10 +48,14 @@ class Encoder:
         max_seconds: float | None = None,
         max_rows: int | None = None,
         max_metadata_bytes: int | None = None,
+        cache_bytes: int | None = None,
         download: Callable[[str, int, int], object] | None = None,
     ) -> None:
         if precision not in get_args(Precision):
-            raise ValueError(f"precision is {precision!r}, but must be auto, f32, bf16 or int8")
+            *names, last = get_args(Precision)
+            raise ValueError(
+                f"precision is {precision!r}, but must be {', '.join(names)} or {last}"
+            )
         if len(background) != 3 or not all(0 <= channel <= 255 for channel in background):
             raise ValueError(f"background is {background!r}, but must be three numbers up to 255")
         options = _native.Options(
@@ -57,23 +69,42 @@ class Encoder:
             max_seconds or 0,
             max_rows or 0,
             max_metadata_bytes or 0,
+            cache_bytes or 0,
             background,
         )
+        self._choices = (min_tokens or 0, max_tokens or 0, bool(pool))
         with self._calling():
             self._model = _native.Model(encoded_name(model), options, download)
-        picture, sound, chosen, self.device, self.threads = self._model.describe()
-        self.picture: Tower | None = picture and Tower(*picture)
-        self.sound: Tower | None = sound and Tower(*sound)
+        towers, chosen, self.device, self.threads = self._model.describe()
+        self.towers = {name: Tower(*tower) for name, tower in towers.items() if tower}
+        self.picture: Tower | None = self.towers.get("picture")
+        self.sound: Tower | None = self.towers.get("sound")
         self.precision: Precision = get_args(Precision)[chosen]
 
-    def plan(self, source: Input, *, sample_rate: int | None = None) -> Layout:
+    def plan(
+        self,
+        source: Input,
+        *,
+        sample_rate: int | None = None,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        pool: bool | None = None,
+    ) -> Layout:
         """All that is known of the rows before they are computed."""
         with self._calling():
-            return layout_of(plan_of(self._model, source, sample_rate))
+            model = self._under(min_tokens, max_tokens, pool)
+            return layout_of(plan_of(model, source, sample_rate))
 
     @overload
     def encode(
-        self, source: Input, *, sample_rate: int | None = None, progress: Progress | None = None
+        self,
+        source: Input,
+        *,
+        sample_rate: int | None = None,
+        progress: Progress | None = None,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        pool: bool | None = None,
     ) -> Rows: ...
 
     @overload
@@ -83,6 +114,9 @@ class Encoder:
         *,
         sample_rate: int | None = None,
         progress: Progress | None = None,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        pool: bool | None = None,
     ) -> list[Rows]: ...
 
     def encode(
@@ -91,24 +125,69 @@ class Encoder:
         *,
         sample_rate: int | None = None,
         progress: Progress | None = None,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        pool: bool | None = None,
     ) -> Rows | list[Rows]:
         """The rows of a path, a file's bytes, a PIL image or an array; or of each in a list.
 
         An array is a picture, or sound if `sample_rate` is given. A list runs as one batch, and is
         numbered as the pictures of one prompt. `progress` is told the share that is done, and may
-        raise to cancel the rest.
+        raise to cancel the rest. The last three replace the encoder's options for this call; a
+        limit of 0 is the model's own.
         """
         sources = source if isinstance(source, list | tuple) else [source]
         with self._calling():
-            plans = [plan_of(self._model, each, sample_rate) for each in sources]
-            results = []
+            model = self._under(min_tokens, max_tokens, pool)
+            plans = [plan_of(model, each, sample_rate) for each in sources]
             for number, plan in enumerate(plans):
                 plan.set_number(number)
-                layout = layout_of(plan)
-                results.append(Rows(layout.shape, "float32"))
-                results[-1].layout = layout
+            results = [_empty_rows(plan) for plan in plans]
             _native.encode(plans, results, progress)
         return results if isinstance(source, list | tuple) else results[0]
+
+    def encode_each(
+        self,
+        sources: Iterable[Input],
+        *,
+        sample_rate: int | None = None,
+        progress: Progress | None = None,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        pool: bool | None = None,
+    ) -> list[Rows | Exception]:
+        """As `encode` for unrelated inputs: each gives its rows, or the error that it alone met."""
+        results: list[Rows | Exception] = []
+        planned: list[tuple[int, _native.Plan, Rows]] = []
+        with self._calling():
+            model = self._under(min_tokens, max_tokens, pool)
+            for index, source in enumerate(sources):
+                try:
+                    with translated():
+                        plan = plan_of(model, source, sample_rate)
+                    rows = _empty_rows(plan)
+                except (InputError, OSError) as error:
+                    results.append(error)
+                else:
+                    results.append(rows)
+                    planned.append((index, plan, rows))
+            failures = _native.encode_each(
+                [plan for _, plan, _ in planned], [rows for _, _, rows in planned], progress
+            )
+        for (index, _, _), failure in zip(planned, failures, strict=True):
+            if failure:
+                results[index] = error_of(*failure)
+        return results
+
+    def _under(self, least: int | None, most: int | None, pool: bool | None) -> _native.Model:
+        if (least, most, pool) == (None, None, None):
+            return self._model
+        own_least, own_most, own_pool = self._choices
+        return self._model.with_options(
+            own_least if least is None else least,
+            own_most if most is None else most,
+            own_pool if pool is None else bool(pool),
+        )
 
     @contextmanager
     def _calling(self) -> Iterator[None]:

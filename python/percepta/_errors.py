@@ -41,13 +41,16 @@ _BY_ERRNO = {
 }
 
 
+def error_of(status: int, message: str) -> Exception:
+    kind = _BY_STATUS.get(status, Error)
+    if kind is OSError:
+        kind = next((k for n, k in _BY_ERRNO.items() if message.endswith(os.strerror(n))), kind)
+    return kind(message)
+
+
 @contextmanager
 def translated() -> Iterator[None]:
     try:
         yield
     except _native.Failure as failure:
-        status, message = failure.args
-        kind = _BY_STATUS.get(status, Error)
-        if kind is OSError:
-            kind = next((k for n, k in _BY_ERRNO.items() if message.endswith(os.strerror(n))), kind)
-        raise kind(message) from None
+        raise error_of(*failure.args) from None

@@ -23,7 +23,7 @@ class Tower:
 
 @dataclass(frozen=True)
 class Part:
-    """A stretch of the prompt: marker text, and then rows. Either may be empty."""
+    """A part of the prompt: marker text, and then rows. Either may be empty."""
 
     text: str
     first_row: int

@@ -42,12 +42,13 @@ class Encode:
 
     def _encode(self, sources: list[Any]) -> list[Rows | str]:
         """The rows of each, or why it has none."""
-        try:
-            return list(self._encoder.encode([b"" if s is None else s for s in sources]))
-        except (InputError, OSError) as error:
-            if len(sources) == 1:
-                return [str(error).encode(errors="replace").decode()]
-        return [self._encode([source])[0] for source in sources]
+        results = self._encoder.encode_each(b"" if s is None else s for s in sources)
+        for result in results:
+            if not isinstance(result, Rows | InputError | OSError):
+                raise result
+        return [
+            r if isinstance(r, Rows) else str(r).encode(errors="replace").decode() for r in results
+        ]
 
 
 def _nested(rows: Rows | None) -> Any:

@@ -65,4 +65,11 @@ Struct current_version_of(const Struct* given) {
   return current;
 }
 
+/// Fills as much of a caller's structure as its version has.
+template <class Struct>
+void fill(Struct& given, Struct current) {
+  current.struct_size = size_of(given);
+  std::memcpy(&given, &current, std::min(current.struct_size, sizeof current));
+}
+
 }  // namespace percepta::api

@@ -1,76 +1,86 @@
 // What the C API's handles hold.
 #pragma once
 
-#include <array>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "base/content.h"
+#include "frontends/front_end.h"
 #include "percepta/percepta.h"
-#include "runtime/encoder.h"
 
 namespace percepta::api {
 
-/// How inputs are read.
-struct Intake {
-  int64_t max_pixels = media::kMaxPixels;
-  double max_seconds = 4 * 3600;
-  media::Colour background{255, 255, 255};
-};
-
-/// An encoder, with the descriptions that callers point into. Its plans share it.
-class OpenEncoder {
+/// An encoder under some choices, with the descriptions that callers point into. Its plans share
+/// it.
+class View {
  public:
-  OpenEncoder(const formats::Model& model, runtime::Options options, const Intake& intake);
-  OpenEncoder(const OpenEncoder&) = delete;
-  OpenEncoder& operator=(const OpenEncoder&) = delete;
+  /// Fails if the model cannot honour the choices.
+  View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choices& choices,
+       const frontends::Intake& intake);
+  View(const View&) = delete;
+  View& operator=(const View&) = delete;
 
-  const runtime::Encoder& encoder() const { return encoder_; }
-  const Intake& intake() const { return intake_; }
+  std::shared_ptr<const View> with(const runtime::Choices& choices) const {
+    return std::make_shared<const View>(encoder_, choices, intake_);
+  }
+
+  const runtime::Encoder& encoder() const { return *encoder_; }
+  const runtime::Choices& choices() const { return choices_; }
+  frontends::Request request(const std::string& name) const {
+    return {*encoder_, choices_, intake_, name};
+  }
   const percepta_encoder_info& info() const { return info_; }
+  /// Null if there is none.
+  const percepta_tower_info* tower(percepta_modality modality) const;
+  /// The weights are read for them once.
+  const runtime::Fingerprints& fingerprints() const;
 
  private:
   struct Description {
-    std::string family;
     std::string placeholder;
     percepta_tower_info info{};
   };
 
-  const percepta_tower_info* describe(runtime::Modality modality);
+  void describe(const families::Tower& tower);
 
-  runtime::Encoder encoder_;
-  Intake intake_;
+  std::shared_ptr<const runtime::Encoder> encoder_;
+  runtime::Choices choices_;
+  frontends::Intake intake_;
   std::string kernels_;
-  std::array<Description, 2> towers_;
+  std::map<runtime::TowerKind, Description> towers_;
   percepta_encoder_info info_{};
+  mutable std::mutex summing_;
+  mutable std::optional<runtime::Fingerprints> fingerprints_;
 };
 
-// The forms in which a plan holds its input.
-struct PictureFile {
-  Content content;
+/// What encoding needs of a plan. A ticket has a copy, so that the plan may be freed.
+struct Planned {
+  std::shared_ptr<const View> view;
+  std::string name;
+  std::shared_ptr<const frontends::Input> input;
+  std::shared_ptr<const media::Prepared> prepared;  ///< Null unless the caller has prepared it.
+
+  /// Fails if the plan has only a size.
+  const frontends::Input& content() const;
 };
-struct NormalisedFloats {
-  const float* values;
-};
-using Samples = std::vector<float>;
-using Input = std::variant<std::monostate, PictureFile, ImageView, NormalisedFloats, Samples>;
 
 }  // namespace percepta::api
 
 struct percepta_encoder {
-  std::shared_ptr<const percepta::api::OpenEncoder> open;
+  std::shared_ptr<const percepta::api::View> view;
 };
 
 struct percepta_plan {
-  std::shared_ptr<const percepta::api::OpenEncoder> open;
-  std::string name;
-  percepta::api::Input input;
-  percepta::runtime::Plan plan;
+  percepta::api::Planned planned;
   percepta_plan_info info{};
   std::vector<percepta_piece> pieces;
   std::vector<percepta_part> parts;
   std::vector<std::string> texts;  ///< Of the parts.
-  std::optional<percepta::media::Prepared> prepared;
+};
+
+struct percepta_ticket {
+  percepta::api::Planned planned;
+  std::optional<percepta::runtime::Ticket> ticket;  ///< Last, so that it is the first to go.
 };

@@ -5,45 +5,15 @@
 #include "api/options.h"
 
 namespace percepta::api {
+namespace {
 
-using runtime::Modality;
-
-OpenEncoder::OpenEncoder(const formats::Model& model, runtime::Options options,
-                         const Intake& intake)
-    : encoder_(model, std::move(options)),
-      intake_(intake),
-      kernels_(encoder_.device().backend->kernels()) {
-  info_ = {.picture = describe(Modality::kPicture),
-           .sound = describe(Modality::kSound),
-           .precision = static_cast<percepta_precision>(encoder_.device().backend->precision()),
-           .device = encoder_.device().name.c_str(),
-           .kernels = kernels_.c_str(),
-           .threads = encoder_.options().threads};
+const families::Tower& tower_of(const View& view, percepta_modality modality) {
+  const frontends::FrontEnd* front_end = frontends::front_end_of(modality);
+  if (front_end == nullptr) fail(Fault::kArgument, "{} is no modality", static_cast<int>(modality));
+  return require_tower(view.encoder(), *front_end);
 }
 
-const percepta_tower_info* OpenEncoder::describe(Modality modality) {
-  const families::Tower& tower = encoder_.tower(modality);
-  if (!tower.family) return nullptr;
-  const families::Traits traits = tower.family->traits();
-  const backends::Backend& backend = *encoder_.device().backend;
-  const int64_t saved =
-      backend.keeps_weights_compact() ? nn::bytes_saved_if_compact(tower.bindings) : 0;
-  Description& description = towers_[static_cast<int>(modality)];
-  description.family = tower.name;
-  description.placeholder = traits.placeholder;
-  description.info = {
-      .family = description.family.c_str(),
-      .parameters = tower.parameters,
-      .weight_bytes = tower.parameters * bytes_of(info_of(backend.precision()).operands) - saved,
-      .width = traits.width,
-      .placeholder = description.placeholder.c_str(),
-      .positions = static_cast<percepta_positions>(traits.positions),
-      .non_causal = traits.non_causal ? 1 : 0,
-      .cross_attention = traits.cross_attention ? 1 : 0,
-      .deepstack = traits.deepstack};
-  return &description.info;
-}
-
+}  // namespace
 }  // namespace percepta::api
 
 using namespace percepta;       // NOLINT(google-build-using-namespace)
@@ -51,10 +21,28 @@ using namespace percepta::api;  // NOLINT(google-build-using-namespace)
 
 const char* percepta_version() { return PERCEPTA_VERSION; }
 
+const char* percepta_modality_name(int modality) {
+  for (const frontends::FrontEnd* front_end : frontends::front_ends()) {
+    if (front_end->modality == modality) return front_end->name;
+  }
+  return nullptr;
+}
+
+const char* percepta_precision_name(int precision) {
+  for (const graph::PrecisionInfo& info : graph::kPrecisions) {
+    if (static_cast<int>(info.precision) == precision) return info.name.data();
+  }
+  return precision == PERCEPTA_PRECISION_AUTO ? "auto" : nullptr;
+}
+
 const char* percepta_family(size_t index, percepta_modality* modality) {
   if (index >= families::registry().size()) return nullptr;
-  const families::Entry& entry = *families::registry()[index];
-  if (modality != nullptr) *modality = static_cast<percepta_modality>(entry.modality);
+  const families::Entry& entry = *families::registry()[index].entry;
+  if (modality != nullptr) {
+    *modality =
+        (*std::ranges::find(frontends::front_ends(), entry.kind, &frontends::FrontEnd::tower))
+            ->modality;
+  }
   return entry.name;
 }
 
@@ -78,10 +66,23 @@ percepta_status percepta_open(const char* model, const percepta_options* options
     *required(encoder, "encoder") = nullptr;
     const percepta_options chosen = current_version_of(options);
     const runtime::Options of_runtime = runtime_options_of(chosen);
-    const Intake intake = intake_of(chosen);
+    const runtime::Choices choices =
+        choices_of({0, chosen.min_tokens, chosen.max_tokens, chosen.pool});
+    const frontends::Intake intake = intake_of(chosen);
     with_model(required(model, "model"), chosen, of_runtime.log, [&](const formats::Model& opened) {
-      *encoder = new percepta_encoder{std::make_shared<OpenEncoder>(opened, of_runtime, intake)};
+      *encoder = new percepta_encoder{std::make_shared<const View>(
+          std::make_shared<const runtime::Encoder>(opened, of_runtime), choices, intake)};
     });
+  });
+}
+
+percepta_status percepta_with_options(const percepta_encoder* encoder,
+                                      const percepta_input_options* options,
+                                      percepta_encoder** view) {
+  return guarded([&] {
+    *required(view, "view") = nullptr;
+    *view = new percepta_encoder{
+        required(encoder, "encoder")->view->with(choices_of(current_version_of(options)))};
   });
 }
 
@@ -89,26 +90,38 @@ void percepta_close(percepta_encoder* encoder) { delete encoder; }
 
 percepta_status percepta_load(const percepta_encoder* encoder, percepta_modality modality) {
   return guarded([&] {
-    required(encoder, "encoder")
-        ->open->encoder()
-        .load(modality == PERCEPTA_SOUND ? runtime::Modality::kSound : runtime::Modality::kPicture);
+    const View& view = *required(encoder, "encoder")->view;
+    view.encoder().load(tower_of(view, modality), view.choices());
   });
 }
 
 const percepta_encoder_info* percepta_describe(const percepta_encoder* encoder) {
-  return encoder != nullptr ? &encoder->open->info() : nullptr;
+  return encoder != nullptr ? &encoder->view->info() : nullptr;
+}
+
+const percepta_tower_info* percepta_tower(const percepta_encoder* encoder,
+                                          percepta_modality modality) {
+  return encoder != nullptr ? encoder->view->tower(modality) : nullptr;
 }
 
 percepta_status percepta_fingerprint(const percepta_encoder* encoder, uint64_t* fingerprint) {
   return guarded([&] {
     *required(fingerprint, "fingerprint") =
-        required(encoder, "encoder")->open->encoder().fingerprint();
+        required(encoder, "encoder")->view->fingerprints().model;
+  });
+}
+
+percepta_status percepta_tower_fingerprint(const percepta_encoder* encoder,
+                                           percepta_modality modality, uint64_t* fingerprint) {
+  return guarded([&] {
+    const View& view = *required(encoder, "encoder")->view;
+    const runtime::TowerKind kind = tower_of(view, modality).kind;
+    *required(fingerprint, "fingerprint") = view.fingerprints().towers.at(kind);
   });
 }
 
 percepta_status percepta_measure_peak(const percepta_encoder* encoder, double* flops) {
   return guarded([&] {
-    *required(flops, "flops") =
-        required(encoder, "encoder")->open->encoder().device().backend->measure_peak();
+    *required(flops, "flops") = required(encoder, "encoder")->view->encoder().measure_peak();
   });
 }

@@ -23,18 +23,11 @@ std::optional<Precision> precision_of(percepta_precision precision) {
 }  // namespace
 
 runtime::Options runtime_options_of(const percepta_options& options) {
-  constexpr int kMostTokens = 1 << 20;
   runtime::Options result{.precision = precision_of(options.precision)};
   if (options.device != nullptr) result.device = options.device;
   result.threads = given(options.threads, "threads", 1024).value_or(default_thread_count());
-  if (options.max_tokens > 0 && options.min_tokens > options.max_tokens) {
-    fail(Fault::kArgument, "min_tokens, {}, is above max_tokens, {}", options.min_tokens,
-         options.max_tokens);
-  }
-  result.choices = {families::Choice(given(options.min_tokens, "min_tokens", kMostTokens)),
-                    families::Choice(given(options.max_tokens, "max_tokens", kMostTokens)),
-                    families::Choice(options.pool != 0 ? std::optional(true) : std::nullopt)};
   result.memory_budget = given(options.memory_budget, "memory_budget", int64_t{1} << 50);
+  result.cache_bytes = given(options.cache_bytes, "cache_bytes", int64_t{1} << 50).value_or(0);
   result.max_rows = given(options.max_rows, "max_rows", int64_t{1} << 30).value_or(result.max_rows);
   if (options.log != nullptr) {
     result.log = [log = options.log, user = options.user](LogLevel level,
@@ -45,8 +38,19 @@ runtime::Options runtime_options_of(const percepta_options& options) {
   return result;
 }
 
-Intake intake_of(const percepta_options& options) {
-  Intake intake;
+runtime::Choices choices_of(const percepta_input_options& options) {
+  constexpr int kMostTokens = 1 << 20;
+  if (options.max_tokens > 0 && options.min_tokens > options.max_tokens) {
+    fail(Fault::kArgument, "min_tokens, {}, is above max_tokens, {}", options.min_tokens,
+         options.max_tokens);
+  }
+  return {.tokens = {given(options.min_tokens, "min_tokens", kMostTokens),
+                     given(options.max_tokens, "max_tokens", kMostTokens)},
+          .pools = options.pool != 0};
+}
+
+frontends::Intake intake_of(const percepta_options& options) {
+  frontends::Intake intake;
   intake.max_pixels =
       given(options.max_pixels, "max_pixels", media::kMaxPixels).value_or(intake.max_pixels);
   intake.max_seconds = given(options.max_seconds, "max_seconds", 1e6).value_or(intake.max_seconds);

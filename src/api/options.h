@@ -7,7 +7,8 @@
 namespace percepta::api {
 
 runtime::Options runtime_options_of(const percepta_options& options);
-Intake intake_of(const percepta_options& options);
+runtime::Choices choices_of(const percepta_input_options& options);
+frontends::Intake intake_of(const percepta_options& options);
 formats::MetadataLimit metadata_limit_of(const percepta_options& options);
 io::DownloadObserver observer_of(const percepta_options& options);
 

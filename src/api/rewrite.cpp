@@ -15,7 +15,7 @@ percepta_status percepta_write_gguf(const char* model, const char* path, const c
     const percepta_options chosen = current_version_of(options);
     const runtime::Options of_runtime = runtime_options_of(chosen);
     const percepta_hooks told = current_version_of(hooks);
-    const size_t size = written != nullptr ? size_of(*written) : 0;
+    if (written != nullptr) size_of(*written);  // A wrong one must fail before a file is written.
     const auto progress = [&](double done) {
       if (told.progress != nullptr && told.progress(done, told.user) != 0)
         fail(Fault::kCancelled, "{}: writing was cancelled, and nothing has changed", path);
@@ -25,9 +25,10 @@ percepta_status percepta_write_gguf(const char* model, const char* path, const c
     const std::filesystem::path output = required(path, "path");
     with_model(required(model, "model"), chosen, how.log, [&](const formats::Model& opened) {
       const runtime::Rewritten done = runtime::rewrite(opened, output, how);
-      const percepta_written result{size,          done.bytes_before, done.bytes, done.tensors,
-                                    done.narrowed, done.kept_wider,   done.error, done.worst_error};
-      if (written != nullptr) std::memcpy(written, &result, std::min(size, sizeof result));
+      if (written != nullptr) {
+        fill(*written, {0, done.bytes_before, done.bytes, done.tensors, done.narrowed,
+                        done.kept_wider, done.error, done.worst_error});
+      }
     });
   });
 }

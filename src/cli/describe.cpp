@@ -22,10 +22,6 @@ Json piece_json(const percepta_piece& piece) {
 
 }  // namespace
 
-std::string_view name_of(percepta_precision precision) {
-  return std::array{"auto", "f32", "bf16", "int8"}.at(precision);
-}
-
 std::string_view name_of(percepta_role role) {
   return std::array{"whole", "tile", "overview", "window"}.at(role);
 }
@@ -34,14 +30,14 @@ Json engine_json(const Encoder& encoder) {
   const percepta_encoder_info& info = encoder.info();
   return {{"device", info.device},
           {"kernels", info.kernels},
-          {"precision", name_of(info.precision)},
+          {"precision", percepta_precision_name(info.precision)},
           {"threads", info.threads}};
 }
 
 std::string engine_text(const Encoder& encoder) {
   const percepta_encoder_info& info = encoder.info();
-  return fmt::format("{} on {} ({}), {} thread{}", name_of(info.precision), info.device,
-                     info.kernels, info.threads, info.threads == 1 ? "" : "s");
+  return fmt::format("{} on {} ({}), {} thread{}", percepta_precision_name(info.precision),
+                     info.device, info.kernels, info.threads, info.threads == 1 ? "" : "s");
 }
 
 Json tower_json(const percepta_tower_info& tower) {
@@ -63,9 +59,8 @@ Json plan_json(const Plan& plan) {
             {"width", info.width},
             {"padding_rows", info.padding_rows},
             {"position_count", info.position_count}};
-  if (info.modality == PERCEPTA_SOUND) {
-    json["seconds"] = info.seconds;
-  } else {
+  if (info.seconds > 0) json["seconds"] = info.seconds;
+  if (info.picture_width > 0) {
     json["size"] = {info.picture_width, info.picture_height};
     json["tiles"] = {info.tile_columns, info.tile_rows};
   }
@@ -87,7 +82,7 @@ Json grids_json(const Plan& plan) {
 std::string input_text(const Plan& plan) {
   const percepta_plan_info& info = plan.info();
   const std::vector<percepta_piece> pieces = plan.pieces();
-  if (info.modality == PERCEPTA_SOUND) {
+  if (info.picture_width == 0) {
     return fmt::format("{:.2f} s in {} window{}", info.seconds, pieces.size(),
                        pieces.size() == 1 ? "" : "s");
   }

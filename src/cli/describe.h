@@ -5,7 +5,6 @@
 
 namespace percepta::cli {
 
-std::string_view name_of(percepta_precision precision);
 std::string_view name_of(percepta_role role);
 
 /// The device, its kernels, the precision and the threads.

@@ -1,9 +1,10 @@
 #include <fmt/ranges.h>
 
+#include <deque>
 #include <filesystem>
 
 #include "cli/describe.h"
-#include "cli/readahead.h"
+#include "cli/job.h"
 #include "cli/stopwatch.h"
 
 namespace percepta::cli {
@@ -19,9 +20,15 @@ bool is_of_one_input(const Error& error) {
 
 Json settings_of(const Arguments& arguments, const Encoder& encoder) {
   const Options& options = arguments.options;
+  Json towers = Json::object();
+  for (const auto& [name, modality] : modalities()) {
+    if (encoder.tower(modality) != nullptr)
+      towers[name] = fmt::format("{:016x}", encoder.tower_fingerprint(modality));
+  }
   return {{"model", arguments.model},
           {"fingerprint", fmt::format("{:016x}", encoder.fingerprint())},
-          {"precision", name_of(encoder.info().precision)},
+          {"towers", towers},
+          {"precision", percepta_precision_name(encoder.info().precision)},
           {"min_tokens", options.min_tokens},
           {"max_tokens", options.max_tokens},
           {"pool", options.pool},
@@ -42,23 +49,12 @@ class Encoding {
 
   /// A bad input is reported, and does not keep the others from being encoded.
   bool run() {
-    // Small inputs run faster together. Large ones go alone, and so are saved sooner.
-    constexpr int kMostInBatch = 8;
-    constexpr double kEnoughFlops = 2e11;
-    Readahead readahead(encoder_, tasks_, kMostInBatch);
-    Batch batch;
     for (const Task& task : tasks_) {
-      try {
-        batch.plans.push_back(readahead.next());
-        batch.tasks.push_back(&task);
-        batch.flops += batch.plans.back().info().flops;
-      } catch (const Error& error) {
-        give_up(task, error);
-      }
-      if (batch.tasks.size() == kMostInBatch || batch.flops >= kEnoughFlops)
-        encode(std::exchange(batch, {}));
+      while (!pending_.empty() && (pending_.front().is_finished() || !encoder_.has_room()))
+        finish_oldest();
+      begin(task);
     }
-    encode(batch);
+    while (!pending_.empty()) finish_oldest();
     clear_progress();
     if (job_ && !arguments_.json) {
       fmt::print("{}: {} encoded in {:.1f} s, {} finished before, {} failed\n",
@@ -69,28 +65,37 @@ class Encoding {
   }
 
  private:
-  struct Batch {
-    std::vector<const Task*> tasks;
-    std::vector<Plan> plans;
-    double flops = 0;
+  /// An input whose result is still to be reported, since they are reported in order.
+  struct Pending {
+    const Task& task;
+    std::optional<Plan> plan;
+    std::optional<Ticket> ticket;
+    std::exception_ptr refusal;  ///< Why there is no ticket.
+
+    bool is_finished() const { return !ticket || ticket->poll().finished != 0; }
   };
 
-  void encode(const Batch& batch) {
-    const size_t count = batch.tasks.size();
-    const Stopwatch stopwatch;
-    std::vector<Rows> results;
+  /// Reads the input while earlier ones are encoded.
+  void begin(const Task& task) {
+    Pending& pending = pending_.emplace_back(Pending{task});
     try {
-      results = Plan::encode_batch(batch.plans, {.progress = [&](double done) {
-                                     return show(done * static_cast<double>(count)), true;
-                                   }});
-    } catch (const Error& error) {
-      if (count == 1) return give_up(*batch.tasks[0], error);
-      for (size_t i = 0; i < count; ++i) encode({{batch.tasks[i]}, {batch.plans[i]}});
-      return;
+      pending.ticket = pending.plan.emplace(plan_input(encoder_, task.input)).submit();
+    } catch (const Error&) {
+      pending.refusal = std::current_exception();
     }
-    const double seconds = stopwatch.seconds() / static_cast<double>(count);
-    for (size_t i = 0; i < count; ++i)
-      deliver(*batch.tasks[i], batch.plans[i], results[i], seconds);
+  }
+
+  void finish_oldest() {
+    const Pending oldest = std::move(pending_.front());
+    pending_.pop_front();
+    try {
+      if (oldest.refusal) std::rethrow_exception(oldest.refusal);
+      oldest.ticket.value().wait({.progress = [&](double done) { return show(done), true; }});
+    } catch (const Error& error) {
+      return give_up(oldest.task, error);
+    }
+    const Ticket& ticket = oldest.ticket.value();
+    deliver(oldest.task, oldest.plan.value(), ticket.rows(), ticket.poll().seconds);
   }
 
   void give_up(const Task& task, const Error& error) {
@@ -100,7 +105,7 @@ class Encoding {
     if (job_) job_->record(task, {{"error", error.what()}});
   }
 
-  /// `in_hand` counts the inputs of this batch that are done. Off a terminal, a job writes a line
+  /// `in_hand` is the share of the oldest input that is done. Off a terminal, a job writes a line
   /// now and then.
   void show(double in_hand) {
     constexpr double kSecondsBetweenLines = 10;
@@ -162,6 +167,7 @@ class Encoding {
   Encoder encoder_;
   std::optional<Job> job_;
   std::vector<Task> tasks_;
+  std::deque<Pending> pending_;
   int64_t encoded_ = 0;
   int64_t failed_ = 0;
   Stopwatch since_start_;

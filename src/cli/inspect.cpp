@@ -56,22 +56,23 @@ void print_plan(const std::string& input, const Plan& plan) {
 
 int inspect(const Arguments& arguments) {
   const Encoder encoder = open_encoder(arguments);
-  const percepta_encoder_info& info = encoder.info();
   const std::optional<Plan> plan = arguments.inputs.empty()
                                        ? std::nullopt
                                        : std::optional(plan_input(encoder, arguments.inputs[0]));
   if (!arguments.json) {
     print_field("model", printable(arguments.model));
-    print_tower("pictures", info.picture);
-    print_tower("sound", info.sound);
+    for (const auto& [name, modality] : modalities())
+      print_tower(modality == PERCEPTA_PICTURE ? "pictures" : name, encoder.tower(modality));
     print_field("runs in", engine_text(encoder));
     if (plan) print_plan(arguments.inputs[0], *plan);
     return 0;
   }
-  Json json{{"model", arguments.model},
-            {"family", (info.picture != nullptr ? info.picture : info.sound)->family}};
-  json["picture"] = info.picture != nullptr ? tower_json(*info.picture) : nullptr;
-  json["sound"] = info.sound != nullptr ? tower_json(*info.sound) : nullptr;
+  Json json{{"model", arguments.model}, {"family", nullptr}};
+  for (const auto& [name, modality] : modalities()) {
+    const percepta_tower_info* tower = encoder.tower(modality);
+    json[name] = tower != nullptr ? tower_json(*tower) : nullptr;
+    if (tower != nullptr && json["family"].is_null()) json["family"] = tower->family;
+  }
   json.update(engine_json(encoder));
   if (plan) {
     json["input"] = arguments.inputs[0];
@@ -95,7 +96,7 @@ int list_families(const Arguments& arguments) {
   Json json = Json::array();
   percepta_modality modality = PERCEPTA_PICTURE;
   while (const char* name = percepta_family(json.size(), &modality)) {
-    const std::string_view takes = modality == PERCEPTA_PICTURE ? "picture" : "sound";
+    const std::string_view takes = percepta_modality_name(modality);
     json.push_back({{"family", name}, {"modality", takes}});
     if (!arguments.json) fmt::print("{:<16} {}\n", name, takes);
   }

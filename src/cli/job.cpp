@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <fstream>
 
@@ -47,6 +48,14 @@ std::string shortened(const std::string& name) {
   size_t end = name.rfind('/') + 1 + kLongest;
   while (end < name.size() && (name[end] & 0xC0) == 0x80) --end;
   return name.substr(0, end);
+}
+
+/// On the towers that both know. A job names only those that its release could run, if any.
+bool agree(const Json& recorded, const Json& current) {
+  const auto towers = current.items();
+  return recorded.is_object() && std::all_of(towers.begin(), towers.end(), [&](const auto& tower) {
+           return recorded.value(tower.key(), tower.value()) == tower.value();
+         });
 }
 
 /// Those that a killed run was writing.
@@ -100,11 +109,12 @@ void Job::settle(const Json& settings) const {
   if (!is_ours) refuse("its job.json is missing, damaged or not Percepta's; restore it");
   if (before["format_version"] != kFormatVersion)
     refuse("a later Percepta began this job; use that");
-  if (before.value("fingerprint", Json()) != settings["fingerprint"])
+  if (before.value("fingerprint", Json()) != settings["fingerprint"] ||
+      !agree(before.value("towers", Json::object()), settings["towers"]))
     refuse(fmt::format("its rows come from another model, {}; use that",
                        to_text(before.value("model", Json()))));
   for (const auto& [key, value] : settings.items()) {
-    if (key != "model" && before.value(key, Json()) != value)
+    if (key != "model" && key != "towers" && before.value(key, Json()) != value)
       refuse(fmt::format(
           "its rows were made with other options ({} was {}, and is now {}); use the same", key,
           to_text(before.value(key, Json())), to_text(value)));

@@ -55,17 +55,17 @@ void add_rewrite_options(CLI::App& command, Arguments& arguments, bool needs_typ
 void add_model_options(CLI::App& command, Arguments& arguments) {
   Options& options = arguments.options;
   const CLI::Validator positive = CLI::Range(1.0, 1e15).description("");
-  const auto read_precision = [&options](const std::string& name) {
-    const std::map<std::string, percepta_precision> precisions{{"auto", PERCEPTA_PRECISION_AUTO},
-                                                               {"f32", PERCEPTA_PRECISION_F32},
-                                                               {"bf16", PERCEPTA_PRECISION_BF16},
-                                                               {"int8", PERCEPTA_PRECISION_INT8}};
-    options.precision = precisions.at(name);
+  std::vector<std::string> precision_names;
+  for (const auto& [name, precision] : precisions()) precision_names.push_back(name);
+  const auto read_precision = [&options](const std::string& wanted) {
+    for (const auto& [name, precision] : precisions()) {
+      if (name == wanted) options.precision = precision;
+    }
   };
   command
       .add_option_function<std::string>("--precision", read_precision,
                                         "auto is bf16 where the device has it, else f32")
-      ->check(CLI::IsMember({"auto", "f32", "bf16", "int8"}));
+      ->check(CLI::IsMember(precision_names));
   command.add_option("--device", options.device, "auto, or one that `percepta devices` lists");
   command
       .add_option("--min-tokens", options.min_tokens,

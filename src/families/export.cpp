@@ -14,8 +14,9 @@ constexpr const char* kPatches = "v.patch_embd.weight";
 
 }  // namespace
 
-Export::Export(const nn::Bindings& bindings, std::string modality, int64_t outputs)
-    : modality_(std::move(modality)), outputs_(outputs) {
+Export::Export(const nn::Bindings& bindings, TowerKind kind, int64_t outputs, Place place,
+               formats::GgufKeys& keys)
+    : kind_(info_of(kind).name), outputs_(outputs), place_(place), keys_(keys) {
   for (const auto& [name, binding] : bindings) {
     const formats::Tensor& tensor = binding.tensor;
     const formats::Shape shape = tensor.shape.empty() ? formats::Shape{1} : tensor.shape;
@@ -24,16 +25,21 @@ Export::Export(const nn::Bindings& bindings, std::string modality, int64_t outpu
 }
 
 void Export::begin(std::string_view projector, const nn::TransformerSettings& tower) {
+  has_begun_ = true;
   keys_.set("general.architecture", architecture_);
   keys_.set("general.type", projector.empty() ? "projector" : "mmproj");
   if (!projector.empty()) {
-    keys_.set("clip.projector_type", projector);
-    keys_.set(fmt::format("clip.has_{}_encoder", modality_), true);
+    keys_.set(place_ == Place::kSole ? "clip.projector_type"
+                                     : fmt::format("clip.{}.projector_type", kind_),
+              projector);
+    keys_.set(fmt::format("clip.has_{}_encoder", kind_), true);
+  }
+  if (!projector.empty() && place_ != Place::kLater) {
     keys_.set("clip.use_silu", tower.activation == Activation::kSilu);
     keys_.set("clip.use_gelu",
               tower.activation == Activation::kGelu || tower.activation == Activation::kGeluTanh);
   }
-  const auto up = tensors_.find(fmt::format("{}.blk.0.ffn_up.weight", modality_.front()));
+  const auto up = tensors_.find(fmt::format("{}.blk.0.ffn_up.weight", kind_.front()));
   set("feed_forward_length",
       up != tensors_.end() ? static_cast<int>(up->second.shape[0]) : tower.width);
   set("embedding_length", tower.width);

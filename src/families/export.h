@@ -1,5 +1,6 @@
 #pragma once
 
+#include "families/tower_kind.h"
 #include "formats/gguf_writer.h"
 #include "nn/vit.h"
 
@@ -16,8 +17,12 @@ class Export {
     nn::Use use = nn::Use::kOther;
   };
 
-  /// `outputs` is the language model's width.
-  Export(const nn::Bindings& bindings, std::string modality, int64_t outputs);
+  /// The keys that name no tower are the first one's, and only a sole tower's type is among them.
+  enum class Place { kSole, kFirst, kLater };
+
+  /// `outputs` is the language model's width. All of a model's towers add to the same `keys`.
+  Export(const nn::Bindings& bindings, TowerKind kind, int64_t outputs, Place place,
+         formats::GgufKeys& keys);
 
   /// In place of "clip". Comes before all else.
   void use_architecture(std::string name) { architecture_ = std::move(name); }
@@ -25,12 +30,12 @@ class Export {
   void begin(std::string_view projector, const nn::TransformerSettings& tower);
   /// A tower that takes any size needs a nominal one.
   void begin(std::string_view projector, const nn::VitSettings& tower, int image_size = 0);
-  bool has_begun() const { return !keys_.stored().empty(); }
+  bool has_begun() const { return has_begun_; }
 
   /// One of the tower's keys, such as those under `clip.vision`.
   template <class Value>
   void set(std::string_view key, const Value& value) {
-    keys_.set(architecture_ + '.' + modality_ + '.' + std::string(key), value);
+    keys_.set(architecture_ + '.' + kind_ + '.' + std::string(key), value);
   }
   formats::GgufKeys& keys() { return keys_; }
 
@@ -50,9 +55,11 @@ class Export {
 
  private:
   std::string architecture_ = "clip";
-  std::string modality_;
+  std::string kind_;
   int64_t outputs_;
-  formats::GgufKeys keys_;
+  Place place_;
+  formats::GgufKeys& keys_;
+  bool has_begun_ = false;
   std::map<std::string, Tensor> tensors_;
 };
 

@@ -1,11 +1,13 @@
+// What a family of models implements. docs/adding-a-family.md walks through one.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
 #include "base/error.h"
 #include "families/export.h"
-#include "families/layout.h"
+#include "families/prompt_layout.h"
 #include "families/source.h"
 #include "media/recipe.h"
 #include "media/spectrogram.h"
@@ -30,18 +32,26 @@ using nn::Piece;
 using nn::Pieces;
 using nn::operator/;
 
-/// How the language model numbers the rows.
-enum class Positions {
-  kConsecutive,
-  kMultimodal,  ///< M-RoPE: time, line and column.
-  kShared,      ///< A grid's rows all have one position.
+/// The user's limits on one input's tokens, in place of the model's own.
+struct TokenLimits {
+  std::optional<int> least;
+  std::optional<int> most;
 };
 
-/// What a language model must know of a family's rows.
+/// The limits that a family can keep to. Any other is refused, never ignored.
+struct LimitSupport {
+  bool least = false;
+  bool most = false;
+  int64_t fewest_rows = 1;  ///< No upper limit can be lower.
+};
+
+/// What callers must know of a family's rows.
 struct Traits {
   int64_t width = 0;
   /// The token that stands for the rows in the reference's prompt.
   std::string placeholder;
+  /// Around all of an input's rows, unless the family lays them out itself.
+  Markers markers;
   Positions positions = Positions::kConsecutive;
   /// The rows of a piece attend to each other in both directions.
   bool non_causal = false;
@@ -49,12 +59,13 @@ struct Traits {
   bool cross_attention = false;
   /// Further vectors of the model's width in each row, for its first layers.
   int deepstack = 0;
+  LimitSupport limits;
 };
 
-/// One model's weights and arithmetic. Making it binds the weights; it never changes afterwards.
-class Family {
+/// Arithmetic from pieces to rows. It never changes once it is made.
+class Network {
  public:
-  virtual ~Family() = default;
+  virtual ~Network() = default;
 
   virtual Traits traits() const = 0;
   virtual PieceRows rows_of(const Piece& piece) const = 0;
@@ -62,54 +73,78 @@ class Family {
   virtual Value forward(Graph& graph, Pieces pieces) const = 0;
   /// The learned rows that a layout may put between the others.
   virtual Weight separators() const { return nullptr; }
+};
+
+/// A head that makes one vector of each piece's rows.
+struct Pooling {
+  int64_t width = 0;
+  std::function<Value(Value rows, Pieces pieces)> apply;
+};
+
+/// One tower of one model. Making it binds the weights.
+class Family : public Network {
+ public:
+  /// Of a small input whose first piece uses all the weights.
+  virtual std::vector<Piece> sample_pieces() const = 0;
+  /// It is bound apart, since a model may lack its tensors. It may refer to this family.
+  virtual std::optional<Pooling> bind_pooling(const Source& /*source*/) const { return {}; }
   /// Says how a checkpoint becomes a GGUF. A family that has only one of the forms says nothing.
-  virtual void describe(Export& /*gguf*/) const {}
+  virtual void export_to(Export& /*gguf*/) const {}
 };
 
 class VisionFamily : public Family {
  public:
-  virtual void cut(Recipe& recipe) const = 0;
-  virtual void lay_out(const Recipe& /*recipe*/, Layout& layout) const { layout.add_all_pieces(); }
+  static constexpr TowerKind kKind = TowerKind::kVision;
+
+  /// Writes down how the picture is resized and cut into pieces.
+  virtual void tile(Recipe& recipe, const TokenLimits& limits) const = 0;
+  virtual void lay_out(const Recipe& /*recipe*/, PromptLayout& layout) const {
+    layout.add_all_pieces(traits().markers);
+  }
+
+  std::vector<Piece> sample_pieces() const final;
 };
 
-/// A stretch of a recording that goes through the tower by itself.
-struct Window {
+std::vector<Piece> pieces_of(const Recipe& recipe);
+
+/// A part of a recording that goes through the tower by itself.
+struct AudioWindow {
   Piece piece;
   graph::Range samples;
 };
+using AudioWindows = std::vector<AudioWindow>;
 
-using Windows = std::vector<Window>;
+std::vector<Piece> pieces_of(const AudioWindows& windows);
 
-/// How a recording divides. Samples after the last window are discarded.
-struct Recording {
-  int64_t samples = 0;
-  Windows windows;
-};
-
-class SoundFamily : public Family {
+class AudioFamily : public Family {
  public:
-  /// A recording that is too short has no window.
-  virtual Windows cut(int64_t samples) const = 0;
+  static constexpr TowerKind kKind = TowerKind::kAudio;
+
+  /// Recordings are resampled to it.
+  virtual int sample_rate() const { return media::kMelSampleRate; }
+  /// A recording that is too short has none. Samples after the last are discarded.
+  virtual AudioWindows windows_of(int64_t samples) const = 0;
   /// The spectrogram of each window.
-  virtual media::Prepared listen(std::span<const float> samples, const Windows& windows,
-                                 int threads) const = 0;
-  virtual void lay_out(Layout& layout) const { layout.add_all_pieces(); }
+  virtual media::Prepared log_mel(std::span<const float> samples, const AudioWindows& windows,
+                                  int threads) const = 0;
+  virtual void lay_out(PromptLayout& layout) const { layout.add_all_pieces(traits().markers); }
+
+  std::vector<Piece> sample_pieces() const final { return pieces_of(windows_of(sample_rate())); }
 };
 
 /// What a family's file gives the registry.
 struct Entry {
   const char* name;
-  Modality modality;
+  TowerKind kind;
   bool (*matches)(const Source& source);
   std::unique_ptr<Family> (*make)(const Source& source);
 };
 
-/// `Kind` has a constructor from a Source.
-template <class Kind>
+/// `Class` has a constructor from a Source.
+template <class Class>
 constexpr Entry entry(const char* name, bool (*matches)(const Source&)) noexcept {
-  return {name, std::is_base_of_v<SoundFamily, Kind> ? Modality::kSound : Modality::kPicture,
-          matches, [](const Source& source) -> std::unique_ptr<Family> {
-            return std::make_unique<Kind>(source);
+  return {name, Class::kKind, matches, [](const Source& source) -> std::unique_ptr<Family> {
+            return std::make_unique<Class>(source);
           }};
 }
 

@@ -2,105 +2,53 @@
 
 #include <array>
 
-#include "base/error.h"
-
 // Listed here rather than self-registered, since a static link may drop what nothing refers to.
 #define PERCEPTA_FAMILIES(FAMILY) \
-  FAMILY(kClip)                   \
-  FAMILY(kCogvlm)                 \
-  FAMILY(kDeepseekOcr)            \
-  FAMILY(kDinov2)                 \
-  FAMILY(kGemma3)                 \
-  FAMILY(kGemma3n)                \
-  FAMILY(kGlmEdge)                \
-  FAMILY(kGlm4v)                  \
-  FAMILY(kGraniteVision)          \
-  FAMILY(kIdefics3)               \
-  FAMILY(kInternvl)               \
-  FAMILY(kLfm2Audio)              \
-  FAMILY(kLfm2Vl)                 \
-  FAMILY(kLlava)                  \
-  FAMILY(kLlavaNext)              \
-  FAMILY(kMinicpmV)               \
-  FAMILY(kMistral3)               \
-  FAMILY(kMllama)                 \
-  FAMILY(kMobilevlm)              \
-  FAMILY(kMobilevlmV2)            \
-  FAMILY(kMusicFlamingo)          \
-  FAMILY(kNemotronV2Vl)           \
-  FAMILY(kOnyx)                   \
-  FAMILY(kPixtral)                \
-  FAMILY(kQwen2Audio)             \
-  FAMILY(kQwen2Vl)                \
-  FAMILY(kQwen25Vl)               \
-  FAMILY(kQwen3Vl)                \
-  FAMILY(kSiglip)                 \
-  FAMILY(kUltravox)               \
-  FAMILY(kVit)                    \
-  FAMILY(kVoxtral)                \
-  FAMILY(kWhisper)                \
-  FAMILY(kYiVl)                   \
-  FAMILY(kYoutuVl)
+  FAMILY(kClip, 1)                \
+  FAMILY(kCogvlm, 1)              \
+  FAMILY(kDeepseekOcr, 1)         \
+  FAMILY(kDinov2, 1)              \
+  FAMILY(kGemma3, 1)              \
+  FAMILY(kGemma3n, 1)             \
+  FAMILY(kGlmEdge, 1)             \
+  FAMILY(kGlm4v, 1)               \
+  FAMILY(kGraniteVision, 1)       \
+  FAMILY(kIdefics3, 1)            \
+  FAMILY(kInternvl, 1)            \
+  FAMILY(kLfm2Audio, 1)           \
+  FAMILY(kLfm2Vl, 1)              \
+  FAMILY(kLlava, 1)               \
+  FAMILY(kLlavaNext, 1)           \
+  FAMILY(kMinicpmV, 1)            \
+  FAMILY(kMistral3, 1)            \
+  FAMILY(kMllama, 1)              \
+  FAMILY(kMobilevlm, 1)           \
+  FAMILY(kMobilevlmV2, 1)         \
+  FAMILY(kMusicFlamingo, 1)       \
+  FAMILY(kNemotronV2Vl, 1)        \
+  FAMILY(kOnyx, 1)                \
+  FAMILY(kPixtral, 1)             \
+  FAMILY(kQwen2Audio, 1)          \
+  FAMILY(kQwen2Vl, 1)             \
+  FAMILY(kQwen25Vl, 1)            \
+  FAMILY(kQwen3Vl, 1)             \
+  FAMILY(kSiglip, 1)              \
+  FAMILY(kUltravox, 1)            \
+  FAMILY(kVit, 1)                 \
+  FAMILY(kVoxtral, 1)             \
+  FAMILY(kWhisper, 1)             \
+  FAMILY(kYiVl, 1)                \
+  FAMILY(kYoutuVl, 1)
 
 namespace percepta::families {
 
-#define PERCEPTA_DECLARE(name) extern const Entry name;
+#define PERCEPTA_DECLARE(name, release) extern const Entry name;
 PERCEPTA_FAMILIES(PERCEPTA_DECLARE)
 
-namespace {
-
-Tower bind_tower(const formats::Model& model, Modality modality, const Choices& choices) {
-  const Source source(model, modality, choices);
-  for (const Entry* entry : registry()) {
-    if (entry->modality != modality || !entry->matches(source)) continue;
-    Tower tower{entry->name, entry->make(source)};
-    tower.parameters = source.weights.finish(entry->name);
-    tower.bindings = source.weights.bindings();
-    return tower;
-  }
-  const bool is_there =
-      model.is_gguf() ||
-      model.settings().has(modality == Modality::kPicture ? "vision_config" : "audio_config");
-  return {.unknown_type = is_there ? source.type : ""};
-}
-
-[[noreturn]] void refuse_model(const formats::Model& model, const Towers& towers) {
-  const Settings& settings = model.settings();
-  const std::string& type =
-      towers.picture.unknown_type.empty() ? towers.sound.unknown_type : towers.picture.unknown_type;
-  if (model.is_gguf() && type.empty()) {
-    fail(Fault::kModel,
-         "{}: this GGUF of architecture '{}' has no vision or audio tower; for a language model, "
-         "give the mmproj file that comes with it",
-         model.name(), settings.text("general.architecture", ""));
-  }
-  fail(Fault::kModel,
-       "{}: the {} '{}' is of no family that Percepta knows; `percepta families` lists them",
-       model.name(), model.is_gguf() ? "projector type" : "model type",
-       model.is_gguf() ? type : settings.text("model_type"));
-}
-
-}  // namespace
-
-std::span<const Entry* const> registry() {
-#define PERCEPTA_ADDRESS(name) &(name),
-  static constexpr std::array kEntries{PERCEPTA_FAMILIES(PERCEPTA_ADDRESS)};
+Registry registry() {
+#define PERCEPTA_REGISTER(name, release) Registered{&(name), release},
+  static constexpr std::array kEntries{PERCEPTA_FAMILIES(PERCEPTA_REGISTER)};
   return kEntries;
-}
-
-Towers bind_towers(const formats::Model& model, const Choices& choices) {
-  Towers towers{bind_tower(model, Modality::kPicture, choices),
-                bind_tower(model, Modality::kSound, choices)};
-  if (!towers.picture.family && !towers.sound.family) refuse_model(model, towers);
-  const auto refuse_if = [&](bool ignored, std::string_view lack) {
-    if (!ignored) return;
-    fail(Fault::kArgument, "{}: this {} model has no {}; leave that option out", model.name(),
-         towers.picture.family ? towers.picture.name : towers.sound.name, lack);
-  };
-  refuse_if(choices.pool.is_ignored(), "pooled output");
-  refuse_if(choices.min_tokens.is_ignored(), "lower limit on its tokens to set");
-  refuse_if(choices.max_tokens.is_ignored(), "upper limit on its tokens to set");
-  return towers;
 }
 
 }  // namespace percepta::families

@@ -6,24 +6,14 @@
 
 namespace percepta::families {
 
-std::span<const Entry* const> registry();
-
-/// One tower of a model.
-struct Tower {
-  std::string_view name;
-  std::unique_ptr<Family> family;  ///< Null if there is none that can be run.
-  int64_t parameters = 0;
-  nn::Bindings bindings;
-  /// The type of a tower that is there, but that no family implements.
-  std::string unknown_type;
+struct Registered {
+  const Entry* entry;
+  /// The number of the first release that had the family. It never changes, since fingerprints
+  /// depend on it.
+  int release;
 };
+using Registry = std::span<const Registered>;
 
-struct Towers {
-  Tower picture;
-  Tower sound;
-};
-
-/// Fails unless at least one tower is known, and if a known one does not fit its settings.
-Towers bind_towers(const formats::Model& model, const Choices& choices);
+Registry registry();
 
 }  // namespace percepta::families

@@ -3,13 +3,14 @@
 namespace percepta::families {
 namespace {
 
-Settings tower_of(const formats::Model& model, Modality modality) {
-  const Settings& settings = model.settings();
-  const std::string tower = modality == Modality::kPicture ? "vision" : "audio";
+std::string config_key(TowerKind kind) { return std::string(info_of(kind).name) + "_config"; }
+
+Settings tower_of(const formats::Model& model, const Settings& settings, TowerKind kind) {
   if (model.is_gguf()) {
-    return settings.section(settings.text("general.architecture", "clip") + '.' + tower);
+    return settings.section(settings.text("general.architecture", "clip") + '.' +
+                            std::string(info_of(kind).name));
   }
-  return settings.has(tower + "_config") ? settings.section(tower + "_config") : settings;
+  return settings.has(config_key(kind)) ? settings.section(config_key(kind)) : settings;
 }
 
 std::string type_of(const formats::Model& model, const Settings& tower) {
@@ -24,12 +25,16 @@ std::string type_of(const formats::Model& model, const Settings& tower) {
 
 }  // namespace
 
-Source::Source(const formats::Model& of_model, Modality modality, const Choices& of_user)
+Source::Source(const formats::Model& of_model, TowerKind of_tower)
     : model(of_model),
-      choices(of_user),
-      settings(model.settings()),
-      tower(tower_of(model, modality)),
+      kind(of_tower),
+      settings(model.settings().noting_reads()),
+      tower(tower_of(model, settings, kind)),
       weights(model),
       type(type_of(model, tower)) {}
+
+bool Source::is_declared() const {
+  return is_gguf() ? !type.empty() : settings.has(config_key(kind));
+}
 
 }  // namespace percepta::families

@@ -49,14 +49,24 @@ const Settings& Model::processor() const {
   return *processor_;
 }
 
+Settings Model::processor(std::string_view part) const {
+  if (is_gguf()) {
+    const std::string key = processor_key(part);
+    return settings_.has(key) ? Settings::from_json(settings_.text(key), name_) : processor();
+  }
+  return parts().has(part) ? parts().section(part) : processor();
+}
+
+const Settings& Model::parts() const {
+  if (!parts_) parts_ = companion("processor_config.json");
+  return *parts_;
+}
+
 Settings Model::read_processor() const {
   if (is_gguf()) return Settings::from_json(settings_.text(kProcessorKey, "{}"), name_);
   // The nested form is the newer one, and wins in transformers too.
-  if (const auto path = source_("processor_config.json")) {
-    const Settings processor = Settings::from_json_file(*path, limit_);
-    for (const char* part : {"image_processor", "feature_extractor"}) {
-      if (processor.has(part)) return processor.section(part);
-    }
+  for (const char* part : {"image_processor", "feature_extractor"}) {
+    if (parts().has(part)) return parts().section(part);
   }
   if (const auto path = source_("preprocessor_config.json"))
     return Settings::from_json_file(*path, limit_);
@@ -104,6 +114,14 @@ void Model::read_shard(const std::string& file) const {
     if (listed != shard_of_.end() && listed->second == file) tensors_.emplace(name, tensor);
   }
   std::erase_if(shard_of_, [&](const auto& entry) { return entry.second == file; });
+}
+
+std::vector<std::string> Model::tensor_names() const {
+  read_index();
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : tensors_) names.push_back(name);
+  for (const auto& [name, shard] : shard_of_) names.push_back(name);
+  return names;
 }
 
 bool Model::has_tensor(std::string_view name) const {

@@ -31,20 +31,27 @@ class Model {
   bool is_gguf() const { return !source_; }
   /// The GGUF's metadata, or config.json.
   const Settings& settings() const { return settings_; }
-  /// The settings of the checkpoint's image processor or feature extractor. A GGUF has them only
-  /// if Percepta converted it, under `kProcessorKey`.
+  /// The settings of the checkpoint's image processor, or else of its feature extractor. A GGUF
+  /// has them only if Percepta converted it, under `kProcessorKey`.
   const Settings& processor() const;
+  /// Of one `part`, such as "feature_extractor", where the model keeps several. Else the above.
+  Settings processor(std::string_view part) const;
+  static std::string processor_key(std::string_view part) {
+    return "percepta." + std::string(part);
+  }
   bool has_processor() const { return !is_gguf() || settings_.has(kProcessorKey); }
   static constexpr std::string_view kProcessorKey = "percepta.processor";
 
   /// Another JSON file of the checkpoint; empty if there is none.
   Settings companion(const std::string& file) const;
 
+  std::vector<std::string> tensor_names() const;
   bool has_tensor(std::string_view name) const;
   /// Null if there is no such tensor.
   const Tensor* find_tensor(std::string_view name) const;
 
  private:
+  const Settings& parts() const;
   Settings read_processor() const;
   void read_index() const;
   void read_shard(const std::string& file) const;
@@ -54,6 +61,7 @@ class Model {
   FileSource source_;
   MetadataLimit limit_;
   // Filled on demand, so that nothing is downloaded for a model that is then refused.
+  mutable std::optional<Settings> parts_;
   mutable std::optional<Settings> processor_;
   mutable bool index_read_ = true;
   mutable std::map<std::string, std::string, std::less<>> shard_of_;

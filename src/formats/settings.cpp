@@ -97,7 +97,29 @@ Settings Settings::section(std::string_view key) const {
   return inner;
 }
 
+Settings Settings::noting_reads() const {
+  Settings copy = *this;
+  copy.asked_ = std::make_shared<std::set<std::string>>();
+  return copy;
+}
+
+void Settings::assume(std::string_view key, std::string_view value) const {
+  const json* stored = descend(*values_, prefix_ + std::string(key));
+  if (stored != nullptr && *stored == json::parse(value)) ignore(key);
+}
+
+std::vector<std::string> Settings::unread_keys() const {
+  std::vector<std::string> unread;
+  for (const auto& [key, value] : values_->items()) {
+    const auto part = asked_->lower_bound(key + '.');
+    if (!asked_->contains(key) && (part == asked_->end() || !part->starts_with(key + '.')))
+      unread.push_back(key);
+  }
+  return unread;
+}
+
 const json* Settings::find(std::string_view key) const {
+  if (asked_) asked_->insert(prefix_ + std::string(key));
   const json* value = descend(*values_, prefix_ + std::string(key));
   return value == nullptr || value->is_null() ? nullptr : value;
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,6 +45,15 @@ class Settings {
   std::vector<double> reals(std::string_view key) const;
   std::vector<int> integers(std::string_view key, int lowest, int highest) const;
 
+  /// A copy that notes each key that it, or a section of it, is asked about.
+  Settings noting_reads() const;
+  /// Says that the key is passed over on purpose.
+  void ignore(std::string_view key) const { find(key); }
+  /// The same, but only if it has the value that is taken for granted, given in JSON.
+  void assume(std::string_view key, std::string_view value) const;
+  /// Of such a copy: the outermost keys that have not been asked about, whole or in part.
+  std::vector<std::string> unread_keys() const;
+
   /// Fails with "FILE: KEY is VALUE, but `why`".
   [[noreturn]] void reject(std::string_view key, std::string_view why) const;
 
@@ -53,6 +63,7 @@ class Settings {
   std::shared_ptr<const nlohmann::json> values_;
   std::string file_;
   std::string prefix_;
+  std::shared_ptr<std::set<std::string>> asked_;
 };
 
 }  // namespace percepta::formats

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <set>
 
 #include "base/error.h"
 
@@ -307,6 +308,26 @@ double flops_of(const Node& node) {
       flops += 4 * columns * static_cast<double>(scores_in(segment));
   }
   return flops;
+}
+
+int64_t bytes_of(const Nodes& nodes) {
+  constexpr int64_t kBytesOfANode = 2048;  // With a back end's step for it.
+  const auto bytes_in = [](const auto& table) {
+    return std::ssize(std::as_bytes(std::span(table)));
+  };
+  int64_t bytes = kBytesOfANode * std::ssize(nodes);
+  std::set<const Rotations*> counted;
+  for (const Node& node : nodes) {
+    if (const auto* op = std::get_if<Gather>(&node.op)) bytes += bytes_in(op->rows);
+    if (const auto* op = std::get_if<Blend>(&node.op))
+      bytes += bytes_in(op->taps) + bytes_in(op->starts);
+    if (const auto* op = std::get_if<Rope>(&node.op);
+        op && counted.insert(op->rotations.get()).second)
+      bytes += 2 * bytes_in(op->rotations->sines);
+    if (const auto* op = std::get_if<Constant>(&node.op); op && op->weight.use_count() == 1)
+      bytes += op->weight->size() * int64_t{sizeof(float)};
+  }
+  return bytes;
 }
 
 }  // namespace percepta::graph

@@ -89,4 +89,7 @@ Nodes prune(Nodes nodes, int result);
 /// The multiplications and additions of a node's matrix products; 0 if it has none.
 double flops_of(const Node& node);
 
+/// About what the nodes take, with the tables that they alone hold.
+int64_t bytes_of(const Nodes& nodes);
+
 }  // namespace percepta::graph

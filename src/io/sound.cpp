@@ -116,15 +116,15 @@ class Resampler {
     bool operator==(const Form&) const = default;
   };
 
+  explicit Resampler(int rate) : rate_(rate) {}
+
   void add(const Form& form, const uint8_t** planes, int count) {
     if (form != form_) start(form);
     convert(planes, count);
   }
 
-  size_t size() const { return samples_.size(); }
-  void expect(double seconds) {
-    samples_.reserve(std::llround((seconds + 1) * media::kSampleRate));
-  }
+  double seconds() const { return static_cast<double>(samples_.size()) / rate_; }
+  void expect(double seconds) { samples_.reserve(std::llround((seconds + 1) * rate_)); }
 
   std::vector<float> finish() && {
     flush();
@@ -148,8 +148,8 @@ class Resampler {
     av_channel_layout_default(&mono, 1);
     AVChannelLayout any{.order = AV_CHANNEL_ORDER_UNSPEC, .nb_channels = form.channels};
     SwrContext* context = nullptr;
-    checked(swr_alloc_set_opts2(&context, &mono, AV_SAMPLE_FMT_FLT, media::kSampleRate, &any,
-                                form.format, form.rate, 0, nullptr));
+    checked(swr_alloc_set_opts2(&context, &mono, AV_SAMPLE_FMT_FLT, rate_, &any, form.format,
+                                form.rate, 0, nullptr));
     context_.reset(context);
     const std::vector<double> mean(form.channels, 1.0 / form.channels);
     checked(swr_set_matrix(context, mean.data(), form.channels));
@@ -168,6 +168,7 @@ class Resampler {
     samples_.resize(before + checked(swr_convert(context_.get(), &out, room, planes, count)));
   }
 
+  int rate_;
   Form form_;
   Owned<SwrContext, swr_free> context_;
   std::vector<float> samples_;
@@ -271,9 +272,9 @@ bool has_video(const Content& content) {
                      });
 }
 
-std::vector<float> decode_sound(const Content& content, double max_seconds) {
+std::vector<float> decode_sound(const Content& content, int rate, double max_seconds) {
   const Quiet quiet;
-  Resampler resampler;
+  Resampler resampler(rate);
   resampler.expect(measure(content, max_seconds));
   const Stream source(content);
   const auto container = open_container(source);
@@ -290,7 +291,7 @@ std::vector<float> decode_sound(const Content& content, double max_seconds) {
       resampler.add({frame->ch_layout.nb_channels, static_cast<AVSampleFormat>(frame->format),
                      frame->sample_rate},
                     const_cast<const uint8_t**>(frame->extended_data), frame->nb_samples);
-      check_length(media::seconds_of(static_cast<int64_t>(resampler.size())), max_seconds);
+      check_length(resampler.seconds(), max_seconds);
     }
   };
   read_packets(*container, stream, [&](const AVPacket& packet) { decode(&packet); });
@@ -298,17 +299,17 @@ std::vector<float> decode_sound(const Content& content, double max_seconds) {
   return std::move(resampler).finish();
 }
 
-std::vector<float> resample(std::span<const float> samples, int rate) {
+std::vector<float> resample(std::span<const float> samples, int from_rate, int to_rate) {
   constexpr size_t kChunk = 1 << 20;
   const Quiet quiet;
-  Resampler resampler;
+  Resampler resampler(to_rate);
   for (size_t first = 0; first < samples.size(); first += kChunk) {
     const auto* plane = reinterpret_cast<const uint8_t*>(&samples[first]);
-    resampler.add({1, AV_SAMPLE_FMT_FLT, rate}, &plane,
+    resampler.add({1, AV_SAMPLE_FMT_FLT, from_rate}, &plane,
                   static_cast<int>(std::min(kChunk, samples.size() - first)));
   }
   std::vector<float> result = std::move(resampler).finish();
-  result.resize(resampled_count(std::ssize(samples), rate));
+  result.resize(resampled_count(std::ssize(samples), from_rate, to_rate));
   return result;
 }
 

@@ -7,7 +7,6 @@
 #include "base/content.h"
 #include "base/error.h"
 #include "base/numbers.h"
-#include "media/spectrogram.h"
 
 namespace percepta::io {
 
@@ -21,8 +20,8 @@ inline void check_length(double seconds, double max_seconds) {
   }
 }
 
-constexpr int64_t resampled_count(int64_t count, int rate) {
-  return count / rate * media::kSampleRate + ceil_div(count % rate * media::kSampleRate, rate);
+constexpr int64_t resampled_count(int64_t count, int from_rate, int to_rate) {
+  return count / from_rate * to_rate + ceil_div(count % from_rate * to_rate, from_rate);
 }
 
 /// Whether it is in one of the formats, by its header.
@@ -31,11 +30,11 @@ bool is_sound(const Content& content);
 /// Of content in one of the formats. Cover art does not count.
 bool has_video(const Content& content);
 
-/// The mean of the channels, at media::kSampleRate. A recording over `max_seconds` is refused,
+/// The mean of the channels, at `rate`. A recording over `max_seconds` is refused,
 /// and before it is decoded unless its container lies.
-std::vector<float> decode_sound(const Content& content, double max_seconds);
+std::vector<float> decode_sound(const Content& content, int rate, double max_seconds);
 
-/// Mono samples, from `rate` to media::kSampleRate.
-std::vector<float> resample(std::span<const float> samples, int rate);
+/// Of mono samples.
+std::vector<float> resample(std::span<const float> samples, int from_rate, int to_rate);
 
 }  // namespace percepta::io

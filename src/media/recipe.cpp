@@ -66,11 +66,11 @@ Canvas Recipe::pad_centred(const Canvas& from, Size size, Colour background) {
 
 void Recipe::add(const Canvas& canvas, Role role, Point tile) {
   constexpr size_t kMostPieces = 1 << 12;
-  if (pieces_.size() == kMostPieces) {
+  if (cutouts_.size() == kMostPieces) {
     fail(Fault::kInput, "this model would cut it into more than {} tiles; lower the token limit",
          kMostPieces);
   }
-  pieces_.push_back({canvas, role, tile});
+  cutouts_.push_back({canvas, role, tile});
   if (role == Role::kTile) {
     tiles_ = {std::max(tiles_.width, tile.x + 1), std::max(tiles_.height, tile.y + 1)};
   }
@@ -113,22 +113,22 @@ Prepared Recipe::run(ImageView picture, int threads) const {
       prepared.images.emplace_back(size, background).paste(view_of(from), corner);
     }
   }
-  for (const Piece& piece : pieces_) prepared.pieces.push_back(data_of(piece.canvas));
+  for (const Cutout& cutout : cutouts_) prepared.pieces.push_back(data_of(cutout.canvas));
   for (int step = 1; step <= std::ssize(steps_); ++step) {
-    if (!has_piece_of(step)) prepared.images[step - 1] = {};
+    if (!has_cutout_of(step)) prepared.images[step - 1] = {};
   }
   return prepared;
 }
 
 Prepared Recipe::run(Image picture, int threads) const {
   Prepared prepared = run(picture.view(), threads);
-  if (has_piece_of(0)) prepared.images.push_back(std::move(picture));
+  if (has_cutout_of(0)) prepared.images.push_back(std::move(picture));
   return prepared;
 }
 
-bool Recipe::has_piece_of(int step) const {
-  return std::ranges::any_of(pieces_,
-                             [&](const Piece& piece) { return piece.canvas.step == step; });
+bool Recipe::has_cutout_of(int step) const {
+  return std::ranges::any_of(cutouts_,
+                             [&](const Cutout& cutout) { return cutout.canvas.step == step; });
 }
 
 }  // namespace percepta::media

@@ -31,8 +31,8 @@ struct Canvas {
 
 enum class Role { kWhole, kTile, kOverview };
 
-/// What goes through the tower as one sequence.
-struct Piece {
+/// The part of a canvas that becomes one of the tower's pieces.
+struct Cutout {
   Canvas canvas;
   Role role = Role::kWhole;
   Point tile;  ///< Its column and row among the tiles.
@@ -68,7 +68,7 @@ class Recipe {
   }
 
   Size picture() const { return picture_; }
-  const std::vector<Piece>& pieces() const { return pieces_; }
+  const std::vector<Cutout>& cutouts() const { return cutouts_; }
   /// Columns and rows of tiles; empty if there are none.
   Size tiles() const { return tiles_; }
   /// At least what `run` allocates.
@@ -101,11 +101,11 @@ class Recipe {
   };
 
   Canvas append(const Step& step, Size size, Region region);
-  bool has_piece_of(int step) const;
+  bool has_cutout_of(int step) const;
 
   Size picture_;
   std::vector<Step> steps_;
-  std::vector<Piece> pieces_;
+  std::vector<Cutout> cutouts_;
   Size tiles_;
   int64_t bytes_ = 0;
 };

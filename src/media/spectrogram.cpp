@@ -24,7 +24,7 @@ struct MelFilter {
 /// With Slaney's scale and normalisation.
 std::vector<MelFilter> mel_bank(int bins, int transform_size) {
   const double log_step = std::log(6.4) / 27;
-  const double highest = 15 + std::log(kSampleRate / 2000.0) / log_step;
+  const double highest = 15 + std::log(kMelSampleRate / 2000.0) / log_step;
   const auto edge = [&](int index) {
     const double mel = highest * index / (bins + 1);
     return mel < 15 ? mel * 200 / 3 : 1000 * std::exp((mel - 15) * log_step);
@@ -35,7 +35,7 @@ std::vector<MelFilter> mel_bank(int bins, int transform_size) {
     const double middle = edge(bin + 1);
     const double high = edge(bin + 2);
     for (int k = 0; k <= transform_size / 2; ++k) {
-      const double hertz = static_cast<double>(k) * kSampleRate / transform_size;
+      const double hertz = static_cast<double>(k) * kMelSampleRate / transform_size;
       const double height =
           std::min((hertz - low) / (middle - low), (high - hertz) / (high - middle));
       if (height <= 0) continue;

@@ -8,16 +8,18 @@
 
 namespace percepta::media {
 
-/// Every sound family takes mono at this rate, in frames this far apart.
-inline constexpr int kSampleRate = 16000;
+/// These spectrograms are of mono at this rate, in frames this many samples apart.
+inline constexpr int kMelSampleRate = 16000;
 inline constexpr int kHop = 160;
 
-constexpr double seconds_of(int64_t samples) { return static_cast<double>(samples) / kSampleRate; }
+constexpr double seconds_of(int64_t samples, int rate) {
+  return static_cast<double>(samples) / rate;
+}
 
 /// About what the spectrogram of a recording takes.
 constexpr int64_t spectrogram_bytes(int64_t samples) {
   constexpr int64_t kUsualBins = 128;
-  return (samples + int64_t{30} * kSampleRate) / kHop * kUsualBins * int64_t{sizeof(float)};
+  return (samples + int64_t{30} * kMelSampleRate) / kHop * kUsualBins * int64_t{sizeof(float)};
 }
 
 /// One frame after another.

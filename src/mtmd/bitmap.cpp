@@ -27,8 +27,6 @@ size_t bytes_of(const Media& media) {
 }
 
 mtmd_bitmap* bitmap_of(Media media, std::string id = {}) {
-  media.digest = fmt::format("{} {} {} {}", media.is_sound, media.width, media.height,
-                             sha256_of(media.data.data(), media.data.size()));
   return new mtmd_bitmap{std::make_shared<const Media>(std::move(media)), std::move(id)};
 }
 
@@ -39,7 +37,7 @@ mtmd_bitmap* copy_of(Media media, const void* data) {
 }
 
 /// Without a file's `id`, it is named by its content.
-mtmd_helper_bitmap_wrapper decoded(const Plan& plan, bool is_placeholder, const std::string& id) {
+mtmd_helper_bitmap_wrapper decoded(const Plan& plan, bool is_placeholder, std::string id) {
   const percepta_plan_info& info = plan.info();
   Media media = info.modality == PERCEPTA_SOUND
                     ? empty_media(true, info.samples, 1)
@@ -48,9 +46,11 @@ mtmd_helper_bitmap_wrapper decoded(const Plan& plan, bool is_placeholder, const 
     media.data.resize(bytes_of(media));
     plan.decode(media.data.data(), media.data.size());
   }
-  mtmd_bitmap* bitmap = bitmap_of(std::move(media), id);
-  if (id.empty()) bitmap->id = bitmap->media->digest;
-  return {bitmap, nullptr};
+  if (id.empty()) {
+    id = fmt::format("{} {} {} {}", media.is_sound, media.width, media.height,
+                     sha256_of(media.data.data(), media.data.size()));
+  }
+  return {bitmap_of(std::move(media), std::move(id)), nullptr};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The stretches of a tokenized prompt, and their positions.
+// The chunks of a tokenized prompt, and their positions.
 #include <algorithm>
 #include <cstring>
 
@@ -7,12 +7,55 @@
 namespace percepta::mtmd {
 namespace {
 
-/// Is followed by the text's tokens, or by the media's id.
+/// Is followed by the text's tokens, or by the media's positions and then its id.
 struct Saved {
-  std::array<char, 8> format{'p', 'e', 'r', 'c', 'h', 'n', 'k', '1'};
+  std::array<char, 7> magic{'p', 'e', 'r', 'c', 'h', 'n', 'k'};
+  char version = '2';
   int64_t type = 0;
-  Span span;
+  int64_t first_row = 0;
+  int64_t rows = 0;
+  /// How many follow. In version 1 none do, and this is the length of the grid's lines.
+  int64_t positions = 0;
 };
+
+using Position = decltype(Span::positions)::value_type;
+
+std::vector<Position> positions_in_lines(int64_t rows, int64_t columns) {
+  std::vector<Position> positions;
+  for (int64_t row = 0; columns > 0 && row < rows; ++row)
+    positions.push_back(
+        {0, static_cast<int32_t>(row / columns), static_cast<int32_t>(row % columns)});
+  return positions;
+}
+
+template <class Item>
+std::string_view bytes_of(const std::vector<Item>& items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item)};
+}
+
+void require_sane(bool is_sane) {
+  require(is_sane,
+          "this chunk is damaged, or llama.cpp's own libmtmd saved it; evaluate the prompt again");
+}
+
+mtmd_image_tokens media_of(const Saved& saved, std::string_view rest) {
+  constexpr int64_t kMostRows = 1 << 24;
+  require_sane(saved.rows > 0 && saved.rows <= kMostRows && saved.positions >= 0 &&
+               saved.positions <= saved.rows);
+  Span span{saved.first_row, saved.rows};
+  if (saved.version == '1') {
+    span.positions = positions_in_lines(saved.rows, saved.positions);
+  } else if (saved.positions > 0) {
+    const size_t bytes = saved.rows * sizeof(Position);
+    require_sane(saved.positions == saved.rows && bytes <= rest.size());
+    span.positions.resize(saved.rows);
+    std::memcpy(span.positions.data(), rest.data(), bytes);
+    rest.remove_prefix(bytes);
+    for (const Position& position : span.positions)
+      require_sane(std::ranges::min(position) >= 0 && std::ranges::max(position) < kMostRows);
+  }
+  return {nullptr, std::move(span), std::string(rest)};
+}
 
 bool is_text(const mtmd_input_chunk* chunk) { return chunk->type == MTMD_INPUT_CHUNK_TYPE_TEXT; }
 
@@ -69,40 +112,38 @@ mtmd_input_chunk* mtmd_input_chunk_get_placeholder(const mtmd_input_chunk* chunk
 
 int32_t mtmd_input_chunk_save(const mtmd_input_chunk* chunk, char* out_buf, size_t out_len,
                               size_t* expected_out_len) {
-  const Saved saved{.type = chunk->type, .span = chunk->media.span};
-  const std::string_view rest =
-      is_text(chunk) ? std::string_view(reinterpret_cast<const char*>(chunk->text.data()),
-                                        chunk->text.size() * sizeof(llama_token))
-                     : chunk->media.id;
-  if (expected_out_len != nullptr) *expected_out_len = sizeof saved + rest.size();
+  const Span& span = chunk->media.span;
+  const Saved saved{.type = chunk->type,
+                    .first_row = span.first_row,
+                    .rows = span.rows,
+                    .positions = std::ssize(span.positions)};
+  const std::array<std::string_view, 4> parts{
+      std::string_view(reinterpret_cast<const char*>(&saved), sizeof saved), bytes_of(chunk->text),
+      bytes_of(span.positions), chunk->media.id};
+  size_t length = 0;
+  for (const std::string_view part : parts) length += part.size();
+  if (expected_out_len != nullptr) *expected_out_len = length;
   if (out_buf == nullptr) return 0;
   return or_else(1, [&] {
-    require(out_len >= sizeof saved + rest.size(), "the buffer is too short for the chunk");
-    std::memcpy(out_buf, &saved, sizeof saved);
-    std::ranges::copy(rest, out_buf + sizeof saved);
+    require(out_len >= length, "the buffer is too short for the chunk");
+    for (const std::string_view part : parts) out_buf = std::ranges::copy(part, out_buf).out;
     return 0;
   });
 }
 
 mtmd_input_chunk* mtmd_input_chunk_load(const char* buf, size_t len) {
   return or_else(nullptr, [&] {
-    constexpr int64_t kMostRows = 1 << 30;
-    Saved saved{.format = {}};
+    Saved saved{.magic = {}};
     if (len >= sizeof saved) std::memcpy(&saved, buf, sizeof saved);
-    const Span& span = saved.span;
     const bool is_media =
         saved.type == MTMD_INPUT_CHUNK_TYPE_IMAGE || saved.type == MTMD_INPUT_CHUNK_TYPE_AUDIO;
-    const bool is_sane =
-        is_media ? span.rows > 0 && span.rows <= kMostRows && span.columns >= 0 &&
-                       span.columns <= span.rows
-                 : saved.type == MTMD_INPUT_CHUNK_TYPE_TEXT && len % sizeof(llama_token) == 0;
-    require(
-        saved.format == Saved().format && is_sane,
-        "this chunk is damaged, or llama.cpp's own libmtmd saved it; evaluate the prompt again");
+    require_sane(saved.magic == Saved().magic && (saved.version == '1' || saved.version == '2'));
+    require_sane(is_media ||
+                 (saved.type == MTMD_INPUT_CHUNK_TYPE_TEXT && len % sizeof(llama_token) == 0));
     const std::string_view rest(buf + sizeof saved, len - sizeof saved);
     mtmd_input_chunk chunk{static_cast<mtmd_input_chunk_type>(saved.type)};
     if (is_media) {
-      chunk.media = {nullptr, span, std::string(rest)};
+      chunk.media = media_of(saved, rest);
     } else {
       chunk.text.resize(rest.size() / sizeof(llama_token));
       std::ranges::copy(rest, reinterpret_cast<char*>(chunk.text.data()));
@@ -120,26 +161,27 @@ const char* mtmd_image_tokens_get_id(const mtmd_image_tokens* image_tokens) {
 
 size_t mtmd_image_tokens_get_nx(const mtmd_image_tokens* image_tokens) {
   const Span& span = image_tokens->span;
-  return span.columns > 0 ? span.columns : span.rows;
+  return span.positions.empty() ? span.rows : span.extent(2);
 }
 
 size_t mtmd_image_tokens_get_ny(const mtmd_image_tokens* image_tokens) {
   const Span& span = image_tokens->span;
-  return span.columns > 0 ? span.rows / span.columns : 1;
+  return span.positions.empty() ? 1 : span.extent(1);
 }
 
 llama_pos mtmd_image_tokens_get_n_pos(const mtmd_image_tokens* image_tokens) {
   const Span& span = image_tokens->span;
-  return static_cast<llama_pos>(span.columns > 0 ? std::max(span.columns, span.rows / span.columns)
-                                                 : span.rows);
+  return span.positions.empty() ? static_cast<llama_pos>(span.rows)
+                                : std::max({span.extent(0), span.extent(1), span.extent(2)});
 }
 
 mtmd_decoder_pos mtmd_image_tokens_get_decoder_pos(const mtmd_image_tokens* image_tokens,
                                                    llama_pos pos_0, size_t i) {
   const auto after = [&](size_t offset) { return static_cast<uint32_t>(pos_0 + offset); };
-  const size_t columns = image_tokens->span.columns;
-  if (columns == 0) return {after(i), after(i), after(i), after(i)};
-  return {.t = after(0), .x = after(i % columns), .y = after(i / columns), .z = 0};
+  const std::vector<Position>& positions = image_tokens->span.positions;
+  if (i >= positions.size()) return {after(i), after(i), after(i), after(i)};
+  const auto [time, line, column] = positions[i];
+  return {.t = after(time), .x = after(column), .y = after(line), .z = 0};
 }
 
 void mtmd_helper_image_get_decoder_pos(const mtmd_image_tokens* image, llama_pos pos_0,
@@ -162,7 +204,8 @@ llama_pos mtmd_helper_get_n_pos(const mtmd_input_chunks* chunks) {
 
 mtmd_input_chunks* mtmd_test_create_input_chunks() {
   return or_else(nullptr, [] {
-    return new mtmd_input_chunks{{{MTMD_INPUT_CHUNK_TYPE_TEXT, {1, 2, 3}},
-                                  {MTMD_INPUT_CHUNK_TYPE_IMAGE, {}, {nullptr, {0, 6, 3}, "test"}}}};
+    return new mtmd_input_chunks{
+        {{MTMD_INPUT_CHUNK_TYPE_TEXT, {1, 2, 3}},
+         {MTMD_INPUT_CHUNK_TYPE_IMAGE, {}, {nullptr, {0, 6, positions_in_lines(6, 3)}, "test"}}}};
   });
 }

@@ -16,21 +16,24 @@ std::string_view variable(const char* name, const char* otherwise) {
 }
 
 percepta_precision precision_asked() {
-  constexpr std::array kNames{"auto", "f32", "bf16", "int8"};
-  const std::string_view name = variable("PERCEPTA_PRECISION", "auto");
-  const auto* found = std::ranges::find(kNames, name);
-  require(found != kNames.end(),
-          fmt::format("PERCEPTA_PRECISION is '{}', but must be auto, f32, bf16 or int8", name));
-  return static_cast<percepta_precision>(found - kNames.begin());
+  const std::string_view wanted = variable("PERCEPTA_PRECISION", "auto");
+  const auto all = precisions();
+  const auto found =
+      std::ranges::find_if(all, [&](const auto& each) { return each.first == wanted; });
+  std::string names;
+  for (const auto& [name, precision] : all) names += (names.empty() ? "" : ", ") + name;
+  require(found != all.end(),
+          fmt::format("PERCEPTA_PRECISION is '{}', but must be one of {}", wanted, names));
+  return found->second;
 }
 
-size_t cache_bytes_asked() {
+int64_t cache_bytes_asked() {
   const std::string_view text = variable("PERCEPTA_CACHE_MB", "256");
   uint32_t megabytes = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), megabytes);
   require(error == std::errc() && end == text.end(),
           fmt::format("PERCEPTA_CACHE_MB is '{}', but must be a whole number", text));
-  return size_t{megabytes} * 1'000'000;
+  return int64_t{megabytes} * 1'000'000;
 }
 
 Options options_of(const mtmd_context_params& params) {
@@ -39,14 +42,20 @@ Options options_of(const mtmd_context_params& params) {
           .threads = std::max(params.n_threads, 0),
           .min_tokens = std::max(params.image_min_tokens, 0),
           .max_tokens = std::max(params.image_max_tokens, 0),
-          .log = [](percepta_log_level level, std::string_view message) {
-            report(level == PERCEPTA_WARNING ? GGML_LOG_LEVEL_WARN : GGML_LOG_LEVEL_INFO, message);
-          }};
+          .log =
+              [](percepta_log_level level, std::string_view message) {
+                report(level == PERCEPTA_WARNING ? GGML_LOG_LEVEL_WARN : GGML_LOG_LEVEL_INFO,
+                       message);
+              },
+          .cache_bytes = std::max<int64_t>(cache_bytes_asked(), 1)};
 }
 
-std::vector<const percepta_tower_info*> towers_of(const Encoder& encoder) {
-  std::vector<const percepta_tower_info*> towers{encoder.info().picture, encoder.info().sound};
-  std::erase(towers, nullptr);
+/// Each tower once, with the first kind of input that it takes.
+std::map<const percepta_tower_info*, percepta_modality> towers_of(const Encoder& encoder) {
+  std::map<const percepta_tower_info*, percepta_modality> towers;
+  for (const auto& [name, modality] : modalities())
+    towers.emplace(encoder.tower(modality), modality);
+  towers.erase(nullptr);
   return towers;
 }
 
@@ -103,10 +112,9 @@ mtmd_context* mtmd_init_from_file(const char* mmproj_fname, const llama_model* t
     progress(0);
     const Encoder encoder(mmproj_fname, options_of(ctx_params));
     const percepta_encoder_info& info = encoder.info();
-    for (const percepta_tower_info* tower : towers_of(encoder)) {
+    for (const auto& [tower, modality] : towers_of(encoder)) {
       require_partners(mmproj_fname, *tower, text_model);
-      if (ctx_params.warmup)
-        encoder.load(tower == info.picture ? PERCEPTA_PICTURE : PERCEPTA_SOUND);
+      if (ctx_params.warmup) encoder.load(modality);
       report(GGML_LOG_LEVEL_INFO, fmt::format("{} on {} ({}), {} threads", tower->family,
                                               info.device, info.kernels, info.threads));
     }
@@ -117,8 +125,7 @@ mtmd_context* mtmd_init_from_file(const char* mmproj_fname, const llama_model* t
         .marker = ctx_params.media_marker,
         .uses_mrope = has_mrope(text_model),
         .prints_timings = ctx_params.print_timings,
-        .most_batch_rows = ctx_params.batch_max_tokens,
-        .cache = RowCache(cache_bytes_asked())};
+        .most_batch_rows = ctx_params.batch_max_tokens};
   });
 }
 
@@ -135,7 +142,7 @@ bool mtmd_decode_use_mrope(const mtmd_context* ctx) { return ctx->uses_mrope; }
 bool mtmd_support_vision(const mtmd_context* ctx) { return ctx->encoder.info().picture != nullptr; }
 bool mtmd_support_audio(const mtmd_context* ctx) { return ctx->encoder.info().sound != nullptr; }
 int mtmd_get_audio_sample_rate(const mtmd_context* ctx) {
-  return mtmd_support_audio(ctx) ? PERCEPTA_SAMPLE_RATE : -1;
+  return mtmd_support_audio(ctx) ? sample_rate_of(ctx->encoder) : -1;
 }
 const char* mtmd_get_marker(const mtmd_context* ctx) { return ctx->marker.c_str(); }
 
@@ -152,8 +159,8 @@ std::map<ggml_backend_dev_t, size_t> mtmd_get_memory_usage(const char* mmproj_fn
     constexpr int kPhotoSide = 2048;
     const Encoder encoder(mmproj_fname, options_of(ctx_params));
     size_t bytes = cache_bytes_asked();
-    for (const percepta_tower_info* tower : towers_of(encoder)) {
-      const Plan plan = tower == encoder.info().picture
+    for (const auto& [tower, modality] : towers_of(encoder)) {
+      const Plan plan = modality == PERCEPTA_PICTURE
                             ? encoder.plan_pixels(nullptr, kPhotoSide, kPhotoSide)
                             : encoder.plan_samples(nullptr, 30, 1);
       bytes += tower->weight_bytes + plan.info().working_bytes;

@@ -1,8 +1,6 @@
 // Computes chunks' rows. The first chunk of an input has all of it encoded, in one batch.
 #include <fmt/format.h>
 
-#include <chrono>
-
 #include "mtmd/handles.h"
 
 struct mtmd_batch {
@@ -15,35 +13,47 @@ struct mtmd_batch {
 namespace percepta::mtmd {
 namespace {
 
+/// Afterwards the context has the rows of just these inputs.
+void encode_inputs(mtmd_context& context, const std::vector<const mtmd_image_tokens*>& wanted) {
+  decltype(context.latest) of_inputs;
+  std::vector<Plan> plans;
+  std::vector<float*> buffers;
+  std::vector<size_t> capacities;
+  for (const mtmd_image_tokens* tokens : wanted) {
+    require(tokens->input != nullptr, "a placeholder has no data to encode");
+    of_inputs.insert(context.latest.extract(tokens->input));
+    const auto [entry, is_new] = of_inputs.try_emplace(tokens->input);
+    if (!is_new) continue;
+    const Plan& plan = plans.emplace_back(tokens->input->plan);
+    entry->second = {plan.info().rows, plan.info().width, std::vector<float>(plan.size())};
+    buffers.push_back(entry->second.values.data());
+    capacities.push_back(plan.size());
+  }
+  const std::vector<Ticket> tickets = Plan::submit(plans, buffers, capacities);
+  for (size_t i = 0; i < tickets.size(); ++i) {
+    tickets[i].wait();
+    if (const percepta_ticket_info info = tickets[i].poll();
+        context.prints_timings && info.cached == 0) {
+      report(GGML_LOG_LEVEL_INFO, fmt::format("encoded {} rows in {:.0f} ms", plans[i].info().rows,
+                                              1000 * info.seconds));
+    }
+  }
+  context.latest = std::move(of_inputs);
+}
+
 /// They are copies, since callers are handed memory that they may write to.
 std::vector<std::vector<float>> rows_of(mtmd_context& context,
                                         const std::vector<const mtmd_image_tokens*>& wanted) {
-  std::map<std::string, std::shared_ptr<Rows>> of_inputs;
-  std::vector<std::string> missing;
-  std::vector<Plan> plans;
-  for (const mtmd_image_tokens* tokens : wanted) {
-    require(tokens->input != nullptr, "a placeholder has no data to encode");
-    const std::string& key = tokens->input->media->digest;
-    const auto [entry, is_new] = of_inputs.emplace(key, context.cache.find(key));
-    if (!is_new || entry->second) continue;
-    missing.push_back(key);
-    plans.push_back(tokens->input->plan);
-  }
-  const auto began = std::chrono::steady_clock::now();
-  std::vector<Rows> encoded = Plan::encode_batch(plans);
-  const std::chrono::duration<double, std::milli> elapsed =
-      std::chrono::steady_clock::now() - began;
-  for (size_t i = 0; i < missing.size(); ++i) {
-    if (context.prints_timings)
-      report(GGML_LOG_LEVEL_INFO,
-             fmt::format("encoded {} rows in {:.0f} ms", encoded[i].count, elapsed.count()));
-    of_inputs[missing[i]] = context.cache.keep(missing[i], std::move(encoded[i]));
-  }
+  encode_inputs(context, wanted);
   std::vector<std::vector<float>> results;
   for (const mtmd_image_tokens* tokens : wanted) {
-    const Rows& rows = *of_inputs.at(tokens->input->media->digest);
+    const Rows& rows = context.latest.at(tokens->input);
     results.emplace_back(rows[tokens->span.first_row],
                          rows[tokens->span.first_row + tokens->span.rows]);
+  }
+  for (const mtmd_image_tokens* tokens : wanted) {
+    // An input of one chunk has no further one to be kept for.
+    if (tokens->span.rows == tokens->input->plan.info().rows) context.latest.erase(tokens->input);
   }
   return results;
 }

@@ -3,10 +3,15 @@
 
 #include <mtmd-helper.h>
 
+#include <algorithm>
+#include <array>
+#include <map>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "mtmd/report.h"
-#include "mtmd/row_cache.h"
+#include "percepta/percepta.hpp"
 
 namespace percepta::mtmd {
 
@@ -16,7 +21,6 @@ struct Media {
   uint32_t width = 0;  ///< For sound, its samples by 1.
   uint32_t height = 0;
   std::vector<unsigned char> data;
-  std::string digest;  ///< Of the content and the shape.
 };
 
 struct Input {
@@ -24,13 +28,27 @@ struct Input {
   Plan plan;
 };
 
-/// Of an input's rows, those between two markers. Is saved as it lies in memory.
+/// Of an input's rows, those between two markers.
 struct Span {
   int64_t first_row = 0;
   int64_t rows = 0;
-  /// The length of their lines under M-RoPE, or 0 if their positions are consecutive.
-  int64_t columns = 0;
+  /// Under M-RoPE, each row's time, line and column from the span's start. Else they are
+  /// consecutive, and this is empty.
+  std::vector<std::array<int32_t, 3>> positions;
+
+  /// One more than the highest position on an axis.
+  int32_t extent(int axis) const {
+    int32_t highest = 0;
+    for (const auto& position : positions) highest = std::max(highest, position[axis]);
+    return highest + 1;
+  }
 };
+
+/// Without a tower for sound, the usual one, so that planning can say what is missing.
+inline int sample_rate_of(const Encoder& encoder) {
+  const percepta_tower_info* tower = encoder.tower(PERCEPTA_SOUND);
+  return tower != nullptr ? tower->sample_rate : PERCEPTA_SAMPLE_RATE;
+}
 
 }  // namespace percepta::mtmd
 
@@ -41,7 +59,8 @@ struct mtmd_context {
   bool uses_mrope = false;
   bool prints_timings = false;
   int64_t most_batch_rows = 0;
-  percepta::mtmd::RowCache cache;
+  /// Of the latest call's inputs, whose further chunks are likely to be asked for next.
+  std::map<std::shared_ptr<const percepta::mtmd::Input>, percepta::Rows> latest;
   std::vector<float> output;
 };
 

@@ -12,6 +12,18 @@ namespace {
 constexpr int32_t kMismatch = 1;
 constexpr int32_t kBadMedia = 2;
 
+/// `positions` are those of all the plan's rows, or none.
+Span span_of(const percepta_part& part, std::span<const int32_t> positions) {
+  Span span{part.first_row, part.rows};
+  if (positions.empty()) return span;
+  positions = positions.subspan(3 * part.first_row, 3 * part.rows);
+  const int32_t origin = std::ranges::min(positions);
+  for (size_t i = 0; i < positions.size(); i += 3)
+    span.positions.push_back(
+        {positions[i] - origin, positions[i + 1] - origin, positions[i + 2] - origin});
+  return span;
+}
+
 class Tokenizer {
  public:
   Tokenizer(const mtmd_context& context, bool adds_special)
@@ -38,11 +50,12 @@ class Tokenizer {
     const auto input = std::make_shared<const Input>(Input{bitmap.media, plan});
     const bool is_grid =
         context_.uses_mrope && plan.info().tower->positions == PERCEPTA_POSITIONS_MROPE;
+    const std::vector<int32_t> positions = is_grid ? plan.positions() : std::vector<int32_t>();
     for (const percepta_part& part : plan.parts()) {
       add_text(part.text, true);
       if (part.rows == 0) continue;
       flush();
-      const Span span{part.first_row, part.rows, is_grid ? plan.pieces().front().grid_width : 0};
+      const Span span = span_of(part, positions);
       chunks_.push_back({media.is_sound ? MTMD_INPUT_CHUNK_TYPE_AUDIO : MTMD_INPUT_CHUNK_TYPE_IMAGE,
                          {},
                          {media.data.empty() ? nullptr : input, span, bitmap.id}});
@@ -61,7 +74,7 @@ class Tokenizer {
     const unsigned char* data = media.data.empty() ? nullptr : media.data.data();
     if (media.is_sound)
       return context_.encoder.plan_samples(reinterpret_cast<const float*>(data), media.width,
-                                           PERCEPTA_SAMPLE_RATE);
+                                           sample_rate_of(context_.encoder));
     return context_.encoder.plan_pixels(data, static_cast<int>(media.width),
                                         static_cast<int>(media.height));
   }

@@ -23,14 +23,33 @@ bool fits(const Shape& stored, const Shape& wanted) {
          (rest && squeezed(stored) == squeezed({wanted.front(), *rest}));
 }
 
-std::string some_of(const std::vector<std::string>& items) {
-  constexpr size_t kMost = 20;
-  if (items.size() <= kMost) return fmt::format("{}", fmt::join(items, ", "));
-  return fmt::format("{} and {} more", fmt::join(items.begin(), items.begin() + kMost, ", "),
-                     items.size() - kMost);
+constexpr std::string_view kOuter = "model.";
+constexpr std::string_view kInner = "vision_model.";
+
+std::string without_outer(const std::string& name) {
+  return name.starts_with(kOuter) ? name.substr(kOuter.size()) : name;
 }
 
+std::string without_inner(std::string name) {
+  if (const size_t at = name.find(kInner); at != std::string::npos) name.erase(at, kInner.size());
+  return name;
+}
+
+std::string module_of(const std::string& name) {
+  const std::string bare = without_outer(name);
+  return bare.substr(0, bare.find('.'));
+}
+
+/// The same for each spelling of a place, and the start of that of each place below it.
+std::string canonical(const std::string& name) { return without_inner(without_outer(name)) + '.'; }
+
 }  // namespace
+
+std::string some_of(const std::vector<std::string>& items, size_t most) {
+  if (items.size() <= most) return fmt::format("{}", fmt::join(items, ", "));
+  return fmt::format("{} and {} more", fmt::join(std::span(items).first(most), ", "),
+                     items.size() - most);
+}
 
 Weight weight_of(const formats::Tensor& tensor, int64_t columns) {
   const auto read = [tensor, columns](int64_t first, int64_t count, float* out) {
@@ -63,6 +82,9 @@ struct Binder::Ledger {
   std::vector<std::string> wrong;
   int64_t values = 0;
   Bindings bindings;
+  std::set<std::string> read;  ///< By their stored names.
+  std::set<std::string> modules;
+  std::vector<std::string> ignored;
 };
 
 Binder::Binder(const formats::Model& model) : ledger_(std::make_shared<Ledger>(Ledger{model})) {}
@@ -79,15 +101,33 @@ Binder Binder::operator/(const Name& name) const {
   return deeper;
 }
 
+Binder Binder::outside_fingerprint() const {
+  Binder copy = *this;
+  copy.is_fingerprinted_ = false;
+  return copy;
+}
+
+void Binder::ignore() const { ledger_->ignored.push_back(canonical(path_)); }
+
+bool Binder::accounts_for(const std::string& stored) const {
+  return ledger_->read.contains(stored) ||
+         std::ranges::any_of(ledger_->ignored,
+                             [name = canonical(stored)](const std::string& place) {
+                               return name.starts_with(place);
+                             });
+}
+
+bool Binder::has_read_beside(const std::string& stored) const {
+  return ledger_->modules.contains(module_of(stored));
+}
+
 std::optional<std::string> Binder::stored_name() const {
   const formats::Model& model = ledger_->model;
   if (model.has_tensor(path_)) return path_;
   if (is_gguf()) return std::nullopt;
-  const std::string outer = "model.";
-  const std::string inner = "vision_model.";
-  const std::string bare = path_.starts_with(outer) ? path_.substr(outer.size()) : path_;
-  std::string flat = bare;
-  if (const size_t at = flat.find(inner); at != std::string::npos) flat.erase(at, inner.size());
+  const std::string outer(kOuter);
+  const std::string bare = without_outer(path_);
+  const std::string flat = without_inner(bare);
   for (const std::string& name : {bare, outer + bare, flat, outer + flat}) {
     if (model.has_tensor(name)) return name;
   }
@@ -118,6 +158,10 @@ int64_t Binder::rows_of(int64_t columns) const {
 const formats::Tensor* Binder::require(const Shape& shape, int64_t columns, Use use) const {
   const formats::Tensor* tensor = find();
   const bool first_time = ledger_->asked.insert(path_).second;
+  if (tensor != nullptr) {
+    ledger_->read.insert(tensor->name);
+    ledger_->modules.insert(module_of(tensor->name));
+  }
   if (tensor == nullptr) {
     if (first_time) ledger_->missing.push_back(path_);
   } else if (tensor->encoding == nullptr) {
@@ -128,7 +172,7 @@ const formats::Tensor* Binder::require(const Shape& shape, int64_t columns, Use 
         fmt::format("{} is {} instead of {}", tensor->name, tensor->shape, shape));
   } else {
     if (first_time) ledger_->values += tensor->size();
-    ledger_->bindings[gguf_path_] = {*tensor, columns, use};
+    ledger_->bindings[gguf_path_] = {*tensor, columns, use, is_fingerprinted_};
     return tensor;
   }
   return nullptr;
@@ -140,9 +184,12 @@ Weight Binder::tensor(const Shape& shape, int64_t columns, Use use) const {
 }
 
 Weight Binder::row(int64_t index, int64_t columns) const {
+  // The table is the language model's, and so is the rest of its module.
   const int64_t values_before = ledger_->values;
+  std::set<std::string> modules_before = ledger_->modules;
   const Weight table = matrix(std::max(axis(0), index + 1), columns);
   ledger_->values = values_before + columns;
+  ledger_->modules = std::move(modules_before);
   ledger_->bindings.erase(gguf_path_);
   return nn::rows_of(table, {index, 1});
 }
@@ -169,14 +216,16 @@ Weight Binder::kernel(int64_t outputs, int64_t channels, Size size) const {
 const Bindings& Binder::bindings() const { return ledger_->bindings; }
 
 int64_t Binder::finish(std::string_view family) const {
-  const auto& [model, asked, missing, wrong, values, bindings] = *ledger_;
-  if (missing.empty() && wrong.empty()) return values;
+  constexpr size_t kMostNamed = 20;
+  const std::vector<std::string>& missing = ledger_->missing;
+  const std::vector<std::string>& wrong = ledger_->wrong;
+  if (missing.empty() && wrong.empty()) return ledger_->values;
   std::vector<std::string> problems;
-  if (!missing.empty()) problems.push_back("it lacks " + some_of(missing));
-  if (!wrong.empty()) problems.push_back(some_of(wrong));
+  if (!missing.empty()) problems.push_back("it lacks " + some_of(missing, kMostNamed));
+  if (!wrong.empty()) problems.push_back(some_of(wrong, kMostNamed));
   fail(Fault::kModel,
        "{}: the tensors do not fit its settings as a {} model: {}; download or convert it again",
-       model.name(), family, fmt::join(problems, "; "));
+       ledger_->model.name(), family, fmt::join(problems, "; "));
 }
 
 }  // namespace percepta::nn

@@ -38,6 +38,7 @@ struct Binding {
   formats::Tensor tensor;
   int64_t columns = 0;
   Use use = Use::kOther;
+  bool is_fingerprinted = true;
 };
 /// By the name that the tensor has, or would have, in a GGUF.
 using Bindings = std::map<std::string, Binding>;
@@ -46,6 +47,9 @@ using Bindings = std::map<std::string, Binding>;
 Weight weight_of(const formats::Tensor& tensor, int64_t columns);
 /// How much less than floats the matrices take in their compact forms.
 int64_t bytes_saved_if_compact(const Bindings& bindings);
+
+/// The first few, and how many more there are.
+std::string some_of(const std::vector<std::string>& items, size_t most);
 
 /// A place among a model's tensor names; `binder / "attn" / "weight"` goes deeper.
 ///
@@ -58,6 +62,10 @@ class Binder {
 
   Binder operator/(const Name& name) const;
   bool is_gguf() const;
+  /// For tensors that a released family did not read, so that stored jobs still know their model.
+  Binder outside_fingerprint() const;
+  /// Says that this tensor, or all below this place, is passed over on purpose.
+  void ignore() const;
 
   bool exists() const;
   /// Whether this is a layer: there is a `weight` below it.
@@ -82,6 +90,10 @@ class Binder {
   /// Fails if anything that was asked for is wrong. Returns the number of values bound.
   int64_t finish(std::string_view family) const;
   const Bindings& bindings() const;
+  /// Whether the tensor that is stored under this name has been bound or ignored.
+  bool accounts_for(const std::string& stored) const;
+  /// Whether a tensor has been bound in the same outermost module of a checkpoint.
+  bool has_read_beside(const std::string& stored) const;
 
  private:
   struct Ledger;
@@ -94,6 +106,7 @@ class Binder {
   std::shared_ptr<Ledger> ledger_;
   std::string path_;
   std::string gguf_path_;
+  bool is_fingerprinted_ = true;
 };
 
 }  // namespace percepta::nn

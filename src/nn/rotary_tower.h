@@ -19,10 +19,6 @@ struct RotaryTower {
   Value operator()(Value x, const Grids& grids, const Tap& tap = {}) const;
 };
 
-/// The patch embedding of a tower that takes two frames at a time. A still picture is both, so the
-/// frames' kernels are added.
-PatchEmbedding bind_two_frame_patches(const Binder& layer, const VitSettings& settings);
-
 /// Every `period`-th block, counting from 1.
 std::vector<int> every_nth_block(int depth, int period);
 

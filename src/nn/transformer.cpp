@@ -48,8 +48,8 @@ Mlp bind_mlp(const BlockBinder& block, const TransformerSettings& settings) {
   return mlp;
 }
 
-/// Norms each stretch of a row that is as long as the gain.
-Value norm_stretches(const Norm& norm, Value x) {
+/// Norms each part of a row that is as long as the gain.
+Value norm_parts(const Norm& norm, Value x) {
   if (!norm.op) return x;
   const int64_t length = norm.op->gain->columns;
   return length == x.columns() ? norm(x) : reshape(norm(reshape(x, length)), x.columns());
@@ -86,8 +86,8 @@ std::array<Value, 3> SelfAttention::split(Value projected) {
 
 Value SelfAttention::operator()(Value x, const Sequence& sequence) const {
   auto [q, k, v] = split(qkv(x));
-  q = norm_stretches(q_norm, q);
-  k = norm_stretches(k_norm, k);
+  q = norm_parts(q_norm, q);
+  k = norm_parts(k_norm, k);
   if (sequence.rotations) {
     q = rope(q, sequence.rotations);
     k = rope(k, sequence.rotations);

@@ -30,11 +30,11 @@ Grids PatchEmbedding::grids(Pieces pieces) const {
   return result;
 }
 
-Value PatchEmbedding::operator()(Graph& graph, Pieces pieces) const {
+Value PatchEmbedding::project(Value patches) const {
   // A picture's detail is a faint ripple on its brightness, which rounding would drown.
   graph::Affine exact = projection.affine;
   exact.is_sensitive = true;
-  return linear(graph.patches({sizes_of(pieces), side, normalization}), exact);
+  return linear(patches, exact);
 }
 
 PatchEmbedding bind_patches(const Binder& layer, const VitSettings& settings) {
@@ -65,6 +65,8 @@ Vit::Vit(const Binder& tower, const VitSettings& of_tower, const VitNames& names
   blocks = {tower / Name{"blk", names.layers}, settings, names.block};
   if (settings.post_norm)
     post_norm = {tower / Name{"post_ln", names.post_norm}, width, settings.epsilon};
+  (tower / "head").ignore();  // SigLIP's, for pooling, which is bound apart if at all.
+  (tower / "embeddings.mask_token").ignore();  // Only training uses it.
 }
 
 Value Vit::place(Value embedded, const Grids& grids) const {

@@ -10,6 +10,8 @@ struct Piece {
   Size size;  ///< In pixels; for sound, frames by 1.
   /// For sound: the positions that hold the recording rather than padding.
   int64_t valid = 0;
+  /// Of a clip, for a tower that takes several at a time. Each has its own data.
+  int frames = 1;
 
   auto operator<=>(const Piece&) const = default;
 };
@@ -25,7 +27,10 @@ struct PatchEmbedding {
 
   /// Fails if a piece has too many patches, before any table is made for them.
   Grids grids(Pieces pieces) const;
-  Value operator()(Graph& graph, Pieces pieces) const;
+  Value project(Value patches) const;
+  Value operator()(Graph& graph, Pieces pieces) const {
+    return project(graph.patches({sizes_of(pieces), side, normalization}));
+  }
 };
 
 struct VitSettings : TransformerSettings {

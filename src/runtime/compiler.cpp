@@ -1,39 +1,31 @@
 #include "runtime/compiler.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 
 namespace percepta::runtime {
 
-std::shared_ptr<const Pass> Compiler::pass_for(nn::Pieces pieces) const {
-  constexpr size_t kMostKept = 16;
-  const std::scoped_lock lock(mutex_);
-  const auto kept = std::ranges::find_if(
-      latest_first_, [&](const Entry& entry) { return std::ranges::equal(entry.pieces, pieces); });
-  if (kept != latest_first_.end()) {
-    latest_first_.splice(latest_first_.begin(), latest_first_, kept);
-  } else {
-    latest_first_.push_front(
-        {{pieces.begin(), pieces.end()}, std::make_shared<const Pass>(compile(pieces))});
-    if (latest_first_.size() > kMostKept) latest_first_.pop_back();
+graph::Nodes graph_of(const families::Network& network, nn::Pieces pieces) {
+  graph::Graph graph;
+  const graph::Value result = network.forward(graph, pieces);
+  int64_t rows = 0;
+  for (const nn::Piece& piece : pieces) rows += network.rows_of(piece).count();
+  if (result.rows() != rows || result.columns() != network.traits().width) {
+    fail(Fault::kInternal, "the graph gives [{}, {}], but [{}, {}] was planned", result.rows(),
+         result.columns(), rows, network.traits().width);
   }
-  return latest_first_.front().pass;
+  return std::move(graph).finish(result);
 }
 
-Pass Compiler::compile(nn::Pieces pieces) const {
-  graph::Graph graph;
-  const graph::Value result = family_.forward(graph, pieces);
-  int64_t rows = 0;
-  for (const nn::Piece& piece : pieces) rows += family_.rows_of(piece).count();
-  if (result.rows() != rows || result.columns() != family_.traits().width) {
-    fail(Fault::kInternal, "the graph gives [{}, {}], but [{}, {}] was planned", result.rows(),
-         result.columns(), rows, family_.traits().width);
-  }
-  graph::Nodes nodes = std::move(graph).finish(result);
+std::shared_ptr<const Pass> Compiler::pass_for(const families::Network& network,
+                                               nn::Pieces pieces) const {
+  const Key key{&network, {pieces.begin(), pieces.end()}};
+  if (std::shared_ptr<const Pass> kept = passes_.find(key)) return kept;
+  graph::Nodes nodes = graph_of(network, pieces);
+  const int64_t bytes = bytes_of(nodes);
   double flops = 0;
   for (const graph::Node& node : nodes) flops += flops_of(node);
-  return {backend_.compile(std::move(nodes)), flops};
+  return passes_.keep(
+      key, std::make_shared<const Pass>(Pass{backend_.compile(std::move(nodes)), flops}), bytes);
 }
 
 }  // namespace percepta::runtime

@@ -1,41 +1,35 @@
 #pragma once
 
-#include <list>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "backends/backend.h"
+#include "base/lru_cache.h"
 #include "families/family.h"
 
 namespace percepta::runtime {
 
-/// One run of a tower over some pieces.
+/// One run of a network over some pieces.
 struct Pass {
   std::unique_ptr<backends::Program> program;
   double flops = 0;
 };
 
-/// Makes a family's passes for one back end, and keeps the latest. Safe from several threads.
+/// Makes passes for one back end, and keeps the latest. Safe from several threads.
 class Compiler {
  public:
-  Compiler(const families::Family& family, backends::Backend& backend)
-      : family_(family), backend_(backend) {}
+  explicit Compiler(backends::Backend& backend) : backend_(backend) {}
 
-  std::shared_ptr<const Pass> pass_for(nn::Pieces pieces) const;
+  std::shared_ptr<const Pass> pass_for(const families::Network& network, nn::Pieces pieces) const;
 
  private:
-  struct Entry {
-    std::vector<nn::Piece> pieces;
-    std::shared_ptr<const Pass> pass;
-  };
+  using Key = std::pair<const families::Network*, std::vector<nn::Piece>>;
+  static constexpr int64_t kMostBytes = int64_t{32} << 20;
 
-  Pass compile(nn::Pieces pieces) const;
-
-  const families::Family& family_;
   backends::Backend& backend_;
-  mutable std::mutex mutex_;
-  mutable std::list<Entry> latest_first_;
+  mutable LruCache<Key, Pass> passes_{kMostBytes};
 };
+
+graph::Nodes graph_of(const families::Network& network, nn::Pieces pieces);
 
 }  // namespace percepta::runtime

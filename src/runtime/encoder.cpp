@@ -1,137 +1,137 @@
 #include "runtime/encoder.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/checksum.h"
 #include "base/error.h"
 
 namespace percepta::runtime {
-namespace {
 
-constexpr std::array kModalities{Modality::kPicture, Modality::kSound};
-
-std::string_view plural_of(Modality modality) {
-  return modality == Modality::kPicture ? "pictures" : "sound";
-}
-
-}  // namespace
+using families::Tower;
 
 Encoder::Encoder(const formats::Model& model, Options options)
     : name_(model.name()),
       options_(std::move(options)),
       device_(open_device(options_.device, {options_.precision, options_.threads, options_.log})),
-      towers_(families::bind_towers(model, options_.choices)),
-      settings_{model.settings(), model.processor()} {
-  for (const Modality modality : kModalities) {
-    if (const auto& family = tower(modality).family) {
-      runners_[static_cast<int>(modality)] = std::make_unique<BatchRunner>(
-          *family, *device_.backend, options_.threads,
-          options_.memory_budget.value_or(device_.backend->usual_budget()));
-    }
+      towers_(families::bind_towers(model, options_.log, options_.families)),
+      settings_{model.settings(), model.processor()},
+      compiler_(*device_.backend),
+      scheduler_(*device_.backend, compiler_, options_.threads,
+                 options_.memory_budget.value_or(device_.backend->usual_budget()),
+                 options_.cache_bytes) {}
+
+const Tower* Encoder::tower(TowerKind kind) const {
+  const auto found = std::ranges::find(towers_, kind, &Tower::kind);
+  return found != towers_.end() ? &*found : nullptr;
+}
+
+void Encoder::check(const Choices& choices) const {
+  const auto [least, most] = choices.tokens;
+  const Tower* first = nullptr;
+  families::LimitSupport limits;
+  bool pools = false;
+  for (const Tower& tower : towers_) {
+    if (!tower.family) continue;
+    if (first == nullptr) first = &tower;
+    if (choices.pools && tower.pooling_failure) std::rethrow_exception(tower.pooling_failure);
+    const families::LimitSupport own = tower.family->traits().limits;
+    limits = {limits.least || own.least, limits.most || own.most,
+              std::max(limits.fewest_rows, own.fewest_rows)};
+    pools |= tower.pooled.network != nullptr;
   }
-}
-
-void Encoder::require(Modality modality) const {
-  const families::Tower& wanted = tower(modality);
-  if (wanted.family) return;
-  const Modality other = modality == Modality::kPicture ? Modality::kSound : Modality::kPicture;
-  if (!wanted.unknown_type.empty()) {
-    fail(Fault::kInput,
-         "the tower for {} in {}, of type '{}', is not supported; only its {} can be encoded",
-         plural_of(modality), name_, wanted.unknown_type, plural_of(other));
+  const auto refuse = [&](std::string_view lack) {
+    fail(Fault::kArgument, "{}: this {} model has no {}; leave that option out", name_, first->name,
+         lack);
+  };
+  if (most && *most < limits.fewest_rows) {
+    fail(Fault::kArgument, "{}: this model gives at least {} rows, so it cannot keep to {} tokens",
+         name_, limits.fewest_rows, *most);
   }
-  fail(Fault::kInput, "this is {}, but {} is a {} model, which encodes {}",
-       modality == Modality::kPicture ? "a picture" : "sound", name_, tower(other).name,
-       plural_of(other));
+  if (choices.pools && !pools) refuse("pooled output");
+  if (least && !limits.least) refuse("lower limit on its tokens to set");
+  if (most && !limits.most) refuse("upper limit on its tokens to set");
 }
 
-const BatchRunner& Encoder::runner(Modality modality) const {
-  require(modality);
-  return *runners_[static_cast<int>(modality)];
-}
-
-const families::SoundFamily& Encoder::sound() const {
-  require(Modality::kSound);
-  return dynamic_cast<const families::SoundFamily&>(*towers_.sound.family);
-}
-
-families::Layout Encoder::empty_layout(const Plan& plan) const {
-  std::vector<families::PieceRows> pieces;
+Plan Encoder::plan(const Tower& tower, const Choices& choices, std::vector<nn::Piece> pieces,
+                   const std::function<void(families::PromptLayout&)>& lay_out) const {
+  const families::Network& network = *tower.output(choices.pools).network;
+  std::vector<families::PieceRows> rows_of_pieces;
   int64_t rows = 0;
-  for (const nn::Piece& piece : plan.pieces) {
-    rows += pieces.emplace_back(tower(plan.modality).family->rows_of(piece)).count();
-  }
+  for (const nn::Piece& piece : pieces)
+    rows += rows_of_pieces.emplace_back(network.rows_of(piece)).count();
   if (rows > options_.max_rows) {
     fail(Fault::kInput,
          "it would give {} rows, over the limit of {}; raise the limit on rows or give less", rows,
          options_.max_rows);
   }
-  return families::Layout(std::move(pieces));
-}
-
-Plan Encoder::plan_picture(Size size) const {
-  require(Modality::kPicture);
-  const auto& family = dynamic_cast<const families::VisionFamily&>(*towers_.picture.family);
-  Plan plan;
-  media::Recipe& recipe = plan.recipe.emplace(size);
-  family.cut(recipe);
-  for (const media::Piece& piece : recipe.pieces()) plan.pieces.push_back({piece.size()});
-  plan.layout = empty_layout(plan);
-  family.lay_out(recipe, plan.layout);
-  return plan;
-}
-
-Plan Encoder::plan_sound(int64_t samples) const {
-  const families::SoundFamily& family = sound();
-  if (samples == 0) fail(Fault::kInput, "the recording is empty");
-  Plan plan{.modality = Modality::kSound, .recording = {samples, family.cut(samples)}};
-  for (const families::Window& window : plan.recording.windows) plan.pieces.push_back(window.piece);
-  if (plan.pieces.empty()) {
-    fail(Fault::kInput,
-         "at {:.1f} ms the recording is too short to give a row; pad it with silence",
-         1000 * media::seconds_of(samples));
+  Plan plan{.network = &network,
+            .pieces = std::move(pieces),
+            .layout = families::PromptLayout(std::move(rows_of_pieces)),
+            .width = network.traits().width};
+  if (&network == tower.family.get()) {
+    lay_out(plan.layout);
+  } else {
+    plan.layout.add_all_pieces();
   }
-  plan.layout = empty_layout(plan);
-  family.lay_out(plan.layout);
+  add_costs(plan);
   return plan;
 }
 
-Cost Encoder::cost_of(const Plan& plan) const {
-  Cost cost = runner(plan.modality).cost_of(plan);
-  cost.working_bytes +=
-      plan.recipe ? plan.recipe->bytes() : media::spectrogram_bytes(plan.recording.samples);
-  return cost;
-}
-
-uint64_t Encoder::fingerprint() const {
-  Checksum sum;
-  for (const formats::Settings& settings : settings_) sum.add(settings.to_json());
-  for (const Modality modality : kModalities) {
-    for (const auto& [name, binding] : tower(modality).bindings) {
-      binding.tensor.read_stored([&](std::string_view bytes) { sum.add(bytes); });
+/// Divides the pieces into passes as the queue would.
+void Encoder::add_costs(Plan& plan) const {
+  const auto cost_of = [&](nn::Pieces pieces) -> Cost {
+    const std::shared_ptr<const Pass> pass = compiler_.pass_for(*plan.network, pieces);
+    return {pass->flops, pass->program->working_bytes()};
+  };
+  const nn::Pieces pieces = plan.pieces;
+  for (const nn::Piece& piece : pieces) plan.piece_costs.push_back(cost_of({&piece, 1}));
+  for (size_t first = 0, end = 0; first < pieces.size(); first = end) {
+    int64_t bytes = plan.piece_costs[end++].working_bytes;
+    for (; end < pieces.size(); ++end) {
+      bytes += plan.piece_costs[end].working_bytes;
+      if (bytes > scheduler_.budget()) break;
     }
+    const Cost pass = cost_of(pieces.subspan(first, end - first));
+    plan.cost = {plan.cost.flops + pass.flops,
+                 std::max(plan.cost.working_bytes, pass.working_bytes)};
   }
-  return sum.value();
 }
 
-void Encoder::load(Modality modality) const {
-  // Any input uses all of a tower's matrices.
-  runner(modality).load(modality == Modality::kPicture ? plan_picture(Size::square(224))
-                                                       : plan_sound(media::kSampleRate));
+void Encoder::load(const Tower& tower, const Choices& choices) const {
+  const std::shared_ptr<const Pass> pass = compiler_.pass_for(
+      *tower.output(choices.pools).network, std::array{tower.family->sample_pieces().front()});
+  scheduler_.run([&] { pass->program->load(); });
 }
 
-media::Prepared Encoder::listen(const Plan& plan, std::span<const float> samples,
-                                int threads) const {
-  return sound().listen(samples, plan.recording.windows, threads);
+double Encoder::measure_peak() const {
+  double flops = 0;
+  scheduler_.run([&] { flops = device_.backend->measure_peak(); });
+  return flops;
 }
 
-void Encoder::encode(std::span<const Job> jobs, const Observer& observer) const {
-  for (const Modality modality : kModalities) {
-    std::vector<Job> alike;
-    std::ranges::copy_if(jobs, std::back_inserter(alike),
-                         [&](const Job& job) { return job.plan->modality == modality; });
-    if (!alike.empty()) runner(modality).run(alike, observer);
+Fingerprints Encoder::fingerprints(const Choices& choices) const {
+  int first_release = std::numeric_limits<int>::max();
+  for (const Tower& tower : towers_) {
+    if (tower.family) first_release = std::min(first_release, tower.release);
   }
+  Fingerprints result;
+  Checksum of_model;
+  for (const formats::Settings& settings : settings_) of_model.add(settings.to_json());
+  for (const Tower& tower : towers_) {
+    if (!tower.family) continue;
+    Checksum of_tower;
+    for (const auto& [name, binding] : tower.output(choices.pools).bindings) {
+      if (!binding.is_fingerprinted) continue;
+      binding.tensor.read_stored([&](std::string_view bytes) {
+        of_tower.add(bytes);
+        if (tower.release == first_release) of_model.add(bytes);
+      });
+    }
+    result.towers[tower.kind] = of_tower.value();
+  }
+  result.model = of_model.value();
+  return result;
 }
 
 }  // namespace percepta::runtime

@@ -1,24 +1,39 @@
 #pragma once
 
-#include <array>
 #include <optional>
-#include <span>
 #include <string>
 
-#include "families/registry.h"
-#include "runtime/batch.h"
+#include "families/towers.h"
 #include "runtime/device.h"
+#include "runtime/scheduler.h"
 
 namespace percepta::runtime {
+
+using families::TowerKind;
 
 struct Options {
   std::optional<backends::Precision> precision;
   std::string device = "auto";
   int threads = 1;
-  families::Choices choices;
   std::optional<int64_t> memory_budget;
+  int64_t cache_bytes = 0;
   int64_t max_rows = int64_t{1} << 20;
   Log log = [](LogLevel, const std::string&) {};
+  families::Registry families = families::registry();
+};
+
+/// What may differ from one input to the next.
+struct Choices {
+  families::TokenLimits tokens;
+  bool pools = false;
+};
+
+/// Jobs record them, so they must never change.
+struct Fingerprints {
+  /// Sums up the settings, and the weights of the towers that were supported first. So it stays
+  /// the same when a later release can run another of the model's towers.
+  uint64_t model = 0;
+  std::map<TowerKind, uint64_t> towers;  ///< Of each one's weights.
 };
 
 /// One model on one device. Safe from several threads.
@@ -26,37 +41,34 @@ class Encoder {
  public:
   Encoder(const formats::Model& model, Options options);
 
+  const std::string& name() const { return name_; }
   const Options& options() const { return options_; }
   const Device& device() const { return device_; }
-  const families::Tower& tower(Modality modality) const {
-    return modality == Modality::kPicture ? towers_.picture : towers_.sound;
-  }
-  /// Fails, saying what the model does take, if there is no such tower.
-  void require(Modality modality) const;
+  Scheduler& scheduler() const { return scheduler_; }
+  const families::Towers& towers() const { return towers_; }
+  /// Null if the model has none of that kind. Its family is null if it cannot be run.
+  const families::Tower* tower(TowerKind kind) const;
 
-  Plan plan_picture(Size size) const;
-  /// Of samples at media::kSampleRate.
-  Plan plan_sound(int64_t samples) const;
-  Cost cost_of(const Plan& plan) const;
+  /// Fails unless some tower can honour each choice.
+  void check(const Choices& choices) const;
+  /// `lay_out` is called unless the rows are pooled.
+  Plan plan(const families::Tower& tower, const Choices& choices, std::vector<nn::Piece> pieces,
+            const std::function<void(families::PromptLayout&)>& lay_out) const;
 
-  /// Sums up the settings and the towers' stored weights. Jobs record it, so it must never change.
-  uint64_t fingerprint() const;
-
-  void load(Modality modality) const;
-  media::Prepared listen(const Plan& plan, std::span<const float> samples, int threads) const;
-  void encode(std::span<const Job> jobs, const Observer& observer) const;
+  void load(const families::Tower& tower, const Choices& choices) const;
+  double measure_peak() const;
+  Fingerprints fingerprints(const Choices& choices) const;
 
  private:
-  const BatchRunner& runner(Modality modality) const;
-  const families::SoundFamily& sound() const;
-  families::Layout empty_layout(const Plan& plan) const;
+  void add_costs(Plan& plan) const;
 
   std::string name_;
   Options options_;
   Device device_;
   families::Towers towers_;
   std::array<formats::Settings, 2> settings_;  ///< The model's and its processor's.
-  std::array<std::unique_ptr<BatchRunner>, 2> runners_;
+  Compiler compiler_;
+  mutable Scheduler scheduler_;
 };
 
 }  // namespace percepta::runtime

@@ -1,30 +1,26 @@
 #pragma once
 
-#include <array>
-#include <optional>
 #include <vector>
 
 #include "families/family.h"
 
 namespace percepta::runtime {
 
-using families::Modality;
+struct Cost {
+  double flops = 0;
+  int64_t working_bytes = 0;
+};
 
-/// All that follows from an input's size.
+/// All that follows from an input's size, whatever its kind.
 struct Plan {
-  Modality modality = Modality::kPicture;
+  const families::Network* network = nullptr;
   std::vector<nn::Piece> pieces;
-  families::Layout layout{{}};
-  std::optional<media::Recipe> recipe;  ///< Of a picture.
-  families::Recording recording;
-};
+  families::PromptLayout layout{{}};
+  std::vector<Cost> piece_costs;  ///< Of each in a pass of its own.
+  Cost cost;                      ///< Of the network, for this input by itself.
+  int64_t width = 0;
 
-/// Where the language model puts an input's rows, counted from the first.
-struct RowPositions {
-  std::vector<std::array<int32_t, 3>> of_rows;  ///< Time, line and column.
-  int32_t next = 0;
+  int64_t floats() const { return layout.rows() * width; }
 };
-
-RowPositions positions_of(const families::Layout& layout, families::Positions scheme);
 
 }  // namespace percepta::runtime

@@ -2,14 +2,17 @@
 
 #include <algorithm>
 
+#include "families/towers.h"
 #include "formats/gguf_writer.h"
 #include "graph/comparison.h"
-#include "runtime/encoder.h"
+#include "runtime/compiler.h"
 
 namespace percepta::runtime {
 namespace {
 
 namespace fs = std::filesystem;
+using families::Tower;
+using families::Towers;
 using formats::Encoding;
 using formats::encoding_named;
 using formats::PendingTensor;
@@ -59,13 +62,13 @@ struct Contents {
 };
 
 /// All its keys and tensors are kept, those of towers that Percepta does not know too.
-void gather_gguf(const Encoder& encoder, const formats::Model& model, const Log& log,
+void gather_gguf(const Towers& towers, const formats::Model& model, const Log& log,
                  Contents& contents) {
   const std::string& path = model.name();
   const formats::Gguf gguf = formats::read_gguf(path, model.metadata_limit());
   contents.keys = formats::GgufKeys(gguf);
-  nn::Bindings bindings = encoder.tower(Modality::kPicture).bindings;
-  bindings.merge(nn::Bindings(encoder.tower(Modality::kSound).bindings));
+  nn::Bindings bindings;
+  for (const Tower& tower : towers) bindings.merge(nn::Bindings(tower.rows.bindings));
   bool is_requantized = false;
   for (const auto& [name, tensor] : gguf.tensors) {
     if (tensor.encoding == nullptr) {
@@ -87,50 +90,63 @@ void gather_gguf(const Encoder& encoder, const formats::Model& model, const Log&
   }
 }
 
-Modality modality_of(const Encoder& encoder) {
-  return encoder.tower(Modality::kPicture).family ? Modality::kPicture : Modality::kSound;
-}
-
-void gather_checkpoint(const Encoder& encoder, const formats::Model& model, Contents& contents) {
-  const Modality modality = modality_of(encoder);
-  const families::Tower& tower = encoder.tower(modality);
+void gather_tower(const Tower& tower, families::Export::Place place, const formats::Model& model,
+                  Contents& contents) {
   const families::Traits traits = tower.family->traits();
-  families::Export gguf(tower.bindings, modality == Modality::kPicture ? "vision" : "audio",
-                        traits.width / (1 + traits.deepstack));
-  tower.family->describe(gguf);
+  families::Export gguf(tower.rows.bindings, tower.kind, traits.width / (1 + traits.deepstack),
+                        place, contents.keys);
+  tower.family->export_to(gguf);
   if (!gguf.has_begun()) {
     fail(Fault::kModel,
          "{}: a {} model has no projector, and so no mmproj form; use the checkpoint as it is",
          model.name(), tower.name);
   }
-  contents.keys = gguf.keys();
-  contents.keys.set(std::string(formats::Model::kProcessorKey), model.processor().to_json());
+  const std::string_view part = info_of(tower.kind).processor;
+  if (const std::string own = model.processor(part).to_json(); own != model.processor().to_json())
+    contents.keys.set(formats::Model::processor_key(part), own);
   for (const auto& [name, tensor] : gguf.tensors()) {
     const bool is_half = tensor.use != nn::Use::kOther && contents.asked.name != "F32";
     contents.add(name, tensor.shape, tensor.values, tensor.use,
                  encoding_named(is_half ? "F16" : "F32"));
   }
-  for (const auto& [name, binding] : tower.bindings)
+  for (const auto& [name, binding] : tower.rows.bindings)
     contents.summary.bytes_before += binding.tensor.bytes();
 }
 
-graph::Nodes sample_graph(const Encoder& encoder) {
-  const Modality modality = modality_of(encoder);
-  const Plan plan = modality == Modality::kPicture ? encoder.plan_picture({640, 480})
-                                                   : encoder.plan_sound(media::kSampleRate);
-  graph::Graph graph;
-  const graph::Value result = encoder.tower(modality).family->forward(graph, plan.pieces);
-  return std::move(graph).finish(result);
+void gather_checkpoint(const Towers& towers, const formats::Model& model, const Log& log,
+                       Contents& contents) {
+  using enum families::Export::Place;
+  const auto known =
+      std::ranges::count_if(towers, [](const Tower& tower) { return tower.family != nullptr; });
+  auto place = known == 1 ? kSole : kFirst;
+  for (const Tower& tower : towers) {
+    if (tower.family) {
+      gather_tower(tower, std::exchange(place, kLater), model, contents);
+    } else {
+      log(LogLevel::kWarning, fmt::format("{}: its {} tower is not supported, and is left out",
+                                          model.name(), info_of(tower.kind).name));
+    }
+  }
+  contents.keys.set(std::string(formats::Model::kProcessorKey), model.processor().to_json());
 }
 
 /// GGUF has no keys for some settings, and takes them to have their usual values.
-void require_same_arithmetic(const Encoder& checkpoint, const Encoder& converted,
+void require_same_arithmetic(const Towers& checkpoint, const Towers& converted,
                              const std::string& name) {
-  if (const auto op = graph::first_difference(sample_graph(checkpoint), sample_graph(converted))) {
-    fail(Fault::kModel,
-         "{}: it has an unusual setting, of a '{}' operation, that a GGUF cannot record; use the "
-         "checkpoint as it is",
-         name, *op);
+  const auto sample_graph = [](const Tower& tower) {
+    return graph_of(*tower.family, tower.family->sample_pieces());
+  };
+  for (const Tower& before : checkpoint) {
+    if (!before.family) continue;
+    const auto after = std::ranges::find(converted, before.kind, &Tower::kind);
+    if (after == converted.end() || !after->family)
+      fail(Fault::kInternal, "{}: no family knows its converted {} tower", name, before.name);
+    if (const auto op = graph::first_difference(sample_graph(before), sample_graph(*after))) {
+      fail(Fault::kModel,
+           "{}: it has an unusual setting, of a '{}' operation, that a GGUF cannot record; use the "
+           "checkpoint as it is",
+           name, *op);
+    }
   }
 }
 
@@ -157,14 +173,13 @@ void protect(const fs::path& output, const formats::Model& model) {
 Rewritten rewrite(const formats::Model& model, const fs::path& output,
                   const RewriteOptions& options) {
   constexpr int kQuantizationVersion = 2;
-  const Options only_planning{.device = "reference"};
   Contents contents{encoding_asked(options.type)};
   protect(output, model);
-  const Encoder encoder(model, only_planning);
+  const Towers towers = bind_towers(model, options.log, options.families);
   if (model.is_gguf()) {
-    gather_gguf(encoder, model, options.log, contents);
+    gather_gguf(towers, model, options.log, contents);
   } else {
-    gather_checkpoint(encoder, model, contents);
+    gather_checkpoint(towers, model, options.log, contents);
   }
   contents.keys.set("general.file_type", static_cast<int>(contents.asked.file_type));
   contents.keys.set("general.quantization_version", kQuantizationVersion);
@@ -181,8 +196,9 @@ Rewritten rewrite(const formats::Model& model, const fs::path& output,
     }
     summary.bytes = file.size();
     if (!model.is_gguf())
-      require_same_arithmetic(encoder, {formats::Model::open(file.path()), only_planning},
-                              model.name());
+      require_same_arithmetic(
+          towers, bind_towers(formats::Model::open(file.path()), options.log, options.families),
+          model.name());
   });
   summary.tensors = std::ssize(contents.tensors);
   summary.error = total.relative();

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/log.h"
+#include "families/registry.h"
 #include "formats/model.h"
 
 namespace percepta::runtime {
@@ -24,6 +25,7 @@ struct RewriteOptions {
   int threads = 1;
   Log log;
   std::function<void(double done)> progress;
+  families::Registry families = families::registry();
 };
 
 /// The file appears whole or not at all, and replaces nothing but another GGUF.

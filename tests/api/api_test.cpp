@@ -1,12 +1,7 @@
-// Through the public headers alone, and with raw inputs, so that it runs in any build.
-#include <gmock/gmock.h>
-
 #include <cmath>
-#include <filesystem>
 #include <future>
-#include <random>
 
-#include "percepta/percepta.hpp"
+#include "support.h"
 
 namespace percepta {
 namespace {
@@ -14,18 +9,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-Encoder open(const std::string& family, Options options = {}) {
-  options.precision = PERCEPTA_PRECISION_F32;
-  return Encoder(FIXTURES "/" + family + "/mmproj.gguf", options);
-}
-
-std::vector<uint8_t> noise(int width, int height) {
-  std::mt19937 random(width);
-  std::vector<uint8_t> pixels(static_cast<size_t>(width) * height * 3);
-  for (uint8_t& value : pixels) value = random();
-  return pixels;
-}
 
 void expect_close(const Rows& rows, const Rows& wanted) {
   EXPECT_THAT(rows.values, testing::Pointwise(testing::FloatNear(1e-4F), wanted.values));
@@ -100,29 +83,71 @@ TEST(Inputs, SamplesArePlannedByTheirLength) {
               ThrowsMessage<Error>(HasSubstr("NaN")));
 }
 
-TEST(Batches, RowsDoNotDependOnTheirMatesOrTheBudget) {
-  const std::vector<std::pair<int, int>> sizes{{90, 40}, {33, 210}, {700, 300}, {64, 64}};
-  for (size_t index = 0; const char* family = percepta_family(index, nullptr); ++index) {
-    SCOPED_TRACE(family);
-    const std::string folder = FIXTURES "/" + std::string(family);
-    const std::string model =
-        folder + (std::filesystem::exists(folder + "/hf") ? "/hf" : "/mmproj.gguf");
-    std::vector<std::vector<Rows>> results;
-    for (const int64_t budget : {int64_t{1}, int64_t{1} << 32}) {
-      const Encoder encoder(model, {.precision = PERCEPTA_PRECISION_F32, .memory_budget = budget});
-      std::vector<std::vector<uint8_t>> pictures;
-      std::vector<Plan> plans;
-      for (const auto& [width, height] : sizes) {
-        const std::vector<uint8_t>& pixels = pictures.emplace_back(noise(width, height));
-        const std::vector<float> samples(pixels.begin(), pixels.end());
-        plans.push_back(encoder.info().picture != nullptr
-                            ? encoder.plan_pixels(pixels.data(), width, height)
-                            : encoder.plan_samples(samples.data(), std::ssize(samples), 16000));
-      }
-      results.push_back(Plan::encode_batch(plans));
+TEST(Batches, RowsDoNotDependOnTheirMatesOrTheBudgetInAnyPrecision) {
+  const std::vector<std::pair<int, int>> sizes{{90, 40}, {33, 210}, {400, 300}, {64, 64}};
+  const auto rows_of = [&](const char* family, percepta_precision precision, int64_t budget) {
+    const Encoder encoder = open(family, {.precision = precision, .memory_budget = budget});
+    std::vector<std::vector<uint8_t>> pictures;
+    std::vector<Plan> plans;
+    for (const auto& [width, height] : sizes) {
+      const std::vector<uint8_t>& pixels = pictures.emplace_back(noise(width, height));
+      const std::vector<float> samples(pixels.begin(), pixels.end());
+      plans.push_back(encoder.info().picture != nullptr
+                          ? encoder.plan_pixels(pixels.data(), width, height)
+                          : encoder.plan_samples(samples.data(), std::ssize(samples), 16000));
     }
-    for (size_t i = 0; i < sizes.size(); ++i) expect_close(results[1][i], results[0][i]);
+    return Plan::encode_batch(plans);
+  };
+  for (size_t index = 0; const char* family = percepta_family(index, nullptr); ++index) {
+    for (const auto& [name, precision] : precisions()) {
+      if (precision == PERCEPTA_PRECISION_AUTO) continue;
+      const std::vector<Rows> alone = rows_of(family, precision, 1);
+      const std::vector<Rows> together = rows_of(family, precision, int64_t{1} << 32);
+      for (size_t i = 0; i < sizes.size(); ++i)
+        EXPECT_TRUE(together[i].values == alone[i].values) << family << ' ' << name << ' ' << i;
+    }
   }
+}
+
+TEST(InputOptions, GiveTheRowsOfAnEncoderThatWasOpenedWithThem) {
+  const std::vector<uint8_t> pixels = noise(300, 200);
+  const auto plan = [&](const Encoder& with) { return with.plan_pixels(pixels.data(), 300, 200); };
+  const Encoder qwen = open("qwen2-vl", {.max_tokens = 6});
+  const std::vector<Rows> mixed =
+      Plan::encode_batch({plan(qwen), plan(qwen.with({.max_tokens = 30})),
+                          plan(qwen.with({.min_tokens = 200})), plan(qwen.with({}))});
+  EXPECT_EQ(mixed[0].count, 6);
+  EXPECT_EQ(mixed[1].values, plan(open("qwen2-vl", {.max_tokens = 30})).encode().values);
+  EXPECT_EQ(mixed[2].values, plan(open("qwen2-vl", {.min_tokens = 200})).encode().values);
+  EXPECT_EQ(mixed[3].values, plan(open("qwen2-vl")).encode().values);
+
+  const Encoder clip = open("clip");
+  const Encoder pooling = open("clip", {.pool = true});
+  const std::vector<Rows> both = Plan::encode_batch({plan(clip.with({.pool = true})), plan(clip)});
+  EXPECT_EQ(both[0].values, plan(pooling).encode().values);
+  EXPECT_EQ(both[1].values, plan(pooling.with({})).encode().values);
+  EXPECT_EQ(clip.with({.pool = true}).info().picture->width, both[0].width);
+  EXPECT_EQ(clip.with({.pool = true}).fingerprint(), pooling.fingerprint());
+}
+
+TEST(InputOptions, ThatAModelLacksAreRefused) {
+  EXPECT_THAT([] { open("llava").with({.max_tokens = 5}); },
+              ThrowsMessage<Error>(HasSubstr("no upper limit")));
+  EXPECT_THAT([] { open("llava").with({.pool = true}); },
+              ThrowsMessage<Error>(HasSubstr("no pooled output")));
+  EXPECT_THAT([] { open("internvl").with({.max_tokens = 5}); },
+              ThrowsMessage<Error>(HasSubstr("at least 9 rows")));
+}
+
+TEST(Names, AreListedByTheLibrary) {
+  EXPECT_THAT(precisions(),
+              testing::IsSupersetOf({testing::Pair("auto", PERCEPTA_PRECISION_AUTO),
+                                     testing::Pair("int8", PERCEPTA_PRECISION_INT8)}));
+  EXPECT_THAT(modalities(), testing::IsSupersetOf({testing::Pair("picture", PERCEPTA_PICTURE),
+                                                   testing::Pair("sound", PERCEPTA_SOUND)}));
+  const Encoder encoder = open("whisper");
+  EXPECT_EQ(encoder.tower(PERCEPTA_PICTURE), nullptr);
+  EXPECT_EQ(encoder.tower(PERCEPTA_SOUND)->sample_rate, 16000);
 }
 
 TEST(Encoding, OneModelServesEightThreads) {
@@ -147,7 +172,7 @@ TEST(Encoding, ProgressRisesAndCancellingDoesNoHarm) {
   EXPECT_TRUE(std::is_sorted(shares.begin(), shares.end()));
   EXPECT_THAT((std::array{shares.front(), shares.back()}), ElementsAre(0, 1));
   EXPECT_THAT([&] { plan.encode({.progress = [](double done) { return done < 0.5; }}); },
-              testing::Throws<Error>(testing::Property(&Error::status, PERCEPTA_ERROR_CANCELLED)));
+              fails_with(PERCEPTA_ERROR_CANCELLED));
   EXPECT_THROW(plan.encode({.progress = [](double) -> bool { throw std::domain_error("mine"); }}),
                std::domain_error);
   EXPECT_EQ(plan.encode().values, before.values);

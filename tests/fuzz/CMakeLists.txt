@@ -5,6 +5,6 @@ foreach(name gguf safetensors config model)
   else()
     add_library(fuzz_${name} OBJECT EXCLUDE_FROM_ALL ${name}.cpp)  # For the linter.
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE percepta_runtime)
+  target_link_libraries(fuzz_${name} PRIVATE percepta_frontends)
   target_compile_definitions(fuzz_${name} PRIVATE ROOT="${PROJECT_SOURCE_DIR}")
 endforeach()

@@ -8,9 +8,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
+#include "frontends/picture.h"
 #include "io/picture.h"
 #include "media/resize.h"
-#include "runtime/encoder.h"
 
 namespace percepta {
 namespace {
@@ -37,14 +37,20 @@ void tensor(const std::vector<std::string>& words) {
   std::cout.write(reinterpret_cast<const char*>(values.data()), found.size() * 4);
 }
 
+/// Without data the pixels are only a size.
+std::unique_ptr<frontends::Input> input_of(const runtime::Encoder& encoder, ImageView pixels,
+                                           const runtime::Choices& choices = {}) {
+  return frontends::plan_pixels({encoder, choices, {}, "the picture"}, pixels);
+}
+
 void plan(const std::vector<std::string>& words) {
   const runtime::Encoder encoder(formats::Model::open(words.at(0)), {});
   for (Size size; std::cin >> size.width >> size.height;) {
     nlohmann::json line;
     try {
-      const runtime::Plan planned = encoder.plan_picture(size);
-      line = {{"rows", planned.layout.rows()},
-              {"tiles", {planned.recipe->tiles().width, planned.recipe->tiles().height}}};
+      const auto input = input_of(encoder, {nullptr, size});
+      const runtime::Plan& planned = input->plan();
+      line = {{"rows", planned.layout.rows()}};
       for (const nn::Piece& piece : planned.pieces)
         line["pieces"].push_back({piece.size.width, piece.size.height});
     } catch (const Failure& failure) {
@@ -55,12 +61,11 @@ void plan(const std::vector<std::string>& words) {
 }
 
 void pieces(const std::vector<std::string>& words) {
-  runtime::Options options;
-  if (words.size() > 2) options.choices.max_tokens = families::Choice<int>(std::stoi(words[2]));
-  const runtime::Encoder encoder(formats::Model::open(words.at(0)), options);
+  runtime::Choices choices;
+  if (words.size() > 2) choices.tokens.most = std::stoi(words[2]);
+  const runtime::Encoder encoder(formats::Model::open(words.at(0)), {});
   const media::Image picture = io::decode_picture(Content(read_file(words.at(1))), {});
-  const media::Prepared prepared =
-      encoder.plan_picture(picture.size()).recipe->run(picture.view(), 2);
+  const media::Prepared prepared = input_of(encoder, picture.view(), choices)->prepare(2);
   for (const PieceData& piece : prepared.pieces) {
     const auto& view = std::get<ImageView>(piece);
     for (int y = 0; y < view.size.height; ++y)

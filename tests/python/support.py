@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import wave
 from pathlib import Path
 
 import gguf
@@ -32,11 +33,17 @@ def model_of(family):
     return FIXTURES / family / CASES[family]["models"][0]
 
 
-def example(name, *words):
+def example(path, *words):
     environment = os.environ | {"PYTHONPATH": str(BUILD / "python")}
     return subprocess.check_output(
-        [sys.executable, ROOT / "examples" / name, *words], env=environment, text=True
+        [sys.executable, ROOT / "examples" / path, *words], env=environment, text=True
     )
+
+
+def first_release(folder):
+    """Its headers and examples, as they were released."""
+    subprocess.run(["tar", "-C", folder, "-xf", FIXTURES / "release-1.tar.gz"], check=True)
+    return folder
 
 
 def run(*words, env=None, **options):
@@ -93,9 +100,41 @@ def probe(*words, data=b""):
     ).stdout
 
 
+def plans_of(model, sizes):
+    """Each size's rows and pieces, or None if it is refused."""
+    data = "".join(f"{width} {height}\n" for width, height in sizes).encode()
+    return [json.loads(line) for line in probe("plan", model, data=data).splitlines()]
+
+
 def error(rows, wanted):
     assert rows.shape == wanted.shape
     return np.linalg.norm(rows.astype(np.float64) - wanted) / np.linalg.norm(wanted)
+
+
+# Random weights only screen the lower precisions for gross errors.
+LOOSEST = {"f32": 0, "bf16": 0.04, "int8": 0.12}
+
+
+def check_case(folder, model, entry, precision, *words, **options):
+    """One input of a case.json against the rows of its reference."""
+    words = [*entry.get("args", []), *words]
+    rows = encode(folder / model, INPUTS / entry["input"], *words, precision=precision, **options)
+    assert len(rows) == entry["rows"]
+    wanted = np.load(folder / entry["expected"])
+    assert error(rows[:: entry["step"]], wanted) <= max(entry["tolerance"], LOOSEST[precision])
+
+
+def write_wav(path, samples):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((samples.shape[1] if samples.ndim > 1 else 1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(samples.astype("<i2").tobytes())
+    return path
+
+
+def speech(count=None):
+    with wave.open(str(SPEECH)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+    return samples if count is None else np.resize(samples, count)
 
 
 def ffmpeg(*words):
@@ -163,6 +202,17 @@ def gemma3n_checkpoint(folder, mmproj=None):
     for name in ("config.json", "preprocessor_config.json"):
         shutil.copy(FIXTURES / "gemma3n" / name, folder)
     return folder
+
+
+def two_towers(folder, change=lambda tensors: None):
+    """Qwen2-VL's tower and Qwen2-Audio's in one GGUF."""
+    picture_keys, picture_tensors = read_gguf(model_of("qwen2-vl"))
+    sound_keys, sound_tensors = read_gguf(model_of("qwen2-audio"))
+    types = {"clip.vision.projector_type": "qwen2vl_merger", "clip.audio.projector_type": "qwen2a"}
+    keys, tensors = picture_keys | sound_keys | types, picture_tensors | sound_tensors
+    del keys["clip.projector_type"]
+    change(tensors)
+    return write_gguf(folder / "both.gguf", keys, tensors)
 
 
 def edit_json(path, changes):

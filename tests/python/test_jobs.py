@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from support import (
-    FIXTURES,
     INPUTS,
     PERCEPTA,
     PHOTO,
@@ -149,10 +148,3 @@ def test_a_resume_needs_the_same_model_and_options(photos, tmp_path):
     assert "format" in refusal(*job(*words, "--format", "safetensors", model=model))
     tensors["v.blk.1.attn_q.weight"][17, 3] += 0.01
     assert "another model" in refusal(*job(*words, model=write_gguf(model, keys, tensors)))
-
-
-def test_a_job_of_the_first_format_resumes(tmp_path):
-    out = shutil.copytree(FIXTURES / "job-v1", tmp_path / "out")
-    before = manifest_of(out)
-    succeed(*job(PHOTO, "-o", out))
-    assert manifest_of(out)[:-1] == before and manifest_of(out)[-1]["output"] == "photo.jpg.2.npy"

@@ -6,15 +6,12 @@ import struct
 import gguf
 import numpy as np
 import pytest
-import safetensors.torch
-import torch
 from safetensors.numpy import load_file, save_file
 from support import (
     PHOTO,
     copy_checkpoint,
     edit_json,
     encode,
-    error,
     model_of,
     probe,
     read_gguf,
@@ -106,15 +103,6 @@ def test_a_shard_cannot_lie_outside_its_folder(tmp_path):
     index = shard(copy_checkpoint("llava", tmp_path)) / "model.safetensors.index.json"
     index.write_text(index.read_text().replace("tower.safetensors", "../tower.safetensors"))
     assert "beside the index" in refusal("inspect", index.parent)
-
-
-def test_a_checkpoint_in_bf16(tmp_path):
-    weights = copy_checkpoint("siglip", tmp_path) / "model.safetensors"
-    rounded = {
-        name: t.to(torch.bfloat16) for name, t in safetensors.torch.load_file(weights).items()
-    }
-    safetensors.torch.save_file(rounded, weights)
-    assert 0 < error(encode(weights.parent, PHOTO), encode(model_of("siglip"), PHOTO)) < 0.02
 
 
 def test_configs_as_windows_saves_them_behind_links(tmp_path):

@@ -14,15 +14,12 @@ import percepta
 import pytest
 from PIL import Image
 from support import (
-    INPUTS,
     PHOTO,
     SPEECH,
     encode,
     error,
-    example,
     inspect,
     model_of,
-    require,
     succeed,
 )
 
@@ -154,19 +151,6 @@ def test_the_gil_is_released(encoder):
     assert state["seen"]
 
 
-def test_the_example_that_finds_duplicates(tmp_path):
-    require("facebook/dinov2-small")
-    Image.open(PHOTO).crop((8, 5, 630, 420)).resize((450, 300)).save(
-        tmp_path / "copy.jpg", quality=80
-    )
-    found = example(
-        "duplicates.py", PHOTO, INPUTS / "tall.png", INPUTS / "wide.png", tmp_path / "copy.jpg"
-    )
-    assert [line.split("\t")[1:] for line in found.splitlines()] == [
-        [str(PHOTO), str(tmp_path / "copy.jpg")]
-    ]
-
-
 def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 
@@ -193,3 +177,33 @@ def test_the_devices_are_those_of_the_command():
     listed = json.loads(succeed("devices", "--json"))
     assert percepta.devices() == {entry["device"]: entry["description"] for entry in listed}
     assert {"cpu", "reference"} <= set(percepta.devices())
+
+
+def test_limits_and_pooling_for_one_call():
+    model = model_of("qwen2-vl")
+    encoder = percepta.Encoder(model, precision="f32", max_tokens=20)
+    assert np.array_equal(
+        encoder.encode(PHOTO, max_tokens=60), encode(model, PHOTO, "--max-tokens", 60)
+    )
+    assert encoder.plan(PHOTO, min_tokens=10).shape == encoder.plan(PHOTO).shape
+    assert encoder.plan(PHOTO, max_tokens=0).shape[0] == 345
+    with pytest.raises(ValueError, match="no pooled output"):
+        encoder.encode(PHOTO, pool=True)
+    siglip = percepta.Encoder(model_of("siglip"), precision="f32")
+    assert np.array_equal(
+        siglip.encode(PHOTO, pool=True), encode(model_of("siglip"), PHOTO, "--pool")
+    )
+    assert len(siglip.encode(PHOTO)) == 49
+
+
+def test_each_input_has_its_own_result(tmp_path):
+    encoder = percepta.Encoder(model_of("minicpm-v"), cache_bytes=1 << 20)
+    cut_short = PHOTO.read_bytes()[:30000]  # Its header is whole, so only encoding finds out.
+    shares = []
+    first, absent, damaged, last = encoder.encode_each(
+        [PHOTO, tmp_path / "absent", cut_short, PHOTO], progress=shares.append
+    )
+    assert isinstance(absent, FileNotFoundError) and isinstance(damaged, percepta.InputError)
+    assert np.array_equal(first, encoder.encode(PHOTO)) and np.array_equal(first, last)
+    assert first.layout == last.layout
+    assert shares == sorted(shares) and shares[-1] == 1

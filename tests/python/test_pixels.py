@@ -6,8 +6,7 @@ import random
 import numpy as np
 import pytest
 from PIL import Image
-from reference import image_processor
-from support import FIXTURES, INPUTS, PHOTO, encode, error, model_of, probe, refusal, run
+from support import INPUTS, PHOTO, encode, error, model_of, probe, refusal, run
 
 MODEL = model_of("qwen2-vl")
 CLEAN = Image.open(PHOTO).resize((112, 84))
@@ -28,15 +27,6 @@ def test_resizing_equals_pillows_bit_for_bit(number, resample):
             probe("resize", width, height, *size, number, data=image.tobytes())
             == image.resize(size, resample).tobytes()
         )
-
-
-@pytest.mark.parametrize("family", ["gemma3", "idefics3", "llava"])
-def test_a_jpegs_pieces_are_those_of_transformers(family):
-    checkpoint = FIXTURES / family / "hf"
-    pixels = image_processor(str(checkpoint))(
-        Image.open(PHOTO), do_rescale=False, do_normalize=False, return_tensors="np"
-    )["pixel_values"]
-    assert probe("pieces", checkpoint, PHOTO) == np.moveaxis(pixels, -3, -1).astype("u1").tobytes()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support import BUILD, PHOTO, ROOT, encode, model_of
 
+# What a layer includes may in turn include only what the layer itself may.
 MAY_USE = {
     "base": [],
     "formats": ["base"],
@@ -18,20 +19,44 @@ MAY_USE = {
     "families": ["nn", "media", "graph", "formats", "base"],
     "runtime": ["families", "backends", "nn", "media", "graph", "formats", "base"],
     "io": ["media", "base"],
-    "api": ["percepta", "runtime", "io", "media", "formats", "base"],
     "cli": ["percepta"],
     "mtmd": ["percepta"],
+    "percepta": [],
+}
+MAY_USE["frontends"] = ["percepta", "io", "runtime", *MAY_USE["runtime"]]
+MAY_USE["api"] = ["frontends", *MAY_USE["frontends"]]
+SOURCES = {
+    path.relative_to(root).as_posix(): path
+    for root in (ROOT / "src", ROOT / "include")
+    for path in root.rglob("*")
+    if path.suffix in (".h", ".hpp", ".cpp", ".cu", ".cuh")
 }
 
 
+def reached_from(name, reached):
+    """All of the project's files that this one includes, directly or not."""
+    for quote, included in re.findall(r'#\s*include\s*(["<])(.*?)[">]', SOURCES[name].read_text()):
+        assert quote == "<" or included in SOURCES or included.startswith("hwy/"), (name, included)
+        if included in SOURCES and included not in reached:
+            reached.add(included)
+            reached_from(included, reached)
+    return reached
+
+
 def test_layers_depend_downward_only():
-    for path in (ROOT / "src").rglob("*"):
-        if path.suffix in (".h", ".cpp"):
-            layer = path.relative_to(ROOT / "src").parts[0]
-            assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= {
-                layer,
-                *MAY_USE[layer],
-            }, path
+    for name in SOURCES:
+        layer = name.split("/")[0]
+        for included in reached_from(name, set()):
+            assert included.split("/")[0] in [layer, *MAY_USE[layer]], (name, included)
+
+
+def test_only_the_list_of_devices_knows_a_back_end_and_only_families_a_family():
+    for name in SOURCES:
+        for included in reached_from(name, set()):
+            if backend := re.match(r"backends/\w+/", included):
+                assert name.startswith(backend[0]) or name == "runtime/device.cpp", (name, included)
+            if re.match(r"families/\w+/", included):
+                assert re.match(r"families/\w+/", name), (name, included)
 
 
 def shell(command, folder, **env):

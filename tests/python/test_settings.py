@@ -14,14 +14,32 @@ EDGES = [0, 1, 3, 65536, 2**31 - 1]
 NUMBERS = [gguf.GGUFValueType.UINT32, gguf.GGUFValueType.INT32, gguf.GGUFValueType.FLOAT32]
 
 
-def plan_or_refuse(model):
-    """Any other error, or a crash, fails the test."""
+pytestmark = pytest.mark.filterwarnings("ignore::percepta.PerceptaWarning")
+
+
+def outcome_of(model):
+    """The shapes of some inputs' rows, up to a refusal. Any other error, or a crash, fails."""
+    shapes = []
     with contextlib.suppress(percepta.ModelError, percepta.InputError):
         encoder = percepta.Encoder(model, threads=1)
         if encoder.sound:
-            encoder.plan(np.zeros(9000, np.float32), sample_rate=16000)
+            shapes.append(encoder.plan(np.zeros(9000, np.float32), sample_rate=16000).shape)
         for shape in [(60, 90, 3), (900, 1400, 3), (1, 150, 3)] if encoder.picture else []:
-            encoder.plan(np.zeros(shape, np.uint8))
+            shapes.append(encoder.plan(np.zeros(shape, np.uint8)).shape)
+    return shapes
+
+
+def try_edges(model, setters):
+    """Each setter is given an edge, or None to restore its number."""
+    usual, refused = outcome_of(model), 0
+    assert usual
+    for set_number in setters:
+        for value in EDGES:
+            set_number(value)
+            refused += not outcome_of(model)
+        set_number(None)
+        assert outcome_of(model) == usual
+    assert refused >= len(EDGES)
 
 
 def places_of_numbers(parent):
@@ -39,22 +57,33 @@ def families_with(model):
 @pytest.mark.parametrize("family", families_with("mmproj.gguf"))
 def test_in_a_gguf(family, tmp_path):
     path = shutil.copy(FIXTURES / family / "mmproj.gguf", tmp_path)
-    for field in gguf.GGUFReader(path, "r+").fields.values():
-        if field.types[-1] in NUMBERS:
-            stored = field.parts[field.data[0]]
-            for value in [*EDGES, stored[0]]:
-                stored[0] = value
-                plan_or_refuse(path)
+
+    def setter_of(stored, original):
+        return lambda value: stored.put(0, original if value is None else value)
+
+    fields = gguf.GGUFReader(path, "r+").fields.values()
+    numbers = [field.parts[field.data[0]] for field in fields if field.types[-1] in NUMBERS]
+    try_edges(path, [setter_of(stored, stored[0]) for stored in numbers])
 
 
 @pytest.mark.parametrize("family", families_with("hf"))
 def test_in_a_checkpoint(family, tmp_path):
     folder = copy_checkpoint(family, tmp_path)
-    for path in sorted(folder.glob("*config.json")):
-        settings = json.loads(path.read_text())
-        for parent, key in places_of_numbers(settings):
-            for value in [*EDGES, parent[key]]:
-                parent[key] = value
-                path.unlink()  # Truncating would make the file system flush it.
-                path.write_text(json.dumps(settings))
-                plan_or_refuse(folder)
+
+    def setter_of(path, settings, parent, key, original):
+        def set_number(value):
+            parent[key] = original if value is None else value
+            path.unlink()  # Truncating would make the file system flush it.
+            path.write_text(json.dumps(settings))
+
+        return set_number
+
+    files = {path: json.loads(path.read_text()) for path in sorted(folder.glob("*config.json"))}
+    try_edges(
+        folder,
+        [
+            setter_of(path, settings, parent, key, parent[key])
+            for path, settings in files.items()
+            for parent, key in places_of_numbers(settings)
+        ],
+    )

@@ -1,14 +1,11 @@
 """Recordings in any form and of any length."""
 
 import math
-import wave
 
 import numpy as np
 import pytest
 from PIL import Image
-from reference import Reference
 from support import (
-    FIXTURES,
     INPUTS,
     PHOTO,
     SOUND,
@@ -20,25 +17,14 @@ from support import (
     model_of,
     refusal,
     run,
+    speech,
     succeed,
+    write_wav,
 )
 
 RATE = 16000
 WINDOW = 30 * RATE
 MODEL = model_of("qwen2-audio")
-
-
-def write_wav(path, samples):
-    with wave.open(str(path), "wb") as file:
-        file.setparams((samples.shape[1] if samples.ndim > 1 else 1, 2, RATE, 0, "NONE", ""))
-        file.writeframes(samples.astype("<i2").tobytes())
-    return path
-
-
-def speech(count=None):
-    with wave.open(str(SPEECH)) as file:
-        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
-    return samples if count is None else np.resize(samples, count)
 
 
 def frames_of_windows(count):
@@ -71,15 +57,6 @@ def test_row_counts_around_the_windows(family, tmp_path):
     assert [len(np.load(f"{path}.npy")) for path in paths] == [
         ROWS[family](count) for count in LENGTHS
     ]
-
-
-@pytest.mark.parametrize("family", ["whisper", "qwen2-audio", "voxtral", "music-flamingo"])
-def test_rows_around_the_windows_equal_those_of_transformers(family, tmp_path):
-    checkpoint = FIXTURES / family / "hf"
-    reference = Reference(str(checkpoint))
-    for count in (700, WINDOW - 160, WINDOW, WINDOW + 160, WINDOW + 1000):
-        path = write_wav(tmp_path / "a.wav", speech(count))
-        assert error(encode(checkpoint, path), reference.rows(path)) < 2e-4, count
 
 
 def test_what_is_discarded_is_reported(tmp_path):

@@ -19,8 +19,8 @@ media::Image decode_picture(const Content&, media::Colour) { refuse("decode file
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
 bool is_sound(const Content&) { refuse("decode files"); }
 bool has_video(const Content&) { refuse("decode files"); }
-std::vector<float> decode_sound(const Content&, double) { refuse("decode files"); }
-std::vector<float> resample(std::span<const float>, int) { refuse("resample sound"); }
+std::vector<float> decode_sound(const Content&, int, double) { refuse("decode files"); }
+std::vector<float> resample(std::span<const float>, int, int) { refuse("resample sound"); }
 HubRepository::HubRepository(std::string, DownloadObserver, Log) { refuse("fetch models"); }
 std::optional<std::filesystem::path> HubRepository::fetch(const std::string&) {
   refuse("fetch models");

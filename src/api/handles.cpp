@@ -1,0 +1,62 @@
+#include "api/handles.h"
+
+namespace percepta::api {
+
+View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choices& choices,
+           const frontends::Intake& intake)
+    : encoder_(std::move(encoder)),
+      choices_(choices),
+      intake_(intake),
+      kernels_(encoder_->device().backend->kernels()) {
+  encoder_->check(choices);
+  for (const families::Tower& tower : encoder_->towers()) {
+    if (tower.family) describe(tower);
+  }
+  info_ = {.picture = tower(PERCEPTA_PICTURE),
+           .sound = tower(PERCEPTA_SOUND),
+           .precision = static_cast<percepta_precision>(encoder_->device().backend->precision()),
+           .device = encoder_->device().name.c_str(),
+           .kernels = kernels_.c_str(),
+           .threads = encoder_->options().threads};
+}
+
+void View::describe(const families::Tower& tower) {
+  const auto& [network, parameters, bindings] = tower.output(choices_.pools);
+  const families::Traits traits = network->traits();
+  const backends::Backend& backend = *encoder_->device().backend;
+  const int64_t saved = backend.keeps_weights_compact() ? nn::bytes_saved_if_compact(bindings) : 0;
+  const auto* audio = dynamic_cast<const families::AudioFamily*>(tower.family.get());
+  Description& description = towers_[tower.kind];
+  description.placeholder = traits.placeholder;
+  description.info = {
+      .family = tower.name.c_str(),
+      .parameters = parameters,
+      .weight_bytes = parameters * bytes_of(info_of(backend.precision()).operands) - saved,
+      .width = traits.width,
+      .placeholder = description.placeholder.c_str(),
+      .positions = static_cast<percepta_positions>(traits.positions),
+      .non_causal = traits.non_causal ? 1 : 0,
+      .cross_attention = traits.cross_attention ? 1 : 0,
+      .deepstack = traits.deepstack,
+      .sample_rate = audio != nullptr ? audio->sample_rate() : 0};
+}
+
+const percepta_tower_info* View::tower(percepta_modality modality) const {
+  const frontends::FrontEnd* front_end = frontends::front_end_of(modality);
+  const auto found = front_end != nullptr ? towers_.find(front_end->tower) : towers_.end();
+  return found != towers_.end() ? &found->second.info : nullptr;
+}
+
+const runtime::Fingerprints& View::fingerprints() const {
+  const std::scoped_lock lock(summing_);
+  if (!fingerprints_) fingerprints_ = encoder_->fingerprints(choices_);
+  return *fingerprints_;
+}
+
+const frontends::Input& Planned::content() const {
+  if (!input->has_content())
+    fail(Fault::kArgument, "this plan has only a size; plan the input itself");
+  return *input;
+}
+
+}  // namespace percepta::api

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "families/parts/token_limits.h"
+
+namespace percepta::families {
+
+/// LLaVA-NeXT's tiling: an overview, then tiles on the best of some canvases. In the prompt the
+/// tiles are joined into one map, with the padding cut off and a separator after each line.
+class AnyResolution {
+ public:
+  /// `grid` is that of a tile's rows.
+  AnyResolution(const Source& source, const nn::VitSettings& tower, Size grid);
+
+  static bool is_used(const Source& source);
+
+  LimitSupport support() const { return budget_.support(); }
+  void tile(Recipe& recipe, const TokenLimits& limits) const;
+  static void lay_out(const Recipe& recipe, PromptLayout& layout);
+  void export_to(Export& gguf) const;
+
+ private:
+  int side_;
+  Filter filter_;
+  std::vector<Size> canvases_;
+  TileBudget budget_;
+};
+
+}  // namespace percepta::families

@@ -1,0 +1,136 @@
+#include "families/parts/pixtral_tower.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "families/parts/processor.h"
+
+namespace percepta::families {
+namespace {
+
+nn::VitSettings read_settings(const Source& source) {
+  const bool is_silu = source.is_gguf() && !source.settings.flag("clip.use_gelu", false);
+  const nn::TransformerSettings blocks{
+      .width = 1024,
+      .heads = 16,
+      .depth = 24,
+      .epsilon = 1e-5F,
+      .activation = is_silu ? Activation::kSilu : Activation::kGelu,
+      .norm = NormKind::kRms,
+      .gated = true,
+      .attention_bias = Bias::kIfPresent,
+      .mlp_bias = Bias::kIfPresent,
+      .adjacent_pairs = source.is_gguf()};
+  require_integer(source.settings, "vision_feature_layer", -1);
+  return read_vit(source, {blocks, 1024, 16, kClipStatistics, Bias::kIfPresent});
+}
+
+nn::BlockNames block_names() {
+  return {.norm1 = "attention_norm",
+          .q = "attention.q_proj",
+          .k = "attention.k_proj",
+          .v = "attention.v_proj",
+          .out = "attention.o_proj",
+          .norm2 = "ffn_norm",
+          .gate = "feed_forward.gate_proj",
+          .up = "feed_forward.up_proj",
+          .down = "feed_forward.down_proj"};
+}
+
+int find_token(const formats::Model& model, std::string_view text) {
+  // The first file lists added tokens by their number, and the second gives it as a member.
+  for (const auto& [file, list] : {std::pair("tokenizer_config.json", "added_tokens_decoder"),
+                                   std::pair("tokenizer.json", "added_tokens")}) {
+    const Settings tokenizer = model.companion(file);
+    if (!tokenizer.has(list)) continue;
+    for (const std::string& key : tokenizer.keys(list)) {
+      const Settings token = tokenizer.section(list).section(key);
+      if (token.text("content", "") != text) continue;
+      int number = -1;
+      std::from_chars(key.data(), key.data() + key.size(), number);
+      return token.integer("id", 0, 1 << 30, number >= 0 ? std::optional(number) : std::nullopt);
+    }
+  }
+  fail(Fault::kModel,
+       "{}: no tokenizer file names the token {}; copy tokenizer.json from the model's repository",
+       model.name(), text);
+}
+
+Weight bind_line_break(const Source& source, int64_t width) {
+  if (source.is_gguf()) return (source.weights / "v.token_embd.img_break").vector(width);
+  const nn::Binder resaved = source.weights / "language_model.embed_tokens.weight";
+  const nn::Binder table =
+      resaved.exists() ? resaved : source.weights / "language_model.model.embed_tokens.weight";
+  return table.row(find_token(source.model, "[IMG_BREAK]"), width);
+}
+
+}  // namespace
+
+bool has_pixtral_tower(const Source& source, bool merged) {
+  if (source.is_projector("pixtral"))
+    return (source.weights / "mm.patch_merger").has_weight() == merged;
+  return source.is_checkpoint(merged ? "mistral3" : "llava") &&
+         source.tower.text("model_type", merged ? "pixtral" : "") == "pixtral";
+}
+
+PixtralTower::PixtralTower(const Source& source) : settings(read_settings(source)) {
+  const nn::Binder tower = source.weights / Name{"v", "vision_tower"};
+  patches = nn::bind_patches(tower / Name{"patch_embd", "patch_conv"}, settings);
+  pre_norm = nn::rms_norm(tower / Name{"pre_ln", "ln_pre"}, settings.width, settings.epsilon);
+  blocks = {{tower / Name{"blk", "transformer.layers"}, settings, block_names()},
+            read_rotary(source, settings)};
+  blocks.rotary.staggered = true;
+}
+
+LongestSide::LongestSide(const Source& source, const nn::VitSettings& tower, int merge)
+    : cell(tower.patch * merge),
+      longest(source.processor().integer("size.longest_edge", 1, 8192, tower.image_size)),
+      filter(read_filter(source, Filter::kBicubic)) {}
+
+void LongestSide::operator()(Recipe& recipe, const TokenLimits& limits) const {
+  const auto grid_within = [&, picture = recipe.picture()](int longest_side) -> Size {
+    const double ratio =
+        std::max(static_cast<double>(std::max(picture.width, picture.height)) / longest_side, 1.0);
+    const auto cells = [&](int side) {
+      return ceil_div(std::max(static_cast<int>(side / ratio), 1), cell);
+    };
+    return {cells(picture.width), cells(picture.height)};
+  };
+  Size grid = grid_within(longest);
+  // The reference has no limit on tokens, so one is met by lowering its limit on the sides.
+  for (int cells = std::max(grid.width, grid.height) - 1;
+       limits.most && grid.area() + grid.height - 1 > *limits.most; --cells) {
+    grid = grid_within(cells * cell);
+  }
+  recipe.add(recipe.resize(recipe.original(), grid * cell, filter));
+}
+
+PixtralProjector::PixtralProjector(const Source& source, int64_t inputs) {
+  const nn::Binder projector = source.weights / Name{"mm", "multi_modal_projector"};
+  mlp = nn::Mlp::plain(projector / Name{"1", "linear_1"}, projector / Name{"2", "linear_2"}, inputs,
+                       read_activation(source.settings, "projector_hidden_act", Activation::kGelu),
+                       Bias::kIfPresent);
+  line_break = bind_line_break(source, mlp.outputs());
+}
+
+void PixtralProjector::lay_out(PromptLayout& layout) {
+  const Size grid = layout.pieces()[0].grid;
+  for (int line = 0; line < grid.height; ++line) {
+    if (line > 0) layout.add_separator();
+    layout.add_cells(0, {0, line}, grid.width);
+  }
+  layout.add_text("[IMG_END]");
+}
+
+void export_pixtral(Export& gguf, const PixtralTower& tower, const LongestSide& tiler,
+                    const PixtralProjector& projector) {
+  const nn::VitSettings& settings = tower.settings;
+  gguf.begin("pixtral", settings, tiler.longest);
+  if (tiler.cell > settings.patch) gguf.set("spatial_merge_size", tiler.cell / settings.patch);
+  gguf.make_pairs_adjacent(settings.head_width());
+  gguf.put("v.token_embd.img_break", {{projector.line_break->columns}, projector.line_break});
+}
+
+}  // namespace percepta::families

@@ -1,0 +1,93 @@
+#include "families/parts/qwen_vl.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/error.h"
+#include "media/sizing.h"
+
+namespace percepta::families {
+
+Cells::Cells(const Source& source, const nn::VitSettings& tower, Filter usual,
+             std::string_view merge_key)
+    : merge(read_merge_side(source.tower, merge_key, 2, tower)),
+      side(tower.patch * merge),
+      merged_width(int64_t{tower.width} * merge * merge),
+      filter(read_filter(source, usual)) {}
+
+AreaRule::AreaRule(const Source& source, int cell, Bounds defaults, int frames) : cell_(cell) {
+  const Settings processor = source.processor();
+  const int64_t area = Size::square(cell).area();
+  const auto pixels = [&](std::string_view key, std::string_view newer_key,
+                          int64_t cells) -> int64_t {
+    if (!processor.has(key)) key = newer_key;
+    if (!processor.has(key)) return cells * area;
+    return processor.integer(key, frames, std::numeric_limits<int>::max()) / frames;
+  };
+  pixels_ = {pixels("min_pixels", "size.shortest_edge", defaults.least),
+             pixels("max_pixels", "size.longest_edge", defaults.most)};
+}
+
+Size AreaRule::operator()(Size picture, const TokenLimits& limits) const {
+  constexpr int64_t kMaxAspectRatio = 200;
+  const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
+  if (long_side > kMaxAspectRatio * short_side) {
+    fail(Fault::kInput, "a picture of {} x {} is beyond this model's aspect ratio of {}; crop it",
+         picture.width, picture.height, kMaxAspectRatio);
+  }
+  const auto [least, most] = pixels_.under(limits, Size::square(cell_).area());
+  return media::with_area_between(picture, cell_, least, most);
+}
+
+TowerKeys qwen_keys() { return {.heads = "num_heads", .depth = "depth"}; }
+
+nn::BlockNames qwen_block_names() {
+  return {.norm1 = "norm1",
+          .qkv = "attn.qkv",
+          .q = "attn.q",
+          .k = "attn.k",
+          .v = "attn.v",
+          .q_norm = "attn.q_norm",
+          .k_norm = "attn.k_norm",
+          .out = "attn.proj",
+          .norm2 = "norm2",
+          .gate = "mlp.gate_proj",
+          .up = "mlp.up_proj",
+          .down = "mlp.down_proj"};
+}
+
+Traits qwen_traits(int64_t width) {
+  return {.width = width,
+          .placeholder = "<|image_pad|>",
+          .markers = kQwenMarkers,
+          .positions = Positions::kMultimodal,
+          .limits = AreaRule::kSupport};
+}
+
+Qwen2Tower::Qwen2Tower(const Source& source, const nn::VitSettings& of_tower,
+                       const nn::BlockNames& names)
+    : settings(of_tower), cells(source, settings, Filter::kBicubic) {
+  const nn::Binder tower = source.weights / Name{"v", "visual"};
+  const nn::Binder mlp = source.weights / Name{"mm", "visual.merger.mlp"};
+  patches = {tower / Name{"patch_embd", "patch_embed.proj"}, settings};
+  blocks = {{tower / Name{"blk", "blocks"}, settings, names}, read_rotary(source, settings)};
+  merger = {
+      {tower / Name{"post_ln", "merger.ln_q"}, settings.width, settings.epsilon, settings.norm},
+      nn::Mlp::plain(mlp / 0, mlp / 2, cells.merged_width),
+      cells.merge};
+}
+
+Value Qwen2Tower::operator()(Graph& graph, Pieces pieces) const {
+  const Grids grids = patches.grids(pieces);
+  return merger(blocks(patches(graph, pieces), grids), grids);
+}
+
+void Qwen2Tower::export_to(Export& gguf, std::string_view projector) const {
+  constexpr int kNominalSize = 560;
+  gguf.begin(projector, settings, kNominalSize);
+  gguf.set("spatial_merge_size", cells.merge);
+  gguf.split_frames(settings.patch);
+  gguf.split_qkv();
+}
+
+}  // namespace percepta::families

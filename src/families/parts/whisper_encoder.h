@@ -1,0 +1,63 @@
+// What Whisper and the models built on its encoder have in common.
+#pragma once
+
+#include "families/parts/tower_settings.h"
+#include "nn/convolution.h"
+
+namespace percepta::families::whisper {
+
+// A window is 30 seconds.
+inline constexpr int kFrames = 3000;
+inline constexpr int kPositions = kFrames / 2;
+inline constexpr int64_t kWindowSamples = int64_t{kFrames} * media::kHop;
+
+/// The positions that a window's samples reach.
+int positions_in(graph::Range samples);
+/// The frames on which the first positions depend.
+constexpr int frames_for(int positions) { return std::min(2 * positions + 1, kFrames); }
+
+/// As many as cover the recording. The tower attends to their padding too.
+AudioWindows full_windows(int64_t samples);
+/// Qwen2-Audio's: the padding is masked, and so need not be computed.
+AudioWindows masked_windows(int64_t samples, int most_windows);
+
+/// Whisper's encoder (Radford et al., 2022).
+class Encoder {
+ public:
+  Encoder(const Source& source, const char* checkpoint_prefix);
+
+  int64_t width() const { return settings_.width; }
+
+  /// A spectrogram for each window, of its samples filled up with silence.
+  media::Prepared log_mel_of_each(std::span<const float> samples, const AudioWindows& windows,
+                                  int threads) const;
+  /// One spectrogram of `length` samples, cut into the windows. Frames past its end are zero.
+  media::Prepared log_mel_of_whole(std::span<const float> samples, int64_t length,
+                                   const AudioWindows& windows, int threads) const;
+
+  /// The output at the first `lengths` positions of each piece, of which only its valid ones are
+  /// keys.
+  Value operator()(Graph& graph, Pieces pieces, const Grids& lengths) const {
+    return last_norm_(hidden(graph, pieces, lengths));
+  }
+  /// At the valid positions.
+  Value operator()(Graph& graph, Pieces pieces) const;
+  /// The same, averaged in pairs before the last norm.
+  Value pairs(Graph& graph, Pieces pieces) const;
+  static PieceRows pairs_of(const Piece& piece) { return {{static_cast<int>(piece.valid / 2), 1}}; }
+
+  void export_to(Export& gguf, std::string_view projector) const;
+
+ private:
+  Value hidden(Graph& graph, Pieces pieces, const Grids& lengths) const;
+
+  nn::TransformerSettings settings_;
+  int bins_;
+  nn::Convolution first_;
+  nn::Convolution second_;
+  Weight positions_;
+  nn::Blocks blocks_;
+  nn::Norm last_norm_;
+};
+
+}  // namespace percepta::families::whisper

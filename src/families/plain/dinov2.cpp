@@ -1,0 +1,37 @@
+// DINOv2 (Oquab et al., 2023): a ViT with layer scales, whose positions stretch to any size.
+// Pooled: the class token.
+#include "families/parts/plain_vit.h"
+#include "families/parts/tower_settings.h"
+
+namespace percepta::families {
+namespace {
+
+PlainVitParts bind_dinov2(const Source& source) {
+  nn::VitSettings defaults{
+      {.width = 768, .heads = 12, .depth = 12, .layer_scale = true}, 224, 14, kImageNetStatistics};
+  defaults.class_tokens = 1;
+  defaults.resampling = nn::Resampling::kCubic;
+  if (!source.tower.flag("qkv_bias", true)) defaults.attention_bias = Bias::kIfPresent;
+  nn::VitSettings settings = read_vit(source, defaults);
+
+  nn::VitNames names = google_vit_names();
+  nn::BlockNames& block = names.block;
+  block.norm1 = "norm1";
+  block.scale1 = "layer_scale1.lambda1";
+  block.norm2 = "norm2";
+  block.scale2 = "layer_scale2.lambda1";
+  settings.gated = source.tower.flag("use_swiglu_ffn", false);
+  if (settings.gated) settings.activation = Activation::kSilu;
+  block.gate = "";
+  block.up = settings.gated ? "mlp.weights_in" : "mlp.fc1";
+  block.down = settings.gated ? "mlp.weights_out" : "mlp.fc2";
+  return {
+      {tower_under(source, "dinov2"), settings, names}, Framing::cropped(224), pool_class_token};
+}
+
+}  // namespace
+
+extern const Entry kDinov2 = entry<PlainVit<bind_dinov2>>(
+    "dinov2", [](const Source& source) { return source.is_checkpoint("dinov2"); });
+
+}  // namespace percepta::families

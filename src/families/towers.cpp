@@ -1,0 +1,112 @@
+#include "families/towers.h"
+
+#include <algorithm>
+
+#include "families/leftovers.h"
+
+namespace percepta::families {
+namespace {
+
+class Pooled : public Network {
+ public:
+  Pooled(std::shared_ptr<const Family> family, Pooling pooling)
+      : family_(std::move(family)), pooling_(std::move(pooling)) {}
+
+  Traits traits() const override { return {.width = pooling_.width}; }
+  PieceRows rows_of(const Piece& /*piece*/) const override { return {.before = 1}; }
+  Value forward(Graph& graph, Pieces pieces) const override {
+    return pooling_.apply(family_->forward(graph, pieces), pieces);
+  }
+
+ private:
+  std::shared_ptr<const Family> family_;
+  Pooling pooling_;
+};
+
+const Registered* family_of(const Source& source, Registry families) {
+  const Registered* found = nullptr;
+  for (const Registered& family : families) {
+    if (family.entry->kind != source.kind || !family.entry->matches(source)) continue;
+    if (found != nullptr) {
+      fail(Fault::kModel,
+           "{}: it has the marks of both a {} and a {} model, so either could give wrong rows; "
+           "download or convert it again",
+           source.model.name(), found->entry->name, family.entry->name);
+    }
+    found = &family;
+  }
+  return found;
+}
+
+/// A head that is missing or damaged matters only to those who ask for it.
+void bind_pooling(Tower& tower, const Source& source) try {
+  std::optional<Pooling> pooling = tower.family->bind_pooling(source);
+  if (!pooling) return;
+  const int64_t parameters = source.weights.finish(tower.name);
+  tower.pooled = {std::make_shared<Pooled>(tower.family, *std::move(pooling)), parameters,
+                  source.weights.bindings()};
+} catch (const Failure& failure) {
+  if (failure.fault() == Fault::kCancelled) throw;
+  tower.pooling_failure = std::current_exception();
+}
+
+Tower bind_tower(const Source& source, const Registered& family) {
+  Tower tower{source.kind, family.entry->name, family.release, family.entry->make(source)};
+  tower.rows = {tower.family, source.weights.finish(tower.name), source.weights.bindings()};
+  bind_pooling(tower, source);
+  return tower;
+}
+
+[[noreturn]] void refuse_model(const formats::Model& model, const Towers& unknown) {
+  const Settings& settings = model.settings();
+  if (model.is_gguf() && unknown.empty()) {
+    fail(Fault::kModel,
+         "{}: this GGUF of architecture '{}' has no vision or audio tower; for a language model, "
+         "give the mmproj file that comes with it",
+         model.name(), settings.text("general.architecture", ""));
+  }
+  fail(Fault::kModel,
+       "{}: the {} '{}' is of no family that Percepta knows; `percepta families` lists them",
+       model.name(), model.is_gguf() ? "projector type" : "model type",
+       model.is_gguf() ? unknown.front().name : settings.text("model_type"));
+}
+
+void judge_leftovers(const Source& source, std::span<const Source> all, const Tower& tower,
+                     bool is_first, const Log& log) {
+  const std::string leftovers = leftovers_of(source, all, is_first);
+  if (leftovers.empty()) return;
+  const std::string cause =
+      fmt::format("{}: a {} model has no use for {}", source.model.name(), tower.name, leftovers);
+  const std::string_view remedy =
+      "it may be a newer model, or damaged, so try a newer Percepta or convert it again";
+  // The first release opened such files, and so they still open.
+  if (tower.release > 1) fail(Fault::kModel, "{}; {}", cause, remedy);
+  log(LogLevel::kWarning, fmt::format("{}, and so its rows may be wrong; {}", cause, remedy));
+}
+
+}  // namespace
+
+Towers bind_towers(const formats::Model& model, const Log& log, Registry families) {
+  Towers towers;
+  std::vector<Source> sources;
+  for (const TowerKindInfo& info : kTowerKinds) {
+    const Source source(model, info.kind);
+    // Matched on a source of its own, since a key that a match looks at has not been used.
+    if (const Registered* family = family_of({model, info.kind}, families)) {
+      towers.push_back(bind_tower(source, *family));
+    } else if (source.is_declared()) {
+      towers.push_back({info.kind, source.type});
+    } else {
+      continue;
+    }
+    sources.push_back(source);
+  }
+  if (std::ranges::none_of(towers, [](const Tower& tower) { return tower.family != nullptr; }))
+    refuse_model(model, towers);
+  for (size_t i = 0; i < towers.size(); ++i) {
+    if (towers[i].family) judge_leftovers(sources[i], sources, towers[i], i == 0, log);
+  }
+  return towers;
+}
+
+}  // namespace percepta::families

@@ -1,0 +1,147 @@
+// DeepSeek-OCR (Wei et al., 2025): SAM, shrunk 4 x 4 by two convolutions, feeds CLIP in place of
+// its patches. Both results are projected together, for tiles and then an overview.
+#include "base/numbers.h"
+#include "families/parts/processor.h"
+#include "families/parts/token_limits.h"
+#include "families/parts/tower_settings.h"
+#include "media/sizing.h"
+#include "nn/sam.h"
+
+namespace percepta::families {
+namespace {
+
+constexpr int kOverview = 1024;
+constexpr int kTile = 640;
+constexpr int kTiny = 512;
+constexpr int kCell = 4 * nn::Sam::kPatch;
+constexpr int kNewline = 0;
+constexpr int kEndOfView = 1;
+
+/// With a newline after each line.
+constexpr int rows_of_view(int side) { return side / kCell * (side / kCell + 1); }
+
+constexpr TileBudget budget_beside(int overview) {
+  return {overview == kOverview ? 9 : 0, rows_of_view(kTile), rows_of_view(overview) + 1};
+}
+
+nn::SamSettings read_sam(const Source& source) {
+  const Settings& tower = source.tower;
+  const nn::SamSettings settings{
+      {tower.count("sam.embedding_length"), tower.count("sam.head_count"),
+       tower.integer("sam.block_count", 1, 1024)},
+      read_normalization(source, kHalfStatistics),
+      tower.integer("window_size", 2, 64, 14),
+      {2, 5, 8, 11}};
+  if (settings.width % settings.heads != 0)
+    tower.reject("sam.head_count", "it must divide the width");
+  return settings;
+}
+
+nn::VitSettings read_clip(const Source& source) {
+  nn::VitSettings settings = read_vit(source, clip_defaults());
+  settings.epsilon = clip_defaults().epsilon;     // The file has SAM's.
+  source.tower.ignore("projector.scale_factor");  // The converter derives it, and nothing uses it.
+  source.tower.assume("preproc_min_tiles", "2");
+  source.tower.assume("preproc_max_tiles", "9");
+  settings.resampling = nn::Resampling::kCubicAntialiased;
+  return settings;
+}
+
+class DeepseekOcr : public VisionFamily {
+ public:
+  explicit DeepseekOcr(const Source& source)
+      : sam_(source.weights / "v.sam", read_sam(source)),
+        clip_(source.weights / "v", read_clip(source)),
+        first_shrink_(
+            nn::Convolution::dense(source.weights / "v.sam.net_2", sam_.outputs(), {3, 3}, 2)),
+        second_shrink_{nn::Linear::of_kernel(source.weights / "v.sam.net_3", clip_.settings.width,
+                                             first_shrink_.outputs(), {3, 3}, Bias::kIfPresent)
+                           .affine,
+                       {3, 3},
+                       2},
+        projection_(source.weights / "mm.model.fc", int64_t{2} * clip_.settings.width),
+        separators_(
+            nn::stacked({(source.weights / "v.image_newline").vector(projection_.outputs()),
+                         (source.weights / "v.view_seperator").vector(projection_.outputs())})) {
+  }  // So spelt.
+
+  Traits traits() const override {
+    return {.width = projection_.outputs(),
+            .placeholder = "<image>",
+            .limits = budget_beside(kTiny).support()};
+  }
+
+  void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    // Under a tight limit, the authors' smaller modes: one view, stretched.
+    const int tokens = limits.most.value_or(std::numeric_limits<int>::max());
+    const int overview = tokens > rows_of_view(kOverview) ? kOverview
+                         : tokens > rows_of_view(kTile)   ? kTile
+                                                          : kTiny;
+    const int most_tiles = budget_beside(overview).tiles_under(limits);
+    const Size picture = recipe.picture();
+    const bool is_tiled = most_tiles >= 2 && std::max(picture.width, picture.height) > kTile;
+    if (is_tiled) {
+      const Size canvas = media::closest_grid(picture, kTile, 2, most_tiles) * kTile;
+      recipe.add_tiles(recipe.resize(recipe.original(), canvas, Filter::kBicubic),
+                       Size::square(kTile));
+    }
+    recipe.add(overview == kOverview
+                   ? padded(recipe)
+                   : recipe.resize(recipe.original(), Size::square(overview), Filter::kBicubic),
+               is_tiled ? Role::kOverview : Role::kWhole);
+  }
+
+  PieceRows rows_of(const Piece& piece) const override { return {piece.size / kCell}; }
+
+  Value forward(Graph& graph, Pieces pieces) const override {
+    const auto [local, grids] = second_shrink_(first_shrink_(sam_(graph, pieces)));
+    const Value global =
+        nn::drop_leading(clip_.blocks(clip_.place(local, grids), clip_.sequence(grids)), grids, 1);
+    return projection_(join(std::array{global, local}));
+  }
+
+  Weight separators() const override { return separators_; }
+
+  void lay_out(const Recipe& recipe, PromptLayout& layout) const override {
+    const auto add_map = [&](int first_piece, Size pieces, int side) {
+      for (int line = 0; line < pieces.height * side; ++line) {
+        for (int column = 0; column < pieces.width; ++column)
+          layout.add_cells(first_piece + line / side * pieces.width + column, {0, line % side},
+                           side);
+        layout.add_separator(kNewline);
+      }
+    };
+    add_map(0, recipe.tiles(), kTile / kCell);
+    add_map(layout.piece_count() - 1, {1, 1}, layout.pieces().back().grid.width);
+    layout.add_separator(kEndOfView);
+  }
+
+ private:
+  /// As Pillow's ImageOps.pad does, on grey.
+  static Canvas padded(Recipe& recipe) {
+    const Size picture = recipe.picture();
+    const double longest = std::max(picture.width, picture.height);
+    const auto scaled = [&](int side) {
+      return std::max(round_half_even(side / longest * kOverview), 1);
+    };
+    const Size size{scaled(picture.width), scaled(picture.height)};
+    const Point corner{round_half_even((kOverview - size.width) / 2.0),
+                       round_half_even((kOverview - size.height) / 2.0)};
+    return recipe.pad(recipe.resize(recipe.original(), size, Filter::kBicubic),
+                      Size::square(kOverview), corner, {127, 127, 127});
+  }
+
+  nn::Sam sam_;
+  nn::Vit clip_;
+  nn::Convolution first_shrink_;
+  nn::Convolution second_shrink_;
+  nn::Linear projection_;
+  Weight separators_;
+};
+
+}  // namespace
+
+extern const Entry kDeepseekOcr = entry<DeepseekOcr>(
+    "deepseek-ocr", [](const Source& source) { return source.is_projector("deepseekocr"); });
+
+}  // namespace percepta::families

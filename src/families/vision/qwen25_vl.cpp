@@ -1,0 +1,59 @@
+// Qwen2.5-VL (Bai et al., 2025): Qwen2-VL with RMS norms, gated MLPs, and windows in all blocks
+// but a few. Qwen2.5-Omni has the same tower.
+#include "families/parts/qwen_vl.h"
+
+namespace percepta::families {
+namespace {
+
+nn::VitSettings read_settings(const Source& source) {
+  const nn::TransformerSettings blocks{.width = 3584,
+                                       .heads = 16,
+                                       .depth = 32,
+                                       .activation = Activation::kSilu,
+                                       .norm = NormKind::kRms,
+                                       .gated = true};
+  return read_vit(source, {blocks, kAnySize, 14, kClipStatistics, Bias::kIfPresent}, qwen_keys());
+}
+
+class Qwen25Vl : public VisionFamily {
+ public:
+  explicit Qwen25Vl(const Source& source)
+      : tower_(source, read_settings(source), qwen_block_names()),
+        area_rule_(source, tower_.cells.side, {4, 16384}) {
+    const Settings& settings = source.tower;
+    const Cells& cells = tower_.cells;
+    tower_.blocks.window =
+        settings.integer("window_size", cells.side, 4096, 112) / cells.side * cells.merge;
+    tower_.blocks.full_attention =
+        settings.has("fullatt_block_indexes")
+            ? settings.integers("fullatt_block_indexes", 0, Settings::kMaxCount)
+            : nn::every_nth_block(tower_.settings.depth, settings.count("n_wa_pattern", 8));
+  }
+
+  Traits traits() const override { return qwen_traits(tower_.merger.mlp.outputs()); }
+  void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    tower_.cells.stretch(recipe, area_rule_(recipe.picture(), limits));
+  }
+  PieceRows rows_of(const Piece& piece) const override { return tower_.cells.rows_of(piece); }
+  Value forward(Graph& graph, Pieces pieces) const override { return tower_(graph, pieces); }
+
+  void export_to(Export& gguf) const override {
+    tower_.export_to(gguf, "qwen2.5vl_merger");
+    const std::vector<int>& full = tower_.blocks.full_attention;
+    gguf.set("window_size", tower_.blocks.window * tower_.settings.patch);
+    gguf.set("n_wa_pattern", (full.empty() ? tower_.settings.depth : full.front()) + 1);
+  }
+
+ private:
+  Qwen2Tower tower_;
+  AreaRule area_rule_;
+};
+
+}  // namespace
+
+extern const Entry kQwen25Vl = entry<Qwen25Vl>("qwen2.5-vl", [](const Source& source) {
+  return source.is_projector("qwen2.5vl_merger") || source.is_projector("qwen2.5o") ||
+         source.is_checkpoint("qwen2_5_vl");
+});
+
+}  // namespace percepta::families

@@ -1,0 +1,57 @@
+#include "frontends/front_end.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace percepta::frontends {
+
+extern const FrontEnd kPicture;
+extern const FrontEnd kSound;
+
+std::span<const FrontEnd* const> front_ends() {
+  static constexpr std::array kAll{&kPicture, &kSound};
+  return kAll;
+}
+
+const FrontEnd* front_end_of(percepta_modality modality) {
+  const auto found = std::ranges::find(front_ends(), modality, &FrontEnd::modality);
+  return found != front_ends().end() ? *found : nullptr;
+}
+
+const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEnd& front_end) {
+  const families::Tower* tower = encoder.tower(front_end.tower);
+  return tower != nullptr && tower->family ? tower : nullptr;
+}
+
+const families::Tower& require_tower(const runtime::Encoder& encoder, const FrontEnd& front_end) {
+  if (const families::Tower* tower = find_tower(encoder, front_end)) return *tower;
+  std::vector<std::string_view> taken;
+  std::string_view family;
+  for (const FrontEnd* other : front_ends()) {
+    const families::Tower* tower = find_tower(encoder, *other);
+    if (tower == nullptr) continue;
+    taken.push_back(other->plural);
+    if (family.empty()) family = tower->name;
+  }
+  if (const families::Tower* unknown = encoder.tower(front_end.tower)) {
+    fail(Fault::kInput,
+         "the tower for {} in {}, of type '{}', is not supported; only its {} can be encoded",
+         front_end.plural, encoder.name(), unknown->name, fmt::join(taken, " and "));
+  }
+  fail(Fault::kInput, "this is {}, but {} is a {} model, which encodes {}", front_end.singular,
+       encoder.name(), family, fmt::join(taken, " and "));
+}
+
+std::unique_ptr<Input> plan_content(const Request& request, Content content) {
+  if (content.size() == 0) fail(Fault::kInput, "the file is empty");
+  std::vector<std::string> kinds;
+  for (const FrontEnd* front_end : front_ends()) {
+    if (std::unique_ptr<Input> input = front_end->plan_content(request, content)) return input;
+    kinds.push_back(fmt::format("{} ({})", front_end->singular, front_end->formats));
+  }
+  fail(Fault::kInput, "this is neither {}; save it in one of those formats",
+       fmt::join(kinds, " nor "));
+}
+
+}  // namespace percepta::frontends

@@ -1,0 +1,33 @@
+// A front end turns one kind of input into a plan for a tower. Several may feed the same tower.
+#pragma once
+
+#include "base/content.h"
+#include "frontends/input.h"
+
+namespace percepta::frontends {
+
+struct FrontEnd {
+  percepta_modality modality;
+  runtime::TowerKind tower;
+  const char* name;           ///< As programs see it: "picture".
+  std::string_view singular;  ///< In messages: "a picture".
+  std::string_view plural;
+  std::string_view formats;
+  /// Null, with `content` untouched, if it is of another kind.
+  std::unique_ptr<Input> (*plan_content)(const Request& request, Content& content);
+};
+
+/// In the order in which they are offered a file.
+std::span<const FrontEnd* const> front_ends();
+/// Null for a number that is no modality.
+const FrontEnd* front_end_of(percepta_modality modality);
+
+/// Null unless the model has a tower that can be run for it.
+const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEnd& front_end);
+/// Fails, saying what the model does take, if there is none.
+const families::Tower& require_tower(const runtime::Encoder& encoder, const FrontEnd& front_end);
+
+/// A file's content, of whichever kind it is.
+std::unique_ptr<Input> plan_content(const Request& request, Content content);
+
+}  // namespace percepta::frontends

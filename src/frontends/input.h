@@ -1,0 +1,54 @@
+// An input of any kind, once it is planned.
+#pragma once
+
+#include <span>
+
+#include "frontends/digest.h"
+#include "media/image.h"
+#include "percepta/percepta.h"
+#include "runtime/encoder.h"
+
+namespace percepta::frontends {
+
+/// How inputs are read.
+struct Intake {
+  int64_t max_pixels = media::kMaxPixels;
+  double max_seconds = 4 * 3600;
+  media::Colour background{255, 255, 255};
+};
+
+/// All that a front end plans with, besides the input itself.
+struct Request {
+  const runtime::Encoder& encoder;
+  const runtime::Choices& choices;
+  const Intake& intake;
+  const std::string& name;
+};
+
+/// It never changes once it is made, and so is safe from several threads.
+class Input {
+ public:
+  virtual ~Input() = default;
+
+  virtual const runtime::Plan& plan() const = 0;
+  /// Sets the modality, the fields that are about this kind of input, and in `working_bytes` what
+  /// preparing takes.
+  virtual void describe(percepta_plan_info& info) const = 0;
+  /// Sets the role, and what the piece shows of the input.
+  virtual void describe(size_t index, percepta_piece& piece) const = 0;
+
+  /// False if there is only a size. Nothing below may then be called.
+  virtual bool has_content() const = 0;
+  /// What the content takes, unless it is borrowed.
+  virtual int64_t held_bytes() const = 0;
+  virtual void add_content_to(Digest& digest) const = 0;
+  /// The result may point into this input.
+  virtual media::Prepared prepare(int threads) const = 0;
+  /// The content as preprocessing receives it.
+  virtual size_t decoded_bytes() const = 0;
+  virtual void decode(std::byte* out) const = 0;
+  /// What the model saw, for people.
+  virtual media::Image illustrate(const float* rows) const = 0;
+};
+
+}  // namespace percepta::frontends

@@ -1,0 +1,170 @@
+#include "frontends/picture.h"
+
+#include <cstring>
+#include <variant>
+
+#include "base/numbers.h"
+#include "frontends/illustration.h"
+#include "io/picture.h"
+
+namespace percepta::frontends {
+
+extern const FrontEnd kPicture;
+
+namespace {
+
+using Floats = std::span<const float>;
+
+class Picture final : public Input {
+ public:
+  /// Only a size, a file's bytes, pixels, or finished pieces.
+  using Form = std::variant<std::monostate, Content, ImageView, Floats>;
+
+  Picture(const Request& request, Size size)
+      : background_(request.intake.background), recipe_(within_limit(size, request.intake)) {
+    const families::Tower& tower = require_tower(request.encoder, kPicture);
+    const auto& family = dynamic_cast<const families::VisionFamily&>(*tower.family);
+    family.tile(recipe_, request.choices.tokens);
+    plan_ = request.encoder.plan(tower, request.choices, families::pieces_of(recipe_),
+                                 [&](auto& layout) { family.lay_out(recipe_, layout); });
+  }
+
+  void set_content(Form form) { form_ = std::move(form); }
+
+  const runtime::Plan& plan() const override { return plan_; }
+
+  void describe(percepta_plan_info& info) const override {
+    info.modality = PERCEPTA_PICTURE;
+    info.picture_width = size().width;
+    info.picture_height = size().height;
+    info.tile_columns = recipe_.tiles().width;
+    info.tile_rows = recipe_.tiles().height;
+    info.working_bytes = recipe_.bytes() + (file() != nullptr ? size().area() * kRgb : 0);
+  }
+
+  void describe(size_t index, percepta_piece& piece) const override {
+    const auto& [canvas, role, tile] = recipe_.cutouts()[index];
+    piece.role = static_cast<percepta_role>(role);
+    piece.tile_column = tile.x;
+    piece.tile_row = tile.y;
+    piece.left = canvas.region.x;
+    piece.top = canvas.region.y;
+    piece.right = piece.left + canvas.region.width;
+    piece.bottom = piece.top + canvas.region.height;
+  }
+
+  bool has_content() const override { return !std::holds_alternative<std::monostate>(form_); }
+  int64_t held_bytes() const override { return file() != nullptr ? file()->size() : 0; }
+
+  void add_content_to(Digest& digest) const override {
+    digest.add_numbers({static_cast<int64_t>(form_.index()), size().width, size().height});
+    if (file() != nullptr) return digest.add(std::as_bytes(std::span(file()->held())));
+    if (const auto* floats = std::get_if<Floats>(&form_)) return digest.add(std::as_bytes(*floats));
+    for (int y = 0; y < size().height; ++y)
+      digest.add(std::as_bytes(std::span(std::get<ImageView>(form_).at(0, y), line_bytes())));
+  }
+
+  media::Prepared prepare(int threads) const override {
+    if (file() != nullptr) return recipe_.run(decode_file(), threads);
+    if (const auto* pixels = std::get_if<ImageView>(&form_)) return recipe_.run(*pixels, threads);
+    media::Prepared prepared;
+    const float* values = std::get<Floats>(form_).data();
+    for (const nn::Piece& piece : plan_.pieces) {
+      prepared.pieces.emplace_back(
+          FloatView{values, piece.size, piece.size.width, 1, piece.size.area()});
+      values += piece.size.area() * kRgb;
+    }
+    return prepared;
+  }
+
+  size_t decoded_bytes() const override { return size().area() * kRgb; }
+
+  void decode(std::byte* out) const override {
+    media::Image decoded;
+    const ImageView view = pixels(decoded);
+    for (int y = 0; y < size().height; ++y)
+      std::memcpy(out + y * line_bytes(), view.at(0, y), line_bytes());
+  }
+
+  media::Image illustrate(const float* rows) const override {
+    media::Image decoded;
+    return illustrate_picture(plan_, recipe_, pixels(decoded), rows);
+  }
+
+ private:
+  static Size within_limit(Size size, const Intake& intake) {
+    if (size.area() > intake.max_pixels && intake.max_pixels < media::kMaxPixels) {
+      fail(Fault::kInput,
+           "{} x {} pixels are over the limit of {}; scale it down or raise the limit on pixels",
+           size.width, size.height, intake.max_pixels);
+    }
+    return size;
+  }
+
+  Size size() const { return recipe_.picture(); }
+  size_t line_bytes() const { return size_t{kRgb} * size().width; }
+  const Content* file() const { return std::get_if<Content>(&form_); }
+
+  media::Image decode_file() const {
+    media::Image image = io::decode_picture(*file(), background_);
+    if (image.size() != size())
+      fail(Fault::kInput, "its size differs from the one in its header; save it again");
+    return image;
+  }
+
+  /// A file is decoded into `storage`.
+  ImageView pixels(media::Image& storage) const {
+    if (file() != nullptr) return (storage = decode_file()).view();
+    if (const auto* view = std::get_if<ImageView>(&form_)) return *view;
+    fail(Fault::kArgument, "this plan has no pixels or samples");
+  }
+
+  media::Colour background_;
+  media::Recipe recipe_;
+  runtime::Plan plan_;
+  Form form_;
+};
+
+/// The file is read whole only once its header has passed the limits.
+std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
+  const std::optional<Size> size = io::picture_size(content);
+  if (!size) return nullptr;
+  auto picture = std::make_unique<Picture>(request, *size);
+  content.hold();
+  picture->set_content(std::move(content));
+  return picture;
+}
+
+}  // namespace
+
+const FrontEnd kPicture{.modality = PERCEPTA_PICTURE,
+                        .tower = runtime::TowerKind::kVision,
+                        .name = "picture",
+                        .singular = "a picture",
+                        .plural = "pictures",
+                        .formats = io::kPictureFormats,
+                        .plan_content = plan_file};
+
+std::unique_ptr<Input> plan_pixels(const Request& request, ImageView pixels) {
+  auto picture = std::make_unique<Picture>(request, pixels.size);
+  if (pixels.data != nullptr) picture->set_content(pixels);
+  return picture;
+}
+
+std::unique_ptr<Input> plan_floats(const Request& request, Size size, const float* floats,
+                                   int64_t count) {
+  auto picture = std::make_unique<Picture>(request, size);
+  const std::vector<nn::Piece>& pieces = picture->plan().pieces;
+  int64_t needed = 0;
+  for (const nn::Piece& piece : pieces) needed += piece.size.area() * kRgb;
+  if (count != needed) {
+    fail(Fault::kArgument,
+         "{} floats were given, but the {} pieces of a picture of {} x {} have {}", count,
+         pieces.size(), size.width, size.height, needed);
+  }
+  if (!are_finite({floats, floats + count})) fail(Fault::kInput, "some are infinite or NaN");
+  picture->set_content(Floats(floats, count));
+  return picture;
+}
+
+}  // namespace percepta::frontends

@@ -1,0 +1,222 @@
+#include "runtime/worker.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/parallel.h"
+
+namespace percepta::runtime {
+namespace {
+
+using Run = families::PromptLayout::Run;
+using Clock = std::chrono::steady_clock;
+
+/// Rows that are to be cached are gathered on the host first.
+void deliver(const Engine& engine, Work& work, const float* from, graph::Range rows) {
+  const int64_t width = work.task.plan->width;
+  float* const target = work.for_cache.empty() ? work.task.rows : work.for_cache.data();
+  if (!engine.backend.deliver(from, rows.size * width, target + rows.begin * width)) {
+    fail(Fault::kModel,
+         "{}: its rows came out infinite or NaN; the model's weights are damaged or overflow, so "
+         "download or convert it again",
+         work.task.name);
+  }
+}
+
+/// Puts each run of a piece, or of the separators, in its place in the prompt. `source(piece)`
+/// gives its first row, or null if it is not at hand.
+template <class Source>
+void scatter(const Engine& engine, Work& work, const Source& source) {
+  int64_t row = 0;
+  for (const Run& run : work.task.plan->layout.runs()) {
+    if (const float* first = source(run.piece))
+      deliver(engine, work, first + run.first * work.task.plan->width, {row, run.count});
+    row += run.count;
+  }
+}
+
+void write_separators(const Engine& engine, Work& work) {
+  const graph::Weight separators = work.task.plan->network->separators();
+  if (separators == nullptr) return;
+  const std::vector<float> values = separators->values();
+  scatter(engine, work,
+          [&](int piece) { return piece == Run::kSeparator ? values.data() : nullptr; });
+}
+
+void pass_through_cache(const Engine& engine, Work& work) {
+  const auto rows = std::make_shared<const std::vector<float>>(std::move(work.for_cache));
+  engine.backend.deliver(rows->data(), std::ssize(*rows), work.task.rows);
+  engine.cache.keep(work.task.cache_key, rows, std::ssize(*rows) * int64_t{sizeof(float)});
+}
+
+/// A piece has data for each of its frames.
+std::span<const PieceData> data_of(const Work& work, int piece) {
+  const std::vector<nn::Piece>& pieces = work.task.plan->pieces;
+  size_t first = 0;
+  for (const nn::Piece& earlier : std::span(pieces).first(piece)) first += earlier.frames;
+  return std::span(work.prepared.pieces).subspan(first, pieces[piece].frames);
+}
+
+}  // namespace
+
+bool Engine::recall(const Task& task) const {
+  const auto rows = task.cache_key.empty() ? nullptr : cache.find(task.cache_key);
+  if (rows) backend.deliver(rows->data(), std::ssize(*rows), task.rows);
+  return rows != nullptr;
+}
+
+/// A turn from its start to its end. A pass's callbacks point to it, so it never moves.
+class Worker::Activity {
+ public:
+  Activity(const Engine& engine, Queue& queue, Turn turn) noexcept
+      : engine_(engine), queue_(queue), turn_(std::move(turn)) {}
+  Activity(const Activity&) = delete;
+  Activity& operator=(const Activity&) = delete;
+
+  /// Returns whether the device is still at work on it.
+  bool start() noexcept {
+    attempt([&] {
+      switch (turn_.kind) {
+        case Turn::Kind::kChore:
+          return turn_.members.front().work->chore();
+        case Turn::Kind::kPrepare:
+          return prepare();
+        case Turn::Kind::kPass:
+          return launch();
+      }
+    });
+    return completion_ != nullptr;
+  }
+
+  void finish() noexcept {
+    if (completion_) attempt(completion_);
+    completion_ = nullptr;  // It holds the device's memory.
+    for (const Turn::Member& member : turn_.members) {
+      Work& work = *member.work;
+      if (failure_ || turn_.kind != Turn::Kind::kPass) break;
+      work.pieces_delivered += member.pieces.size();
+      if (work.pieces_delivered == work.task.plan->pieces.size() && !work.for_cache.empty())
+        attempt_for(work, [&] { pass_through_cache(engine_, work); });
+    }
+    queue_.hand_back(turn_, failure_);
+  }
+
+ private:
+  template <class Body>
+  void attempt(const Body& body) noexcept try {
+    body();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+
+  /// Only `work` suffers if it fails.
+  template <class Body>
+  void attempt_for(Work& work, const Body& body) noexcept try {
+    body();
+  } catch (...) {
+    queue_.fail(work, std::current_exception());
+  }
+
+  void report(std::string_view step, double flops) {
+    const Clock::time_point began = std::exchange(step_began_, Clock::now());
+    const double seconds = std::chrono::duration<double>(step_began_ - began).count();
+    if (traces_.empty()) find_traces();
+    for (const auto& [trace, share] : traces_) {
+      if (trace != nullptr) trace->add({step, share * flops, 1000 * seconds});
+    }
+    if (!queue_.advance(turn_, flops, seconds)) fail(Fault::kCancelled, "encoding was cancelled");
+  }
+
+  void find_traces() {
+    for (const Turn::Member& member : turn_.members)
+      traces_[member.work->task.trace] += member.share;
+    if (traces_.size() == 1) traces_.begin()->second = 1;  // Exactly.
+  }
+
+  void prepare() {
+    std::vector<Work*> needed;
+    for (const Turn::Member& member : turn_.members) {
+      Work& work = *member.work;
+      attempt_for(work, [&] {
+        if (engine_.recall(work.task)) return queue_.satisfy_from_cache(work);
+        if (!work.task.cache_key.empty()) work.for_cache.resize(work.task.plan->floats());
+        write_separators(engine_, work);
+        needed.push_back(&work);
+      });
+    }
+    const int threads_of_each = needed.size() == 1 ? engine_.threads : 1;
+    parallel_for(engine_.threads, std::ssize(needed), [&](int64_t index, int /*worker*/) {
+      Work& work = *needed[index];
+      attempt_for(work, [&] { work.prepared = work.task.prepare(threads_of_each); });
+    });
+    report("prepare", 0);
+  }
+
+  void launch() {
+    std::vector<nn::Piece> pieces;
+    std::vector<PieceData> data;
+    bool times_steps = false;
+    for (const auto& [work, indices, share] : turn_.members) {
+      for (const int index : indices) {
+        pieces.push_back(work->task.plan->pieces[index]);
+        std::ranges::copy(data_of(*work, index), std::back_inserter(data));
+      }
+      times_steps |= work->task.trace != nullptr && work->task.trace->times_steps();
+    }
+    pass_ = engine_.compiler.pass_for(*turn_.members.front().work->task.plan->network, pieces);
+    pass_->program->load();
+    report("load", 0);
+
+    const auto observer = [this](const graph::Node& node) {
+      report(name_of(node.op), flops_of(node));
+    };
+    const auto sink = [this](const float* rows) { receive(rows); };
+    if (times_steps) return pass_->program->run(data, sink, observer);
+    completion_ = pass_->program->launch(data, sink, observer);
+  }
+
+  /// `rows` are those of each piece of the pass in turn.
+  void receive(const float* rows) {
+    for (const Turn::Member& member : turn_.members) {
+      const Plan& plan = *member.work->task.plan;
+      std::vector<const float*> firsts(plan.pieces.size());
+      for (const int piece : member.pieces) {
+        firsts[piece] = rows;
+        rows += plan.layout.pieces()[piece].count() * plan.width;
+      }
+      scatter(engine_, *member.work,
+              [&](int piece) { return piece == Run::kSeparator ? nullptr : firsts[piece]; });
+    }
+  }
+
+  const Engine& engine_;
+  Queue& queue_;
+  Turn turn_;
+  Clock::time_point step_began_ = Clock::now();
+  std::map<Trace*, double> traces_;  ///< With their shares of the turn.
+  std::shared_ptr<const Pass> pass_;
+  backends::Completion completion_;
+  std::exception_ptr failure_;
+};
+
+/// A device may still be at work on one pass while the next is prepared and sent.
+void Worker::serve() noexcept {
+  std::array<std::optional<Activity>, 2> slots;
+  for (size_t free = 0;;) {
+    std::optional<Activity>& next = slots[free];
+    std::optional<Activity>& in_flight = slots[1 - free];
+    std::optional<Turn> turn = queue_.take(!in_flight);
+    if (!turn && !in_flight) return;
+    const bool is_preparation = turn && turn->kind == Turn::Kind::kPrepare;
+    const bool goes_on = turn && next.emplace(engine_, queue_, *std::move(turn)).start();
+    for (std::optional<Activity>* ending :
+         {is_preparation ? nullptr : &in_flight, goes_on ? nullptr : &next}) {
+      if (ending == nullptr || !*ending) continue;
+      (*ending)->finish();
+      ending->reset();
+    }
+    if (goes_on) free = 1 - free;
+  }
+}
+
+}  // namespace percepta::runtime

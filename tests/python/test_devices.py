@@ -1,0 +1,71 @@
+"""The families on devices other than the CPU. Each test skips if its device is not there."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from support import BUILD, CASES, FIXTURES, PHOTO, check_case, encode, error, model_of, run, succeed
+
+IS_EMULATED = "PERCEPTA_CUDA_EMULATED:BOOL=TRUE" in (BUILD / "CMakeCache.txt").read_text()
+# Emulation is slow. Between them these have each kind of attention and convolution.
+FEW = ["qwen2.5-vl", "mobilevlm", "mllama", "lfm2-audio"]
+PRECISIONS = {
+    "cuda": ["f32", "bf16"],
+    "ggml-cpu": ["f32"],
+    "vulkan": ["bf16"],
+    "metal": ["bf16"],
+    "cann": ["bf16"],
+}
+
+
+@pytest.mark.parametrize("device", PRECISIONS)
+def test_rows(device):
+    is_emulated = IS_EMULATED and device == "cuda"
+    if not is_emulated and device not in {
+        e["device"] for e in json.loads(succeed("devices", "--json"))
+    }:
+        pytest.skip(f"there is no device {device} here")
+    for family in FEW if is_emulated else CASES:
+        model, entry = CASES[family]["models"][0], CASES[family]["inputs"][-1 if is_emulated else 0]
+        for precision in PRECISIONS[device]:
+            check_case(FIXTURES / family, model, entry, precision, "--device", device)
+
+
+# Shows ggml's CPU device to Percepta as a GPU, whose first back end has no layer norm.
+GPU_WITHOUT_NORM = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <string.h>
+
+const char* ggml_op_desc(const void* tensor);
+
+int ggml_backend_dev_type(void* device) {
+  Dl_info caller;
+  dladdr(__builtin_return_address(0), &caller);
+  int type = ((int (*)(void*))dlsym(RTLD_NEXT, __func__))(device);
+  return type == 0 && strstr(caller.dli_fname, "libpercepta") ? 1 : type;
+}
+
+bool ggml_backend_supports_op(void* backend, const void* tensor) {
+  static void* first;
+  if (!first) first = backend;
+  if (backend == first && strcmp(ggml_op_desc(tensor), "NORM") == 0) return false;
+  return ((bool (*)(void*, const void*))dlsym(RTLD_NEXT, __func__))(backend, tensor);
+}
+"""
+
+
+def test_an_op_that_the_device_lacks_runs_on_the_host(tmp_path):
+    if "ggml-cpu" not in succeed("devices"):
+        pytest.skip("there is no device ggml-cpu here")
+    mock, rows, model = tmp_path / "mock.so", tmp_path / "rows.npy", model_of("llava")
+    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", mock]
+    subprocess.run(compiler, input=GPU_WITHOUT_NORM, text=True, check=True)
+    words = ["encode", "-m", model, PHOTO, "-o", rows, "--device", "ggml-cpu", "--precision", "f32"]
+    assert run(*words).stderr == ""
+    result = run(*words, env={"LD_PRELOAD": mock})
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("ggml's NORM at these sizes, so that runs on the host") == 1
+    assert error(np.load(rows), encode(model, PHOTO)) < 1e-5

@@ -1,0 +1,118 @@
+"""No tensor or setting of a tower is passed over in silence."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+from support import (
+    CASES,
+    FIXTURES,
+    PHOTO,
+    SOUND,
+    copy_checkpoint,
+    edit_json,
+    encode,
+    model_of,
+    read_gguf,
+    refusal,
+    renamed,
+    run,
+    two_towers,
+    write_gguf,
+)
+
+EXTRA = np.ones(4, np.float32)
+
+
+def warning_of(model):
+    result = run("inspect", model)
+    assert result.returncode == 0, result.stderr
+    return result.stderr
+
+
+@pytest.mark.parametrize("family", CASES)
+def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
+    for name in CASES[family]["models"]:
+        assert warning_of(FIXTURES / family / name) == ""
+        if name == "hf":
+            model = copy_checkpoint(family, tmp_path)
+            tensors = load_file(model / "model.safetensors")
+            layer = next(
+                key
+                for key in tensors
+                if ".0." in key
+                and not any(word in key for word in ("text", "language", "decoder", "model.layers"))
+            )
+            extra = layer.split(".0.")[0] + ".0.novel.weight"
+            save_file(tensors | {extra: EXTRA}, model / "model.safetensors")
+        else:
+            keys, tensors = read_gguf(FIXTURES / family / name)
+            extra = "a.blk.0.novel.weight" if family in SOUND else "v.blk.0.novel.weight"
+            model = write_gguf(tmp_path / name, keys, tensors | {extra: EXTRA})
+        assert f"a {family} model has no use for its tensor {extra}, and so" in warning_of(model)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "named"),
+    [
+        ("gemma3", {"clip.vision.block_count": 1}, "tensors v.blk.1."),
+        ("llava", {"clip.vision.block_count": 1}, "tensors v.blk.1."),
+        ("qwen2-audio", {"clip.audio.block_count": 1}, "tensors a.blk.1."),
+        (
+            "gemma3",
+            {"clip.vision.attention.head_count_kv": 1},
+            "clip.vision.attention.head_count_kv",
+        ),
+        ("internvl", {"clip.use_silu": True}, "setting clip.use_silu"),
+        ("qwen2.5-vl", {"clip.use_gelu": True}, "setting clip.use_gelu"),
+        ("deepseek-ocr", {"clip.vision.preproc_max_tiles": 6}, "clip.vision.preproc_max_tiles"),
+        ("voxtral", {"clip.audio.window_size": 8}, "setting clip.audio.window_size"),
+    ],
+)
+def test_settings_that_would_change_the_rows(family, changes, named, tmp_path):
+    keys, tensors = read_gguf(model_of(family))
+    assert named in warning_of(write_gguf(tmp_path / "m.gguf", keys | changes, tensors))
+
+
+def test_settings_that_only_describe(tmp_path):
+    keys, tensors = read_gguf(model_of("deepseek-ocr"))
+    keys |= {
+        "clip.use_silu": False,
+        "clip.vision.preproc_max_tiles": 9,
+        "clip.has_text_encoder": False,
+        "general.name": "mine",
+    }
+    assert warning_of(write_gguf(tmp_path / "m.gguf", keys, tensors)) == ""
+
+
+def test_a_misnamed_optional_bias_still_gives_rows(tmp_path):
+    keys, tensors = read_gguf(model_of("internvl"))
+    model = write_gguf(tmp_path / "m.gguf", keys, renamed(tensors, ("0.attn_v.bias", "0.attn_v.b")))
+    assert "its tensor v.blk.0.attn_v.b, and so its rows may be wrong" in warning_of(model)
+    assert len(encode(model, PHOTO)) == CASES["internvl"]["inputs"][0]["rows"]
+
+
+def test_a_checkpoint_with_more_layers_than_its_config(tmp_path):
+    checkpoint = copy_checkpoint("dinov2", tmp_path)
+    edit_json(checkpoint / "config.json", {"num_hidden_layers": 1})
+    assert "encoder.layer.1." in warning_of(checkpoint)
+
+
+def test_each_of_two_towers_answers_for_its_own(tmp_path):
+    assert warning_of(two_towers(tmp_path)) == ""
+    model = two_towers(tmp_path, lambda tensors: tensors.update({"mm.a.novel": EXTRA}))
+    assert warning_of(model).count("no use for") == 1
+    assert "a qwen2-audio model has no use for its tensor mm.a.novel" in warning_of(model)
+
+
+def test_a_damaged_pooling_head_stops_only_pooling(tmp_path):
+    weights = copy_checkpoint("siglip", tmp_path) / "model.safetensors"
+    save_file({name: t for name, t in load_file(weights).items() if "probe" not in name}, weights)
+    assert warning_of(weights.parent) == ""
+    assert "it lacks vision_model.head.probe" in refusal("inspect", weights.parent, "--pool")
+
+
+def test_a_model_with_the_marks_of_two_families(tmp_path):
+    keys, tensors = read_gguf(model_of("yi-vl"))
+    keys["clip.vision.image_grid_pinpoints"] = [84, 168]
+    message = refusal("inspect", write_gguf(tmp_path / "m.gguf", keys, tensors))
+    assert "both a llava-next and a yi-vl model" in message

@@ -1,0 +1,22 @@
+"""Qwen2VLModel.get_image_features, after Qwen2VLImageProcessorPil."""
+
+import transformers as hf
+
+INPUTS = ["photo.jpg", "small.png"]
+UNUSED = ("embed_tokens.", "layers.", "norm.", "lm_head.")
+FACTS = {
+    "gelus": "quick erf",
+    "prompt": "<|vision_start|>*<|vision_end|>",
+    "limits": {"min_tokens": 1000, "max_tokens": 50},
+}
+
+
+def model():
+    vision = {"embed_dim": 32, "hidden_size": 48, "num_heads": 2, "depth": 2, "mlp_ratio": 2}
+    text = {"hidden_size": 48, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": 16}
+    return hf.Qwen2VLForConditionalGeneration(hf.Qwen2VLConfig(vision_config=vision, text_config=text))
+
+
+def processor():
+    # The published limits, which a GGUF does not record.
+    return hf.Qwen2VLImageProcessorPil(min_pixels=4 * 28 * 28, max_pixels=16384 * 28 * 28)

@@ -1,0 +1,117 @@
+"""Sizes, pixels and windows against transformers' processors, for every family that has one."""
+
+import random
+
+import numpy as np
+import pytest
+import transformers as hf
+from PIL import Image
+from reference import Reference, image_processor, processor_options
+from support import (
+    CASES,
+    FIXTURES,
+    PHOTO,
+    SOUND,
+    VISION,
+    encode,
+    error,
+    plans_of,
+    probe,
+    speech,
+    write_wav,
+)
+from test_sizes import SWEEP
+
+SEEDED = random.Random(1)
+WINDOW = 30 * 16000
+# Halves of cells and squares are where rules tie.
+TIES = [
+    (a * unit, b * unit)
+    for unit in (14, 16, 42, 56)
+    for a, b in [(1, 1), (3, 3), (3, 5), (5, 7), (6, 4), (9, 9), (13, 7)]
+]
+MANY = [
+    *SWEEP,
+    *TIES,
+    *[(side, side) for side in (100, 333, 725, 1000, 2000)],
+    *[(SEEDED.randint(1, 1300), SEEDED.randint(1, 1300)) for _ in range(25)],
+]
+
+
+def with_checkpoints(families):
+    return [family for family in families if "hf" in CASES[family]["models"]]
+
+
+def by_patches(out, processor):
+    return [[int(side) * processor.patch_size for side in out["image_grid_thw"][0][[2, 1]]]]
+
+
+def by_pixels(out, _):
+    pixels = out["pixel_values"]
+    return [[pixels.shape[-1], pixels.shape[-2]]] * int(np.prod(pixels.shape[:-3]))
+
+
+def by_aspect_id(out, processor):
+    grids = [
+        (rows, columns) for rows in range(1, 5) for columns in range(1, 5) if rows * columns <= 4
+    ]
+    return [
+        [
+            side * processor.size["width"]
+            for side in reversed(grids[int(out["aspect_ratio_ids"][0][0]) - 1])
+        ]
+    ]
+
+
+def by_shapes(out, _):
+    return [[16 * int(width), 16 * int(height)] for height, width in out["spatial_shapes"]]
+
+
+def pieces_of(out, processor):
+    readers = {
+        "image_grid_thw": by_patches,
+        "aspect_ratio_ids": by_aspect_id,
+        "spatial_shapes": by_shapes,
+    }
+    return next((readers[key] for key in readers if key in out), by_pixels)(out, processor)
+
+
+@pytest.mark.parametrize("family", with_checkpoints(VISION))
+def test_sizes_equal_those_of_transformers(family):
+    checkpoint = FIXTURES / family / "hf"
+    processor = image_processor(str(checkpoint))
+    options = processor_options(hf.AutoConfig.from_pretrained(checkpoint))
+    compared = 0
+    for size, plan in zip(MANY, plans_of(checkpoint, MANY), strict=True):
+        try:
+            out = processor(
+                images=[Image.new("RGB", size)],
+                return_tensors="pt",
+                do_rescale=False,
+                do_normalize=False,
+                **options,
+            )
+        except ValueError as refused:  # Where it merely trips over a side of 0, we keep 1 instead.
+            assert plan is None or "aspect ratio" not in str(refused), size
+            continue
+        assert plan["pieces"] == pieces_of(out, processor), size
+        compared += 1
+    assert compared >= len(MANY) - 4
+
+
+@pytest.mark.parametrize("family", ["gemma3", "idefics3", "llava"])
+def test_a_jpegs_pieces_are_those_of_transformers(family):
+    checkpoint = FIXTURES / family / "hf"
+    pixels = image_processor(str(checkpoint))(
+        Image.open(PHOTO), do_rescale=False, do_normalize=False, return_tensors="np"
+    )["pixel_values"]
+    assert probe("pieces", checkpoint, PHOTO) == np.moveaxis(pixels, -3, -1).astype("u1").tobytes()
+
+
+@pytest.mark.parametrize("family", with_checkpoints(SOUND))
+def test_rows_around_the_windows_equal_those_of_transformers(family, tmp_path):
+    checkpoint = FIXTURES / family / "hf"
+    reference = Reference(str(checkpoint))
+    for count in (700, WINDOW - 160, WINDOW, WINDOW + 160, WINDOW + 1000):
+        path = write_wav(tmp_path / "a.wav", speech(count))
+        assert error(encode(checkpoint, path), reference.rows(path)) < 2e-4, count

@@ -1,0 +1,98 @@
+"""Trained models from the hub, from the file onward. Skipped only if the hub cannot be reached."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from huggingface_hub import hf_hub_download
+from PIL import Image
+from reference import Reference, mean_cosine, read_sound
+from support import (
+    INPUTS,
+    PHOTO,
+    ROOT,
+    SPEECH,
+    edit_json,
+    encode,
+    error,
+    example,
+    first_release,
+    require,
+)
+
+
+def untiled(model, folder):
+    for name in ("config.json", "model.safetensors"):
+        (folder / name).symlink_to(hf_hub_download(model, name))
+    settings = shutil.copy(hf_hub_download(model, "preprocessor_config.json"), folder)
+    edit_json(Path(settings), {"do_image_splitting": False})
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("model", "path"),
+    [
+        ("facebook/dinov2-small", PHOTO),
+        ("google/vit-base-patch16-224", PHOTO),
+        ("HuggingFaceTB/SmolVLM-256M-Instruct", PHOTO),
+        ("openai/whisper-tiny", SPEECH),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_each_precision(model, path, tmp_path):
+    require(model)
+    if "SmolVLM" in model:
+        # Where PyTorch emulates bf16, each tile takes it half a minute.
+        model = untiled(model, tmp_path)
+    wanted = Reference(model).rows(path)
+    assert error(encode(model, path), wanted) <= 2e-4
+    assert error(encode(model, path, precision="bf16"), wanted) <= error(
+        Reference(model, torch.bfloat16).rows(path), wanted
+    )
+    assert mean_cosine(encode(model, path, precision="int8"), wanted) >= 0.995
+
+
+def test_whispers_decoder_writes_the_same_words():
+    name = "openai/whisper-tiny"
+    require(name)
+    model, processor = (
+        hf.WhisperForConditionalGeneration.from_pretrained(name),
+        hf.WhisperProcessor.from_pretrained(name),
+    )
+
+    def transcript(**inputs):
+        return processor.batch_decode(
+            model.generate(**inputs, language="en"), skip_special_tokens=True
+        )[0]
+
+    wanted = transcript(
+        input_features=processor(
+            read_sound(SPEECH), sampling_rate=16000, return_tensors="pt"
+        ).input_features
+    )
+    assert len(wanted.split()) > 4
+    for precision in ("f32", "bf16"):
+        rows = torch.from_numpy(encode(name, SPEECH, precision=precision)[np.newaxis])
+        assert transcript(encoder_outputs=hf.modeling_outputs.BaseModelOutput(rows)) == wanted
+
+
+@pytest.mark.parametrize("release", ["current", "first"])
+def test_the_example_that_finds_duplicates(release, tmp_path):
+    require("facebook/dinov2-small")
+    Image.open(PHOTO).crop((8, 5, 630, 420)).resize((450, 300)).save(
+        tmp_path / "copy.jpg", quality=80
+    )
+    root = ROOT if release == "current" else first_release(tmp_path)
+    found = example(
+        root / "examples/duplicates.py",
+        PHOTO,
+        INPUTS / "tall.png",
+        INPUTS / "wide.png",
+        tmp_path / "copy.jpg",
+    )
+    assert [line.split("\t")[1:] for line in found.splitlines()] == [
+        [str(PHOTO), str(tmp_path / "copy.jpg")]
+    ]

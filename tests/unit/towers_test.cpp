@@ -1,0 +1,139 @@
+// A model of two towers, as releases with other families would see it.
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "formats/safetensors.h"
+#include "runtime/encoder.h"
+#include "runtime/rewrite.h"
+
+namespace percepta::families {
+
+extern const Entry kQwen2Vl;
+extern const Entry kQwen2Audio;
+
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+json json_of(const std::string& file) { return json::parse(read_file(FIXTURES "/" + file)); }
+
+bool is_omni(const Source& source) { return source.is_checkpoint("omni"); }
+
+/// The family, made to know the joint checkpoint too.
+template <const Entry* kFamily>
+const Entry* for_omni() {
+  static const Entry kEntry{
+      kFamily->name, kFamily->kind,
+      [](const Source& source) { return is_omni(source) || kFamily->matches(source); },
+      kFamily->make};
+  return &kEntry;
+}
+
+class TwoTowers : public testing::Test {
+ protected:
+  TwoTowers() {
+    fs::create_directories(folder_);
+    json processor{{"image_processor", json_of("qwen2-vl/hf/preprocessor_config.json")},
+                   {"feature_extractor", json_of("qwen2-audio/hf/preprocessor_config.json")}};
+    write_file(folder_ / "processor_config.json", {processor.dump()});
+    for (const std::string family : {"qwen2-vl", "qwen2-audio"})
+      tensors_.merge(
+          formats::read_safetensors(FIXTURES "/" + family + "/hf/model.safetensors", {}));
+  }
+  ~TwoTowers() override {
+    std::error_code ignored;
+    fs::remove_all(folder_, ignored);
+  }
+
+  formats::Model model() const {
+    const json config{{"model_type", "omni"},
+                      {"vision_config", json_of("qwen2-vl/hf/config.json")["vision_config"]},
+                      {"audio_config", json_of("qwen2-audio/hf/config.json")["audio_config"]}};
+    const auto source = [folder = folder_](const std::string& name) {
+      return exists(folder / name) ? std::optional(folder / name) : std::nullopt;
+    };
+    return {"omni", {config, "config.json"}, tensors_, source, {}};
+  }
+
+  runtime::Fingerprints fingerprints(const std::vector<Registered>& families) const {
+    return runtime::Encoder(model(), {.device = "reference", .families = families})
+        .fingerprints({});
+  }
+
+  /// Under another name.
+  void copy_tensor(const std::string& from, const std::string& to) {
+    formats::Tensor& copy = tensors_[to] = tensors_.at(from);
+    copy.name = to;
+  }
+  const fs::path& folder() const { return folder_; }
+
+ private:
+  fs::path folder_ = fs::temp_directory_path() / fmt::format("percepta-towers-{}", ::getpid());
+  formats::Tensors tensors_;
+};
+
+TEST_F(TwoTowers, TheFingerprintStaysWhenALaterReleaseRunsTheOtherTower) {
+  const Entry* vision = for_omni<&kQwen2Vl>();
+  const Entry* audio = for_omni<&kQwen2Audio>();
+  const runtime::Fingerprints vision_alone = fingerprints({{vision, 1}});
+  const runtime::Fingerprints with_later_audio = fingerprints({{vision, 1}, {audio, 2}});
+  EXPECT_EQ(with_later_audio.model, vision_alone.model);
+  EXPECT_EQ(fingerprints({{vision, 3}, {audio, 2}}).model, fingerprints({{audio, 2}}).model);
+  EXPECT_NE(fingerprints({{vision, 1}, {audio, 1}}).model, vision_alone.model);
+
+  copy_tensor("audio_tower.layers.0.fc1.bias", "audio_tower.layers.1.fc1.bias");
+  const runtime::Fingerprints retrained = fingerprints({{vision, 1}, {audio, 2}});
+  EXPECT_EQ(retrained.towers.at(TowerKind::kVision), vision_alone.towers.at(TowerKind::kVision));
+  EXPECT_NE(retrained.towers.at(TowerKind::kAudio), with_later_audio.towers.at(TowerKind::kAudio));
+}
+
+TEST_F(TwoTowers, TheFingerprintStaysWhenAFamilyReadsAFurtherTensor) {
+  copy_tensor("visual.merger.ln_q.bias", "visual.extra");
+  const Entry later{"qwen2-vl", TowerKind::kVision, is_omni, [](const Source& source) {
+                      const nn::Binder extra =
+                          source.weights.outside_fingerprint() / "visual.extra";
+                      extra.vector(extra.axis(0));
+                      return kQwen2Vl.make(source);
+                    }};
+  EXPECT_EQ(fingerprints({{&later, 1}}).model, fingerprints({{for_omni<&kQwen2Vl>(), 1}}).model);
+}
+
+TEST_F(TwoTowers, ANewFamilyRefusesWhatAnOldOneWarnsOf) {
+  copy_tensor("audio_tower.conv1.bias", "audio_tower.conv3.bias");
+  std::vector<std::string> warnings;
+  const auto bind = [&](int release_of_audio) {
+    bind_towers(
+        model(), [&](LogLevel, const std::string& message) { warnings.push_back(message); },
+        std::array{Registered{for_omni<&kQwen2Vl>(), 2},
+                   Registered{for_omni<&kQwen2Audio>(), release_of_audio}});
+  };
+  const auto names_it =
+      HasSubstr("a qwen2-audio model has no use for its tensor audio_tower.conv3.bias");
+  EXPECT_THAT([&] { bind(2); }, ThrowsMessage<Failure>(names_it));
+  bind(1);
+  EXPECT_THAT(warnings, testing::ElementsAre(names_it));
+}
+
+TEST_F(TwoTowers, BothAreConvertedEachWithItsProcessor) {
+  const std::array families{Registered{for_omni<&kQwen2Vl>(), 2},
+                            Registered{for_omni<&kQwen2Audio>(), 2}};
+  const Log fail_test = [](LogLevel, const std::string& message) { ADD_FAILURE() << message; };
+  runtime::rewrite(model(), folder() / "both.gguf", {"f16", 1, fail_test, [](double) {}, families});
+  const formats::Model converted = formats::Model::open(folder() / "both.gguf");
+  const Towers towers = bind_towers(converted, fail_test);
+  ASSERT_EQ(towers.size(), 2);
+  EXPECT_EQ(towers[0].name, "qwen2-vl");
+  EXPECT_EQ(towers[1].name, "qwen2-audio");
+  for (const TowerKindInfo& kind : kTowerKinds)
+    EXPECT_EQ(converted.processor(kind.processor).to_json(),
+              model().processor(kind.processor).to_json());
+  EXPECT_TRUE(converted.processor("feature_extractor").has("hop_length"));
+}
+
+}  // namespace
+}  // namespace percepta::families
