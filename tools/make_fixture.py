@@ -71,7 +71,13 @@ def write_rows(recipe: Recipe, folder: Path, name: str) -> dict[str, Any]:
     step = math.ceil(rows.size / MOST_VALUES)
     expected = Path(name).with_suffix(".npy").name
     np.save(folder / expected, rows[::step])
-    return {"input": name, "expected": expected, "tolerance": TOLERANCE, "rows": len(rows), "step": step}
+    return {
+        "input": name,
+        "expected": expected,
+        "tolerance": TOLERANCE,
+        "rows": len(rows),
+        "step": step,
+    }
 
 
 def drop_tensors(checkpoint: Path, prefixes: tuple[str, ...]) -> None:
@@ -91,7 +97,13 @@ def make(recipe: Recipe, folder: Path) -> None:
     inputs = [write_rows(recipe, folder, name) for name in recipe["INPUTS"]]
     drop_tensors(folder / "hf", recipe.get("UNUSED", ("language_model.", "lm_head.")))
     reference = f"transformers {hf.__version__}, float32: {recipe['__doc__'].strip()}"
-    case = {"reference": reference, "models": models, **recipe["FACTS"], "fingerprints": {}, "inputs": inputs}
+    case = {
+        "reference": reference,
+        "models": models,
+        **recipe["FACTS"],
+        "fingerprints": {},
+        "inputs": inputs,
+    }
     (folder / "case.json").write_text(json.dumps(case, indent=1) + "\n")
 
 

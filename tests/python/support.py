@@ -1,5 +1,6 @@
 """What the tests share: the built programs, the fixtures, and ways to alter a model."""
 
+import itertools
 import json
 import os
 import shutil
@@ -115,13 +116,23 @@ def error(rows, wanted):
 LOOSEST = {"f32": 0, "bf16": 0.04, "int8": 0.12}
 
 
-def check_case(folder, model, entry, precision, *words, **options):
-    """One input of a case.json against the rows of its reference."""
-    words = [*entry.get("args", []), *words]
-    rows = encode(folder / model, INPUTS / entry["input"], *words, precision=precision, **options)
-    assert len(rows) == entry["rows"]
-    wanted = np.load(folder / entry["expected"])
-    assert error(rows[:: entry["step"]], wanted) <= max(entry["tolerance"], LOOSEST[precision])
+def check_case(folder, model, entries, precision, *words, **options):
+    """Inputs of a case.json against their reference's rows. Returns what --json says of each."""
+    said = []
+    for own_words, group in itertools.groupby(entries, lambda entry: entry.get("args", [])):
+        group = list(group)
+        paths = [INPUTS / entry["input"] for entry in group]
+        with tempfile.TemporaryDirectory() as scratch:
+            command = ["encode", "-m", folder / model, *paths, "-o", scratch, "--json"]
+            lines = succeed(*command, "--precision", precision, *own_words, *words, **options)
+            for entry, line in zip(group, lines.splitlines(), strict=True):
+                said.append(json.loads(line))
+                rows, wanted = np.load(said[-1]["output"]), np.load(folder / entry["expected"])
+                assert len(rows) == entry["rows"]
+                assert error(rows[:: entry["step"]], wanted) <= max(
+                    entry["tolerance"], LOOSEST[precision]
+                )
+    return said
 
 
 def write_wav(path, samples):

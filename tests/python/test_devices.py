@@ -29,7 +29,7 @@ def test_rows(device):
     for family in FEW if is_emulated else CASES:
         model, entry = CASES[family]["models"][0], CASES[family]["inputs"][-1 if is_emulated else 0]
         for precision in PRECISIONS[device]:
-            check_case(FIXTURES / family, model, entry, precision, "--device", device)
+            check_case(FIXTURES / family, model, [entry], precision, "--device", device)
 
 
 # Shows ggml's CPU device to Percepta as a GPU, whose first back end has no layer norm.

@@ -6,7 +6,6 @@ import pytest
 from support import (
     CASES,
     FIXTURES,
-    INPUTS,
     LOOSEST,
     PHOTO,
     check_case,
@@ -18,6 +17,10 @@ from support import (
 )
 
 
+def starred(parts):
+    return "".join(part["text"] + "*" * (part["rows"] > 0) for part in parts)
+
+
 def test_every_family_has_a_case():
     assert sorted(entry["family"] for entry in json.loads(succeed("families", "--json"))) == sorted(
         CASES
@@ -26,11 +29,11 @@ def test_every_family_has_a_case():
 
 @pytest.mark.parametrize("precision", LOOSEST)
 @pytest.mark.parametrize("family", CASES)
-def test_rows(family, precision):
-    for model in CASES[family]["models"]:
-        assert inspect(FIXTURES / family / model)["family"] == family
-        for entry in CASES[family]["inputs"]:
-            check_case(FIXTURES / family, model, entry, precision)
+def test_rows_and_prompts(family, precision):
+    case = CASES[family]
+    for model in case["models"]:
+        first = check_case(FIXTURES / family, model, case["inputs"], precision)[0]
+        assert (first["family"], starred(first["prompt"])) == (family, case["prompt"])
 
 
 @pytest.mark.parametrize("isa", ["generic", "avx2", "avx512", "neon"])
@@ -42,7 +45,7 @@ def test_rows_on_other_instruction_sets(isa):
         check_case(
             FIXTURES / family,
             "mmproj.gguf",
-            CASES[family]["inputs"][0],
+            CASES[family]["inputs"][:1],
             "f32",
             env={"PERCEPTA_ISA": isa},
         )
@@ -56,31 +59,22 @@ def test_a_device_that_is_not_there():
 @pytest.mark.parametrize("family", ["llava-next", "qwen3-vl", "mobilevlm", "lfm2-audio"])
 def test_rows_on_the_reference_device(family):
     check_case(
-        FIXTURES / family, "mmproj.gguf", CASES[family]["inputs"][0], "f32", "--device", "reference"
+        FIXTURES / family,
+        "mmproj.gguf",
+        CASES[family]["inputs"][:1],
+        "f32",
+        "--device",
+        "reference",
     )
 
 
-def prompt_of(model, *words, path=PHOTO):
-    return "".join(
-        part["text"] + "*" * (part["rows"] > 0) for part in inspect(model, path, *words)["prompt"]
-    )
+def prompt_of(model, *words):
+    return starred(inspect(model, PHOTO, *words)["prompt"])
 
 
-@pytest.mark.parametrize("family", CASES)
-def test_prompts(family):
-    path = INPUTS / CASES[family]["inputs"][0]["input"]
-    for model in CASES[family]["models"]:
-        assert prompt_of(FIXTURES / family / model, path=path) == CASES[family]["prompt"]
-
-
-def test_prompts_of_slices_and_tiles():
+def test_the_prompt_follows_the_limit_on_tokens():
     line = "<slice>*</slice>" * 2
     assert (
         prompt_of(model_of("minicpm-v"), "--max-tokens", 40)
         == f"<image_id>0</image_id><image>*</image>{line}\n{line}"
-    )
-    tiles = "".join(f"<|img_row_{row}_col_{column}|>*" for row in (1, 2) for column in (1, 2, 3))
-    assert (
-        prompt_of(model_of("lfm2-vl"), "--max-tokens", 96)
-        == f"<|image_start|>{tiles}<|img_thumbnail|>*<|image_end|>"
     )

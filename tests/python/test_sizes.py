@@ -5,11 +5,10 @@ import random
 import numpy as np
 import pytest
 from PIL import Image
-from support import CASES, IS_SANITIZED, PHOTO, VISION, inspect, model_of, plans_of, refusal, run
+from support import CASES, PHOTO, VISION, inspect, model_of, plans_of, refusal, run
 
 SEEDED = random.Random(0)
-LARGEST = (1400, 1000) if IS_SANITIZED else (4000, 3000)  # Attention is 20 times slower then.
-EXTREMES = [(1, 1), (1, 300), (2, 1), (27, 29), (8000, 30), (30, 3000), LARGEST]
+EXTREMES = [(1, 1), (1, 300), (2, 1), (27, 29), (8000, 30), (30, 3000), (1400, 1000)]
 SWEEP = EXTREMES + [(SEEDED.randint(1, 900), SEEDED.randint(1, 900)) for _ in range(3)]
 
 
@@ -21,11 +20,15 @@ def pictures(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
-@pytest.mark.parametrize("family", VISION)
-def test_the_planned_rows_or_a_refusal(family, pictures, tmp_path):
+def check_rows_or_refusals(family, pictures, tmp_path):
+    """Returns how many were refused."""
     result = run("encode", "-m", model_of(family), *pictures, "-o", tmp_path)
     plans = plans_of(model_of(family), [path.stem.split("x") for path in pictures])
-    refusals = [line for line in result.stderr.splitlines() if not line.endswith(" a second")]
+    refusals = [
+        line
+        for line in result.stderr.splitlines()
+        if not line.endswith((" a second", ": encoding"))
+    ]
     for path, plan in zip(pictures, plans, strict=True):
         if plan is None:
             line = refusals.pop(0)
@@ -34,7 +37,12 @@ def test_the_planned_rows_or_a_refusal(family, pictures, tmp_path):
             rows = np.load(tmp_path / f"{path.name}.npy")
             assert len(rows) == plan["rows"] and np.isfinite(rows).all()
     assert (refusals, result.returncode) == ([], None in plans)
-    assert plans.count(None) <= 2
+    return plans.count(None)
+
+
+@pytest.mark.parametrize("family", VISION)
+def test_the_planned_rows_or_a_refusal(family, pictures, tmp_path):
+    assert check_rows_or_refusals(family, pictures, tmp_path) <= 2
 
 
 @pytest.mark.parametrize("family", CASES)

@@ -27,8 +27,7 @@ def test_a_recipe(recipe, tmp_path):
     case = json.loads((folder / "case.json").read_text())
     for model in case["models"]:
         assert run("inspect", folder / model).stderr == ""
-        for entry in case["inputs"]:
-            check_case(folder, model, entry, "f32")
+        check_case(folder, model, case["inputs"], "f32")
     assert sum(map(len, contents_of(folder).values())) < 600_000
     if recipe == RECIPES[0]:
         assert make(recipe, tmp_path / "second").returncode == 0

@@ -20,7 +20,7 @@ from support import (
     speech,
     write_wav,
 )
-from test_sizes import SWEEP
+from test_sizes import SWEEP, check_rows_or_refusals
 
 SEEDED = random.Random(1)
 WINDOW = 30 * 16000
@@ -32,6 +32,7 @@ TIES = [
 ]
 MANY = [
     *SWEEP,
+    (4000, 3000),
     *TIES,
     *[(side, side) for side in (100, 333, 725, 1000, 2000)],
     *[(SEEDED.randint(1, 1300), SEEDED.randint(1, 1300)) for _ in range(25)],
@@ -40,6 +41,13 @@ MANY = [
 
 def with_checkpoints(families):
     return [family for family in families if "hf" in CASES[family]["models"]]
+
+
+@pytest.mark.parametrize("family", VISION)
+def test_a_phones_photo_gives_the_planned_rows(family, tmp_path):
+    """It is here for its time: some families attend over 60,000 patches."""
+    Image.open(PHOTO).resize((4000, 3000)).save(tmp_path / "4000x3000.jpg")
+    assert check_rows_or_refusals(family, [tmp_path / "4000x3000.jpg"], tmp_path) == 0
 
 
 def by_patches(out, processor):
