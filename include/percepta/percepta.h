@@ -80,7 +80,7 @@ typedef struct percepta_options {
   percepta_precision precision;
   /** One of percepta_device()'s names, or "auto" for "cuda" if that is among them, else "cpu". */
   const char* device;
-  /** By default one for each core that the process may use. */
+  /** For all its callers together. By default one for each core that the process may use. */
   int32_t threads;
   /** Replace the model's own limits on an input's tokens. A model without them refuses these. */
   int32_t min_tokens;

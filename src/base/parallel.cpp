@@ -30,7 +30,7 @@ std::optional<int> quota_of(const fs::path& group) {
   return static_cast<int>(std::clamp<int64_t>(quota / period, 1, 1 << 16));
 }
 
-/// Hyperthreads share their core's multipliers, which one thread already fills.
+/// Hyperthreads share their core's FMA units, which one thread already fills.
 int usable_cores() {
 #ifdef __linux__
   cpu_set_t allowed;

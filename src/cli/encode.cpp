@@ -41,18 +41,18 @@ class Encoding {
   Encoding(const Arguments& arguments, const std::vector<Input>& inputs, bool is_job)
       : arguments_(arguments), encoder_(open_encoder(arguments)) {
     if (is_job) {
-      tasks_ = job_.emplace(arguments.output, settings_of(arguments, encoder_)).tasks_for(inputs);
+      items_ = job_.emplace(arguments.output, settings_of(arguments, encoder_)).items_for(inputs);
     } else {
-      for (const Input& input : inputs) tasks_.push_back({input.path, arguments.output});
+      for (const Input& input : inputs) items_.push_back({input.path, arguments.output});
     }
   }
 
   /// A bad input is reported, and does not keep the others from being encoded.
   bool run() {
-    for (const Task& task : tasks_) {
+    for (const Item& item : items_) {
       while (!pending_.empty() && (pending_.front().is_finished() || !encoder_.has_room()))
         finish_oldest();
-      begin(task);
+      begin(item);
     }
     while (!pending_.empty()) finish_oldest();
     clear_progress();
@@ -67,7 +67,7 @@ class Encoding {
  private:
   /// An input whose result is still to be reported, since they are reported in order.
   struct Pending {
-    const Task& task;
+    const Item& item;
     std::optional<Plan> plan;
     std::optional<Ticket> ticket;
     std::exception_ptr refusal;  ///< Why there is no ticket.
@@ -76,10 +76,10 @@ class Encoding {
   };
 
   /// Reads the input while earlier ones are encoded.
-  void begin(const Task& task) {
-    Pending& pending = pending_.emplace_back(Pending{task});
+  void begin(const Item& item) {
+    Pending& pending = pending_.emplace_back(Pending{item});
     try {
-      pending.ticket = pending.plan.emplace(plan_input(encoder_, task.input)).submit();
+      pending.ticket = pending.plan.emplace(plan_input(encoder_, item.input)).submit();
     } catch (const Error&) {
       pending.refusal = std::current_exception();
     }
@@ -92,17 +92,17 @@ class Encoding {
       if (oldest.refusal) std::rethrow_exception(oldest.refusal);
       oldest.ticket.value().wait({.progress = [&](double done) { return show(done), true; }});
     } catch (const Error& error) {
-      return give_up(oldest.task, error);
+      return give_up(oldest.item, error);
     }
     const Ticket& ticket = oldest.ticket.value();
-    deliver(oldest.task, oldest.plan.value(), ticket.rows(), ticket.poll().seconds);
+    deliver(oldest.item, oldest.plan.value(), ticket.rows(), ticket.poll().seconds);
   }
 
-  void give_up(const Task& task, const Error& error) {
+  void give_up(const Item& item, const Error& error) {
     if (!is_of_one_input(error)) throw error;
     ++failed_;
     print_error(error.what());
-    if (job_) job_->record(task, {{"error", error.what()}});
+    if (job_) job_->record(item, {{"error", error.what()}});
   }
 
   /// `in_hand` is the share of the oldest input that is done. Off a terminal, a job writes a line
@@ -110,11 +110,11 @@ class Encoding {
   void show(double in_hand) {
     constexpr double kSecondsBetweenLines = 10;
     const double done = static_cast<double>(encoded_ + failed_) + in_hand;
-    const std::string label = tasks_.size() == 1
+    const std::string label = items_.size() == 1
                                   ? "encoding"
                                   : fmt::format("{} of {}, {:.1f} a second", encoded_ + failed_,
-                                                tasks_.size(), done / since_start_.seconds());
-    if (show_progress(label, done / static_cast<double>(tasks_.size())) || !job_ ||
+                                                items_.size(), done / since_start_.seconds());
+    if (show_progress(label, done / static_cast<double>(items_.size())) || !job_ ||
         since_line_.seconds() < kSecondsBetweenLines)
       return;
     since_line_ = {};
@@ -128,37 +128,37 @@ class Encoding {
     is_safetensors ? rows.save_safetensors(path) : rows.save(path);
   }
 
-  void deliver(const Task& task, const Plan& plan, const Rows& rows, double seconds) {
-    if (!task.output.empty()) save(rows, task.output);
+  void deliver(const Item& item, const Plan& plan, const Rows& rows, double seconds) {
+    if (!item.output.empty()) save(rows, item.output);
     if (!arguments_.picture.empty()) plan.draw(rows, arguments_.picture);
     ++encoded_;
     Json described = plan_json(plan);
     if (job_)
-      job_->record(task, {{"rows", rows.count},
+      job_->record(item, {{"rows", rows.count},
                           {"width", rows.width},
                           {"prompt", described["prompt"]},
                           {"grids", grids_json(plan)}});
     if (arguments_.json) {
-      Json json{{"input", task.input},
-                {"output", task.output.empty() ? Json() : Json(task.output)}};
+      Json json{{"input", item.input},
+                {"output", item.output.empty() ? Json() : Json(item.output)}};
       json.update(described);
       json.update(engine_json(encoder_));
       clear_progress();
       print_json(json);
-    } else if (!job_ && task.output != "/dev/stdout") {
-      print_summary(task, plan, rows, seconds);
+    } else if (!job_ && item.output != "/dev/stdout") {
+      print_summary(item, plan, rows, seconds);
     }
   }
 
-  void print_summary(const Task& task, const Plan& plan, const Rows& rows, double seconds) const {
+  void print_summary(const Item& item, const Plan& plan, const Rows& rows, double seconds) const {
     clear_progress();
-    fmt::print("{}: {} -> {} rows of {} ({}, {:.2f} s)\n", printable(task.input), input_text(plan),
+    fmt::print("{}: {} -> {} rows of {} ({}, {:.2f} s)\n", printable(item.input), input_text(plan),
                rows.count, rows.width, plan.info().tower->family, seconds);
-    if (task.output.empty()) {
+    if (item.output.empty()) {
       fmt::print("  first row: {:.4f} ...\n  use -o rows.npy to keep them\n",
                  fmt::join(rows[0], rows[0] + std::min<int64_t>(6, rows.width), " "));
     }
-    for (const std::string& path : {task.output, arguments_.picture}) {
+    for (const std::string& path : {item.output, arguments_.picture}) {
       if (!path.empty()) fmt::print("  wrote {}\n", printable(path));
     }
   }
@@ -166,7 +166,7 @@ class Encoding {
   const Arguments& arguments_;
   Encoder encoder_;
   std::optional<Job> job_;
-  std::vector<Task> tasks_;
+  std::vector<Item> items_;
   std::deque<Pending> pending_;
   int64_t encoded_ = 0;
   int64_t failed_ = 0;

@@ -164,28 +164,28 @@ std::string Job::free_name(const std::string& name) {
   return candidate;
 }
 
-std::vector<Task> Job::tasks_for(const std::vector<Input>& inputs) {
-  std::vector<Task> tasks;
+std::vector<Item> Job::items_for(const std::vector<Input>& inputs) {
+  std::vector<Item> items;
   for (const auto& [path, name] : inputs) {
     Entry& entry = entries_[key_of(path)];
     if (std::exchange(entry.is_planned, true)) continue;
     if (entry.output.empty()) entry.output = free_name(name);
-    Task task{path, folder_ / entry.output, stamp_of(path)};
-    if (!task.stamp.empty() && task.stamp == entry.stamp && fs::exists(task.output)) {
+    Item item{path, folder_ / entry.output, stamp_of(path)};
+    if (!item.stamp.empty() && item.stamp == entry.stamp && fs::exists(item.output)) {
       ++finished_before_;
     } else {
-      tasks.push_back(std::move(task));
+      items.push_back(std::move(item));
     }
   }
-  return tasks;
+  return items;
 }
 
-void Job::record(const Task& task, const Json& result) {
-  const std::string key = key_of(task.input);
+void Job::record(const Item& item, const Json& result) {
+  const std::string key = key_of(item.input);
   Json line{{"input", key}};
   if (as_text(key) != key) line["input_bytes"] = std::vector<unsigned char>(key.begin(), key.end());
   if (!result.contains("error"))
-    line.update({{"output", entries_.at(key).output}, {"stamp", task.stamp}});
+    line.update({{"output", entries_.at(key).output}, {"stamp", item.stamp}});
   line.update(result);
   if (std::fputs((to_text(line) + '\n').c_str(), manifest_.get()) == EOF ||
       std::fflush(manifest_.get()) != 0)

@@ -10,7 +10,8 @@
 
 namespace percepta::cli {
 
-struct Task {
+/// One input of a run, and where its rows go.
+struct Item {
   std::string input;
   std::string output;  ///< Empty if the rows are not kept.
   std::string stamp;   ///< In a job: the input's size and time, before it was read.
@@ -24,10 +25,10 @@ class Job {
   Job(const std::string& folder, const Json& settings);
 
   /// Of those inputs that are not finished, or have changed since. Each gets a file of its own.
-  std::vector<Task> tasks_for(const std::vector<Input>& inputs);
+  std::vector<Item> items_for(const std::vector<Input>& inputs);
   int64_t finished_before() const { return finished_before_; }
   /// `result` says what became of it.
-  void record(const Task& task, const Json& result);
+  void record(const Item& item, const Json& result);
 
  private:
   struct Entry {

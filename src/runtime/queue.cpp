@@ -30,13 +30,13 @@ void Queue::add(std::list<std::shared_ptr<Work>> works) {
 bool Queue::has_room() const {
   constexpr size_t kUsualBatch = 8;
   const std::scoped_lock lock(mutex_);
+  if (unfinished_.size() >= kUsualBatch + most_prepared_at_once_) return false;
   int64_t bytes = 0;
   for (const auto& work : unfinished_) {
     if (!work->chore)
       bytes += work->task.bytes + work->task.plan->floats() * int64_t{sizeof(float)};
   }
-  return unfinished_.size() < 2 ||
-         (unfinished_.size() < kUsualBatch + most_prepared_at_once_ && bytes < most_bytes_ahead_);
+  return unfinished_.size() < 2 || bytes < most_bytes_ahead_;
 }
 
 void Queue::cancel(Work& work) noexcept {
@@ -192,7 +192,7 @@ void Queue::retire_if_over(Work& work) {
   work.for_cache = std::vector<float>();
   work.progress.is_finished = true;
   if (work.is_wanted()) work.progress.done = 1;
-  unfinished_.remove_if([&](const auto& other) { return other.get() == &work; });
+  unfinished_.erase(std::ranges::find(unfinished_, &work, [](const auto& any) { return any.get(); }));
   has_finished_.notify_all();
   has_work_.notify_one();  // A task with the same key may be ready now.
 }

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstdlib>
 #include <future>
 
 #include "support.h"
@@ -194,6 +195,17 @@ TEST(Encoding, EveryDeviceSurvivesCancellingAndChangingShapes) {
     EXPECT_THROW(Plan::encode_batch(plans, cancelling), Error);
     for (size_t i = 0; i < plans.size(); ++i) EXPECT_EQ(plans[i].encode().values, before[i].values);
   }
+}
+
+TEST(Encoding, EveryBuildAcceptsOnednnWhetherItIsBuiltInOrNot) {
+  const std::vector<uint8_t> pixels = noise(30, 20);
+  const auto rows_on = [&](const char* device) {
+    return open("llava", {.device = device}).plan_pixels(pixels.data(), 30, 20).encode();
+  };
+  const Rows wanted = rows_on("reference");
+  ::setenv("PERCEPTA_PRODUCTS", "onednn", 1);
+  expect_close(rows_on(devices().front().name), wanted);
+  ::unsetenv("PERCEPTA_PRODUCTS");
 }
 
 TEST(Encoding, WarningsGoToTheLog) {

@@ -1,6 +1,7 @@
 """Calls whichever libmtmd the environment names, through llama-cpp-python, and prints JSON.
 
 mtmd_client.py chat LANGUAGE_MODEL MMPROJ PICTURE
+mtmd_client.py load SAVED_CHUNK
 mtmd_client.py rows|logits LANGUAGE_MODEL MMPROJ PROMPT INPUT...
 """
 
@@ -62,6 +63,20 @@ def reloaded(chunk):
     return mtmd.mtmd_input_chunk_load(saved, size)
 
 
+def positions_of(chunk):
+    tokens = mtmd.mtmd_input_chunk_get_tokens_image(chunk)
+    count = mtmd.mtmd_input_chunk_get_n_tokens(chunk) if tokens else 0
+    places = (mtmd.mtmd_image_tokens_get_decoder_pos(tokens, 0, i) for i in range(count))
+    return [(place.t, place.y, place.x) for place in places]
+
+
+def load(path):
+    saved = Path(path).read_bytes()
+    chunk = mtmd.mtmd_input_chunk_load(saved, len(saved))
+    name = mtmd.mtmd_input_chunk_get_id(chunk).decode()
+    return [name, mtmd.mtmd_input_chunk_get_n_pos(chunk), positions_of(chunk)]
+
+
 def evaluate(mode, language_model, mmproj, prompt, *paths):
     model = llama_cpp.Llama(language_model, n_ctx=2048, n_threads=2, verbose=False)
     params = mtmd.mtmd_context_params_default()
@@ -73,7 +88,7 @@ def evaluate(mode, language_model, mmproj, prompt, *paths):
     result = {"tokens": [], "rows": []}
     for index in range(mtmd.mtmd_input_chunks_size(chunks)):
         chunk = mtmd.mtmd_input_chunks_get(chunks, index)
-        for getter in (mtmd.mtmd_input_chunk_get_n_pos, mtmd.mtmd_input_chunk_get_id):
+        for getter in (mtmd.mtmd_input_chunk_get_n_pos, mtmd.mtmd_input_chunk_get_id, positions_of):
             assert getter(reloaded(chunk)) == getter(chunk)
         count = mtmd.mtmd_input_chunk_get_n_tokens(chunk)
         if text := mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(ctypes.c_size_t())):
@@ -94,4 +109,5 @@ def evaluate(mode, language_model, mmproj, prompt, *paths):
 
 
 if __name__ == "__main__":
-    print(json.dumps(chat(*sys.argv[2:]) if sys.argv[1] == "chat" else evaluate(*sys.argv[1:])))
+    command = {"chat": chat, "load": load}.get(sys.argv[1])
+    print(json.dumps(command(*sys.argv[2:]) if command else evaluate(*sys.argv[1:])))

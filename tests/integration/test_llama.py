@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import urllib.error
@@ -163,6 +164,14 @@ def test_the_cache_is_bounded_and_tells_shapes_apart(tmp_path):
             PERCEPTA_CACHE_MB=megabytes,
         )
         assert done.stderr.count("percepta: encoded") == encodings, done.stderr
+
+
+def test_a_chunk_that_the_first_release_saved(tmp_path):
+    image, first_row, rows, columns = 1, 0, 6, 3
+    saved = b"perchnk1" + struct.pack("=4q", image, first_row, rows, columns) + b"its id"
+    (tmp_path / "chunk").write_bytes(saved)
+    positions = [[0, line, column] for line in range(2) for column in range(3)]
+    assert result_of("load", tmp_path / "chunk") == ["its id", 3, positions]
 
 
 def test_what_is_lacking_is_named(tmp_path):

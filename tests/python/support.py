@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,8 @@ from safetensors.numpy import save_file
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("PERCEPTA_BUILD", ROOT / "build")).resolve()
 PERCEPTA = BUILD / "percepta"
-IS_SANITIZED = "PERCEPTA_SANITIZE:STRING=address" in (BUILD / "CMakeCache.txt").read_text()
+CMAKE_CACHE = dict(re.findall(r"(?m)^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text()))
+IS_SANITIZED = CMAKE_CACHE["PERCEPTA_SANITIZE"].startswith("address")
 FIXTURES = ROOT / "tests/fixtures"
 INPUTS = FIXTURES / "inputs"
 PHOTO = INPUTS / "photo.jpg"

@@ -5,9 +5,20 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import BUILD, CASES, FIXTURES, PHOTO, check_case, encode, error, model_of, run, succeed
+from support import (
+    CASES,
+    CMAKE_CACHE,
+    FIXTURES,
+    PHOTO,
+    check_case,
+    encode,
+    error,
+    model_of,
+    run,
+    succeed,
+)
 
-IS_EMULATED = "PERCEPTA_CUDA_EMULATED:BOOL=TRUE" in (BUILD / "CMakeCache.txt").read_text()
+IS_EMULATED = CMAKE_CACHE["PERCEPTA_CUDA_EMULATED"] in ("ON", "TRUE")
 # Emulation is slow. Between them these have each kind of attention and convolution.
 FEW = ["qwen2.5-vl", "mobilevlm", "mllama", "lfm2-audio"]
 PRECISIONS = {

@@ -10,8 +10,10 @@ import pytest
 from support import (
     BUILD,
     CASES,
+    CMAKE_CACHE,
     FIXTURES,
     INPUTS,
+    IS_SANITIZED,
     PHOTO,
     encode,
     error,
@@ -24,6 +26,7 @@ from support import (
 from test_jobs import job, manifest_of
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="only a sanitized program can load this library")
 def test_the_first_releases_examples_and_headers_run_on_this_library(tmp_path):
     first_release(tmp_path)
     flags = [
@@ -33,8 +36,8 @@ def test_the_first_releases_examples_and_headers_run_on_this_library(tmp_path):
         "-lpercepta",
         "-Wl,--allow-shlib-undefined",
     ]
-    for compiler, source in [("cc", "encode.c"), ("c++", "prompt.cpp")]:
-        program = source.split(".")[0]
+    for language, source in [("C", "encode.c"), ("CXX", "prompt.cpp")]:
+        compiler, program = CMAKE_CACHE[f"CMAKE_{language}_COMPILER"], source.split(".")[0]
         subprocess.run(
             [compiler, f"examples/{source}", *flags, "-o", program], cwd=tmp_path, check=True
         )

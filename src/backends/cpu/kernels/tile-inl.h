@@ -40,7 +40,7 @@ HWY_INLINE void unrolled(const Body& body) {
 constexpr int64_t tiled_rows(int64_t rows) { return std::max<int64_t>(4, round_up(rows, 2)); }
 
 /// Calls `body(first row, row count)` for tiles of six and of four rows. Fewer could not keep the
-/// multipliers busy.
+/// FMA units busy.
 template <class Body>
 HWY_INLINE void for_tiles(int64_t rows, const Body& body) {
   const int64_t end = tiled_rows(rows);
