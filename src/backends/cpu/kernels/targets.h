@@ -4,7 +4,10 @@
 #include "base/isa.h"
 
 #ifdef __x86_64__
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SCALAR))
+// The generic kernels are scalar with every compiler. On emulated vectors, GCC 16 takes minutes
+// to compile them.
+#define HWY_BROKEN_EMU128 1
 #else
 // Register tiles need vectors whose length the compiler knows.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
