@@ -84,11 +84,13 @@ test-ggml: build/venv/tests.installed $(GGML)
 
 test-newest: $(COMPILERS:%=test-newest-%)
 
+# The tests compare sound with what the ffmpeg command of the same version decodes.
 test-newest-%: build/venv/tests.installed $(NEWEST)
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" $(PRESET) newest-$*
 	cmake --build build/newest-$* -j $(JOBS)
 	$(CTEST) build/newest-$*
-	PERCEPTA_BUILD=build/newest-$* $(PYTEST) tests/python $(WITHOUT_MODULE)
+	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" PERCEPTA_BUILD=build/newest-$* \
+	  $(PYTEST) tests/python $(WITHOUT_MODULE)
 
 # Archer tells TSan where OpenMP's threads wait for each other.
 test-sanitizers: asan build/venv/tests.installed

@@ -88,10 +88,13 @@ class Loaded {
  public:
   Loaded(const Content& content, VipsAccess access) : source_(content) {
     const auto load = [&](const char* loader, vips::VOption* input) {
-      VImage::call(loader, input->set("access", access)
-                               ->set("memory", access == VIPS_ACCESS_RANDOM)
-                               ->set("fail_on", VIPS_FAIL_ON_TRUNCATED)
-                               ->set("out", &image_));
+      // libvips 8.18 calls a TIFF's missing lines an error, and would otherwise leave them black.
+      const bool is_tiff = std::string_view(loader).starts_with("tiff");
+      VImage::call(loader,
+                   input->set("access", access)
+                       ->set("memory", access == VIPS_ACCESS_RANDOM)
+                       ->set("fail_on", is_tiff ? VIPS_FAIL_ON_ERROR : VIPS_FAIL_ON_TRUNCATED)
+                       ->set("out", &image_));
     };
     if (const char* loader = source_.loader()) {
       load(loader, VImage::option()->set("source", source_.get()));

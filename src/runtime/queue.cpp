@@ -192,7 +192,8 @@ void Queue::retire_if_over(Work& work) {
   work.for_cache = std::vector<float>();
   work.progress.is_finished = true;
   if (work.is_wanted()) work.progress.done = 1;
-  unfinished_.erase(std::ranges::find(unfinished_, &work, [](const auto& any) { return any.get(); }));
+  unfinished_.erase(
+      std::ranges::find(unfinished_, &work, [](const auto& any) { return any.get(); }));
   has_finished_.notify_all();
   has_work_.notify_one();  // A task with the same key may be ready now.
 }

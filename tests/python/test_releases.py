@@ -29,13 +29,8 @@ from test_jobs import job, manifest_of
 @pytest.mark.skipif(IS_SANITIZED, reason="only a sanitized program can load this library")
 def test_the_first_releases_examples_and_headers_run_on_this_library(tmp_path):
     first_release(tmp_path)
-    flags = [
-        "-Iinclude",
-        f"-L{BUILD}",
-        f"-Wl,-rpath,{BUILD}",
-        "-lpercepta",
-        "-Wl,--allow-shlib-undefined",
-    ]
+    libraries = f"{BUILD}:{CMAKE_CACHE.get('CMAKE_BUILD_RPATH', BUILD)}"
+    flags = ["-Iinclude", f"-L{BUILD}", f"-Wl,-rpath,{libraries}", "-lpercepta"]
     for language, source in [("C", "encode.c"), ("CXX", "prompt.cpp")]:
         compiler, program = CMAKE_CACHE[f"CMAKE_{language}_COMPILER"], source.split(".")[0]
         subprocess.run(
