@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 /// Hooks are called this often, on their caller's thread, so that a slow one holds up no other
 /// caller and waking for them takes no time from the team.
-constexpr std::chrono::milliseconds kBetweenHooks = 20ms;
+constexpr std::chrono::milliseconds kBetweenHooks = 100ms;
 
 std::string cache_key_of(const percepta_plan& plan) {
   const auto& [tokens, pools] = plan.planned.view->choices();
