@@ -77,7 +77,8 @@ void encode_all(runtime::Scheduler& scheduler, std::vector<runtime::Task> tasks,
   double done_flops = 0;
   const auto tell_steps = [&] {
     for (const auto& [name, flops, milliseconds] : trace.take()) {
-      if (hooks.trace != nullptr) hooks.trace(name.data(), flops, milliseconds, hooks.user);
+      if (hooks.trace != nullptr)
+        hooks.trace(std::string(name).c_str(), flops, milliseconds, hooks.user);
       done_flops += flops;
       tell_progress(hooks, std::min(done_flops / total_flops, 1.0));
     }
@@ -127,6 +128,7 @@ percepta_status percepta_submit(const percepta_plan* const* plans, float* const*
     std::fill_n(required(tickets, "tickets"), count, nullptr);
     std::vector<runtime::Task> tasks = tasks_of(plans, rows, capacities, count);
     std::vector<std::unique_ptr<percepta_ticket>> handles;
+    handles.reserve(count);
     for (size_t i = 0; i < count; ++i)
       handles.push_back(std::make_unique<percepta_ticket>(percepta_ticket{plans[i]->planned}));
     std::vector<runtime::Ticket> submitted = scheduler_of(*plans[0]).submit(std::move(tasks));

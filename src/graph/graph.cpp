@@ -322,9 +322,10 @@ int64_t bytes_of(const Nodes& nodes) {
     if (const auto* op = std::get_if<Blend>(&node.op))
       bytes += bytes_in(op->taps) + bytes_in(op->starts);
     if (const auto* op = std::get_if<Rope>(&node.op);
-        op && counted.insert(op->rotations.get()).second)
+        op != nullptr && counted.insert(op->rotations.get()).second)
       bytes += 2 * bytes_in(op->rotations->sines);
-    if (const auto* op = std::get_if<Constant>(&node.op); op && op->weight.use_count() == 1)
+    if (const auto* op = std::get_if<Constant>(&node.op);
+        op != nullptr && op->weight.use_count() == 1)
       bytes += op->weight->size() * int64_t{sizeof(float)};
   }
   return bytes;

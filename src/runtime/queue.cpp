@@ -131,7 +131,7 @@ std::optional<Turn> Queue::take(bool waits) noexcept {
       has_work_.wait(lock);
       continue;
     }
-    const std::shared_ptr<Work> oldest = *found;
+    const std::shared_ptr<Work> oldest = *found;  // NOLINT(performance-*): it may leave the list.
     try {
       Turn turn = oldest->chore ? Turn{Turn::Kind::kChore, {{oldest, {0}}}} : next_pass(*oldest);
       if (!oldest->chore) {

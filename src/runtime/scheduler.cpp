@@ -64,6 +64,7 @@ std::vector<Ticket> Scheduler::submit(std::vector<Task> tasks) {
     }
   }
   std::vector<Queue*> queues;
+  queues.reserve(all.size());
   for (const auto& work : all) queues.push_back(work->progress.is_finished ? nullptr : &line);
   std::vector<Ticket> tickets;
   tickets.reserve(all.size());

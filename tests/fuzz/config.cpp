@@ -1,5 +1,5 @@
 // An input is a checkpoint's JSON files, with a zero byte between them. Its shards are missing.
-#include "families/registry.h"
+#include "families/towers.h"
 #include "harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -18,6 +18,6 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return fuzz::tolerating_refusals([] {
     const formats::Model model = formats::Model::open(fuzz::scratch());
     model.settings().to_json();
-    families::bind_towers(model, {});
+    families::bind_towers(model, [](LogLevel, const std::string&) {});
   });
 }
