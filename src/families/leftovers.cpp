@@ -12,9 +12,9 @@ constexpr std::array<std::string_view, 3> kBuffers{"position_ids", "inv_freq",
                                                    "num_batches_tracked"};
 
 /// The ends of keys that only repeat what the tensors or the projector's type say.
-constexpr std::array<std::string_view, 7> kDescriptive{
-    "_encoder",      "_projector",           "has_qwen2vl_merger", "projector_type",
-    ".num_channels", ".feed_forward_length", ".projection_dim"};
+constexpr std::array<std::string_view, 6> kDescriptive{
+    "_encoder",       "_projector",           "has_qwen2vl_merger",
+    "projector_type", ".feed_forward_length", ".projection_dim"};
 
 bool ends_in(std::string_view name, std::span<const std::string_view> endings) {
   return std::ranges::any_of(endings, [&](std::string_view end) { return name.ends_with(end); });

@@ -201,21 +201,29 @@ class Worker::Activity {
 
 /// A device may still be at work on one pass while the next is prepared and sent.
 void Worker::serve() noexcept {
+  // Two slots that take turns, so that this loop allocates nothing and cannot fail.
   std::array<std::optional<Activity>, 2> slots;
-  for (size_t free = 0;;) {
-    std::optional<Activity>& next = slots[free];
-    std::optional<Activity>& in_flight = slots[1 - free];
-    std::optional<Turn> turn = queue_.take(!in_flight);
-    if (!turn && !in_flight) return;
-    const bool is_preparation = turn && turn->kind == Turn::Kind::kPrepare;
-    const bool goes_on = turn && next.emplace(engine_, queue_, *std::move(turn)).start();
-    for (std::optional<Activity>* ending :
-         {is_preparation ? nullptr : &in_flight, goes_on ? nullptr : &next}) {
-      if (ending == nullptr || !*ending) continue;
-      (*ending)->finish();
-      ending->reset();
+  std::optional<Activity>* in_flight = &slots.front();
+  std::optional<Activity>* next = &slots.back();
+  const auto finish = [](std::optional<Activity>& activity) {
+    if (activity) activity->finish();
+    activity.reset();
+  };
+  while (true) {
+    std::optional<Turn> turn = queue_.take(!in_flight->has_value());
+    if (!turn) {
+      if (!in_flight->has_value()) return;
+      finish(*in_flight);
+      continue;
     }
-    if (goes_on) free = 1 - free;
+    const bool is_preparation = turn->kind == Turn::Kind::kPrepare;
+    const bool is_launched = next->emplace(engine_, queue_, *std::move(turn)).start();
+    if (!is_preparation) finish(*in_flight);
+    if (is_launched) {
+      std::swap(in_flight, next);
+    } else {
+      finish(*next);
+    }
   }
 }
 
