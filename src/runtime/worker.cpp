@@ -144,11 +144,16 @@ class Worker::Activity {
         needed.push_back(&work);
       });
     }
-    const int threads_of_each = needed.size() == 1 ? engine_.threads : 1;
-    parallel_for(engine_.threads, std::ssize(needed), [&](int64_t index, int /*worker*/) {
-      Work& work = *needed[index];
-      attempt_for(work, [&] { work.prepared = work.task.prepare(threads_of_each); });
-    });
+    const auto prepare_one = [&](Work& work, int threads) {
+      attempt_for(work, [&] { work.prepared = work.task.prepare(threads); });
+    };
+    if (needed.size() == 1) {
+      // Outside any loop, since OpenMP would start new threads for a nested one.
+      prepare_one(*needed.front(), engine_.threads);
+    } else {
+      parallel_for(engine_.threads, std::ssize(needed),
+                   [&](int64_t index, int /*worker*/) { prepare_one(*needed[index], 1); });
+    }
     report("prepare", 0);
   }
 
