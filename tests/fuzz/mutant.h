@@ -82,14 +82,16 @@ class Mutant {
     };
     static const std::set<std::string> kCommon = [&] {
       std::set<std::string> words;
-      for (const auto& entry : fs::directory_iterator(ROOT "/src/families/common"))
+      for (const auto& entry : fs::directory_iterator(ROOT "/src/families/parts"))
         add_words(entry.path(), words);
       return words;
     }();
     std::erase(family, '.');
     std::ranges::replace(family, '-', '_');
     std::set<std::string> words = kCommon;
-    add_words(ROOT "/src/families/" + family + ".cpp", words);
+    for (const auto& entry : fs::recursive_directory_iterator(ROOT "/src/families")) {
+      if (entry.path().stem() == family) add_words(entry.path(), words);
+    }
     return words;
   }
 
