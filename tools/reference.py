@@ -20,6 +20,18 @@ PLAIN_TOWERS = ("vit", "dinov2", "clip", "siglip", "clip_vision_model", "siglip_
 SOUND_MODELS = ("whisper", "qwen2_audio", "voxtral", "audioflamingo3")
 
 
+def tiny_text_config(width: int) -> dict[str, int]:
+    """The smallest language model for a recipe's rows of that width."""
+    return {
+        "hidden_size": width,
+        "intermediate_size": 8,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+        "vocab_size": 16,
+    }
+
+
 def relative_error(rows: Floats, reference: Floats) -> float:
     if rows.shape != reference.shape:
         raise ValueError(f"the rows are {rows.shape}, but the reference's are {reference.shape}")

@@ -85,13 +85,13 @@ void Encoder::add_costs(Plan& plan) const {
     return {pass->flops, pass->program->working_bytes()};
   };
   const nn::Pieces pieces = plan.pieces;
-  for (const nn::Piece& piece : pieces) plan.piece_costs.push_back(cost_of({&piece, 1}));
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const bool repeats = i > 0 && pieces[i] == pieces[i - 1];
+    plan.piece_costs.push_back(repeats ? plan.piece_costs.back() : cost_of(pieces.subspan(i, 1)));
+  }
   for (size_t first = 0, end = 0; first < pieces.size(); first = end) {
-    int64_t bytes = plan.piece_costs[end++].working_bytes;
-    for (; end < pieces.size(); ++end) {
-      bytes += plan.piece_costs[end].working_bytes;
-      if (bytes > scheduler_.budget()) break;
-    }
+    PassBudget budget(scheduler_.budget());
+    while (end < pieces.size() && budget.admit(plan.piece_costs[end])) ++end;
     const Cost pass = cost_of(pieces.subspan(first, end - first));
     plan.cost = {plan.cost.flops + pass.flops,
                  std::max(plan.cost.working_bytes, pass.working_bytes)};

@@ -5,10 +5,8 @@
 namespace percepta::runtime {
 namespace {
 
-using Stage = Work::Stage;
-
-bool has_pieces(const Work& work, Stage stage) {
-  return std::ranges::find(work.stages, stage) != work.stages.end();
+bool has_waiting_pieces(const Work& work) {
+  return std::ranges::find(work.is_waiting, true) != work.is_waiting.end();
 }
 
 }  // namespace
@@ -21,7 +19,7 @@ Queue::Queue(int64_t budget, int threads)
 
 void Queue::add(std::list<std::shared_ptr<Work>> works) {
   for (const auto& work : works)
-    work->stages.resize(work->chore ? 1 : work->task.plan->pieces.size());
+    work->is_waiting.assign(work->chore ? 1 : work->task.plan->pieces.size(), true);
   const std::scoped_lock lock(mutex_);
   unfinished_.splice(unfinished_.end(), works);
   has_work_.notify_one();
@@ -66,7 +64,7 @@ void Queue::close() noexcept {
 
 /// A task waits for an earlier one with the same key, whose rows it will find in the cache.
 bool Queue::is_ready(const Work& work) const {
-  if (!work.is_wanted() || !has_pieces(work, Stage::kWaiting)) return false;
+  if (!work.is_wanted() || !has_waiting_pieces(work)) return false;
   const std::string& key = work.task.cache_key;
   const auto has_key = [&](const auto& other) { return other->task.cache_key == key; };
   return key.empty() || std::ranges::find_if(unfinished_, has_key)->get() == &work;
@@ -74,7 +72,7 @@ bool Queue::is_ready(const Work& work) const {
 
 Turn Queue::next_pass(const Work& oldest) const {
   Turn turn;
-  int64_t bytes = 0;
+  PassBudget budget(budget_);
   double flops = 0;
   bool is_full = false;
   for (auto next = unfinished_.begin(); next != unfinished_.end() && !is_full; ++next) {
@@ -84,16 +82,13 @@ Turn Queue::next_pass(const Work& oldest) const {
                           plan->network == oldest.task.plan->network && is_ready(work);
     if (&work != &oldest && !may_join) continue;
     Turn::Member member{.work = *next, .share = 0};
-    for (int piece = 0; piece < std::ssize(work.stages) && !is_full; ++piece) {
-      if (work.stages[piece] != Stage::kWaiting) continue;
+    for (int piece = 0; piece < std::ssize(work.is_waiting); ++piece) {
+      if (!work.is_waiting[piece]) continue;
       const Cost& cost = plan->piece_costs[piece];
-      // A piece that is over the budget by itself runs alone.
-      is_full =
-          bytes + cost.working_bytes > budget_ && !(turn.members.empty() && member.pieces.empty());
+      is_full = !budget.admit(cost);
       if (is_full) break;
       member.pieces.push_back(piece);
       member.share += cost.flops;
-      bytes += cost.working_bytes;
     }
     flops += member.share;
     if (!member.pieces.empty()) turn.members.push_back(std::move(member));
@@ -139,7 +134,7 @@ std::optional<Turn> Queue::take(bool waits) noexcept {
       }
       for (const auto& [work, pieces, share] : turn.members) {
         ++work->turns;
-        for (const int piece : pieces) work->stages[piece] = Stage::kRunning;
+        for (const int piece : pieces) work->is_waiting[piece] = false;
       }
       return turn;
     } catch (...) {
@@ -169,7 +164,7 @@ void Queue::fail(Work& work, const std::exception_ptr& failure) noexcept {
 
 void Queue::satisfy_from_cache(Work& work) noexcept {
   const std::scoped_lock lock(mutex_);
-  std::ranges::fill(work.stages, Stage::kDone);
+  work.is_waiting.assign(work.is_waiting.size(), false);
   work.progress.is_cached = true;
 }
 
@@ -177,7 +172,7 @@ void Queue::hand_back(const Turn& turn, const std::exception_ptr& failure) noexc
   const std::scoped_lock lock(mutex_);
   const bool is_retried = failure && turn.kind == Turn::Kind::kPass && turn.members.size() > 1;
   for (const auto& [work, pieces, share] : turn.members) {
-    for (const int piece : pieces) work->stages[piece] = failure ? Stage::kWaiting : Stage::kDone;
+    for (const int piece : pieces) work->is_waiting[piece] = failure != nullptr;
     if (failure && !is_retried && work->is_wanted()) work->failure = failure;
     work->runs_alone |= is_retried;
     work->is_prepared = true;
@@ -187,7 +182,7 @@ void Queue::hand_back(const Turn& turn, const std::exception_ptr& failure) noexc
 }
 
 void Queue::retire_if_over(Work& work) {
-  if (work.turns > 0 || (work.is_wanted() && has_pieces(work, Stage::kWaiting))) return;
+  if (work.turns > 0 || (work.is_wanted() && has_waiting_pieces(work))) return;
   work.prepared = {};
   work.for_cache = std::vector<float>();
   work.progress.is_finished = true;

@@ -12,13 +12,11 @@ namespace percepta::runtime {
 
 /// A task from its submission on. Or a chore, which is anything else that needs the thread team.
 struct Work {
-  enum class Stage : uint8_t { kWaiting, kRunning, kDone };
-
   Task task;
   std::function<void()> chore;
 
   // The queue's, under its mutex.
-  std::vector<Stage> stages;  ///< Of each piece.
+  std::vector<bool> is_waiting;  ///< For each piece.
   Progress progress;
   std::exception_ptr failure;
   bool is_cancelled = false;

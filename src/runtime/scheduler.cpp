@@ -13,7 +13,7 @@ Ticket::~Ticket() {
 }
 
 Progress Ticket::wait(std::optional<std::chrono::milliseconds> patience) const {
-  return queue_ != nullptr ? queue_->wait(*work_, patience) : work_->progress;
+  return queue_->wait(*work_, patience);
 }
 
 void Ticket::require_success() const {
@@ -22,7 +22,7 @@ void Ticket::require_success() const {
 }
 
 void Ticket::cancel() const noexcept {
-  if (queue_ != nullptr) queue_->cancel(*work_);
+  queue_->cancel(*work_);
 }
 
 /// A forked child inherits the worker's memory but not its thread. It abandons that worker, which
@@ -63,13 +63,10 @@ std::vector<Ticket> Scheduler::submit(std::vector<Task> tasks) {
       to_run.push_back(work);
     }
   }
-  std::vector<Queue*> queues;
-  queues.reserve(all.size());
-  for (const auto& work : all) queues.push_back(work->progress.is_finished ? nullptr : &line);
   std::vector<Ticket> tickets;
   tickets.reserve(all.size());
   line.add(std::move(to_run));  // Nothing may fail after this, or a task would run unowned.
-  for (size_t i = 0; i < all.size(); ++i) tickets.emplace_back(queues[i], all[i]);
+  for (const auto& work : all) tickets.emplace_back(line, work);
   return tickets;
 }
 
@@ -77,7 +74,7 @@ void Scheduler::run(std::function<void()> chore) {
   Queue& line = queue();
   const auto work = std::make_shared<Work>(Work{.chore = std::move(chore)});
   line.add({work});
-  const Ticket ticket(&line, work);
+  const Ticket ticket(line, work);
   ticket.wait();
   ticket.require_success();
 }

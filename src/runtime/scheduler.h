@@ -11,7 +11,7 @@ namespace percepta::runtime {
 /// not outlive its scheduler.
 class Ticket {
  public:
-  Ticket(Queue* queue, std::shared_ptr<Work> work) : queue_(queue), work_(std::move(work)) {}
+  Ticket(Queue& queue, std::shared_ptr<Work> work) : queue_(&queue), work_(std::move(work)) {}
   Ticket(Ticket&&) = default;
   Ticket& operator=(Ticket&&) = delete;
   ~Ticket();
@@ -24,7 +24,7 @@ class Ticket {
   void cancel() const noexcept;
 
  private:
-  Queue* queue_;  ///< Null if the task never had to wait.
+  Queue* queue_;
   std::shared_ptr<Work> work_;
 };
 

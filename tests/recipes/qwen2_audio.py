@@ -1,6 +1,7 @@
 """Qwen2AudioModel's audio tower and projector, after WhisperFeatureExtractor."""
 
 import transformers as hf
+from reference import tiny_text_config
 
 INPUTS = ["speech.wav", "long.flac"]
 FACTS = {
@@ -17,16 +18,8 @@ def model():
         "encoder_layers": 3,
         "encoder_ffn_dim": 64,
     }
-    text = {
-        "hidden_size": 48,
-        "intermediate_size": 8,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-        "num_key_value_heads": 2,
-        "vocab_size": 16,
-    }
     return hf.Qwen2AudioForConditionalGeneration(
-        hf.Qwen2AudioConfig(audio_config=audio, text_config=text)
+        hf.Qwen2AudioConfig(audio_config=audio, text_config=tiny_text_config(48))
     )
 
 

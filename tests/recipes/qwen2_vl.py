@@ -1,6 +1,7 @@
 """Qwen2VLModel.get_image_features, after Qwen2VLImageProcessorPil."""
 
 import transformers as hf
+from reference import tiny_text_config
 
 INPUTS = ["photo.jpg", "small.png"]
 UNUSED = ("embed_tokens.", "layers.", "norm.", "lm_head.")
@@ -13,16 +14,8 @@ FACTS = {
 
 def model():
     vision = {"embed_dim": 32, "hidden_size": 48, "num_heads": 2, "depth": 3, "mlp_ratio": 2}
-    text = {
-        "hidden_size": 48,
-        "intermediate_size": 8,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-        "num_key_value_heads": 2,
-        "vocab_size": 16,
-    }
     return hf.Qwen2VLForConditionalGeneration(
-        hf.Qwen2VLConfig(vision_config=vision, text_config=text)
+        hf.Qwen2VLConfig(vision_config=vision, text_config=tiny_text_config(48))
     )
 
 
