@@ -27,17 +27,17 @@ LLAMA_VERSION := 0.3.36
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
 
 # For a build without the Python module, or one that Python cannot load.
-WITHOUT_MODULE := $(foreach name,package project settings,--ignore tests/python/test_$(name).py)
+WITHOUT_MODULE := $(foreach name,cuda package project settings,--ignore tests/python/test_$(name).py)
 
-# In folder $(1): the op suite on the devices that $(2) matches, and the Python tests that $(3) does.
+# In folder $(1): the CTest tests that $(2) matches, and the Python file $(3), which need $(4) too.
 define test_devices
-cmake --build $(1) -j $(JOBS) --target percepta_cli test_api test_ops
+cmake --build $(1) -j $(JOBS) --target percepta_cli test_api test_ops $(4)
 $(CTEST) $(1) -R '$(2)|api.devices'
-PERCEPTA_BUILD=$(1) $(PYTEST) tests/python/test_devices.py -k '$(3)'
+PERCEPTA_BUILD=$(1) $(PYTEST) tests/python/$(3)
 endef
 
 .PHONY: all demo test test-references test-integration test-neon test-newest lint format fixture
-.PHONY: test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
+.PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
 .PHONY: bench bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: bench-callers with-tests with-llama llama llama-avx2 test-packages lint-packages asan plain-fuzzers
 
@@ -67,20 +67,29 @@ test-integration: with-llama
 	@tools/install-packages git file dpkg-dev
 	PERCEPTA_BUILD=build/with-llama $(VENV)/pytest -q tests/integration
 
-# The tests skip a device that is not there.
+# The tests skip a device that is not there, unless PERCEPTA_TEST_REQUIRE names it.
 test-cuda: build/venv/tests.installed
 	@tools/install-packages $(EMULATION_PACKAGES)
 	$(PRESET) cuda
-	$(call test_devices,build/cuda,ops.cuda,cuda)
+	$(call test_devices,build/cuda,cuda,test_cuda.py,test_cuda _native)
 
+test-cuda-emulated: export PERCEPTA_TEST_REQUIRE := cuda
 test-cuda-emulated: build/venv/tests.installed
 	@tools/install-packages $(EMULATION_PACKAGES)
 	$(PRESET) cuda-emulated
-	$(call test_devices,build/cuda-emulated,ops.cuda,cuda)
+	$(call test_devices,build/cuda-emulated,cuda,test_cuda.py,test_cuda _native)
+
+gpu-bundle: | $(VENV)/uv test-packages
+	tools/gpu-bundle build/gpu-bundle $(VENV)/pip
+
+# What runs on a machine with a GPU, as far as emulation reaches, and with the network off.
+gpu-rehearsal: gpu-bundle build/venv/tests/references.installed
+	@tools/install-packages $(EMULATION_PACKAGES)
+	unshare --net $(VENV)/python tools/gpu_report.py build/gpu-rehearsal/report --emulated --seconds 3000
 
 test-ggml: build/venv/tests.installed $(GGML)
 	$(PRESET) with-ggml -U 'GGML_*' -DPERCEPTA_GGML=$(GGML)
-	$(call test_devices,build/with-ggml,ops.(ggml|vulkan|metal|cann),not cuda)
+	$(call test_devices,build/with-ggml,ops.(ggml|vulkan|metal|cann),test_devices.py)
 
 test-newest: $(COMPILERS:%=test-newest-%)
 

@@ -20,7 +20,12 @@ template <class Element, class Shape>
 using Array = nb::ndarray<Element, Shape, nb::c_contig, nb::device::cpu>;
 using Pixels = Array<const uint8_t, nb::shape<-1, -1, 3>>;
 using Samples = Array<const float, nb::ndim<1>>;
-using Buffer = Array<float, nb::ndim<2>>;
+
+/// Where rows go. The package has checked that the encoder can reach its device.
+struct Target {
+  using Floats = nb::ndarray<float, nb::ndim<2>, nb::c_contig>;
+  Floats floats;
+};
 
 /// File names, and so messages, need not be UTF-8.
 nb::object text_of(std::string_view bytes) {
@@ -116,10 +121,10 @@ struct Batch {
   std::vector<float*> rows;
   std::vector<size_t> capacities;
 
-  explicit Batch(const std::vector<Buffer>& buffers) {
-    for (const Buffer& buffer : buffers) {
-      rows.push_back(buffer.data());
-      capacities.push_back(buffer.size());
+  explicit Batch(const std::vector<Target>& targets) {
+    for (const Target& target : targets) {
+      rows.push_back(target.floats.data());
+      capacities.push_back(target.floats.size());
     }
   }
 };
@@ -130,9 +135,9 @@ void tell(Pulse& pulse, nb::handle progress, double done) {
   });
 }
 
-void encode(const std::vector<Plan>& plans, const std::vector<Buffer>& buffers,
+void encode(const std::vector<Plan>& plans, const std::vector<Target>& targets,
             nb::handle progress) {
-  const Batch batch(buffers);
+  const Batch batch(targets);
   Pulse pulse;
   const Hooks hooks{.progress = [&](double done) { return tell(pulse, progress, done), true; }};
   without_gil([&] { Plan::encode_batch(plans, batch.rows, batch.capacities, hooks); });
@@ -143,9 +148,9 @@ nb::tuple describe_error(const Error& error) {
 }
 
 /// For each plan, None or its status and message.
-nb::list encode_each(const std::vector<Plan>& plans, const std::vector<Buffer>& buffers,
+nb::list encode_each(const std::vector<Plan>& plans, const std::vector<Target>& targets,
                      nb::handle progress) {
-  const Batch batch(buffers);
+  const Batch batch(targets);
   std::vector<std::optional<Error>> errors(plans.size());
   without_gil([&] {
     const std::vector<Ticket> tickets = Plan::submit(plans, batch.rows, batch.capacities);
@@ -175,7 +180,8 @@ nb::object describe_tower(const percepta_tower_info* tower) {
   if (tower == nullptr) return nb::none();
   return nb::make_tuple(tower->family, tower->parameters, tower->width, tower->placeholder,
                         std::array{"consecutive", "mrope", "shared"}.at(tower->positions),
-                        tower->non_causal != 0, tower->cross_attention != 0, tower->deepstack);
+                        tower->non_causal != 0, tower->cross_attention != 0, tower->deepstack,
+                        tower->weight_bytes, tower->sample_rate);
 }
 
 nb::tuple describe_plan(const Plan& plan) {
@@ -194,7 +200,26 @@ nb::tuple describe_plan(const Plan& plan) {
   const std::vector<int32_t> positions = plan.positions();
   return nb::make_tuple(describe_tower(info.tower), parts, pieces,
                         nb::bytes(positions.data(), positions.size() * sizeof(int32_t)),
-                        info.position_count, info.padding_rows);
+                        info.position_count, info.padding_rows, info.working_bytes, info.flops,
+                        info.picture_width > 0
+                            ? nb::object(nb::make_tuple(info.picture_width, info.picture_height))
+                            : nb::none(),
+                        nb::make_tuple(info.tile_columns, info.tile_rows), info.seconds);
+}
+
+nb::ndarray<nb::array_api, float> allocate(const Model& model, size_t rows, size_t width) {
+  using Owner = std::shared_ptr<const percepta_buffer>;
+  const Owner buffer = without_gil([&] { return model.encoder().allocate(rows * width); });
+  const nb::capsule owner(new Owner(buffer),
+                          [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  const bool is_on_gpu = buffer->cuda_device >= 0;
+  return {buffer->data,
+          {rows, width},
+          owner,
+          {},
+          nb::dtype<float>(),
+          is_on_gpu ? nb::device::cuda::value : nb::device::cpu::value,
+          is_on_gpu ? buffer->cuda_device : 0};
 }
 
 void define_options(nb::module_& module) {
@@ -230,6 +255,28 @@ void define_model(nb::module_& module) {
            nb::arg().none())
       .def("with_options", &Model::with)
       .def("take_warnings", &Model::take_warnings)
+      .def("allocate", allocate)
+      .def(
+          "load",
+          [](const Model& self) {
+            for (const auto& [name, modality] : modalities()) {
+              if (self.encoder().tower(modality) != nullptr) self.encoder().load(modality);
+            }
+          },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "fingerprint", [](const Model& self) { return self.encoder().fingerprint(); },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def("tower_fingerprints",
+           [](const Model& self) {
+             const nb::dict all;
+             for (const auto& [name, modality] : modalities()) {
+               if (self.encoder().tower(modality) == nullptr) continue;
+               all[name.c_str()] =
+                   without_gil([&, of = modality] { return self.encoder().tower_fingerprint(of); });
+             }
+             return all;
+           })
       .def("describe",
            [](const Model& self) {
              const percepta_encoder_info& info = self.encoder().info();
@@ -237,7 +284,7 @@ void define_model(nb::module_& module) {
              for (const auto& [name, modality] : modalities())
                towers[name.c_str()] = describe_tower(self.encoder().tower(modality));
              return nb::make_tuple(towers, static_cast<int>(info.precision), info.device,
-                                   info.threads);
+                                   info.kernels, info.threads);
            })
       .def("plan_file",
            [](const Model& self, const nb::bytes& path) {
@@ -284,10 +331,12 @@ void define(nb::module_& module) {
   define_options(module);
   nb::class_<Plan>(module, "Plan")
       .def("describe", describe_plan)
-      .def("set_number", &Plan::set_number);
+      .def("set_number", &Plan::set_number)
+      .def("prepare", &Plan::prepare, nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<Target>(module, "Target").def(nb::init<Target::Floats>(), nb::arg().noconvert());
   define_model(module);
-  module.def("encode", encode, nb::arg(), nb::arg().noconvert(), nb::arg().none());
-  module.def("encode_each", encode_each, nb::arg(), nb::arg().noconvert(), nb::arg().none());
+  module.def("encode", encode, nb::arg(), nb::arg(), nb::arg().none());
+  module.def("encode_each", encode_each, nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace

@@ -1,11 +1,16 @@
 find_package(GTest REQUIRED)
 
+function(percepta_test_options target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(${target} PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+  target_compile_options(${target} PRIVATE -O1)  # They compile in half the time.
+endfunction()
+
 function(percepta_test name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE GTest::gmock GTest::gtest_main ${ARGN})
-  target_compile_definitions(test_${name} PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-  target_compile_options(test_${name} PRIVATE -O1)  # They compile in half the time.
+  percepta_test_options(test_${name})
 endfunction()
 
 percepta_test(unit percepta_frontends)
@@ -17,20 +22,30 @@ percepta_test(memory percepta)
 add_test(NAME memory COMMAND test_memory)
 
 percepta_test(ops percepta_runtime)
+
+# A test of a device that is not there is skipped, unless PERCEPTA_TEST_REQUIRE names the device.
+function(percepta_device_test name environment)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}"
+                       SKIP_REGULAR_EXPRESSION "is absent, and not required")
+endfunction()
+
 if(PERCEPTA_GGML)
-  list(APPEND devices ggml-cpu vulkan metal cann)
+  foreach(device ggml-cpu vulkan metal cann)
+    percepta_device_test(ops.${device} PERCEPTA_TEST_DEVICE=${device} test_ops)
+  endforeach()
 endif()
 if(PERCEPTA_CUDA)
-  list(APPEND devices cuda)
+  percepta_device_test(ops.cuda "PERCEPTA_TEST_DEVICE=cuda;PERCEPTA_CUDA_FUSION=off" test_ops)
+  percepta_device_test(ops.cuda.fused "PERCEPTA_TEST_DEVICE=cuda;PERCEPTA_CUDA_FUSION=on"
+                       test_ops --gtest_filter=*/bf16:-*Attention*:*Segment*:*Positions*:*Scores*)
+  percepta_test(cuda percepta)
+  percepta_device_test(cuda.buffers "" test_cuda)
   add_subdirectory(cuda_emulation)
-endif()
-foreach(device ${devices})
-  add_test(NAME ops.${device} COMMAND test_ops)
-  set_tests_properties(ops.${device} PROPERTIES ENVIRONMENT PERCEPTA_TEST_DEVICE=${device})
   if(NOT PERCEPTA_CUDA_EMULATED)
-    set_tests_properties(ops.${device} PROPERTIES SKIP_REGULAR_EXPRESSION "there is no device")
+    target_link_libraries(test_cuda PRIVATE CUDA::cudart_static)
   endif()
-endforeach()
+endif()
 if(PERCEPTA_CPU)
   # The suite skips an instruction set that the CPU lacks.
   foreach(isa generic avx2 avx512 avx512-bf16 amx neon)

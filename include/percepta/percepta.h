@@ -215,7 +215,7 @@ PERCEPTA_API percepta_status percepta_plan_samples(const percepta_encoder* encod
 /** NULL is ignored. */
 PERCEPTA_API void percepta_plan_free(percepta_plan* plan);
 
-/* These two change a plan, which no other thread may use meanwhile. */
+/* These three change a plan, which no other thread may use meanwhile. */
 
 /** Says which of its prompt's pictures this is, from 0, since some families write that into their
  * markers. The plan's parts must be asked for again. */
@@ -223,6 +223,10 @@ PERCEPTA_API percepta_status percepta_plan_set_number(percepta_plan* plan, int32
 /** Decodes and preprocesses now, on this thread alone, so that it can overlap an earlier input's
  * encoding. Otherwise encoding does it. */
 PERCEPTA_API percepta_status percepta_plan_prepare(percepta_plan* plan);
+/** For a buffer in a GPU's memory: its rows are written only after the work that is on this
+ * cudaStream_t when the plan is submitted or encoded. By default that is the legacy default stream.
+ * Once encoding has ended, any stream may read them. */
+PERCEPTA_API percepta_status percepta_plan_set_stream(percepta_plan* plan, void* stream);
 
 typedef struct percepta_plan_info {
   percepta_modality modality;
@@ -314,6 +318,19 @@ PERCEPTA_API percepta_status percepta_encode(const percepta_plan* plan, float* r
 PERCEPTA_API percepta_status percepta_encode_batch(const percepta_plan* const* plans,
                                                    float* const* rows, const size_t* capacities,
                                                    size_t count, const percepta_hooks* hooks);
+
+typedef struct percepta_buffer {
+  float* data;
+  size_t capacity;     /**< In floats. */
+  int32_t cuda_device; /**< The number of the GPU whose memory it is, or -1 for the host's. */
+} percepta_buffer;
+
+/** Memory for rows that are to stay where they were computed: the GPU's on a "cuda" device, and
+ * otherwise the host's. It may outlive the encoder. */
+PERCEPTA_API percepta_status percepta_allocate(const percepta_encoder* encoder, size_t capacity,
+                                               const percepta_buffer** buffer);
+/** On a GPU it first waits for all of that GPU's streams. NULL is ignored. */
+PERCEPTA_API void percepta_buffer_free(const percepta_buffer* buffer);
 
 /** A plan that is being encoded, while its caller does something else. */
 typedef struct percepta_ticket percepta_ticket;

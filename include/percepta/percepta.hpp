@@ -223,9 +223,10 @@ class Plan {
     return all;
   }
 
-  // Copies of a plan share these two changes.
+  // Copies of a plan share these changes.
   void set_number(int number) { check(percepta_plan_set_number(handle_.get(), number)); }
   void prepare() { check(percepta_plan_prepare(handle_.get())); }
+  void set_stream(void* stream) { check(percepta_plan_set_stream(handle_.get(), stream)); }
 
   void decode(void* input, size_t capacity) const {
     check(percepta_plan_decode(get(), input, capacity));
@@ -363,6 +364,12 @@ class Encoder {
     double flops = 0;
     check(percepta_measure_peak(get(), &flops));
     return flops;
+  }
+
+  std::shared_ptr<const percepta_buffer> allocate(size_t capacity) const {
+    const percepta_buffer* buffer = nullptr;
+    check(percepta_allocate(get(), capacity, &buffer));
+    return {buffer, percepta_buffer_free};
   }
 
   Plan plan_file(const std::string& path) const { return plan(percepta_plan_file, path.c_str()); }

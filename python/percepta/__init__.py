@@ -1,5 +1,6 @@
 """Turns pictures and sound into the embedding rows of a language model."""
 
+from percepta._dlpack import DeviceRows
 from percepta._encoder import Encoder, devices
 from percepta._errors import Error, InputError, ModelError, NetworkError, PerceptaWarning
 from percepta._inputs import Input
@@ -7,6 +8,7 @@ from percepta._layout import Layout, Part, Piece, Rows, Tower
 from percepta._native import version as __version__
 
 __all__ = [
+    "DeviceRows",
     "Encoder",
     "Error",
     "Input",

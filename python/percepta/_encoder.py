@@ -1,9 +1,10 @@
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, get_args, overload
 
 from percepta import _native
+from percepta._dlpack import DeviceRows, SupportsDLPack, target_of
 from percepta._errors import InputError, PerceptaWarning, error_of, translated
 from percepta._inputs import Input, Path, encoded_name, plan_of
 from percepta._layout import Layout, Rows, Tower, layout_of
@@ -22,6 +23,18 @@ def _empty_rows(plan: _native.Plan) -> Rows:
     rows = Rows(layout.shape, "float32")
     rows.layout = layout
     return rows
+
+
+def _plans_of(
+    model: _native.Model, source: Input | list[Any] | tuple[Input, ...], sample_rate: int | None
+) -> list[_native.Plan]:
+    """A list is numbered as the pictures of one prompt."""
+    if not isinstance(source, list | tuple):
+        return [plan_of(model, source, sample_rate)]
+    plans = [plan_of(model, each, sample_rate) for each in source]
+    for number, plan in enumerate(plans):
+        plan.set_number(number)
+    return plans
 
 
 class Encoder:
@@ -75,11 +88,24 @@ class Encoder:
         self._choices = (min_tokens or 0, max_tokens or 0, bool(pool))
         with self._calling():
             self._model = _native.Model(encoded_name(model), options, download)
-        towers, chosen, self.device, self.threads = self._model.describe()
+        towers, chosen, self.device, self.kernels, self.threads = self._model.describe()
         self.towers = {name: Tower(*tower) for name, tower in towers.items() if tower}
         self.picture: Tower | None = self.towers.get("picture")
         self.sound: Tower | None = self.towers.get("sound")
         self.precision: Precision = get_args(Precision)[chosen]
+
+    def load(self) -> None:
+        """Reads the weights now, so that the first input does not wait for them."""
+        with self._calling():
+            self._model.load()
+
+    def fingerprint(self, tower: str | None = None) -> str:
+        """What a job records to tell models apart; or the same of one of `towers` alone."""
+        if tower is not None and tower not in self.towers:
+            raise ValueError(f"tower is {tower!r}, but this model has {', '.join(self.towers)}")
+        with self._calling():
+            number = self._model.tower_fingerprints()[tower] if tower else self._model.fingerprint()
+        return f"{number:016x}"
 
     def plan(
         self,
@@ -136,15 +162,57 @@ class Encoder:
         raise to cancel the rest. The last three replace the encoder's options for this call; a
         limit of 0 is the model's own.
         """
-        sources = source if isinstance(source, list | tuple) else [source]
         with self._calling():
-            model = self._under(min_tokens, max_tokens, pool)
-            plans = [plan_of(model, each, sample_rate) for each in sources]
-            for number, plan in enumerate(plans):
-                plan.set_number(number)
+            plans = _plans_of(self._under(min_tokens, max_tokens, pool), source, sample_rate)
             results = [_empty_rows(plan) for plan in plans]
-            _native.encode(plans, results, progress)
+            _native.encode(plans, list(map(_native.Target, results)), progress)
         return results if isinstance(source, list | tuple) else results[0]
+
+    def encode_on_device(
+        self,
+        source: Input | list[Any] | tuple[Input, ...],
+        *,
+        sample_rate: int | None = None,
+        progress: Progress | None = None,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        pool: bool | None = None,
+    ) -> Any:
+        """As `encode`, but gives `DeviceRows`, which on "cuda" stay in the GPU's memory."""
+        with self._calling():
+            plans = _plans_of(self._under(min_tokens, max_tokens, pool), source, sample_rate)
+            layouts = [layout_of(plan) for plan in plans]
+            arrays = [self._model.allocate(*layout.shape) for layout in layouts]
+            _native.encode(plans, list(map(_native.Target, arrays)), progress)
+        results = list(map(DeviceRows, layouts, arrays))
+        return results if isinstance(source, list | tuple) else results[0]
+
+    def encode_into(
+        self,
+        source: Input | list[Any] | tuple[Input, ...],
+        out: SupportsDLPack | Sequence[SupportsDLPack],
+        *,
+        sample_rate: int | None = None,
+        progress: Progress | None = None,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        pool: bool | None = None,
+    ) -> None:
+        """As `encode`, but into your own array or tensor, or one for each input of a list.
+
+        It must be contiguous float32, of the shape that `plan` gives. On a "cuda" device it may be
+        in the GPU's memory.
+        """
+        outs = out if isinstance(out, Sequence) else [out]
+        with self._calling():
+            plans = _plans_of(self._under(min_tokens, max_tokens, pool), source, sample_rate)
+            if len(outs) != len(plans):
+                raise ValueError(f"there are {len(plans)} inputs, but {len(outs)} arrays in out")
+            targets = [
+                target_of(array, layout_of(plan), self.device)
+                for array, plan in zip(outs, plans, strict=True)
+            ]
+            _native.encode(plans, targets, progress)
 
     def encode_each(
         self,
@@ -172,7 +240,9 @@ class Encoder:
                     results.append(rows)
                     planned.append((index, plan, rows))
             failures = _native.encode_each(
-                [plan for _, plan, _ in planned], [rows for _, _, rows in planned], progress
+                [plan for _, plan, _ in planned],
+                [_native.Target(rows) for _, _, rows in planned],
+                progress,
             )
         for (index, _, _), failure in zip(planned, failures, strict=True):
             if failure:

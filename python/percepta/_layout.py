@@ -19,6 +19,8 @@ class Tower:
     non_causal: bool
     cross_attention: bool
     deepstack: int
+    weight_bytes: int = 0
+    sample_rate: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class Layout:
     positions: NDArray[np.int32] = field(repr=False, compare=False)  # Time, line and column.
     position_count: int
     padding_rows: int
+    working_bytes: int = 0
+    flops: float = 0
+    size: tuple[int, int] | None = None  # Of an upright picture.
+    tiles: tuple[int, int] = (0, 0)
+    seconds: float = 0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -63,14 +70,13 @@ class Layout:
 
 
 def layout_of(plan: _native.Plan) -> Layout:
-    tower, parts, pieces, positions, position_count, padding_rows = plan.describe()
+    tower, parts, pieces, positions, *figures = plan.describe()
     return Layout(
         Tower(*tower),
         tuple(Part(*part) for part in parts),
         tuple(Piece(*piece) for piece in pieces),
         np.frombuffer(positions, np.int32).reshape(-1, 3),
-        position_count,
-        padding_rows,
+        *figures,
     )
 
 

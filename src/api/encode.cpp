@@ -40,6 +40,7 @@ runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
           .prepare = prepare,
           .bytes = input.held_bytes() + plan.info.working_bytes - input.plan().cost.working_bytes,
           .rows = required(rows, "rows"),
+          .fence = planned.view->encoder().device().backend->fence(rows, plan.stream),
           .cache_key = planned.view->encoder().scheduler().caches() ? cache_key_of(plan) : ""};
 }
 

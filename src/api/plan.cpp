@@ -149,6 +149,10 @@ percepta_status percepta_plan_prepare(percepta_plan* plan) {
   });
 }
 
+percepta_status percepta_plan_set_stream(percepta_plan* plan, void* stream) {
+  return guarded([&] { required(plan, "plan")->stream = stream; });
+}
+
 percepta_status percepta_plan_decode(const percepta_plan* plan, void* input, size_t capacity) {
   return guarded([&] {
     const Planned& planned = required(plan, "plan")->planned;

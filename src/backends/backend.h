@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/numbers.h"
@@ -25,6 +26,22 @@ using StepObserver = std::function<void(const graph::Node&)>;
 
 /// Waits for a run that was launched, and calls its sink.
 using Completion = std::function<void()>;
+
+/// Waits until a caller's buffer may be written to.
+using Fence = std::function<void()>;
+
+/// Floats to copy from a result, or from the host, to a caller's buffer.
+struct Transfer {
+  const float* from = nullptr;
+  float* to = nullptr;
+  int64_t count = 0;
+};
+
+/// Memory for rows. It may outlive its back end.
+struct RowBuffer {
+  std::shared_ptr<float> floats;
+  std::optional<int> cuda_device;  ///< Unless it is the host's memory.
+};
 
 using graph::Precision;
 
@@ -71,11 +88,21 @@ class Backend {
   /// The working memory of a pass that keeps the device busy.
   virtual int64_t usual_budget() const { return int64_t{64} << 20; }
 
-  /// Copies floats from a result, or from the host, to a caller's buffer. Returns whether they are
-  /// all finite.
-  virtual bool deliver(const float* from, int64_t count, float* to) const {
-    std::copy_n(from, count, to);
-    return are_finite({from, static_cast<size_t>(count)});
+  /// Returns whether all the floats are finite.
+  virtual bool deliver(std::span<const Transfer> transfers) const {
+    bool all_finite = true;
+    for (const auto [from, to, count] : transfers) {
+      std::copy_n(from, count, to);
+      all_finite &= are_finite({from, static_cast<size_t>(count)});
+    }
+    return all_finite;
+  }
+  /// For the work that is on a caller's stream by now. Null if the buffer needs none.
+  virtual Fence fence(const float* /*buffer*/, void* /*stream*/) const { return nullptr; }
+  /// In the device's own memory, if callers can use that.
+  virtual RowBuffer allocate(int64_t floats) const {
+    const auto buffer = std::make_shared<Buffer>(floats * int64_t{sizeof(float)});
+    return {{buffer, reinterpret_cast<float*>(buffer->data())}};
   }
 };
 

@@ -69,8 +69,8 @@ Nodes with_operand_copies(Nodes nodes, Type operands) {
   return result;
 }
 
-std::vector<int64_t> strides_of(const Nodes& nodes, const std::vector<Type>& types, bool spread) {
-  constexpr int64_t kFewestSpread = 256;  // Shorter rows would grow by too much.
+std::vector<int64_t> strides_of(const Nodes& nodes, const std::vector<Type>& types,
+                                StrideRule stride_of) {
   std::vector<int64_t> strides(nodes.size());
   std::vector<bool> stays_dense(nodes.size());
   stays_dense.back() = true;
@@ -79,9 +79,8 @@ std::vector<int64_t> strides_of(const Nodes& nodes, const std::vector<Type>& typ
     const auto* linear = std::get_if<Linear>(&node.op);
     const bool joins_rows = node.is<Reshape>() || (linear != nullptr && linear->window != nullptr);
     if (joins_rows || (node.is_view() && stays_dense[id])) stays_dense[node.inputs[0]] = true;
-    const bool spreads =
-        spread && node.columns >= kFewestSpread && !node.is<Constant>() && !stays_dense[id];
-    strides[id] = spreads ? spread_stride(node.columns, types[id]) : node.columns;
+    const bool is_dense = node.is<Constant>() || stays_dense[id];
+    strides[id] = is_dense ? node.columns : stride_of(node, types[id]);
   }
   return strides;
 }
@@ -155,10 +154,10 @@ int64_t place(std::vector<Block>& blocks) {
 
 }  // namespace
 
-Schedule schedule(Nodes nodes, Type operands, bool spread) {
+Schedule schedule(Nodes nodes, Type operands, StrideRule stride_of) {
   Schedule result{.nodes = with_operand_copies(std::move(nodes), operands)};
   const std::vector<Type> types = types_of(result.nodes, operands);
-  const std::vector<int64_t> strides = strides_of(result.nodes, types, spread);
+  const std::vector<int64_t> strides = strides_of(result.nodes, types, stride_of);
   std::vector<Block> blocks;
   const std::vector<int> owners = find_owners(result.nodes, types, strides, blocks);
   result.arena_bytes = place(blocks);

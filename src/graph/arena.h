@@ -13,6 +13,16 @@ constexpr int64_t spread_stride(int64_t columns, Type type) {
   return (ceil_div(columns, line) | 1) * line;
 }
 
+/// The stride that a back end would like for a node's result.
+using StrideRule = int64_t (*)(const Node& node, Type type);
+
+inline int64_t dense_rows(const Node& node, Type /*type*/) { return node.columns; }
+
+inline int64_t spread_rows(const Node& node, Type type) {
+  constexpr int64_t kFewestSpread = 256;  // Shorter rows would grow by too much.
+  return node.columns >= kFewestSpread ? spread_stride(node.columns, type) : node.columns;
+}
+
 /// Where a node's result lies.
 struct Slot {
   Type type = Type::kF32;
@@ -32,8 +42,7 @@ struct Schedule {
 /// What only matrix products read is stored as `operands`, and all else, the residual stream
 /// and the input of a sensitive linear included, as f32. Copies are added where a product would
 /// otherwise meet another type, or a linear a slice. Results share memory unless they are alive
-/// together. With `spread`, long rows have `spread_stride`, but for those of the result and those
-/// that are reshaped or convolved.
-Schedule schedule(Nodes nodes, Type operands, bool spread = false);
+/// together. Constants, the result and what is reshaped or convolved are dense whatever the rule.
+Schedule schedule(Nodes nodes, Type operands, StrideRule stride_of = dense_rows);
 
 }  // namespace percepta::graph

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "backends/backend.h"
 #include "runtime/plan.h"
 
 namespace percepta::runtime {
@@ -47,6 +48,7 @@ struct Task {
   std::function<media::Prepared(int threads)> prepare;
   int64_t bytes = 0;  ///< What the input takes while it is prepared.
   float* rows = nullptr;
+  backends::Fence fence;  ///< Of `rows`.
   /// Tasks with the same key have the same rows. Empty for one that is not to be cached.
   std::string cache_key;
   Trace* trace = nullptr;

@@ -11,41 +11,14 @@ namespace {
 using Run = families::PromptLayout::Run;
 using Clock = std::chrono::steady_clock;
 
-/// Rows that are to be cached are gathered on the host first.
-void deliver(const Engine& engine, Work& work, const float* from, graph::Range rows) {
-  const int64_t width = work.task.plan->width;
-  float* const target = work.for_cache.empty() ? work.task.rows : work.for_cache.data();
-  if (!engine.backend.deliver(from, rows.size * width, target + rows.begin * width)) {
-    fail(Fault::kModel,
-         "{}: its rows came out infinite or NaN; the model's weights are damaged or overflow, so "
-         "download or convert it again",
-         work.task.name);
-  }
-}
-
-/// Puts each run of a piece, or of the separators, in its place in the prompt. `source(piece)`
-/// gives its first row, or null if it is not at hand.
-template <class Source>
-void scatter(const Engine& engine, Work& work, const Source& source) {
-  int64_t row = 0;
-  for (const Run& run : work.task.plan->layout.runs()) {
-    if (const float* first = source(run.piece))
-      deliver(engine, work, first + run.first * work.task.plan->width, {row, run.count});
-    row += run.count;
-  }
-}
-
-void write_separators(const Engine& engine, Work& work) {
-  const graph::Weight separators = work.task.plan->network->separators();
-  if (separators == nullptr) return;
-  const std::vector<float> values = separators->values();
-  scatter(engine, work,
-          [&](int piece) { return piece == Run::kSeparator ? values.data() : nullptr; });
+void write_rows(const Engine& engine, const Task& task, const std::vector<float>& rows) {
+  if (task.fence) task.fence();
+  engine.backend.deliver(std::array{backends::Transfer{rows.data(), task.rows, std::ssize(rows)}});
 }
 
 void pass_through_cache(const Engine& engine, Work& work) {
   const auto rows = std::make_shared<const std::vector<float>>(std::move(work.for_cache));
-  engine.backend.deliver(rows->data(), std::ssize(*rows), work.task.rows);
+  write_rows(engine, work.task, *rows);
   engine.cache.keep(work.task.cache_key, rows, std::ssize(*rows) * int64_t{sizeof(float)});
 }
 
@@ -61,7 +34,7 @@ std::span<const PieceData> data_of(const Work& work, int piece) {
 
 bool Engine::recall(const Task& task) const {
   const auto rows = task.cache_key.empty() ? nullptr : cache.find(task.cache_key);
-  if (rows) backend.deliver(rows->data(), std::ssize(*rows), task.rows);
+  if (rows) write_rows(*this, task, *rows);
   return rows != nullptr;
 }
 
@@ -140,7 +113,6 @@ class Worker::Activity {
       attempt_for(work, [&] {
         if (engine_.recall(work.task)) return queue_.satisfy_from_cache(work);
         if (!work.task.cache_key.empty()) work.for_cache.resize(work.task.plan->floats());
-        write_separators(engine_, work);
         needed.push_back(&work);
       });
     }
@@ -180,17 +152,36 @@ class Worker::Activity {
     completion_ = pass_->program->launch(data, sink, observer);
   }
 
-  /// `rows` are those of each piece of the pass in turn.
+  /// Puts each run of rows in its place in its prompt. `rows` are those of each piece of the pass
+  /// in turn. A task's separators go with its first piece.
   void receive(const float* rows) {
-    for (const Turn::Member& member : turn_.members) {
-      const Plan& plan = *member.work->task.plan;
+    const Task& oldest = turn_.members.front().work->task;
+    const graph::Weight learned = oldest.plan->network->separators();
+    const std::vector<float> separators = learned ? learned->values() : std::vector<float>();
+    std::vector<backends::Transfer> transfers;
+    for (const auto& [work, pieces, share] : turn_.members) {
+      const Plan& plan = *work->task.plan;
       std::vector<const float*> firsts(plan.pieces.size());
-      for (const int piece : member.pieces) {
+      for (const int piece : pieces) {
         firsts[piece] = rows;
         rows += plan.layout.pieces()[piece].count() * plan.width;
       }
-      scatter(engine_, *member.work,
-              [&](int piece) { return piece == Run::kSeparator ? nullptr : firsts[piece]; });
+      // Rows that are to be cached are gathered on the host first.
+      float* to = work->for_cache.empty() ? work->task.rows : work->for_cache.data();
+      if (work->for_cache.empty() && work->task.fence) work->task.fence();
+      const float* const own_separators = pieces.front() == 0 ? separators.data() : nullptr;
+      for (const Run& run : plan.layout.runs()) {
+        if (const float* first = run.piece == Run::kSeparator ? own_separators : firsts[run.piece])
+          transfers.push_back({first + run.first * plan.width, to, run.count * plan.width});
+        to += run.count * plan.width;
+      }
+    }
+    // A shared pass that fails is run again for each task, so the name is the right one by then.
+    if (!engine_.backend.deliver(transfers)) {
+      fail(Fault::kModel,
+           "{}: its rows came out infinite or NaN; the model's weights are damaged or overflow, so "
+           "download or convert it again",
+           oldest.name);
     }
   }
 

@@ -4,7 +4,8 @@ find_package(Boost CONFIG COMPONENTS context)
 if(NOT Boost_FOUND AND NOT PERCEPTA_CUDA_EMULATED)
   return()
 endif()
-add_library(cuda_emulator SHARED EXCLUDE_FROM_ALL cublas.cpp runtime.cpp threads.cpp)
+add_library(cuda_emulator SHARED EXCLUDE_FROM_ALL
+            allocations.cpp cublas.cpp runtime.cpp threads.cpp)
 set_target_properties(cuda_emulator PROPERTIES
                       OUTPUT_NAME cublasLt SOVERSION ${CUDAToolkit_VERSION_MAJOR}
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
@@ -14,7 +15,15 @@ target_include_directories(cuda_emulator PRIVATE ${PROJECT_SOURCE_DIR}/src
 target_include_directories(cuda_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(cuda_emulator PRIVATE Boost::context)
 
+add_executable(test_cuda_emulated calls_test.cpp)
+target_link_libraries(test_cuda_emulated PRIVATE percepta cuda_emulator GTest::gmock GTest::gtest_main)
+percepta_test_options(test_cuda_emulated)
+set_target_properties(test_cuda_emulated PROPERTIES EXCLUDE_FROM_ALL ON)
+
 if(PERCEPTA_CUDA_EMULATED)
+  add_test(NAME cuda.calls COMMAND test_cuda_emulated)
+  add_dependencies(test_cuda test_cuda_emulated)
+  target_link_libraries(test_cuda PRIVATE cuda_emulator)
   file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/*.cu)
   set_source_files_properties(${kernels} TARGET_DIRECTORY percepta_cuda PROPERTIES LANGUAGE CXX
                               COMPILE_OPTIONS "-O2;-fno-strict-aliasing;-Wno-unknown-pragmas")

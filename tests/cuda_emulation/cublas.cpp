@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/numbers.h"
+#include "observer.h"
 #include "runtime.h"
 
 struct cublasLtContext {};
@@ -186,6 +187,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   const MatrixLayout& d = layout_of(of_d);
   if (a.rows != b.rows || a.columns != d.rows || b.columns != d.columns)
     return CUBLAS_STATUS_INVALID_VALUE;
+  ++observer.heuristics;
   *found = a.type == b.type && d.element_bytes() >= a.element_bytes() ? 1 : 0;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -211,7 +213,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   if (matmul.d.overlaps(matmul.a) || matmul.d.overlaps(matmul.b) ||
       (c != d && matmul.d.overlaps(matmul.c)))
     report_fault("cuBLASLt: the result overlaps an operand");
-  enqueue(stream, matmul);
-  return CUBLAS_STATUS_SUCCESS;
+  ++observer.kernels;
+  return enqueue(stream, matmul) == cudaSuccess ? CUBLAS_STATUS_SUCCESS
+                                                : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,23 +1,30 @@
-// The calls of the CUDA runtime that the back end makes, for one emulated GPU.
+// The calls of the CUDA runtime that the back end and its tests make.
 #include "runtime.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include <cuda.h>
 
 #include <cstring>
-#include <map>
 #include <mutex>
 #include <optional>
 #include <string_view>
 #include <utility>
 
-#include "base/numbers.h"
+#include "allocations.h"
+#include "observer.h"
 
 using Work = std::vector<std::function<void()>>;
 
+struct CUctx_st {
+  int gpu;
+};
 struct CUstream_st {
+  int gpu = 0;
   Work queued;
   std::optional<Work> captured;
+};
+struct CUevent_st {
+  int gpu;
+  CUstream_st* stream = nullptr;
 };
 struct CUgraph_st {
   Work work;
@@ -29,55 +36,48 @@ struct CUgraphExec_st {
 namespace percepta::cuda_emulation {
 namespace {
 
-struct Allocation {
-  std::byte* mapping;
-  size_t mapped_bytes;
-  size_t bytes;
-  cudaMemoryType type;
-};
-
 std::recursive_mutex mutex;
-std::map<const std::byte*, Allocation> allocations;
+std::array<CUctx_st, kGpus> contexts{{{0}, {1}}};
+thread_local CUcontext current_context = nullptr;
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local bool is_capturing = false;
 
+/// As the real runtime does, it gives a thread without a context that of GPU 0.
+int current_gpu() {
+  if (current_context == nullptr) cudaSetDevice(0);
+  return current_context->gpu;
+}
+
 CUstream_st& state_of(cudaStream_t stream) {
-  thread_local CUstream_st per_thread;
-  return stream == cudaStreamPerThread ? per_thread : *stream;
+  static std::array<CUstream_st, kGpus> legacy{{{0}, {1}}};
+  thread_local std::array<CUstream_st, kGpus> per_thread{{{0}, {1}}};
+  const int gpu = current_gpu();
+  if (stream == nullptr || stream == cudaStreamLegacy) return legacy[gpu];
+  return stream == cudaStreamPerThread ? per_thread[gpu] : *stream;
 }
 
-cudaMemoryType type_of(const void* pointer, size_t bytes) {
-  const auto* first = static_cast<const std::byte*>(pointer);
+cudaError_t wait_for(CUstream_st& stream) {
   const std::scoped_lock lock(mutex);
-  const auto following = allocations.upper_bound(first);
-  if (following == allocations.begin()) return cudaMemoryTypeUnregistered;
-  const auto& [start, allocation] = *std::prev(following);
-  return first + bytes <= start + allocation.bytes ? allocation.type : cudaMemoryTypeUnregistered;
-}
-
-/// The memory holds NaN, and ends as close to a guard page as CUDA's alignment allows.
-cudaError_t allocate(void** pointer, size_t bytes, cudaMemoryType type) {
-  if (is_capturing) report_fault("memory is allocated during a capture");
-  const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
-  const size_t usable = round_up(bytes, page);
-  void* mapping = ::mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return cudaErrorMemoryAllocation;
-  auto* const first_page = static_cast<std::byte*>(mapping) + page;
-  ::mprotect(first_page, usable, PROT_READ | PROT_WRITE);
-  std::memset(first_page, 0xFF, usable);
-  std::byte* const start = first_page + usable - round_up(bytes, 256);
-  *pointer = start;
-  const std::scoped_lock lock(mutex);
-  allocations[start] = {first_page - page, usable + 2 * page, bytes, type};
+  if (stream.captured) report_fault("a stream is waited for during its capture");
+  if (stream.queued.empty()) return cudaSuccess;
+  ++observer.waits;
+  const DeviceAccess access;
+  for (const auto& work : std::exchange(stream.queued, {})) work();
   return cudaSuccess;
 }
 
-cudaError_t release(void* pointer) {
-  if (is_capturing) report_fault("memory is freed during a capture");
+cudaError_t allocate_on_current_gpu(void** pointer, size_t bytes, cudaMemoryType type) {
+  if (is_capturing) report_fault("memory is allocated during a capture");
+  ++observer.allocations;
   const std::scoped_lock lock(mutex);
-  const auto entry = allocations.extract(static_cast<std::byte*>(pointer));
-  if (entry.empty()) report_fault("memory is freed that was never allocated");
-  ::munmap(entry.mapped().mapping, entry.mapped().mapped_bytes);
+  *pointer = allocate(bytes, type, current_gpu());
+  return *pointer != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+template <class Object>
+cudaError_t destroy(Object* object) {
+  current_gpu();
+  delete object;
   return cudaSuccess;
 }
 
@@ -88,23 +88,36 @@ bool is_valid(const Launch& launch) {
          threads <= 1024 && threads % kWarpSize == 0 && launch.shared_bytes <= kMaxSharedBytes;
 }
 
+CUresult get_context(CUcontext* context) { return *context = current_context, CUDA_SUCCESS; }
+CUresult set_context(CUcontext context) { return current_context = context, CUDA_SUCCESS; }
+
 }  // namespace
 
-void enqueue(cudaStream_t stream, std::function<void()> work) {
+Observer observer;
+
+cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
+  const std::scoped_lock lock(mutex);
   CUstream_st& state = state_of(stream);
+  if (state.gpu != current_gpu()) return last_error = cudaErrorInvalidResourceHandle;
+  if (state.captured && observer.breaks_captures)
+    return last_error = cudaErrorStreamCaptureInvalidated;
   (state.captured ? *state.captured : state.queued).push_back(std::move(work));
+  return cudaSuccess;
 }
 
 void enqueue(cudaStream_t stream, Launch launch) {
-  if (!is_valid(launch)) {
+  ++observer.kernels;
+  if (is_valid(launch)) {
+    enqueue(stream, [launch = std::move(launch)] { run(launch); });
+  } else {
     last_error = cudaErrorInvalidConfiguration;
-    return;
   }
-  enqueue(stream, [launch = std::move(launch)] { run(launch); });
 }
 
 bool is_device_memory(const void* first, size_t bytes) {
-  return type_of(first, bytes) == cudaMemoryTypeDevice;
+  const std::scoped_lock lock(mutex);
+  const cudaPointerAttributes attributes = attributes_of(first, bytes);
+  return attributes.type == cudaMemoryTypeDevice && attributes.device == current_gpu();
 }
 
 }  // namespace percepta::cuda_emulation
@@ -115,60 +128,103 @@ using namespace percepta::cuda_emulation;  // NOLINT(google-build-using-namespac
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "the emulation refused a call"; }
 
-cudaError_t cudaGetDeviceCount(int* count) { return *count = 1, cudaSuccess; }
-cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
-cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*result*/) {
+  const std::string_view wanted = name;
+  *function = wanted == "cuCtxGetCurrent"   ? reinterpret_cast<void*>(get_context)
+              : wanted == "cuCtxSetCurrent" ? reinterpret_cast<void*>(set_context)
+                                            : nullptr;
+  return cudaSuccess;
+}
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+cudaError_t cudaGetDeviceCount(int* count) { return *count = kGpus, cudaSuccess; }
+
+cudaError_t cudaGetDevice(int* device) {
+  return *device = current_context != nullptr ? current_context->gpu : 0, cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device < 0 || device >= kGpus) return cudaErrorInvalidDevice;
+  ++observer.context_uses[device];
+  current_context = &contexts[device];
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {};
   std::string_view("Emulated on the CPU").copy(properties->name, sizeof properties->name);
-  properties->major = 8;
+  properties->major = 8 + device;
   return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
-  return allocate(pointer, bytes, cudaMemoryTypeDevice);
+  return allocate_on_current_gpu(pointer, bytes, cudaMemoryTypeDevice);
 }
 cudaError_t cudaMallocHost(void** pointer, size_t bytes) {
-  return allocate(pointer, bytes, cudaMemoryTypeHost);
+  return allocate_on_current_gpu(pointer, bytes, cudaMemoryTypeHost);
 }
-cudaError_t cudaFree(void* pointer) { return release(pointer); }
-cudaError_t cudaFreeHost(void* pointer) { return release(pointer); }
+cudaError_t cudaFreeHost(void* pointer) { return cudaFree(pointer); }
+
+cudaError_t cudaFree(void* pointer) {
+  if (is_capturing) report_fault("memory is freed during a capture");
+  current_gpu();
+  const std::scoped_lock lock(mutex);
+  return release(pointer), cudaSuccess;
+}
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
-  attributes->type = type_of(pointer, 1);
-  return cudaSuccess;
+  current_gpu();
+  const std::scoped_lock lock(mutex);
+  return *attributes = attributes_of(pointer, 1), cudaSuccess;
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
-  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
-  return cudaSuccess;
+  return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t stream) {
+  return enqueue(stream, [=] { std::memset(to, byte, bytes); });
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* argument) {
+  return enqueue(stream, [=] { function(argument); });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  return *stream = new CUstream_st, cudaSuccess;
+  return *stream = new CUstream_st{current_gpu()}, cudaSuccess;
 }
-cudaError_t cudaStreamDestroy(cudaStream_t stream) { return delete stream, cudaSuccess; }
+cudaError_t cudaStreamDestroy(cudaStream_t stream) { return destroy(stream); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return wait_for(state_of(stream)); }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  CUstream_st& state = state_of(stream);
-  if (state.captured) report_fault("a stream is waited for during its capture");
-  const std::scoped_lock lock(mutex);
-  for (const auto& work : std::exchange(state.queued, {})) work();
-  return cudaSuccess;
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return *event = new CUevent_st{current_gpu()}, cudaSuccess;
+}
+cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  event->stream = &state_of(stream);
+  return event->stream->gpu == event->gpu ? cudaSuccess : cudaErrorInvalidResourceHandle;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  current_gpu();
+  return wait_for(*event->stream);
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  ++observer.captures;
   state_of(stream).captured.emplace();
   is_capturing = true;
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  *graph = new CUgraph_st{std::exchange(state_of(stream).captured, {}).value()};
+  Work work = std::exchange(state_of(stream).captured, {}).value();
   is_capturing = false;
-  return cudaSuccess;
+  *graph = observer.breaks_captures ? nullptr : new CUgraph_st{std::move(work)};
+  return *graph != nullptr ? cudaSuccess : last_error = cudaErrorStreamCaptureInvalidated;
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
@@ -177,12 +233,12 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  for (const auto& work : executable->work) enqueue(stream, work);
-  return cudaSuccess;
+  ++observer.graph_launches;
+  return enqueue(stream, [all = executable->work] {
+    for (const auto& work : all) work();
+  });
 }
 
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return delete graph, cudaSuccess; }
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  return delete executable, cudaSuccess;
-}
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return destroy(graph); }
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return destroy(executable); }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

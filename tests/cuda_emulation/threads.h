@@ -19,12 +19,14 @@ struct AsyncCopy {
   void* to;
   const void* from;
   int bytes;
+  int group;
 };
 
 struct Thread {
   uint3 index{};
   int lane = 0;
   std::vector<AsyncCopy> copies;
+  int committed_groups = 0;
 };
 
 struct Launch {
@@ -54,7 +56,7 @@ void run(const Launch& launch);
 
 void synchronize_block();
 
-enum class WarpInstruction { kShuffle, kLoadMatrices, kLoadTransposed, kMultiplyAdd };
+enum class WarpInstruction { kSynchronize, kShuffle, kLoadMatrices, kLoadTransposed, kMultiplyAdd };
 struct LaneOperands {
   WarpInstruction instruction{};
   std::array<uint32_t, 6> words{};

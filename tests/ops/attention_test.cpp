@@ -151,6 +151,34 @@ TEST_P(Ops, RotaryPositionsAloneAndFused) {
   }
 }
 
+TEST_P(Ops, RotaryPositionsInWindows) {
+  // A GPU rotates these keys as it reads them. The last window's are shared, and fill two blocks.
+  const graph::Segments segments =
+      segments_of({{{0, 64}, {0, 64}}, {{64, 23}, {64, 23}}, {{87, 40}, {30, 97}}});
+  for (const int pairs : {6, 32, 40}) {
+    SCOPED_TRACE(pairs);
+    const Build build = [&](Maker& make) {
+      const auto rotations = make.rotations(127, pairs);
+      const Value q = rope(make.matrix(127, 4 * pairs), rotations);
+      const Value k = rope(make.matrix(127, 2 * pairs), rotations);
+      return attention(q, k, make.matrix(127, 2 * pairs), 2, segments);
+    };
+    expect_as_defined(build, {}, std::sqrt(2));  // q and k are rounded before and after rotating.
+  }
+}
+
+TEST_P(Ops, AttentionIntoAProduct) {
+  // Its result is then stored as an operand, not in f32.
+  for (const auto& [width, length] : {std::pair(12, 70), {64, 70}, {72, 530}}) {
+    SCOPED_TRACE(width);
+    expect_as_defined([&, w = width, n = length](Maker& make) {
+      const auto rows = [&] { return make.matrix(n, 2 * w); };
+      return linear(attention(rows(), rows(), rows(), 2, nn::each_alone({{n, 1}})),
+                    {make.weight(2 * w, 2 * w)});
+    });
+  }
+}
+
 TEST_P(Ops, RelativePositions) {
   for (const Size grid : {Size{14, 14}, Size{5, 3}, Size{131, 1}}) {
     for (const int table_heads : {1, 2}) {

@@ -8,6 +8,7 @@
 #include <map>
 #include <random>
 
+#include "absent_device.h"
 #include "backends/reference/reference.h"
 #include "nn/grids.h"
 #include "runtime/device.h"
@@ -61,7 +62,10 @@ inline std::vector<float> result_on(backends::Backend& backend, const Build& bui
   std::vector<float> values(result.rows() * result.columns());
   const auto program = backend.compile(std::move(maker.graph).finish(result));
   program->run(
-      pieces, [&](const float* rows) { backend.deliver(rows, std::ssize(values), values.data()); },
+      pieces,
+      [&](const float* rows) {
+        backend.deliver(std::array{backends::Transfer{rows, values.data(), std::ssize(values)}});
+      },
       [](const graph::Node&) {});
   return values;
 }
@@ -128,6 +132,13 @@ class Ops : public ::testing::TestWithParam<Precision> {
   void SetUp() override {
     if (device() != "cpu" && !backends::suits({GetParam()}, backends::kFloatPrecisions))
       GTEST_SKIP() << "only the CPU has this precision";
+    if (device() == "cpu") return;
+    try {
+      backend();
+    } catch (const Failure& failure) {
+      if (!std::string_view(failure.what()).starts_with("there is no device")) throw;
+      report_absent(device(), failure.what());
+    }
   }
 
   /// `conditioning` is how much this graph magnifies the rounding of its operands.

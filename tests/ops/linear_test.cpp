@@ -70,6 +70,17 @@ TEST_P(Ops, GatedMlpWithResidual) {
   });
 }
 
+TEST_P(Ops, MlpsOfAWidthThatAGpuPads) {
+  // The sigmoid is not zero in the padding. There are more rows than one group of a GPU's tiles.
+  for (const auto activation : {Activation::kNone, Activation::kGeluTanh, Activation::kSigmoid}) {
+    expect_as_defined([&](Maker& make) {
+      const Value x = make.matrix(1030, 24) + make.matrix(1030, 24);
+      return x +
+             linear(activate(linear(x, make.affine(131, 24)), activation), make.affine(24, 131));
+    });
+  }
+}
+
 TEST_P(Ops, GeluBetweenTwoProducts) {
   // cuBLASLt applies this one itself.
   expect_as_defined([](Maker& make) {

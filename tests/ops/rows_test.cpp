@@ -5,7 +5,7 @@ namespace percepta::testing {
 namespace {
 
 TEST_P(Ops, Norms) {
-  for (const int width : {2, 15, 64, 1153}) {
+  for (const int width : {2, 15, 64, 1153, 1280, 2044, 2052}) {
     for (const auto kind : {graph::NormKind::kLayer, graph::NormKind::kRms}) {
       expect_as_defined([&](Maker& make) {
         return norm(make.matrix(7, width),

@@ -97,6 +97,12 @@ def require(model):
     assert result.returncode == 0, result.stderr
 
 
+def absent(device):
+    """Skips the test or, if PERCEPTA_TEST_REQUIRE names the device, fails it."""
+    is_required = os.environ.get("PERCEPTA_TEST_REQUIRE") == device
+    (pytest.fail if is_required else pytest.skip)(f"there is no device {device} here")
+
+
 def probe(*words, data=b""):
     return subprocess.run(
         [BUILD / "probe", *map(str, words)], input=data, stdout=subprocess.PIPE, check=True

@@ -1,4 +1,4 @@
-"""The families on devices other than the CPU. Each test skips if its device is not there."""
+"""The families on ggml's devices."""
 
 import json
 import subprocess
@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support import (
     CASES,
-    CMAKE_CACHE,
     FIXTURES,
     PHOTO,
+    absent,
     check_case,
     encode,
     error,
@@ -18,29 +18,16 @@ from support import (
     succeed,
 )
 
-IS_EMULATED = CMAKE_CACHE["PERCEPTA_CUDA_EMULATED"] in ("ON", "TRUE")
-# Emulation is slow. Between them these have each kind of attention and convolution.
-FEW = ["qwen2.5-vl", "mobilevlm", "mllama", "lfm2-audio"]
-PRECISIONS = {
-    "cuda": ["f32", "bf16"],
-    "ggml-cpu": ["f32"],
-    "vulkan": ["bf16"],
-    "metal": ["bf16"],
-    "cann": ["bf16"],
-}
+PRECISIONS = {"ggml-cpu": "f32", "vulkan": "bf16", "metal": "bf16", "cann": "bf16"}
 
 
 @pytest.mark.parametrize("device", PRECISIONS)
 def test_rows(device):
-    is_emulated = IS_EMULATED and device == "cuda"
-    if not is_emulated and device not in {
-        e["device"] for e in json.loads(succeed("devices", "--json"))
-    }:
-        pytest.skip(f"there is no device {device} here")
-    for family in FEW if is_emulated else CASES:
-        model, entry = CASES[family]["models"][0], CASES[family]["inputs"][-1 if is_emulated else 0]
-        for precision in PRECISIONS[device]:
-            check_case(FIXTURES / family, model, [entry], precision, "--device", device)
+    if device not in {entry["device"] for entry in json.loads(succeed("devices", "--json"))}:
+        absent(device)
+    for family, case in CASES.items():
+        model, entry = case["models"][0], case["inputs"][0]
+        check_case(FIXTURES / family, model, [entry], PRECISIONS[device], "--device", device)
 
 
 # Shows ggml's CPU device to Percepta as a GPU, whose first back end has no layer norm.
@@ -70,7 +57,7 @@ bool ggml_backend_supports_op(void* backend, const void* tensor) {
 
 def test_an_op_that_the_device_lacks_runs_on_the_host(tmp_path):
     if "ggml-cpu" not in succeed("devices"):
-        pytest.skip("there is no device ggml-cpu here")
+        absent("ggml-cpu")
     mock, rows, model = tmp_path / "mock.so", tmp_path / "rows.npy", model_of("llava")
     compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", mock]
     subprocess.run(compiler, input=GPU_WITHOUT_NORM, text=True, check=True)

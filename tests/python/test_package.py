@@ -14,6 +14,7 @@ import percepta
 import pytest
 from PIL import Image
 from support import (
+    CASES,
     PHOTO,
     SPEECH,
     encode,
@@ -207,3 +208,47 @@ def test_each_input_has_its_own_result(tmp_path):
     assert np.array_equal(first, encoder.encode(PHOTO)) and np.array_equal(first, last)
     assert first.layout == last.layout
     assert shares == sorted(shares) and shares[-1] == 1
+
+
+def test_rows_through_dlpack(encoder):
+    wanted = encoder.encode(PHOTO)
+    rows = encoder.encode_on_device(PHOTO)
+    assert rows.layout == wanted.layout
+    shared = np.from_dlpack(rows)
+    del rows  # The array keeps the memory.
+    assert np.array_equal(shared, wanted)
+    assert [each.shape for each in encoder.encode_on_device([PHOTO, PHOTO])] == [wanted.shape] * 2
+
+
+def test_rows_into_the_callers_array(encoder):
+    wanted = encoder.encode(PHOTO)
+    rows, width = wanted.shape
+    prompt = np.zeros((rows + 2, width), np.float32)
+    encoder.encode_into(PHOTO, prompt[1:-1])
+    assert np.array_equal(prompt, np.pad(wanted, ((1, 1), (0, 0))))
+    with pytest.raises(ValueError, match=rf"out is \[{rows + 2}, {width}\], but the rows are"):
+        encoder.encode_into(PHOTO, prompt)
+    with pytest.raises(ValueError, match="2 inputs, but 1 arrays"):
+        encoder.encode_into([PHOTO, PHOTO], prompt[1:-1])
+    read_only = np.frombuffer(wanted.tobytes(), np.float32).reshape(wanted.shape)
+    for unfit in (np.zeros(wanted.shape), np.zeros((width, rows), np.float32).T, read_only):
+        with pytest.raises(ValueError, match="contiguous float32"):
+            encoder.encode_into(PHOTO, unfit)
+
+
+@pytest.mark.parametrize(("family", "path"), [("idefics3", PHOTO), ("qwen2-audio", SPEECH)])
+def test_it_knows_all_that_the_command_does(family, path):
+    encoder, said = percepta.Encoder(model_of(family)), inspect(model_of(family), path)
+    layout = encoder.plan(path)
+    assert (layout.flops, layout.working_bytes) == (said["flops"], said["working_bytes"])
+    assert layout.seconds == said.get("seconds", 0)
+    assert (layout.size, layout.tiles) == (
+        tuple(said.get("size", ())) or None,
+        tuple(said.get("tiles", (0, 0))),
+    )
+    (tower,) = encoder.towers
+    assert layout.tower.weight_bytes == said[tower]["weight_bytes"]
+    assert layout.tower.sample_rate == (16000 if tower == "sound" else 0)
+    assert encoder.kernels == said["kernels"]
+    assert encoder.fingerprint() == CASES[family]["fingerprints"]["mmproj.gguf"]
+    assert encoder.fingerprint(tower) != encoder.fingerprint()

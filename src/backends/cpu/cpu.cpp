@@ -107,8 +107,9 @@ class CpuProgram : public Program {
  public:
   CpuProgram(graph::Nodes nodes, Shared& shared)
       : shared_(shared),
-        schedule_(graph::schedule(graph::fuse(std::move(nodes)), shared.context.stored,
-                                  shared.context.gemm->likes_spread_rows())),
+        schedule_(graph::schedule(
+            graph::fuse(std::move(nodes)), shared.context.stored,
+            shared.context.gemm->likes_spread_rows() ? graph::spread_rows : graph::dense_rows)),
         constants_(schedule_.nodes.size()) {
     constexpr int64_t kPage = 4096;
     for (const graph::Node& node : schedule_.nodes) {

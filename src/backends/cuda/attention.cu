@@ -1,67 +1,12 @@
-// Flash attention over segments: on tensor cores in bf16, and plainly in f32.
-#include <cmath>
-
-#include "backends/cuda/access.cuh"
+// Flash attention over segments, on tensor cores in bf16.
+#include "backends/cuda/attention.cuh"
 
 namespace percepta::backends::cuda {
 namespace {
 
-constexpr int kWarps = 4;
-constexpr int kThreads = kWarps * kWarp;
 constexpr int kWidestFused = 256;
+constexpr int kShortTile = 16 * kWarps;
 constexpr float kLog2E = 1.44269504F;
-/// A running maximum starts here: finite, so that it can be subtracted from a hidden key's score.
-constexpr float kLowestScore = -1e30F;
-
-/// What a block knows of its work. Its place in the grid gives the tile and the head.
-struct Block {
-  QueryTile tile;
-  int head;
-  int width;
-  int first_column;
-  int first_key_column;
-
-  __device__ explicit Block(const Attention& a)
-      : tile(a.tiles[blockIdx.x]),
-        head(static_cast<int>(blockIdx.y)),
-        width(a.q.columns / a.heads),
-        first_column(head * width),
-        first_key_column(head / (a.q.columns / a.k.columns) * width) {}
-
-  __device__ bool is_banded() const { return tile.before < INT32_MAX || tile.after < INT32_MAX; }
-
-  /// `key` counts from the segment's first.
-  __device__ bool sees(int query, int key) const {
-    const int distance = tile.first_key + key - query;
-    return key < tile.seen_end && distance >= -tile.before && distance <= tile.after;
-  }
-
-  /// q′ of a query times a row of the table of relative positions.
-  __device__ float term(const Attention& a, int query, int table_row) const {
-    float sum = 0;
-    for (int c = first_column; c < first_column + width; ++c)
-      sum += load(a.position_q, query, c) * load(a.table, table_row, c % a.table.columns);
-    return sum;
-  }
-
-  __device__ float* terms_of(const Attention& a, int query) const {
-    return a.terms + (int64_t{query} * a.heads + head) * (a.grid_width + a.grid_height);
-  }
-
-  /// What relative positions add to a score. A grid of one line could be too long for `terms`.
-  __device__ float position(const Attention& a, int query, int key) const {
-    if (a.grid_height == 1) return term(a, query, query - tile.first_key - key + a.grid_width - 1);
-    const float* terms = terms_of(a, query);
-    return terms[key % a.grid_width] + terms[a.grid_width + key / a.grid_width];
-  }
-};
-
-/// Of a score before its scale.
-__device__ float soft_capped(const Attention& a, float score) {
-  if (a.soft_cap == 0) return score;
-  const float cap = a.soft_cap / a.scale;
-  return cap * tanhf(score / cap);
-}
 
 /// Each query's terms for each column of keys, and then for each line.
 __global__ void terms_kernel(Attention a) {
@@ -78,51 +23,8 @@ __global__ void terms_kernel(Attention a) {
   }
 }
 
-/// A warp takes one query at a time. A lane has one key while they are scored, and some columns
-/// while the values are summed. Heads of any width are done kColumns at a time.
-__global__ void plain_kernel(Attention a) {
-  constexpr int kColumns = 4 * kWarp;
-  const Block block(a);
-  const QueryTile& tile = block.tile;
-  const int lane = static_cast<int>(threadIdx.x) % kWarp;
-  const int column_blocks = (block.width + kColumns - 1) / kColumns;
-  for (int task = static_cast<int>(threadIdx.x) / kWarp; task < tile.queries * column_blocks;
-       task += kWarps) {
-    const int query = tile.first_query + task / column_blocks;
-    const int column = task % column_blocks * kColumns + 4 * lane;
-    float highest = kLowestScore;
-    float total = 0;
-    Quad sums{};
-    for (int first = tile.seen_begin; first < tile.seen_end; first += kWarp) {
-      float score = -INFINITY;
-      if (const int key = first + lane; block.sees(query, key)) {
-        score = a.grid_width > 0 ? block.position(a, query, key) : 0;
-        for (int c = 0; c < block.width; ++c) {
-          score += load(a.q, query, block.first_column + c) *
-                   load(a.k, tile.first_key + key, block.first_key_column + c);
-        }
-        score = soft_capped(a, score) * a.scale;
-      }
-      const float top = warp_max(fmaxf(highest, score));
-      const float weight = expf(score - top);
-      Quad added{};
-      for (int j = 0; j < min(kWarp, tile.seen_end - first); ++j) {
-        added =
-            added + load_quad(a.v, tile.first_key + first + j, block.first_key_column + column) *
-                        __shfl_sync(kAllLanes, weight, j);
-      }
-      const float fading = expf(highest - top);
-      sums = sums * fading + added;
-      total = total * fading + warp_sum(weight);
-      highest = top;
-    }
-    Matrix head = a.y;
-    head.columns = block.first_column + block.width;
-    store_quad(head, query, block.first_column + column, sums * (1 / total));
-  }
-}
-
-/// Heads are padded with zeros to kWidth. A warp has kMTiles M tiles of 16 queries.
+/// Heads are padded with zeros to kWidth. A warp has kMTiles M tiles of 16 queries. With two,
+/// there are no registers left for adjusting scores or rotating keys.
 template <int kWidth, int kMTiles>
 class Fused {
  public:
@@ -130,8 +32,13 @@ class Fused {
   static constexpr int kKeys = kWidth > 128 ? 32 : 64;
   static constexpr int kPitch = kWidth + 8;  // So that eight rows lie in different banks.
   static constexpr int kSharedBytes = (kQueries + 4 * kKeys) * kPitch * 2;
+  /// Otherwise they are read from shared memory for each block of keys.
+  static constexpr bool kHoldsQueries = kWidth * kMTiles <= 128;
 
-  __device__ explicit Fused(const Attention& a) : a_(a), block_(a) {}
+  __device__ explicit Fused(const Attention& a) : a_(a), block_(a) {
+#pragma unroll
+    for (float& highest : highest_) highest = kLowestScore;
+  }
 
   __device__ void run() {
     const QueryTile& tile = block_.tile;
@@ -149,20 +56,33 @@ class Fused {
     fetch<kQueries>(a_.q, tile.first_query, tile.queries, block_.first_column, queries);
     // The blocks of keys lie alike for all tiles of a segment, whatever their size.
     const int begin = tile.seen_begin / kKeys * kKeys;
-    const bool adjusts = a_.grid_width > 0 || a_.soft_cap > 0 || block_.is_banded();
+    const bool adjusts =
+        kMTiles == 1 && (a_.grid_width > 0 || a_.soft_cap > 0 || block_.is_banded());
     fetch_keys(begin);
+    await_copies();
+    __syncthreads();
+    if (a_.kernel.rotates_queries) rotate(queries, tile.first_query, tile.queries);
+    __syncthreads();
+    if constexpr (kHoldsQueries) take_queries(queries);
     for (int first = begin; first < tile.seen_end; first += kKeys) {
       await_copies();
       __syncthreads();
       if (first + kKeys < tile.seen_end) fetch_keys(first + kKeys);
-      if (first == begin) take_queries(queries);
+      if (kMTiles == 1 && a_.kernel.rotates_keys) {
+        rotate(stage(first), tile.first_key + first, min(kKeys, tile.keys - first));
+        __syncthreads();
+      }
       float scores[kMTiles][kKeys / 8][4] = {};
-      score(stage(first), scores);
-      if (adjusts || first + kKeys > tile.keys) adjust(first, scores);
+      score(queries, stage(first), scores);
+      if (adjusts) {
+        adjust(first, scores);
+      } else if (first + kKeys > tile.keys) {
+        hide_padding(tile.keys - first, scores);
+      }
       weigh(scores);
       add_values(stage(first) + kKeys * kPitch, scores);
     }
-    write();
+    write(queries);
   }
 
  private:
@@ -173,11 +93,18 @@ class Fused {
     return (static_cast<int>(threadIdx.x) / kWarp * kMTiles + m_tile) * 16;
   }
 
+  /// Whether the head from `column` on lies in aligned chunks of 16 bytes.
+  __device__ bool has_whole_chunks(const Matrix& x, int column) const {
+    return block_.width % 8 == 0 && x.stride % 8 == 0 &&
+           reinterpret_cast<uintptr_t>(address(x, 0, column)) % 16 == 0;
+  }
+
   /// `count` rows of one head, and zeros around them.
   template <int kRows>
   __device__ void fetch(const Matrix& x, int first, int count, int column, uint16_t* to) const {
     const auto* from = reinterpret_cast<const uint16_t*>(address(x, first, column));
-    if (block_.width % 8 == 0 && x.stride % 8 == 0 && reinterpret_cast<uintptr_t>(from) % 16 == 0) {
+    if (has_whole_chunks(x, column)) {
+#pragma unroll 1
       for (int i = 8 * static_cast<int>(threadIdx.x); i < kRows * kWidth; i += 8 * kThreads) {
         const int r = i / kWidth;
         const int c = i % kWidth;
@@ -186,6 +113,7 @@ class Fused {
       }
       return;
     }
+#pragma unroll 1
     for (int i = static_cast<int>(threadIdx.x); i < kRows * kWidth; i += kThreads) {
       const int r = i / kWidth;
       const int c = i % kWidth;
@@ -193,28 +121,55 @@ class Fused {
     }
   }
 
+  /// In place, `count` rows that were fetched from row `first` on.
+  __device__ void rotate(uint16_t* rows, int first, int count) const {
+    const Matrix x{rows, true, kQueries, kWidth, kPitch};
+    const int pairs = block_.width / 2;
+#pragma unroll 1
+    for (int i = 4 * static_cast<int>(threadIdx.x); i < count * pairs; i += 4 * kThreads) {
+      const int r = i / pairs;
+      const int c = i % pairs;
+      const Quad cosines = load_quad(a_.angles.cosines, first + r, c);
+      const Quad sines = load_quad(a_.angles.sines, first + r, c);
+      const Quad left = load_quad(x, r, c);
+      const Quad right = load_quad(x, r, pairs + c);
+      store_quad(x, r, c, left * cosines + right * sines * -1.0F);
+      store_quad(x, r, pairs + c, right * cosines + left * sines);
+    }
+  }
+
+  /// Sixteen columns of an M tile.
+  __device__ static void read_queries(uint32_t (&to)[4], const uint16_t* queries, int m_tile,
+                                      int c) {
+    load_matrices(to,
+                  queries + (first_row(m_tile) + lane() % 16) * kPitch + 16 * c + lane() / 16 * 8);
+  }
+
   __device__ void take_queries(const uint16_t* queries) {
 #pragma unroll
     for (int s = 0; s < kMTiles; ++s) {
 #pragma unroll
-      for (int c = 0; c < kWidth / 16; ++c)
-        load_matrices(q_[s][c],
-                      queries + (first_row(s) + lane() % 16) * kPitch + 16 * c + lane() / 16 * 8);
+      for (int c = 0; c < kWidth / 16; ++c) read_queries(q_[s][c], queries, s, c);
     }
   }
 
-  __device__ void score(const uint16_t* keys, Scores& scores) const {
+  __device__ void score(const uint16_t* queries, const uint16_t* keys, Scores& scores) {
     keys += (lane() / 16 * 8 + lane() % 8) * kPitch + lane() / 8 % 2 * 8;
 #pragma unroll
     for (int c = 0; c < kWidth / 16; ++c) {
+      const int held = kHoldsQueries ? c : 0;
+      if constexpr (!kHoldsQueries) {
+#pragma unroll
+        for (int s = 0; s < kMTiles; ++s) read_queries(q_[s][0], queries, s, c);
+      }
 #pragma unroll
       for (int n = 0; n < kKeys / 8; n += 2) {
         uint32_t k[4];
         load_matrices(k, keys + 8 * n * kPitch + 16 * c);
 #pragma unroll
         for (int s = 0; s < kMTiles; ++s) {
-          multiply_add(scores[s][n], q_[s][c], k[0], k[1]);
-          multiply_add(scores[s][n + 1], q_[s][c], k[2], k[3]);
+          multiply_add(scores[s][n], q_[s][held], k[0], k[1]);
+          multiply_add(scores[s][n + 1], q_[s][held], k[2], k[3]);
         }
       }
     }
@@ -240,6 +195,16 @@ class Fused {
     }
   }
 
+  __device__ static void hide_padding(int keys, Scores& scores) {
+#pragma unroll
+    for (auto& of_m_tile : scores) {
+#pragma unroll
+      for (int i = 0; i < kKeys / 2; ++i) {
+        if (i / 4 * 8 + lane() % 4 * 2 + i % 2 >= keys) of_m_tile[i / 4][i % 4] = -INFINITY;
+      }
+    }
+  }
+
   /// Turns scores into weights, and fades what has been summed if one is the highest yet.
   __device__ void weigh(Scores& scores) {
     const float scale = kLog2E * a_.scale;
@@ -247,12 +212,12 @@ class Fused {
     for (int i = 0; i < 2 * kMTiles; ++i) {
       const int s = i / 2;
       const int pair = i % 2 * 2;
-      float top = has_begun_ ? highest_[i] : kLowestScore;
+      float top = highest_[i];
 #pragma unroll
       for (const auto& four : scores[s]) top = fmaxf(top, fmaxf(four[pair], four[pair + 1]));
       top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, 1));
       top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, 2));
-      const float fading = has_begun_ ? quick_power_of_two((highest_[i] - top) * scale) : 0;
+      const float fading = quick_power_of_two((highest_[i] - top) * scale);
       highest_[i] = top;
       totals_[i] *= fading;
 #pragma unroll
@@ -264,7 +229,6 @@ class Fused {
 #pragma unroll
       for (int j = 0; j < kWidth / 4; ++j) sums_[s][j / 2][pair + j % 2] *= fading;
     }
-    has_begun_ = true;
   }
 
   __device__ void add_values(const uint16_t* values, const Scores& weights) {
@@ -290,32 +254,56 @@ class Fused {
     }
   }
 
-  __device__ void write() const {
+  /// Calls `take(row, column, left, right)` for each two neighbours in this lane's results.
+  template <class Take>
+  __device__ void for_results(const Take& take) const {
 #pragma unroll
     for (int i = 0; i < 2 * kMTiles; ++i) {
       float total = totals_[i] + __shfl_xor_sync(kAllLanes, totals_[i], 1);
       total += __shfl_xor_sync(kAllLanes, total, 2);
       const float scale = 1 / total;
-      const int row = first_row(i / 2) + lane() / 4 + i % 2 * 8;
 #pragma unroll
-      for (int j = 0; j < kWidth / 4; ++j) {
-        const int c = j / 2 * 8 + lane() % 4 * 2 + j % 2;
-        if (row < block_.tile.queries && c < block_.width) {
-          store(a_.y, block_.tile.first_query + row, block_.first_column + c,
-                sums_[i / 2][j / 2][i % 2 * 2 + j % 2] * scale);
-        }
+      for (int n = 0; n < kWidth / 8; ++n) {
+        const float* const pair = &sums_[i / 2][n][i % 2 * 2];
+        take(first_row(i / 2) + lane() / 4 + i % 2 * 8, 8 * n + lane() % 4 * 2, pair[0] * scale,
+             pair[1] * scale);
       }
+    }
+  }
+
+  /// Where it can, a warp gathers its results in the place of its queries, and writes 16 bytes at
+  /// a time.
+  __device__ void write(uint16_t* queries) const {
+    const QueryTile& tile = block_.tile;
+    if (!a_.y.is_bf16 || !has_whole_chunks(a_.y, block_.first_column)) {
+      return for_results([&](int row, int c, float left, float right) {
+        if (row >= tile.queries) return;
+        const int column = block_.first_column + c;
+        if (c < block_.width) store(a_.y, tile.first_query + row, column, left);
+        if (c + 1 < block_.width) store(a_.y, tile.first_query + row, column + 1, right);
+      });
+    }
+    __syncwarp();
+    for_results([&](int row, int c, float left, float right) {
+      *reinterpret_cast<uint32_t*>(queries + row * kPitch + c) = packed(left, right);
+    });
+    __syncwarp();
+    for (int i = 8 * lane(); i < 16 * kMTiles * kWidth; i += 8 * kWarp) {
+      const int row = first_row(0) + i / kWidth;
+      const int c = i % kWidth;
+      if (row >= tile.queries || c >= block_.width) continue;
+      *reinterpret_cast<uint4*>(address(a_.y, tile.first_query + row, block_.first_column + c)) =
+          *reinterpret_cast<const uint4*>(queries + row * kPitch + c);
     }
   }
 
   const Attention& a_;
   Block block_;
-  uint32_t q_[kMTiles][kWidth / 16][4] = {};
+  uint32_t q_[kMTiles][kHoldsQueries ? kWidth / 16 : 1][4] = {};
   float sums_[kMTiles][kWidth / 8][4] = {};
   /// For each of a lane's rows, two in an M tile. A row's total is spread over four lanes.
   float highest_[2 * kMTiles] = {};
   float totals_[2 * kMTiles] = {};
-  bool has_begun_ = false;
 };
 
 template <int kWidth, int kMTiles>
@@ -331,18 +319,25 @@ void launch_fused(const Attention& a, dim3 blocks, cudaStream_t stream) {
 
 }  // namespace
 
-/// Two M tiles halve the reads of shared memory, where the registers can hold them.
-int tile_queries_for(int head_width, int64_t longest_segment) {
-  return (head_width > 32 && head_width <= 80 && longest_segment >= 512 ? 32 : 16) * kWarps;
+AttentionKernel attention_kernel_for(const AttentionShape& shape) {
+  const int width = shape.head_width;
+  if (!shape.is_bf16 || width > kWidestFused || shape.grid_height == 1)
+    return {false, kPlainTileQueries};
+  // Two M tiles halve the reads of shared memory, where the registers can hold them.
+  const bool has_two_m_tiles =
+      width > 32 && width <= 80 && shape.most_queries >= 512 && !shape.adjusts_scores;
+  const bool can_rotate = width % 8 == 0;
+  // Keys that several tiles read are better rotated once, before.
+  return {true, has_two_m_tiles ? 2 * kShortTile : kShortTile, can_rotate,
+          can_rotate && shape.most_queries <= kShortTile};
 }
 
 void attend(const Attention& a, cudaStream_t stream) {
   const dim3 blocks(a.tile_count, a.heads);
   const int width = a.q.columns / a.heads;
   if (a.grid_height > 1) launch(terms_kernel, blocks, kThreads, 0, stream, a);
-  if (!a.q.is_bf16 || width > kWidestFused || a.grid_height == 1)
-    return launch(plain_kernel, blocks, kThreads, 0, stream, a);
-  if (a.tile_queries > 16 * kWarps)
+  if (!a.kernel.uses_tensor_cores) return attend_plainly(a, stream);
+  if (a.kernel.tile_queries > kShortTile)
     return (width <= 64 ? launch_fused<64, 2> : launch_fused<80, 2>)(a, blocks, stream);
   (width <= 32    ? launch_fused<32, 1>
    : width <= 64  ? launch_fused<64, 1>

@@ -1,26 +1,58 @@
 #include "backends/cuda/devices.h"
 
 #include <chrono>
+#include <cstdlib>
 
+#include "backends/cuda/delivery.h"
 #include "backends/cuda/program.h"
 
 namespace percepta::backends::cuda {
 namespace {
 
+std::optional<bool> switch_of(const char* variable) {
+  const char* const value = std::getenv(variable);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  if (value != std::string_view("on") && value != std::string_view("off"))
+    fail(Fault::kArgument, "{} is '{}', but must be on or off", variable, value);
+  return value == std::string_view("on");
+}
+
+struct Gpu {
+  int number;
+  std::string model;
+  int major;  ///< Of its compute capability.
+
+  /// Hopper and the data centres' Blackwell need newer instructions than our GEMM kernel's for
+  /// their full rate, which is worth more than a pass over the sums.
+  bool is_fastest_with_mma() const { return major == 8 || major == 12; }
+};
+
 class CudaBackend : public Backend {
  public:
   /// The GPU must be current.
-  CudaBackend(int gpu, std::string model, const Request& request)
-      : model_(std::move(model)),
-        shared_{gpu, request.precision.value_or(Precision::kBf16), start_cublas(),
-                WeightStore(request.threads)},
-        found_special_(sizeof(int)) {}
+  CudaBackend(const Gpu& gpu, const Request& request)
+      : model_(gpu.model),
+        shared_{.gpu = gpu.number,
+                .precision = request.precision.value_or(Precision::kBf16),
+                .fuses_epilogues =
+                    switch_of("PERCEPTA_CUDA_FUSION").value_or(gpu.is_fastest_with_mma()),
+                .uses_graphs = switch_of("PERCEPTA_CUDA_GRAPHS").value_or(true),
+                .products = Products(),
+                .weights = WeightStore(request.threads),
+                .lanes = Lanes(gpu.number)},
+        delivery_(gpu.number, request.threads) {}
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
+  ~CudaBackend() override { closing_.emplace(shared_.gpu); }
 
   std::unique_ptr<Program> compile(graph::Nodes nodes) override {
     return make_program(std::move(nodes), shared_);
   }
   Precision precision() const override { return shared_.precision; }
-  std::string kernels() const override { return fmt::format("{}, cuBLASLt", model_); }
+  std::string kernels() const override {
+    return fmt::format("{}, cuBLASLt{}", model_,
+                       shared_.fuses_epilogues ? " and fused products" : "");
+  }
   int64_t weight_bytes() const override { return shared_.weights.bytes(); }
   int64_t usual_budget() const override { return int64_t{512} << 20; }
 
@@ -32,13 +64,13 @@ class CudaBackend : public Backend {
     const Current current(shared_.gpu);
     const DeviceMemory memory(2 * kBytes + Product::kWorkspaceBytes);
     const Matrix x{memory.data(), shared_.precision == Precision::kBf16, kSide, kSide, kSide};
-    const Product product(shared_.cublas, {x, x, x});
+    const std::shared_ptr<const Product> product = shared_.products.of({x, x, x});
     fill_with_noise(x, cudaStreamPerThread);
     double best = 0;
     for (int run = 0; run < kRuns; ++run) {
       const auto began = std::chrono::steady_clock::now();
-      product.enqueue(x.data, nullptr, memory.data() + kBytes, memory.data() + 2 * kBytes,
-                      cudaStreamPerThread);
+      product->enqueue({.x = x.data, .weight = x.data, .y = memory.data() + kBytes},
+                       memory.data() + 2 * kBytes, cudaStreamPerThread);
       check(cudaStreamSynchronize(cudaStreamPerThread));
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - began;
       best = std::max(best, 2.0 * kSide * kSide * kSide / elapsed.count());
@@ -46,27 +78,31 @@ class CudaBackend : public Backend {
     return best;
   }
 
-  /// Either side may be in the GPU's memory.
-  bool deliver(const float* from, int64_t count, float* to) const override {
-    const Current current(shared_.gpu);
-    cudaPointerAttributes source{};
-    check(cudaPointerGetAttributes(&source, from));
-    const std::scoped_lock lock(delivering_);
-    int& found = *reinterpret_cast<int*>(found_special_.data());
-    const bool is_on_gpu = source.type == cudaMemoryTypeDevice;
-    found = is_on_gpu || are_finite({from, from + count}) ? 0 : 1;
-    if (is_on_gpu) find_special(from, count, &found, cudaStreamPerThread);
-    check(cudaGetLastError());
-    check(cudaMemcpyAsync(to, from, count * sizeof(float), cudaMemcpyDefault, cudaStreamPerThread));
-    check(cudaStreamSynchronize(cudaStreamPerThread));
-    return found == 0;
+  bool deliver(std::span<const Transfer> transfers) const override {
+    return delivery_.deliver(transfers);
+  }
+
+  Fence fence(const float* buffer, void* stream) const override {
+    return delivery_.fence(buffer, static_cast<cudaStream_t>(stream));
+  }
+
+  RowBuffer allocate(int64_t floats) const override {
+    const int gpu = shared_.gpu;
+    const Current current(gpu);
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, floats * sizeof(float)));
+    const auto release = [gpu](float* unused) {
+      const Current closing(gpu);
+      cudaFree(unused);
+    };
+    return {{static_cast<float*>(memory), release}, gpu};
   }
 
  private:
+  std::optional<Current> closing_;  ///< First, so that it outlasts the others' destructors.
   std::string model_;
   Shared shared_;
-  mutable std::mutex delivering_;
-  PinnedMemory found_special_;
+  mutable Delivery delivery_;
 };
 
 struct Survey {
@@ -91,11 +127,12 @@ Survey survey() {
     cudaDeviceProp properties{};
     if (cudaGetDeviceProperties(&properties, gpu) != cudaSuccess || properties.major < 8) continue;
     const std::string name = numbered("cuda", gpu);
-    const std::string model = properties.name;
-    found.offers.push_back({name, model, [=](const Request& request) {
+    const Gpu described{gpu, properties.name, properties.major};
+    found.offers.push_back({name, described.model, [=](const Request& request) {
                               require_precision(name, request, kFloatPrecisions);
                               const Current current(gpu);
-                              return std::make_unique<CudaBackend>(gpu, model, request);
+                              check(cudaSetDevice(gpu));
+                              return std::make_unique<CudaBackend>(described, request);
                             }});
   }
   return found;

@@ -34,6 +34,15 @@ __device__ inline void begin_copy(void* to, const void* from, bool is_wanted) {
 
 __device__ inline void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+/// Makes a group, which may be empty, of the copies begun since the last.
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits for all but the latest kPending groups.
+template <int kPending>
+__device__ inline void await_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
 /// Four 8 x 8 matrices of bf16. Lanes 8 i to 8 i + 7 give the rows of the i-th.
 __device__ inline void load_matrices(uint32_t (&to)[4], const void* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

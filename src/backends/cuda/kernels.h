@@ -17,27 +17,39 @@ struct Matrix {
   int columns = 0;
   int64_t stride = 0;  ///< Values from one row to the next.
 
+  static Matrix dense(bool is_bf16, int64_t rows, int64_t columns) {
+    return {nullptr, is_bf16, rows, static_cast<int>(columns), columns};
+  }
+
+  int64_t value_bytes() const { return is_bf16 ? 2 : 4; }
+  /// Rounded up, so that what follows it is aligned.
+  int64_t bytes() const { return (rows * stride * value_bytes() + 255) / 256 * 256; }
+  Matrix at(void* memory) const { return {memory, is_bf16, rows, columns, stride}; }
+  Matrix with_padding() const { return {data, is_bf16, rows, static_cast<int>(stride), stride}; }
   Matrix part(int first_column, int count) const {
-    return {static_cast<char*>(data) + int64_t{first_column} * (is_bf16 ? 2 : 4), is_bf16, rows,
-            count, stride};
+    return {static_cast<char*>(data) + first_column * value_bytes(), is_bf16, rows, count, stride};
   }
 };
 
 using graph::Activation;
 
-/// activation(values + bias) · (factor + factor_bias) + residual. Only `values` is required, and a
+/// activation(values + bias) · (factor + factor_bias) + residual. Each part is optional, and a
 /// matrix of one row serves all rows.
 struct Epilogue {
-  Matrix values;
   Matrix bias;
   Activation activation = Activation::kNone;
-  Matrix factor;
+  bool is_gated = false;  ///< Whether there is a factor.
   Matrix factor_bias;
   Matrix residual;
 };
 
-/// Columns beyond those of `values` become zero.
-void finish(const Epilogue& epilogue, Matrix y, cudaStream_t stream);
+/// An operand counts as zero beyond its columns.
+void finish(Matrix values, Matrix factor, const Epilogue& epilogue, Matrix y, cudaStream_t stream);
+inline void copy(Matrix x, Matrix y, cudaStream_t stream) { finish(x, {}, {}, y, stream); }
+
+/// The epilogue of x · weightᵀ, in one kernel. Both are bf16, and their rows are whole multiples of
+/// 16 bytes. If it is gated, the second half of the weight's rows gives the factor.
+void multiply(Matrix x, Matrix weight, const Epilogue& epilogue, Matrix y, cudaStream_t stream);
 
 /// An uploaded piece is this header, and then its values by y, x and channel.
 struct alignas(16) PieceHeader {
@@ -54,6 +66,7 @@ struct Patching {
   float deviation[3] = {};
 };
 
+/// Columns beyond a patch's become zero.
 void cut_patches(const Patching& patching, Matrix y, cudaStream_t stream);
 
 /// The rows of x under each of a window's cells, for each of its positions; -1 outside.
@@ -76,7 +89,14 @@ struct Tap {
 };
 
 void blend(Matrix x, const Tap* taps, const int64_t* starts, Matrix y, cudaStream_t stream);
-void rotate(Matrix x, Matrix cosines, Matrix sines, Matrix y, cudaStream_t stream);
+
+/// As graph::Rotations: [rows, pairs].
+struct Angles {
+  Matrix cosines;
+  Matrix sines;
+};
+
+void rotate(Matrix x, Angles angles, Matrix y, cudaStream_t stream);
 void normalise(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias, Matrix y,
                cudaStream_t stream);
 /// `firsts` has the first row of each row's sequence, and `scratch` room for two floats a row.
@@ -84,8 +104,18 @@ void normalise_cumulatively(Matrix x, const int32_t* firsts, float epsilon, floa
                             Matrix y, cudaStream_t stream);
 void softmax(Matrix x, Matrix y, cudaStream_t stream);
 void clamp(Matrix x, float low, float high, Matrix y, cudaStream_t stream);
-/// Sets `found` if a value is infinite or NaN.
-void find_special(const float* values, int64_t count, int* found, cudaStream_t stream);
+
+/// What one block of threads copies.
+struct Chunk {
+  static constexpr int64_t kMostFloats = 8192;
+  const float* from;
+  float* to;
+  int count;
+};
+
+/// Sets `found_special` if a value is infinite or NaN.
+void copy_chunks(const Chunk* chunks, int64_t count, int* found_special, cudaStream_t stream);
+
 /// Varied values, since a GPU multiplies zeros at a higher clock.
 void fill_with_noise(Matrix y, cudaStream_t stream);
 
@@ -101,7 +131,26 @@ struct QueryTile {
   int32_t seen_end;
 };
 
+struct AttentionShape {
+  bool is_bf16 = false;
+  int head_width = 0;
+  int grid_height = 0;
+  bool adjusts_scores = false;  ///< With relative positions, a band or a soft cap.
+  int64_t most_queries = 0;     ///< In one segment.
+};
+
+struct AttentionKernel {
+  bool uses_tensor_cores = false;
+  int tile_queries = 0;  ///< The most that a tile may have.
+  /// Whether the kernel itself applies rotary positions to these.
+  bool rotates_queries = false;
+  bool rotates_keys = false;
+};
+
+AttentionKernel attention_kernel_for(const AttentionShape& shape);
+
 struct Attention {
+  AttentionKernel kernel;
   Matrix q;
   Matrix k;
   Matrix v;
@@ -111,7 +160,7 @@ struct Attention {
   float soft_cap = 0;
   const QueryTile* tiles = nullptr;
   int tile_count = 0;
-  int tile_queries = 0;
+  Angles angles;
   /// Of relative positions, as in graph::Attention. The width is 0 if there are none.
   int grid_width = 0;
   int grid_height = 0;
@@ -121,8 +170,6 @@ struct Attention {
   float* terms = nullptr;
 };
 
-/// The most queries that a tile may have.
-int tile_queries_for(int head_width, int64_t longest_segment);
 void attend(const Attention& attention, cudaStream_t stream);
 
 }  // namespace percepta::backends::cuda

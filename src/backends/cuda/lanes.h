@@ -9,13 +9,17 @@ namespace percepta::backends::cuda {
 
 /// A stream with the memory for one run. There are as many as there have been runs at once.
 struct Lane {
-  Owned<cudaStream_t, cudaStreamDestroy> stream;
+  Stream stream;
   DeviceMemory memory;
   PinnedMemory staging;
+  DeviceMemory tables;
+  uint64_t tables_of = 0;  ///< The number of the program whose tables those are.
 };
 
 class Lanes {
  public:
+  explicit Lanes(int gpu) : gpu_(gpu) {}
+
   /// It comes back, once its stream is idle, when the last copy of the pointer goes.
   std::shared_ptr<Lane> lease() {
     auto held =
@@ -24,13 +28,9 @@ class Lanes {
       const std::scoped_lock lock(mutex_);
       if (!idle_.empty()) held->splice(held->end(), idle_, idle_.begin());
     }
-    if (held->empty()) {
-      Lane& lane = held->emplace_back();
-      cudaStream_t stream = nullptr;
-      check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-      lane.stream.reset(stream);
-    }
+    if (held->empty()) held->push_back({make_stream()});
     return {&held->front(), [this, held](Lane* lane) {
+              const Current current(gpu_);
               cudaStreamSynchronize(lane->stream.get());
               const std::scoped_lock lock(mutex_);
               idle_.splice(idle_.begin(), *held);
@@ -38,6 +38,7 @@ class Lanes {
   }
 
  private:
+  int gpu_;
   std::mutex mutex_;
   std::list<Lane> idle_;
 };

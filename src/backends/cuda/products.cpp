@@ -40,6 +40,13 @@ std::shared_ptr<Object> made(Create create, cublasStatus_t (*destroy)(Object*),
   return {object, destroy};
 }
 
+template <class Value>
+void set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t attribute,
+         Value value) {
+  check(PERCEPTA_CUBLAS(MatmulDescSetAttribute)(&operation, attribute,
+                                                static_cast<const void*>(&value), sizeof value));
+}
+
 auto layout_of(const Matrix& matrix) {
   return made(PERCEPTA_CUBLAS(MatrixLayoutCreate), PERCEPTA_CUBLAS(MatrixLayoutDestroy),
               matrix.is_bf16 ? CUDA_R_16BF : CUDA_R_32F, matrix.columns, matrix.rows,
@@ -50,29 +57,21 @@ auto layout_of(const Matrix& matrix) {
 
 bool has_cublas() { return library() != nullptr; }
 
-std::shared_ptr<cublasLtContext> start_cublas() {
-  return made(PERCEPTA_CUBLAS(Create), PERCEPTA_CUBLAS(Destroy));
-}
-
-Product::Product(std::shared_ptr<cublasLtContext> cublas, const Form& form)
-    : cublas_(std::move(cublas)),
-      weight_(form.weight.data),
+Product::Product(cublasLtHandle_t cublas, const Form& form, const void* bias)
+    : cublas_(cublas),
       // With f32 operands, this kind of sum keeps them from being rounded to TF32.
       operation_(made(PERCEPTA_CUBLAS(MatmulDescCreate), PERCEPTA_CUBLAS(MatmulDescDestroy),
                       CUBLAS_COMPUTE_32F, CUDA_R_32F)),
       weight_layout_(layout_of(form.weight)),
       x_layout_(layout_of(form.x)),
       y_layout_(layout_of(form.y)) {
-  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check(PERCEPTA_CUBLAS(MatmulDescSetAttribute)(operation_.get(), attribute,
-                                                  static_cast<const void*>(&value), sizeof value));
-  };
-  set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
-  const bool has_bias = form.bias != nullptr;
-  if (has_bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, form.bias);
-  set(CUBLASLT_MATMUL_DESC_EPILOGUE,
-      form.has_gelu_tanh ? (has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU)
-                         : (has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT));
+  set(*operation_, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+  const bool has_bias = bias != nullptr;
+  if (has_bias) set(*operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  set(*operation_, CUBLASLT_MATMUL_DESC_EPILOGUE,
+      form.activation == Activation::kGeluTanh
+          ? (has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU)
+          : (has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT));
 
   const auto wishes =
       made(PERCEPTA_CUBLAS(MatmulPreferenceCreate), PERCEPTA_CUBLAS(MatmulPreferenceDestroy));
@@ -91,21 +90,39 @@ Product::Product(std::shared_ptr<cublasLtContext> cublas, const Form& form)
   }
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
-  check(PERCEPTA_CUBLAS(MatmulAlgoGetHeuristic)(
-      cublas_.get(), operation_.get(), weight_layout_.get(), x_layout_.get(), y_layout_.get(),
-      y_layout_.get(), wishes.get(), 1, &best, &found));
+  check(PERCEPTA_CUBLAS(MatmulAlgoGetHeuristic)(cublas_, operation_.get(), weight_layout_.get(),
+                                                x_layout_.get(), y_layout_.get(), y_layout_.get(),
+                                                wishes.get(), 1, &best, &found));
   if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
   algorithm_ = best.algo;
 }
 
-void Product::enqueue(const void* x, const void* residual, void* y, void* workspace,
-                      cudaStream_t stream) const {
+void Product::enqueue(const Operands& operands, void* workspace, cudaStream_t stream) const {
+  const auto [x, weight, bias, residual, y] = operands;
   const float one = 1;
   const float of_residual = residual != nullptr ? 1 : 0;
-  check(PERCEPTA_CUBLAS(Matmul)(cublas_.get(), operation_.get(), &one, weight_,
-                                weight_layout_.get(), x, x_layout_.get(), &of_residual,
-                                residual != nullptr ? residual : y, y_layout_.get(), y,
-                                y_layout_.get(), &algorithm_, workspace, kWorkspaceBytes, stream));
+  const std::scoped_lock lock(using_operation_);
+  if (bias != nullptr) set(*operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  check(PERCEPTA_CUBLAS(Matmul)(cublas_, operation_.get(), &one, weight, weight_layout_.get(), x,
+                                x_layout_.get(), &of_residual, residual != nullptr ? residual : y,
+                                y_layout_.get(), y, y_layout_.get(), &algorithm_, workspace,
+                                kWorkspaceBytes, stream));
+}
+
+Products::Products() : cublas_(made(PERCEPTA_CUBLAS(Create), PERCEPTA_CUBLAS(Destroy))) {}
+
+std::shared_ptr<const Product> Products::of(const Product::Form& form, const void* bias) const {
+  const auto& [x, y, weight, activation] = form;  // The weight's shape follows from the others'.
+  const std::array<int64_t, 8> key{x.rows,
+                                   x.columns,
+                                   x.stride,
+                                   y.columns,
+                                   y.stride,
+                                   x.value_bytes() + 8 * y.value_bytes(),
+                                   bias != nullptr ? 1 : 0,
+                                   static_cast<int>(activation)};
+  if (std::shared_ptr<const Product> product = kept_.find(key)) return product;
+  return kept_.keep(key, std::make_shared<const Product>(cublas_.get(), form, bias), 1);
 }
 
 }  // namespace percepta::backends::cuda

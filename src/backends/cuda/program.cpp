@@ -9,6 +9,29 @@
 namespace percepta::backends::cuda {
 namespace {
 
+using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+/// A CUDA graph of what `enqueue` puts on the stream, or null if that fails. It does whenever
+/// another thread waits for the whole GPU meanwhile, whatever the mode of the capture.
+Executable capture(cudaStream_t stream, const std::function<void()>& enqueue) {
+  cudaGraphExec_t executable = nullptr;
+  if (cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal) == cudaSuccess) {
+    bool is_whole = true;
+    try {
+      enqueue();
+    } catch (...) {
+      is_whole = false;  // If the capture was not the cause, the direct run will meet it again.
+    }
+    cudaGraph_t graph = nullptr;
+    is_whole &= cudaStreamEndCapture(stream, &graph) == cudaSuccess;
+    const Owned<cudaGraph_t, cudaGraphDestroy> owner(graph);
+    if (is_whole && cudaGraphInstantiate(&executable, graph, 0) != cudaSuccess)
+      executable = nullptr;
+  }
+  cudaGetLastError();
+  return Executable(executable);
+}
+
 /// Returns how many bytes it wrote.
 int64_t stage(const PieceData& piece, Size size, int channels, std::byte* out) {
   const auto* image = std::get_if<ImageView>(&piece);
@@ -44,13 +67,13 @@ class CudaProgram : public Program {
  public:
   CudaProgram(graph::Nodes nodes, Shared& shared)
       : shared_(shared),
-        schedule_(
-            graph::schedule(graph::fuse(std::move(nodes)), info_of(shared.precision).operands)),
-        supplies_{shared.weights, shared.cublas},
+        schedule_(graph::schedule(graph::fuse(std::move(nodes)), info_of(shared.precision).operands,
+                                  padded_rows)),
         constants_(schedule_.nodes.size()) {
     for (size_t id = 0; id < schedule_.nodes.size(); ++id) {
       const graph::Node& node = schedule_.nodes[id];
-      scratch_bytes_ = std::max(scratch_bytes_, scratch_bytes_of(node, frame_of(id, nullptr)));
+      scratch_bytes_ =
+          std::max(scratch_bytes_, scratch_bytes_of(node, frame_of(id, nullptr), shared));
       if (!node.is<graph::Patches>() && !node.is<graph::Tokens>()) continue;
       if (input_ != nullptr) fail(Fault::kInternal, "a graph must have one input");
       input_ = &node;
@@ -59,6 +82,14 @@ class CudaProgram : public Program {
                            ? offsets_of_pieces(*patches)
                            : std::vector<int64_t>{0, round_up(4 * node.rows * node.columns, 256)};
     }
+  }
+
+  CudaProgram(const CudaProgram&) = delete;
+  CudaProgram& operator=(const CudaProgram&) = delete;
+  ~CudaProgram() override {
+    if (recordings_.empty()) return;
+    const Current current(shared_.gpu);
+    recordings_.clear();
   }
 
   int64_t working_bytes() const override {
@@ -71,13 +102,16 @@ class CudaProgram : public Program {
     const Current current(shared_.gpu);
     shared_.weights.sweep();
     std::vector<Step> steps;
+    Tables tables;
     for (size_t id = 0; id < schedule_.nodes.size(); ++id) {
       const graph::Node& node = schedule_.nodes[id];
-      steps.push_back(make_step(node, frame_of(id, nullptr), supplies_));
+      steps.push_back(make_step(node, frame_of(id, nullptr), {shared_, tables}));
       if (const auto* op = std::get_if<graph::Constant>(&node.op))
         constants_[id] = static_cast<std::byte*>(shared_.weights.plain(op->weight).data);
     }
     steps_ = std::move(steps);
+    tables_ = std::move(tables).bytes();
+    number_ = ++shared_.loaded_programs;
   }
 
   void run(std::span<const PieceData> pieces, const ResultSink& sink,
@@ -95,8 +129,13 @@ class CudaProgram : public Program {
                     const StepObserver& observer) override {
     const Current current(shared_.gpu);
     const std::shared_ptr<Lane> lane = lane_with(pieces);
-    check(cudaGraphLaunch(recording_for(*lane), lane->stream.get()));
+    if (cudaGraphExec_t graph = recording_for(*lane)) {
+      check(cudaGraphLaunch(graph, lane->stream.get()));
+    } else {
+      enqueue(*lane, [](const graph::Node& /*node*/) {});
+    }
     return [=, this] {
+      const Current waiting(shared_.gpu);
       check(cudaStreamSynchronize(lane->stream.get()));
       for (size_t id = 0; id < steps_.size(); ++id) {
         if (steps_[id]) observer(schedule_.nodes[id]);
@@ -108,9 +147,12 @@ class CudaProgram : public Program {
  private:
   /// A CUDA graph, which holds addresses in one lane's memory.
   struct Recording {
-    const std::byte* memory = nullptr;
-    Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph;
+    std::array<const std::byte*, 2> memory{};
+    Executable graph;
   };
+
+  /// A capture costs several runs' launches, which a picture of a rare size would never repay.
+  static constexpr int kRunsBeforeCapture = 2;
 
   /// Without a lane, of the shapes alone.
   Frame frame_of(size_t id, const Lane* lane) const {
@@ -119,6 +161,7 @@ class CudaProgram : public Program {
       frame.workspace = lane->memory.data();
       frame.pieces = frame.workspace + Product::kWorkspaceBytes;
       frame.scratch = frame.pieces + piece_offsets_.back();
+      frame.tables = lane->tables.data();
       frame.stream = lane->stream.get();
     }
     const auto matrix_of = [&](size_t of) {
@@ -148,6 +191,13 @@ class CudaProgram : public Program {
     std::shared_ptr<Lane> lane = shared_.lanes.lease();
     lane->memory.reserve(Product::kWorkspaceBytes + working_bytes());
     lane->staging.reserve(piece_offsets_.back());
+    if (!tables_.empty() && lane->tables_of != number_) {
+      lane->tables_of = 0;
+      lane->tables.reserve(std::ssize(tables_));
+      check(cudaMemcpyAsync(lane->tables.data(), tables_.data(), tables_.size(),
+                            cudaMemcpyHostToDevice, lane->stream.get()));
+      lane->tables_of = number_;
+    }
     for (size_t p = 0; p + 1 < piece_offsets_.size(); ++p) {
       std::byte* const staged = lane->staging.data() + piece_offsets_[p];
       const int64_t bytes = stage(*input_, pieces, p, staged);
@@ -166,27 +216,19 @@ class CudaProgram : public Program {
     }
   }
 
+  /// Null if this run is to launch its kernels one by one.
   cudaGraphExec_t recording_for(const Lane& lane) {
     const std::scoped_lock lock(recording_);
+    if (!shared_.uses_graphs) return nullptr;
+    if (direct_runs_ < kRunsBeforeCapture) return ++direct_runs_, nullptr;
     Recording& recording = recordings_[&lane];
-    if (recording.memory == lane.memory.data()) return recording.graph.get();
-    cudaGraph_t captured = nullptr;
-    check(cudaStreamBeginCapture(lane.stream.get(), cudaStreamCaptureModeThreadLocal));
-    std::exception_ptr thrown;
-    try {
-      enqueue(lane, [](const graph::Node& /*node*/) {});
-    } catch (...) {
-      thrown = std::current_exception();
+    const std::array<const std::byte*, 2> memory{lane.memory.data(), lane.tables.data()};
+    if (recording.graph == nullptr || recording.memory != memory) {
+      recording = {memory, capture(lane.stream.get(),
+                                   [&] { enqueue(lane, [](const graph::Node& /*node*/) {}); })};
     }
-    const cudaError_t status = cudaStreamEndCapture(lane.stream.get(), &captured);
-    const Owned<cudaGraph_t, cudaGraphDestroy> owner(captured);
-    if (thrown) std::rethrow_exception(thrown);
-    check(status);
-    cudaGraphExec_t graph = nullptr;
-    check(cudaGraphInstantiate(&graph, captured, 0));
-    recording.graph.reset(graph);
-    recording.memory = lane.memory.data();
-    return graph;
+    if (recording.graph == nullptr) direct_runs_ = 0;
+    return recording.graph.get();
   }
 
   Shared& shared_;
@@ -194,10 +236,12 @@ class CudaProgram : public Program {
   const graph::Node* input_ = nullptr;
   std::vector<int64_t> piece_offsets_{0};
   int64_t scratch_bytes_ = 0;
-  Supplies supplies_;
+  uint64_t number_ = 0;
+  std::vector<std::byte> tables_;
   std::vector<std::byte*> constants_;
   std::vector<Step> steps_;
   std::mutex recording_;
+  int direct_runs_ = 0;
   std::map<const Lane*, Recording> recordings_;
 };
 

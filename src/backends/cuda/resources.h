@@ -1,6 +1,7 @@
 // Owners of what the CUDA runtime hands out.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <memory>
@@ -20,19 +21,18 @@ inline void check(cudaError_t status) {
   fail(Fault::kInternal, "CUDA failed: {}; use the cpu device", cudaGetErrorString(status));
 }
 
-/// Makes a GPU current, and then gives the host's thread its own back.
+/// Makes a GPU current, and then gives the thread back the context that it had, or none. Every call
+/// of the runtime needs one around it, destructors' too: a thread without a context would get a new
+/// one on GPU 0, which takes hundreds of megabytes there.
 class Current {
  public:
-  explicit Current(int gpu) {
-    check(cudaGetDevice(&before_));
-    check(cudaSetDevice(gpu));
-  }
+  explicit Current(int gpu) noexcept;
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
-  ~Current() { cudaSetDevice(before_); }
+  ~Current();
 
  private:
-  int before_ = 0;
+  CUcontext before_ = nullptr;
 };
 
 template <auto kRelease>
@@ -59,11 +59,11 @@ class Memory {
   std::byte* data() const { return memory_.get(); }
   int64_t size() const { return bytes_; }
 
-  /// Growing loses what it held.
+  /// Growing loses what it held. It leaves room to spare, since freeing waits for the whole GPU.
   void reserve(int64_t bytes) {
     if (bytes <= bytes_) return;
     *this = Memory();
-    *this = Memory(bytes);
+    *this = Memory(bytes + bytes / 4);
   }
 
  private:
@@ -74,12 +74,11 @@ class Memory {
 using DeviceMemory = Memory<cudaMalloc, cudaFree>;
 using PinnedMemory = Memory<cudaMallocHost, cudaFreeHost>;
 
-inline DeviceMemory uploaded(std::span<const std::byte> bytes) {
-  DeviceMemory memory(std::ssize(bytes));
-  check(cudaMemcpyAsync(memory.data(), bytes.data(), bytes.size(), cudaMemcpyHostToDevice,
-                        cudaStreamPerThread));
-  check(cudaStreamSynchronize(cudaStreamPerThread));
-  return memory;
-}
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+
+/// It does not wait for the default stream, which is the host program's.
+Stream make_stream();
+
+DeviceMemory uploaded(std::span<const std::byte> bytes);
 
 }  // namespace percepta::backends::cuda

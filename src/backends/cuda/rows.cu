@@ -1,5 +1,5 @@
 // The kernels that memory's speed bounds.
-#include "backends/cuda/access.cuh"
+#include "backends/cuda/epilogue.cuh"
 
 namespace percepta::backends::cuda {
 namespace {
@@ -26,42 +26,6 @@ __device__ void store_each(const Matrix& y, int64_t row, int column, int columns
                            const ValueAt& value_at) {
   store_quad(y, row, column,
              Quad::of([&](int i) { return column + i < columns ? value_at(column + i) : 0.0F; }));
-}
-
-__device__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
-
-/// A NaN always stays one.
-__device__ float activated(Activation activation, float x) {
-  const auto hard_sigmoid = [x] { return x <= -3 ? 0 : x >= 3 ? 1 : x / 6 + 0.5F; };
-  switch (activation) {
-    case Activation::kNone:
-      break;
-    case Activation::kGelu:
-      return 0.5F * x * (1 + erff(x * 0.70710678F));
-    case Activation::kGeluTanh:
-      return x * sigmoid(1.5957691F * x * (1 + 0.044715F * x * x));
-    case Activation::kQuickGelu:
-      return x * sigmoid(1.702F * x);
-    case Activation::kSilu:
-      return x * sigmoid(x);
-    case Activation::kRelu:
-      return x < 0 ? 0 : x;
-    case Activation::kReluSquared:
-      return x < 0 ? 0 : x * x;
-    case Activation::kTanh:
-      return tanhf(x);
-    case Activation::kSigmoid:
-      return sigmoid(x);
-    case Activation::kHardSigmoid:
-      return hard_sigmoid();
-    case Activation::kHardSwish:
-      return x * hard_sigmoid();
-  }
-  return x;
-}
-
-__device__ Quad plus(const Quad& quad, const Matrix& optional, int64_t row, int column) {
-  return optional.data != nullptr ? quad + load_quad(optional, row, column) : quad;
 }
 
 template <class Work>
@@ -120,21 +84,73 @@ __device__ Quad standardised(const Matrix& x, int64_t row, int column, float mea
   return mapped(x, row, column, [=](float value) { return (value - mean) * scale; });
 }
 
-__global__ void special_kernel(const float* values, int64_t count, int* found) {
+__device__ void store_scaled(const Quad& quad, const Matrix& gain, const Matrix& bias,
+                             const Matrix& y, int64_t row, int column) {
+  store_quad(
+      y, row, column,
+      plus(gain.data != nullptr ? quad * load_quad(gain, 0, column) : quad, bias, 0, column));
+}
+
+/// A warp holds a row in its registers, kQuads quads in each lane, and so reads it only once.
+template <int kQuads>
+__global__ void norm_kernel(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias,
+                            Matrix y) {
+  const int64_t row = int64_t{blockIdx.x} * kRowsPerBlock + threadIdx.y;
+  if (row >= x.rows) return;
+  const auto column_of = [](int quad) {
+    return 4 * (quad * kWarp + static_cast<int>(threadIdx.x));
+  };
+  Quad quads[kQuads];
+  const auto mean_of_quads = [&](const auto& term) {
+    Quad sums{};
+#pragma unroll
+    for (int q = 0; q < kQuads; ++q) sums = sums + term(quads[q]);
+    return warp_sum(sums[0] + sums[1] + sums[2] + sums[3]) / static_cast<float>(x.columns);
+  };
+#pragma unroll
+  for (int q = 0; q < kQuads; ++q) {
+    const auto* const first = reinterpret_cast<const float4*>(address(x, row, column_of(q)));
+    const float4 four = column_of(q) < x.columns ? *first : float4{};
+    quads[q] = {{four.x, four.y, four.z, four.w}};
+  }
+  if (centres) {
+    const float mean = mean_of_quads([](const Quad& quad) { return quad; });
+#pragma unroll
+    for (int q = 0; q < kQuads; ++q) {
+      if (column_of(q) < x.columns) quads[q] = Quad::of([&](int i) { return quads[q][i] - mean; });
+    }
+  }
+  const float scale =
+      1 / sqrtf(mean_of_quads([](const Quad& quad) { return quad * quad; }) + epsilon);
+#pragma unroll
+  for (int q = 0; q < kQuads; ++q) {
+    if (column_of(q) < x.columns) store_scaled(quads[q] * scale, gain, bias, y, row, column_of(q));
+  }
+}
+
+constexpr int kChunkThreads = 256;
+
+__global__ void chunks_kernel(const Chunk* chunks, int* found_special) {
   constexpr uint32_t kExponent = 0x7F800000;
-  const int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (i < count && (__float_as_uint(values[i]) & kExponent) == kExponent) *found = 1;
+  const Chunk chunk = chunks[blockIdx.x];
+  const Matrix from{const_cast<float*>(chunk.from), false, 1, chunk.count};
+  const Matrix to{chunk.to, false, 1, chunk.count};
+  bool is_special = false;
+  for (int i = 4 * static_cast<int>(threadIdx.x); i < chunk.count; i += 4 * kChunkThreads) {
+    const Quad quad = load_quad(from, 0, i);
+    for (const float value : quad.values)
+      is_special |= (__float_as_uint(value) & kExponent) == kExponent;
+    store_quad(to, 0, i, quad);
+  }
+  if (is_special) *found_special = 1;
 }
 
 }  // namespace
 
-void finish(const Epilogue& epilogue, Matrix y, cudaStream_t stream) {
-  for_quads(y, stream, [e = epilogue, y] __device__(int64_t row, int column) {
-    const Quad sums = plus(load_quad(e.values, row, column), e.bias, row, column);
-    Quad quad = Quad::of([&](int i) { return activated(e.activation, sums[i]); });
-    if (e.factor.data != nullptr)
-      quad = quad * plus(load_quad(e.factor, row, column), e.factor_bias, row, column);
-    store_quad(y, row, column, plus(quad, e.residual, row, column));
+void finish(Matrix values, Matrix factor, const Epilogue& epilogue, Matrix y, cudaStream_t stream) {
+  for_quads(y, stream, [values, factor, e = epilogue, y] __device__(int64_t row, int column) {
+    store_finished(load_quad(values, row, column),
+                   e.is_gated ? load_quad(factor, row, column) : Quad{}, e, y, row, column);
   });
 }
 
@@ -142,12 +158,16 @@ void cut_patches(const Patching& patching, Matrix y, cudaStream_t stream) {
   for_quads(y, stream, [p = patching, y] __device__(int64_t row, int column) {
     const int across = p.width / p.side;
     const int line = p.side * p.channels;
-    store_each(y, row, column, y.columns, [&](int c) {
+    store_each(y, row, column, p.side * line, [&](int c) {
       const int64_t top = row / across * p.side + c / line;
       const int64_t index = top * p.width * p.channels + row % across * line + c % line;
       if (p.piece->holds_floats) return reinterpret_cast<const float*>(p.piece + 1)[index];
       const uint8_t value = reinterpret_cast<const uint8_t*>(p.piece + 1)[index];
-      return (static_cast<float>(value * p.scale) - p.mean[c % 3]) / p.deviation[c % 3];
+      // An index that is not a constant would move the parameters into local memory.
+      const auto of_channel = [c](const float (&all)[3]) {
+        return c % 3 == 0 ? all[0] : c % 3 == 1 ? all[1] : all[2];
+      };
+      return (static_cast<float>(value * p.scale) - of_channel(p.mean)) / of_channel(p.deviation);
     });
   });
 }
@@ -189,31 +209,39 @@ void blend(Matrix x, const Tap* taps, const int64_t* starts, Matrix y, cudaStrea
   });
 }
 
-void rotate(Matrix x, Matrix cosines, Matrix sines, Matrix y, cudaStream_t stream) {
-  for_quads(y, stream, [=] __device__(int64_t row, int column) {
-    const int pairs = cosines.columns;
-    const auto turned = [&](int c, const auto& read) {
-      const bool is_first = c % (2 * pairs) < pairs;
-      return read(x, row, c) * read(cosines, row, c % pairs) +
-             read(x, row, is_first ? c + pairs : c - pairs) * read(sines, row, c % pairs) *
-                 (is_first ? -1.0F : 1.0F);
-    };
-    const auto four = [](const Matrix& of, int64_t r, int c) { return load_quad(of, r, c); };
-    const auto one = [](const Matrix& of, int64_t r, int c) { return load(of, r, c); };
-    if (pairs % 4 == 0) return store_quad(y, row, column, turned(column, four));
-    store_each(y, row, column, y.columns, [&](int c) { return turned(c, one); });
-  });
+void rotate(Matrix x, Angles angles, Matrix y, cudaStream_t stream) {
+  for_quads(
+      y, stream,
+      [x, cosines = angles.cosines, sines = angles.sines, y] __device__(int64_t row, int column) {
+        const int pairs = cosines.columns;
+        const auto turned = [&](int c, const auto& read) {
+          const bool is_first = c % (2 * pairs) < pairs;
+          return read(x, row, c) * read(cosines, row, c % pairs) +
+                 read(x, row, is_first ? c + pairs : c - pairs) * read(sines, row, c % pairs) *
+                     (is_first ? -1.0F : 1.0F);
+        };
+        const auto four = [](const Matrix& of, int64_t r, int c) { return load_quad(of, r, c); };
+        const auto one = [](const Matrix& of, int64_t r, int c) { return load(of, r, c); };
+        if (pairs % 4 == 0) return store_quad(y, row, column, turned(column, four));
+        store_each(y, row, column, y.columns, [&](int c) { return turned(c, one); });
+      });
 }
 
 void normalise(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias, Matrix y,
                cudaStream_t stream) {
+  constexpr int kColumnsPerQuad = 4 * kWarp;
+  const bool has_whole_quads = !x.is_bf16 && x.columns % 4 == 0 && x.stride % 4 == 0 &&
+                               reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
+  if (has_whole_quads && x.columns <= 16 * kColumnsPerQuad) {
+    return launch(x.columns <= 10 * kColumnsPerQuad ? norm_kernel<10> : norm_kernel<16>,
+                  blocks_for(x.rows, kRowsPerBlock), {kWarp, kRowsPerBlock}, 0, stream, x, centres,
+                  epsilon, gain, bias, y);
+  }
   for_rows(x, stream, [=] __device__(int64_t row) {
     const float mean = centres ? row_mean(x, row) : 0;
     const float scale = 1 / sqrtf(row_variance(x, row, mean) + epsilon);
     for_own_quads(x, [&](int column) {
-      Quad quad = standardised(x, row, column, mean, scale);
-      if (gain.data != nullptr) quad = quad * load_quad(gain, 0, column);
-      store_quad(y, row, column, plus(quad, bias, 0, column));
+      store_scaled(standardised(x, row, column, mean, scale), gain, bias, y, row, column);
     });
   });
 }
@@ -256,15 +284,17 @@ void clamp(Matrix x, float low, float high, Matrix y, cudaStream_t stream) {
   });
 }
 
-void find_special(const float* values, int64_t count, int* found, cudaStream_t stream) {
-  constexpr int kThreads = 256;
-  launch(special_kernel, blocks_for(count, kThreads), kThreads, 0, stream, values, count, found);
+void copy_chunks(const Chunk* chunks, int64_t count, int* found_special, cudaStream_t stream) {
+  launch(chunks_kernel, static_cast<unsigned>(count), kChunkThreads, 0, stream, chunks,
+         found_special);
 }
 
 void fill_with_noise(Matrix y, cudaStream_t stream) {
   for_quads(y, stream, [=] __device__(int64_t row, int column) {
-    store_each(y, row, column, y.columns,
-               [&](int c) { return sinf(static_cast<float>(row * 7 + c * 13)); });
+    store_each(y, row, column, y.columns, [&](int c) {
+      const auto index = static_cast<uint32_t>(row * y.columns + c) * 2654435761U;
+      return static_cast<float>((index ^ index >> 15U) * 2654435761U) * 0x1p-31F - 1;
+    });
   });
 }
 

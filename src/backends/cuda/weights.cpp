@@ -6,17 +6,21 @@
 namespace percepta::backends::cuda {
 
 Matrix WeightStore::plain(const graph::Weight& weight, bool is_bf16) {
-  return weight != nullptr ? copy_of(weight, nullptr, is_bf16, 1) : Matrix{};
+  return weight != nullptr ? copy_of(weight, nullptr, is_bf16, {1, 1}) : Matrix{};
 }
 
 Matrix WeightStore::padded(const graph::Weight& weight, const graph::Weight& factor, bool is_bf16) {
-  return copy_of(weight, factor, is_bf16, kProductMultiple);
+  return copy_of(weight, factor, is_bf16, Size::square(kProductMultiple));
+}
+
+Matrix WeightStore::padded_bias(const graph::Weight& bias, bool is_bf16) {
+  return bias != nullptr ? copy_of(bias, nullptr, is_bf16, {kProductMultiple, 1}) : Matrix{};
 }
 
 Matrix WeightStore::copy_of(const graph::Weight& weight, const graph::Weight& factor, bool is_bf16,
-                            int multiple) {
-  const int64_t rows = round_up(weight->rows, multiple);
-  const int64_t stride = round_up(weight->columns, multiple);
+                            Size multiple) {
+  const int64_t rows = round_up(weight->rows, multiple.height);
+  const int64_t stride = round_up(weight->columns, multiple.width);
   Matrix matrix{nullptr, is_bf16, factor != nullptr ? 2 * rows : rows, static_cast<int>(stride),
                 stride};
   for (auto [entry, end] = copies_.equal_range(weight); entry != end; ++entry) {
@@ -27,7 +31,7 @@ Matrix WeightStore::copy_of(const graph::Weight& weight, const graph::Weight& fa
     }
   }
 
-  const int64_t row_bytes = stride * (is_bf16 ? 2 : 4);
+  const int64_t row_bytes = stride * matrix.value_bytes();
   std::vector<std::byte> stored(matrix.rows * row_bytes);
   const auto place = [&](const graph::WeightSource& source, int64_t first_row) {
     read_rows(source, is_bf16 ? graph::Type::kBf16 : graph::Type::kF32,

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/resources.h"
+#include "base/geometry.h"
 #include "graph/weight.h"
 
 namespace percepta::backends::cuda {
@@ -22,6 +23,8 @@ class WeightStore {
   Matrix plain(const graph::Weight& weight, bool is_bf16 = false);
   /// Padded with zeros for a product. The rows of `factor`, if there is one, follow the padding.
   Matrix padded(const graph::Weight& weight, const graph::Weight& factor, bool is_bf16);
+  /// The same for its bias, which may be absent.
+  Matrix padded_bias(const graph::Weight& bias, bool is_bf16);
   /// Frees the copies of weights that no longer exist, such as tables made for one input size.
   void sweep();
   int64_t bytes() const { return bytes_; }
@@ -34,7 +37,7 @@ class WeightStore {
   };
 
   Matrix copy_of(const graph::Weight& weight, const graph::Weight& factor, bool is_bf16,
-                 int multiple);
+                 Size multiple);
 
   int threads_;
   std::multimap<std::weak_ptr<const graph::WeightSource>, Copy, std::owner_less<>> copies_;

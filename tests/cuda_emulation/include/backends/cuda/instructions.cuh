@@ -31,6 +31,7 @@ using std::min;
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
 inline void __syncthreads() { emulation::synchronize_block(); }
+inline void __syncwarp() { emulation::exchange({emulation::WarpInstruction::kSynchronize}); }
 
 inline float __shfl_sync(unsigned /*mask*/, float value, int lane) {
   const auto* lanes =
@@ -63,15 +64,26 @@ inline void begin_copy(void* to, const void* from, bool is_wanted) {
   if (reinterpret_cast<uintptr_t>(from) % 16 != 0)
     emulation::report_fault("the source of a cp.async is misaligned");
   std::memset(to, 0xFF, 16);
-  emulation::running.thread->copies.push_back({to, from, is_wanted ? 16 : 0});
+  emulation::Thread& thread = *emulation::running.thread;
+  thread.copies.push_back({to, from, is_wanted ? 16 : 0, thread.committed_groups});
+}
+
+inline void commit_copies() { ++emulation::running.thread->committed_groups; }
+
+template <int kPending>
+void await_groups() {
+  emulation::Thread& thread = *emulation::running.thread;
+  std::erase_if(thread.copies, [&](const emulation::AsyncCopy& copy) {
+    if (copy.group >= thread.committed_groups - kPending) return false;
+    std::memset(copy.to, 0, 16);
+    std::memcpy(copy.to, copy.from, copy.bytes);
+    return true;
+  });
 }
 
 inline void await_copies() {
-  for (const auto [to, from, bytes] : emulation::running.thread->copies) {
-    std::memset(to, 0, 16);
-    std::memcpy(to, from, bytes);
-  }
-  emulation::running.thread->copies.clear();
+  commit_copies();
+  await_groups<0>();
 }
 
 /// ldmatrix: a lane gets the elements (lane / 4, 2 (lane % 4)) and the next of each matrix, or of

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <mutex>
+
+#include "backends/backend.h"
+#include "backends/cuda/resources.h"
+
+namespace percepta::backends::cuda {
+
+/// Takes rows to callers' buffers, in any memory, with one kernel and one wait for all of a pass's
+/// transfers. What the GPU cannot reach goes through pinned memory. Safe from several threads.
+class Delivery {
+ public:
+  /// The GPU must be current.
+  Delivery(int gpu, int threads) : gpu_(gpu), threads_(threads), stream_(make_stream()) {}
+
+  /// Returns whether all the floats are finite.
+  bool deliver(std::span<const Transfer> transfers);
+  Fence fence(const float* buffer, cudaStream_t stream) const;
+
+ private:
+  struct Route;
+
+  bool send(std::span<const Route> routes);
+
+  int gpu_;
+  int threads_;
+  std::mutex mutex_;
+  Stream stream_;
+  PinnedMemory staging_;
+};
+
+}  // namespace percepta::backends::cuda

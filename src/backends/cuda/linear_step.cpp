@@ -1,0 +1,111 @@
+#include "backends/cuda/steps.h"
+
+namespace percepta::backends::cuda {
+namespace {
+
+/// How a linear is computed. The scratch memory holds the staged input, and then the sums.
+struct LinearForm {
+  enum class Route {
+    kCublas,          ///< cuBLASLt does it all.
+    kFused,           ///< Our GEMM kernel does it all.
+    kCublasAndFinish  ///< A second kernel finishes cuBLASLt's sums.
+  };
+
+  Route route = Route::kCublas;
+  Matrix staged;  ///< Each is without rows if it is not needed.
+  Matrix sums;
+
+  LinearForm(const graph::Linear& op, const Frame& shapes, const Shared& shared) {
+    const Matrix& x = shapes.inputs[0];
+    const Matrix& y = shapes.output;
+    const int64_t depth = round_up(op.main.weight->columns, kProductMultiple);
+    if (op.window || depth != x.stride) staged = Matrix::dense(x.is_bf16, y.rows, depth);
+    const bool has_residual = shapes.inputs.size() == 2;
+    // cuBLASLt's GELU is too coarse for f32.
+    const bool takes_activation =
+        op.activation == Activation::kNone ||
+        (op.activation == Activation::kGeluTanh && y.is_bf16 && !has_residual);
+    const bool takes_residual =
+        !has_residual || (!y.is_bf16 && shapes.inputs[1].stride == y.stride);
+    const bool takes_result = y.stride % kProductMultiple == 0 && (x.is_bf16 || !y.is_bf16);
+    const bool is_gated = op.factor.weight != nullptr;
+    if (takes_activation && takes_residual && takes_result && !is_gated) return;
+    route = x.is_bf16 && shared.fuses_epilogues ? Route::kFused : Route::kCublasAndFinish;
+    if (route == Route::kFused) return;
+    sums = Matrix::dense(x.is_bf16 && y.is_bf16, y.rows,
+                         round_up(y.columns, kProductMultiple) * (is_gated ? 2 : 1));
+  }
+};
+
+/// Is given x with its padding.
+using Multiply = std::function<void(const Matrix& x, const Frame& frame)>;
+
+Multiply multiplication_of(const graph::Linear& op, const LinearForm& form, const Matrix& x_shape,
+                           const Matrix& y_shape, Shared& shared) {
+  const Matrix weight = shared.weights.padded(op.main.weight, op.factor.weight, x_shape.is_bf16);
+  const auto residual_of = [](const Frame& frame) {
+    return frame.inputs.size() == 2 ? frame.inputs[1] : Matrix{};
+  };
+  if (form.route == LinearForm::Route::kCublas) {
+    const void* const bias = shared.weights.padded_bias(op.main.bias, y_shape.is_bf16).data;
+    const auto product =
+        shared.products.of({x_shape, y_shape.with_padding(), weight, op.activation}, bias);
+    return [=](const Matrix& x, const Frame& frame) {
+      product->enqueue({x.data, weight.data, bias, residual_of(frame).data, frame.output.data},
+                       frame.workspace, frame.stream);
+    };
+  }
+
+  const bool is_gated = op.factor.weight != nullptr;
+  const auto epilogue_of =
+      [=, fixed = Epilogue{.bias = shared.weights.padded_bias(op.main.bias, false),
+                           .activation = op.activation,
+                           .is_gated = is_gated,
+                           .factor_bias = shared.weights.padded_bias(op.factor.bias, false)}](
+          const Frame& frame) {
+        Epilogue epilogue = fixed;
+        epilogue.residual = residual_of(frame);
+        return epilogue;
+      };
+  if (form.route == LinearForm::Route::kFused) {
+    return [=](const Matrix& x, const Frame& frame) {
+      multiply(x, weight, epilogue_of(frame), frame.output.with_padding(), frame.stream);
+    };
+  }
+  const auto product = shared.products.of({x_shape, form.sums, weight});
+  return [=](const Matrix& x, const Frame& frame) {
+    const Matrix sums = form.sums.at(frame.scratch + form.staged.bytes());
+    product->enqueue({.x = x.data, .weight = weight.data, .y = sums.data}, frame.workspace,
+                     frame.stream);
+    const int each = sums.columns / (is_gated ? 2 : 1);
+    finish(sums.part(0, each), sums.part(sums.columns - each, each), epilogue_of(frame),
+           frame.output.with_padding(), frame.stream);
+  };
+}
+
+}  // namespace
+
+int64_t scratch_bytes_of(const graph::Linear& op, const Frame& shapes, const Shared& shared) {
+  const LinearForm form(op, shapes, shared);
+  return form.staged.bytes() + form.sums.bytes();
+}
+
+Step make_step(const graph::Linear& op, const Frame& shapes, const Supplies& supplies) {
+  const LinearForm form(op, shapes, supplies.shared);
+  const Matrix x_shape = form.staged.rows > 0 ? form.staged : shapes.inputs[0].with_padding();
+  const Multiply multiplication =
+      multiplication_of(op, form, x_shape, shapes.output, supplies.shared);
+  const ConvolutionTable window =
+      op.window ? ConvolutionTable(*op.window, supplies.tables) : ConvolutionTable();
+  return [=, &op](const Frame& frame) {
+    const Matrix x = x_shape.at(form.staged.rows > 0 ? frame.scratch : frame.inputs[0].data);
+    if (op.window) {
+      unfold(frame.inputs[0], window.in(frame), x, frame.stream);
+    } else if (form.staged.rows > 0) {
+      copy(frame.inputs[0], x, frame.stream);
+    }
+    multiplication(x, frame);
+  };
+}
+
+}  // namespace percepta::backends::cuda

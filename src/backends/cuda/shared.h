@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backends/cuda/lanes.h"
+#include "backends/cuda/products.h"
+#include "backends/cuda/weights.h"
+#include "graph/precision.h"
+
+namespace percepta::backends::cuda {
+
+/// What a back end's programs share.
+struct Shared {
+  int gpu;
+  graph::Precision precision;
+  bool fuses_epilogues;  ///< Our GEMM kernel takes the linears that cuBLASLt cannot finish.
+  bool uses_graphs;
+  Products products;
+  WeightStore weights;
+  std::mutex loading;  ///< Guards the weights and the count.
+  uint64_t loaded_programs = 0;
+  Lanes lanes;
+};
+
+}  // namespace percepta::backends::cuda
