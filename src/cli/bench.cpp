@@ -93,7 +93,8 @@ int bench(const Arguments& arguments) {
   load_ms += loading.milliseconds();
   Rows rows{first.info().rows, first.info().width, std::vector<float>(first.size())};
   // The copies in a batch have the same rows, and so share one buffer.
-  const std::vector buffers(arguments.batch, rows.values.data());
+  const auto on_device = arguments.on_device ? encoder.allocate(first.size()) : nullptr;
+  const std::vector buffers(arguments.batch, on_device ? on_device->data : rows.values.data());
   const std::vector capacities(arguments.batch, first.size());
   for (int run = 0; run < arguments.warm_ups; ++run)
     Plan::encode_batch(std::vector(arguments.batch, first), buffers, capacities);
@@ -117,6 +118,7 @@ int bench(const Arguments& arguments) {
     prepare_ms.push_back(preparing);
     if (arguments.profile) peaks.push_back(encoder.measure_peak() / 1e12);
   }
+  if (on_device && !(arguments.output.empty() && arguments.picture.empty())) rows = first.encode();
   if (!arguments.output.empty()) rows.save(arguments.output);
   if (!arguments.picture.empty()) first.draw(rows, arguments.picture);
 

@@ -23,6 +23,7 @@ struct Arguments {
   int batch = 1;
   int warm_ups = 1;
   bool profile = false;
+  bool on_device = false;
 };
 
 /// Refuses outputs that would overwrite an input or each other.
@@ -31,6 +32,7 @@ void protect_sources(const Arguments& arguments);
 int encode(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int check_rows(const Arguments& arguments);
 int rewrite(const Arguments& arguments);
 int list_devices(const Arguments& arguments);
 int list_families(const Arguments& arguments);

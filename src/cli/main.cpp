@@ -106,6 +106,7 @@ void add_bench_options(CLI::App& command, Arguments& arguments) {
       ->check(CLI::Range(0, 100000));
   command.add_flag("--profile", arguments.profile,
                    "Show each step's time and rate beside the measured peak");
+  command.add_flag("--on-device", arguments.on_device, "Leave the timed runs' rows on the GPU");
   add_encode_options(command, arguments);
 }
 
@@ -138,6 +139,14 @@ int run(int count, char** words) {
   add_model_options(inspecting, arguments);
 
   add_bench_options(add_command("bench", bench, "Time the encoding of one input"), arguments);
+
+  CLI::App& checking = add_command(
+      "check", check_rows, "Compare a device's or a precision's rows with the CPU's in f32");
+  checking.add_option("-m,--model", arguments.model, kModelHelp)->required();
+  checking.add_option("input", arguments.inputs, "By default a made-up one for each tower")
+      ->expected(1)
+      ->allow_extra_args(false);
+  add_model_options(checking, arguments);
 
   add_rewrite_options(add_command("quantize", rewrite, "Write a model in a smaller number type"),
                       arguments, true);
