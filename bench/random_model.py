@@ -1,6 +1,7 @@
 """Writes GGUF files of any shape, with random weights."""
 
 import math
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ class Draft:
 
     def write(self, path: Path, matrices: str = "F16") -> None:
         """One tensor at a time, so that memory stays small. The file appears only when whole."""
-        partial = path.with_suffix(".partial")
+        partial = path.with_suffix(f".{os.getpid()}.partial")
         writer = gguf.GGUFWriter(partial, self.keys["general.architecture"])
         for key, value in self.keys.items():
             if key != "general.architecture":

@@ -32,7 +32,7 @@ def architecture(workload: Workload) -> tuple[Any, tuple[int, ...]]:
             depth=tower.blocks, num_heads=tower.heads, out_hidden_size=2048, **sizes
         )
         module = qwen.Qwen2_5_VisionTransformerPretrainedModel._from_config(config)
-        return module, (64 * 64, 2 * 3 * 14 * 14)
+        return module, ((workload.side // 14) ** 2, 2 * 3 * 14 * 14)
     pieces, side, patch = (5, 512, 16) if workload.name == "smolvlm" else (1, workload.side, 14)
     sizes |= {"num_hidden_layers": tower.blocks, "num_attention_heads": tower.heads}
     sizes |= {"image_size": side, "patch_size": patch}
@@ -47,7 +47,7 @@ def qwen_rows(module: Any, pixels: Any) -> Any:
     """With the windows as one batch, since transformers' loop over them cannot be exported."""
     x = module.patch_embed(pixels)
     patches, heads = len(x), module.config.num_heads
-    angles = torch.linspace(0, 1, patches * x.shape[1] // heads).reshape(patches, -1)
+    angles = torch.arange(patches, device=x.device)[:, None].expand(-1, x.shape[1] // heads) / 4096
     cos, sin = angles.cos(), angles.sin()
     for index, block in enumerate(module.blocks):
         q, k, v = block.attn.qkv(block.norm1(x)).reshape(patches, 3, heads, -1).unbind(1)
