@@ -5,6 +5,8 @@ if(PERCEPTA_CUDA_EMULATED)
   return()  # tests/cuda_emulation supplies the kernels and the runtime.
 endif()
 
+target_compile_definitions(percepta_cuda PRIVATE
+                           PERCEPTA_CUBLAS_FILE="libcublasLt.so.${CUDAToolkit_VERSION_MAJOR}")
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # Later GPUs compile the last one's PTX.
 endif()

@@ -120,8 +120,7 @@ Survey survey() {
             ? "there is no NVIDIA GPU"
             : fmt::format("there is no working NVIDIA driver for CUDA {}", CUDART_VERSION / 1000)};
   }
-  if (!has_cublas())
-    return {{}, fmt::format("libcublasLt.so.{} is not installed", CUBLAS_VER_MAJOR)};
+  if (!has_cublas()) return {{}, PERCEPTA_CUBLAS_FILE " is not installed"};
   Survey found;
   for (int gpu = 0; gpu < count; ++gpu) {
     cudaDeviceProp properties{};

@@ -11,10 +11,9 @@ namespace {
 /// Null if it is missing.
 void* library() {
   static void* const kLibrary = [] {
-    const std::string name = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
-    void* const found = ::dlopen(name.c_str(), RTLD_NOW);
+    void* const found = ::dlopen(PERCEPTA_CUBLAS_FILE, RTLD_NOW);
     return found != nullptr ? found
-                            : ::dlopen((PERCEPTA_CUDA_LIBRARIES "/" + name).c_str(), RTLD_NOW);
+                            : ::dlopen(PERCEPTA_CUDA_LIBRARIES "/" PERCEPTA_CUBLAS_FILE, RTLD_NOW);
   }();
   return kLibrary;
 }
