@@ -171,11 +171,12 @@ TEST_P(Ops, AttentionIntoAProduct) {
   // Its result is then stored as an operand, not in f32.
   for (const auto& [width, length] : {std::pair(12, 70), {64, 70}, {72, 530}}) {
     SCOPED_TRACE(width);
-    expect_as_defined([&, w = width, n = length](Maker& make) {
+    const Build build = [&, w = width, n = length](Maker& make) {
       const auto rows = [&] { return make.matrix(n, 2 * w); };
       return linear(attention(rows(), rows(), rows(), 2, nn::each_alone({{n, 1}})),
                     {make.weight(2 * w, 2 * w)});
-    });
+    };
+    expect_as_defined(build, {}, std::sqrt(2));  // Two operations round, one after the other.
   }
 }
 
