@@ -107,11 +107,14 @@ typedef struct percepta_options {
    * not encoded again. The very latest are kept whatever their size. By default there is no cache.
    */
   int64_t cache_bytes;
+  /** Nonzero to describe and plan without downloading a hub's model whole. Encoding then fails,
+   * unless the weights are in the hub's cache already. */
+  int32_t headers_only;
 } percepta_options;
 
-/** `model` is a GGUF file, a checkpoint's folder, or a hub name: "owner/name" or
- * "owner/name:file.gguf". The tensors are checked, but a tower's weights are read only when it is
- * first used. `options` may be NULL. */
+/** `model` is a GGUF file, a checkpoint's folder, or a hub name:
+ * "owner/name[@revision][:file.gguf]". The tensors are checked, but a tower's weights are read only
+ * when it is first used. `options` may be NULL. */
 PERCEPTA_API percepta_status percepta_open(const char* model, const percepta_options* options,
                                            percepta_encoder** encoder);
 
@@ -191,6 +194,13 @@ PERCEPTA_API percepta_status percepta_measure_peak(const percepta_encoder* encod
 /** An input, and all that is known of its rows before they are computed. */
 typedef struct percepta_plan percepta_plan;
 
+/** Sets `takes` to nonzero if the file's header is that of something which this model encodes. It
+ * tells a folder's media from the other files there; planning may still fail. */
+PERCEPTA_API percepta_status percepta_takes_file(const percepta_encoder* encoder, const char* path,
+                                                 int32_t* takes);
+/** Writes a file's SHA-256, by which jobs know an input, as 64 hexadecimal digits and a zero. */
+PERCEPTA_API percepta_status percepta_hash_file(const char* path, char digest[65]);
+
 /** A picture or a recording, told apart by content. */
 PERCEPTA_API percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
                                                 percepta_plan** plan);
@@ -244,7 +254,7 @@ typedef struct percepta_plan_info {
   double seconds;
   size_t piece_count;
   size_t part_count;
-  int64_t working_bytes; /**< What encoding needs besides the weights and your buffer. */
+  int64_t working_bytes; /**< To decode and encode, besides the weights and your buffer. */
   double flops;          /**< The operations of its matrix products. */
   int64_t samples;       /**< At the tower's sample rate. */
 } percepta_plan_info;

@@ -75,6 +75,7 @@ struct Options {
   std::function<bool(std::string_view file, int64_t done, int64_t total)> download;
   int64_t max_metadata_bytes = 0;
   int64_t cache_bytes = 0;
+  bool headers_only = false;
 };
 
 struct InputOptions {
@@ -108,6 +109,7 @@ inline percepta_options raw_options(Options& options) {
   raw.max_rows = options.max_rows;
   raw.max_metadata_bytes = options.max_metadata_bytes;
   raw.cache_bytes = options.cache_bytes;
+  raw.headers_only = options.headers_only ? 1 : 0;
   raw.background = options.background.data();
   raw.user = &options;
   raw.log = [](percepta_log_level level, const char* message, void* user) {
@@ -372,6 +374,11 @@ class Encoder {
     return {buffer, percepta_buffer_free};
   }
 
+  bool takes_file(const std::string& path) const {
+    int32_t takes = 0;
+    check(percepta_takes_file(get(), path.c_str(), &takes));
+    return takes != 0;
+  }
   Plan plan_file(const std::string& path) const { return plan(percepta_plan_file, path.c_str()); }
   Plan plan_bytes(std::string_view bytes) const {
     return plan(percepta_plan_bytes, bytes.data(), bytes.size());
@@ -403,6 +410,12 @@ class Encoder {
   std::shared_ptr<Options> options_;
   std::shared_ptr<percepta_encoder> handle_;
 };
+
+inline std::string hash_file(const std::string& path) {
+  std::array<char, 65> digest{};
+  check(percepta_hash_file(path.c_str(), digest.data()));
+  return digest.data();
+}
 
 inline percepta_written write_gguf(const std::string& model, const std::string& path,
                                    const std::string& type = "f16", Options options = {},

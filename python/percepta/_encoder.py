@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args, overload
 
 from percepta import _native
 from percepta._dlpack import DeviceRows, SupportsDLPack, target_of
-from percepta._errors import InputError, PerceptaWarning, error_of, translated
+from percepta._errors import InputError, PerceptaWarning, error_of, of_item, translated
 from percepta._inputs import Input, Path, encoded_name, plan_of
 from percepta._layout import Layout, Rows, Tower, layout_of
 
@@ -31,19 +31,38 @@ def _plans_of(
     """A list is numbered as the pictures of one prompt."""
     if not isinstance(source, list | tuple):
         return [plan_of(model, source, sample_rate)]
-    plans = [plan_of(model, each, sample_rate) for each in source]
-    for number, plan in enumerate(plans):
-        plan.set_number(number)
+    plans = []
+    for number, each in enumerate(source):
+        try:
+            with translated():
+                plans.append(plan_of(model, each, sample_rate))
+        except (InputError, OSError, TypeError) as error:
+            raise of_item(error, number) from None
+        plans[-1].set_number(number)
     return plans
+
+
+def _encode(
+    source: object,
+    plans: list[_native.Plan],
+    targets: list[_native.Target],
+    progress: Progress | None,
+) -> None:
+    if not isinstance(source, list | tuple):
+        _native.encode(plans, targets, progress)
+        return
+    for number, failure in enumerate(_native.encode_each(plans, targets, progress)):
+        if failure:
+            raise of_item(error_of(*failure), number)
 
 
 class Encoder:
     """One model. Several threads may use it at once, and none holds the GIL meanwhile.
 
-    `model` is a GGUF file, a checkpoint's folder, or a hub name: "owner/name" or
-    "owner/name:file.gguf". The options are those of `percepta encode`. `download` is told each
-    file's name, the bytes that have come, and their total. The latest inputs' rows are kept within
-    `cache_bytes`, so that an input that comes again is not encoded again.
+    `model` is a GGUF file, a checkpoint's folder, or a hub name:
+    "owner/name[@revision][:file.gguf]". The options are those of `percepta encode`. `download` is
+    told each file's name, the bytes that have come, and their total. The latest inputs' rows are
+    kept within `cache_bytes`, so that an input that comes again is not encoded again.
     """
 
     def __init__(
@@ -165,7 +184,7 @@ class Encoder:
         with self._calling():
             plans = _plans_of(self._under(min_tokens, max_tokens, pool), source, sample_rate)
             results = [_empty_rows(plan) for plan in plans]
-            _native.encode(plans, list(map(_native.Target, results)), progress)
+            _encode(source, plans, list(map(_native.Target, results)), progress)
         return results if isinstance(source, list | tuple) else results[0]
 
     def encode_on_device(
@@ -183,7 +202,7 @@ class Encoder:
             plans = _plans_of(self._under(min_tokens, max_tokens, pool), source, sample_rate)
             layouts = [layout_of(plan) for plan in plans]
             arrays = [self._model.allocate(*layout.shape) for layout in layouts]
-            _native.encode(plans, list(map(_native.Target, arrays)), progress)
+            _encode(source, plans, list(map(_native.Target, arrays)), progress)
         results = list(map(DeviceRows, layouts, arrays))
         return results if isinstance(source, list | tuple) else results[0]
 
@@ -212,7 +231,7 @@ class Encoder:
                 target_of(array, layout_of(plan), self.device)
                 for array, plan in zip(outs, plans, strict=True)
             ]
-            _native.encode(plans, targets, progress)
+            _encode(source, plans, targets, progress)
 
     def encode_each(
         self,

@@ -48,6 +48,13 @@ def error_of(status: int, message: str) -> Exception:
     return kind(message)
 
 
+def of_item(error: Exception, index: int) -> Exception:
+    """The same error, saying which input of a list met it."""
+    named = type(error)(f"item {index}: {error}")
+    named.index = index  # type: ignore[attr-defined]
+    return named
+
+
 @contextmanager
 def translated() -> Iterator[None]:
     try:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from percepta import _native
-from percepta._errors import InputError
+from percepta._errors import InputError, PerceptaWarning
 
 Path: TypeAlias = str | os.PathLike[str]
 Input: TypeAlias = Path | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
@@ -52,12 +53,20 @@ def _plan_image(model: _native.Model, image: Image.Image) -> _native.Plan:
     if not image.has_transparency_data and not image.mode.startswith("I"):
         return model.plan_pixels(np.asarray(image.convert("RGB")))
     file = io.BytesIO()
-    if image.mode.startswith("I"):
-        image = Image.fromarray(np.asarray(image).clip(0, 65535).astype(np.uint16))
-    else:
-        image = image.convert("RGBA")
+    image = _narrowed(image) if image.mode.startswith("I") else image.convert("RGBA")
     image.save(file, "PNG", compress_level=0)
     return model.plan_bytes(file.getvalue())
+
+
+def _narrowed(image: Image.Image) -> Image.Image:
+    """Mode I holds 8-bit values as often as 16-bit ones, and only they can tell."""
+    values = np.asarray(image)
+    if values.max() > 65535:
+        raise InputError(
+            "an image of 32-bit integers has no agreed range; scale it to 8 or 16 bits"
+        )
+    is_8_bit = image.mode == "I" and values.max() <= 255
+    return Image.fromarray(values.clip(0).astype(np.uint8 if is_8_bit else np.uint16))
 
 
 def _mono(samples: NDArray[Any]) -> NDArray[np.float32]:
@@ -69,5 +78,10 @@ def _mono(samples: NDArray[Any]) -> NDArray[np.float32]:
             f"this is {samples.dtype} {list(samples.shape)}"
         )
     if samples.ndim == 2:  # Libraries disagree on which axis has the channels.
-        samples = samples.mean(axis=int(samples.shape[1] <= samples.shape[0]))
+        axis = int(samples.shape[1] <= samples.shape[0])
+        energy = np.square(samples, dtype=np.float32).sum()
+        channels, samples = samples.shape[axis], samples.mean(axis=axis)
+        if np.square(samples, dtype=np.float32).sum() * channels**2 < 0.05 * energy:
+            message = "the channels are in opposite phase, so their mean is nearly silent; give one"
+            warnings.warn(message, PerceptaWarning, stacklevel=5)
     return np.ascontiguousarray(samples, np.float32)

@@ -15,7 +15,7 @@ constexpr std::chrono::milliseconds kBetweenHooks = 100ms;
 
 std::string cache_key_of(const percepta_plan& plan) {
   const auto& [tokens, pools] = plan.planned.view->choices();
-  frontends::Digest digest;
+  Digest digest;
   digest.add_numbers(
       {plan.info.modality, tokens.least.value_or(0), tokens.most.value_or(0), pools ? 1 : 0});
   plan.planned.input->add_content_to(digest);
@@ -38,7 +38,7 @@ runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
   return {.plan = &input.plan(),
           .name = planned.name,
           .prepare = prepare,
-          .bytes = input.held_bytes() + plan.info.working_bytes - input.plan().cost.working_bytes,
+          .bytes = plan.info.working_bytes - input.plan().cost.working_bytes,
           .rows = required(rows, "rows"),
           .fence = planned.view->encoder().device().backend->fence(rows, plan.stream),
           .cache_key = planned.view->encoder().scheduler().caches() ? cache_key_of(plan) : ""};

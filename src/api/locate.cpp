@@ -4,6 +4,7 @@
 
 #include "api/options.h"
 #include "base/error.h"
+#include "families/ollama.h"
 
 namespace percepta::api {
 namespace {
@@ -12,6 +13,7 @@ namespace fs = std::filesystem;
 
 struct HubName {
   std::string repository;
+  std::string revision = "main";
   std::string file;  ///< Empty for a checkpoint.
 };
 
@@ -22,9 +24,16 @@ bool is_word(std::string_view text) {
   });
 }
 
+bool leaves_its_folder(const fs::path& path) {
+  return path.is_absolute() || std::count(path.begin(), path.end(), "..") > 0;
+}
+
 std::optional<HubName> hub_name_of(const std::string& name) {
   const size_t colon = name.find(':');
-  HubName parts{name.substr(0, colon), colon == std::string::npos ? "" : name.substr(colon + 1)};
+  const size_t at = name.substr(0, colon).find('@');
+  HubName parts{name.substr(0, std::min(at, colon))};
+  if (at != std::string::npos) parts.revision = name.substr(0, colon).substr(at + 1);
+  if (colon != std::string::npos) parts.file = name.substr(colon + 1);
   const size_t slash = parts.repository.find('/');
   std::error_code ignored;
   if (slash == std::string::npos || !is_word(name.substr(0, slash)) ||
@@ -33,10 +42,10 @@ std::optional<HubName> hub_name_of(const std::string& name) {
       fs::exists(fs::symlink_status(name, ignored))) {
     return std::nullopt;
   }
-  const fs::path file = parts.file;
-  if (file.is_absolute() || std::count(file.begin(), file.end(), "..") > 0) {
+  if (leaves_its_folder(parts.file))
     fail(Fault::kModel, "{}: the file after the colon must lie inside the repository", name);
-  }
+  if (parts.revision.empty() || leaves_its_folder(parts.revision))
+    fail(Fault::kModel, "{}: a branch, a tag or a commit must follow the @", name);
   return parts;
 }
 
@@ -46,22 +55,23 @@ void with_model(const std::string& name, const percepta_options& options, const 
                 const std::function<void(const formats::Model&)>& use) {
   const formats::MetadataLimit limit = metadata_limit_of(options);
   const std::optional<HubName> hub_name = hub_name_of(name);
-  if (!hub_name) return use(formats::Model::open(name, limit));
+  const auto use_in_any_layout = [&](const formats::Model& model) {
+    const std::optional<formats::Model> translated = families::from_ollama(model);
+    use(translated ? *translated : model);
+  };
+  if (!hub_name) return use_in_any_layout(formats::Model::open(name, limit));
 
-  io::HubRepository repository(hub_name->repository, observer_of(options), log);
-  try {
-    if (hub_name->file.empty()) {
-      return use(formats::Model::open_checkpoint(
-          name, [&](const std::string& file) { return repository.fetch(file); }, limit));
-    }
-    const std::optional<fs::path> path = repository.fetch(hub_name->file);
-    if (!path) fail(Fault::kModel, "{}: the repository has no such file; check its name", name);
-    use(formats::Model::open(*path, limit));
-  } catch (const Failure& failure) {
-    if (failure.fault() != Fault::kModel || repository.offline_reason().empty()) throw;
-    fail(Fault::kNetwork, "{} (only the cache was searched, since {})", failure.what(),
-         repository.offline_reason());
-  }
+  const io::HubRequest request{hub_name->repository, hub_name->revision, options.headers_only != 0,
+                               observer_of(options), log};
+  io::with_repository(request, [&](const io::HubFiles& files) {
+    if (hub_name->file.empty()) return use(formats::Model::open_checkpoint(name, files, limit));
+    const std::shared_ptr<const File> file = files(hub_name->file);
+    if (!file) fail(Fault::kModel, "{}: the repository has no such file; check its name", name);
+    const auto beside = [&](const std::string& part) {
+      return files(fs::path(hub_name->file).replace_filename(part));
+    };
+    use_in_any_layout(formats::Model::open_gguf(file->path().string(), file, beside, limit));
+  });
 }
 
 }  // namespace percepta::api

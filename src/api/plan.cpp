@@ -86,6 +86,25 @@ percepta_status make_plan(const percepta_encoder* encoder, const char* name, per
 using namespace percepta;       // NOLINT(google-build-using-namespace)
 using namespace percepta::api;  // NOLINT(google-build-using-namespace)
 
+percepta_status percepta_takes_file(const percepta_encoder* encoder, const char* path,
+                                    int32_t* takes) {
+  return guarded([&] {
+    const runtime::Encoder& model = required(encoder, "encoder")->view->encoder();
+    const bool is_taken = naming(required(path, "path"),
+                                 [&] { return frontends::takes(model, Content::of_file(path)); });
+    *required(takes, "takes") = is_taken ? 1 : 0;
+  });
+}
+
+percepta_status percepta_hash_file(const char* path, char digest[65]) {
+  return guarded([&] {
+    Digest sum;
+    sum.add(File::for_seeking(required(path, "path")));
+    const std::string digits = std::move(sum).finish();
+    std::copy_n(digits.c_str(), digits.size() + 1, required(digest, "digest"));
+  });
+}
+
 percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
                                    percepta_plan** plan) {
   return make_plan(encoder, path, plan, [&](const Request& request) {

@@ -12,7 +12,8 @@ percepta_status percepta_write_gguf(const char* model, const char* path, const c
                                     const percepta_options* options, const percepta_hooks* hooks,
                                     percepta_written* written) {
   return guarded([&] {
-    const percepta_options chosen = current_version_of(options);
+    percepta_options chosen = current_version_of(options);
+    chosen.headers_only = 0;
     const runtime::Options of_runtime = runtime_options_of(chosen);
     const percepta_hooks told = current_version_of(hooks);
     if (written != nullptr) size_of(*written);  // A wrong one must fail before a file is written.

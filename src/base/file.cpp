@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <limits>
 #include <random>
@@ -45,10 +46,26 @@ File::File(fs::path path, int flags)
 
 File File::for_reading(fs::path path) { return {std::move(path), O_RDONLY}; }
 
-File File::for_seeking(fs::path path) { return {std::move(path), O_RDONLY | O_NONBLOCK}; }
+File File::for_seeking(fs::path path) {
+  File file(std::move(path), O_RDONLY | O_NONBLOCK);
+  file.opened_version_ = file.version();
+  return file;
+}
+
+File File::remote(fs::path name, int64_t size, Reader reader) {
+  File file;
+  file.path_ = std::move(name);
+  file.remote_size_ = size;
+  file.remote_reader_ = std::move(reader);
+  return file;
+}
 
 File::File(File&& other) noexcept
-    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+    : path_(std::move(other.path_)),
+      descriptor_(std::exchange(other.descriptor_, -1)),
+      opened_version_(other.opened_version_),
+      remote_size_(other.remote_size_),
+      remote_reader_(std::move(other.remote_reader_)) {}
 
 File::~File() {
   if (descriptor_ >= 0) ::close(descriptor_);
@@ -59,13 +76,26 @@ void File::report(std::string_view action) const {
   fail(Fault::kFile, "{}: cannot {} it: {}", path_.string(), action, cause);
 }
 
+int64_t File::version() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) report("examine");
+#ifdef __APPLE__
+  const timespec time = status.st_mtimespec;
+#else
+  const timespec time = status.st_mtim;
+#endif
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000U + time.tv_nsec);
+}
+
 int64_t File::size() const {
+  if (remote_reader_) return remote_size_;
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) report("examine");
   return status.st_size;
 }
 
 void File::read_at(int64_t offset, int64_t count, void* out) const {
+  if (remote_reader_) return remote_reader_(offset, count, out);
   for (int64_t done = 0; done < count;) {
     const ssize_t got = uninterrupted([&] {
       return ::pread(descriptor_, static_cast<char*>(out) + done, count - done, offset + done);
@@ -77,25 +107,25 @@ void File::read_at(int64_t offset, int64_t count, void* out) const {
     }
     done += got;
   }
+  if (opened_version_ && *opened_version_ != version())
+    fail(Fault::kFile, "{}: the file was written to while it was in use; open it again",
+         path_.string());
 }
 
 std::optional<std::string> File::read_rest(int64_t most) {
-  constexpr int64_t kChunk = 1 << 16;
+  std::array<char, 1 << 16> chunk;
   if (size() > most) return std::nullopt;
   std::string bytes;
-  bytes.reserve(size() + kChunk);
-  for (int64_t filled = 0; filled <= most;) {
-    bytes.resize(filled + kChunk);
-    const ssize_t got = uninterrupted(
-        [&] { return ::read(descriptor_, bytes.data() + filled, bytes.size() - filled); });
+  bytes.reserve(std::max(size(), std::ssize(chunk)));
+  while (true) {
+    const ssize_t got =
+        uninterrupted([&] { return ::read(descriptor_, chunk.data(), chunk.size()); });
     if (got < 0) report("read");
-    if (got == 0) {
-      bytes.resize(filled);
-      return bytes;
-    }
-    filled += got;
+    if (got == 0) return bytes;
+    // Before it is added, since growing past the limit would take twice the memory.
+    if (std::ssize(bytes) + got > most) return std::nullopt;
+    bytes.append(chunk.data(), got);
   }
-  return std::nullopt;
 }
 
 void File::write(std::string_view bytes) {

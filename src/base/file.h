@@ -16,8 +16,14 @@ class File {
   /// `flags` are those of open(2).
   File(std::filesystem::path path, int flags);
   static File for_reading(std::filesystem::path path);
-  /// Does not wait for a writer if the path turns out to be a pipe, which then seems empty.
+  /// For a model. Does not wait for a writer if the path turns out to be a pipe, which then seems
+  /// empty. Reading fails once the file has been written to, since its header no longer holds.
   static File for_seeking(std::filesystem::path path);
+
+  using Reader = std::function<void(int64_t offset, int64_t count, void* out)>;
+  /// One that is kept elsewhere. It has only a name, a size and `read_at`.
+  static File remote(std::filesystem::path name, int64_t size, Reader reader);
+
   File(File&& other) noexcept;
   File& operator=(File&&) = delete;
   ~File();
@@ -37,10 +43,17 @@ class File {
   void lock();
 
  private:
+  File() = default;
+
   [[noreturn]] void report(std::string_view action) const;
+  /// When it was last written to, in nanoseconds.
+  int64_t version() const;
 
   std::filesystem::path path_;
-  int descriptor_;
+  int descriptor_ = -1;
+  std::optional<int64_t> opened_version_;
+  int64_t remote_size_ = 0;
+  Reader remote_reader_;
 };
 
 std::string read_file(const std::filesystem::path& path);

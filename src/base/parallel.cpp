@@ -1,6 +1,7 @@
 #include "base/parallel.h"
 
 #include <omp.h>
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -16,6 +17,11 @@ namespace percepta {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// OpenMP would wait for ever for the team that this thread led in the parent process.
+thread_local bool has_come_through_fork = false;
+[[maybe_unused]] const int kWatchesForks =
+    ::pthread_atfork(nullptr, nullptr, [] { has_come_through_fork = true; });
 
 /// Version 2 has "quota period" in one file, version 1 a file for each. Neither "max" nor -1,
 /// their words for no limit, reads as a positive number.
@@ -56,7 +62,7 @@ void detail::run_tasks(int threads, int64_t count, TaskThunk thunk, const void* 
   std::atomic_flag failed;
   std::exception_ptr failure;
   // The team keeps its size when there are few tasks, since resizing it restarts threads.
-#pragma omp parallel num_threads(threads) if (count > 1)
+#pragma omp parallel num_threads(threads) if (count > 1 && !has_come_through_fork)
   try {
     const int worker = omp_get_thread_num();
     for (int64_t index = next++; index < count; index = next++) thunk(task, index, worker);

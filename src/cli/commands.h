@@ -19,6 +19,7 @@ struct Arguments {
   std::string type = "f16";
   Options options;
   bool json = false;
+  bool prune = false;
   int runs = 5;
   int batch = 1;
   int warm_ups = 1;

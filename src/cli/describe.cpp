@@ -72,11 +72,16 @@ Json plan_json(const Plan& plan) {
   return json;
 }
 
-Json grids_json(const Plan& plan) {
-  Json grids = Json::array();
+Json stored_json(const Plan& plan) {
+  const percepta_plan_info& info = plan.info();
+  Json json{{"rows", info.rows}, {"width", info.width}, {"prompt", plan_json(plan)["prompt"]}};
   for (const percepta_piece& piece : plan.pieces())
-    grids.push_back({piece.grid_width, piece.grid_height});
-  return grids;
+    json["grids"].push_back({piece.grid_width, piece.grid_height});
+  if (info.modality != PERCEPTA_SOUND) return json;
+  json["seconds"] = info.seconds;
+  for (const percepta_piece& piece : plan.pieces())
+    json["windows"].push_back({{"seconds", {piece.left, piece.right}}, {"rows", piece.grid_width}});
+  return json;
 }
 
 std::string input_text(const Plan& plan) {

@@ -13,8 +13,8 @@ std::string engine_text(const Encoder& encoder);
 
 Json tower_json(const percepta_tower_info& tower);
 Json plan_json(const Plan& plan);
-/// Of each piece's rows.
-Json grids_json(const Plan& plan);
+/// What a job's manifest keeps of it.
+Json stored_json(const Plan& plan);
 
 /// Such as "640 x 427 pixels, 4 x 3 tiles and an overview".
 std::string input_text(const Plan& plan);

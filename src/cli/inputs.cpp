@@ -46,21 +46,50 @@ std::vector<std::string> read_list(const std::string& path) {
   return paths;
 }
 
+/// Without links resolved, which would lead away from the names that the user knows.
+fs::path absolute_of(const fs::path& path) {
+  const fs::path whole = fs::absolute(path).lexically_normal();
+  return whole.has_filename() ? whole : whole.parent_path();
+}
+
+/// The deepest folder that holds all the paths that count: the folders, and the listed files.
+class CommonFolder {
+ public:
+  void add(const std::string& path, bool is_listed) {
+    std::error_code ignored;
+    const bool is_folder = fs::is_directory(path, ignored);
+    if (!is_folder && (!is_listed || path == "-")) return;
+    const fs::path own = is_folder ? absolute_of(path) : absolute_of(path).parent_path();
+    if (folder_.empty()) folder_ = own;
+    while (*own.lexically_relative(folder_).begin() == "..") folder_ = folder_.parent_path();
+  }
+
+  fs::path name_of(const std::string& path) const {
+    const fs::path name = absolute_of(path).lexically_relative(folder_);
+    return name == "." ? "" : name;
+  }
+
+ private:
+  fs::path folder_;
+};
+
 class Gatherer {
  public:
-  explicit Gatherer(const std::string& output) {
+  Gatherer(const std::string& output, const CommonFolder& common) : common_(common) {
     std::error_code absent;
     output_ = fs::canonical(output, absent);
   }
 
-  void add(const std::string& path) {
+  void add(const std::string& path, bool is_listed) {
     std::error_code ignored;
-    if (!fs::is_directory(path, ignored))
-      return inputs_.push_back({path, fs::path(path).filename()});
+    if (!fs::is_directory(path, ignored)) {
+      return inputs_.push_back(
+          {path, is_listed && path != "-" ? common_.name_of(path) : fs::path(path).filename()});
+    }
     if (fs::equivalent(path, output_, ignored))
       throw Error(PERCEPTA_ERROR_ARGUMENT,
                   fmt::format("{}: the rows need a folder of their own", path));
-    walk(path, "");
+    walk(path, common_.name_of(path));
   }
 
   std::vector<Input> finish() && { return std::move(inputs_); }
@@ -80,11 +109,12 @@ class Gatherer {
       if (entry.is_directory(error)) {
         walk(entry.path(), name / file);
       } else if (!entry.is_other(error)) {
-        inputs_.push_back({entry.path(), name / file});
+        inputs_.push_back({entry.path(), name / file, true});
       }
     }
   }
 
+  const CommonFolder& common_;
   fs::path output_;
   std::set<fs::path> visited_;
   std::vector<Input> inputs_;
@@ -92,14 +122,29 @@ class Gatherer {
 
 }  // namespace
 
+bool is_named_as_media(const std::string& path, const Encoder& encoder) {
+  std::string ending = fs::path(path).extension().string() + ' ';
+  std::ranges::transform(ending, ending.begin(), [](unsigned char c) { return std::tolower(c); });
+  const auto is_among = [&](percepta_modality modality, std::string_view endings) {
+    return encoder.tower(modality) != nullptr && ending.size() > 1 &&
+           endings.find(ending) != std::string_view::npos;
+  };
+  return is_among(PERCEPTA_PICTURE,
+                  ".jpg .jpeg .png .webp .gif .tif .tiff .bmp .heic .heif .avif .jxl ") ||
+         is_among(PERCEPTA_SOUND, ".wav .flac .mp3 .m4a .aac .ogg .oga .opus .aif .aiff .mka ");
+}
+
 std::vector<Input> gather_inputs(const Arguments& arguments) {
   if (arguments.inputs.empty() && arguments.list.empty())
     throw Error(PERCEPTA_ERROR_ARGUMENT, "give files or folders to encode, or --list");
-  Gatherer gatherer(arguments.output);
-  for (const std::string& path : arguments.inputs) gatherer.add(path);
-  if (!arguments.list.empty()) {
-    for (const std::string& path : read_list(arguments.list)) gatherer.add(path);
-  }
+  const std::vector listed =
+      arguments.list.empty() ? std::vector<std::string>() : read_list(arguments.list);
+  CommonFolder common;
+  for (const std::string& path : arguments.inputs) common.add(path, false);
+  for (const std::string& path : listed) common.add(path, true);
+  Gatherer gatherer(arguments.output, common);
+  for (const std::string& path : arguments.inputs) gatherer.add(path, false);
+  for (const std::string& path : listed) gatherer.add(path, true);
   std::vector<Input> inputs = std::move(gatherer).finish();
   if (inputs.empty()) {
     throw Error(PERCEPTA_ERROR_INPUT,

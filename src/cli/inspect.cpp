@@ -55,7 +55,9 @@ void print_plan(const std::string& input, const Plan& plan) {
 }  // namespace
 
 int inspect(const Arguments& arguments) {
-  const Encoder encoder = open_encoder(arguments);
+  Arguments without_weights = arguments;
+  without_weights.options.headers_only = true;
+  const Encoder encoder = open_encoder(without_weights);
   const std::optional<Plan> plan = arguments.inputs.empty()
                                        ? std::nullopt
                                        : std::optional(plan_input(encoder, arguments.inputs[0]));

@@ -1,8 +1,6 @@
 #include "cli/job.h"
 
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -14,10 +12,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kFormatVersion = 1;
-
-[[noreturn]] void cannot_write(const fs::path& path) {
-  throw std::system_error(errno, std::generic_category(), path.string() + ": cannot write it");
-}
 
 std::string key_of(const std::string& input) {
   return input == "-" ? input : fs::absolute(input).lexically_normal().string();
@@ -33,9 +27,6 @@ std::string stamp_of(const std::string& input) {
       "{} {}", size,
       std::chrono::duration_cast<std::chrono::nanoseconds>(time.time_since_epoch()).count());
 }
-
-/// With U+FFFD for what is not UTF-8.
-std::string as_text(const std::string& bytes) { return Json::parse(to_text(bytes)); }
 
 std::string folded(std::string name) {
   for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
@@ -58,36 +49,95 @@ bool agree(const Json& recorded, const Json& current) {
          });
 }
 
-/// Those that a killed run was writing.
-void remove_drafts(const fs::path& folder) {
-  std::vector<fs::path> drafts;
+template <class Predicate>
+std::vector<fs::path> files_below(const fs::path& folder, const Predicate& is_wanted) {
+  std::vector<fs::path> found;
   for (const fs::path& path :
        fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
-    if (path.filename().native().starts_with(".percepta-") && path.extension() == ".tmp")
-      drafts.push_back(path);
+    if (is_wanted(path)) found.push_back(path);
   }
-  for (const fs::path& draft : drafts) fs::remove(draft);
+  return found;
+}
+
+/// One that a killed run was writing.
+bool is_draft(const fs::path& path) {
+  return path.filename().native().starts_with(".percepta-") && path.extension() == ".tmp";
+}
+
+bool is_gone(const std::string& input) {
+  std::error_code error;
+  return fs::status(input, error).type() == fs::file_type::not_found;
+}
+
+/// Empty if it cannot be read, which encoding will then report.
+const std::string& digest_of(Item& item) {
+  try {
+    if (item.sha256.empty()) item.sha256 = hash_file(item.input);
+  } catch (const Error&) {
+    item.sha256.clear();
+  }
+  return item.sha256;
+}
+
+std::string_view size_in(std::string_view stamp) { return stamp.substr(0, stamp.find(' ')); }
+
+fs::path manifest_in(const fs::path& folder) {
+  std::error_code ignored;  // Opening the manifest names the cause.
+  fs::create_directories(folder, ignored);
+  return folder / "manifest.jsonl";
 }
 
 }  // namespace
 
+/// The rows of inputs that this run does not name, since they may have moved.
+class Job::Strays {
+ public:
+  void add(Entry& entry) {
+    const Manifest::Stored& rows = entry.rows.value();
+    const std::string name = fs::path(entry.input).filename();
+    names_and_sizes_.insert(name + '/' + std::string(size_in(rows.stamp)));
+    by_content_[name + '/' + (rows.sha256.empty() ? rows.stamp : rows.sha256)].push_back(&entry);
+  }
+
+  /// The entry of the same file under another path, if there is one. Among copies, that which has
+  /// the output that the item would get.
+  Entry* take(Item& item, const std::string& usual_output) {
+    const std::string name = fs::path(item.input).filename();
+    if (!names_and_sizes_.contains(name + '/' + std::string(size_in(item.stamp)))) return nullptr;
+    for (const bool is_by_digest : {false, true}) {
+      const auto found =
+          by_content_.find(name + '/' + (is_by_digest ? digest_of(item) : item.stamp));
+      if (found == by_content_.end()) continue;
+      std::vector<Entry*>& alike = found->second;
+      auto best = std::ranges::find(alike, usual_output,
+                                    [](const Entry* any) { return any->rows.value().output; });
+      // Files with the same size and time need not be the same, so there a doubt is a no.
+      if (best == alike.end() && (is_by_digest || std::ssize(alike) == 1)) best = alike.begin();
+      std::error_code ignored;
+      if (best == alike.end() ||
+          !(is_gone((*best)->input) || fs::equivalent((*best)->input, item.input, ignored)))
+        continue;
+      Entry* const entry = *best;
+      alike.erase(best);
+      return entry;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::unordered_set<std::string> names_and_sizes_;
+  std::unordered_map<std::string, std::vector<Entry*>> by_content_;
+};
+
 Job::Job(const std::string& folder, const Json& settings)
     : folder_(folder),
-      manifest_path_(folder_ / "manifest.jsonl"),
       extension_('.' + settings["format"].get<std::string>()),
-      manifest_(nullptr, std::fclose) {
-  std::error_code ignored;  // Opening the manifest names the cause.
-  fs::create_directories(folder_, ignored);
-  manifest_.reset(std::fopen(manifest_path_.c_str(), "ae"));
-  if (!manifest_) cannot_write(manifest_path_);
-  if (::flock(::fileno(manifest_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    throw Error(
-        PERCEPTA_ERROR_FILE,
-        fmt::format("{}: another run is writing there; wait for it, or choose another folder",
-                    folder));
-  if (fs::exists(folder_ / "job.json")) remove_drafts(folder_);
+      manifest_(manifest_in(folder_)) {
+  if (fs::exists(folder_ / "job.json")) {
+    for (const fs::path& draft : files_below(folder_, is_draft)) fs::remove(draft);
+  }
   settle(settings);
-  read_manifest();
+  manifest_.read();
 }
 
 void Job::settle(const Json& settings) const {
@@ -98,7 +148,11 @@ void Job::settle(const Json& settings) const {
     throw Error(PERCEPTA_ERROR_FILE,
                 fmt::format("{}: {}, or choose another folder", folder_.string(), why));
   };
-  if (fs::file_size(manifest_path_) == 0 && (is_ours || !fs::exists(path) || fs::is_empty(path))) {
+  const auto holds_rows = [](const fs::path& file) {
+    return file.extension() == ".npy" || file.extension() == ".safetensors";
+  };
+  if (manifest_.is_empty() && (is_ours ? files_below(folder_, holds_rows).empty()
+                                       : !fs::exists(path) || fs::is_empty(path))) {
     Json now{{"format_version", kFormatVersion}};
     now.update(settings);
     if (!(std::ofstream(path) << now.dump(1, ' ', false, Json::error_handler_t::replace) << '\n'
@@ -121,75 +175,121 @@ void Job::settle(const Json& settings) const {
   }
 }
 
-void Job::read_manifest() {
-  std::ifstream file(manifest_path_);
-  int64_t number = 1;
-  off_t whole = 0;
-  for (std::string line; std::getline(file, line); ++number) {
-    const Json entry = Json::parse(line, nullptr, false);
-    if (file.eof()) {
-      // A kill may cut the last line short, and an editor may leave its end off.
-      if (entry.is_discarded() ? ::truncate(manifest_path_.c_str(), whole) != 0
-                               : std::fputc('\n', manifest_.get()) == EOF)
-        cannot_write(manifest_path_);
-      if (entry.is_discarded()) return;
-    }
-    whole += std::ssize(line) + 1;
-    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
-    try {
-      const auto bytes = entry.value("input_bytes", std::vector<unsigned char>());
-      Entry& known = entries_[bytes.empty() ? entry.at("input").get<std::string>()
-                                            : std::string(bytes.begin(), bytes.end())];
-      known.stamp = entry.value("stamp", "");
-      if (entry.contains("error")) continue;
-      known.output = entry.at("output");
-      if (fs::path(known.output).is_absolute() ||
-          fs::path(known.output).lexically_normal().native().starts_with("../"))
-        throw std::out_of_range(known.output);
-      taken_.insert(folded(known.output));
-    } catch (const std::exception&) {
-      throw Error(
-          PERCEPTA_ERROR_FILE,
-          fmt::format("{}: line {} is damaged; remove it, and its input will be encoded again",
-                      manifest_path_.string(), number));
-    }
-  }
-}
-
-std::string Job::free_name(const std::string& name) {
-  const std::string base = shortened(as_text(name));
+std::string Job::free_name(const std::string& base) {
   std::string candidate = base + extension_;
   while (!taken_.insert(folded(candidate)).second)
     candidate = fmt::format("{}.{}{}", base, ++copies_[folded(base)] + 1, extension_);
   return candidate;
 }
 
+bool Job::has_rows_for(Entry& entry, Item& item) {
+  constexpr uint64_t kHeaderBytes = 128;  // Of both formats.
+  if (!entry.rows || item.stamp.empty()) return false;
+  Manifest::Stored& rows = *entry.rows;
+  std::error_code ignored;
+  if (fs::file_size(folder_ / rows.output, ignored) != kHeaderBytes + sizeof(float) * rows.floats)
+    return false;
+  if (item.stamp == rows.stamp) return true;
+  if (rows.sha256.empty() || size_in(item.stamp) != size_in(rows.stamp) ||
+      digest_of(item) != rows.sha256)
+    return false;
+  rows.stamp = item.stamp;
+  manifest_.touch();
+  return true;
+}
+
+void Job::mark(Entry& entry, const std::string& error) {
+  if (std::exchange(entry.error, error) != error) manifest_.touch();
+}
+
+/// Of an input that this run does not name. A drive that comes back makes its rows current again.
+void Job::review(Entry& entry) {
+  const bool is_file = entry.input != "-" && (!entry.rows || !entry.rows->stamp.empty());
+  if (is_file && is_gone(entry.input)) return mark(entry, entry.rows ? "the file is gone" : "");
+  Item item{.input = entry.input, .stamp = stamp_of(entry.input)};
+  if (!is_file || !entry.rows || item.stamp.empty()) return;
+  if (has_rows_for(entry, item)) return mark(entry, "");
+  if (entry.error.empty()) mark(entry, "the file or its rows have changed since it was encoded");
+}
+
 std::vector<Item> Job::items_for(const std::vector<Input>& inputs) {
-  std::vector<Item> items;
-  for (const auto& [path, name] : inputs) {
-    Entry& entry = entries_[key_of(path)];
-    if (std::exchange(entry.is_planned, true)) continue;
-    if (entry.output.empty()) entry.output = free_name(name);
-    Item item{path, folder_ / entry.output, stamp_of(path)};
-    if (!item.stamp.empty() && item.stamp == entry.stamp && fs::exists(item.output)) {
-      ++finished_before_;
-    } else {
-      items.push_back(std::move(item));
-    }
+  std::unordered_set<const Entry*> named;
+  std::vector<std::pair<const Input*, Entry*>> distinct;
+  for (const Input& input : inputs) {
+    Entry& entry = manifest_.entry_of(key_of(input.path));
+    if (named.insert(&entry).second) distinct.emplace_back(&input, &entry);
   }
+  Strays strays;
+  for (Entry& entry : manifest_.entries()) {
+    if (entry.rows) taken_.insert(folded(entry.rows->output));
+    if (entry.rows && !entry.rows->stamp.empty() && !named.contains(&entry)) strays.add(entry);
+  }
+
+  std::vector<Item> items;
+  for (const auto& [input, entry] : distinct) {
+    Item item{.input = input->path, .stamp = stamp_of(input->path)};
+    const std::string name = shortened(as_text(input->name));
+    if (Entry* earlier =
+            entry->rows || item.stamp.empty() ? nullptr : strays.take(item, name + extension_)) {
+      entry->rows = std::exchange(earlier->rows, std::nullopt);
+      earlier->error.clear();
+      manifest_.touch();
+    }
+    if (has_rows_for(*entry, item)) {
+      mark(*entry, "");
+      ++finished_before_;
+      continue;
+    }
+    if (entry->is_current()) mark(*entry, "it has yet to be encoded again");
+    item.output = folder_ / (entry->rows ? entry->rows->output : free_name(name));
+    item.may_be_skipped = input->is_walked && !entry->rows;
+    items.push_back(std::move(item));
+  }
+  for (Entry& entry : manifest_.entries()) {
+    if (!named.contains(&entry)) review(entry);
+  }
+  manifest_.tidy();
   return items;
 }
 
-void Job::record(const Item& item, const Json& result) {
-  const std::string key = key_of(item.input);
-  Json line{{"input", key}};
-  if (as_text(key) != key) line["input_bytes"] = std::vector<unsigned char>(key.begin(), key.end());
-  if (!result.contains("error"))
-    line.update({{"output", entries_.at(key).output}, {"stamp", item.stamp}});
-  line.update(result);
-  if (std::fputs((to_text(line) + '\n').c_str(), manifest_.get()) == EOF ||
-      std::fflush(manifest_.get()) != 0)
-    cannot_write(manifest_path_);
+void Job::record_rows(const Item& item, const Json& description) {
+  Entry& entry = manifest_.entry_of(key_of(item.input));
+  mark(entry, "");
+  entry.rows = {fs::path(item.output).lexically_relative(folder_), item.stamp, item.sha256,
+                description["rows"].get<uint64_t>() * description["width"].get<uint64_t>(),
+                to_text(description)};
+  manifest_.append(entry);
+}
+
+void Job::record_error(const Item& item, const std::string& error) {
+  Entry& entry = manifest_.entry_of(key_of(item.input));
+  if (entry.error == as_text(error)) return;
+  if (!entry.error.empty()) manifest_.touch();
+  entry.error = as_text(error);
+  manifest_.append(entry);
+}
+
+void Job::record_skip(const Item& item) { mark(manifest_.entry_of(key_of(item.input)), ""); }
+
+int64_t Job::finish(bool prunes) {
+  int64_t stale = 0;
+  for (Entry& entry : manifest_.entries()) {
+    if (!entry.is_stale()) continue;
+    ++stale;
+    if (!prunes) continue;
+    // Only a file of rows, whatever an edited manifest says. Folders go once they are empty.
+    fs::path path = fs::path(entry.rows.value().output).lexically_normal();
+    if (path.extension() == extension_) fs::remove(folder_ / path);
+    std::error_code is_not_empty;
+    while (!(path = path.parent_path()).empty() && !fs::is_symlink(folder_ / path) &&
+           fs::remove(folder_ / path, is_not_empty)) {
+    }
+    entry.rows.reset();
+    if (is_gone(entry.input)) entry.error.clear();
+    manifest_.touch();
+  }
+  manifest_.tidy();
+  return stale;
 }
 
 }  // namespace percepta::cli

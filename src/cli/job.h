@@ -1,12 +1,9 @@
 #pragma once
 
-#include <cstdio>
-#include <filesystem>
-#include <unordered_map>
 #include <unordered_set>
 
-#include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/manifest.h"
 
 namespace percepta::cli {
 
@@ -14,39 +11,45 @@ namespace percepta::cli {
 struct Item {
   std::string input;
   std::string output;  ///< Empty if the rows are not kept.
-  std::string stamp;   ///< In a job: the input's size and time, before it was read.
+  /// It is passed over if it is no media: it was found in a folder, and has never had rows.
+  bool may_be_skipped = false;
+  // In a job: the input's size and time, and then its digest, before it was read.
+  std::string stamp;
+  std::string sha256;
 };
 
-/// A folder of rows. job.json says what made them, and manifest.jsonl gains a line for each input
-/// once its file is whole, so a run may be killed at any moment and be run again.
+/// A folder of rows. job.json says what made them, and manifest.jsonl whose they are.
 class Job {
  public:
   /// Fails if another run has the folder, or if its rows were made with other `settings`.
   Job(const std::string& folder, const Json& settings);
 
   /// Of those inputs that are not finished, or have changed since. Each gets a file of its own.
+  /// Inputs that have moved keep their rows, and those that are gone stop being current.
   std::vector<Item> items_for(const std::vector<Input>& inputs);
   int64_t finished_before() const { return finished_before_; }
-  /// `result` says what became of it.
-  void record(const Item& item, const Json& result);
+
+  void record_rows(const Item& item, const Json& description);
+  void record_error(const Item& item, const std::string& error);
+  void record_skip(const Item& item);
+  /// Returns how many files of rows are stale. If it `prunes`, they are deleted.
+  int64_t finish(bool prunes);
 
  private:
-  struct Entry {
-    std::string output;  ///< Within the folder.
-    std::string stamp;   ///< Empty unless it is finished.
-    bool is_planned = false;
-  };
+  using Entry = Manifest::Entry;
+  class Strays;
 
   void settle(const Json& settings) const;
-  void read_manifest();
-  std::string free_name(const std::string& name);
+  /// Also takes a new stamp for an input whose content is the same.
+  bool has_rows_for(Entry& entry, Item& item);
+  void mark(Entry& entry, const std::string& error);
+  void review(Entry& entry);
+  std::string free_name(const std::string& base);
 
   std::filesystem::path folder_;
-  std::filesystem::path manifest_path_;
   std::string extension_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> manifest_;
-  std::unordered_map<std::string, Entry> entries_;  ///< By the input's absolute path.
-  std::unordered_set<std::string> taken_;           ///< In lower case, as some disks see names.
+  Manifest manifest_;
+  std::unordered_set<std::string> taken_;  ///< In lower case, as some disks see names.
   std::unordered_map<std::string, int> copies_;
   int64_t finished_before_ = 0;
 };

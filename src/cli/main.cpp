@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kBadUsage = 2;
 constexpr const char* kModelHelp =
-    "A GGUF file, a checkpoint's folder, owner/name or owner/name:file.gguf";
+    "A GGUF file, a checkpoint's folder, or owner/name[@revision][:file.gguf]";
 constexpr const char* kInputHelp = "A picture or a recording; - for standard input";
 
 void add_background(CLI::App& command, Options& options) {
@@ -88,7 +88,7 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
 void add_encode_options(CLI::App& command, Arguments& arguments) {
   command.add_option("-m,--model", arguments.model, kModelHelp)->required();
   command.add_option("-o,--output", arguments.output,
-                     "A file or, for a job that can be resumed, a folder");
+                     "A file, - for standard output or, for a job that can be resumed, a folder");
   command.add_option("--picture", arguments.picture, "Draw what the model saw into this PNG");
   add_model_options(command, arguments);
 }
@@ -128,6 +128,8 @@ int run(int count, char** words) {
                       "A file of inputs, one on each line; - for standard input");
   encoding.add_option("--format", arguments.format, "Of the rows; by default as -o ends, else npy")
       ->check(CLI::IsMember({"npy", "safetensors"}));
+  encoding.add_flag("--prune", arguments.prune,
+                    "In a job, delete the rows of inputs that are gone or spoilt");
   add_encode_options(encoding, arguments);
 
   CLI::App& inspecting =

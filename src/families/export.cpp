@@ -80,6 +80,7 @@ void Export::put_patches(const nn::PatchEmbedding& patches) {
 }
 
 void Export::split_frames(int side) {
+  if (tensors_.contains(fmt::format("{}.1", kPatches))) return;
   const Weight both = at(kPatches).values;
   const int64_t cells = Size::square(side).area();
   for (const int frame : {0, 1}) {
@@ -103,6 +104,22 @@ void Export::split_qkv() {
     for (const int part : {0, 1, 2}) {
       put(std::string(name).replace(at, kFused.size(), fmt::format("attn_{}", "qkv"[part])),
           {tensor.shape, nn::rows_of(tensor.values, {part * outputs, outputs}), tensor.use});
+    }
+  }
+}
+
+void Export::join_qkv() {
+  for (int block = 0; tensors_.contains(fmt::format("v.blk.{}.attn_q.weight", block)); ++block) {
+    for (const char* ending : {"weight", "bias"}) {
+      const auto name_of = [&](const char* part) {
+        return fmt::format("v.blk.{}.attn_{}.{}", block, part, ending);
+      };
+      Tensor joined = at(name_of("q"));
+      joined.shape[0] *= 3;
+      joined.values =
+          nn::stacked({joined.values, at(name_of("k")).values, at(name_of("v")).values});
+      for (const char* part : {"q", "k", "v"}) tensors_.erase(name_of(part));
+      put(name_of("qkv"), joined);
     }
   }
 }

@@ -50,6 +50,7 @@ class Export {
   /// A kernel over two frames becomes one for each.
   void split_frames(int side);
   void split_qkv();
+  void join_qkv();
   /// Reorders the outputs of q and k, so that the two of a rotary pair lie next to each other.
   void make_pairs_adjacent(int head_width);
 

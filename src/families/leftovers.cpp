@@ -45,17 +45,43 @@ std::vector<std::string> unread_tensors(const Source& source, std::span<const So
   return names;
 }
 
-/// A checkpoint's config has many keys that only training reads, so only a GGUF's are judged.
-std::vector<std::string> unread_keys(const Source& source, bool is_first) {
-  if (!source.is_gguf()) return {};
+bool is_of_a_tower(std::string_view key) {
+  constexpr std::array kSections{"clip.vision.", "clip.audio.", "clip.text.", "clip.gen."};
+  return std::ranges::any_of(kSections, [&](const char* start) { return key.starts_with(start); });
+}
+
+std::vector<std::string> unread_gguf_keys(const Source& source, bool is_first) {
   const Settings& settings = source.settings;
   const std::string own = fmt::format("clip.{}.", info_of(source.kind).name);
   for (const char* flag : {"clip.use_gelu", "clip.use_silu"}) settings.assume(flag, "false");
   std::vector<std::string> keys = settings.unread_keys();
   std::erase_if(keys, [&](const std::string& key) {
-    const bool is_general = key.starts_with("clip.") && std::ranges::count(key, '.') == 1;
+    const bool is_general = key.starts_with("clip.") && !is_of_a_tower(key);
     return !(key.starts_with(own) || (is_general && is_first)) || ends_in(key, kDescriptive);
   });
+  return keys;
+}
+
+/// A checkpoint's files have many keys that only training reads, so of those only the steps of
+/// preprocessing are judged, each against the value that leaves it out.
+std::vector<std::string> unread_keys(const Source& source, bool is_first) {
+  constexpr std::array<std::pair<const char*, const char*>, 8> kSteps{
+      {{"do_normalize", "false"},
+       {"do_center_crop", "false"},
+       {"do_flip_channel_order", "false"},
+       {"do_thumbnail", "false"},
+       {"do_align_long_axis", "false"},
+       {"rescale_offset", "false"},
+       {"dither", "0"},
+       {"padding_value", "0"}}};
+  std::vector<std::string> keys;
+  if (source.is_gguf()) keys = unread_gguf_keys(source, is_first);
+  if (const std::optional<Settings>& processor = source.processor_as_read()) {
+    for (const auto& [key, absent] : kSteps) {
+      processor->assume(key, absent);
+      if (processor->is_unread(key)) keys.emplace_back(key);
+    }
+  }
   return keys;
 }
 

@@ -1,9 +1,21 @@
 #include "families/source.h"
 
+#include "base/error.h"
+
 namespace percepta::families {
 namespace {
 
 std::string config_key(TowerKind kind) { return std::string(info_of(kind).name) + "_config"; }
+
+/// Qwen's Omni models keep their towers in the "thinker", beside a "talker" that speaks.
+bool is_omni(const formats::Model& model) {
+  return !model.is_gguf() && model.settings().has("thinker_config");
+}
+
+Settings settings_of(const formats::Model& model) {
+  const Settings all = model.settings().noting_reads();
+  return is_omni(model) ? all.section("thinker_config") : all;
+}
 
 Settings tower_of(const formats::Model& model, const Settings& settings, TowerKind kind) {
   if (model.is_gguf()) {
@@ -15,7 +27,7 @@ Settings tower_of(const formats::Model& model, const Settings& settings, TowerKi
 
 std::string type_of(const formats::Model& model, const Settings& tower) {
   const Settings& settings = model.settings();
-  if (!model.is_gguf()) return settings.text("model_type");
+  if (!model.is_gguf()) return settings.text("model_type", "");
   if (!tower.has("embedding_length")) return "";
   std::string architecture = settings.text("general.architecture", "clip");
   if (architecture != "clip") return architecture;
@@ -28,10 +40,21 @@ std::string type_of(const formats::Model& model, const Settings& tower) {
 Source::Source(const formats::Model& of_model, TowerKind of_tower)
     : model(of_model),
       kind(of_tower),
-      settings(model.settings().noting_reads()),
+      settings(settings_of(model)),
       tower(tower_of(model, settings, kind)),
-      weights(model),
+      weights(nn::Binder(model) / nn::Name{"", is_omni(model) ? "thinker" : ""}),
       type(type_of(model, tower)) {}
+
+Settings Source::processor() const {
+  if (needs_processor && !is_gguf() && !model.has_processor()) {
+    fail(Fault::kModel,
+         "{}: there is no preprocessor_config.json to say how inputs are prepared; copy it from "
+         "the model's repository",
+         model.name());
+  }
+  if (!*processor_) *processor_ = model.processor(info_of(kind).processor).noting_reads();
+  return **processor_;
+}
 
 bool Source::is_declared() const {
   return is_gguf() ? !type.empty() : settings.has(config_key(kind));

@@ -22,6 +22,8 @@ struct Source {
   nn::Binder weights;
   /// The tower's projector type in a GGUF, or the checkpoint's model type.
   std::string type;
+  /// Unless a family clears this, a checkpoint without a processor's file is refused.
+  bool needs_processor = true;
 
   Source(const formats::Model& of_model, TowerKind of_tower);
 
@@ -35,7 +37,12 @@ struct Source {
     return is_gguf() ? name.gguf : name.checkpoint;
   }
   /// The settings of the tower's image processor or feature extractor.
-  Settings processor() const { return model.processor(info_of(kind).processor); }
+  Settings processor() const;
+  /// Nothing if the family has never asked for them.
+  const std::optional<Settings>& processor_as_read() const { return *processor_; }
+
+ private:
+  std::shared_ptr<std::optional<Settings>> processor_ = std::make_shared<std::optional<Settings>>();
 };
 
 }  // namespace percepta::families

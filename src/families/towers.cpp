@@ -65,6 +65,13 @@ Tower bind_tower(const Source& source, const Registered& family) {
          "give the mmproj file that comes with it",
          model.name(), settings.text("general.architecture", ""));
   }
+  if (!model.is_gguf() && !settings.has("model_type")) {
+    const bool is_timm = settings.has("architecture") || settings.has("pretrained_cfg");
+    fail(Fault::kModel, "{}: {}; give a checkpoint in transformers' layout, or a GGUF",
+         model.name(),
+         is_timm ? "this is a model of the timm library, which is not supported"
+                 : "its config.json names no model_type");
+  }
   fail(Fault::kModel,
        "{}: the {} '{}' is of no family that Percepta knows; `percepta families` lists them",
        model.name(), model.is_gguf() ? "projector type" : "model type",

@@ -148,8 +148,8 @@ Tensor read_tensor_entry(HeaderReader& header) {
 
 }  // namespace
 
-Gguf read_gguf(const std::filesystem::path& path, MetadataLimit limit) {
-  const auto file = std::make_shared<const File>(File::for_seeking(path));
+Gguf read_gguf(const std::shared_ptr<const File>& file, MetadataLimit limit) {
+  const std::filesystem::path& path = file->path();
   HeaderReader header(*file, limit);
   if (file->size() < 4 ||
       std::string_view(header.number<std::array<char, 4>>().data(), 4) != kGgufMagic) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <filesystem>
-
 #include "formats/settings.h"
 #include "formats/tensor.h"
 
@@ -40,6 +38,6 @@ struct Gguf {
 };
 
 /// Reads the header of a GGUF file of version 2 or 3.
-Gguf read_gguf(const std::filesystem::path& path, MetadataLimit limit);
+Gguf read_gguf(const std::shared_ptr<const File>& file, MetadataLimit limit);
 
 }  // namespace percepta::formats

@@ -105,7 +105,8 @@ GgufKeys::GgufKeys(const Gguf& gguf) {
     bytes.resize(extent.bytes);
     gguf.file->read_at(extent.offset, extent.bytes, bytes.data());
   }
-  stored_.erase("general.alignment");
+  for (const char* key : {"general.alignment", "split.no", "split.count", "split.tensors.count"})
+    stored_.erase(key);
 }
 
 void GgufKeys::set(const std::string& key, int value) {

@@ -3,31 +3,84 @@
 #include <utility>
 
 #include "base/error.h"
-#include "formats/gguf.h"
 #include "formats/safetensors.h"
 
 namespace percepta::formats {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+/// Part `number`, from 1, of the split that `file` belongs to.
+std::shared_ptr<const File> open_part(const File& file, int number, int count,
+                                      const FileSource& source) {
+  const auto ending = [count](int part) {
+    return fmt::format("-{:05}-of-{:05}.gguf", part, count);
+  };
+  std::string name = file.path().filename();
+  constexpr size_t kNumber = 6;
+  if (name.size() < ending(1).size() || !name.ends_with(ending(1).substr(kNumber))) {
+    fail(Fault::kModel,
+         "{}: this is one of {} parts, which are found by their names; name them NAME{} and so on",
+         file.path().string(), count, ending(1));
+  }
+  name.replace(name.size() - ending(1).size(), std::string::npos, ending(number));
+  std::shared_ptr<const File> part = source(name);
+  if (!part)
+    fail(Fault::kModel, "{}: its part {} is missing; download that too", file.path().string(),
+         name);
+  return part;
+}
+
+/// The first part has the metadata, and each has some of the tensors.
+Gguf read_parts(const File& any_part, int count, const FileSource& source, MetadataLimit limit) {
+  Gguf whole = read_gguf(open_part(any_part, 1, count, source), limit);
+  for (int number = 2; number <= count; ++number) {
+    Gguf part = read_gguf(open_part(any_part, number, count, source), limit);
+    whole.tensors.merge(part.tensors);
+    if (!part.tensors.empty()) {
+      fail(Fault::kModel, "{}: another part holds {} too; download all the parts of one version",
+           part.file->path().string(), part.tensors.begin()->first);
+    }
+  }
+  return whole;
+}
+
+}  // namespace
+
+std::shared_ptr<const File> open_model_file(const fs::path& path) {
+  return std::make_shared<const File>(File::for_seeking(path));
+}
+
+FileSource files_in(const fs::path& folder) {
+  return [folder](const std::string& name) {
+    return fs::exists(folder / name) ? open_model_file(folder / name) : nullptr;
+  };
+}
+
 Model::Model(std::string name, Settings settings, Tensors tensors, FileSource source,
-             MetadataLimit limit)
+             MetadataLimit limit, std::optional<Settings> processor)
     : name_(std::move(name)),
       settings_(std::move(settings)),
       source_(std::move(source)),
       limit_(limit),
+      processor_(std::move(processor)),
       tensors_(std::move(tensors)) {}
 
 Model Model::open(const fs::path& path, MetadataLimit limit) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) {
-    const auto in_folder = [path](const std::string& name) {
-      return fs::exists(path / name) ? std::optional(path / name) : std::nullopt;
-    };
-    return open_checkpoint(path.string(), in_folder, limit);
-  }
-  Gguf gguf = read_gguf(path, limit);
-  return {path.string(), std::move(gguf.metadata), std::move(gguf.tensors), nullptr, limit};
+  if (fs::is_directory(path, ignored)) return open_checkpoint(path.string(), files_in(path), limit);
+  return open_gguf(path.string(), open_model_file(path), files_in(path.parent_path()), limit);
+}
+
+Model Model::open_gguf(std::string name, const std::shared_ptr<const File>& file,
+                       const FileSource& source, MetadataLimit limit) {
+  Gguf gguf = read_gguf(file, limit);
+  const int parts = gguf.metadata.integer("split.count", 0, Settings::kMaxCount, 1);
+  if (parts > 1) gguf = read_parts(*file, parts, source, limit);
+  Model model(std::move(name), gguf.metadata, gguf.tensors, nullptr, limit);
+  model.gguf_ = std::move(gguf);
+  return model;
 }
 
 Model Model::open_checkpoint(std::string name, FileSource source, MetadataLimit limit) {
@@ -45,8 +98,17 @@ Model Model::open_checkpoint(std::string name, FileSource source, MetadataLimit 
 }
 
 const Settings& Model::processor() const {
-  if (!processor_) processor_ = read_processor();
+  if (!processor_) {
+    const std::optional<Settings> found = read_processor();
+    lacks_processor_ = !found;
+    processor_ = found.value_or(Settings::empty(name_));
+  }
   return *processor_;
+}
+
+bool Model::has_processor() const {
+  processor();
+  return !lacks_processor_;
 }
 
 Settings Model::processor(std::string_view part) const {
@@ -62,39 +124,38 @@ const Settings& Model::parts() const {
   return *parts_;
 }
 
-Settings Model::read_processor() const {
-  if (is_gguf()) return Settings::from_json(settings_.text(kProcessorKey, "{}"), name_);
+std::optional<Settings> Model::read_processor() const {
+  if (is_gguf()) {
+    if (!settings_.has(kProcessorKey)) return std::nullopt;
+    return Settings::from_json(settings_.text(kProcessorKey), name_);
+  }
   // The nested form is the newer one, and wins in transformers too.
   for (const char* part : {"image_processor", "feature_extractor"}) {
     if (parts().has(part)) return parts().section(part);
   }
-  if (const auto path = source_("preprocessor_config.json"))
-    return Settings::from_json_file(*path, limit_);
-  fail(Fault::kModel,
-       "{}: there is no preprocessor_config.json to say how inputs are prepared; copy it from "
-       "the model's repository",
-       name_);
+  const auto file = source_("preprocessor_config.json");
+  return file ? std::optional(Settings::from_json_file(*file, limit_)) : std::nullopt;
 }
 
 Settings Model::companion(const std::string& file) const {
-  const auto path = source_(file);
-  return path ? Settings::from_json_file(*path, limit_) : Settings::empty(name_ + '/' + file);
+  const auto opened = source_(file);
+  return opened ? Settings::from_json_file(*opened, limit_) : Settings::empty(name_ + '/' + file);
 }
 
 void Model::read_index() const {
   if (std::exchange(index_read_, true)) return;
   if (const auto whole = source_("model.safetensors")) {
-    tensors_ = read_safetensors(*whole, limit_);
+    tensors_ = read_safetensors(whole, limit_);
     return;
   }
-  const auto path = source_("model.safetensors.index.json");
-  if (!path) {
+  const auto listing = source_("model.safetensors.index.json");
+  if (!listing) {
     fail(Fault::kModel,
          "{}: there is no model.safetensors or index of shards; pickle weights (pytorch_model.bin) "
          "can run code and are not read, so save them as safetensors first",
          name_);
   }
-  const Settings index = Settings::from_json_file(*path, limit_);
+  const Settings index = Settings::from_json_file(*listing, limit_);
   const Settings shards = index.section("weight_map");
   for (const std::string& tensor : index.keys("weight_map")) {
     const std::string shard = shards.text(tensor);
@@ -107,9 +168,9 @@ void Model::read_index() const {
 }
 
 void Model::read_shard(const std::string& file) const {
-  const auto path = source_(file);
-  if (!path) fail(Fault::kModel, "{}: the shard {} is missing; download it too", name_, file);
-  for (auto& [name, tensor] : read_safetensors(*path, limit_)) {
+  const auto opened = source_(file);
+  if (!opened) fail(Fault::kModel, "{}: the shard {} is missing; download it too", name_, file);
+  for (auto& [name, tensor] : read_safetensors(opened, limit_)) {
     const auto listed = shard_of_.find(name);
     if (listed != shard_of_.end() && listed->second == file) tensors_.emplace(name, tensor);
   }

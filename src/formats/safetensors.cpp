@@ -20,9 +20,9 @@ Shape integers_of(const nlohmann::json& list) {
 
 }  // namespace
 
-Tensors read_safetensors(const std::filesystem::path& path, MetadataLimit limit) {
+Tensors read_safetensors(const std::shared_ptr<const File>& file, MetadataLimit limit) {
   constexpr int64_t kLongestHeader = 100'000'000;  // The format's own limit.
-  const auto file = std::make_shared<const File>(File::for_seeking(path));
+  const std::filesystem::path& path = file->path();
   int64_t header_bytes = 0;
   if (file->size() >= 8) file->read_at(0, 8, &header_bytes);
   if (header_bytes <= 0 || header_bytes > kLongestHeader) {

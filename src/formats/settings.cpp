@@ -77,12 +77,12 @@ Settings Settings::from_json(std::string_view text, const std::string& file) {
   }
 }
 
-Settings Settings::from_json_file(const std::filesystem::path& path, MetadataLimit limit) {
-  File file = File::for_seeking(path);
+Settings Settings::from_json_file(const File& file, MetadataLimit limit) {
   refuse_impostor(file);
-  const std::optional<std::string> text = file.read_rest(limit.bytes);
-  if (!text) limit.refuse(path);
-  return from_json(*text, path.string());
+  if (file.size() > limit.bytes) limit.refuse(file.path());
+  std::string text(file.size(), '\0');
+  file.read_at(0, std::ssize(text), text.data());
+  return from_json(text, file.path().string());
 }
 
 std::string Settings::to_json() const {
@@ -106,6 +106,12 @@ Settings Settings::noting_reads() const {
 void Settings::assume(std::string_view key, std::string_view value) const {
   const json* stored = descend(*values_, prefix_ + std::string(key));
   if (stored != nullptr && *stored == json::parse(value)) ignore(key);
+}
+
+bool Settings::is_unread(std::string_view key) const {
+  const std::string path = prefix_ + std::string(key);
+  const json* stored = descend(*values_, path);
+  return stored != nullptr && !stored->is_null() && !asked_->contains(path);
 }
 
 std::vector<std::string> Settings::unread_keys() const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -9,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/file.h"
 #include "formats/metadata_limit.h"
 
 namespace percepta::formats {
@@ -23,7 +23,7 @@ class Settings {
   Settings(nlohmann::json values, std::string file);
   static Settings empty(std::string file);
   static Settings from_json(std::string_view text, const std::string& file);
-  static Settings from_json_file(const std::filesystem::path& path, MetadataLimit limit);
+  static Settings from_json_file(const File& file, MetadataLimit limit);
   std::string to_json() const;
 
   /// The keys under `key`; empty if there are none.
@@ -51,6 +51,8 @@ class Settings {
   void ignore(std::string_view key) const { find(key); }
   /// The same, but only if it has the value that is taken for granted, given in JSON.
   void assume(std::string_view key, std::string_view value) const;
+  /// Of such a copy: whether the key is there, and has not been asked about.
+  bool is_unread(std::string_view key) const;
   /// Of such a copy: the outermost keys that have not been asked about, whole or in part.
   std::vector<std::string> unread_keys() const;
 

@@ -43,6 +43,12 @@ const families::Tower& require_tower(const runtime::Encoder& encoder, const Fron
        encoder.name(), family, fmt::join(taken, " and "));
 }
 
+bool takes(const runtime::Encoder& encoder, const Content& content) {
+  return content.size() > 0 && std::ranges::any_of(front_ends(), [&](const FrontEnd* front_end) {
+           return find_tower(encoder, *front_end) != nullptr && front_end->holds_one(content);
+         });
+}
+
 std::unique_ptr<Input> plan_content(const Request& request, Content content) {
   if (content.size() == 0) fail(Fault::kInput, "the file is empty");
   std::vector<std::string> kinds;

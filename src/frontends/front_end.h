@@ -13,6 +13,8 @@ struct FrontEnd {
   std::string_view singular;  ///< In messages: "a picture".
   std::string_view plural;
   std::string_view formats;
+  /// By its header: whether it is worth planning.
+  bool (*holds_one)(const Content& content);
   /// Null, with `content` untouched, if it is of another kind.
   std::unique_ptr<Input> (*plan_content)(const Request& request, Content& content);
 };
@@ -26,6 +28,9 @@ const FrontEnd* front_end_of(percepta_modality modality);
 const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEnd& front_end);
 /// Fails, saying what the model does take, if there is none.
 const families::Tower& require_tower(const runtime::Encoder& encoder, const FrontEnd& front_end);
+
+/// Whether it is of a kind that the model encodes.
+bool takes(const runtime::Encoder& encoder, const Content& content);
 
 /// A file's content, of whichever kind it is.
 std::unique_ptr<Input> plan_content(const Request& request, Content content);

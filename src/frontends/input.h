@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "frontends/digest.h"
+#include "base/digest.h"
 #include "media/image.h"
 #include "percepta/percepta.h"
 #include "runtime/encoder.h"
@@ -23,6 +23,10 @@ struct Request {
   const runtime::Choices& choices;
   const Intake& intake;
   const std::string& name;
+
+  void warn(std::string_view message) const {
+    encoder.options().log(LogLevel::kWarning, fmt::format("{}: {}", name, message));
+  }
 };
 
 /// It never changes once it is made, and so is safe from several threads.
@@ -32,15 +36,13 @@ class Input {
 
   virtual const runtime::Plan& plan() const = 0;
   /// Sets the modality, the fields that are about this kind of input, and in `working_bytes` what
-  /// preparing takes.
+  /// its content, decoding and preparing take.
   virtual void describe(percepta_plan_info& info) const = 0;
   /// Sets the role, and what the piece shows of the input.
   virtual void describe(size_t index, percepta_piece& piece) const = 0;
 
   /// False if there is only a size. Nothing below may then be called.
   virtual bool has_content() const = 0;
-  /// What the content takes, unless it is borrowed.
-  virtual int64_t held_bytes() const = 0;
   virtual void add_content_to(Digest& digest) const = 0;
   /// The result may point into this input.
   virtual media::Prepared prepare(int threads) const = 0;

@@ -29,7 +29,10 @@ class Picture final : public Input {
                                  [&](auto& layout) { family.lay_out(recipe_, layout); });
   }
 
-  void set_content(Form form) { form_ = std::move(form); }
+  void set_content(Form form, int64_t decoding_bytes = 0) {
+    form_ = std::move(form);
+    decoding_bytes_ = decoding_bytes;
+  }
 
   const runtime::Plan& plan() const override { return plan_; }
 
@@ -39,7 +42,9 @@ class Picture final : public Input {
     info.picture_height = size().height;
     info.tile_columns = recipe_.tiles().width;
     info.tile_rows = recipe_.tiles().height;
-    info.working_bytes = recipe_.bytes() + (file() != nullptr ? size().area() * kRgb : 0);
+    info.working_bytes = recipe_.bytes();
+    if (file() != nullptr)
+      info.working_bytes += file()->size() + decoding_bytes_ + size().area() * kRgb;
   }
 
   void describe(size_t index, percepta_piece& piece) const override {
@@ -54,7 +59,6 @@ class Picture final : public Input {
   }
 
   bool has_content() const override { return !std::holds_alternative<std::monostate>(form_); }
-  int64_t held_bytes() const override { return file() != nullptr ? file()->size() : 0; }
 
   void add_content_to(Digest& digest) const override {
     digest.add_numbers({static_cast<int64_t>(form_.index()), size().width, size().height});
@@ -123,15 +127,17 @@ class Picture final : public Input {
   media::Recipe recipe_;
   runtime::Plan plan_;
   Form form_;
+  int64_t decoding_bytes_ = 0;
 };
 
 /// The file is read whole only once its header has passed the limits.
 std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
-  const std::optional<Size> size = io::picture_size(content);
-  if (!size) return nullptr;
-  auto picture = std::make_unique<Picture>(request, *size);
+  const std::optional<io::PictureHeader> header = io::read_picture_header(content);
+  if (!header) return nullptr;
+  auto picture = std::make_unique<Picture>(request, header->size);
+  for (const std::string& warning : header->warnings) request.warn(warning);
   content.hold();
-  picture->set_content(std::move(content));
+  picture->set_content(std::move(content), header->decoding_bytes);
   return picture;
 }
 
@@ -143,6 +149,7 @@ const FrontEnd kPicture{.modality = PERCEPTA_PICTURE,
                         .singular = "a picture",
                         .plural = "pictures",
                         .formats = io::kPictureFormats,
+                        .holds_one = io::is_picture,
                         .plan_content = plan_file};
 
 std::unique_ptr<Input> plan_pixels(const Request& request, ImageView pixels) {

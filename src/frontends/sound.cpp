@@ -31,11 +31,10 @@ class Sound final : public Input {
                                  families::pieces_of(windows_),
                                  [&](auto& layout) { family_.lay_out(layout); });
     if (const int64_t used = windows_.back().samples.end(); used < count) {
-      request.encoder.options().log(
-          LogLevel::kWarning,
-          fmt::format("{}: this model hears only the first {:g} s, so the last {:.2f} s are "
+      request.warn(
+          fmt::format("this model hears only the first {:g} s, so the last {:.2f} s are "
                       "discarded; split the recording to keep them",
-                      request.name, seconds_of(used), seconds_of(count - used)));
+                      seconds_of(used), seconds_of(count - used)));
     }
   }
 
@@ -49,7 +48,7 @@ class Sound final : public Input {
     info.modality = PERCEPTA_SOUND;
     info.seconds = seconds_of(count_);
     info.samples = count_;
-    info.working_bytes = media::spectrogram_bytes(count_);
+    info.working_bytes = media::spectrogram_bytes(count_) + count_ * int64_t{sizeof(float)};
   }
 
   void describe(size_t index, percepta_piece& piece) const override {
@@ -59,7 +58,6 @@ class Sound final : public Input {
   }
 
   bool has_content() const override { return !samples_.empty(); }
-  int64_t held_bytes() const override { return std::ssize(bytes()); }
   void add_content_to(Digest& digest) const override { digest.add(bytes()); }
   media::Prepared prepare(int threads) const override {
     return family_.log_mel(samples_, windows_, threads);
@@ -92,9 +90,11 @@ std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
   if (!io::is_sound(content)) return nullptr;
   if (find_tower(request.encoder, kSound) == nullptr && io::has_video(content))
     fail(Fault::kInput, "this is a video, which is not supported; give its frames as pictures");
-  return std::make_unique<Sound>(
-      request,
-      io::decode_sound(content, family_of(request).sample_rate(), request.intake.max_seconds));
+  io::Recording recording =
+      io::decode_sound(content, family_of(request).sample_rate(), request.intake.max_seconds);
+  auto sound = std::make_unique<Sound>(request, std::move(recording.samples));
+  for (const std::string& warning : recording.warnings) request.warn(warning);
+  return sound;
 }
 
 }  // namespace
@@ -105,6 +105,7 @@ const FrontEnd kSound{.modality = PERCEPTA_SOUND,
                       .singular = "sound",
                       .plural = "sound",
                       .formats = io::kSoundFormats,
+                      .holds_one = io::holds_sound,
                       .plan_content = plan_file};
 
 std::unique_ptr<Input> plan_samples(const Request& request, const float* samples, int64_t count,

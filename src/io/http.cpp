@@ -1,7 +1,6 @@
 #include "io/http.h"
 
 #include <curl/curl.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,12 +13,15 @@ namespace {
 struct Transfer {
   const Request& request;
   std::exception_ptr thrown;
+  int64_t bytes_left = request.most_bytes.value_or(INT64_MAX);
 
   static size_t write(char* data, size_t /*one*/, size_t size, void* user) {
     auto& self = *static_cast<Transfer*>(user);
     try {
+      size = std::min<uint64_t>(size, self.bytes_left);
+      self.bytes_left -= static_cast<int64_t>(size);
       if (self.request.receive) self.request.receive({data, size});
-      return size;
+      return self.bytes_left > 0 ? size : 0;
     } catch (...) {
       self.thrown = std::current_exception();
       return 0;
@@ -49,9 +51,9 @@ Response send(const Request& request) {
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "percepta/" PERCEPTA_VERSION);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, long{std::min(request.patience, 10)});
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 60L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, long{request.patience});
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::write);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   if (request.receive) {
@@ -61,6 +63,7 @@ Response send(const Request& request) {
     curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(request.first_byte));
   } else {
     curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, long{request.patience});
   }
   if (!request.token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -71,23 +74,30 @@ Response send(const Request& request) {
 
   const CURLcode result = curl_easy_perform(curl);
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
-  Response response{.ignored_range = result == CURLE_RANGE_ERROR};
-  if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR)
+  Response response{.ignored_range = result == CURLE_RANGE_ERROR,
+                    .has_stalled = result == CURLE_OPERATION_TIMEDOUT};
+  if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR && transfer.bytes_left > 0)
     response.trouble = curl_easy_strerror(result);
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
+  const char* redirect = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect != nullptr) response.redirect = redirect;
   read_headers(curl, response);
   return response;
 }
 
+std::string escape(std::string_view text) {
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      curl_easy_escape(nullptr, std::string(text).c_str(), static_cast<int>(text.size())),
+      curl_free);
+  if (!escaped) throw std::bad_alloc();
+  return escaped.get();
+}
+
 std::string escape_path(std::string_view path) {
-  std::string escaped;
-  for (const char c : path) {
-    const bool is_plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
-                          (c >= '0' && c <= '9') ||
-                          std::string_view("-._~/").find(c) != std::string_view::npos;
-    escaped += is_plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
-  }
-  return escaped;
+  const size_t slash = path.find('/');
+  if (slash == std::string_view::npos) return escape(path);
+  return escape(path.substr(0, slash)) + '/' + escape_path(path.substr(slash + 1));
 }
 
 }  // namespace percepta::io

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,9 @@ struct Request {
   /// Without it, only the headers are asked for, and no redirect is followed.
   std::function<void(std::string_view bytes)> receive;
   int64_t first_byte = 0;
+  /// If it is set, `receive` gets no more, and the transfer ends there.
+  std::optional<int64_t> most_bytes;
+  int patience = 0;  ///< The seconds for which the server may say nothing.
 };
 
 struct Response {
@@ -22,6 +26,8 @@ struct Response {
   std::string trouble;
   long status = 0;  // NOLINT(google-runtime-int): libcurl's type
   bool ignored_range = false;
+  bool has_stalled = false;
+  std::string redirect;  ///< The whole URL of one that was not followed.
   std::map<std::string, std::string, std::less<>> headers;  ///< By lower-case name.
 
   std::string header(std::string_view name) const {
@@ -33,6 +39,7 @@ struct Response {
 /// What `receive` throws ends the transfer and is rethrown.
 Response send(const Request& request);
 
+std::string escape(std::string_view text);
 /// Escapes all but the slashes.
 std::string escape_path(std::string_view path);
 

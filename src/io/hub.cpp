@@ -2,240 +2,219 @@
 
 #include <fcntl.h>
 
-#include <algorithm>
-#include <charconv>
-#include <chrono>
-#include <cstdlib>
-#include <thread>
+#include <cstring>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "io/http.h"
+#include "io/hub_client.h"
 
 namespace percepta::io {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kAttempts = 4;
-
-std::string variable(const char* name, const std::string& fallback = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
+bool is_commit(std::string_view revision) {
+  return revision.size() == 40 &&
+         revision.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-std::string trimmed(std::string_view text, std::string_view junk = " \t\r\n") {
-  const size_t first = text.find_first_not_of(junk);
-  return first == std::string_view::npos
-             ? ""
-             : std::string(text.substr(first, text.find_last_not_of(junk) + 1 - first));
-}
+/// One repository's folder in the cache.
+class Cache {
+ public:
+  Cache(const HubSettings& settings, std::string repository)
+      : folder_(settings.cache / ("models--" + repository.replace(repository.find('/'), 1, "--"))) {
+  }
 
-fs::path hub_home() {
-  return variable("HF_HOME",
-                  variable("XDG_CACHE_HOME", variable("HOME", ".") + "/.cache") + "/huggingface");
-}
+  /// Empty if the cache does not know the revision.
+  std::string commit_of(const std::string& revision) const {
+    if (is_commit(revision)) return fs::exists(folder_ / "snapshots" / revision) ? revision : "";
+    const fs::path reference = folder_ / "refs" / revision;
+    const std::string commit = fs::is_regular_file(reference) ? trimmed(read_file(reference)) : "";
+    return is_digest(commit) ? commit : "";
+  }
 
-std::string read_token() {
-  const fs::path saved = hub_home() / "token";
-  std::error_code ignored;
-  return trimmed(variable("HF_TOKEN", fs::is_regular_file(saved, ignored) ? read_file(saved) : ""));
-}
+  std::shared_ptr<const File> open(const std::string& commit, const std::string& file) const {
+    const fs::path path = folder_ / "snapshots" / commit / file;
+    return !commit.empty() && fs::exists(path)
+               ? std::make_shared<const File>(File::for_seeking(path))
+               : nullptr;
+  }
 
-bool is_switched_on(const std::string& value) {
-  constexpr std::array kYes{"1", "ON", "On", "on", "YES", "Yes", "yes", "TRUE", "True", "true"};
-  return std::ranges::find(kYes, value) != kYes.end();
-}
+  bool knows_absent(const std::string& commit, const std::string& file) const {
+    return !commit.empty() && fs::exists(folder_ / ".no_exist" / commit / file);
+  }
 
-/// A commit or an entity tag becomes a file's name, so it must be nothing but a name.
-bool is_digest(std::string_view text) {
-  return !text.empty() && text.size() <= 128 && std::ranges::all_of(text, [](char c) {
-    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '-';
-  });
-}
+  void note_absent(const std::string& commit, const std::string& file) const {
+    note(folder_ / ".no_exist" / commit / file, "");
+  }
 
-std::optional<int64_t> count_in(const std::string& text) {
-  int64_t count = 0;
-  const bool read =
-      std::from_chars(text.data(), text.data() + text.size(), count).ec == std::errc();
-  return read && count >= 0 ? std::optional(count) : std::nullopt;
-}
+  void note_revision(const std::string& revision, const std::string& commit) const {
+    if (!is_commit(revision) && commit_of(revision) != commit)
+      note(folder_ / "refs" / revision, commit);
+  }
 
-bool is_busy(const Response& response) { return response.status == 429 || response.status >= 500; }
+  /// `download` is given a draft to complete, unless another process or commit has brought the
+  /// file.
+  void add(const std::string& file, const HubEntry& entry,
+           const std::function<void(File&)>& download) const {
+    const fs::path blob = folder_ / "blobs" / entry.digest;
+    const fs::path locks = folder_.parent_path() / ".locks" / folder_.filename();
+    const fs::path link = folder_ / "snapshots" / entry.commit / file;
+    for (const fs::path& folder : {blob.parent_path(), locks, link.parent_path()}) {
+      std::error_code error;
+      if (fs::create_directories(folder, error); error) {
+        fail(Fault::kFile,
+             "{}: cannot write it: {}; set HF_HOME to a folder that can be written to",
+             folder.string(), error.message());
+      }
+    }
+    File lock(locks / (entry.digest + ".lock"), O_RDWR | O_CREAT);
+    lock.lock();
+    if (!fs::exists(blob)) {
+      File draft(blob.string() + ".incomplete", O_RDWR | O_CREAT | O_APPEND);
+      download(draft);
+      draft.sync();
+      fs::rename(draft.path(), blob);
+    }
+    if (fs::exists(link)) return;
+    fs::remove(link);
+    fs::create_symlink(blob.lexically_relative(link.parent_path()), link);
+  }
 
-void wait_after(const Response& response, int attempt) {
-  constexpr int64_t kLongestWait = 30;
-  const int64_t seconds = count_in(response.header("retry-after")).value_or(attempt);
-  std::this_thread::sleep_for(std::chrono::seconds(std::min(seconds, kLongestWait)));
-}
+ private:
+  /// A cache that cannot be written to still serves what it has.
+  static void note(const fs::path& path, std::string_view text) try {
+    std::error_code ignored;
+    fs::create_directories(path.parent_path(), ignored);
+    write_file(path, {text});
+  } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
+  }
 
-void write_with_folders(const fs::path& path, std::string_view bytes) {
-  fs::create_directories(path.parent_path());
-  write_file(path, {bytes});
-}
+  fs::path folder_;
+};
+
+/// The files of one commit, which the first answer fixes.
+class Fetcher {
+ public:
+  Fetcher(const HubRequest& request, const Cache& cache, const HubClient& client)
+      : request_(request),
+        cache_(cache),
+        client_(std::make_shared<const HubClient*>(&client)),
+        commit_(is_commit(request.revision) ? request.revision : "") {}
+
+  std::shared_ptr<const File> open(const std::string& file) {
+    if (auto cached = cache_.open(commit_, file)) return cached;
+    if (cache_.knows_absent(commit_, file)) return nullptr;
+    HubEntry entry = client().ask_about(file, commit_.empty() ? request_.revision : commit_);
+    if (commit_.empty()) commit_ = entry.commit;
+    entry.commit = commit_;
+    if (commit_.empty()) {
+      fail(Fault::kNetwork,
+           "{}: there is no such file or folder, and the hub does not give its {} (status 404); "
+           "check the name, and set HF_TOKEN if it is private or gated",
+           request_.repository, file);
+    }
+    if (entry.state == HubEntry::State::kAbsent) cache_.note_absent(commit_, file);
+    has_doubts_ |= entry.state == HubEntry::State::kPerhapsAbsent;
+    if (entry.state != HubEntry::State::kPresent) return nullptr;
+    if (auto cached = cache_.open(commit_, file)) return cached;
+    if (request_.headers_only && !file.ends_with(".json")) return remote(file, entry);
+    cache_.add(file, entry, [&](File& draft) { client().download(file, entry, draft); });
+    return cache_.open(commit_, file);
+  }
+
+  /// Whether a file seemed absent that may not be.
+  bool has_doubts() const { return has_doubts_; }
+
+  void finish() const {
+    if (is_whole_ && !commit_.empty()) cache_.note_revision(request_.revision, commit_);
+  }
+
+ private:
+  const HubClient& client() const { return **client_; }
+
+  std::shared_ptr<const File> remote(const std::string& file, const HubEntry& entry) {
+    is_whole_ = false;
+    const std::string name = request_.repository + '/' + file;
+    const auto reader = [=, borrowed = std::weak_ptr(client_), window = std::string(),
+                         start = int64_t{0}](int64_t offset, int64_t count, void* out) mutable {
+      constexpr int64_t kLeastWindow = 1 << 17;
+      const auto client = borrowed.lock();
+      if (!client) {
+        fail(Fault::kArgument,
+             "{}: only its header was fetched; open it without headers_only to use its weights",
+             name);
+      }
+      if (offset < start || offset + count > start + std::ssize(window)) {
+        // Doubling, since a GGUF's header may hold a whole vocabulary.
+        window =
+            (*client)->read(file, entry, offset,
+                            std::max({count, kLeastWindow, std::min(offset, 64 * kLeastWindow)}));
+        start = offset;
+      }
+      window.copy(static_cast<char*>(out), count, offset - start);
+    };
+    return std::make_shared<const File>(File::remote(name, entry.size, reader));
+  }
+
+  const HubRequest& request_;
+  const Cache& cache_;
+  std::shared_ptr<const HubClient*> client_;  ///< Remote files see when it has gone.
+  std::string commit_;
+  bool is_whole_ = true;
+  bool has_doubts_ = false;
+};
 
 }  // namespace
 
-HubRepository::HubRepository(std::string name, DownloadObserver observer, Log log)
-    : name_(std::move(name)),
-      observer_(std::move(observer)),
-      log_(std::move(log)),
-      endpoint_(trimmed(variable("HF_ENDPOINT", "https://huggingface.co"), "/ ")),
-      token_(read_token()),
-      folder_(fs::path(variable("HF_HUB_CACHE", hub_home() / "hub")) /
-              ("models--" + std::string(name_).replace(name_.find('/'), 1, "--"))) {
-  if (is_switched_on(variable("HF_HUB_OFFLINE"))) {
-    offline_reason_ = "HF_HUB_OFFLINE is set";
-    fall_back_to_cache();
-  }
-}
+void with_repository(const HubRequest& request, const std::function<void(const HubFiles&)>& use) {
+  const HubSettings settings = HubSettings::from_environment();
+  const Cache cache(settings, request.repository);
+  const std::string cached_commit = cache.commit_of(request.revision);
+  const auto use_cache = [&] {
+    use([&](const std::string& file) { return cache.open(cached_commit, file); });
+  };
 
-void HubRepository::fall_back_to_cache() {
-  const fs::path reference = folder_ / "refs/main";
-  if (commit_.empty() && fs::exists(reference)) commit_ = trimmed(read_file(reference));
-  if (!is_digest(commit_)) {
-    fail(Fault::kNetwork,
-         "{}: there is no such file or folder, it is not in the hub's cache, and {}", name_,
-         offline_reason_);
-  }
-}
-
-std::string HubRepository::url_of(const std::string& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", endpoint_, name_, commit_.empty() ? "main" : commit_,
-                     escape_path(file));
-}
-
-Response HubRepository::ask_about(const std::string& file) const {
-  constexpr int kMostRedirects = 8;
-  Request request{url_of(file), token_};
-  for (int attempt = 1, redirects = 0;;) {
-    Response response = send(request);
-    // A renamed repository redirects within the hub. A large file's answer redirects elsewhere,
-    // and already says all that is asked here.
-    const std::string location = response.header("location");
-    if (response.status / 100 == 3 && location.starts_with('/') && !location.starts_with("//") &&
-        ++redirects <= kMostRedirects) {
-      request.url = endpoint_.substr(0, endpoint_.find('/', endpoint_.find("//") + 2)) + location;
-    } else if (is_busy(response) && attempt < kAttempts) {
-      wait_after(response, attempt++);
-    } else {
-      return response;
+  if (settings.is_offline) {
+    if (cached_commit.empty()) {
+      fail(Fault::kNetwork,
+           "{}: there is no such file or folder, it is not in the hub's cache, and HF_HUB_OFFLINE "
+           "is set",
+           request.repository);
+    }
+    try {
+      return use_cache();
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::kModel) throw;
+      fail(Fault::kNetwork, "{} (only the cache was searched, since HF_HUB_OFFLINE is set)",
+           failure.what());
     }
   }
-}
 
-void HubRepository::adopt_commit(const Response& response) {
-  const std::string commit = response.header("x-repo-commit");
-  if (!commit_.empty() || !is_digest(commit)) return;
-  commit_ = commit;
-  const fs::path reference = folder_ / "refs/main";
-  if (!fs::exists(reference) || read_file(reference) != commit)
-    write_with_folders(reference, commit);
-}
-
-std::optional<fs::path> HubRepository::fetch(const std::string& file) {
-  const auto cached = [&] {
-    return !commit_.empty() && fs::exists(snapshot_of(file)) ? std::optional(snapshot_of(file))
-                                                             : std::nullopt;
-  };
-  if (!offline_reason_.empty() || cached() || (!commit_.empty() && fs::exists(absence_of(file))))
-    return cached();
-
-  const Response about = ask_about(file);
-  if (!about.trouble.empty() || is_busy(about)) {
-    offline_reason_ =
-        fmt::format("the hub cannot be reached ({})",
-                    about.trouble.empty() ? fmt::format("status {}", about.status) : about.trouble);
-    fall_back_to_cache();
-    log_(LogLevel::kWarning,
-         fmt::format("{}: {}, so the cached copy is used", name_, offline_reason_));
-    return cached();
-  }
-  adopt_commit(about);
-  if (about.status == 404 && !commit_.empty()) {
-    write_with_folders(absence_of(file), "");
-    return std::nullopt;
-  }
-  if (about.status >= 400) report(file, about);
-  if (!cached()) download(file, about);
-  return snapshot_of(file);
-}
-
-void HubRepository::download(const std::string& file, const Response& about) const {
-  const auto either = [&](std::string_view linked, std::string_view own) {
-    return about.header(about.headers.contains(linked) ? linked : own);
-  };
-  const std::string tag = either("x-linked-etag", "etag");
-  const std::string digest = trimmed(tag.starts_with("W/") ? tag.substr(2) : tag, "\"");
-  const std::optional<int64_t> size = count_in(either("x-linked-size", "content-length"));
-  if (commit_.empty() || !is_digest(digest) || !size) {
-    fail(Fault::kNetwork,
-         "{}: the answer about {} lacks a valid commit, tag or size; check that HF_ENDPOINT, {}, "
-         "is a model hub",
-         name_, file, endpoint_);
-  }
-
-  const fs::path blob = folder_ / "blobs" / digest;
-  const fs::path locks = folder_.parent_path() / ".locks" / folder_.filename();
-  const fs::path link = snapshot_of(file);
-  for (const fs::path& folder : {blob.parent_path(), locks, link.parent_path()})
-    fs::create_directories(folder);
-  File lock(locks / (digest + ".lock"), O_RDWR | O_CREAT);
-  lock.lock();
-  if (!fs::exists(blob)) download_blob(file, blob, *size);
-  if (fs::exists(link)) return;
-  fs::remove(link);
-  fs::create_symlink(blob.lexically_relative(link.parent_path()), link);
-}
-
-void HubRepository::download_blob(const std::string& file, const fs::path& blob,
-                                  int64_t size) const {
-  File draft(blob.string() + ".incomplete", O_WRONLY | O_CREAT | O_APPEND);
-  if (draft.size() > size) draft.truncate();
-  int64_t furthest = draft.size();
-  for (int attempt = 1; draft.size() < size;) {
-    int64_t done = draft.size();
-    const auto receive = [&](std::string_view bytes) {
-      done += std::ssize(bytes);
-      if (done > size) {
-        draft.truncate();
-        fail(Fault::kNetwork,
-             "{}: the hub sent more of {} than the {} bytes it announced; try again", name_, file,
-             size);
-      }
-      draft.write(bytes);
-      observer_(file, done, size);
-    };
-    const Response response = send({url_of(file), token_, receive, done});
-    if (response.ignored_range) draft.truncate();
-    if (done > furthest) {
-      furthest = done;
-      attempt = 1;
-    } else if (attempt == kAttempts || (response.status >= 400 && !is_busy(response))) {
-      report(file, response);
-    } else {
-      wait_after(response, attempt++ - 1);
+  // The hub's limits on the rate last five minutes, which only someone with no copy would wait.
+  const HubClient client(settings, request, cached_commit.empty() ? 300 : 3);
+  Fetcher fetcher(request, cache, client);
+  bool has_hub_failed = false;
+  try {
+    use([&](const std::string& file) {
+      has_hub_failed = true;
+      std::shared_ptr<const File> opened = fetcher.open(file);
+      has_hub_failed = false;
+      return opened;
+    });
+    fetcher.finish();
+  } catch (const Failure& failure) {
+    const Fault fault = failure.fault();
+    const bool may_be_the_hubs = has_hub_failed || fault == Fault::kNetwork ||
+                                 (fault == Fault::kModel && fetcher.has_doubts());
+    if (!may_be_the_hubs || fault == Fault::kCancelled || cached_commit.empty()) throw;
+    try {
+      use_cache();
+    } catch (const Failure&) {
+      throw failure;  // NOLINT(cert-err09-cpp,cert-err61-cpp,misc-throw-by-value-catch-by-reference)
     }
+    request.log(LogLevel::kWarning,
+                fmt::format("the cached copy is used, after this failure: {}", failure.what()));
   }
-  draft.sync();
-  fs::rename(draft.path(), blob);
-}
-
-void HubRepository::report(const std::string& file, const Response& response) const {
-  if (response.header("x-error-code") == "GatedRepo") {
-    fail(Fault::kNetwork,
-         "{}: the repository is gated; accept its terms on the hub, and set HF_TOKEN to a token of "
-         "that account",
-         name_);
-  }
-  if (response.status == 401 || response.status == 403 || response.status == 404) {
-    fail(Fault::kNetwork,
-         "{}: there is no such file or folder, and the hub does not give its {} (status {}); check "
-         "the name, and set HF_TOKEN if it is private or gated",
-         name_, file, response.status);
-  }
-  fail(Fault::kNetwork, "{}: downloading {} failed ({}); run again to resume", name_, file,
-       response.trouble.empty() ? fmt::format("status {}", response.status) : response.trouble);
 }
 
 }  // namespace percepta::io

@@ -1,10 +1,11 @@
+// Models from the Hugging Face hub, through the cache that its Python client uses.
 #pragma once
 
-#include <filesystem>
 #include <functional>
-#include <optional>
+#include <memory>
 #include <string>
 
+#include "base/file.h"
 #include "base/log.h"
 
 namespace percepta::io {
@@ -12,45 +13,20 @@ namespace percepta::io {
 /// Is told how a download stands. It may throw to end it.
 using DownloadObserver = std::function<void(const std::string& file, int64_t done, int64_t total)>;
 
-struct Response;
-
-/// The main branch of a repository on the Hugging Face hub, through the cache that its Python
-/// client uses.
-class HubRepository {
- public:
-  /// `name` is "owner/name".
-  HubRepository(std::string name, DownloadObserver observer, Log log);
-
-  /// The file's path in the cache; nothing if the repository has no such file.
-  std::optional<std::filesystem::path> fetch(const std::string& file);
-
-  /// Why only the cache is used; empty if the hub is.
-  const std::string& offline_reason() const { return offline_reason_; }
-
- private:
-  std::filesystem::path snapshot_of(const std::string& file) const {
-    return folder_ / "snapshots" / commit_ / file;
-  }
-  std::filesystem::path absence_of(const std::string& file) const {
-    return folder_ / ".no_exist" / commit_ / file;
-  }
-  std::string url_of(const std::string& file) const;
-  Response ask_about(const std::string& file) const;
-  void fall_back_to_cache();
-  void adopt_commit(const Response& response);
-  void download(const std::string& file, const Response& about) const;
-  void download_blob(const std::string& file, const std::filesystem::path& blob,
-                     int64_t size) const;
-  [[noreturn]] void report(const std::string& file, const Response& response) const;
-
-  std::string name_;
-  DownloadObserver observer_;
-  Log log_;
-  std::string endpoint_;
-  std::string token_;
-  std::filesystem::path folder_;
-  std::string commit_;  ///< Fixed by the first answer, so that all files are of one version.
-  std::string offline_reason_;
+struct HubRequest {
+  std::string repository;  ///< "owner/name".
+  std::string revision;    ///< A branch, a tag or a commit.
+  /// Weights that are not in the cache are read where they are, and only while they are being used.
+  bool headers_only = false;
+  DownloadObserver observer;
+  Log log;
 };
+
+/// Opens a file of the repository, fetching it if need be. Null if there is no such file.
+using HubFiles = std::function<std::shared_ptr<const File>(const std::string& name)>;
+
+/// Gives `use` the files of one commit. The cache takes that for the revision only once `use` has
+/// succeeded. If the hub fails, `use` is called again with the commit that the cache had.
+void with_repository(const HubRequest& request, const std::function<void(const HubFiles&)>& use);
 
 }  // namespace percepta::io

@@ -1,173 +1,246 @@
 #include "io/picture.h"
 
 #include <algorithm>
-#include <array>
 #include <memory>
-#include <vips/vips8>
 
 #include "base/error.h"
+#include "io/tags.h"
+#include "io/vips.h"
 
 namespace percepta::io {
 namespace {
 
 using vips::VImage;
 
-void start_vips() {
-  static const bool kStarted = [] {
-    g_log_set_handler(
-        "VIPS", G_LOG_LEVEL_WARNING, [](const gchar*, GLogLevelFlags, const gchar*, gpointer) {},
-        nullptr);
-    return vips_init("percepta") == 0;
-  }();
-  if (!kStarted) fail(Fault::kInternal, "libvips does not start: {}", vips_error_buffer());
-}
+constexpr std::string_view kJpeg = "jpegload_source";
+constexpr std::string_view kPng = "pngload_source";
+constexpr std::string_view kTiff = "tiffload_source";
+constexpr std::string_view kHeif = "heifload_source";
+constexpr std::string_view kBmp = "magickload_buffer";
 
-/// Read here, since ImageMagick, which decodes BMP for libvips, cannot stop after the header.
-std::optional<Size> bmp_size(const Content& content) {
-  const auto field = [&]<class T>(int64_t offset, T value) {
-    content.read(offset, sizeof value, &value);
-    return value;
-  };
-  constexpr std::array kHeaderSizes{12, 40, 52, 56, 64, 108, 124};
-  const int header = field(14, 0);
-  if (field(0, std::array<char, 2>{}) != std::array{'B', 'M'} ||
-      std::ranges::count(kHeaderSizes, header) == 0) {
-    return std::nullopt;
+/// Empty if no listed loader takes it. libvips has more, some of which open other files.
+std::string_view loader_of(const Content& content) {
+  const VipsInput input(content);
+  for (const std::string_view name :
+       {kJpeg, kPng, {"webpload_source"}, {"gifload_source"}, kTiff, kHeif, {"jxlload_source"}}) {
+    const bool takes_it = vips_foreign_is_a_source(name.data(), input.get().get_source()) != 0;
+    vips_error_clear();
+    if (takes_it) return name;
   }
-  if (header == 12) return Size{field(18, uint16_t{}), field(20, uint16_t{})};
-  // The height is negative if the lines run downward.
-  return Size{field(18, 0), std::abs(std::max(field(22, 0), -INT32_MAX))};
-}
-
-/// Content as libvips reads it.
-class Source {
- public:
-  explicit Source(const Content& content)
-      : cursor_(content), source_(VIPS_SOURCE(vips_source_custom_new())) {
-    g_signal_connect(source_.get_source(), "read", G_CALLBACK(read), &cursor_);
-    g_signal_connect(source_.get_source(), "seek", G_CALLBACK(seek), &cursor_);
-  }
-  Source(const Source&) = delete;
-  Source& operator=(const Source&) = delete;
-  ~Source() { g_signal_handlers_disconnect_by_data(source_.get_source(), &cursor_); }
-
-  const vips::VSource& get() const { return source_; }
-
-  /// Null if no listed loader takes it. libvips has more, some of which open other files.
-  const char* loader() const {
-    for (const char* name : {"jpegload_source", "pngload_source", "webpload_source",
-                             "gifload_source", "tiffload_source", "heifload_source"}) {
-      const bool takes_it = vips_foreign_is_a_source(name, source_.get_source()) != 0;
-      vips_error_clear();
-      if (takes_it) return name;
-    }
-    return nullptr;
-  }
-
- private:
-  static gint64 read(VipsSource* /*source*/, void* out, gint64 capacity, Cursor* cursor) {
-    return cursor->read(out, capacity);
-  }
-  static gint64 seek(VipsSource* /*source*/, gint64 offset, int whence, Cursor* cursor) {
-    return cursor->seek(offset, whence);
-  }
-
-  Cursor cursor_;
-  vips::VSource source_;
-};
-
-[[noreturn]] void report_damage() {
-  const std::unique_ptr<char, decltype(&g_free)> text(vips_error_buffer_copy(), g_free);
-  const std::string_view cause = text.get();
-  fail(Fault::kInput, "the picture is damaged or cut short ({}); get a whole copy",
-       cause.substr(0, cause.find('\n')));
+  return is_avif_sequence(content) ? kHeif : bmp_size(content) ? kBmp : "";
 }
 
 /// A picture that borrows its bytes, and so must leave nothing in libvips's cache.
 class Loaded {
  public:
-  Loaded(const Content& content, VipsAccess access) : source_(content) {
-    const auto load = [&](const char* loader, vips::VOption* input) {
-      // libvips 8.18 calls a TIFF's missing lines an error, and would otherwise leave them black.
-      const bool is_tiff = std::string_view(loader).starts_with("tiff");
-      VImage::call(loader,
+  Loaded(const Content& content, std::string_view loader, VipsAccess access) : input_(content) {
+    const auto load = [&](vips::VOption* input) {
+      // libvips 8.18 calls a TIFF's missing lines and a PNG's wrong checksum mere errors, and
+      // would otherwise go on.
+      const bool is_strict = loader == kTiff || loader == kPng;
+      VImage::call(loader.data(),
                    input->set("access", access)
                        ->set("memory", access == VIPS_ACCESS_RANDOM)
-                       ->set("fail_on", is_tiff ? VIPS_FAIL_ON_ERROR : VIPS_FAIL_ON_TRUNCATED)
+                       ->set("fail_on", is_strict ? VIPS_FAIL_ON_ERROR : VIPS_FAIL_ON_TRUNCATED)
                        ->set("out", &image_));
     };
-    if (const char* loader = source_.loader()) {
-      load(loader, VImage::option()->set("source", source_.get()));
-    } else if (bmp_size(content)) {
+    if (loader == kBmp) {
       const std::unique_ptr<VipsArea, decltype(&vips_area_unref)> bytes(
           VIPS_AREA(vips_blob_copy(content.held().data(), content.held().size())), vips_area_unref);
-      load("magickload_buffer",
-           VImage::option()->set("buffer", reinterpret_cast<VipsBlob*>(bytes.get())));
+      load(VImage::option()->set("buffer", reinterpret_cast<VipsBlob*>(bytes.get())));
     } else {
-      fail(Fault::kInput, "the file changed while it was read; try again");
+      load(VImage::option()->set("source", input_.get()));
     }
+    orientation_ = vips_image_get_orientation(image_.get_image());
+    if (loader == kPng) orientation_ = png_orientation(content).value_or(orientation_);
   }
   Loaded(const Loaded&) = delete;
   Loaded& operator=(const Loaded&) = delete;
   ~Loaded() { vips_image_invalidate_all(image_.get_image()); }
 
   const VImage& image() const { return image_; }
-  int orientation() const { return vips_image_get_orientation(image_.get_image()); }
+  int orientation() const { return orientation_; }
+
+  VImage upright() const {
+    VImage tagged = image_.copy();
+    tagged.set(VIPS_META_ORIENTATION, orientation_);
+    return tagged.autorot();
+  }
 
  private:
-  Source source_;
+  VipsInput input_;
   VImage image_;
+  int orientation_;
 };
+
+VImage bands_of(const VImage& image, int first, int count) {
+  return image.extract_band(first, VImage::option()->set("n", count));
+}
 
 VImage rounded(const VImage& image) { return image.rint().cast(VIPS_FORMAT_UCHAR); }
 
+/// A raw file's first picture is only its preview.
+bool is_raw(const Content& content, std::string_view loader) {
+  if (loader != kTiff) return false;
+  const std::vector<uint64_t> type = tiff_tag(content, TiffTag::kSubfileType);
+  return !tiff_tag(content, TiffTag::kDngVersion).empty() || (!type.empty() && type[0] % 2 == 1);
+}
+
+bool is_thumbnail(const VImage& image) { return std::max(image.width(), image.height()) < 1024; }
+
+/// Floats, and integers of 32 bits or with a sign. Those of JPEG XL and L*a*b* do have a range.
+bool lacks_a_range(const VImage& image, std::string_view loader) {
+  const VipsInterpretation kind = image.interpretation();
+  return loader == kTiff && image.format() != VIPS_FORMAT_UCHAR &&
+         image.format() != VIPS_FORMAT_USHORT && kind != VIPS_INTERPRETATION_LAB &&
+         kind != VIPS_INTERPRETATION_LABS && kind != VIPS_INTERPRETATION_XYZ;
+}
+
+/// By the values that it holds. Resampling may leave them a little outside their range.
+VImage in_eight_bits(const VImage& image) {
+  constexpr double kSlack = 0.25;
+  const double lowest = image.min();
+  const double highest = image.max();
+  const bool is_float = vips_band_format_isfloat(image.format()) != 0;
+  const double white = is_float && highest <= 1 + kSlack ? 1 : 255;
+  if (!(lowest >= -kSlack * white && highest <= (1 + kSlack) * white)) {
+    fail(Fault::kInput,
+         "its values run from {:g} to {:g}, and nothing says which is white; scale it to 8 or 16 "
+         "bits",
+         lowest, highest);
+  }
+  // With a profile, floats are linear light, as image editors save them.
+  if (white == 1 && image.interpretation() == VIPS_INTERPRETATION_scRGB &&
+      image.get_typeof(VIPS_META_ICC_NAME) != 0)
+    return image;
+  const VipsInterpretation kind = image.interpretation() == VIPS_INTERPRETATION_CMYK
+                                      ? VIPS_INTERPRETATION_CMYK
+                                  : image.bands() < kRgb ? VIPS_INTERPRETATION_B_W
+                                                         : VIPS_INTERPRETATION_sRGB;
+  return rounded(image * (255 / white)).copy(VImage::option()->set("interpretation", kind));
+}
+
+/// A TIFF says of each further channel whether it is alpha. libvips takes the first for it anyway.
+VImage without_spare_channels(const VImage& image, const Content& content) {
+  const std::vector<uint64_t> kinds = tiff_tag(content, TiffTag::kExtraSamples);
+  const int colours = image.bands() - static_cast<int>(kinds.size());
+  if (kinds.empty() || (colours != 1 && colours < kRgb)) return image;
+  const auto alpha = std::ranges::find_if(kinds, [](uint64_t kind) { return kind != 0; });
+  const VImage opaque = bands_of(image, 0, colours);
+  return alpha == kinds.end()
+             ? opaque
+             : opaque.bandjoin(image[colours + static_cast<int>(alpha - kinds.begin())]);
+}
+
 VImage as_rgb(VImage image, media::Colour background) {
+  constexpr int kInks = 4;
   if (image.interpretation() == VIPS_INTERPRETATION_CMYK &&
       image.get_typeof(VIPS_META_ICC_NAME) == 0) {
     // With no profile to go by, inks are plain complements, as in Pillow.
-    const VImage light =
-        image.cast(VIPS_FORMAT_UCHAR, VImage::option()->set("shift", true)).invert();
-    return rounded(light.extract_band(0, VImage::option()->set("n", kRgb)) * light[3] / 255);
+    const VImage bytes = image.cast(VIPS_FORMAT_UCHAR, VImage::option()->set("shift", true));
+    const VImage light = bytes.invert();
+    image = rounded(bands_of(light, 0, kRgb) * light[kRgb] / 255);
+    if (bytes.bands() > kInks) image = image.bandjoin(bytes[kInks]);
+    image = image.copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB));
   }
   image = image.colourspace(VIPS_INTERPRETATION_sRGB);
   if (image.bands() > kRgb) {
     const std::vector<double> behind(background.begin(), background.end());
-    image = image.extract_band(0, VImage::option()->set("n", kRgb + 1)).cast(VIPS_FORMAT_FLOAT);
+    image = bands_of(image, 0, kRgb + 1).cast(VIPS_FORMAT_FLOAT);
     return rounded(
         image.flatten(VImage::option()->set("background", behind)->set("max_alpha", 255.0)));
   }
   return image.format() == VIPS_FORMAT_UCHAR ? image : rounded(image);
 }
 
-}  // namespace
-
-std::optional<Size> picture_size(const Content& content) try {
-  start_vips();
-  if (Source(content).loader() == nullptr) return bmp_size(content);
-  const Loaded header(content, VIPS_ACCESS_SEQUENTIAL);
-  const Size stored{header.image().width(), header.image().height()};
-  return header.orientation() > 4 ? Size{stored.height, stored.width} : stored;
-} catch (const vips::VError&) {
-  report_damage();
+PictureHeader header_of(const Content& content, std::string_view loader) {
+  const Loaded loaded(content, loader, VIPS_ACCESS_SEQUENTIAL);
+  const VImage& image = loaded.image();
+  const Size stored{image.width(), image.height()};
+  PictureHeader header{loaded.orientation() > 4 ? Size{stored.height, stored.width} : stored};
+  // The other decoders, and turning, hold the whole picture, and some a second copy as well.
+  const bool streams = (loader == kJpeg || loader == kPng) && loaded.orientation() == 1 &&
+                       image.get_typeof("interlaced") == 0;
+  if (!streams) {
+    header.decoding_bytes = 2 * std::min(stored.area(), media::kMaxPixels) *
+                            static_cast<int64_t>(VIPS_IMAGE_SIZEOF_PEL(image.get_image()));
+  }
+  if (is_raw(content, loader)) {
+    if (is_thumbnail(image)) {
+      fail(Fault::kInput,
+           "this is a camera's raw file, of which only a preview of {} x {} can be read; export "
+           "it as JPEG",
+           stored.width, stored.height);
+    }
+    header.warnings.emplace_back("this is a camera's raw file, so the preview in it is encoded");
+  }
+  if (lacks_a_range(image, loader)) {
+    header.warnings.emplace_back(
+        "its numbers have no agreed range, so white is taken to be 255, or 1 if none is much "
+        "higher; save it in 8 or 16 bits to be sure");
+  }
+  return header;
 }
 
-media::Image decode_picture(const Content& content, media::Colour background) try {
-  start_vips();
-  const bool is_upright = Loaded(content, VIPS_ACCESS_SEQUENTIAL).orientation() == 1;
-  const Loaded loaded(content, is_upright ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM);
-  const VImage rgb = as_rgb(loaded.image().autorot(), background);
-  if (rgb.bands() != kRgb)
-    fail(Fault::kInput, "a picture of {} channels cannot be read; save it as RGB", rgb.bands());
-  media::Image image({rgb.width(), rgb.height()});
-  rgb.write(VImage::new_from_memory(image.at(0, 0), image.size().area() * kRgb, rgb.width(),
-                                    rgb.height(), kRgb, VIPS_FORMAT_UCHAR));
+}  // namespace
+
+bool is_picture(const Content& content) {
+  bool is_one = false;
+  read_with_vips([&] {
+    const std::string_view loader = loader_of(content);
+    is_one = !loader.empty();
+    if (!is_raw(content, loader)) return;
+    try {
+      is_one = !is_thumbnail(Loaded(content, loader, VIPS_ACCESS_SEQUENTIAL).image());
+    } catch (const vips::VError&) {
+      is_one = false;
+    }
+  });
+  return is_one;
+}
+
+std::optional<PictureHeader> read_picture_header(const Content& content) {
+  std::optional<PictureHeader> header;
+  read_with_vips([&] {
+    const std::string_view loader = loader_of(content);
+    if (loader == kBmp) {
+      constexpr int64_t kMagickBytes = 12;  // For a pixel.
+      const Size size = bmp_size(content).value_or(Size{});
+      header = {size, kMagickBytes * std::clamp<int64_t>(size.area(), 0, media::kMaxPixels)};
+    } else if (!loader.empty()) {
+      header = header_of(content, loader);
+    }
+  });
+  return header;
+}
+
+media::Image decode_picture(const Content& content, media::Colour background) {
+  claim_vips_threads();
+  media::Image image;
+  read_with_vips([&] {
+    const std::string_view loader = loader_of(content);
+    if (loader.empty()) fail(Fault::kInput, "the file changed while it was read; try again");
+    const bool streams = [&] {
+      const Loaded header(content, loader, VIPS_ACCESS_SEQUENTIAL);
+      return header.orientation() == 1 && !lacks_a_range(header.image(), loader);
+    }();
+    const Loaded loaded(content, loader, streams ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM);
+    VImage pixels = loaded.upright();
+    if (loader == kTiff) pixels = without_spare_channels(pixels, content);
+    if (lacks_a_range(pixels, loader)) pixels = in_eight_bits(pixels);
+    const VImage rgb = as_rgb(pixels, background);
+    if (rgb.bands() != kRgb)
+      fail(Fault::kInput, "a picture of {} channels cannot be read; save it as RGB", rgb.bands());
+    image = media::Image({rgb.width(), rgb.height()});
+    rgb.write(VImage::new_from_memory(image.at(0, 0), image.size().area() * kRgb, rgb.width(),
+                                      rgb.height(), kRgb, VIPS_FORMAT_UCHAR));
+  });
   return image;
-} catch (const vips::VError&) {
-  report_damage();
 }
 
 std::string encode_png(const media::Image& image) {
   start_vips();
+  claim_vips_threads();
   const auto [width, height] = image.size();
   const VImage pixels(vips_image_new_from_memory_copy(image.view().data, image.size().area() * kRgb,
                                                       width, height, kRgb, VIPS_FORMAT_UCHAR));

@@ -3,16 +3,27 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/content.h"
 #include "media/image.h"
 
 namespace percepta::io {
 
-inline constexpr std::string_view kPictureFormats = "JPEG, PNG, WebP, GIF, TIFF, BMP, HEIC or AVIF";
+inline constexpr std::string_view kPictureFormats =
+    "JPEG, PNG, WebP, GIF, TIFF, BMP, HEIC, AVIF or JPEG XL";
 
-/// The upright size, from the header alone. Nothing if it is in none of the formats.
-std::optional<Size> picture_size(const Content& content);
+struct PictureHeader {
+  Size size;                   ///< Upright.
+  int64_t decoding_bytes = 0;  ///< At most, besides the result.
+  std::vector<std::string> warnings;
+};
+
+/// Whether it is in one of the formats. A camera's raw file with only a thumbnail is not.
+bool is_picture(const Content& content);
+
+/// Nothing if it is in none of the formats.
+std::optional<PictureHeader> read_picture_header(const Content& content);
 
 /// Of content that is held: the first frame, upright, in 8-bit RGB, and laid over `background`.
 media::Image decode_picture(const Content& content, media::Colour background);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,12 +28,20 @@ constexpr int64_t resampled_count(int64_t count, int from_rate, int to_rate) {
 /// Whether it is in one of the formats, by its header.
 bool is_sound(const Content& content);
 
+/// Stricter: the header is beyond doubt, and it is no video without a sound track.
+bool holds_sound(const Content& content);
+
 /// Of content in one of the formats. Cover art does not count.
 bool has_video(const Content& content);
 
-/// The mean of the channels, at `rate`. A recording over `max_seconds` is refused,
+struct Recording {
+  std::vector<float> samples;
+  std::vector<std::string> warnings;  ///< What was skipped or lost.
+};
+
+/// The mean of the default track's channels, at `rate`. A recording over `max_seconds` is refused,
 /// and before it is decoded unless its container lies.
-std::vector<float> decode_sound(const Content& content, int rate, double max_seconds);
+Recording decode_sound(const Content& content, int rate, double max_seconds);
 
 /// Of mono samples.
 std::vector<float> resample(std::span<const float> samples, int from_rate, int to_rate);

@@ -36,8 +36,9 @@ std::string without_inner(std::string name) {
 }
 
 std::string module_of(const std::string& name) {
+  constexpr std::string_view kThinker = "thinker.";  // A whole model within Qwen's Omni ones.
   const std::string bare = without_outer(name);
-  return bare.substr(0, bare.find('.'));
+  return bare.substr(0, bare.find('.', bare.starts_with(kThinker) ? kThinker.size() : 0));
 }
 
 /// The same for each spelling of a place, and the start of that of each place below it.

@@ -11,7 +11,7 @@ TwoFramePatches::TwoFramePatches(const Binder& layer, const VitSettings& setting
   const int64_t cells = patch.area();
   const Binder weight = layer / "weight";
   std::array<Weight, 2> frames;
-  if (layer.is_gguf()) {
+  if (layer.is_gguf() || (weight / 1).exists()) {
     frames = {weight.kernel(settings.width, kRgb, patch),
               (weight / 1).kernel(settings.width, kRgb, patch)};
   } else {

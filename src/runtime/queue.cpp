@@ -34,7 +34,7 @@ bool Queue::has_room() const {
     if (!work->chore)
       bytes += work->task.bytes + work->task.plan->floats() * int64_t{sizeof(float)};
   }
-  return unfinished_.size() < 2 || bytes < most_bytes_ahead_;
+  return unfinished_.empty() || bytes < most_bytes_ahead_;
 }
 
 void Queue::cancel(Work& work) noexcept {

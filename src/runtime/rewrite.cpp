@@ -65,7 +65,7 @@ struct Contents {
 void gather_gguf(const Towers& towers, const formats::Model& model, const Log& log,
                  Contents& contents) {
   const std::string& path = model.name();
-  const formats::Gguf gguf = formats::read_gguf(path, model.metadata_limit());
+  const formats::Gguf& gguf = model.gguf();
   contents.keys = formats::GgufKeys(gguf);
   nn::Bindings bindings;
   for (const Tower& tower : towers) bindings.merge(nn::Bindings(tower.rows.bindings));
@@ -153,7 +153,11 @@ void require_same_arithmetic(const Towers& checkpoint, const Towers& converted,
 void protect(const fs::path& output, const formats::Model& model) {
   std::error_code ignored;
   if (!fs::exists(output, ignored)) return;
-  if (fs::equivalent(output, model.name(), ignored))
+  const auto holds = [&](const auto& entry) {
+    return fs::equivalent(output, entry.second.file->path(), ignored);
+  };
+  if (fs::equivalent(output, model.name(), ignored) ||
+      (model.is_gguf() && std::ranges::any_of(model.gguf().tensors, holds)))
     fail(Fault::kArgument, "{}: writing there would destroy the input; choose another name",
          output.string());
   std::string start(formats::kGgufMagic.size(), '\0');

@@ -32,8 +32,9 @@ class Mutant {
     settings_ = {{"model", json::parse(model.settings().to_json())},
                  {"processor", json::parse(model.processor().to_json())}};
     settings_["model"].erase(formats::Model::kProcessorKey);
-    tensors_ = is_gguf_ ? formats::read_gguf(path, {}).tensors
-                        : formats::read_safetensors(path / "model.safetensors", {});
+    tensors_ = is_gguf_ ? model.gguf().tensors
+                        : formats::read_safetensors(
+                              formats::open_model_file(path / "model.safetensors"), {});
     words_ = std::make_shared<std::set<std::string>>(words_of(path.parent_path().filename()));
   }
 
@@ -62,10 +63,9 @@ class Mutant {
       if (processor != "{}") settings[formats::Model::kProcessorKey] = processor;
       return {"mutant", {settings, "mutant"}, tensors_, nullptr, {}};
     }
-    const auto files = [=, folder = path_](const std::string& name) -> std::optional<fs::path> {
-      if (name == "preprocessor_config.json") return put(name, processor);
-      if (name.starts_with("tokenizer") && fs::exists(folder / name)) return folder / name;
-      return std::nullopt;
+    const auto files = [=, folder = path_](const std::string& name) {
+      if (name == "preprocessor_config.json") return formats::open_model_file(put(name, processor));
+      return name.starts_with("tokenizer") ? formats::files_in(folder)(name) : nullptr;
     };
     return {"mutant", {settings, "mutant"}, tensors_, files, {}};
   }

@@ -1,6 +1,7 @@
 // An input is a safetensors file.
 #include "formats/safetensors.h"
 
+#include "formats/model.h"
 #include "harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -10,6 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     // JSON that stands alone is given its length, which few mutations would keep right.
     if (bytes.starts_with('{')) bytes.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
     fuzz::read_ends(formats::read_safetensors(
-        fuzz::put_header(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()), {}));
+        formats::open_model_file(
+            fuzz::put_header(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size())),
+        {}));
   });
 }

@@ -23,6 +23,7 @@ CMAKE_CACHE = dict(re.findall(r"(?m)^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt")
 IS_SANITIZED = CMAKE_CACHE["PERCEPTA_SANITIZE"].startswith("address")
 FIXTURES = ROOT / "tests/fixtures"
 INPUTS = FIXTURES / "inputs"
+AWKWARD = FIXTURES / "awkward"
 PHOTO = INPUTS / "photo.jpg"
 SPEECH = INPUTS / "speech.wav"
 CASES = {
@@ -81,6 +82,15 @@ def encode(model, path, *words, precision="f32", **options):
             "encode", "-m", model, path, "-o", output, "--precision", precision, *words, **options
         )
         return np.load(output)
+
+
+def encode_with_warnings(model, path, *words):
+    """The rows, or None if it is refused, and what it says."""
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch) / "rows.npy"
+        result = run("encode", "-m", model, path, "-o", output, "--precision", "f32", *words)
+        assert result.returncode in (0, 1), result.stderr
+        return np.load(output) if result.returncode == 0 else None, result.stderr
 
 
 def inspect(*words, **options):

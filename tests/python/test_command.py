@@ -4,11 +4,24 @@ import json
 import os
 import resource
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import INPUTS, PHOTO, SPEECH, encode, error, inspect, model_of, refusal, run, succeed
+from support import (
+    INPUTS,
+    PERCEPTA,
+    PHOTO,
+    SPEECH,
+    encode,
+    error,
+    inspect,
+    model_of,
+    refusal,
+    run,
+    succeed,
+)
 
 MODEL = model_of("idefics3")
 
@@ -113,6 +126,14 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     )
     assert "rows.npy: cannot write it" in line
     assert list(tmp_path.iterdir()) == [output] and output.read_text() == "old"
+
+
+def test_other_names_for_the_output(tmp_path):
+    words = ["encode", "-m", MODEL, PHOTO, "--precision", "f32", "-o"]
+    result = run(*words, tmp_path / "rows.parquet")
+    assert result.returncode == 0 and "is written in NumPy's format" in result.stderr
+    piped = subprocess.check_output([PERCEPTA, *words, "-"], cwd=tmp_path)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [piped]
 
 
 def test_places_that_cannot_be_written(tmp_path):

@@ -1,6 +1,8 @@
 """The hub client, against a mock on loopback."""
 
+import contextlib
 import hashlib
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +12,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 from support import PHOTO, copy_checkpoint, encode, inspect, model_of, refusal, run
+from test_layouts import split
 from test_models import shard
 
 NAME = "owner/model"
@@ -26,30 +29,42 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body)
+            with contextlib.suppress(ConnectionError):  # Whoever reads a header hangs up after it.
+                self.wfile.write(body)
 
     def do_GET(self):
         hub = self.server.hub
-        name = unquote(self.path).split("/", 5)[-1]
+        revision, name = map(unquote, self.path.split("/", 5)[4:])
         hub.requests.append((self.server, self.command, name, self.headers))
+        hub.revisions.append(revision)
+        if hub.stalls:
+            return hub.closed.wait()
         if hub.scripted:
             return self.reply(*hub.scripted.pop(0))
+        if name in hub.refused:
+            return self.reply(hub.refused[name], {"X-Repo-Commit": hub.commit})
+        if revision not in (hub.commit, "main", "refs/pr/1"):
+            return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
         if name not in hub.files:
-            return self.reply(404, {"X-Repo-Commit": COMMIT})
+            return self.reply(404, {"X-Repo-Commit": hub.commit, "X-Error-Code": "EntryNotFound"})
         data = hub.files[name]
-        tag = f'"{hashlib.sha256(data).hexdigest()}"'
-        if self.server is hub.front and not name.endswith(".json"):
+        is_small = name.endswith(".json")
+        blob = b"blob %d\0" % len(data) + data
+        tag = f'"{(hashlib.sha1(blob) if is_small else hashlib.sha256(data)).hexdigest()}"'
+        if self.server is hub.front and not is_small:
             return self.reply(
                 302,
                 {
-                    "X-Repo-Commit": COMMIT,
+                    "X-Repo-Commit": hub.commit,
                     "X-Linked-Etag": tag,
                     "X-Linked-Size": len(data),
                     "Location": url_of(hub.storage) + self.path,
                 },
             )
+        if name in hub.spoilt:
+            data = data[:-1] + bytes([data[-1] ^ 1])
         first = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.resumes else 0
-        headers = {"X-Repo-Commit": COMMIT, "ETag": tag, "Content-Length": len(data) - first}
+        headers = {"X-Repo-Commit": hub.commit, "ETag": tag, "Content-Length": len(data) - first}
         if first:
             headers["Content-Range"] = f"bytes {first}-{len(data) - 1}/{len(data)}"
         sent = hub.cuts.pop(0) if hub.cuts and self.server is hub.storage else len(data)
@@ -72,6 +87,8 @@ class Hub:
         }
         self.files["in folder/mm#proj.gguf"] = model_of("gemma3").read_bytes()
         self.requests, self.scripted, self.cuts, self.resumes = [], [], [], True
+        self.commit, self.revisions = COMMIT, []
+        self.refused, self.spoilt, self.stalls, self.closed = {}, set(), False, threading.Event()
         self.front, self.storage = (
             ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)
         )
@@ -83,12 +100,14 @@ class Hub:
             "HF_ENDPOINT": url_of(self.front),
             "HF_HOME": folder / "home",
             "HF_HUB_CACHE": "",
+            "HUGGINGFACE_HUB_CACHE": "",
             "HF_HUB_OFFLINE": "",
             "HF_TOKEN": "secret",
             "no_proxy": "*",
         }
 
     def close(self):
+        self.closed.set()
         for server in (self.front, self.storage):
             server.shutdown()
             server.server_close()
@@ -107,6 +126,10 @@ def hub(tmp_path):
 GGUF = f"{NAME}:in folder/mm#proj.gguf"
 
 
+def fetch(hub, name=NAME, **variables):
+    return run("encode", "-m", name, PHOTO, env=hub.env | variables)
+
+
 def assert_fetches_the_gguf(hub):
     assert np.array_equal(encode(GGUF, PHOTO, env=hub.env), encode(model_of("gemma3"), PHOTO))
 
@@ -120,7 +143,7 @@ def test_only_the_encoders_shards_are_fetched_and_only_once(hub):
 
 
 def test_the_cache_is_the_standard_one(hub):
-    inspect(NAME, env=hub.env)
+    fetch(hub)
     path = huggingface_hub.try_to_load_from_cache(NAME, "tower.safetensors", cache_dir=hub.cache)
     assert path.endswith(f"snapshots/{COMMIT}/tower.safetensors")
 
@@ -143,7 +166,7 @@ def test_a_cut_download_resumes(hub):
 
 def test_a_later_run_resumes_too(hub):
     hub.cuts = [1000, 0, 0, 0, 0]
-    assert "run again to resume" in refusal("inspect", GGUF, env=hub.env)
+    assert "run again to resume" in fetch(hub, GGUF).stderr
     assert_fetches_the_gguf(hub)
     assert hub.requests[-1][3]["Range"] == "bytes=1000-"
 
@@ -172,7 +195,7 @@ def test_two_processes_share_one_download(hub):
 def test_offline(hub):
     offline = hub.env | {"HF_HUB_OFFLINE": "1"}
     assert "HF_HUB_OFFLINE is set" in refusal("inspect", NAME, env=offline)
-    inspect(NAME, env=hub.env)
+    fetch(hub)
     hub.requests.clear()
     assert inspect(NAME, env=offline)["family"] == "llava"
     assert hub.requests == []
@@ -199,3 +222,130 @@ def test_refusals_name_their_cause(reply, cause, hub):
 def test_names_that_are_not_there(hub):
     assert "no such file" in refusal("inspect", f"{NAME}:absent.gguf", env=hub.env)
     assert "inside the repository" in refusal("inspect", f"{NAME}:../../out.gguf", env=hub.env)
+
+
+@pytest.mark.parametrize("name", ["config.json", "tower.safetensors"])
+def test_what_lacks_its_digest_never_enters_the_cache(name, hub):
+    hub.spoilt = {name}
+    result = fetch(hub)
+    assert result.returncode == 1 and f"{name} did not have its digest" in result.stderr
+    assert not list(hub.cache.rglob(name))
+    hub.spoilt = set()
+    assert fetch(hub).returncode == 0
+
+
+def test_a_bad_partial_download_is_begun_again(hub):
+    hub.cuts = [1000, 0, 0, 0, 0]
+    fetch(hub, GGUF)
+    (draft,) = hub.cache.rglob("*.incomplete")
+    draft.write_bytes(bytes(1000))
+    assert_fetches_the_gguf(hub)
+
+
+def test_a_bare_404_is_not_remembered(hub):
+    hub.refused = {"preprocessor_config.json": 404}
+    assert fetch(hub).returncode == 1
+    hub.refused = {}
+    assert fetch(hub).returncode == 0
+
+
+def test_a_failed_update_keeps_the_cache_as_it_was(hub):
+    fetch(hub)
+    hub.commit = "1" * 40
+    hub.files["config.json"] += b" "
+    hub.refused = {"tower.safetensors": 403}
+    result = fetch(hub)
+    assert result.returncode == 0 and "the cached copy is used" in result.stderr
+    assert fetch(hub, HF_HUB_OFFLINE="1").returncode == 0
+    reference = hub.cache / "models--owner--model/refs/main"
+    assert reference.read_text() == COMMIT
+    hub.refused = {}
+    assert fetch(hub).stderr == "" and reference.read_text() == hub.commit
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *[(status, {}) for status in (401, 403, 404, 407)],
+        (200, {"Content-Type": "text/html"}),
+        (429, {"RateLimit": '"resolvers";r=0;t=200'}),
+    ],
+)
+def test_a_whole_cache_serves_whatever_the_hub_says(reply, hub):
+    fetch(hub)
+    hub.scripted = [reply]
+    result = fetch(hub)
+    assert result.returncode == 0 and "the cached copy is used" in result.stderr
+
+
+def test_a_cache_that_cannot_be_written_to(hub):
+    fetch(hub)
+    # Files in the place of folders stop root too.
+    for folder in (hub.cache / ".locks", hub.cache / "models--owner--model/.no_exist"):
+        shutil.rmtree(folder)
+        folder.touch()
+    result = fetch(hub)
+    assert (result.returncode, result.stderr) == (0, "")
+    hub.commit = "1" * 40
+    result = fetch(hub)
+    assert result.returncode == 0 and "the cached copy is used" in result.stderr
+
+
+def test_a_hub_that_stalls(hub):
+    hub.stalls = True
+    assert "Timeout was reached" in fetch(hub, HF_HUB_ETAG_TIMEOUT=1).stderr
+    assert len(hub.requests) == 1
+
+
+def test_a_rate_limit_is_waited_for_or_named(hub):
+    hub.scripted = [(429, {"RateLimit": '"api";r=0;t=9000'})]
+    assert "try again in 9000 s" in fetch(hub).stderr
+    hub.scripted = [(429, {"RateLimit": '"api";r=0;t=0', "Retry-After": 9000})]
+    assert fetch(hub).returncode == 0
+
+
+def test_revisions(hub):
+    assert fetch(hub, f"{NAME}@refs/pr/1").returncode == 0
+    assert hub.revisions[0] == "refs/pr/1"
+    assert huggingface_hub.try_to_load_from_cache(NAME, "config.json", hub.cache, "refs/pr/1")
+    assert fetch(hub, HF_HUB_OFFLINE="1").returncode == 1
+    hub.requests.clear()
+    assert fetch(hub, f"{NAME}@{COMMIT}").returncode == 0 and hub.requests == []
+    assert fetch(hub, GGUF.replace(":", f"@{COMMIT}:")).returncode == 0
+    assert "no branch, tag or commit 'v9'" in fetch(hub, f"{NAME}@v9").stderr
+    assert "must follow the @" in fetch(hub, f"{NAME}@../../x").stderr
+
+
+def test_paths_with_a_tilde(hub, tmp_path):
+    (tmp_path / "saved").write_text("other\n")
+    variables = {"HOME": tmp_path, "HF_HOME": "~/x", "HF_TOKEN": "", "HF_TOKEN_PATH": "~/saved"}
+    assert fetch(hub, **variables).returncode == 0
+    assert (tmp_path / "x/hub/models--owner--model").is_dir()
+    assert hub.requests[0][3]["Authorization"] == "Bearer other"
+
+
+@pytest.mark.parametrize("server", ["front", "storage"])
+def test_an_absolute_redirect(server, hub):
+    target = getattr(hub, server)
+    hub.scripted = [(308, {"Location": f"{url_of(target)}/{NAME}/resolve/main/config.json"})]
+    assert fetch(hub).returncode == 0
+    asked, _, _, headers = hub.requests[1]
+    assert asked is target and ("Authorization" in headers) == (server == "front")
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+@pytest.mark.parametrize("name", [NAME, GGUF, f"{NAME}:granite.gguf"])
+def test_inspect_downloads_no_weights(name, resumes, hub):
+    hub.resumes = resumes
+    hub.files["granite.gguf"] = model_of("granite-vision").read_bytes()
+    said = inspect(name, PHOTO, env=hub.env)
+    kept = [path.name for path in hub.cache.glob("*/snapshots/*/*")]
+    assert all(name.endswith(".json") for name in kept) and not list(hub.cache.rglob("main"))
+    assert len(encode(name, PHOTO, env=hub.env)) == said["rows"]
+
+
+def test_a_split_gguf(hub, tmp_path):
+    parts = split(tmp_path)
+    hub.files |= {f"q8/{part.name}": part.read_bytes() for part in parts}
+    rows = encode(f"{NAME}:q8/{parts[0].name}", PHOTO, env=hub.env)
+    assert np.array_equal(rows, encode(model_of("gemma3"), PHOTO))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import signal
 import subprocess
@@ -9,19 +10,25 @@ import time
 
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import load_file
 from support import (
+    AWKWARD,
     INPUTS,
     PERCEPTA,
     PHOTO,
+    SPEECH,
     encode,
     error,
+    ffmpeg,
     model_of,
     read_gguf,
     refusal,
     run,
+    speech,
     succeed,
     write_gguf,
+    write_wav,
 )
 
 MODEL = model_of("llava")
@@ -77,7 +84,7 @@ def test_a_list(form, photos, tmp_path):
     succeed(*job("--list", "list", "-o", "out"), cwd=tmp_path)
     assert [entry["output"] for entry in manifest_of(tmp_path / "out")] == [
         "a.jpg.npy",
-        "a.jpg.2.npy",
+        "trip/a.jpg.npy",
     ]
 
 
@@ -148,3 +155,149 @@ def test_a_resume_needs_the_same_model_and_options(photos, tmp_path):
     assert "format" in refusal(*job(*words, "--format", "safetensors", model=model))
     tensors["v.blk.1.attn_q.weight"][17, 3] += 0.01
     assert "another model" in refusal(*job(*words, model=write_gguf(model, keys, tensors)))
+
+
+def current(folder):
+    """Each output that is listed as current, with its input."""
+    lines = manifest_of(folder)
+    assert len({line["input"] for line in lines}) == len(lines)
+    return {line["output"]: line["input"] for line in lines if "error" not in line}
+
+
+def outputs(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*.npy"))
+
+
+ALL = ["a.jpg.npy", "a.png.npy", "trip/a.jpg.npy"]
+
+
+def as_the_first_release_wrote_it(folder):
+    lines = [{k: v for k, v in line.items() if k != "sha256"} for line in manifest_of(folder)]
+    (folder / "manifest.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+@pytest.mark.parametrize("way", ["moved", "linked", "copied without times", "stored and moved"])
+def test_a_library_in_another_place_resumes(way, photos, tmp_path):
+    out, place = tmp_path / "out", tmp_path / "elsewhere"
+    succeed(*job(photos, "-o", out))
+    if way == "stored and moved":
+        as_the_first_release_wrote_it(out)
+    if way == "linked":
+        place.symlink_to(photos)
+    elif way == "copied without times":
+        shutil.copytree(photos, place, copy_function=shutil.copyfile)
+        shutil.rmtree(photos)
+    else:
+        photos.rename(place)
+    assert "0 encoded in" in succeed(*job(place, "-o", out))
+    assert current(out) == {name: str(place / name.removesuffix(".npy")) for name in ALL}
+    assert outputs(out) == ALL
+
+
+def test_another_file_with_the_same_name_size_and_time_is_not_taken_for_a_move(tmp_path):
+    out = tmp_path / "out"
+    for colour in ("red", "blue"):
+        (tmp_path / colour).mkdir()
+        path = tmp_path / colour / "a.bmp"
+        Image.new("RGB", (30, 30), colour).save(path)
+        os.utime(path, (0, 0))
+        assert "1 encoded" in succeed(*job(path.parent, "-o", out))
+        (name,) = current(out)
+        assert error(np.load(out / name), encode(MODEL, path)) < 1e-5
+        path.unlink()
+
+
+def test_rows_of_inputs_that_are_gone_or_spoilt_stay_until_they_are_pruned(photos, tmp_path):
+    out = tmp_path / "out"
+    succeed(*job(photos, "-o", out))
+    (photos / "trip/a.jpg").rename(photos / "b.jpg")
+    (photos / "a.jpg").write_bytes(bytes(100))
+    (out / "mine.npy").write_text("not Percepta's")
+    for _ in range(2):
+        result = run(*job(photos, "-o", out))
+        assert result.returncode == 1 and "2 inputs that are gone or spoilt" in result.stderr
+        assert sorted(current(out)) == ["a.png.npy", "b.jpg.npy"]
+        assert outputs(out) == sorted([*ALL, "b.jpg.npy", "mine.npy"])
+    assert "were deleted" in run(*job(photos, "-o", out, "--prune")).stderr
+    assert outputs(out) == ["a.png.npy", "b.jpg.npy", "mine.npy"] and not (out / "trip").exists()
+    assert len(manifest_of(out)) == 3
+    assert "is for a job" in refusal(*job(PHOTO, "--prune"), status=2)
+
+
+def test_an_input_that_comes_back_has_its_rows_again(photos, tmp_path):
+    out = tmp_path / "out"
+    succeed(*job(photos, "-o", out))
+    away = (photos / "trip").rename(tmp_path / "unmounted")
+    succeed(*job(photos, "-o", out))
+    assert sorted(current(out)) == ALL[:2]
+    away.rename(photos / "trip")
+    assert "3 finished before" in succeed(*job(photos, "-o", out))
+    assert sorted(current(out)) == ALL
+
+
+def test_inputs_of_an_earlier_run_stay_current_while_they_are_the_same(photos, tmp_path):
+    out = tmp_path / "out"
+    succeed(*job(photos, "-o", out))
+    shutil.copy(INPUTS / "wide.png", photos / "a.png")
+    succeed(*job(photos / "trip", "-o", out))
+    assert sorted(current(out)) == ["a.jpg.npy", "trip/a.jpg.npy"]
+
+
+def test_what_is_no_media_in_a_folder_is_skipped(photos, tmp_path):
+    out = tmp_path / "out"
+    (photos / "Thumbs.db").write_bytes(random.Random(0).randbytes(9000))
+    (photos / "a.xmp").write_text("<x:xmpmeta/>")
+    (photos / "empty").touch()
+    shutil.copy(AWKWARD / "raw.dng", photos)
+    shutil.copy(SPEECH, photos)
+    ffmpeg("-i", PHOTO, "-s", "64x64", "-c:v", "mpeg4", photos / "silent.mov")
+    for _ in range(2):
+        assert "0 failed, 6 skipped" in succeed(*job(photos, "-o", out))
+        assert len(manifest_of(out)) == 3
+    heard = succeed(*job(photos, "-o", tmp_path / "sound", model=model_of("qwen2-audio")))
+    assert "1 encoded" in heard and "0 failed, 8 skipped" in heard
+    assert "neither a picture" in refusal(*job(photos / "a.xmp", "-o", out))
+    result = run(*job(photos / "trip", model=model_of("qwen2-audio")))
+    assert result.returncode == 1 and "none of the files" in result.stderr
+
+
+def test_several_folders_keep_their_names(photos, tmp_path):
+    other = shutil.copytree(photos / "trip", tmp_path / "more")
+    succeed(*job(f"{photos}/", other, "-o", tmp_path / "out"))
+    assert outputs(tmp_path / "out") == ["more/a.jpg.npy", *(f"photos/{name}" for name in ALL)]
+
+
+def test_an_output_that_cannot_be_made_fails_alone(photos, tmp_path):
+    out = tmp_path / "out"
+    (out / "a.jpg.npy").mkdir(parents=True)
+    (out / "trip").touch()
+    result = run(*job(photos, "-o", out))
+    assert result.returncode == 1 and "1 encoded" in result.stdout and "2 failed" in result.stdout
+    assert list(current(out)) == ["a.png.npy"]
+
+
+def test_an_output_that_is_cut_short_is_made_again(photos, tmp_path):
+    out = tmp_path / "out"
+    succeed(*job(photos, "-o", out))
+    os.truncate(out / "a.jpg.npy", 0)
+    os.truncate(out / "a.png.npy", 1000)
+    assert "2 encoded" in succeed(*job(photos, "-o", out))
+    assert sorted(current(out)) == ALL
+
+
+def test_rows_of_other_options_do_not_mix_without_the_manifest(photos, tmp_path):
+    succeed(*job(photos, "-o", tmp_path / "out"))
+    (tmp_path / "out/manifest.jsonl").unlink()
+    assert "background" in refusal(*job(photos, "-o", tmp_path / "out", "--background", "black"))
+    assert "3 encoded" in succeed(*job(photos, "-o", tmp_path / "out"))
+
+
+def test_a_recordings_rows_are_stored_with_their_seconds(tmp_path):
+    path = write_wav(tmp_path / "a.wav", speech(40 * 16000))
+    succeed(*job(path, "-o", f"{tmp_path}/out/", model=model_of("music-flamingo")))
+    (line,) = manifest_of(tmp_path / "out")
+    assert line["seconds"] == 40
+    assert line["windows"] == [
+        {"seconds": [0, 30], "rows": 750},
+        {"seconds": [30, 40], "rows": 250},
+    ]

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import subprocess
 import sys
 import threading
 import wave
@@ -14,6 +15,7 @@ import percepta
 import pytest
 from PIL import Image
 from support import (
+    BUILD,
     CASES,
     PHOTO,
     SPEECH,
@@ -97,6 +99,11 @@ def test_the_layout():
 def test_the_pictures_of_a_list_are_numbered():
     second = percepta.Encoder(model_of("minicpm-v")).encode([PHOTO, PHOTO])[1]
     assert second.layout.prompt.startswith("<image_id>1</image_id>")
+
+
+def test_unrelated_pictures_are_not():
+    for rows in percepta.Encoder(model_of("minicpm-v")).encode_each([PHOTO, PHOTO]):
+        assert rows.layout.prompt.startswith("<image_id>0</image_id>")
 
 
 def test_errors(encoder, tmp_path):
@@ -252,3 +259,63 @@ def test_it_knows_all_that_the_command_does(family, path):
     assert encoder.kernels == said["kernels"]
     assert encoder.fingerprint() == CASES[family]["fingerprints"]["mmproj.gguf"]
     assert encoder.fingerprint(tower) != encoder.fingerprint()
+
+
+def test_a_list_says_which_item_is_bad(encoder):
+    for bad in (b"words", PHOTO.read_bytes()[:9000]):  # Found when planning, and when decoding.
+        with pytest.raises(percepta.InputError, match=r"^item 1: ") as raised:
+            encoder.encode([PHOTO, bad, PHOTO])
+        assert raised.value.index == 1
+
+
+def test_an_image_of_integers(encoder):
+    grey = Image.open(PHOTO).convert("L")
+    for scale in (1, 257):
+        image = Image.fromarray(np.array(grey, np.int32) * scale)
+        assert np.array_equal(encoder.encode(image), encoder.encode(grey))
+    with pytest.raises(percepta.InputError, match="no agreed range"):
+        encoder.encode(Image.fromarray(np.array(grey, np.int32) << 16))
+
+
+def test_channels_that_cancel():
+    samples = np.sin(np.arange(16000.0))
+    with pytest.warns(percepta.PerceptaWarning, match="opposite phase"):
+        percepta.Encoder(model_of("whisper")).plan(np.stack([samples, -samples]), sample_rate=16000)
+
+
+def test_a_model_that_is_overwritten_before_its_first_use(tmp_path):
+    path = tmp_path / "m.gguf"
+    path.write_bytes(LLAVA.read_bytes())
+    os.utime(path, (0, 0))
+    encoder = percepta.Encoder(path)
+    path.write_bytes(LLAVA.read_bytes()[::-1])
+    with pytest.raises(OSError, match="written to while it was in use"):
+        encoder.encode(PHOTO)
+
+
+FORKING = """
+import os, signal, sys
+import numpy as np, percepta
+model, photo = sys.argv[1:]
+pixels = np.zeros((9, 9, 3), np.uint8)
+wanted = percepta.Encoder(model).encode([photo, pixels])[1]
+if os.fork() == 0:
+    signal.alarm(60)
+    encoder = percepta.Encoder(model)
+    print(np.array_equal(encoder.encode(pixels), wanted))
+    try:
+        encoder.encode(photo)
+    except ValueError as error:
+        print(error)
+else:
+    os.wait()
+"""
+
+
+def test_a_child_of_fork_encodes_pixels_and_says_why_not_files():
+    said = subprocess.check_output(
+        [sys.executable, "-c", FORKING, LLAVA, PHOTO],
+        env=os.environ | {"PYTHONPATH": str(BUILD / "python")},
+        text=True,
+    )
+    assert said.startswith("True\n") and "start processes with spawn" in said

@@ -29,15 +29,6 @@ def test_resizing_equals_pillows_bit_for_bit(number, resample):
         )
 
 
-@pytest.fixture
-def rows_of(tmp_path):
-    def saved_and_encoded(image, name="clean.png", *words, **options):
-        image.save(tmp_path / name, **options)
-        return encode(MODEL, tmp_path / name, *words)
-
-    return saved_and_encoded
-
-
 @functools.cache
 def translucent():
     image = CLEAN.convert("RGBA")

@@ -62,7 +62,9 @@ def test_a_job_of_the_first_format_resumes(tmp_path):
     out = shutil.copytree(FIXTURES / "job-v1", tmp_path / "out")
     before = manifest_of(out)
     succeed(*job(PHOTO, "-o", out))
-    assert manifest_of(out)[:-1] == before and manifest_of(out)[-1]["output"] == "photo.jpg.2.npy"
+    gone, new = manifest_of(out)
+    assert gone["stale"] | {"input": gone["input"]} == before[0]
+    assert new["output"] == "photo.jpg.2.npy"
 
 
 def test_a_stored_job_of_two_towers_resumes(tmp_path):

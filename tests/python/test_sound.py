@@ -81,7 +81,12 @@ def test_a_short_clip_costs_little(family, tmp_path):
 
 def test_long_recordings(tmp_path):
     hour = write_wav(tmp_path / "hour.wav", speech(3600 * RATE))
-    assert inspect(model_of("voxtral"), hour)["working_bytes"] < 4 * 3600 * RATE + 100e6
+    samples = spectrogram = 4 * 3600 * RATE
+    assert (
+        samples
+        < inspect(model_of("voxtral"), hour)["working_bytes"]
+        < samples + spectrogram + 100e6
+    )
     assert "at most 20 minutes" in refusal("inspect", model_of("lfm2-audio"), hour)
     assert "over the limit of 60 seconds" in refusal(
         "inspect", model_of("voxtral"), hour, "--max-seconds", 60

@@ -40,7 +40,7 @@ std::string gelus_of(const fs::path& path) {
 TEST(Families, EachHasItsAuthorsGelus) {
   for (const Registered& family : registry()) {
     const fs::path folder = fs::path(FIXTURES) / family.entry->name;
-    const Settings of_case = Settings::from_json_file(folder / "case.json", {});
+    const Settings of_case = Settings::from_json_file(File::for_seeking(folder / "case.json"), {});
     for (const std::string& index : of_case.keys("models")) {
       const fs::path path = folder / of_case.text("models." + index);
       EXPECT_EQ(gelus_of(path), of_case.text("gelus")) << path;

@@ -42,8 +42,8 @@ class TwoTowers : public testing::Test {
                    {"feature_extractor", json_of("qwen2-audio/hf/preprocessor_config.json")}};
     write_file(folder_ / "processor_config.json", {processor.dump()});
     for (const std::string family : {"qwen2-vl", "qwen2-audio"})
-      tensors_.merge(
-          formats::read_safetensors(FIXTURES "/" + family + "/hf/model.safetensors", {}));
+      tensors_.merge(formats::read_safetensors(
+          formats::open_model_file(FIXTURES "/" + family + "/hf/model.safetensors"), {}));
   }
   ~TwoTowers() override {
     std::error_code ignored;
@@ -54,10 +54,7 @@ class TwoTowers : public testing::Test {
     const json config{{"model_type", "omni"},
                       {"vision_config", json_of("qwen2-vl/hf/config.json")["vision_config"]},
                       {"audio_config", json_of("qwen2-audio/hf/config.json")["audio_config"]}};
-    const auto source = [folder = folder_](const std::string& name) {
-      return exists(folder / name) ? std::optional(folder / name) : std::nullopt;
-    };
-    return {"omni", {config, "config.json"}, tensors_, source, {}};
+    return {"omni", {config, "config.json"}, tensors_, formats::files_in(folder_), {}};
   }
 
   runtime::Fingerprints fingerprints(const std::vector<Registered>& families) const {

@@ -36,6 +36,27 @@ std::vector<int> read_states(const Source& source, int depth) {
   return states;
 }
 
+bool is_moondream(const Source& source) {
+  return source.is_projector("mlp") && LlavaTower::is_siglip(source) &&
+         source.settings.text("general.name", "").find("moondream") != std::string::npos;
+}
+
+/// moondream2's converter writes the last block twice, since llama.cpp leaves a LLaVA's last out.
+bool repeats_last_block(const Source& source, int depth) {
+  if (!source.is_gguf() || source.tower.has("feature_layer") || LlavaTower::is_clip(source))
+    return false;
+  const auto start_of = [&](int block) {
+    const formats::Tensor* tensor =
+        source.model.find_tensor(fmt::format("v.blk.{}.attn_out.weight", block));
+    const bool is_readable = tensor != nullptr && tensor->encoding != nullptr;
+    std::vector<float> values(is_readable ? std::min<int64_t>(tensor->size(), 256) : 0);
+    if (is_readable) tensor->read(0, std::ssize(values), values.data());
+    return values;
+  };
+  const std::vector<float> last = start_of(depth - 1);
+  return !last.empty() && last == start_of(depth - 2);
+}
+
 nn::Binder scope_of(const Source& source) {
   return source.weights / Name{"v", "vision_tower.vision_model"};
 }
@@ -62,6 +83,11 @@ LlavaTower::LlavaTower(const Source& source) : LlavaTower(source, read_settings(
 LlavaTower::LlavaTower(const Source& source, const nn::VitSettings& settings)
     : states_(read_states(source, settings.depth)),
       tower_(scope_of(source), up_to(std::ranges::max(states_), settings)) {
+  // The copy is still bound, since the fingerprint counts it.
+  if (repeats_last_block(source, settings.depth)) {
+    tower_.blocks.pop_back();
+    states_ = {settings.depth - 1};
+  }
   // Nothing after the last chosen state is computed.
   const nn::Binder tower = scope_of(source);
   for (int block = tower_.settings.depth; block < settings.depth; ++block)
@@ -96,7 +122,8 @@ void LlavaTower::export_to(Export& gguf) const {
 Framing read_llava_framing(const Source& source, const LlavaTower& tower) {
   const nn::VitSettings& settings = tower.settings();
   source.tower.ignore("mm_patch_merge_type");  // There are no tiles to merge.
-  const bool pads = source.is_gguf() ? source.tower.text("image_aspect_ratio", "pad") == "pad"
+  const char* const usual = is_moondream(source) ? "square" : "pad";
+  const bool pads = source.is_gguf() ? source.tower.text("image_aspect_ratio", usual) == "pad"
                                      : source.processor().flag("do_pad", false);
   if (pads) return read_framing(source, Framing::padded(settings), settings);
   return read_framing(source,

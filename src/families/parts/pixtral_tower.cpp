@@ -39,7 +39,11 @@ nn::BlockNames block_names() {
           .down = "feed_forward.down_proj"};
 }
 
-int find_token(const formats::Model& model, std::string_view text) {
+int find_line_break(const formats::Model& model) {
+  constexpr std::string_view kText = "[IMG_BREAK]";
+  constexpr int kMostTokens = 1 << 30;
+  if (model.settings().has("image_break_token_id"))
+    return model.settings().integer("image_break_token_id", 0, kMostTokens);
   // The first file lists added tokens by their number, and the second gives it as a member.
   for (const auto& [file, list] : {std::pair("tokenizer_config.json", "added_tokens_decoder"),
                                    std::pair("tokenizer.json", "added_tokens")}) {
@@ -47,15 +51,27 @@ int find_token(const formats::Model& model, std::string_view text) {
     if (!tokenizer.has(list)) continue;
     for (const std::string& key : tokenizer.keys(list)) {
       const Settings token = tokenizer.section(list).section(key);
-      if (token.text("content", "") != text) continue;
+      if (token.text("content", "") != kText) continue;
       int number = -1;
       std::from_chars(key.data(), key.data() + key.size(), number);
-      return token.integer("id", 0, 1 << 30, number >= 0 ? std::optional(number) : std::nullopt);
+      return token.integer("id", 0, kMostTokens,
+                           number >= 0 ? std::optional(number) : std::nullopt);
+    }
+  }
+  // Mistral's own repositories have these two instead.
+  const Settings encoder = model.companion("params.json").section("vision_encoder");
+  if (encoder.has("image_break_token_id"))
+    return encoder.integer("image_break_token_id", 0, kMostTokens);
+  if (const Settings tekken = model.companion("tekken.json"); tekken.has("special_tokens")) {
+    for (const std::string& index : tekken.keys("special_tokens")) {
+      const Settings token = tekken.section("special_tokens").section(index);
+      if (token.text("token_str", "") == kText) return token.integer("rank", 0, kMostTokens);
     }
   }
   fail(Fault::kModel,
-       "{}: no tokenizer file names the token {}; copy tokenizer.json from the model's repository",
-       model.name(), text);
+       "{}: no tokenizer file names the token {}; copy tokenizer.json or params.json from the "
+       "model's repository",
+       model.name(), kText);
 }
 
 Weight bind_line_break(const Source& source, int64_t width) {
@@ -63,7 +79,7 @@ Weight bind_line_break(const Source& source, int64_t width) {
   const nn::Binder resaved = source.weights / "language_model.embed_tokens.weight";
   const nn::Binder table =
       resaved.exists() ? resaved : source.weights / "language_model.model.embed_tokens.weight";
-  return table.row(find_token(source.model, "[IMG_BREAK]"), width);
+  return table.row(find_line_break(source.model), width);
 }
 
 }  // namespace
@@ -86,7 +102,9 @@ PixtralTower::PixtralTower(const Source& source) : settings(read_settings(source
 
 LongestSide::LongestSide(const Source& source, const nn::VitSettings& tower, int merge)
     : cell(tower.patch * merge),
-      longest(source.processor().integer("size.longest_edge", 1, 8192, tower.image_size)),
+      longest(source.tower.integer(
+          "preproc_image_size", 1, 8192,
+          source.processor().integer("size.longest_edge", 1, 8192, tower.image_size))),
       filter(read_filter(source, Filter::kBicubic)) {}
 
 void LongestSide::operator()(Recipe& recipe, const TokenLimits& limits) const {

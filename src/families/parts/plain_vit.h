@@ -43,21 +43,34 @@ inline Pooling pool_class_token(const Source& /*source*/, const nn::Vit& tower) 
           [&tower](Value hidden, Pieces pieces) { return tower.class_rows(hidden, pieces); }};
 }
 
-/// Of transformers' first ViT, which DINOv2 follows.
-inline nn::VitNames google_vit_names() {
-  return {.patches = "embeddings.patch_embeddings.projection",
-          .class_tokens = "embeddings.cls_token",
-          .positions = "embeddings.position_embeddings",
-          .layers = "encoder.layer",
-          .post_norm = "layernorm",
-          .block = {.norm1 = "layernorm_before",
-                    .q = "attention.attention.query",
-                    .k = "attention.attention.key",
-                    .v = "attention.attention.value",
-                    .out = "attention.output.dense",
-                    .norm2 = "layernorm_after",
-                    .up = "intermediate.dense",
-                    .down = "output.dense"}};
+/// Of transformers' first ViT, which DINOv2 follows. Version 5 renames some, unless it is asked to
+/// save in the original format.
+inline nn::VitNames google_vit_names(const nn::Binder& tower) {
+  nn::VitNames names{.patches = "embeddings.patch_embeddings.projection",
+                     .class_tokens = "embeddings.cls_token",
+                     .positions = "embeddings.position_embeddings",
+                     .layers = "encoder.layer",
+                     .post_norm = "layernorm",
+                     .block = {.norm1 = "layernorm_before",
+                               .q = "attention.attention.query",
+                               .k = "attention.attention.key",
+                               .v = "attention.attention.value",
+                               .out = "attention.output.dense",
+                               .norm2 = "layernorm_after",
+                               .up = "intermediate.dense",
+                               .down = "output.dense"}};
+  if ((tower / "layers.0.attention.q_proj").has_weight()) {
+    names.layers = "layers";
+    names.block.up = "mlp.fc1";
+    names.block.down = "mlp.fc2";
+  }
+  if ((tower / names.layers / "0.attention.q_proj").has_weight()) {
+    names.block.q = "attention.q_proj";
+    names.block.k = "attention.k_proj";
+    names.block.v = "attention.v_proj";
+    names.block.out = "attention.o_proj";
+  }
+  return names;
 }
 
 /// A classifier keeps its tower under `prefix`, and a bare model at the top.

@@ -31,6 +31,7 @@ Size read_size(const Settings& settings, const std::string& key) {
 
 Normalization read_normalization(const Source& source, Normalization fallback) {
   const Settings settings = source.is_gguf() ? source.tower : source.processor();
+  source.processor().ignore("do_normalize");  // Converting has folded it into a GGUF's keys.
   Normalization result;
   result.scale =
       settings.flag("do_rescale", true) ? settings.real("rescale_factor", fallback.scale) : 1;
@@ -44,9 +45,23 @@ Normalization read_normalization(const Source& source, Normalization fallback) {
 Filter read_filter(const Source& source, Filter fallback) {
   const Settings processor = source.processor();
   require_flag(processor, "do_resize", true);
+  return read_resampling(source, fallback);
+}
+
+Filter read_resampling(const Source& source, Filter fallback) {
+  constexpr std::array<std::pair<std::string_view, Filter>, 3> kPillowsOrder{
+      {{"lanczos", Filter::kLanczos},
+       {"bilinear", Filter::kBilinear},
+       {"bicubic", Filter::kBicubic}}};
+  if (constexpr std::string_view kKey = "image_resize_algo"; source.tower.has(kKey)) {
+    for (const auto& [name, filter] : kPillowsOrder) {
+      if (source.tower.text(kKey) == name) return filter;
+    }
+    source.tower.reject(kKey, "only lanczos, bilinear and bicubic are implemented");
+  }
+  const Settings processor = source.processor();
   if (!processor.has("resample")) return fallback;
-  constexpr std::array kPillowsOrder{Filter::kLanczos, Filter::kBilinear, Filter::kBicubic};
-  return kPillowsOrder[processor.integer("resample", 1, 3) - 1];
+  return kPillowsOrder[processor.integer("resample", 1, 3) - 1].second;
 }
 
 Framing Framing::padded(const nn::VitSettings& tower) {
@@ -75,10 +90,10 @@ Canvas Framing::operator()(Recipe& recipe, const Canvas& from) const {
 }
 
 Framing read_framing(const Source& source, Framing fallback, const nn::VitSettings& tower) {
-  if (!source.model.has_processor()) return fallback;
   const Settings processor = source.processor();
   Framing framing = fallback;
   framing.filter = read_filter(source, fallback.filter);
+  if (!source.model.has_processor()) return framing;
   const bool is_bare = processor.has_number("size");
   if (processor.has("size.shortest_edge") || (is_bare && !fallback.stretch)) {
     if (processor.has("size.longest_edge"))

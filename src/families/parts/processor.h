@@ -12,7 +12,10 @@ inline constexpr Normalization kImageNetStatistics{{0.485F, 0.456F, 0.406F},
 inline constexpr Normalization kHalfStatistics{{0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}};
 
 Normalization read_normalization(const Source& source, Normalization fallback);
+/// Refuses a processor that does not resize.
 Filter read_filter(const Source& source, Filter fallback);
+/// For one that resizes whatever its file says.
+Filter read_resampling(const Source& source, Filter fallback);
 
 /// Makes one piece of a fixed size out of any picture.
 struct Framing {

@@ -13,16 +13,28 @@ Cells::Cells(const Source& source, const nn::VitSettings& tower, Filter usual,
     : merge(read_merge_side(source.tower, merge_key, 2, tower)),
       side(tower.patch * merge),
       merged_width(int64_t{tower.width} * merge * merge),
-      filter(read_filter(source, usual)) {}
+      filter(read_filter(source, usual)) {
+  // A processor that disagrees with its tower hands it the pixels in another order.
+  const Settings processor = source.processor();
+  for (const auto& [key, of_tower] :
+       {std::pair("merge_size", merge), {"patch_size", tower.patch}}) {
+    if (processor.count(key, of_tower) != of_tower) {
+      processor.reject(
+          key, fmt::format("the tower's is {}; use the model's own processor file", of_tower));
+    }
+  }
+}
 
 AreaRule::AreaRule(const Source& source, int cell, Bounds defaults, int frames) : cell_(cell) {
   const Settings processor = source.processor();
   const int64_t area = Size::square(cell).area();
-  const auto pixels = [&](std::string_view key, std::string_view newer_key,
-                          int64_t cells) -> int64_t {
-    if (!processor.has(key)) key = newer_key;
-    if (!processor.has(key)) return cells * area;
-    return processor.integer(key, frames, std::numeric_limits<int>::max()) / frames;
+  const auto pixels = [&](const std::string& key, const char* edge_key, int64_t cells) -> int64_t {
+    constexpr int kMost = std::numeric_limits<int>::max();
+    if (source.tower.has("image_" + key)) return source.tower.integer("image_" + key, 1, kMost);
+    for (const std::string& spelling : {key, "size." + key, std::string(edge_key)}) {
+      if (processor.has(spelling)) return processor.integer(spelling, frames, kMost) / frames;
+    }
+    return cells * area;
   };
   pixels_ = {pixels("min_pixels", "size.shortest_edge", defaults.least),
              pixels("max_pixels", "size.longest_edge", defaults.most)};

@@ -135,7 +135,8 @@ nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettin
   }
   const Settings rope = source.tower.section("rope_parameters");
   if (rope.text("rope_type", "default") != "default") require_text(rope, "rope_type", "axial");
-  return {.base = rope.real("rope_theta", source.tower.real("rope_theta", 10000))};
+  const double in_gguf = source.settings.real("clip.rope.freq_base", 10000);
+  return {.base = rope.real("rope_theta", source.tower.real("rope_theta", in_gguf))};
 }
 
 void require_flag(const Settings& settings, std::string_view key, bool implemented) {

@@ -14,7 +14,8 @@ PlainVitParts bind_dinov2(const Source& source) {
   if (!source.tower.flag("qkv_bias", true)) defaults.attention_bias = Bias::kIfPresent;
   nn::VitSettings settings = read_vit(source, defaults);
 
-  nn::VitNames names = google_vit_names();
+  const nn::Binder tower = tower_under(source, "dinov2");
+  nn::VitNames names = google_vit_names(tower);
   nn::BlockNames& block = names.block;
   block.norm1 = "norm1";
   block.scale1 = "layer_scale1.lambda1";
@@ -22,11 +23,11 @@ PlainVitParts bind_dinov2(const Source& source) {
   block.scale2 = "layer_scale2.lambda1";
   settings.gated = source.tower.flag("use_swiglu_ffn", false);
   if (settings.gated) settings.activation = Activation::kSilu;
-  block.gate = "";
-  block.up = settings.gated ? "mlp.weights_in" : "mlp.fc1";
-  block.down = settings.gated ? "mlp.weights_out" : "mlp.fc2";
-  return {
-      {tower_under(source, "dinov2"), settings, names}, Framing::cropped(224), pool_class_token};
+  const bool is_split = (tower / names.layers / "0.mlp.gate_proj").has_weight();
+  block.gate = is_split ? "mlp.gate_proj" : "";
+  block.up = is_split ? "mlp.up_proj" : settings.gated ? "mlp.weights_in" : "mlp.fc1";
+  block.down = is_split ? "mlp.down_proj" : settings.gated ? "mlp.weights_out" : "mlp.fc2";
+  return {{tower, settings, names}, Framing::cropped(224), pool_class_token};
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ PlainVitParts bind_vit(const Source& source) {
       {.width = 768, .heads = 12, .depth = 12, .epsilon = 1e-12F}, 224, 16, kHalfStatistics};
   defaults.class_tokens = 1;
   if (!source.tower.flag("qkv_bias", true)) defaults.attention_bias = Bias::kIfPresent;
-  return {{tower_under(source, "vit"), read_vit(source, defaults), google_vit_names()},
+  const nn::Binder tower = tower_under(source, "vit");
+  return {{tower, read_vit(source, defaults), google_vit_names(tower)},
           Framing::stretched(224, Filter::kBilinear),
           bind_head};
 }

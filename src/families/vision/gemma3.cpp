@@ -2,6 +2,7 @@
 // projected.
 #include <algorithm>
 #include "base/numbers.h"
+#include "families/ollama.h"
 #include "families/parts/processor.h"
 #include "families/parts/tower_settings.h"
 #include "nn/weights.h"
@@ -65,7 +66,8 @@ class Gemma3 : public VisionFamily {
     const int width = tower_.settings.width;
     const nn::Binder projector = source.weights / Name{"mm", "multi_modal_projector"};
     Weight gain = (projector / Name{"soft_emb_norm", "mm_soft_emb_norm"} / "weight").vector(width);
-    if (!source.is_gguf()) gain = nn::mapped(gain, [](float offset) { return 1 + offset; });
+    if (!source.is_gguf() && !source.settings.flag(kNormsHoldGains, false))
+      gain = nn::mapped(gain, [](float offset) { return 1 + offset; });
     norm_ = nn::Norm({NormKind::kRms, tower_.settings.epsilon, gain});
     const nn::Binder projection =
         projector / Name{"input_projection.weight", "mm_input_projection_weight"};

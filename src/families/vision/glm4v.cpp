@@ -7,7 +7,8 @@ namespace {
 
 bool is_ocr(const Source& source) {
   return source.is_gguf() ? (source.weights / "v.blk.0.attn_q_norm").has_weight()
-                          : source.is_checkpoint("glm_ocr");
+                          : source.is_checkpoint("glm_ocr") ||
+                                source.tower.text("model_type", "") == "glm_ocr_vision";
 }
 
 nn::VitSettings read_settings(const Source& source) {
@@ -107,7 +108,8 @@ class Glm4v : public VisionFamily {
 
 extern const Entry kGlm4v = entry<Glm4v>("glm4v", [](const Source& source) {
   return source.is_projector("glm4v") || source.is_checkpoint("glm4v") ||
-         source.is_checkpoint("glm4v_moe") || source.is_checkpoint("glm_ocr");
+         source.is_checkpoint("glm4v_moe") || source.is_checkpoint("glm46v") ||
+         source.is_checkpoint("glm_ocr");
 });
 
 }  // namespace percepta::families

@@ -37,19 +37,29 @@ class Lfm2Vl : public VisionFamily {
         read_activation(source.settings, "projector_hidden_act", Activation::kGelu),
         source.settings.flag("projector_bias", true) ? Bias::kRequired : Bias::kIfPresent);
 
+    // An older GGUF names no filter. The first generation, which has the norm, was trained on
+    // bicubic.
+    filter_ = read_resampling(source,
+                              source.is_gguf() && has_norm ? Filter::kBicubic : Filter::kBilinear);
     const Settings processor = source.processor();
-    // A GGUF names no filter. The first generation, which has the norm, was trained on bicubic.
-    filter_ =
-        read_filter(source, source.is_gguf() && has_norm ? Filter::kBicubic : Filter::kBilinear);
+    // llama.cpp's converter copies some of the processor's settings, under a prefix.
+    const Settings& tower = source.tower;
+    const auto count = [&](const std::string& key, int highest, int usual) {
+      return tower.integer("preproc_" + key, 1, highest, processor.integer(key, 1, highest, usual));
+    };
     tokens_ = {processor.count("min_image_tokens", 64), processor.count("max_image_tokens", 256)};
-    least_tiles_ = processor.integer("min_tiles", 1, 256, 2);
-    most_tiles_ = processor.flag("do_image_splitting", true)
-                      ? processor.integer("max_tiles", least_tiles_, 256, 10)
-                      : 1;
-    tile_ = processor.integer("tile_size", 1, 4096, 512);
-    if (tile_ % cell() != 0)
-      processor.reject("tile_size", "a tile must be a whole number of tokens");
-    tolerance_ = processor.real("max_pixels_tolerance", 2);
+    least_tiles_ = count("min_tiles", 256, 2);
+    most_tiles_ = processor.flag("do_image_splitting", true) ? count("max_tiles", 256, 10) : 1;
+    least_tiles_ = std::min(least_tiles_, most_tiles_);
+    tile_ = count("tile_size", 4096, 512);
+    if (tile_ % cell() != 0) {
+      const bool is_copied = tower.has("preproc_tile_size");
+      (is_copied ? tower : processor)
+          .reject(is_copied ? "preproc_tile_size" : "tile_size",
+                  "a tile must be a whole number of tokens");
+    }
+    tolerance_ =
+        tower.real("preproc_max_pixels_tolerance", processor.real("max_pixels_tolerance", 2));
     has_thumbnail_ = processor.flag("use_thumbnail", true);
   }
 
@@ -121,7 +131,8 @@ class Lfm2Vl : public VisionFamily {
 }  // namespace
 
 extern const Entry kLfm2Vl = entry<Lfm2Vl>("lfm2-vl", [](const Source& source) {
-  return source.is_projector("lfm2") || source.is_checkpoint("lfm2_vl");
+  return source.is_projector("lfm2") || source.is_checkpoint("lfm2_vl") ||
+         source.is_checkpoint("lfm2-vl");
 });
 
 }  // namespace percepta::families

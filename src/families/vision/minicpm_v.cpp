@@ -2,6 +2,7 @@
 // shape, each resampled to a few rows by learned queries.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/numbers.h"
 #include "families/parts/processor.h"
@@ -12,7 +13,7 @@
 namespace percepta::families {
 namespace {
 
-constexpr int kMostSlices = 9;
+constexpr int kUsualSlices = 9;
 constexpr int kHeadWidth = 128;
 constexpr float kEpsilon = 1e-6F;
 constexpr int kLlama3Version = 2;
@@ -55,6 +56,28 @@ Size slice_grid(Size picture, int wanted, int most) {
   return best;
 }
 
+/// torch.arange in float32, as AVX2 computes it: pairs of vectors, each from a rounded start.
+std::vector<float> float_range(double start, double step, int count) {
+  constexpr int kLanes = 8;
+  std::vector<float> values(count);
+  for (int i = 0; i < count; ++i) {
+    const int lane = i < count / (2 * kLanes) * 2 * kLanes ? i % kLanes : 0;
+    values[i] = static_cast<float>(static_cast<float>(start + step * (i - lane)) + step * lane);
+  }
+  return values;
+}
+
+/// The position table's line or column for each of `patches`. The authors compare fractions in
+/// float32, and so land one lower than whole numbers would on some exact boundaries.
+std::vector<int> buckets_of(int patches, int side) {
+  const std::vector<float> boundaries = float_range(1.0 / side, 1.0 / side, side - 1);
+  std::vector<int> buckets;
+  for (const float place : float_range(0, 1.0F / static_cast<float>(patches), patches))
+    buckets.push_back(
+        static_cast<int>(std::ranges::upper_bound(boundaries, place) - boundaries.begin()));
+  return buckets;
+}
+
 /// For each cell, sines and cosines of its column, and then of its line.
 Value sinusoids(Graph& graph, const Grids& grids, int64_t width) {
   int longest = 0;
@@ -91,7 +114,8 @@ class MinicpmV : public VisionFamily {
     // The sinusoids are computed for each grid, and the queries counted.
     for (const char* table : {"pos_embed", "pos_embed_k"}) (resampler / table).ignore();
     source.settings.ignore("clip.minicpmv_query_num");
-    budget_ = {kMostSlices, queries_->rows, queries_->rows};
+    budget_ = {source.tower.integer("max_slice_nums", 1, 256, kUsualSlices), queries_->rows,
+               queries_->rows};
   }
 
   Traits traits() const override {
@@ -122,11 +146,16 @@ class MinicpmV : public VisionFamily {
 
   Value forward(Graph& graph, Pieces pieces) const override {
     const Grids grids = tower_.patches.grids(pieces);
-    const int64_t side = tower_.positions.grid.width;
+    const int side = tower_.positions.grid.width;
+    std::map<int, std::vector<int>> buckets;
+    for (const Size grid : grids) {
+      for (const int patches : {grid.width, grid.height})
+        buckets[patches] = buckets_of(patches, side);
+    }
     Value x =
         tower_.patches(graph, pieces) +
-        nn::look_up(graph.constant(tower_.positions.table), grids, [side](Size grid, Point cell) {
-          return side * cell.y / grid.height * side + side * cell.x / grid.width;
+        nn::look_up(graph.constant(tower_.positions.table), grids, [&](Size grid, Point cell) {
+          return int64_t{buckets[grid.height][cell.y]} * side + buckets[grid.width][cell.x];
         });
     x = key_norm_(widen_(tower_.post_norm(tower_.blocks(x, tower_.sequence(grids)))));
     const Value keys = x + sinusoids(graph, grids, x.columns());

@@ -9,12 +9,18 @@ int read_merge(const Source& source) {
       .integer("spatial_merge_size", 1, 16, 2);
 }
 
+/// Mistral Small 3.2 comes without a processor's file, and its config says all that one would.
+Source with_usual_processor(Source source) {
+  source.needs_processor = false;
+  return source;
+}
+
 class Mistral3 : public VisionFamily {
  public:
   explicit Mistral3(const Source& source)
       : side_(read_merge(source)),
-        tower_(source),
-        tiler_(source, tower_.settings, side_),
+        tower_(with_usual_processor(source)),
+        tiler_(with_usual_processor(source), tower_.settings, side_),
         projector_(source, tower_.settings.width) {
     const int64_t width = tower_.settings.width;
     const nn::Binder projector = source.weights / Name{"mm", "multi_modal_projector"};

@@ -1,5 +1,5 @@
 // Qwen2.5-VL (Bai et al., 2025): Qwen2-VL with RMS norms, gated MLPs, and windows in all blocks
-// but a few. Qwen2.5-Omni has the same tower.
+// but a few. Qwen2.5-Omni has the same tower, and other markers.
 #include "families/parts/qwen_vl.h"
 
 namespace percepta::families {
@@ -15,11 +15,17 @@ nn::VitSettings read_settings(const Source& source) {
   return read_vit(source, {blocks, kAnySize, 14, kClipStatistics, Bias::kIfPresent}, qwen_keys());
 }
 
+bool is_omni(const Source& source) {
+  return source.is_projector("qwen2.5o") || source.is_checkpoint("qwen2_5_omni") ||
+         source.is_checkpoint("qwen2_5_omni_thinker");
+}
+
 class Qwen25Vl : public VisionFamily {
  public:
   explicit Qwen25Vl(const Source& source)
       : tower_(source, read_settings(source), qwen_block_names()),
-        area_rule_(source, tower_.cells.side, {4, 16384}) {
+        area_rule_(source, tower_.cells.side, {4, 16384}),
+        is_omni_(is_omni(source)) {
     const Settings& settings = source.tower;
     const Cells& cells = tower_.cells;
     tower_.blocks.window =
@@ -30,7 +36,14 @@ class Qwen25Vl : public VisionFamily {
             : nn::every_nth_block(tower_.settings.depth, settings.count("n_wa_pattern", 8));
   }
 
-  Traits traits() const override { return qwen_traits(tower_.merger.mlp.outputs()); }
+  Traits traits() const override {
+    Traits traits = qwen_traits(tower_.merger.mlp.outputs());
+    if (!is_omni_) return traits;
+    traits.placeholder = "<|IMAGE|>";
+    traits.markers = {"<|vision_bos|>", "<|vision_eos|>"};
+    return traits;
+  }
+
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
     tower_.cells.stretch(recipe, area_rule_(recipe.picture(), limits));
   }
@@ -38,7 +51,7 @@ class Qwen25Vl : public VisionFamily {
   Value forward(Graph& graph, Pieces pieces) const override { return tower_(graph, pieces); }
 
   void export_to(Export& gguf) const override {
-    tower_.export_to(gguf, "qwen2.5vl_merger");
+    tower_.export_to(gguf, is_omni_ ? "qwen2.5o" : "qwen2.5vl_merger");
     const std::vector<int>& full = tower_.blocks.full_attention;
     gguf.set("window_size", tower_.blocks.window * tower_.settings.patch);
     gguf.set("n_wa_pattern", (full.empty() ? tower_.settings.depth : full.front()) + 1);
@@ -47,13 +60,14 @@ class Qwen25Vl : public VisionFamily {
  private:
   Qwen2Tower tower_;
   AreaRule area_rule_;
+  bool is_omni_;
 };
 
 }  // namespace
 
 extern const Entry kQwen25Vl = entry<Qwen25Vl>("qwen2.5-vl", [](const Source& source) {
-  return source.is_projector("qwen2.5vl_merger") || source.is_projector("qwen2.5o") ||
-         source.is_checkpoint("qwen2_5_vl");
+  return source.is_projector("qwen2.5vl_merger") || source.is_checkpoint("qwen2_5_vl") ||
+         is_omni(source);
 });
 
 }  // namespace percepta::families

@@ -95,6 +95,7 @@ class Qwen3Vl : public VisionFamily {
     for (const auto& [block, tap] : taps_) is_tapped[block] = true;
     gguf.set("is_deepstack_layers", is_tapped);
     gguf.split_frames(settings_.patch);
+    gguf.join_qkv();
   }
 
  private:

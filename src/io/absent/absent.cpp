@@ -14,15 +14,16 @@ namespace {
 }  // namespace
 
 // NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param,readability-convert-member-functions-to-static)
-std::optional<Size> picture_size(const Content&) { refuse("decode files"); }
+bool is_picture(const Content&) { refuse("decode files"); }
+std::optional<PictureHeader> read_picture_header(const Content&) { refuse("decode files"); }
 media::Image decode_picture(const Content&, media::Colour) { refuse("decode files"); }
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
 bool is_sound(const Content&) { refuse("decode files"); }
+bool holds_sound(const Content&) { refuse("decode files"); }
 bool has_video(const Content&) { refuse("decode files"); }
-std::vector<float> decode_sound(const Content&, int, double) { refuse("decode files"); }
+Recording decode_sound(const Content&, int, double) { refuse("decode files"); }
 std::vector<float> resample(std::span<const float>, int, int) { refuse("resample sound"); }
-HubRepository::HubRepository(std::string, DownloadObserver, Log) { refuse("fetch models"); }
-std::optional<std::filesystem::path> HubRepository::fetch(const std::string&) {
+void with_repository(const HubRequest&, const std::function<void(const HubFiles&)>&) {
   refuse("fetch models");
 }
 // NOLINTEND(readability-named-parameter,performance-unnecessary-value-param,readability-convert-member-functions-to-static)

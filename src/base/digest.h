@@ -4,24 +4,30 @@
 #include <span>
 #include <string>
 
+#include "base/file.h"
+
 struct evp_md_ctx_st;  // NOLINT(readability-identifier-naming): OpenSSL's name.
 
-namespace percepta::frontends {
+namespace percepta {
 
-/// SHA-256, so that nobody can make an input that gets another's rows from the cache.
+/// A cryptographic hash, so that nobody can make one content pass for another.
 class Digest {
  public:
+  enum class Kind { kSha256, kSha1 };
+
   /// Fails in a build without OpenSSL.
-  Digest();
+  explicit Digest(Kind kind = Kind::kSha256);
 
   void add(std::span<const std::byte> bytes);
+  void add(const File& file);
   void add_numbers(std::initializer_list<int64_t> numbers) {
     add(std::as_bytes(std::span(numbers)));
   }
+  /// In lower-case hexadecimal.
   std::string finish() &&;
 
  private:
   std::shared_ptr<evp_md_ctx_st> context_;
 };
 
-}  // namespace percepta::frontends
+}  // namespace percepta

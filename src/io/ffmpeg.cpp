@@ -1,0 +1,104 @@
+#include "io/ffmpeg.h"
+
+extern "C" {
+#include <libavutil/avstring.h>
+}
+
+#include <array>
+
+#include "base/error.h"
+
+namespace percepta::io::ffmpeg {
+namespace {
+
+/// FFmpeg has many more demuxers, some of which are playlists that open other files.
+constexpr const char* kDemuxers = "wav,w64,flac,mp3,aac,mov,ogg,matroska,aiff";
+
+thread_local int quiet_depth = 0;
+
+void log(void* context, int level, const char* format, va_list arguments) {
+  if (quiet_depth == 0) av_log_default_callback(context, level, format, arguments);
+}
+
+int read(void* cursor, uint8_t* out, int capacity) {
+  const int64_t count = static_cast<Cursor*>(cursor)->read(out, capacity);
+  return count > 0 ? static_cast<int>(count) : count == 0 ? AVERROR_EOF : AVERROR(EIO);
+}
+
+int64_t seek(void* cursor, int64_t offset, int whence) {
+  auto& self = *static_cast<Cursor*>(cursor);
+  return whence == AVSEEK_SIZE ? self.size() : self.seek(offset, whence);
+}
+
+}  // namespace
+
+std::string cause_of(int result) {
+  std::array<char, AV_ERROR_MAX_STRING_SIZE> cause{};
+  av_strerror(result, cause.data(), cause.size());
+  return cause.data();
+}
+
+int checked(int result) {
+  if (result >= 0) return result;
+  if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
+  if (result == AVERROR_PATCHWELCOME) {
+    fail(Fault::kInput, "it uses a feature that FFmpeg {} lacks; save it as WAV or FLAC",
+         av_version_info());
+  }
+  fail(Fault::kInput, "the recording is damaged or cut short ({}); get a whole copy",
+       cause_of(result));
+}
+
+Quiet::Quiet() {
+  [[maybe_unused]] static const bool kInstalled = (av_log_set_callback(log), true);
+  ++quiet_depth;
+}
+
+Quiet::~Quiet() { --quiet_depth; }
+
+Input::Input(const Content& content) : cursor_(content) {
+  constexpr int kBufferBytes = 1 << 15;
+  auto* buffer = allocated(static_cast<uint8_t*>(av_malloc(kBufferBytes)));
+  context_ = avio_alloc_context(buffer, kBufferBytes, 0, &cursor_, read, nullptr, seek);
+  if (context_ == nullptr) av_free(buffer);
+  allocated(context_);
+}
+
+Input::~Input() {
+  av_free(context_->buffer);
+  avio_context_free(&context_);
+}
+
+Input::Guess Input::probe() const {
+  const AVInputFormat* format = nullptr;
+  const int score = av_probe_input_buffer2(context_, &format, "", nullptr, 0, 0);
+  if (score < 0 || av_match_list(format->name, kDemuxers, ',') <= 0) return {};
+  return {format, score >= AVPROBE_SCORE_RETRY};
+}
+
+Owned<AVFormatContext, avformat_close_input> Input::open() const {
+  const AVInputFormat* format = probe().format;
+  if (format == nullptr) fail(Fault::kInput, "the file changed while it was read; try again");
+  AVFormatContext* container = allocated(avformat_alloc_context());
+  container->pb = context_;
+  container->io_open = [](AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) {
+    return AVERROR(EPERM);
+  };
+  checked(avformat_open_input(&container, "", format, nullptr));
+  return Owned<AVFormatContext, avformat_close_input>(container);
+}
+
+Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream) {
+  const AVCodec* codec = avcodec_find_decoder(stream.codecpar->codec_id);
+  if (codec == nullptr) {
+    fail(Fault::kInput, "its codec, {}, cannot be decoded; save it as WAV or FLAC",
+         avcodec_get_name(stream.codecpar->codec_id));
+  }
+  Owned<AVCodecContext, avcodec_free_context> decoder(allocated(avcodec_alloc_context3(codec)));
+  checked(avcodec_parameters_to_context(decoder.get(), stream.codecpar));
+  decoder->pkt_timebase = stream.time_base;
+  checked(avcodec_open2(decoder.get(), codec, nullptr));
+  return decoder;
+}
+
+}  // namespace percepta::io::ffmpeg

@@ -1,0 +1,25 @@
+// What the environment says of the hub, as its Python client reads it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace percepta::io {
+
+struct HubSettings {
+  std::string endpoint;
+  std::string token;
+  std::filesystem::path cache;
+  bool is_offline = false;
+  int question_seconds = 0;  ///< For which the hub may say nothing about a file.
+  int download_seconds = 0;
+
+  static HubSettings from_environment();
+};
+
+std::string trimmed(std::string_view text, std::string_view junk = " \t\r\n");
+/// The number at the start, if it is not negative.
+std::optional<int64_t> count_in(std::string_view text);
+
+}  // namespace percepta::io

@@ -1,0 +1,49 @@
+#pragma once
+
+extern "C" {
+#include <libswresample/swresample.h>
+}
+
+#include <vector>
+
+#include "io/ffmpeg.h"
+
+namespace percepta::io {
+
+/// Collects the mean of a recording's channels at a model's rate. Its form may change midway.
+class Mixer {
+ public:
+  struct Form {
+    int channels = 0;
+    AVSampleFormat format = AV_SAMPLE_FMT_NONE;
+    int rate = 0;
+    bool operator==(const Form&) const = default;
+  };
+
+  explicit Mixer(int rate) : rate_(rate) {}
+
+  void expect(double seconds);
+  void add(const Form& form, const uint8_t** planes, int count);
+
+  double seconds() const { return static_cast<double>(samples_.size()) / rate_; }
+  /// Whether the mean is far quieter than that of unrelated channels would be.
+  bool channels_cancel() const { return energy_of_sum_ < 0.05 * energy_of_channels_; }
+  std::vector<float> finish() &&;
+
+ private:
+  void start(const Form& form);
+  void flush();
+  void convert(const uint8_t** planes, int count);
+  void measure_energy(const uint8_t** planes, int count);
+
+  int rate_;
+  Form form_;
+  ffmpeg::Owned<SwrContext, swr_free> resampler_;
+  ffmpeg::Owned<SwrContext, swr_free> to_floats_;
+  std::vector<float> samples_;
+  std::vector<float> interleaved_;
+  double energy_of_sum_ = 0;
+  double energy_of_channels_ = 0;
+};
+
+}  // namespace percepta::io

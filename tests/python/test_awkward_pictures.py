@@ -1,0 +1,174 @@
+"""Pictures that give the right rows or a message with the real cause, but never wrong rows."""
+
+import struct
+import subprocess
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, TiffImagePlugin
+from support import (
+    AWKWARD,
+    IS_SANITIZED,
+    PERCEPTA,
+    PHOTO,
+    encode,
+    encode_with_warnings,
+    error,
+    ffmpeg,
+    inspect,
+    model_of,
+    refusal,
+    run,
+)
+from test_pixels import CLEAN, MODEL, over, translucent
+
+
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+@pytest.mark.parametrize("order", ["<", ">"])
+def test_an_orientation_after_a_pngs_pixels(order, rows_of, tmp_path):
+    path = tmp_path / "late.png"
+    CLEAN.transpose(Image.Transpose.ROTATE_90).save(path)
+    mark = b"II" if order == "<" else b"MM"
+    exif = mark + struct.pack(f"{order}HIHHHIHHI", 42, 8, 1, 274, 3, 1, 6, 0, 0)
+    data = path.read_bytes()
+    path.write_bytes(data[:-12] + chunk(b"eXIf", exif) + data[-12:])
+    assert np.array_equal(encode(MODEL, path), rows_of(CLEAN))
+
+
+def write_tiff(path, samples, photometric, extras=()):
+    """One strip of [height, width, channels], in any number type."""
+    height, width, channels = samples.shape
+    kind = {"u": 1, "i": 2, "f": 3}[samples.dtype.kind]
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    tags.update({256: width, 257: height, 258: (8 * samples.itemsize,) * channels, 259: 1})
+    tags.update({262: photometric, 273: 0, 277: channels, 278: height, 279: samples.nbytes})
+    tags.update({339: (kind,) * channels} | ({338: extras} if extras else {}))
+    path.write_bytes(b"II*\0\x08\0\0\0" + tags.tobytes(8) + samples.tobytes())
+    return path
+
+
+@pytest.mark.parametrize(("mode", "photometric"), [("L", 1), ("RGB", 2)])
+@pytest.mark.parametrize(
+    ("kind", "white"), [("f4", 1), ("f4", 255), ("i4", 255), ("u4", 255), ("i2", 255)]
+)
+def test_tiffs_whose_values_show_their_range(mode, photometric, kind, white, rows_of, tmp_path):
+    samples = (np.atleast_3d(CLEAN.convert(mode)) * (white / 255)).astype(kind)
+    rows, said = encode_with_warnings(MODEL, write_tiff(tmp_path / "a.tif", samples, photometric))
+    assert np.array_equal(rows, rows_of(CLEAN.convert(mode)))
+    assert "no agreed range" in said
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("f4", 40), ("u4", 2**24), ("i2", -3)])
+def test_tiffs_whose_values_do_not(kind, scale, tmp_path):
+    samples = (np.atleast_3d(CLEAN.convert("L")) * float(scale)).astype(kind)
+    rows, said = encode_with_warnings(MODEL, write_tiff(tmp_path / "a.tif", samples, 1))
+    assert rows is None and "nothing says which is white" in said
+
+
+def test_only_a_channel_that_is_called_alpha_is_alpha(rows_of, tmp_path):
+    rgba, path = np.array(translucent()), tmp_path / "a.tif"
+    assert np.array_equal(encode(MODEL, write_tiff(path, rgba, 2, (0,))), rows_of(CLEAN))
+    grey = np.array(translucent().convert("LA"))
+    assert np.array_equal(
+        encode(MODEL, write_tiff(path, grey, 1, (0,))), rows_of(CLEAN.convert("L"))
+    )
+    blended = rows_of(over(translucent(), "white"))
+    spare_first = np.insert(rgba, 3, 7, axis=2)
+    assert np.array_equal(encode(MODEL, write_tiff(path, spare_first, 2, (0, 2))), blended)
+    assert np.array_equal(encode(MODEL, write_tiff(path, rgba, 2)), blended)  # As OpenCV writes it.
+    inks = np.dstack([CLEAN.convert("CMYK"), rgba[..., 3]])
+    assert np.array_equal(encode(MODEL, write_tiff(path, inks, 5, (2,))), blended)
+
+
+def test_a_raw_file_is_not_taken_for_its_thumbnail():
+    assert "raw file, of which only a preview" in refusal("inspect", MODEL, AWKWARD / "raw.dng")
+
+
+def test_a_raw_files_large_preview_serves(tmp_path):
+    Image.new("L", (1200, 20)).save(tmp_path / "a.tif", tiffinfo={254: 1})
+    rows, said = encode_with_warnings(MODEL, tmp_path / "a.tif")
+    assert rows is not None and "the preview in it is encoded" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "twin", "cause"),
+    [
+        ("gain-map-shared.heic", "plain.heic", "libheif 1.19 or later"),
+        ("tiled-planar.tif", "base.png", "tiled separate planes"),
+        ("wide.avif", "wide.avif", "libvips 8.18 or later"),
+    ],
+)
+def test_whole_pictures_are_read_or_the_cause_is_named(name, twin, cause):
+    rows, said = encode_with_warnings(model_of("vit"), AWKWARD / name)
+    if rows is None:
+        assert cause in said and "damaged" not in said
+    else:
+        assert np.array_equal(rows, encode(model_of("vit"), AWKWARD / twin))
+
+
+def test_twelve_bits_are_not_called_damage(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", np.zeros((8, 8, 1), "u2"), 1)
+    path.write_bytes(
+        path.read_bytes().replace(
+            struct.pack("<HHIH", 258, 3, 1, 16), struct.pack("<HHIH", 258, 3, 1, 12)
+        )
+    )
+    assert "cannot read this kind of picture" in refusal("encode", "-m", MODEL, path)
+
+
+def test_doubles_are_read_or_not_called_damage(rows_of, tmp_path):
+    path = write_tiff(tmp_path / "a.tif", np.asarray(CLEAN) / 255, 2)
+    rows, said = encode_with_warnings(MODEL, path)
+    assert "cannot read this kind" in said or np.array_equal(rows, rows_of(CLEAN))
+
+
+def test_an_animated_avif_is_its_first_frame(rows_of):
+    options = {"save_all": True, "append_images": [CLEAN.rotate(180)], "subsampling": "4:4:4"}
+    assert error(rows_of(CLEAN, "a.avif", quality=100, **options), rows_of(CLEAN)) < 0.03
+
+
+def test_jpeg_xl(rows_of, tmp_path):
+    wanted = rows_of(CLEAN)
+    path = ffmpeg("-i", tmp_path / "clean.png", "-distance", 0, tmp_path / "a.jxl")
+    assert error(encode(MODEL, path), wanted) < 1e-2
+
+
+def test_each_of_many_bad_files_gets_its_own_cause_every_time(tmp_path):
+    whole = tmp_path / "whole.png"
+    Image.open(PHOTO).resize((320, 212)).save(whole)
+    spoilt = bytearray(whole.read_bytes())
+    spoilt[-400] ^= 1  # In the last rows, where a lost error would still leave a picture.
+    kinds = {"png": spoilt, "jpg": PHOTO.read_bytes()[:9000]}
+    kinds["tif"] = (AWKWARD / "tiled-planar.tif").read_bytes()
+    (tmp_path / "in").mkdir()
+    for number in range(40):
+        for ending, content in kinds.items():
+            (tmp_path / f"in/{number}.{ending}").write_bytes(content)
+    result = run("encode", "-m", model_of("vit"), tmp_path / "in", "-t", 4)
+    lines = [line.split("/")[-1].split(".", 1)[1] for line in result.stderr.splitlines()]
+    assert result.stdout == "" and len(lines) == 120
+    assert len(set(lines)) == 3 and not any("no cause" in line for line in lines)
+
+
+def test_working_memory_counts_decoding(tmp_path):
+    large = CLEAN.resize((2000, 1500))
+    large.save(tmp_path / "a.jpg")
+    large.save(tmp_path / "a.webp")
+    jpeg, webp = (inspect(model_of("vit"), path) for path in sorted(tmp_path.iterdir()))
+    assert 9e6 < jpeg["working_bytes"] < webp["working_bytes"] - 9e6
+
+
+def test_a_pipe_that_is_too_long_is_refused_within_its_limit():
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", script, PERCEPTA, "inspect", MODEL, "/dev/zero"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "at most 2 GiB" in result.stderr
+    assert IS_SANITIZED or int(result.stdout) * 1024 < 2.5e9
