@@ -31,6 +31,8 @@ class Size:
     keys: dict[str, Any] = field(default_factory=dict)
     # Other lengths for the tensors whose names match.
     exceptions: dict[str, Lengths] = field(default_factory=dict)
+    # For the tensors whose axes are equal only in the fixture.
+    shapes: dict[str, Shape] = field(default_factory=dict)
 
 
 CLIP = Tower(1024, 4096, 16, 23)
@@ -94,6 +96,18 @@ SIZES = {
     "music-flamingo": Size("Audio Flamingo 3", WHISPER, {40: 3584}),
     "lfm2-audio": Size("LFM2-Audio-1.5B", Tower(512, 512, 8, 17),
                        {48: 2048, 64: 1024, 128: 2048, 2: 8, 16: 64, 12: 256, 192: 16 * 256}),
+    "gemma4": Size("Gemma 4 E2B", Tower(768, 3072, 12, 16), {840: 10240}, {"projection_dim": 1536},
+                   {"_norm": {16: 64}}, {"mm.input_projection.weight": (1536, 768)}),
+    "gemma4-audio": Size("Gemma 4 E2B", Tower(1024, 4096, 8, 12),
+                         {24: 1536, 40: 1536, 64: 2048, 16: 128, 256: 1024},
+                         exceptions={"conv1d": {128: 128, 8: 32}}),
+    "gemma4-unified": Size("Gemma 4 12B", Tower(3840, 0, 0, 0), {12: 3840, 280: 1120}),
+    "gemma4-unified-audio": Size("Gemma 4 12B", Tower(640, 0, 0, 0), {32: 3840}),
+    "llama4": Size("Llama 4 Scout", Tower(1408, 5632, 16, 34), {32: 5120, 40: 4096, 37: 577},
+                   {"image_size": 336}),
+    "qwen2.5-omni-audio": Size("Qwen2.5-Omni-7B", WHISPER, {24: 3584}),
+    "qwen3-asr": Size("Qwen3-ASR-1.7B", LARGE, {10: 480, 160: 16 * 480}, {"projection_dim": 2048},
+                      shapes={"mm.a.mlp.2.weight": (2048, 1024), "mm.a.mlp.2.bias": (2048,)}),
 }
 # fmt: on
 
@@ -138,6 +152,7 @@ def grown(family: str, size: Size) -> Draft:
         "projection_dim": lengths.get(key("projection_dim"), key("projection_dim")),
     } | size.keys
     shapes = {name: _grown_shape(name, s, lengths, size) for name, s in tiny.shapes.items()}
+    shapes |= size.shapes
     for prefix in ("v.blk", "a.blk"):
         shapes = _repeat(shapes, prefix, list(range(tower.blocks)))
     shapes = _repeat(shapes, "v.global.blk", list(range(keys.get("global.block_count", 0))))

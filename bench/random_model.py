@@ -68,7 +68,9 @@ def _values(name: str, shape: Shape, storage: Any, index: int) -> NDArray[Any]:
     """Scaled so that activations stay near 1, as in a trained model."""
     size = math.prod(shape)
     noise = np.roll(POOL, 7919 * index)[:size]
-    if _is_vector(shape):
+    if name.endswith(("put_min", "put_max")):
+        noise = np.full(size, -10 if name.endswith("min") else 10)
+    elif _is_vector(shape):
         noise = 0.02 * noise + name.endswith(".weight")
     else:
         noise = noise / math.sqrt(size / shape[0])

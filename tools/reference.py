@@ -17,7 +17,7 @@ Floats = NDArray[np.float32]
 SAMPLE_RATE = 16000
 WINDOW = 30 * SAMPLE_RATE
 PLAIN_TOWERS = ("vit", "dinov2", "clip", "siglip", "clip_vision_model", "siglip_vision_model")
-SOUND_MODELS = ("whisper", "qwen2_audio", "voxtral", "audioflamingo3")
+SOUND_MODELS = ("whisper", "qwen2_audio", "voxtral", "audioflamingo3", "qwen3_asr", "qwen2_5_omni")
 
 
 def tiny_text_config(width: int) -> dict[str, int]:
@@ -41,6 +41,10 @@ def relative_error(rows: Floats, reference: Floats) -> float:
 def mean_cosine(rows: Floats, reference: Floats) -> float:
     lengths = np.linalg.norm(rows, axis=1) * np.linalg.norm(reference, axis=1)
     return float(np.mean(np.sum(rows * reference, axis=1) / lengths))
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in Image.registered_extensions()
 
 
 def read_sound(path: Path) -> Floats:
@@ -69,15 +73,19 @@ class Reference:
         hf.logging.disable_progress_bar()
         self.name = model
         self.dtype = dtype
-        self.model, report = hf.AutoModel.from_pretrained(
+        self.kind = hf.AutoConfig.from_pretrained(model).model_type
+        classes = {
+            "llama4": "Llama4ForConditionalGeneration",
+            "qwen2_5_omni": "Qwen2_5OmniThinkerForConditionalGeneration",
+        }
+        self.model, report = getattr(hf, classes.get(self.kind, "AutoModel")).from_pretrained(
             model, dtype=dtype, output_loading_info=True
         )
         self.model.requires_grad_(False)
-        self.kind = self.model.config.model_type
         self.has_pooler = "pooler.dense.weight" not in report["missing_keys"]
 
     def rows(self, path: Path, pool: bool = False) -> Floats:
-        if self.kind in SOUND_MODELS:
+        if self.kind in SOUND_MODELS or (self.kind.startswith("gemma4") and not is_picture(path)):
             rows = self._sound_rows(read_sound(path))
         else:
             rows = self._picture_rows(
@@ -102,6 +110,9 @@ class Reference:
             raise ValueError(
                 "transformers keeps other layers of mllama than Meta does, so it is no reference"
             )
+        if self.kind == "llama4":
+            features = self.model.vision_model(pixels).last_hidden_state
+            return self.model.multi_modal_projector(features)
         accepted = {*inspect.signature(self.model.get_image_features).parameters, "image_sizes"}
         output = self.model.get_image_features(
             **{key: inputs[key] for key in inputs if key in accepted}
@@ -124,6 +135,20 @@ class Reference:
             ).input_features[0]
             windows = mel.reshape(len(mel), -1, extractor.nb_max_frames).transpose(0, 1)
             return self.model.get_audio_features(windows.to(self.dtype)).pooler_output
+        if self.kind.startswith("gemma4"):
+            inputs = extractor([samples], **options)
+            output = self.model.get_audio_features(
+                inputs.input_features.to(self.dtype), inputs.input_features_mask
+            )
+            return output.pooler_output[output.attention_mask]
+        if self.kind == "qwen3_asr":
+            inputs = extractor([samples], padding=True, truncation=False, **options)
+            features = inputs.input_features.to(self.dtype)
+            return self.model.get_audio_features(features, inputs.attention_mask).pooler_output
+        if self.kind == "qwen2_5_omni":
+            inputs = extractor([samples], padding="max_length", **options)
+            features = inputs.input_features.to(self.dtype)
+            return self.model.get_audio_features(features, inputs.attention_mask).last_hidden_state
         most = {"qwen2_audio": 1, "audioflamingo3": 20}.get(self.kind)
         inputs = extractor(
             [samples[i : i + WINDOW] for i in range(0, len(samples), WINDOW)][:most], **options

@@ -8,6 +8,16 @@ std::vector<Piece> pieces_of(const Recipe& recipe) {
   return pieces;
 }
 
+media::Prepared cut_into(const AudioWindows& windows, media::Spectrogram whole, int hop) {
+  const AudioWindow& last = windows.back();
+  whole.values.resize((last.samples.begin / hop + last.piece.size.width) * whole.bins);
+  media::Prepared prepared;
+  for (const auto& [piece, range] : windows)
+    prepared.pieces.emplace_back(whole.view(range.begin / hop, piece.size.width));
+  prepared.floats.push_back(std::move(whole.values));
+  return prepared;
+}
+
 std::vector<Piece> pieces_of(const AudioWindows& windows) {
   std::vector<Piece> pieces;
   for (const AudioWindow& window : windows) pieces.push_back(window.piece);

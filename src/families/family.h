@@ -115,6 +115,10 @@ struct AudioWindow {
 using AudioWindows = std::vector<AudioWindow>;
 
 std::vector<Piece> pieces_of(const AudioWindows& windows);
+/// Each window's frames of a whole recording's, which are `hop` samples apart. Those past its end
+/// are zero.
+media::Prepared cut_into(const AudioWindows& windows, media::Spectrogram whole,
+                         int hop = media::kHop);
 
 class AudioFamily : public Family {
  public:

@@ -10,6 +10,10 @@
   FAMILY(kDinov2, 1)              \
   FAMILY(kGemma3, 1)              \
   FAMILY(kGemma3n, 1)             \
+  FAMILY(kGemma4, 2)              \
+  FAMILY(kGemma4Audio, 2)         \
+  FAMILY(kGemma4Unified, 2)       \
+  FAMILY(kGemma4UnifiedAudio, 2)  \
   FAMILY(kGlmEdge, 1)             \
   FAMILY(kGlm4v, 1)               \
   FAMILY(kGraniteVision, 1)       \
@@ -17,6 +21,7 @@
   FAMILY(kInternvl, 1)            \
   FAMILY(kLfm2Audio, 1)           \
   FAMILY(kLfm2Vl, 1)              \
+  FAMILY(kLlama4, 2)              \
   FAMILY(kLlava, 1)               \
   FAMILY(kLlavaNext, 1)           \
   FAMILY(kMinicpmV, 1)            \
@@ -30,7 +35,9 @@
   FAMILY(kPixtral, 1)             \
   FAMILY(kQwen2Audio, 1)          \
   FAMILY(kQwen2Vl, 1)             \
+  FAMILY(kQwen25OmniAudio, 2)     \
   FAMILY(kQwen25Vl, 1)            \
+  FAMILY(kQwen3Asr, 2)            \
   FAMILY(kQwen3Vl, 1)             \
   FAMILY(kSiglip, 1)              \
   FAMILY(kUltravox, 1)            \

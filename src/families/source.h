@@ -32,6 +32,10 @@ struct Source {
   bool is_checkpoint(std::string_view name) const { return !is_gguf() && type == name; }
   /// Whether the model says that it has a tower of this kind, known or not.
   bool is_declared() const;
+  /// For a model of either format, which may lack a tower of this kind.
+  bool declares(std::string_view projector, std::string_view model_type) const {
+    return is_declared() && type == (is_gguf() ? projector : model_type);
+  }
   /// The key that this format uses.
   const std::string& key(const nn::Name& name) const {
     return is_gguf() ? name.gguf : name.checkpoint;

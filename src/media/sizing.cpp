@@ -61,6 +61,16 @@ Size closest_grid(Size picture, int tile, int least_tiles, int most_tiles) {
   return best;
 }
 
+Size cells_within(Size picture, int cell, int most_cells) {
+  const double scale = std::sqrt(static_cast<double>(most_cells * Size::square(cell).area()) /
+                                 static_cast<double>(picture.area()));
+  const auto cells = [&](int side) { return static_cast<int>(std::min(scale * side / cell, 1e9)); };
+  const auto along = [&](int side, int across) { return std::clamp(side / across, 1, most_cells); };
+  if (cells(picture.height) == 0) return {along(picture.width, picture.height), 1};
+  if (cells(picture.width) == 0) return {1, along(picture.height, picture.width)};
+  return {cells(picture.width), cells(picture.height)};
+}
+
 Size fitted_within(Size picture, Size bounds) {
   const double across = static_cast<double>(bounds.width) / picture.width;
   const double down = static_cast<double>(bounds.height) / picture.height;

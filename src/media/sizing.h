@@ -2,7 +2,9 @@
 // arithmetic in doubles step by step, since ties and truncations decide the row count.
 #pragma once
 
+#include <algorithm>
 #include <span>
+#include <tuple>
 
 #include "base/geometry.h"
 
@@ -18,6 +20,22 @@ Size with_area_between(Size picture, int unit, int64_t least_area, int64_t most_
 
 /// InternVL's rule: the columns and rows of tiles whose shape is closest to the picture's.
 Size closest_grid(Size picture, int tile, int least_tiles, int most_tiles);
+
+/// Mllama's rule: the grid of tiles that enlarges the picture least or, failing any, shrinks it
+/// least; then that of the fewest tiles. `Real` is the type in which the reference compares scales.
+template <class Real>
+Size tightest_grid(Size picture, int tile, std::span<const Size> grids) {
+  return *std::ranges::min_element(grids, {}, [&](Size grid) {
+    const Real scale =
+        std::min(static_cast<Real>(grid.height * tile) / static_cast<Real>(picture.height),
+                 static_cast<Real>(grid.width * tile) / static_cast<Real>(picture.width));
+    return std::tuple(scale < 1, scale < 1 ? -scale : scale, grid.area());
+  });
+}
+
+/// Gemma 4's rule: the most columns and lines of cells, up to `most_cells` in all, that keep the
+/// picture's shape. It enlarges too.
+Size cells_within(Size picture, int cell, int most_cells);
 
 /// Mllama's rule: the largest size of the picture's shape within `bounds`, rounded down.
 Size fitted_within(Size picture, Size bounds);

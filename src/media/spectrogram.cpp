@@ -21,15 +21,12 @@ struct MelFilter {
   std::vector<double> weights;
 };
 
-/// With Slaney's scale and normalisation.
-std::vector<MelFilter> mel_bank(int bins, int transform_size) {
-  const double log_step = std::log(6.4) / 27;
-  const double highest = 15 + std::log(kMelSampleRate / 2000.0) / log_step;
-  const auto edge = [&](int index) {
-    const double mel = highest * index / (bins + 1);
-    return mel < 15 ? mel * 200 / 3 : 1000 * std::exp((mel - 15) * log_step);
-  };
-  std::vector<MelFilter> bank(bins);
+using MelBank = std::vector<MelFilter>;
+
+/// Triangles between `edge(i)` and `edge(i + 2)`, in hertz, of height 1 or else of equal areas.
+template <class Edge>
+MelBank triangles(int bins, int transform_size, const Edge& edge, bool has_equal_areas) {
+  MelBank bank(bins);
   for (int bin = 0; bin < bins; ++bin) {
     const double low = edge(bin);
     const double middle = edge(bin + 1);
@@ -40,29 +37,52 @@ std::vector<MelFilter> mel_bank(int bins, int transform_size) {
           std::min((hertz - low) / (middle - low), (high - hertz) / (high - middle));
       if (height <= 0) continue;
       if (bank[bin].weights.empty()) bank[bin].first = k;
-      bank[bin].weights.push_back(height * 2 / (high - low));
+      bank[bin].weights.push_back(has_equal_areas ? height * 2 / (high - low) : height);
     }
   }
   return bank;
 }
 
-/// kWindow values in the middle of `size`.
-std::vector<double> hann(int size, int period) {
+MelBank slaney_bank(int bins, int transform_size) {
+  const double log_step = std::log(6.4) / 27;
+  const double highest = 15 + std::log(kMelSampleRate / 2000.0) / log_step;
+  const auto edge = [&](int index) {
+    const double mel = highest * index / (bins + 1);
+    return mel < 15 ? mel * 200 / 3 : 1000 * std::exp((mel - 15) * log_step);
+  };
+  return triangles(bins, transform_size, edge, true);
+}
+
+MelBank htk_bank(int bins, int transform_size) {
+  const double highest = std::log1p(kMelSampleRate / 2.0 / 700);
+  const auto edge = [&](int index) { return 700 * std::expm1(highest * index / (bins + 1)); };
+  return triangles(bins, transform_size, edge, false);
+}
+
+/// `length` values in the middle of `size`.
+std::vector<double> hann(int size, int length, int period) {
   std::vector<double> window(size);
-  for (int i = 0; i < kWindow; ++i)
-    window[(size - kWindow) / 2 + i] = 0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / period);
+  for (int i = 0; i < length; ++i)
+    window[(size - length) / 2 + i] = 0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / period);
   return window;
 }
+
+struct Analysis {
+  std::vector<double> window;  ///< As long as the transform.
+  MelBank bank;
+  bool takes_magnitudes = false;  ///< In place of power.
+};
 
 /// `level` of the mel power in frames that are centred on each hop. The transform is in doubles,
 /// since a logarithm magnifies its rounding in quiet bins.
 template <class Sample, class Level>
-Spectrogram analyse(const Sample& sample_at, int64_t frames, const std::vector<double>& window,
-                    int bins, const Level& level, int threads) {
+Spectrogram analyse(const Sample& sample_at, int64_t frames, const Analysis& analysis,
+                    const Level& level, int threads) {
   constexpr int64_t kFramesPerTask = 250;
+  const std::vector<double>& window = analysis.window;
   const int size = static_cast<int>(window.size());
   const int half = size / 2;
-  const std::vector<MelFilter> bank = mel_bank(bins, size);
+  const int bins = static_cast<int>(analysis.bank.size());
   Spectrogram result{bins, std::vector<float>(frames * bins, level(0))};
   parallel_for(threads, ceil_div(frames, kFramesPerTask), [&](int64_t task, int /*worker*/) {
     const kissfft<double> transform(half, false);
@@ -80,8 +100,11 @@ Spectrogram analyse(const Sample& sample_at, int64_t frames, const std::vector<d
       // The two real ends share the first element.
       power[0] = spectrum[0].real() * spectrum[0].real();
       power[half] = spectrum[0].imag() * spectrum[0].imag();
+      if (analysis.takes_magnitudes) {
+        for (double& value : power) value = std::sqrt(value);
+      }
       float* out = &result.values[frame * bins];
-      for (const auto& [first, weights] : bank) {
+      for (const auto& [first, weights] : analysis.bank) {
         *out++ =
             level(std::inner_product(weights.begin(), weights.end(), power.begin() + first, 0.0));
       }
@@ -101,10 +124,20 @@ Spectrogram whisper_log_mel(std::span<const float> samples, int64_t length, int 
     return static_cast<float>(std::log10(std::max(power, 1e-10)));
   };
   Spectrogram result =
-      analyse(mirrored, length / kHop, hann(kWindow, kWindow), bins, level, threads);
+      analyse(mirrored, length / kHop,
+              {hann(kWindow, kWindow, kWindow), slaney_bank(bins, kWindow)}, level, threads);
   const float floor = std::ranges::max(result.values) - 8;
   for (float& value : result.values) value = (std::max(value, floor) + 4) / 4;
   return result;
+}
+
+Spectrogram gemma4_log_mel(std::span<const float> samples, int bins, int threads) {
+  const auto padded = [&](int64_t i) { return i >= 0 && i < std::ssize(samples) ? samples[i] : 0; };
+  const auto level = [](double magnitude) {
+    return static_cast<float>(std::log(magnitude + 1e-3));
+  };
+  return analyse(padded, gemma4_frames(std::ssize(samples)),
+                 {hann(512, 2 * kHop, 2 * kHop), htk_bank(bins, 512), true}, level, threads);
 }
 
 Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads) {
@@ -114,7 +147,9 @@ Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads) 
   };
   const auto level = [](double power) { return static_cast<float>(std::log(power + 0x1p-24)); };
   const int64_t frames = std::ssize(samples) / kHop;
-  Spectrogram result = analyse(emphasised, frames, hann(512, kWindow - 1), bins, level, threads);
+  Spectrogram result =
+      analyse(emphasised, frames, {hann(512, kWindow, kWindow - 1), slaney_bank(bins, 512)}, level,
+              threads);
 
   const auto each_value = [&](const auto& visit) {
     for (int64_t frame = 0; frame < frames; ++frame) {

@@ -34,8 +34,13 @@ struct Spectrogram {
   }
 };
 
-/// Whisper's, of `samples` filled up with silence to `length`, a multiple of the hop.
+/// Whisper's, of `samples` filled up with silence to `length`.
 Spectrogram whisper_log_mel(std::span<const float> samples, int64_t length, int bins, int threads);
+
+/// Gemma 4's: the logarithm of magnitudes on HTK's scale, in windows of 20 ms.
+Spectrogram gemma4_log_mel(std::span<const float> samples, int bins, int threads);
+/// It keeps a frame only if a further sample follows its window.
+constexpr int64_t gemma4_frames(int64_t samples) { return (samples - 1) / kHop; }
 
 /// NeMo's: pre-emphasised, and each bin standardised. It takes at least two hops of samples.
 Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads);

@@ -26,6 +26,9 @@ Maps Convolution::operator()(const Maps& x) const {
     const Point total{std::max(kernel.width - stride, 0), std::max(kernel.height - stride, 0)};
     window.before = {total.x / 2, total.y / 2};
     window.after = {total.x - window.before.x, total.y - window.before.y};
+  } else if (padding == Padding::kCausal) {
+    window.before = {std::max(kernel.width - stride, 0), std::max(kernel.height - stride, 0)};
+    window.after = {};
   }
   Grids sizes;
   for (const Size map : x.sizes) sizes.push_back(window.output_of(map));

@@ -11,10 +11,11 @@ struct Maps {
   Grids sizes;
 };
 
-/// Zeros around a map. They differ only with a stride.
+/// Zeros around a map. The first two differ only with a stride.
 enum class Padding {
   kHalfKernel,  ///< PyTorch's usual, on every side.
   kSame,        ///< TensorFlow's, for sizes that the stride divides: the smaller half comes first.
+  kCausal,      ///< All before the map, so that no output sees later inputs.
 };
 
 struct Convolution {

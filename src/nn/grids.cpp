@@ -152,13 +152,19 @@ Value merge(Value x, const Grids& grids, int side) {
 }
 
 Value average_pool(Value x, const Grids& grids, Size to) {
+  return average_pool(x, grids, Grids(grids.size(), to));
+}
+
+Value average_pool(Value x, const Grids& grids, const Grids& sizes) {
   const auto span_of = [](int64_t index, int from, int count) {
     return std::array{static_cast<int>(index * from / count),
                       static_cast<int>(ceil_div((index + 1) * from, count))};
   };
   graph::Blend op;
   int32_t first = 0;
-  for (const Size grid : grids) {
+  for (size_t piece = 0; piece < grids.size(); ++piece) {
+    const Size grid = grids[piece];
+    const Size to = sizes[piece];
     for (int cell = 0; cell < to.area(); ++cell) {
       const auto [top, bottom] = span_of(cell / to.width, grid.height, to.height);
       const auto [left, right] = span_of(cell % to.width, grid.width, to.width);

@@ -55,5 +55,7 @@ struct AttentionWindows {
 Value merge(Value x, const Grids& grids, int side);
 /// PyTorch's adaptive average pooling of each grid to `to`.
 Value average_pool(Value x, const Grids& grids, Size to);
+/// The same to a size for each grid.
+Value average_pool(Value x, const Grids& grids, const Grids& sizes);
 
 }  // namespace percepta::nn

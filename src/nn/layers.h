@@ -60,6 +60,11 @@ struct Norm {
   Norm times(const Weight& scale) const;
 
   Value operator()(Value x) const { return op ? graph::norm(x, *op) : x; }
+  /// Norms each run of `length` columns, such as a head, by itself.
+  Value of_parts(Value x, int64_t length) const {
+    if (!op || length == x.columns()) return (*this)(x);
+    return reshape((*this)(reshape(x, length)), x.columns());
+  }
 };
 
 inline Norm rms_norm(const Binder& layer, int64_t width, float epsilon) {

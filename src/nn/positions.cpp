@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/numbers.h"
+#include "nn/weights.h"
 
 namespace percepta::nn {
 namespace {
@@ -93,6 +95,16 @@ PositionTable::PositionTable(const Binder& tensor, int64_t width, int64_t leadin
                         : tensor.matrix(leading + grid.area(), width);
 }
 
+Weight sinusoids(int64_t positions, int64_t width) {
+  const int64_t half = std::max<int64_t>(width / 2, 1);
+  const double step = std::log(10000.0) / static_cast<double>(std::max<int64_t>(half - 1, 1));
+  return generated(positions, width, [=](int64_t position, int64_t i) {
+    const double angle =
+        static_cast<double>(position) * std::exp(-step * static_cast<double>(i % half));
+    return i < half ? std::sin(angle) : std::cos(angle);
+  });
+}
+
 std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,
                                                      std::span<const int32_t> rows,
                                                      int64_t head_width,
@@ -132,6 +144,22 @@ std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,
     }
   }
   return rotations;
+}
+
+std::shared_ptr<const graph::Rotations> rotations_after(int64_t leading, const Grids& grids,
+                                                        int64_t head_width,
+                                                        const RotarySettings& settings) {
+  auto all = std::make_shared<graph::Rotations>(graph::Rotations{head_width / 4 * 2});
+  for (const Size grid : grids) {
+    std::vector<int32_t> rows(grid.area());
+    std::iota(rows.begin(), rows.end(), 0);
+    const auto own = rotations_of({grid}, rows, head_width, settings);
+    all->cosines.insert(all->cosines.end(), leading * all->pairs, 1);
+    all->cosines.insert(all->cosines.end(), own->cosines.begin(), own->cosines.end());
+    all->sines.insert(all->sines.end(), leading * all->pairs, 0);
+    all->sines.insert(all->sines.end(), own->sines.begin(), own->sines.end());
+  }
+  return all;
 }
 
 }  // namespace percepta::nn

@@ -30,6 +30,9 @@ struct PositionTable {
   PositionTable(const Binder& tensor, int64_t width, int64_t leading = 0);
 };
 
+/// Whisper's fixed table: for each position, the sines and then the cosines.
+Weight sinusoids(int64_t positions, int64_t width);
+
 /// Two-dimensional rotary positions: half of a head's pairs turn with the row, half with the
 /// column.
 struct RotarySettings {
@@ -45,5 +48,9 @@ std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,
                                                      std::span<const int32_t> rows,
                                                      int64_t head_width,
                                                      const RotarySettings& settings);
+/// For the cells of `grids` in reading order, each grid after `leading` rows that do not turn.
+std::shared_ptr<const graph::Rotations> rotations_after(int64_t leading, const Grids& grids,
+                                                        int64_t head_width,
+                                                        const RotarySettings& settings);
 
 }  // namespace percepta::nn

@@ -48,12 +48,7 @@ Mlp bind_mlp(const BlockBinder& block, const TransformerSettings& settings) {
   return mlp;
 }
 
-/// Norms each part of a row that is as long as the gain.
-Value norm_parts(const Norm& norm, Value x) {
-  if (!norm.op) return x;
-  const int64_t length = norm.op->gain->columns;
-  return length == x.columns() ? norm(x) : reshape(norm(reshape(x, length)), x.columns());
-}
+int64_t length_of(const Norm& norm) { return norm.op ? norm.op->gain->columns : 0; }
 
 }  // namespace
 
@@ -86,8 +81,8 @@ std::array<Value, 3> SelfAttention::split(Value projected) {
 
 Value SelfAttention::operator()(Value x, const Sequence& sequence) const {
   auto [q, k, v] = split(qkv(x));
-  q = norm_parts(q_norm, q);
-  k = norm_parts(k_norm, k);
+  q = q_norm.of_parts(q, length_of(q_norm));
+  k = k_norm.of_parts(k, length_of(k_norm));
   if (sequence.rotations) {
     q = rope(q, sequence.rotations);
     k = rope(k, sequence.rotations);

@@ -62,7 +62,7 @@ Vit::Vit(const Binder& tower, const VitSettings& of_tower, const VitNames& names
   }
   if (settings.pre_norm)
     pre_norm = {tower / Name{"pre_ln", names.pre_norm}, width, settings.epsilon};
-  blocks = {tower / Name{"blk", names.layers}, settings, names.block};
+  blocks = {tower / Name{"blk", names.layers}, settings, names.block, names.block_in_gguf};
   if (settings.post_norm)
     post_norm = {tower / Name{"post_ln", names.post_norm}, width, settings.epsilon};
   (tower / "head").ignore();  // SigLIP's, for pooling, which is bound apart if at all.

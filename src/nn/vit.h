@@ -59,6 +59,7 @@ struct VitNames {
   std::string layers = "encoder.layers";
   std::string post_norm = "post_layernorm";
   BlockNames block = clip_block_names();
+  BlockNames block_in_gguf;
 };
 
 PatchEmbedding bind_patches(const Binder& layer, const VitSettings& settings);

@@ -33,6 +33,11 @@ SOUND = [name for name, case in CASES.items() if case["inputs"][0]["input"] == "
 VISION = [name for name in CASES if name not in SOUND]
 
 
+def family_of(case):
+    """A family with several forms has a case for each."""
+    return CASES[case].get("family", case)
+
+
 def model_of(family):
     return FIXTURES / family / CASES[family]["models"][0]
 

@@ -1,10 +1,12 @@
 """The CUDA back end through the package, which needs no decoders, on a GPU or in emulation."""
 
+import wave
+
 import numpy as np
 import percepta
 import pytest
 from PIL import Image
-from support import CASES, CMAKE_CACHE, FIXTURES, INPUTS, LOOSEST, absent, error, model_of, speech
+from support import CASES, CMAKE_CACHE, FIXTURES, INPUTS, LOOSEST, absent, error, model_of
 
 IS_EMULATED = CMAKE_CACHE["PERCEPTA_CUDA_EMULATED"].upper() in ("ON", "TRUE")
 # Emulation is slow. Between them these have each kind of attention and convolution.
@@ -18,8 +20,9 @@ def _device():
 
 
 def source_of(name):
-    if name == "speech.wav":
-        return speech(), {"sample_rate": 16000}
+    if name.endswith(".wav"):
+        with wave.open(str(INPUTS / name)) as file:
+            return np.frombuffer(file.readframes(-1), "<i2"), {"sample_rate": 16000}
     return Image.open(INPUTS / name), {}
 
 

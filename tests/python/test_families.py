@@ -9,6 +9,7 @@ from support import (
     LOOSEST,
     PHOTO,
     check_case,
+    family_of,
     inspect,
     model_of,
     refusal,
@@ -22,9 +23,8 @@ def starred(parts):
 
 
 def test_every_family_has_a_case():
-    assert sorted(entry["family"] for entry in json.loads(succeed("families", "--json"))) == sorted(
-        CASES
-    )
+    listed = [entry["family"] for entry in json.loads(succeed("families", "--json"))]
+    assert sorted(listed) == sorted({*map(family_of, CASES)})
 
 
 @pytest.mark.parametrize("precision", LOOSEST)
@@ -33,7 +33,7 @@ def test_rows_and_prompts(family, precision):
     case = CASES[family]
     for model in case["models"]:
         first = check_case(FIXTURES / family, model, case["inputs"], precision)[0]
-        assert (first["family"], starred(first["prompt"])) == (family, case["prompt"])
+        assert (first["family"], starred(first["prompt"])) == (family_of(family), case["prompt"])
 
 
 @pytest.mark.parametrize("isa", ["generic", "avx2", "avx512", "neon"])

@@ -164,7 +164,7 @@ def change_tensors(checkpoint, change):
 
 def test_qwen_omni(tmp_path):
     checkpoint = copy_checkpoint("qwen2.5-vl", tmp_path)
-    thinker = json.loads((checkpoint / "config.json").read_text()) | {"audio_config": {}}
+    thinker = json.loads((checkpoint / "config.json").read_text())
     config = {"model_type": "qwen2_5_omni", "thinker_config": thinker}
     (checkpoint / "config.json").write_text(json.dumps(config))
     change_tensors(
@@ -180,6 +180,29 @@ def test_qwen_omni(tmp_path):
         plan = inspect(model, PHOTO)
         assert [part["text"] for part in plan["prompt"]] == ["<|vision_bos|>", "<|vision_eos|>"]
         assert plan["picture"]["placeholder"] == "<|IMAGE|>"
+
+
+def test_both_towers_of_one_gemma_4(tmp_path):
+    (keys, tensors), (more_keys, more) = (
+        read_gguf(model_of(f)) for f in ("gemma4", "gemma4-audio")
+    )
+    model = write_gguf(tmp_path / "m.gguf", keys | more_keys, tensors | more)
+    assert_same_rows(model, model_of("gemma4"))
+    assert_same_rows(model, model_of("gemma4-audio"), SPEECH)
+
+
+def test_qwens_own_layout_of_its_recogniser(tmp_path):
+    checkpoint = copy_checkpoint("qwen3-asr", tmp_path)
+    thinker = json.loads((checkpoint / "config.json").read_text())
+    config = {"model_type": "qwen3_asr", "thinker_config": thinker}
+    (checkpoint / "config.json").write_text(json.dumps(config))
+    path = checkpoint / "model.safetensors"
+    data = path.read_bytes()  # NumPy cannot load bfloat16, so only the header is rewritten.
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = data[8:end].replace(b"multi_modal_projector.linear_", b"audio_tower.proj")
+    header = header.replace(b'"model.', b'"thinker.')
+    path.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
+    assert_same_rows(checkpoint, model_of("qwen3-asr"), SPEECH)
 
 
 @pytest.mark.parametrize(("family", "kind"), [("glm4v", "glm46v"), ("lfm2-vl", "lfm2-vl")])

@@ -1,5 +1,8 @@
 """No tensor or setting of a tower is passed over in silence."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -11,6 +14,7 @@ from support import (
     copy_checkpoint,
     edit_json,
     encode,
+    family_of,
     model_of,
     read_gguf,
     refusal,
@@ -21,6 +25,13 @@ from support import (
 )
 
 EXTRA = np.ones(4, np.float32)
+# The first release's families only warn, since it opened such files.
+OF_LATER_RELEASES = {
+    *(f"gemma4{form}" for form in ("", "-audio", "-unified", "-unified-audio")),
+    "llama4",
+    "qwen2.5-omni-audio",
+    "qwen3-asr",
+}
 
 
 def warning_of(model):
@@ -29,26 +40,37 @@ def warning_of(model):
     return result.stderr
 
 
+def add_beside_the_towers(path):
+    """Appends a tensor, and returns its name. NumPy cannot load those in bfloat16."""
+    data = path.read_bytes()
+    end = 8 + int.from_bytes(data[:8], "little")
+    header, size = json.loads(data[8:end]), len(data) - end
+    others = re.compile(r"text|language|decoder|^model\.layers|^__")
+    own = sorted(key for key in header if not others.search(key))
+    layer = next((key for key in own if ".0." in key), None)
+    name = (layer.split(".0.")[0] + ".0" if layer else own[-1].rsplit(".", 2)[0]) + ".novel.weight"
+    header[name] = {"dtype": "F32", "shape": [4], "data_offsets": [size, size + EXTRA.nbytes]}
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data[end:] + EXTRA.tobytes())
+    return name
+
+
 @pytest.mark.parametrize("family", CASES)
 def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
     for name in CASES[family]["models"]:
         assert warning_of(FIXTURES / family / name) == ""
         if name == "hf":
             model = copy_checkpoint(family, tmp_path)
-            tensors = load_file(model / "model.safetensors")
-            layer = next(
-                key
-                for key in tensors
-                if ".0." in key
-                and not any(word in key for word in ("text", "language", "decoder", "model.layers"))
-            )
-            extra = layer.split(".0.")[0] + ".0.novel.weight"
-            save_file(tensors | {extra: EXTRA}, model / "model.safetensors")
+            extra = add_beside_the_towers(model / "model.safetensors")
         else:
             keys, tensors = read_gguf(FIXTURES / family / name)
             extra = "a.blk.0.novel.weight" if family in SOUND else "v.blk.0.novel.weight"
             model = write_gguf(tmp_path / name, keys, tensors | {extra: EXTRA})
-        assert f"a {family} model has no use for its tensor {extra}, and so" in warning_of(model)
+        cause = f"a {family_of(family)} model has no use for its tensor {extra}"
+        if family_of(family) in OF_LATER_RELEASES:
+            assert f"{cause};" in refusal("inspect", model)
+        else:
+            assert f"{cause}, and so" in warning_of(model)
 
 
 @pytest.mark.parametrize(

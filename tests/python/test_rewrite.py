@@ -16,6 +16,7 @@ from support import (
     edit_json,
     encode,
     error,
+    family_of,
     gemma3n_checkpoint,
     inspect,
     model_of,
@@ -58,7 +59,7 @@ def test_a_converted_checkpoint_gives_its_rows(family, tmp_path):
     converted, entry = tmp_path / "mmproj.gguf", CASES[family]["inputs"][0]
     succeed("convert", checkpoint, converted, "f32")
     source, options = INPUTS / entry["input"], entry.get("args", [])
-    assert inspect(converted)["family"] == family
+    assert inspect(converted)["family"] == family_of(family)
     assert error(encode(converted, source, *options), encode(checkpoint, source, *options)) < 2e-5
     published = shapes_of(model_of(family))
     for name, shape in shapes_of(converted).items():

@@ -40,6 +40,12 @@ ROWS = {
     ),
     "ultravox": lambda count: sum(math.ceil(frames / 16) for frames in frames_of_windows(count)),
     "lfm2-audio": lambda count: math.ceil((count // 160 + 1) / 8),
+    "gemma4-audio": lambda count: math.ceil((min(count, WINDOW) - 1) // 160 / 4),
+    "gemma4-unified-audio": lambda count: math.ceil(count / 640),
+    "qwen2.5-omni-audio": lambda count: math.ceil(count / 320) // 2,
+    "qwen3-asr": lambda count: (
+        max(count, 8000) // 16000 * 13 + math.ceil(max(count, 8000) % 16000 // 160 / 8)
+    ),
 }
 LENGTHS = [
     321,

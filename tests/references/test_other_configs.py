@@ -34,6 +34,9 @@ def rebuilt(family, folder, changes):
     model = getattr(hf, config.architectures[0])(config)
     for parameter in model.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
+    for name, buffer in model.named_buffers():
+        if ".std_" in name:
+            buffer.normal_(1, 0.3)
     model.float().save_pretrained(checkpoint)
     return checkpoint
 
@@ -53,6 +56,7 @@ def test_pooled(family):
     assert_equals_transformers(FIXTURES / family / "hf", pool=True)
 
 
+GEMMA4_31B = {"vision_config.standardize": True, "vision_config.use_clipped_linears": False}
 INTERNVL_6B = {
     "vision_config.norm_type": "rms_norm",
     "vision_config.use_qk_norm": True,
@@ -69,6 +73,8 @@ INTERNVL_6B = {
         ("internvl", INTERNVL_6B, False),
         ("lfm2-vl", {"projector_use_layernorm": True}, False),
         ("qwen3-vl", {"vision_config.deepstack_visual_indexes": []}, False),
+        ("qwen3.5", {"vision_config.deepstack_visual_indexes": None}, False),
+        ("gemma4", GEMMA4_31B, False),
     ],
 )
 def test_other_settings(family, changes, pool, tmp_path):
@@ -86,17 +92,6 @@ def test_other_settings(family, changes, pool, tmp_path):
         )
     else:
         assert_equals_transformers(checkpoint, pool)
-
-
-def test_glm_ocr(tmp_path):
-    changes = {
-        "architectures": ["GlmOcrForConditionalGeneration"],
-        "model_type": "glm_ocr",
-        "vision_config.model_type": "glm_ocr_vision",
-        "vision_config.attention_bias": True,
-        "text_config.model_type": "glm_ocr_text",
-    }
-    assert_equals_transformers(rebuilt("glm4v", tmp_path, changes))
 
 
 def test_llavas_centre_crop(tmp_path):

@@ -75,9 +75,16 @@ def by_shapes(out, _):
     return [[16 * int(width), 16 * int(height)] for height, width in out["spatial_shapes"]]
 
 
+def by_positions(out, _):
+    """Gemma 4's, which has a row of pixels for each position."""
+    side = round((out["pixel_values"].shape[-1] / 3) ** 0.5)
+    return [[side * (int(last) + 1) for last in out["image_position_ids"][0].amax(0)]]
+
+
 def pieces_of(out, processor):
     readers = {
         "image_grid_thw": by_patches,
+        "image_position_ids": by_positions,
         "aspect_ratio_ids": by_aspect_id,
         "spatial_shapes": by_shapes,
     }

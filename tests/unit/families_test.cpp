@@ -38,8 +38,8 @@ std::string gelus_of(const fs::path& path) {
 
 // The expected rows cannot tell erf from tanh.
 TEST(Families, EachHasItsAuthorsGelus) {
-  for (const Registered& family : registry()) {
-    const fs::path folder = fs::path(FIXTURES) / family.entry->name;
+  for (const fs::path& folder : fs::directory_iterator(FIXTURES)) {
+    if (!fs::exists(folder / "case.json")) continue;
     const Settings of_case = Settings::from_json_file(File::for_seeking(folder / "case.json"), {});
     for (const std::string& index : of_case.keys("models")) {
       const fs::path path = folder / of_case.text("models." + index);

@@ -191,10 +191,7 @@ class Lfm2Audio : public AudioFamily {
 
   media::Prepared log_mel(std::span<const float> samples, const AudioWindows& windows,
                           int threads) const override {
-    media::Spectrogram spectrogram = media::nemo_log_mel(samples, bins_, threads);
-    media::Prepared prepared{{spectrogram.view(0, windows[0].piece.size.width)}};
-    prepared.floats.push_back(std::move(spectrogram.values));
-    return prepared;
+    return cut_into(windows, media::nemo_log_mel(samples, bins_, threads));
   }
 
   PieceRows rows_of(const Piece& piece) const override {

@@ -89,6 +89,16 @@ Canvas Framing::operator()(Recipe& recipe, const Canvas& from) const {
   return recipe.pad(canvas, wanted, corner, {});
 }
 
+Canvas fit_on_tiles(Recipe& recipe, Size grid, int tile, Filter filter) {
+  const Size picture = recipe.picture();
+  const Size canvas = grid * tile;
+  const Size bounds{std::clamp(picture.width, tile, canvas.width),
+                    std::clamp(picture.height, tile, canvas.height)};
+  const Canvas fitted =
+      recipe.resize(recipe.original(), media::fitted_within(picture, bounds), filter);
+  return recipe.pad(fitted, canvas, {}, {});
+}
+
 Framing read_framing(const Source& source, Framing fallback, const nn::VitSettings& tower) {
   const Settings processor = source.processor();
   Framing framing = fallback;

@@ -37,6 +37,10 @@ struct Framing {
   void operator()(Recipe& recipe) const { recipe.add((*this)(recipe, recipe.original())); }
 };
 
+/// Meta's way: the picture keeps its shape, is enlarged to one tile at most, and lies at the top
+/// left of black tiles.
+Canvas fit_on_tiles(Recipe& recipe, Size grid, int tile, Filter filter);
+
 /// `fallback` with what the image processor says. A bare number for the size means what it does in
 /// `fallback`: a square or a short side. The result must suit `tower`.
 Framing read_framing(const Source& source, Framing fallback, const nn::VitSettings& tower);

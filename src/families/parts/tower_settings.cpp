@@ -128,14 +128,15 @@ int read_merge_side(const Settings& settings, std::string_view key, int fallback
   return side;
 }
 
-nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettings& tower) {
+nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettings& tower,
+                               double base) {
   if (tower.head_width() % 4 != 0) {
     fail(Fault::kModel, "{}: heads of width {} cannot take rotary positions; the file is damaged",
          source.model.name(), tower.head_width());
   }
   const Settings rope = source.tower.section("rope_parameters");
   if (rope.text("rope_type", "default") != "default") require_text(rope, "rope_type", "axial");
-  const double in_gguf = source.settings.real("clip.rope.freq_base", 10000);
+  const double in_gguf = source.settings.real("clip.rope.freq_base", base);
   return {.base = rope.real("rope_theta", source.tower.real("rope_theta", in_gguf))};
 }
 

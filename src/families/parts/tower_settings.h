@@ -35,7 +35,8 @@ int read_merge_side(const Settings& settings, std::string_view key, int fallback
                     const nn::VitSettings& tower);
 
 /// Also checks that the heads suit two-dimensional rotary positions.
-nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettings& tower);
+nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettings& tower,
+                               double base = 10000);
 
 /// Refuses a setting that is there and is not the one value implemented.
 void require_flag(const Settings& settings, std::string_view key, bool implemented);

@@ -7,6 +7,14 @@
 namespace percepta::families::whisper {
 namespace {
 
+Grids valid_lengths(Pieces pieces) {
+  Grids lengths;
+  for (const Piece& piece : pieces) lengths.push_back({static_cast<int>(piece.valid), 1});
+  return lengths;
+}
+
+}  // namespace
+
 nn::TransformerSettings read_settings(const Source& source) {
   // Later models' configs use CLIP's names.
   TowerKeys keys{.activation = "activation_function"};
@@ -17,7 +25,7 @@ nn::TransformerSettings read_settings(const Source& source) {
   return read_transformer(source, {1280, 20, 32, nn::kTorchEpsilon}, keys);
 }
 
-int read_bins(const Source& source) {
+int read_bins(const Source& source, int seconds) {
   const int bins =
       source.tower.integer("num_mel_bins", 1, 512, source.is_checkpoint("whisper") ? 80 : 128);
   const Settings extractor = source.processor();
@@ -25,17 +33,18 @@ int read_bins(const Source& source) {
   require_integer(extractor, "sampling_rate", media::kMelSampleRate);
   require_integer(extractor, "hop_length", media::kHop);
   require_integer(extractor, "n_fft", 400);
-  require_integer(extractor, "chunk_length", 30);
+  require_integer(extractor, "chunk_length", seconds);
   return bins;
 }
 
-Grids valid_lengths(Pieces pieces) {
-  Grids lengths;
-  for (const Piece& piece : pieces) lengths.push_back({static_cast<int>(piece.valid), 1});
-  return lengths;
+nn::BlockNames block_names() {
+  nn::BlockNames names = nn::clip_block_names();
+  names.norm1 = "self_attn_layer_norm";
+  names.norm2 = "final_layer_norm";
+  names.up = "fc1";
+  names.down = "fc2";
+  return names;
 }
-
-}  // namespace
 
 AudioWindows full_windows(int64_t samples) {
   AudioWindows windows;
@@ -60,8 +69,8 @@ AudioWindows masked_windows(int64_t samples, int most_windows) {
   return windows;
 }
 
-Encoder::Encoder(const Source& source, const char* checkpoint_prefix)
-    : settings_(read_settings(source)), bins_(read_bins(source)) {
+Encoder::Encoder(const Source& source, const char* checkpoint_prefix, const Variant& variant)
+    : settings_(read_settings(source)), bins_(read_bins(source, variant.seconds)) {
   const nn::Binder tower = source.weights / Name{"a", checkpoint_prefix};
   const auto convolution = [&](const Name& name, int64_t channels, int stride) {
     return nn::Convolution{
@@ -69,20 +78,21 @@ Encoder::Encoder(const Source& source, const char* checkpoint_prefix)
   };
   first_ = convolution({"conv1d.1", "conv1"}, bins_, 1);
   second_ = convolution({"conv1d.2", "conv2"}, width(), 2);
-  positions_ =
-      (tower / Name{"position_embd", "embed_positions"} / "weight").matrix(kPositions, width());
-  nn::BlockNames names = nn::clip_block_names();
-  names.norm1 = "self_attn_layer_norm";
-  names.norm2 = "final_layer_norm";
-  names.up = "fc1";
-  names.down = "fc2";
-  blocks_ = {tower / Name{"blk", "layers"}, settings_, names};
-  last_norm_ = {tower / Name{"post_ln", "layer_norm"}, width(), settings_.epsilon};
+  const nn::Binder table = tower / Name{"position_embd", "embed_positions"} / "weight";
+  if (variant.stores_positions) {
+    positions_ = table.matrix(kPositions, width());
+  } else {
+    positions_ = nn::sinusoids(kPositions, width());
+    table.ignore();  // Converters write the same values.
+  }
+  blocks_ = {tower / Name{"blk", "layers"}, settings_, block_names()};
+  last_norm_ = {tower / Name{"post_ln", variant.last_norm}, width(), settings_.epsilon};
 }
 
 void Encoder::export_to(Export& gguf, std::string_view projector) const {
   gguf.begin(projector, settings_);
   gguf.set("num_mel_bins", bins_);
+  gguf.put("a.position_embd.weight", {{kPositions, width()}, positions_});
   for (const char* bias : {"a.conv1d.1.bias", "a.conv1d.2.bias"})
     gguf.at(bias).shape = {width(), 1};
 }
@@ -102,13 +112,7 @@ media::Prepared Encoder::log_mel_of_each(std::span<const float> samples,
 
 media::Prepared Encoder::log_mel_of_whole(std::span<const float> samples, int64_t length,
                                           const AudioWindows& windows, int threads) const {
-  media::Spectrogram spectrogram = media::whisper_log_mel(samples, length, bins_, threads);
-  spectrogram.values.resize(windows.size() * kFrames * bins_);
-  media::Prepared prepared;
-  for (const auto& [piece, range] : windows)
-    prepared.pieces.emplace_back(spectrogram.view(range.begin / media::kHop, piece.size.width));
-  prepared.floats.push_back(std::move(spectrogram.values));
-  return prepared;
+  return cut_into(windows, media::whisper_log_mel(samples, length, bins_, threads));
 }
 
 Value Encoder::hidden(Graph& graph, Pieces pieces, const Grids& lengths) const {

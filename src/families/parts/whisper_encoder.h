@@ -21,10 +21,22 @@ AudioWindows full_windows(int64_t samples);
 /// Qwen2-Audio's: the padding is masked, and so need not be computed.
 AudioWindows masked_windows(int64_t samples, int most_windows);
 
+nn::TransformerSettings read_settings(const Source& source);
+/// Also checks the feature extractor's other settings, such as the `seconds` that it pads to.
+int read_bins(const Source& source, int seconds = 30);
+nn::BlockNames block_names();
+
+/// How a model's copy of the encoder departs from Whisper's.
+struct Variant {
+  const char* last_norm = "layer_norm";
+  bool stores_positions = true;
+  int seconds = 30;
+};
+
 /// Whisper's encoder (Radford et al., 2022).
 class Encoder {
  public:
-  Encoder(const Source& source, const char* checkpoint_prefix);
+  Encoder(const Source& source, const char* checkpoint_prefix, const Variant& variant = {});
 
   int64_t width() const { return settings_.width; }
 

@@ -102,19 +102,9 @@ class Mllama : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& /*limits*/) const override {
-    const Size picture = recipe.picture();
     const int tile = settings_.image_size;
-    // The least enlargement or, failing any, the least shrinking; then the fewest tiles.
-    const Size canvas = *std::ranges::min_element(grids_, {}, [&](Size grid) {
-      const double scale = std::min(static_cast<double>(grid.height * tile) / picture.height,
-                                    static_cast<double>(grid.width * tile) / picture.width);
-      return std::tuple(scale < 1, scale < 1 ? -scale : scale, grid.area());
-    }) * tile;
-    const Size bounds{std::clamp(picture.width, tile, canvas.width),
-                      std::clamp(picture.height, tile, canvas.height)};
-    const Canvas fitted =
-        recipe.resize(recipe.original(), media::fitted_within(picture, bounds), filter_);
-    recipe.add_joined_tiles(recipe.pad(fitted, canvas, {}, {}), tile);
+    const Size grid = media::tightest_grid<double>(recipe.picture(), tile, grids_);
+    recipe.add_joined_tiles(fit_on_tiles(recipe, grid, tile, filter_), tile);
   }
 
   /// The used tiles' class tokens, the patches of the whole canvas, and the unused tiles.

@@ -67,7 +67,7 @@ class Qwen25Vl : public VisionFamily {
 
 extern const Entry kQwen25Vl = entry<Qwen25Vl>("qwen2.5-vl", [](const Source& source) {
   return source.is_projector("qwen2.5vl_merger") || source.is_checkpoint("qwen2_5_vl") ||
-         is_omni(source);
+         (is_omni(source) && source.is_declared());
 });
 
 }  // namespace percepta::families

@@ -1,5 +1,6 @@
 // Qwen3-VL (Qwen, 2025): Qwen2-VL with learned positions as well, and deepstack: some blocks'
-// outputs get mergers of their own, and follow the main features in each row.
+// outputs get mergers of their own, and follow the main features in each row. Qwen3.5 has
+// the same tower without deepstack.
 #include <map>
 
 #include "families/parts/qwen_vl.h"
@@ -15,9 +16,14 @@ nn::VitSettings read_settings(const Source& source) {
   return settings;
 }
 
+bool is_qwen35(const Source& source) {
+  return source.is_checkpoint("qwen3_5") || source.is_checkpoint("qwen3_5_moe");
+}
+
 std::vector<int> read_tapped_blocks(const Source& source, int depth) {
   const Settings& tower = source.tower;
   if (!source.is_gguf()) {
+    if (is_qwen35(source)) return {};
     return tower.has("deepstack_visual_indexes")
                ? tower.integers("deepstack_visual_indexes", 0, depth - 1)
                : std::vector{8, 16, 24};
@@ -119,7 +125,7 @@ class Qwen3Vl : public VisionFamily {
 
 extern const Entry kQwen3Vl = entry<Qwen3Vl>("qwen3-vl", [](const Source& source) {
   return source.is_projector("qwen3vl_merger") || source.is_checkpoint("qwen3_vl") ||
-         source.is_checkpoint("qwen3_vl_moe");
+         source.is_checkpoint("qwen3_vl_moe") || is_qwen35(source);
 });
 
 }  // namespace percepta::families
