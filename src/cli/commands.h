@@ -30,7 +30,7 @@ struct Arguments {
 /// Refuses outputs that would overwrite an input or each other.
 void protect_sources(const Arguments& arguments);
 
-int encode(const Arguments& arguments);
+int encode(const Arguments& given);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int check_rows(const Arguments& arguments);

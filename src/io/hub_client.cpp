@@ -81,8 +81,10 @@ Response HubClient::head(Request request) const {
         (stays || !response.headers.contains("x-repo-commit"))) {
       request.url = response.redirect;
       request.token = stays ? settings_.token : "";
-    } else if (!is_busy(response) || attempt == kAttempts || !wait_after(response, attempt++)) {
+    } else if (!is_busy(response) || attempt == kAttempts || !wait_after(response, attempt)) {
       return response;
+    } else {
+      ++attempt;
     }
   }
 }
@@ -139,8 +141,10 @@ void HubClient::fill(const std::string& file, const HubEntry& entry, File& draft
       attempt = 1;
     } else if (attempt == kAttempts || response.has_stalled ||
                (response.status >= 400 && !is_busy(response)) ||
-               !wait_after(response, attempt++ - 1)) {
+               !wait_after(response, attempt - 1)) {
       report(file, response);
+    } else {
+      ++attempt;
     }
   }
 }

@@ -23,7 +23,8 @@ std::string_view loader_of(const Content& content) {
   const VipsInput input(content);
   for (const std::string_view name :
        {kJpeg, kPng, {"webpload_source"}, {"gifload_source"}, kTiff, kHeif, {"jxlload_source"}}) {
-    const bool takes_it = vips_foreign_is_a_source(name.data(), input.get().get_source()) != 0;
+    const bool takes_it =
+        vips_foreign_is_a_source(std::string(name).c_str(), input.get().get_source()) != 0;
     vips_error_clear();
     if (takes_it) return name;
   }
@@ -38,7 +39,7 @@ class Loaded {
       // libvips 8.18 calls a TIFF's missing lines and a PNG's wrong checksum mere errors, and
       // would otherwise go on.
       const bool is_strict = loader == kTiff || loader == kPng;
-      VImage::call(loader.data(),
+      VImage::call(std::string(loader).c_str(),
                    input->set("access", access)
                        ->set("memory", access == VIPS_ACCESS_RANDOM)
                        ->set("fail_on", is_strict ? VIPS_FAIL_ON_ERROR : VIPS_FAIL_ON_TRUNCATED)
