@@ -14,6 +14,7 @@ from support import (
     encode,
     error,
     model_of,
+    refusal,
     run,
     succeed,
 )
@@ -30,14 +31,12 @@ def test_rows(device):
         check_case(FIXTURES / family, model, [entry], PRECISIONS[device], "--device", device)
 
 
-# Shows ggml's CPU device to Percepta as a GPU, whose first back end has no layer norm.
-GPU_WITHOUT_NORM = """
+# Shows ggml's CPU device to Percepta as a GPU.
+AS_A_GPU = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <string.h>
-
-const char* ggml_op_desc(const void* tensor);
 
 int ggml_backend_dev_type(void* device) {
   Dl_info caller;
@@ -45,6 +44,9 @@ int ggml_backend_dev_type(void* device) {
   int type = ((int (*)(void*))dlsym(RTLD_NEXT, __func__))(device);
   return type == 0 && strstr(caller.dli_fname, "libpercepta") ? 1 : type;
 }
+"""
+FIRST_BACK_END_WITHOUT_NORM = """
+const char* ggml_op_desc(const void* tensor);
 
 bool ggml_backend_supports_op(void* backend, const void* tensor) {
   static void* first;
@@ -53,14 +55,32 @@ bool ggml_backend_supports_op(void* backend, const void* tensor) {
   return ((bool (*)(void*, const void*))dlsym(RTLD_NEXT, __func__))(backend, tensor);
 }
 """
+ONE_WRONG_RESULT = """
+void ggml_backend_tensor_get(const void* tensor, float* data, size_t offset, size_t size) {
+  ((void (*)(const void*, void*, size_t, size_t))dlsym(RTLD_NEXT, __func__))(
+      tensor, data, offset, size);
+  data[size / sizeof(float) - 1] += 1;
+}
+"""
+
+
+def mock_gpu(fault, folder):
+    if "ggml-cpu" not in succeed("devices"):
+        absent("ggml-cpu")
+    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", folder / "mock.so"]
+    subprocess.run(compiler, input=AS_A_GPU + fault, text=True, check=True)
+    return folder / "mock.so"
+
+
+def test_a_device_that_multiplies_wrongly_is_refused(tmp_path):
+    mock = mock_gpu(ONE_WRONG_RESULT, tmp_path)
+    words = ["encode", "-m", model_of("llava"), PHOTO, "--device", "ggml-cpu"]
+    assert "multiplies matrices wrongly" in refusal(*words, status=2, env={"LD_PRELOAD": mock})
 
 
 def test_an_op_that_the_device_lacks_runs_on_the_host(tmp_path):
-    if "ggml-cpu" not in succeed("devices"):
-        absent("ggml-cpu")
-    mock, rows, model = tmp_path / "mock.so", tmp_path / "rows.npy", model_of("llava")
-    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", mock]
-    subprocess.run(compiler, input=GPU_WITHOUT_NORM, text=True, check=True)
+    mock = mock_gpu(FIRST_BACK_END_WITHOUT_NORM, tmp_path)
+    rows, model = tmp_path / "rows.npy", model_of("llava")
     words = ["encode", "-m", model, PHOTO, "-o", rows, "--device", "ggml-cpu", "--precision", "f32"]
     assert run(*words).stderr == ""
     result = run(*words, env={"LD_PRELOAD": mock})

@@ -8,6 +8,7 @@
 
 #include "backends/ggml/lowering.h"
 #include "backends/ggml/quiet.h"
+#include "backends/ggml/self_test.h"
 #include "graph/tables.h"
 
 namespace percepta::backends::ggml {
@@ -160,8 +161,9 @@ class GgmlBackend : public Backend {
         precision_(request.precision.value_or(usual_precision(device))),
         device_(start(device, request.threads)),
         weights_(request.threads) {
-    if (!is_cpu(device))
-      host_ = start(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU), request.threads);
+    if (is_cpu(device)) return;
+    require_right_products(device_.get(), name_);
+    host_ = start(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU), request.threads);
   }
 
   std::unique_ptr<Program> compile(graph::Nodes nodes) override;

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "backends/ggml/tensors.h"
-#include "base/numbers.h"
 #include "graph/graph.h"
 
 namespace percepta::backends::ggml {
@@ -13,9 +12,6 @@ struct Builder {
   /// The most values in a temporary of one op, which is otherwise done in parts. It keeps memory
   /// linear in the input, and is far below the largest tensor that any device takes.
   static constexpr int64_t kMostValues = int64_t{1} << 23;
-  /// With Vulkan's cooperative matrices, on Mesa 26.2 at least, a product is wrong unless the rows
-  /// of its result are a multiple of this long.
-  static constexpr int64_t kProductMultiple = 8;
 
   ggml_backend_dev_t device;
   ggml_type products;
@@ -23,9 +19,7 @@ struct Builder {
   Context& context;
   Uploads& tables;
 
-  Tensor floats(const graph::Weight& weight) const {
-    return weights.get(weight, GGML_TYPE_F32, weight->rows);
-  }
+  Tensor floats(const graph::Weight& weight) const { return weights.get(weight, GGML_TYPE_F32); }
 
   /// A view of a tensor's floats. The first axis has no gaps, and `strides` are of the others.
   Tensor view(Tensor x, int64_t offset, std::array<int64_t, 4> shape,
@@ -59,18 +53,9 @@ struct Builder {
 
   /// b · aᵀ, with its sums in f32.
   Tensor product(Tensor a, Tensor b) const {
-    const auto padding = static_cast<int>(round_up(a->ne[1], kProductMultiple) - a->ne[1]);
-    return padded_product(padding > 0 ? ggml_pad(context, a, 0, padding, 0, 0) : a, b, a->ne[1]);
-  }
-
-  /// The same where rows of zeros follow a's first `rows`.
-  Tensor padded_product(Tensor a, Tensor b, int64_t rows) const {
     Tensor result = ggml_mul_mat(context, a, b);
     ggml_mul_mat_set_prec(result, GGML_PREC_F32);
-    if (rows == a->ne[1]) return result;
-    return ggml_cont(
-        context, ggml_view_4d(context, result, rows, result->ne[1], result->ne[2], result->ne[3],
-                              result->nb[1], result->nb[2], result->nb[3], 0));
+    return result;
   }
 };
 

@@ -29,10 +29,9 @@ class Lowerer {
 
   Tensor operator()(const Linear& op) const {
     Tensor weight =
-        build_.weights.get(op.main.weight, op.main.is_sensitive ? GGML_TYPE_F32 : build_.products,
-                           round_up(node_->columns, Builder::kProductMultiple));
+        build_.weights.get(op.main.weight, op.main.is_sensitive ? GGML_TYPE_F32 : build_.products);
     const auto multiply = [&](Tensor rows) {
-      return plus(build_.padded_product(weight, rows, node_->columns), op.main.bias);
+      return plus(build_.product(weight, rows), op.main.bias);
     };
     if (!op.window) return multiply(x());
     return over_window(*op.window, [&](Tensor covered) {

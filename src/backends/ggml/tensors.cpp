@@ -68,20 +68,15 @@ void WeightStore::begin() {
   unfinished_ = std::make_shared<Uploads>();
 }
 
-Tensor WeightStore::get(const graph::Weight& weight, ggml_type type, int64_t rows) {
-  Copies& copies = copies_[weight];
-  const std::pair form(type, rows);
-  if (!copies.contains(form)) {
-    Tensor tensor = unfinished_->add(type, weight->columns, rows, [weight, this](Tensor to) {
-      upload(*weight, to, threads_);
-      const std::vector<std::byte> zeros((to->ne[1] - weight->rows) * to->nb[1]);
-      if (!zeros.empty())
-        ggml_backend_tensor_set(to, zeros.data(), weight->rows * to->nb[1], zeros.size());
-    });
-    copies.emplace(form, Copy{tensor, unfinished_});
+Tensor WeightStore::get(const graph::Weight& weight, ggml_type type) {
+  std::map<ggml_type, Copy>& by_type = copies_[weight];
+  if (!by_type.contains(type)) {
+    Tensor tensor = unfinished_->add(type, weight->columns, weight->rows,
+                                     [weight, this](Tensor to) { upload(*weight, to, threads_); });
+    by_type.emplace(type, Copy{tensor, unfinished_});
     bytes_ += static_cast<int64_t>(ggml_nbytes(tensor));
   }
-  return copies.at(form).tensor;
+  return by_type.at(type).tensor;
 }
 
 void WeightStore::finish(ggml_backend_t device) {

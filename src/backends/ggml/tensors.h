@@ -53,8 +53,8 @@ class WeightStore {
 
   /// Forgets the weights that no longer exist, and those of a load that failed.
   void begin();
-  /// It has its values after `finish`. Rows of zeros follow them, up to `rows`.
-  Tensor get(const graph::Weight& weight, ggml_type type, int64_t rows);
+  /// It has its values after `finish`.
+  Tensor get(const graph::Weight& weight, ggml_type type);
   void finish(ggml_backend_t device);
 
   int64_t bytes() const { return bytes_; }
@@ -66,10 +66,9 @@ class WeightStore {
     std::shared_ptr<Uploads> owner;
   };
 
-  using Copies = std::map<std::pair<ggml_type, int64_t>, Copy>;
-
   int threads_;
-  std::map<std::weak_ptr<const graph::WeightSource>, Copies, std::owner_less<>> copies_;
+  std::map<std::weak_ptr<const graph::WeightSource>, std::map<ggml_type, Copy>, std::owner_less<>>
+      copies_;
   std::shared_ptr<Uploads> unfinished_;
   std::atomic<int64_t> bytes_ = 0;
 };
