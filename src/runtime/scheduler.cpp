@@ -21,9 +21,7 @@ void Ticket::require_success() const {
   if (work_->is_cancelled) fail(Fault::kCancelled, "encoding was cancelled");
 }
 
-void Ticket::cancel() const noexcept {
-  queue_->cancel(*work_);
-}
+void Ticket::cancel() const noexcept { queue_->cancel(*work_); }
 
 /// A forked child inherits the worker's memory but not its thread. It abandons that worker, which
 /// can be neither used nor joined, and starts its own.
