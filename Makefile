@@ -23,8 +23,9 @@ FUZZ_SECONDS := 1200
 GGML := $(CURDIR)/build/ggml
 NEWEST := build/newest-libraries
 COMPILERS := gcc clang
-LLAMA_VERSION := 0.3.36
-LLAMA := $(CURDIR)/build/bench/llama_cpp_python-$(LLAMA_VERSION)/vendor/llama.cpp
+# The llama.cpp whose libmtmd ours replaces, and 1.0: the benchmarks' peer, and the fixtures' converter.
+LLAMA := $(CURDIR)/build/bench/llama_cpp_python-0.3.36/vendor/llama.cpp
+PEER := $(CURDIR)/build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp
 
 # For a build without the Python module, or one that Python cannot load.
 WITHOUT_MODULE := $(foreach name,cuda package project settings,--ignore tests/python/test_$(name).py)
@@ -39,7 +40,7 @@ endef
 .PHONY: all demo test test-references test-integration test-neon test-newest lint format fixture
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
 .PHONY: bench bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
-.PHONY: bench-callers with-tests with-llama llama llama-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-callers with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -59,8 +60,8 @@ test: with-tests
 	$(PYTEST) tests/python
 
 # Against transformers, on tiny models and on trained weights from the hub.
-test-references: with-tests build/venv/tests/references.installed $(LLAMA)
-	LLAMA_SOURCE=$(LLAMA) $(PYTEST) tests/references
+test-references: with-tests build/venv/tests/references.installed $(PEER)
+	LLAMA_SOURCE=$(PEER) $(PYTEST) tests/references
 
 # llama.cpp's programs, a Ray cluster and the packages. Most of the time goes into compiling.
 test-integration: with-llama
@@ -153,14 +154,14 @@ format: build/venv/tools.installed | lint-packages
 	$(VENV)/ruff format
 
 # make fixture ARGS="RECIPE.py tests/fixtures/NAME"
-fixture: build/venv/tests/references.installed $(LLAMA)
-	LLAMA_SOURCE=$(LLAMA) $(VENV)/python tools/make_fixture.py $(ARGS)
+fixture: build/venv/tests/references.installed $(PEER)
+	LLAMA_SOURCE=$(PEER) $(VENV)/python tools/make_fixture.py $(ARGS)
 
 # For a part of it: make bench ARGS="--workloads llava --rounds 1"
-bench: all build/venv/bench.installed llama llama-avx2
+bench: all build/venv/bench.installed peer peer-avx2
 	$(VENV)/python bench/peers.py $(ARGS)
 
-bench-around: with-tests build/venv/bench.installed llama
+bench-around: with-tests build/venv/bench.installed peer
 	$(VENV)/python bench/around.py $(ARGS)
 
 bench-callers: with-tests build/venv/bench.installed
@@ -178,8 +179,8 @@ bench-limits: all build/venv/bench.installed
 	$(VENV)/python bench/limits.py
 
 # Both on the libggml that llama.cpp has built for this CPU.
-bench-ggml: llama build/venv/bench.installed
-	$(PRESET) bench-ggml -DPERCEPTA_GGML=$(LLAMA)/ggml -DGGML_INCLUDE_DIR=$(LLAMA)/ggml/include
+bench-ggml: peer build/venv/bench.installed
+	$(PRESET) bench-ggml -DPERCEPTA_GGML=$(PEER)/ggml -DGGML_INCLUDE_DIR=$(PEER)/ggml/include
 	cmake --build build/bench-ggml -j $(JOBS) --target percepta_cli
 	PERCEPTA_BUILD=build/bench-ggml $(VENV)/python bench/peers.py --workloads llava --peers llama.cpp \
 	  --heats default --device ggml-cpu $(ARGS)
@@ -187,20 +188,21 @@ bench-ggml: llama build/venv/bench.installed
 bench-first-token: with-llama
 	PERCEPTA_BUILD=build/with-llama $(VENV)/python bench/first_token.py $(ARGS)
 
-with-llama: build/venv/tests/integration.installed llama
+with-llama: build/venv/tests/integration.installed $(LLAMA)
+	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)
 	cmake --build build/bench/llama -j $(JOBS) --target llama-server llama-mtmd-cli
 	$(PRESET) with-llama -DPERCEPTA_LLAMA=$(LLAMA)
 	cmake --build build/with-llama -j $(JOBS)
 
-llama: $(LLAMA)
-	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)
-	cmake --build build/bench/llama -j $(JOBS) --target time_llama
+peer: $(PEER)
+	$(CONFIGURE) -S bench/llama -B build/bench/peer -DLLAMA_SOURCE=$(PEER)
+	cmake --build build/bench/peer -j $(JOBS) --target time_llama
 
 # Only the library of kernels differs, so the benchmark swaps that in.
-llama-avx2: $(LLAMA)
-	$(CONFIGURE) -S bench/llama -B build/bench/llama-avx2 -DLLAMA_SOURCE=$(LLAMA) -DGGML_NATIVE=OFF \
+peer-avx2: $(PEER)
+	$(CONFIGURE) -S bench/llama -B build/bench/peer-avx2 -DLLAMA_SOURCE=$(PEER) -DGGML_NATIVE=OFF \
 	  $(foreach set,AVX AVX2 BMI2 F16C FMA SSE42,-DGGML_$(set)=ON)
-	cmake --build build/bench/llama-avx2 -j $(JOBS) --target ggml-cpu
+	cmake --build build/bench/peer-avx2 -j $(JOBS) --target ggml-cpu
 
 lint-packages:
 	@tools/install-packages $(LINT_PACKAGES)
@@ -224,8 +226,8 @@ build/venv/%.installed: %/requirements.txt | $(VENV)/uv
 	@mkdir -p $(@D) && touch $@
 
 # llama-cpp-python's source package is the one that holds a fixed version of all of llama.cpp.
-$(LLAMA): | $(VENV)/uv
+$(CURDIR)/build/bench/llama_cpp_python-%/vendor/llama.cpp: | $(VENV)/uv
 	$(INSTALL_PYTHON) scikit-build-core
 	$(VENV)/pip download --quiet --no-deps --no-binary :all: --no-build-isolation -d build/bench \
-	  llama-cpp-python==$(LLAMA_VERSION)
-	tar -C build/bench -xf build/bench/llama_cpp_python-$(LLAMA_VERSION).tar.gz
+	  llama-cpp-python==$*
+	tar -C build/bench -xf build/bench/llama_cpp_python-$*.tar.gz

@@ -91,7 +91,7 @@ class Entries:
             return [self.ours(f"{self.wide}, one thread", self.wide, threads=1)]
         if name == "avx2":
             ours = self.ours("f32, AVX2", "f32", "PERCEPTA_ISA=avx2")
-            return [ours, *self.llama("f16", ", AVX2", f"LD_LIBRARY_PATH={SCRATCH}/llama-avx2/bin")]
+            return [ours, *self.llama("f16", ", AVX2", f"LD_LIBRARY_PATH={SCRATCH}/peer-avx2/bin")]
         precision = "int8" if name == "int8" else self.wide
         files = {"f32": ["f16"], "bf16": ["f16", "bf16"], "int8": ["q8_0"]}[precision]
         return [

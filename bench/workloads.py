@@ -60,7 +60,7 @@ def llama_timer(workload: Workload, matrices: str = "f16") -> list[Path]:
     model, source = workload.model(SCRATCH, matrices), workload.input(SCRATCH)
     width = result_of([PERCEPTA, "inspect", model, source, "--json"])["width"]
     partner = write_language_model(SCRATCH / f"language-{width}.gguf", width)
-    return [SCRATCH / "llama/time_llama", model, partner, source]
+    return [SCRATCH / "peer/time_llama", model, partner, source]
 
 
 def write_picture(path: Path, width: int, height: int) -> Path:

@@ -179,9 +179,9 @@ nb::list encode_each(const std::vector<Plan>& plans, const std::vector<Target>& 
 nb::object describe_tower(const percepta_tower_info* tower) {
   if (tower == nullptr) return nb::none();
   return nb::make_tuple(tower->family, tower->parameters, tower->width, tower->placeholder,
-                        std::array{"consecutive", "mrope", "shared"}.at(tower->positions),
+                        std::array{"consecutive", "mrope", "shared", "xdrope"}.at(tower->positions),
                         tower->non_causal != 0, tower->cross_attention != 0, tower->deepstack,
-                        tower->weight_bytes, tower->sample_rate);
+                        tower->weight_bytes, tower->sample_rate, tower->added_to_tokens != 0);
 }
 
 nb::tuple describe_plan(const Plan& plan) {

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from reference import Floats, Reference, mean_cosine, percepta_rows, relative_error
+from reference import Reference, mean_cosine, percepta_rows, relative_error
+from reference_sound import Floats
 
 TOLERANCE = 2e-4
 

@@ -50,6 +50,7 @@ def write_checkpoint(recipe: Recipe, folder: Path) -> None:
     randomize(model, recipe.get("SEED", 0))
     model.half().save_pretrained(folder)
     recipe["processor"]().save_pretrained(folder)
+    recipe.get("complete", lambda _: None)(folder)
 
 
 def write_gguf(checkpoint: Path, path: Path) -> None:

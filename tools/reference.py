@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 import transformers as hf
-from numpy.typing import NDArray
 from PIL import Image, ImageOps
+from reference_sound import Floats, SoundModel
 
-Floats = NDArray[np.float32]
-
-SAMPLE_RATE = 16000
-WINDOW = 30 * SAMPLE_RATE
-PLAIN_TOWERS = ("vit", "dinov2", "clip", "siglip", "clip_vision_model", "siglip_vision_model")
-SOUND_MODELS = ("whisper", "qwen2_audio", "voxtral", "audioflamingo3", "qwen3_asr", "qwen2_5_omni")
+PLAIN_TOWERS = ("vit", "dinov2", "dinov3", "clip", "siglip")
+# Where AutoModel lacks the projector.
+CLASSES = {
+    "llama4": "Llama4ForConditionalGeneration",
+    "nemotron_h_omni": "NemotronH_Omni_Reasoning_V3",
+    "parakeet_ctc": "ParakeetForCTC",
+    "qwen2_5_omni": "Qwen2_5OmniThinkerForConditionalGeneration",
+    "qwen3_omni_moe": "Qwen3OmniMoeThinkerForConditionalGeneration",
+}
 
 
 def tiny_text_config(width: int) -> dict[str, int]:
@@ -47,8 +50,8 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in Image.registered_extensions()
 
 
-def read_sound(path: Path) -> Floats:
-    command = ["ffmpeg", "-v", "error", "-i", f"file:{path}", "-ac", "1", "-ar", str(SAMPLE_RATE)]
+def read_sound(path: Path, rate: int = 16000) -> Floats:
+    command = ["ffmpeg", "-v", "error", "-i", f"file:{path}", "-ac", "1", "-ar", str(rate)]
     raw = subprocess.run([*command, "-f", "f32le", "-"], capture_output=True, check=True).stdout
     return np.frombuffer(raw, np.float32)
 
@@ -62,7 +65,7 @@ def processor_options(config: Any) -> dict[str, Any]:
     """What the enclosing processor would pass on to the image processor."""
     if config.model_type == "internvl":
         return {"crop_to_patches": True}
-    if config.model_type == "mistral3":
+    if config.model_type == "mistral3" and "LightOn" not in config.architectures[0]:
         return {"patch_size": config.vision_config.patch_size * config.spatial_merge_size}
     return {}
 
@@ -74,19 +77,16 @@ class Reference:
         self.name = model
         self.dtype = dtype
         self.kind = hf.AutoConfig.from_pretrained(model).model_type
-        classes = {
-            "llama4": "Llama4ForConditionalGeneration",
-            "qwen2_5_omni": "Qwen2_5OmniThinkerForConditionalGeneration",
-        }
-        self.model, report = getattr(hf, classes.get(self.kind, "AutoModel")).from_pretrained(
+        self.model, report = getattr(hf, CLASSES.get(self.kind, "AutoModel")).from_pretrained(
             model, dtype=dtype, output_loading_info=True
         )
         self.model.requires_grad_(False)
         self.has_pooler = "pooler.dense.weight" not in report["missing_keys"]
 
     def rows(self, path: Path, pool: bool = False) -> Floats:
-        if self.kind in SOUND_MODELS or (self.kind.startswith("gemma4") and not is_picture(path)):
-            rows = self._sound_rows(read_sound(path))
+        if not is_picture(path):
+            sound = SoundModel(self.name, self.model)
+            rows = sound.rows(read_sound(path, sound.rate))
         else:
             rows = self._picture_rows(
                 ImageOps.exif_transpose(Image.open(path)).convert("RGB"), pool
@@ -99,7 +99,7 @@ class Reference:
             images=[image], return_tensors="pt", **processor_options(self.model.config)
         )
         pixels = inputs["pixel_values"] = inputs["pixel_values"].to(self.dtype)
-        if self.kind in PLAIN_TOWERS:
+        if self.kind.startswith(PLAIN_TOWERS):
             if pool and self.kind == "clip":
                 return self.model.get_image_features(pixels).pooler_output
             output = getattr(self.model, "vision_model", self.model)(pixels)
@@ -117,52 +117,13 @@ class Reference:
         output = self.model.get_image_features(
             **{key: inputs[key] for key in inputs if key in accepted}
         )
+        if self.kind == "granite4_vision":
+            by_layer = sorted(output.deepstack_features, key=lambda pair: pair[0])
+            return torch.cat([_stacked(rows) for _, rows in by_layer], dim=-1)
         rows = _stacked(output.pooler_output)
         if taps := getattr(output, "deepstack_features", None):
             rows = torch.cat([rows, *map(_stacked, taps)], dim=-1)
         return rows
-
-    def _sound_rows(self, samples: Floats) -> Any:
-        extractor = hf.AutoFeatureExtractor.from_pretrained(self.name)
-        options = {
-            "sampling_rate": SAMPLE_RATE,
-            "return_tensors": "pt",
-            "return_attention_mask": True,
-        }
-        if self.kind == "voxtral":
-            mel = extractor(
-                samples, padding=True, truncation=False, pad_to_multiple_of=WINDOW, **options
-            ).input_features[0]
-            windows = mel.reshape(len(mel), -1, extractor.nb_max_frames).transpose(0, 1)
-            return self.model.get_audio_features(windows.to(self.dtype)).pooler_output
-        if self.kind.startswith("gemma4"):
-            inputs = extractor([samples], **options)
-            output = self.model.get_audio_features(
-                inputs.input_features.to(self.dtype), inputs.input_features_mask
-            )
-            return output.pooler_output[output.attention_mask]
-        if self.kind == "qwen3_asr":
-            inputs = extractor([samples], padding=True, truncation=False, **options)
-            features = inputs.input_features.to(self.dtype)
-            return self.model.get_audio_features(features, inputs.attention_mask).pooler_output
-        if self.kind == "qwen2_5_omni":
-            inputs = extractor([samples], padding="max_length", **options)
-            features = inputs.input_features.to(self.dtype)
-            return self.model.get_audio_features(features, inputs.attention_mask).last_hidden_state
-        most = {"qwen2_audio": 1, "audioflamingo3": 20}.get(self.kind)
-        inputs = extractor(
-            [samples[i : i + WINDOW] for i in range(0, len(samples), WINDOW)][:most], **options
-        )
-        features = inputs.input_features.to(self.dtype)
-        if self.kind == "whisper":
-            return self.model.encoder(features).last_hidden_state
-        if self.kind == "audioflamingo3":
-            return self.model.get_audio_features(features, inputs.attention_mask).pooler_output
-        positions = (int(inputs.attention_mask.sum()) + 1) // 2
-        mask = torch.zeros(1, 1, 1500, 1500, dtype=self.dtype)
-        mask[..., positions:] = float("-inf")
-        hidden = self.model.audio_tower(features, attention_mask=mask).last_hidden_state
-        return self.model.multi_modal_projector(hidden)[0, : positions // 2]
 
 
 def _stacked(rows: Any) -> Any:

@@ -140,8 +140,10 @@ PERCEPTA_API percepta_status percepta_load(const percepta_encoder* encoder,
 /** How the language model numbers the rows. */
 typedef enum percepta_positions {
   PERCEPTA_POSITIONS_CONSECUTIVE = 0,
-  PERCEPTA_POSITIONS_MROPE = 1, /**< By time, line and column. */
-  PERCEPTA_POSITIONS_SHARED = 2 /**< All the rows of a grid have one position. */
+  PERCEPTA_POSITIONS_MROPE = 1,  /**< By time, line and column. */
+  PERCEPTA_POSITIONS_SHARED = 2, /**< All the rows of a grid have one position. */
+  /** By the row's own position, its column, its line, and the number of the picture. */
+  PERCEPTA_POSITIONS_XDROPE = 3
 } percepta_positions;
 
 typedef struct percepta_tower_info {
@@ -159,6 +161,8 @@ typedef struct percepta_tower_info {
   /** A row is 1 + deepstack vectors: the input, then what is added after each first layer. */
   int32_t deepstack;
   int32_t sample_rate; /**< To which sound is resampled; 0 for any other tower. */
+  /** The rows take no places of their own: row i is added to the embedding of token i. */
+  int32_t added_to_tokens;
 } percepta_tower_info;
 
 typedef struct percepta_encoder_info {
@@ -294,7 +298,8 @@ PERCEPTA_API const percepta_plan_info* percepta_plan_describe(const percepta_pla
 PERCEPTA_API const percepta_piece* percepta_plan_piece(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index);
 /** Writes time, line and column for each row, counted from the first row's position. Without
- * M-RoPE the three are equal. `capacity` counts integers. */
+ * M-RoPE the three are equal. Under XD-RoPE, line and column are those within the picture, or -1
+ * for a row that has its own position on every axis. `capacity` counts integers. */
 PERCEPTA_API percepta_status percepta_plan_positions(const percepta_plan* plan, int32_t* positions,
                                                      size_t capacity);
 

@@ -15,12 +15,13 @@ class Tower:
     parameters: int
     width: int
     placeholder: str  # The token that stands for each row in the reference's prompt.
-    positions: Literal["consecutive", "mrope", "shared"]
+    positions: Literal["consecutive", "mrope", "shared", "xdrope"]
     non_causal: bool
     cross_attention: bool
     deepstack: int
     weight_bytes: int = 0
     sample_rate: int = 0
+    added_to_tokens: bool = False
 
 
 @dataclass(frozen=True)

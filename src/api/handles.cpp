@@ -38,7 +38,8 @@ void View::describe(const families::Tower& tower) {
       .non_causal = traits.non_causal ? 1 : 0,
       .cross_attention = traits.cross_attention ? 1 : 0,
       .deepstack = traits.deepstack,
-      .sample_rate = audio != nullptr ? audio->sample_rate() : 0};
+      .sample_rate = audio != nullptr ? audio->sample_rate() : 0,
+      .added_to_tokens = traits.added_to_tokens ? 1 : 0};
 }
 
 const percepta_tower_info* View::tower(percepta_modality modality) const {

@@ -46,9 +46,10 @@ Json tower_json(const percepta_tower_info& tower) {
           {"weight_bytes", tower.weight_bytes},
           {"width", tower.width},
           {"placeholder", tower.placeholder},
-          {"positions", std::array{"consecutive", "mrope", "shared"}.at(tower.positions)},
+          {"positions", std::array{"consecutive", "mrope", "shared", "xdrope"}.at(tower.positions)},
           {"non_causal", tower.non_causal != 0},
           {"cross_attention", tower.cross_attention != 0},
+          {"added_to_tokens", tower.added_to_tokens != 0},
           {"deepstack", tower.deepstack}};
 }
 

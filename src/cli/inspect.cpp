@@ -20,9 +20,11 @@ void print_tower(std::string_view modality, const percepta_tower_info* tower) {
     if (applies) print_field("", text);
   };
   remark(tower->positions == PERCEPTA_POSITIONS_MROPE, "the rows take M-RoPE positions");
+  remark(tower->positions == PERCEPTA_POSITIONS_XDROPE, "the rows take XD-RoPE positions");
   remark(tower->positions == PERCEPTA_POSITIONS_SHARED, "the rows of the grid share one position");
   remark(tower->non_causal != 0, "the rows are decoded without a causal mask");
   remark(tower->cross_attention != 0, "the rows are for cross-attention");
+  remark(tower->added_to_tokens != 0, "each row is added to a token's embedding");
   remark(tower->deepstack > 0,
          fmt::format("each row ends in {} deepstack vectors", tower->deepstack));
 }

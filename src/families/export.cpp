@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
 #include <utility>
 
 namespace percepta::families {
@@ -45,6 +46,8 @@ void Export::begin(std::string_view projector, const nn::TransformerSettings& to
   set("embedding_length", tower.width);
   set("block_count", tower.depth);
   set("attention.head_count", tower.heads);
+  if (tower.key_heads > 0) set("attention.head_count_kv", tower.key_heads);
+  if (tower.own_head_width > 0) set("attention.head_dim", tower.own_head_width);
   set("attention.layer_norm_epsilon", tower.epsilon);
   set("projection_dim", static_cast<int>(outputs_));
 }
@@ -124,13 +127,28 @@ void Export::join_qkv() {
   }
 }
 
-void Export::make_pairs_adjacent(int head_width) {
-  const auto source = [head = head_width](int64_t output) {
-    const int64_t i = output % head;
-    return output - i + i / 2 + i % 2 * (head / 2);
+void Export::reorder_heads(const nn::TransformerSettings& tower, nn::HeadOrder order) {
+  const int64_t head = tower.head_width();
+  std::vector<int64_t> sources(head);
+  for (int64_t i = 0; i < head; ++i) sources[order(i, head)] = tower.head_order(i, head);
+  const auto source = [=, end = tower.query_width() + tower.key_width()](int64_t output) {
+    return output >= end ? output : output - output % head + sources[output % head];
   };
-  for (const char* ending : {"attn_q.weight", "attn_q.bias", "attn_k.weight", "attn_k.bias"})
-    edit(ending, [&](Tensor& tensor) { tensor.values = nn::with_rows(tensor.values, source); });
+  for (const char* part : {"q", "k", "qkv"}) {
+    for (const char* ending : {"weight", "bias"}) {
+      edit(fmt::format(".attn_{}.{}", part, ending),
+           [&](Tensor& tensor) { tensor.values = nn::with_rows(tensor.values, source); });
+    }
+  }
+}
+
+void Export::reshape(std::string_view ending, const formats::Shape& shape) {
+  const int64_t known =
+      std::abs(std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies()));
+  edit(ending, [&](Tensor& tensor) {
+    tensor.shape = shape;
+    std::ranges::replace(tensor.shape, -1, tensor.values->size() / known);
+  });
 }
 
 }  // namespace percepta::families

@@ -51,8 +51,11 @@ class Export {
   void split_frames(int side);
   void split_qkv();
   void join_qkv();
-  /// Reorders the outputs of q and k, so that the two of a rotary pair lie next to each other.
-  void make_pairs_adjacent(int head_width);
+  /// Takes the outputs of q and k from the order that `tower` has to another.
+  void reorder_heads(const nn::TransformerSettings& tower, nn::HeadOrder order);
+  /// Gives another shape to each tensor whose name ends so. One length may be −1, for the rest.
+  void reshape(std::string_view ending, const formats::Shape& shape);
+  void erase(const std::string& name) { tensors_.erase(name); }
 
  private:
   std::string architecture_ = "clip";

@@ -24,6 +24,12 @@ std::vector<Piece> pieces_of(const AudioWindows& windows) {
   return pieces;
 }
 
+void require_at_most_minutes(int64_t samples, int minutes) {
+  if (media::seconds_of(samples, media::kMelSampleRate) <= 60 * minutes) return;
+  fail(Fault::kInput, "this model takes a recording whole, and so at most {} minutes; split it",
+       minutes);
+}
+
 std::vector<Piece> VisionFamily::sample_pieces() const {
   Recipe recipe({640, 480});
   tile(recipe, {});

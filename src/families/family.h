@@ -31,6 +31,7 @@ using nn::Name;
 using nn::Piece;
 using nn::Pieces;
 using nn::operator/;
+using nn::operator*;
 
 /// The user's limits on one input's tokens, in place of the model's own.
 struct TokenLimits {
@@ -60,6 +61,8 @@ struct Traits {
   /// Further vectors of the model's width in each row, for its first layers.
   int deepstack = 0;
   LimitSupport limits;
+  /// Row i takes no place of its own: it is added to the embedding of token i.
+  bool added_to_tokens = false;
 };
 
 /// Arithmetic from pieces to rows. It never changes once it is made.
@@ -115,6 +118,8 @@ struct AudioWindow {
 using AudioWindows = std::vector<AudioWindow>;
 
 std::vector<Piece> pieces_of(const AudioWindows& windows);
+/// For a tower whose cost has no other bound.
+void require_at_most_minutes(int64_t samples, int minutes);
 /// Each window's frames of a whole recording's, which are `hop` samples apart. Those past its end
 /// are zero.
 media::Prepared cut_into(const AudioWindows& windows, media::Spectrogram whole,
@@ -131,7 +136,9 @@ class AudioFamily : public Family {
   /// The spectrogram of each window.
   virtual media::Prepared log_mel(std::span<const float> samples, const AudioWindows& windows,
                                   int threads) const = 0;
-  virtual void lay_out(PromptLayout& layout) const { layout.add_all_pieces(traits().markers); }
+  virtual void lay_out(PromptLayout& layout, const TokenLimits& /*limits*/) const {
+    layout.add_all_pieces(traits().markers);
+  }
 
   std::vector<Piece> sample_pieces() const final { return pieces_of(windows_of(sample_rate())); }
 };

@@ -19,6 +19,12 @@ void PromptLayout::add_piece(int piece, int time) {
   add({piece, before + grid.area(), after});
 }
 
+void PromptLayout::add_piece(int piece, Markers markers) {
+  add_text(markers.before);
+  add_piece(piece);
+  add_text(markers.after);
+}
+
 void PromptLayout::add_all_pieces(Markers markers) {
   add_text(markers.before);
   for (int piece = 0; piece < piece_count(); ++piece) add_piece(piece);
@@ -42,7 +48,22 @@ void PromptLayout::add(const Run& run) {
   rows_ += run.count;
 }
 
+RowPositions PromptLayout::indexed_positions() const {
+  constexpr Point kNowhere{-1, -1};
+  RowPositions positions;
+  Point place = kNowhere;
+  for (const Run& run : runs_) {
+    if (run.cell) place = *run.cell;
+    for (int64_t row = 0; row < run.count; ++row) {
+      positions.of_rows.push_back({positions.next++, place.y, place.x});
+      place = run.cell ? Point{place.x + 1, place.y} : kNowhere;
+    }
+  }
+  return positions;
+}
+
 RowPositions PromptLayout::positions(Positions scheme) const {
+  if (scheme == Positions::kIndexed) return indexed_positions();
   RowPositions positions;
   auto& [of_rows, next] = positions;
   auto run = runs_.begin();

@@ -31,6 +31,9 @@ enum class Positions {
   kConsecutive,
   kMultimodal,  ///< M-RoPE: time, line and column.
   kShared,      ///< A grid's rows all have one position.
+  /// XD-RoPE: consecutive, with the line and column in the grid beside. A row that follows a line's
+  /// cells ends that line, and any other has −1 for both.
+  kIndexed,
 };
 
 /// Where the language model puts an input's rows, counted from the first.
@@ -65,6 +68,7 @@ class PromptLayout {
 
   void add_text(std::string_view text);
   void add_piece(int piece, int time = 0);
+  void add_piece(int piece, Markers markers);
   void add_all_pieces(Markers markers = {});
   /// `count` cells of one line of a piece's grid.
   void add_cells(int piece, Point first, int count);
@@ -83,6 +87,8 @@ class PromptLayout {
   RowPositions positions(Positions scheme) const;
 
  private:
+  RowPositions indexed_positions() const;
+
   std::vector<PieceRows> pieces_;
   std::vector<Run> runs_;
   std::vector<Part> parts_{1};

@@ -45,8 +45,26 @@ Source::Source(const formats::Model& of_model, TowerKind of_tower)
       weights(nn::Binder(model) / nn::Name{"", is_omni(model) ? "thinker" : ""}),
       type(type_of(model, tower)) {}
 
+Source Source::with_tower(const Settings& of_tower) const {
+  Source copy = *this;
+  copy.tower = of_tower;
+  return copy;
+}
+
+Source Source::with_processor(const Settings& of_processor) const {
+  Source copy = *this;
+  copy.processor_ = std::make_shared<std::optional<Settings>>(of_processor);
+  return copy;
+}
+
+Source Source::with_optional_processor() const {
+  Source copy = *this;
+  copy.needs_processor_ = false;
+  return copy;
+}
+
 Settings Source::processor() const {
-  if (needs_processor && !is_gguf() && !model.has_processor()) {
+  if (needs_processor_ && !is_gguf() && !model.has_processor()) {
     fail(Fault::kModel,
          "{}: there is no preprocessor_config.json to say how inputs are prepared; copy it from "
          "the model's repository",

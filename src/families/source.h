@@ -22,14 +22,22 @@ struct Source {
   nn::Binder weights;
   /// The tower's projector type in a GGUF, or the checkpoint's model type.
   std::string type;
-  /// Unless a family clears this, a checkpoint without a processor's file is refused.
-  bool needs_processor = true;
 
   Source(const formats::Model& of_model, TowerKind of_tower);
+
+  /// These give the same source, for a model that keeps some settings in a place of its own.
+  Source with_tower(const Settings& of_tower) const;
+  Source with_processor(const Settings& of_processor) const;
+  /// For a model whose published checkpoints may have no processor's file.
+  Source with_optional_processor() const;
 
   bool is_gguf() const { return model.is_gguf(); }
   bool is_projector(std::string_view name) const { return is_gguf() && type == name; }
   bool is_checkpoint(std::string_view name) const { return !is_gguf() && type == name; }
+  /// For a model whose type does not tell it from others. `start` begins its class's name.
+  bool has_architecture(std::string_view start) const {
+    return !is_gguf() && settings.text("architectures.0", "").starts_with(start);
+  }
   /// Whether the model says that it has a tower of this kind, known or not.
   bool is_declared() const;
   /// For a model of either format, which may lack a tower of this kind.
@@ -40,12 +48,13 @@ struct Source {
   const std::string& key(const nn::Name& name) const {
     return is_gguf() ? name.gguf : name.checkpoint;
   }
-  /// The settings of the tower's image processor or feature extractor.
+  /// The settings of the tower's image processor or feature extractor. A checkpoint must have them.
   Settings processor() const;
   /// Nothing if the family has never asked for them.
   const std::optional<Settings>& processor_as_read() const { return *processor_; }
 
  private:
+  bool needs_processor_ = true;
   std::shared_ptr<std::optional<Settings>> processor_ = std::make_shared<std::optional<Settings>>();
 };
 

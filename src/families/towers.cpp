@@ -1,6 +1,7 @@
 #include "families/towers.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "families/leftovers.h"
 
@@ -94,24 +95,38 @@ void judge_leftovers(const Source& source, std::span<const Source> all, const To
 }  // namespace
 
 Towers bind_towers(const formats::Model& model, const Log& log, Registry families) {
-  Towers towers;
   std::vector<Source> sources;
+  std::vector<const Registered*> matches;
+  int first_release = std::numeric_limits<int>::max();
   for (const TowerKindInfo& info : kTowerKinds) {
     const Source source(model, info.kind);
     // Matched on a source of its own, since a key that a match looks at has not been used.
-    if (const Registered* family = family_of({model, info.kind}, families)) {
-      towers.push_back(bind_tower(source, *family));
-    } else if (source.is_declared()) {
-      towers.push_back({info.kind, source.type});
-    } else {
-      continue;
-    }
+    const Registered* family = family_of({model, info.kind}, families);
+    if (family == nullptr && !source.is_declared()) continue;
     sources.push_back(source);
+    matches.push_back(family);
+    if (family != nullptr) first_release = std::min(first_release, family->release);
+  }
+  Towers towers;
+  for (const Source& source : sources) towers.push_back({source.kind, source.type});
+  const auto attempt = [&](size_t i, const auto& step) {
+    try {
+      step();
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::kModel || matches[i]->release == first_release) throw;
+      towers[i] = {sources[i].kind, sources[i].type};
+      log(LogLevel::kWarning, fmt::format("{} (so its {} tower is left out)", failure.what(),
+                                          info_of(sources[i].kind).name));
+    }
+  };
+  for (size_t i = 0; i < towers.size(); ++i) {
+    if (matches[i] != nullptr) attempt(i, [&] { towers[i] = bind_tower(sources[i], *matches[i]); });
   }
   if (std::ranges::none_of(towers, [](const Tower& tower) { return tower.family != nullptr; }))
     refuse_model(model, towers);
   for (size_t i = 0; i < towers.size(); ++i) {
-    if (towers[i].family) judge_leftovers(sources[i], sources, towers[i], i == 0, log);
+    if (towers[i].family)
+      attempt(i, [&] { judge_leftovers(sources[i], sources, towers[i], i == 0, log); });
   }
   return towers;
 }

@@ -36,6 +36,8 @@ using Towers = std::vector<Tower>;
 
 /// Fails unless at least one tower is known, and if a known one does not fit its settings.
 /// Tensors and settings that no tower reads are refused, or logged for a family of release 1.
+/// An earlier release opened a model for the towers that it knew, so beside one of those, a newer
+/// tower that fails is logged and left out.
 Towers bind_towers(const formats::Model& model, const Log& log, Registry families = registry());
 
 }  // namespace percepta::families

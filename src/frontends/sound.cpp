@@ -27,9 +27,9 @@ class Sound final : public Input {
            "at {:.1f} ms the recording is too short to give a row; pad it with silence",
            1000 * seconds_of(count));
     }
-    plan_ = request.encoder.plan(require_tower(request.encoder, kSound), request.choices,
-                                 families::pieces_of(windows_),
-                                 [&](auto& layout) { family_.lay_out(layout); });
+    plan_ = request.encoder.plan(
+        require_tower(request.encoder, kSound), request.choices, families::pieces_of(windows_),
+        [&](auto& layout) { family_.lay_out(layout, request.choices.tokens); });
     if (const int64_t used = windows_.back().samples.end(); used < count) {
       request.warn(
           fmt::format("this model hears only the first {:g} s, so the last {:.2f} s are "

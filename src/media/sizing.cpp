@@ -20,6 +20,12 @@ Size with_short_side(Size picture, int side) {
                                          : Size{static_cast<int>(scaled), side};
 }
 
+Size with_long_side(Size picture, int side, int least_side) {
+  const double scale = static_cast<double>(side) / std::max(picture.width, picture.height);
+  return {std::max(round_half_even(picture.width * scale), least_side),
+          std::max(round_half_even(picture.height * scale), least_side)};
+}
+
 Size with_area_between(Size picture, int unit, int64_t least_area, int64_t most_area,
                        int least_side) {
   const auto cells = [&](const auto& of_side) {

@@ -13,6 +13,9 @@ namespace percepta::media {
 /// Keeps the aspect ratio, truncating the long side.
 Size with_short_side(Size picture, int side);
 
+/// Keeps the aspect ratio, rounding the short side, which is at least `least_side`.
+Size with_long_side(Size picture, int side, int least_side = 1);
+
 /// Qwen's rule: the nearest multiples of `unit` whose area is within the limits, in pixels. Before
 /// the area is judged, a side is raised to `least_side`.
 Size with_area_between(Size picture, int unit, int64_t least_area, int64_t most_area,

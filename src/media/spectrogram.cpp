@@ -53,9 +53,13 @@ MelBank slaney_bank(int bins, int transform_size) {
   return triangles(bins, transform_size, edge, true);
 }
 
-MelBank htk_bank(int bins, int transform_size) {
-  const double highest = std::log1p(kMelSampleRate / 2.0 / 700);
-  const auto edge = [&](int index) { return 700 * std::expm1(highest * index / (bins + 1)); };
+MelBank htk_bank(int bins, int transform_size, double lowest_hertz = 0,
+                 double highest_hertz = kMelSampleRate / 2.0) {
+  const double lowest = std::log1p(lowest_hertz / 700);
+  const double highest = std::log1p(highest_hertz / 700);
+  const auto edge = [&](int index) {
+    return 700 * std::expm1(lowest + (highest - lowest) * index / (bins + 1));
+  };
   return triangles(bins, transform_size, edge, false);
 }
 
@@ -113,30 +117,81 @@ Spectrogram analyse(const Sample& sample_at, int64_t frames, const Analysis& ana
   return result;
 }
 
-}  // namespace
+float common_logarithm(double power) {
+  return static_cast<float>(std::log10(std::max(power, 1e-10)));
+}
 
-Spectrogram whisper_log_mel(std::span<const float> samples, int64_t length, int bins, int threads) {
-  const auto mirrored = [&](int64_t i) {
+/// Keeps 80 dB below `highest`, and brings that to about −1 to 1.
+Spectrogram with_whispers_range(Spectrogram levels, float highest) {
+  for (float& value : levels.values) value = (std::max(value, highest - 8) + 4) / 4;
+  return levels;
+}
+
+Spectrogram with_whispers_range(Spectrogram levels) {
+  const float highest = std::ranges::max(levels.values);
+  return with_whispers_range(std::move(levels), highest);
+}
+
+/// The samples filled up with silence to `length`, and mirrored beyond both ends.
+auto mirrored(std::span<const float> samples, int64_t length) {
+  return [=](int64_t i) {
     const int64_t inside = i < length ? std::abs(i) : 2 * (length - 1) - i;
     return inside < std::ssize(samples) ? samples[inside] : 0.0F;
   };
-  const auto level = [](double power) {
-    return static_cast<float>(std::log10(std::max(power, 1e-10)));
+}
+
+/// The samples from `first` on, with silence around them.
+auto in_silence(std::span<const float> samples, int64_t first = 0) {
+  return [=](int64_t i) {
+    return i >= first && i - first < std::ssize(samples) ? samples[i - first] : 0.0F;
   };
-  Spectrogram result =
-      analyse(mirrored, length / kHop,
-              {hann(kWindow, kWindow, kWindow), slaney_bank(bins, kWindow)}, level, threads);
-  const float floor = std::ranges::max(result.values) - 8;
-  for (float& value : result.values) value = (std::max(value, floor) + 4) / 4;
-  return result;
+}
+
+Analysis whispers_analysis(int bins) {
+  return {hann(kWindow, kWindow, kWindow), slaney_bank(bins, kWindow)};
+}
+
+}  // namespace
+
+Spectrogram whisper_log_mel(std::span<const float> samples, int64_t length, int bins, int threads) {
+  return with_whispers_range(analyse(mirrored(samples, length), length / kHop,
+                                     whispers_analysis(bins), common_logarithm, threads));
+}
+
+Spectrogram streaming_log_mel(std::span<const float> samples, int64_t lead, int64_t length,
+                              int bins, float highest, int threads) {
+  return with_whispers_range(analyse(in_silence(samples, lead), length / kHop,
+                                     whispers_analysis(bins), common_logarithm, threads),
+                             highest);
+}
+
+Spectrogram granite_log_mel(std::span<const float> samples, int bins, int threads) {
+  const int64_t length = std::ssize(samples);
+  return with_whispers_range(analyse(mirrored(samples, length), length / kHop + 1,
+                                     {hann(512, kWindow, kWindow), htk_bank(bins, 512)},
+                                     common_logarithm, threads));
+}
+
+Spectrogram gemma3n_log_mel(std::span<const float> samples, int bins, int threads) {
+  constexpr int kLength = 512;
+  // A frame's first sample is emphasised otherwise, but the window is 0 there.
+  const auto emphasised = [at = in_silence(samples, -kLength / 2)](int64_t i) {
+    return at(i) - 0.97F * at(i - 1);
+  };
+  const auto level = [](double magnitude) {
+    return static_cast<float>(std::log(std::max(magnitude, 1e-5)));
+  };
+  return analyse(
+      emphasised, gemma3n_frames(std::ssize(samples)),
+      {hann(2 * kLength, kLength, kLength), htk_bank(bins, 2 * kLength, 125, 7600), true}, level,
+      threads);
 }
 
 Spectrogram gemma4_log_mel(std::span<const float> samples, int bins, int threads) {
-  const auto padded = [&](int64_t i) { return i >= 0 && i < std::ssize(samples) ? samples[i] : 0; };
   const auto level = [](double magnitude) {
     return static_cast<float>(std::log(magnitude + 1e-3));
   };
-  return analyse(padded, gemma4_frames(std::ssize(samples)),
+  return analyse(in_silence(samples), gemma4_frames(std::ssize(samples)),
                  {hann(512, 2 * kHop, 2 * kHop), htk_bank(bins, 512), true}, level, threads);
 }
 
@@ -170,6 +225,23 @@ Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads) 
   });
   result.values.resize(result.values.size() + bins);  // The reference keeps a last frame of zeros.
   return result;
+}
+
+std::vector<float> nemo_filters(int bins) {
+  constexpr int64_t kFrequencies = 257;
+  std::vector<float> filters(bins * kFrequencies);
+  auto row = filters.begin();
+  for (const auto& [first, weights] : slaney_bank(bins, 512)) {
+    std::ranges::transform(weights, row + first,
+                           [](double weight) { return static_cast<float>(weight); });
+    row += kFrequencies;
+  }
+  return filters;
+}
+
+std::vector<float> nemo_window() {
+  const std::vector<double> window = hann(kWindow, kWindow, kWindow - 1);
+  return {window.begin(), window.end()};
 }
 
 }  // namespace percepta::media

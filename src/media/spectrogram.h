@@ -37,6 +37,22 @@ struct Spectrogram {
 /// Whisper's, of `samples` filled up with silence to `length`.
 Spectrogram whisper_log_mel(std::span<const float> samples, int64_t length, int bins, int threads);
 
+/// Voxtral Realtime's: the same, of `samples` after `lead` of silence, with `highest` in place of
+/// the recording's own highest level.
+Spectrogram streaming_log_mel(std::span<const float> samples, int64_t lead, int64_t length,
+                              int bins, float highest, int threads);
+
+/// Granite Speech's: Whisper's levels on HTK's scale, of more than 256 samples, with a last frame.
+Spectrogram granite_log_mel(std::span<const float> samples, int bins, int threads);
+
+/// Gemma 3n's: magnitudes in windows of 32 ms, each pre-emphasised by itself.
+Spectrogram gemma3n_log_mel(std::span<const float> samples, int bins, int threads);
+/// It fills the samples up to a multiple of 128, and keeps a frame if a sample follows its window.
+constexpr int64_t gemma3n_frames(int64_t samples) {
+  const int64_t padded = (samples + 127) / 128 * 128;
+  return padded > 512 ? (padded - 513) / kHop + 1 : 0;
+}
+
 /// Gemma 4's: the logarithm of magnitudes on HTK's scale, in windows of 20 ms.
 Spectrogram gemma4_log_mel(std::span<const float> samples, int bins, int threads);
 /// It keeps a frame only if a further sample follows its window.
@@ -44,5 +60,8 @@ constexpr int64_t gemma4_frames(int64_t samples) { return (samples - 1) / kHop; 
 
 /// NeMo's: pre-emphasised, and each bin standardised. It takes at least two hops of samples.
 Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads);
+/// Its filters, a row of 257 for each bin, and its window of 400.
+std::vector<float> nemo_filters(int bins);
+std::vector<float> nemo_window();
 
 }  // namespace percepta::media

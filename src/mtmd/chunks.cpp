@@ -7,7 +7,8 @@
 namespace percepta::mtmd {
 namespace {
 
-/// Is followed by the text's tokens, or by the media's positions and then its id.
+/// Is followed by the text's tokens, or by the media's positions and then its id. Version 3, which
+/// only XD-RoPE needs, has the picture's number before the positions.
 struct Saved {
   std::array<char, 7> magic{'p', 'e', 'r', 'c', 'h', 'n', 'k'};
   char version = '2';
@@ -43,6 +44,11 @@ mtmd_image_tokens media_of(const Saved& saved, std::string_view rest) {
   require_sane(saved.rows > 0 && saved.rows <= kMostRows && saved.positions >= 0 &&
                saved.positions <= saved.rows);
   Span span{saved.first_row, saved.rows};
+  if (saved.version == '3') {
+    require_sane(rest.size() >= sizeof(int32_t));
+    std::memcpy(&span.picture.emplace(), rest.data(), sizeof(int32_t));
+    rest.remove_prefix(sizeof(int32_t));
+  }
   if (saved.version == '1') {
     span.positions = positions_in_lines(saved.rows, saved.positions);
   } else if (saved.positions > 0) {
@@ -52,7 +58,8 @@ mtmd_image_tokens media_of(const Saved& saved, std::string_view rest) {
     std::memcpy(span.positions.data(), rest.data(), bytes);
     rest.remove_prefix(bytes);
     for (const Position& position : span.positions)
-      require_sane(std::ranges::min(position) >= 0 && std::ranges::max(position) < kMostRows);
+      require_sane(std::ranges::min(position) >= (span.picture ? -1 : 0) &&
+                   std::ranges::max(position) < kMostRows);
   }
   return {nullptr, std::move(span), std::string(rest)};
 }
@@ -113,13 +120,15 @@ mtmd_input_chunk* mtmd_input_chunk_get_placeholder(const mtmd_input_chunk* chunk
 int32_t mtmd_input_chunk_save(const mtmd_input_chunk* chunk, char* out_buf, size_t out_len,
                               size_t* expected_out_len) {
   const Span& span = chunk->media.span;
-  const Saved saved{.type = chunk->type,
+  const Saved saved{.version = span.picture ? '3' : '2',
+                    .type = chunk->type,
                     .first_row = span.first_row,
                     .rows = span.rows,
                     .positions = std::ssize(span.positions)};
-  const std::array<std::string_view, 4> parts{
+  const std::vector<int32_t> picture(span.picture ? 1 : 0, span.picture.value_or(0));
+  const std::array<std::string_view, 5> parts{
       std::string_view(reinterpret_cast<const char*>(&saved), sizeof saved), bytes_of(chunk->text),
-      bytes_of(span.positions), chunk->media.id};
+      bytes_of(picture), bytes_of(span.positions), chunk->media.id};
   size_t length = 0;
   for (const std::string_view part : parts) length += part.size();
   if (expected_out_len != nullptr) *expected_out_len = length;
@@ -137,7 +146,7 @@ mtmd_input_chunk* mtmd_input_chunk_load(const char* buf, size_t len) {
     if (len >= sizeof saved) std::memcpy(&saved, buf, sizeof saved);
     const bool is_media =
         saved.type == MTMD_INPUT_CHUNK_TYPE_IMAGE || saved.type == MTMD_INPUT_CHUNK_TYPE_AUDIO;
-    require_sane(saved.magic == Saved().magic && (saved.version == '1' || saved.version == '2'));
+    require_sane(saved.magic == Saved().magic && saved.version >= '1' && saved.version <= '3');
     require_sane(is_media ||
                  (saved.type == MTMD_INPUT_CHUNK_TYPE_TEXT && len % sizeof(llama_token) == 0));
     const std::string_view rest(buf + sizeof saved, len - sizeof saved);
@@ -181,6 +190,14 @@ mtmd_decoder_pos mtmd_image_tokens_get_decoder_pos(const mtmd_image_tokens* imag
   const std::vector<Position>& positions = image_tokens->span.positions;
   if (i >= positions.size()) return {after(i), after(i), after(i), after(i)};
   const auto [time, line, column] = positions[i];
+  if (const std::optional<int32_t> picture = image_tokens->span.picture) {
+    if (line < 0) return {after(time), after(time), after(time), after(time)};
+    // The second axis, which is `y`, is the column's.
+    return {.t = after(time),
+            .x = static_cast<uint32_t>(line),
+            .y = static_cast<uint32_t>(column),
+            .z = static_cast<uint32_t>(*picture)};
+  }
   return {.t = after(time), .x = after(column), .y = after(line), .z = 0};
 }
 

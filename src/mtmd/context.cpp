@@ -64,6 +64,10 @@ void require_partners(const char* file, const percepta_tower_info& tower,
   require(tower.cross_attention == 0,
           fmt::format("{}: a {} model's rows are for cross-attention, which llama.cpp lacks", file,
                       tower.family));
+  require(tower.added_to_tokens == 0,
+          fmt::format("{}: a {} model's rows are added to its tokens, which needs the streaming "
+                      "interface of llama.cpp's own libmtmd",
+                      file, tower.family));
   const int64_t width = model != nullptr ? llama_model_n_embd_inp(model) : tower.width;
   require(width == tower.width, fmt::format("{}: its rows are {} wide, but the language model "
                                             "takes {}; use the mmproj that belongs to it",

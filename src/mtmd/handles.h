@@ -35,6 +35,8 @@ struct Span {
   /// Under M-RoPE, each row's time, line and column from the span's start. Else they are
   /// consecutive, and this is empty.
   std::vector<std::array<int32_t, 3>> positions;
+  /// Under XD-RoPE, the number of the picture. The positions are then the plan's own.
+  std::optional<int32_t> picture;
 
   /// One more than the highest position on an axis.
   int32_t extent(int axis) const {

@@ -13,11 +13,12 @@ constexpr int32_t kMismatch = 1;
 constexpr int32_t kBadMedia = 2;
 
 /// `positions` are those of all the plan's rows, or none.
-Span span_of(const percepta_part& part, std::span<const int32_t> positions) {
-  Span span{part.first_row, part.rows};
+Span span_of(const percepta_part& part, std::span<const int32_t> positions,
+             std::optional<int32_t> picture) {
+  Span span{.first_row = part.first_row, .rows = part.rows, .picture = picture};
   if (positions.empty()) return span;
   positions = positions.subspan(3 * part.first_row, 3 * part.rows);
-  const int32_t origin = std::ranges::min(positions);
+  const int32_t origin = picture ? 0 : std::ranges::min(positions);
   for (size_t i = 0; i < positions.size(); i += 3)
     span.positions.push_back(
         {positions[i] - origin, positions[i + 1] - origin, positions[i + 2] - origin});
@@ -48,14 +49,17 @@ class Tokenizer {
     Plan plan = plan_of(media);
     if (!media.is_sound) plan.set_number(pictures_++);
     const auto input = std::make_shared<const Input>(Input{bitmap.media, plan});
-    const bool is_grid =
-        context_.uses_mrope && plan.info().tower->positions == PERCEPTA_POSITIONS_MROPE;
+    const percepta_positions scheme =
+        context_.uses_mrope ? plan.info().tower->positions : PERCEPTA_POSITIONS_CONSECUTIVE;
+    std::optional<int32_t> picture;
+    if (scheme == PERCEPTA_POSITIONS_XDROPE) picture = pictures_ - 1;
+    const bool is_grid = scheme == PERCEPTA_POSITIONS_MROPE || picture;
     const std::vector<int32_t> positions = is_grid ? plan.positions() : std::vector<int32_t>();
     for (const percepta_part& part : plan.parts()) {
       add_text(part.text, true);
       if (part.rows == 0) continue;
       flush();
-      const Span span = span_of(part, positions);
+      const Span span = span_of(part, positions, picture);
       chunks_.push_back({media.is_sound ? MTMD_INPUT_CHUNK_TYPE_AUDIO : MTMD_INPUT_CHUNK_TYPE_IMAGE,
                          {},
                          {media.data.empty() ? nullptr : input, span, bitmap.id}});

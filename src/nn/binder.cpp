@@ -94,7 +94,7 @@ bool Binder::is_gguf() const { return ledger_->model.is_gguf(); }
 
 Binder Binder::operator/(const Name& name) const {
   const auto extend = [](std::string& path, const std::string& level) {
-    path += path.empty() || level.empty() ? level : '.' + level;
+    path += path.empty() || level.empty() || path.back() == '_' ? level : '.' + level;
   };
   Binder deeper = *this;
   extend(deeper.path_, is_gguf() ? name.gguf : name.checkpoint);

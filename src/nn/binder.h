@@ -15,7 +15,8 @@ namespace percepta::nn {
 using formats::Shape;
 using graph::Weight;
 
-/// What a tensor, or a level in its name, is called in each format. An empty one adds no level.
+/// What a tensor, or a level in its name, is called in each format. An empty one adds no level, and
+/// one that ends in an underscore takes no dot after it, as in `in_proj_weight`.
 struct Name {
   std::string gguf;
   std::string checkpoint;

@@ -17,6 +17,10 @@ Convolution Convolution::depthwise(const Binder& layer, int64_t channels, Size k
   return {affine, kernel, stride, Padding::kHalfKernel, true};
 }
 
+int taps_of(const Binder& layer) {
+  return static_cast<int>(std::min<int64_t>((layer / "weight").axis(-1), 255));
+}
+
 Maps Convolution::operator()(const Maps& x) const {
   if (!is_depthwise && kernel.area() == 1 && stride == 1)
     return {linear(x.values, affine), x.sizes};

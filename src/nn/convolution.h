@@ -35,4 +35,8 @@ struct Convolution {
   Maps operator()(const Maps& x) const;
 };
 
+/// The length of the last axis of a layer's kernel, which a centred one needs to be odd.
+int taps_of(const Binder& layer);
+inline int odd_taps_of(const Binder& layer) { return taps_of(layer) / 2 * 2 + 1; }
+
 }  // namespace percepta::nn

@@ -19,6 +19,11 @@ Grids operator/(Grids grids, int divisor) {
   return grids;
 }
 
+Grids operator*(Grids grids, int factor) {
+  for (Size& grid : grids) grid = grid * factor;
+  return grids;
+}
+
 graph::Segments each_alone(const Grids& grids, int64_t leading) {
   std::vector<graph::Segment> segments;
   graph::Range tokens;
@@ -26,6 +31,12 @@ graph::Segments each_alone(const Grids& grids, int64_t leading) {
     tokens = {tokens.end(), leading + grid.area()};
     segments.push_back({tokens, tokens});
   }
+  return std::make_shared<const std::vector<graph::Segment>>(std::move(segments));
+}
+
+graph::Segments each_to_its_past(const Grids& lengths, int reach) {
+  std::vector<graph::Segment> segments = *each_alone(lengths);
+  for (graph::Segment& segment : segments) segment.band = graph::Band::causal(reach);
   return std::make_shared<const std::vector<graph::Segment>>(std::move(segments));
 }
 
@@ -73,6 +84,16 @@ Value drop_leading(Value x, const Grids& grids, int64_t leading) {
   int64_t first = 0;
   for (const Size grid : grids) {
     append(rows, first + leading, grid.area());
+    first += leading + grid.area();
+  }
+  return gather(x, std::move(rows));
+}
+
+Value first_rows(Value x, const Grids& grids, int64_t leading) {
+  std::vector<int32_t> rows;
+  int64_t first = 0;
+  for (const Size grid : grids) {
+    append(rows, first, 1);
     first += leading + grid.area();
   }
   return gather(x, std::move(rows));
@@ -144,6 +165,16 @@ AttentionWindows::AttentionWindows(const Grids& grids, int side, Edges edges) {
     first += static_cast<int32_t>(grid.area());
   }
   segments = std::make_shared<const std::vector<graph::Segment>>(std::move(runs));
+}
+
+Value crop(Value x, const Grids& from, const Grids& to) {
+  std::vector<int32_t> rows;
+  int64_t first = 0;
+  for (size_t i = 0; i < from.size(); ++i) {
+    for (int64_t y = 0; y < to[i].height; ++y) append(rows, first + y * from[i].width, to[i].width);
+    first += from[i].area();
+  }
+  return gather(x, std::move(rows));
 }
 
 Value merge(Value x, const Grids& grids, int side) {

@@ -14,9 +14,12 @@ using graph::Value;
 using Grids = std::vector<Size>;
 
 Grids operator/(Grids grids, int divisor);
+Grids operator*(Grids grids, int factor);
 
 /// Each grid, with the `leading` tokens before it, attends to itself.
 graph::Segments each_alone(const Grids& grids, int64_t leading = 0);
+/// Each position attends to itself and to the `reach` before it.
+graph::Segments each_to_its_past(const Grids& lengths, int reach);
 
 /// Each grid of queries attends to its own grid of keys.
 graph::Segments each_to_its_own(const Grids& queries, const Grids& keys);
@@ -30,6 +33,8 @@ Value repeat(Value x, size_t pieces);
 /// Puts the rows of `before`, and of `after` if given, around each grid.
 Value surround(Value before, Value x, const Grids& grids, std::optional<Value> after = {});
 Value drop_leading(Value x, const Grids& grids, int64_t leading);
+/// The first of the `leading` rows before each grid.
+Value first_rows(Value x, const Grids& grids, int64_t leading);
 /// For each cell of each grid, row `row_of(grid, cell)` of `table`.
 Value look_up(Value table, const Grids& grids, const std::function<int64_t(Size, Point)>& row_of);
 
@@ -50,6 +55,9 @@ struct AttentionWindows {
   /// The number of rows in all the grids, and so the first row of whatever is stacked after them.
   int32_t outside() const { return static_cast<int32_t>(places.size()); }
 };
+
+/// The top left of each grid.
+Value crop(Value x, const Grids& from, const Grids& to);
 
 /// Pixel shuffle: the cells of each square of `side`, in reading order, side by side in one row.
 Value merge(Value x, const Grids& grids, int side);

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <map>
+#include <numbers>
 
 #include "base/numbers.h"
 #include "nn/weights.h"
@@ -59,6 +60,37 @@ Taps taps_of(int index, int from, int to, Resampling resampling) {
   return taps;
 }
 
+/// For each of `count` coordinates, the turn of each pair.
+graph::Rotations turns_of(int count, const std::vector<double>& frequencies,
+                          const std::function<double(int)>& coordinate) {
+  graph::Rotations turns{std::ssize(frequencies)};
+  for (int index = 0; index < count; ++index) {
+    for (const double frequency : frequencies) {
+      const double angle = coordinate(index) * frequency;
+      turns.cosines.push_back(static_cast<float>(std::cos(angle)));
+      turns.sines.push_back(static_cast<float>(std::sin(angle)));
+    }
+  }
+  return turns;
+}
+
+/// They fall from 1 towards 1 / `base` over the first `turning` pairs, and are 0 for the rest.
+std::vector<double> frequencies_of(int64_t pairs, int64_t turning, double base, double offset = 0) {
+  std::vector<double> frequencies(pairs);
+  for (int64_t pair = 0; pair < turning; ++pair) {
+    frequencies[pair] =
+        std::pow(base, -(static_cast<double>(pair) + offset) / static_cast<double>(turning));
+  }
+  return frequencies;
+}
+
+void append(graph::Rotations& to, const graph::Rotations& from, int64_t first, int64_t count) {
+  for (const auto table : {&graph::Rotations::cosines, &graph::Rotations::sines}) {
+    const auto begin = (from.*table).begin() + first * from.pairs;
+    (to.*table).insert((to.*table).end(), begin, begin + count * from.pairs);
+  }
+}
+
 }  // namespace
 
 Value resample(Value table, Size from, const Grids& grids, Resampling resampling, int64_t leading) {
@@ -110,37 +142,43 @@ std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,
                                                      int64_t head_width,
                                                      const RotarySettings& settings) {
   const int64_t quarter = head_width / 4;
-  std::vector<Point> cells;
-  int longest = 0;
+  std::map<std::pair<int, int>, graph::Rotations> by_half_and_side;
+  const auto turns_along = [&](int half, int side) {
+    const auto [entry, is_new] = by_half_and_side.try_emplace({half, side});
+    const auto coordinate = [&](int index) -> double {
+      if (!settings.is_relative) return index + settings.origin;
+      return 2 * std::numbers::pi * (2 * (index + 0.5) / side - 1);
+    };
+    if (is_new) {
+      entry->second =
+          turns_of(side,
+                   frequencies_of(quarter, settings.turning > 0 ? settings.turning : quarter,
+                                  settings.base, settings.staggered ? 0.5 * half : 0),
+                   coordinate);
+    }
+    return &entry->second;
+  };
+  using Turn = std::pair<const graph::Rotations*, int>;
+  const int column_half = settings.column_first ? 0 : 1;
+  std::vector<std::array<Turn, 2>> cells;
   for (const Size grid : grids) {
-    longest = std::max({longest, grid.width, grid.height});
-    for (int cell = 0; cell < grid.area(); ++cell)
-      cells.push_back({cell % grid.width, cell / grid.width});
-  }
-  graph::Rotations by_coordinate{2 * quarter};
-  for (int coordinate = 0; coordinate < longest; ++coordinate) {
-    for (int64_t pair = 0; pair < 2 * quarter; ++pair) {
-      const int64_t exponent =
-          4 * (pair % quarter) + (settings.staggered && pair >= quarter ? 2 : 0);
-      const double angle =
-          (coordinate + settings.origin) *
-          std::pow(settings.base, -static_cast<double>(exponent) / static_cast<double>(head_width));
-      by_coordinate.cosines.push_back(static_cast<float>(std::cos(angle)));
-      by_coordinate.sines.push_back(static_cast<float>(std::sin(angle)));
+    const graph::Rotations* across = turns_along(column_half, grid.width);
+    const graph::Rotations* down = turns_along(1 - column_half, grid.height);
+    for (int cell = 0; cell < grid.area(); ++cell) {
+      std::array<Turn, 2>& halves = cells.emplace_back();
+      halves[column_half] = {across, cell % grid.width};
+      halves[1 - column_half] = {down, cell / grid.width};
     }
   }
   auto rotations = std::make_shared<graph::Rotations>(graph::Rotations{2 * quarter});
-  for (const auto table : {&graph::Rotations::cosines, &graph::Rotations::sines}) {
-    std::vector<float>& values = (*rotations).*table;
-    values.reserve(rows.size() * 2 * quarter);
-    for (const int32_t row : rows) {
-      const auto [x, y] = cells[row];
-      const auto first =
-          (by_coordinate.*table).begin() + (settings.column_first ? x : y) * 2 * quarter;
-      const auto second =
-          (by_coordinate.*table).begin() + (settings.column_first ? y : x) * 2 * quarter;
-      values.insert(values.end(), first, first + quarter);
-      values.insert(values.end(), second + quarter, second + 2 * quarter);
+  rotations->cosines.reserve(rows.size() * 2 * quarter);
+  rotations->sines.reserve(rows.size() * 2 * quarter);
+  for (const int32_t row : rows) {
+    if (row == kUnturned) {
+      rotations->cosines.insert(rotations->cosines.end(), 2 * quarter, 1);
+      rotations->sines.insert(rotations->sines.end(), 2 * quarter, 0);
+    } else {
+      for (const auto& [turns, index] : cells[row]) append(*rotations, *turns, index, 1);
     }
   }
   return rotations;
@@ -149,17 +187,23 @@ std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,
 std::shared_ptr<const graph::Rotations> rotations_after(int64_t leading, const Grids& grids,
                                                         int64_t head_width,
                                                         const RotarySettings& settings) {
-  auto all = std::make_shared<graph::Rotations>(graph::Rotations{head_width / 4 * 2});
+  std::vector<int32_t> rows;
+  int32_t next = 0;
   for (const Size grid : grids) {
-    std::vector<int32_t> rows(grid.area());
-    std::iota(rows.begin(), rows.end(), 0);
-    const auto own = rotations_of({grid}, rows, head_width, settings);
-    all->cosines.insert(all->cosines.end(), leading * all->pairs, 1);
-    all->cosines.insert(all->cosines.end(), own->cosines.begin(), own->cosines.end());
-    all->sines.insert(all->sines.end(), leading * all->pairs, 0);
-    all->sines.insert(all->sines.end(), own->sines.begin(), own->sines.end());
+    rows.insert(rows.end(), leading, kUnturned);
+    for (int64_t cell = 0; cell < grid.area(); ++cell) rows.push_back(next++);
   }
-  return all;
+  return rotations_of(grids, rows, head_width, settings);
+}
+
+std::shared_ptr<const graph::Rotations> rotations_along(const Grids& lengths, int64_t head_width,
+                                                        int64_t turning, double base) {
+  const graph::Rotations turns =
+      turns_of(std::ranges::max(lengths).width, frequencies_of(head_width / 2, turning, base),
+               [](int index) { return index; });
+  auto rotations = std::make_shared<graph::Rotations>(graph::Rotations{turns.pairs});
+  for (const Size length : lengths) append(*rotations, turns, 0, length.width);
+  return rotations;
 }
 
 }  // namespace percepta::nn

@@ -41,9 +41,15 @@ struct RotarySettings {
   int origin = 0;
   /// The second half takes the frequencies that lie between the first's.
   bool staggered = false;
+  /// Of each half's pairs only this many turn, through the same range of frequencies; 0 for all.
+  int turning = 0;
+  /// DINOv3's: a coordinate is that of a cell's centre, on a side that runs from −2π to 2π.
+  bool is_relative = false;
 };
 
-/// For the cells of `grids`, taken in the order of `rows`.
+inline constexpr int32_t kUnturned = -1;
+
+/// For the cells of `grids`, taken in the order of `rows`, of which some may be `kUnturned`.
 std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,
                                                      std::span<const int32_t> rows,
                                                      int64_t head_width,
@@ -52,5 +58,9 @@ std::shared_ptr<const graph::Rotations> rotations_of(const Grids& grids,
 std::shared_ptr<const graph::Rotations> rotations_after(int64_t leading, const Grids& grids,
                                                         int64_t head_width,
                                                         const RotarySettings& settings);
+
+/// One-dimensional rotary positions, from 0 in each sequence. Only the first `turning` pairs turn.
+std::shared_ptr<const graph::Rotations> rotations_along(const Grids& lengths, int64_t head_width,
+                                                        int64_t turning, double base);
 
 }  // namespace percepta::nn

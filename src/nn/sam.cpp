@@ -7,9 +7,10 @@ namespace percepta::nn {
 
 Sam::Sam(const Binder& tower, const SamSettings& settings)
     : window_(settings.window),
-      patches_{Linear::of_kernel(tower / "patch_embd", settings.width, kRgb, Size::square(kPatch)),
+      patches_{Linear::of_kernel(tower / Name{"patch_embd", "patch_embed.proj"}, settings.width,
+                                 kRgb, Size::square(kPatch)),
                kPatch, settings.normalization},
-      positions_(tower / "pos_embd.weight", settings.width),
+      positions_(tower / Name{"pos_embd.weight", "pos_embed"}, settings.width),
       first_neck_(Convolution::dense(tower / "neck.0", settings.width, {1, 1})),
       first_norm_(tower / "neck.1", first_neck_.outputs(), settings.epsilon),
       second_neck_(Convolution::dense(tower / "neck.2", first_neck_.outputs(), {3, 3})),
@@ -20,18 +21,22 @@ Sam::Sam(const Binder& tower, const SamSettings& settings)
                          .norm2 = "post_ln",
                          .up = "mlp.lin1",
                          .down = "mlp.lin2"};
+  BlockNames in_checkpoint = names;
+  in_checkpoint.norm1 = "norm1";
+  in_checkpoint.out = "attn.proj";
+  in_checkpoint.norm2 = "norm2";
   for (int index = 0; index < settings.depth; ++index) {
-    const Binder block = tower / "blk" / index;
+    const Binder block = tower / Name{"blk", "blocks"} / index;
     // SAM leaves these terms unscaled, where the graph scales the whole score.
-    const auto table = [&](const char* name) {
+    const auto table = [&](const Name& name) {
       const int width = settings.head_width();
       return scaled((block / name).matrix((block / name).rows_of(width), width),
                     std::sqrt(static_cast<float>(width)));
     };
-    layers_.push_back({{{block, names, names}, settings},
+    layers_.push_back({{{block, in_checkpoint, names}, settings},
                        std::ranges::count(settings.global_blocks, index) > 0,
-                       table("attn.pos_w.weight"),
-                       table("attn.pos_h.weight")});
+                       table({"attn.pos_w.weight", "attn.rel_pos_w"}),
+                       table({"attn.pos_h.weight", "attn.rel_pos_h"})});
   }
 }
 
@@ -40,7 +45,7 @@ Value Sam::attend(const Layer& layer, Value qkv, int side, const graph::Segments
     return resample(qkv.graph->constant(table), {static_cast<int>(table->rows), 1},
                     {{2 * side - 1, 1}}, Resampling::kLinear);
   };
-  const auto [q, k, v] = SelfAttention::split(qkv);
+  const auto [q, k, v] = layer.block.attention.split(qkv);
   return relative_attention(q, k, v, layer.block.attention.heads, segments, q,
                             stack(std::array{stretched(layer.by_column), stretched(layer.by_line)}),
                             Size::square(side));

@@ -5,11 +5,10 @@
 namespace percepta::nn {
 namespace {
 
-/// Reorders the outputs of q and k so that the two of a pair lie half a head apart.
-Linear with_pairs_apart(const Linear& qkv, const TransformerSettings& settings) {
-  const auto source = [end = 2 * settings.width, head = settings.head_width()](int64_t output) {
-    const int64_t i = output % head;
-    return output >= end ? output : output - i + i % (head / 2) * 2 + i / (head / 2);
+Linear in_graphs_order(const Linear& qkv, const TransformerSettings& settings) {
+  const auto source = [end = settings.query_width() + settings.key_width(),
+                       head = settings.head_width(), order = settings.head_order](int64_t output) {
+    return output >= end ? output : output - output % head + order(output % head, head);
   };
   const Weight& bias = qkv.affine.bias;
   return Linear(with_rows(qkv.affine.weight, source),
@@ -17,15 +16,23 @@ Linear with_pairs_apart(const Linear& qkv, const TransformerSettings& settings) 
 }
 
 Linear bind_qkv(const BlockBinder& block, const TransformerSettings& settings) {
-  const int64_t width = settings.width;
-  const Linear qkv =
-      (block / &BlockNames::qkv).has_weight()
-          ? Linear(block / &BlockNames::qkv, 3 * width, width, settings.attention_bias)
-          : Linear::stacked({{block / &BlockNames::q, width, width, settings.attention_bias},
-                             {block / &BlockNames::k, width, width, Bias::kIfPresent},
-                             {block / &BlockNames::v, width, width, settings.attention_bias}});
-  return settings.adjacent_pairs ? with_pairs_apart(qkv, settings) : qkv;
+  const auto part = [&](std::string BlockNames::* name, int64_t outputs, Bias bias) {
+    return Linear(block / name, outputs, settings.width, bias);
+  };
+  const int64_t keys = settings.key_width();
+  const Bias bias = settings.attention_bias;
+  if ((block / &BlockNames::qkv).has_weight())
+    return part(&BlockNames::qkv, settings.query_width() + 2 * keys, bias);
+  const Linear q = part(&BlockNames::q, settings.query_width(), bias);
+  if (!block.block.is_gguf() && block.in_checkpoint.v.empty())
+    return Linear::stacked({q, part(&BlockNames::k, 2 * keys, bias)});
+  return Linear::stacked(
+      {q, part(&BlockNames::k, keys, Bias::kIfPresent), part(&BlockNames::v, keys, bias)});
 }
+
+int64_t length_of(const Norm& norm) { return norm.op ? norm.op->gain->columns : 0; }
+
+}  // namespace
 
 Mlp bind_mlp(const BlockBinder& block, const TransformerSettings& settings) {
   const int64_t width = settings.width;
@@ -48,10 +55,6 @@ Mlp bind_mlp(const BlockBinder& block, const TransformerSettings& settings) {
   return mlp;
 }
 
-int64_t length_of(const Norm& norm) { return norm.op ? norm.op->gain->columns : 0; }
-
-}  // namespace
-
 BlockNames clip_block_names() {
   return {.norm1 = "layer_norm1",
           .q = "self_attn.q_proj",
@@ -63,20 +66,34 @@ BlockNames clip_block_names() {
           .down = "mlp.fc2"};
 }
 
+BlockNames llama_block_names(const char* up, const char* down) {
+  BlockNames names = clip_block_names();
+  names.norm1 = "input_layernorm";
+  names.out = "self_attn.o_proj";
+  names.norm2 = "post_attention_layernorm";
+  names.gate = "mlp.gate_proj";
+  names.up = up;
+  names.down = down;
+  return names;
+}
+
 SelfAttention::SelfAttention(const BlockBinder& block, const TransformerSettings& settings)
     : qkv(bind_qkv(block, settings)),
-      out(block / &BlockNames::out, settings.width, settings.width, settings.attention_bias),
-      heads(settings.heads) {
+      out(block / &BlockNames::out, settings.width, settings.query_width(),
+          settings.attention_bias),
+      heads(settings.heads),
+      key_width(settings.key_width()) {
+  if (settings.head_order != pairs_apart) qkv = in_graphs_order(qkv, settings);
   if (settings.qk_norm == QkNorm::kNone) return;
   const int length = settings.qk_norm == QkNorm::kEachHead ? settings.head_width() : settings.width;
   q_norm = rms_norm(block / &BlockNames::q_norm, length, settings.epsilon);
   k_norm = rms_norm(block / &BlockNames::k_norm, length, settings.epsilon);
 }
 
-std::array<Value, 3> SelfAttention::split(Value projected) {
-  const int64_t width = projected.columns() / 3;
-  return {slice(projected, 0, width), slice(projected, width, width),
-          slice(projected, 2 * width, width)};
+std::array<Value, 3> SelfAttention::split(Value projected) const {
+  const int64_t width = projected.columns() - 2 * key_width;
+  return {slice(projected, 0, width), slice(projected, width, key_width),
+          slice(projected, width + key_width, key_width)};
 }
 
 Value SelfAttention::operator()(Value x, const Sequence& sequence) const {

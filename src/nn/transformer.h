@@ -13,7 +13,7 @@ struct BlockNames {
   std::string qkv = "attn_qkv";  ///< Used in place of the next three where the file has it.
   std::string q = "attn_q";
   std::string k = "attn_k";
-  std::string v = "attn_v";
+  std::string v = "attn_v";  ///< Empty if it is the second half of `k`.
   std::string q_norm = "attn_q_norm";
   std::string k_norm = "attn_k_norm";
   std::string out = "attn_out";
@@ -27,6 +27,8 @@ struct BlockNames {
 
 /// Of CLIP and SigLIP in transformers, which many checkpoints follow.
 BlockNames clip_block_names();
+/// Of its language models.
+BlockNames llama_block_names(const char* up = "mlp.up_proj", const char* down = "mlp.down_proj");
 
 /// A block's place among the tensors, with what both formats call its parts.
 struct BlockBinder {
@@ -42,6 +44,14 @@ struct BlockBinder {
 /// An RMS norm of q and k, before any rotation.
 enum class QkNorm { kNone, kEachHead, kAllHeads };
 
+/// Which of a file's channels of q and k belongs at place `i` of a head. The graph pairs place i
+/// with place i + head_width / 2 for rotation.
+using HeadOrder = int64_t (*)(int64_t i, int64_t head_width);
+constexpr int64_t pairs_apart(int64_t i, int64_t /*head_width*/) { return i; }
+constexpr int64_t pairs_adjacent(int64_t i, int64_t head_width) {
+  return i % (head_width / 2) * 2 + i / (head_width / 2);
+}
+
 struct TransformerSettings {
   int width = 0;
   int heads = 0;
@@ -54,10 +64,13 @@ struct TransformerSettings {
   QkNorm qk_norm = QkNorm::kNone;
   Bias attention_bias = Bias::kRequired;  ///< Never of k: it cancels in the softmax.
   Bias mlp_bias = Bias::kRequired;
-  /// The file keeps a head's rotary pairs next to each other, rather than half a head apart.
-  bool adjacent_pairs = false;
+  HeadOrder head_order = pairs_apart;
+  int key_heads = 0;       ///< Of keys and values, where they are grouped.
+  int own_head_width = 0;  ///< Where the heads do not simply share the width.
 
-  int head_width() const { return width / heads; }
+  int head_width() const { return own_head_width > 0 ? own_head_width : width / heads; }
+  int64_t query_width() const { return int64_t{heads} * head_width(); }
+  int64_t key_width() const { return int64_t{key_heads > 0 ? key_heads : heads} * head_width(); }
 };
 
 /// Who attends to whom, and from where.
@@ -72,13 +85,16 @@ struct SelfAttention {
   Norm k_norm;
   Linear out;
   int heads = 0;
+  int64_t key_width = 0;
 
   SelfAttention(const BlockBinder& block, const TransformerSettings& settings);
 
   /// q, k and v, from the result of `qkv`.
-  static std::array<Value, 3> split(Value projected);
+  std::array<Value, 3> split(Value projected) const;
   Value operator()(Value x, const Sequence& sequence) const;
 };
+
+Mlp bind_mlp(const BlockBinder& block, const TransformerSettings& settings);
 
 /// The usual pre-norm block. A family that arranges the parts otherwise calls them itself.
 struct Block {

@@ -17,6 +17,12 @@ Grids sizes_of(Pieces pieces) {
   return sizes;
 }
 
+Grids valid_lengths(Pieces pieces) {
+  Grids lengths;
+  for (const Piece& piece : pieces) lengths.push_back({static_cast<int>(piece.valid), 1});
+  return lengths;
+}
+
 Grids PatchEmbedding::grids(Pieces pieces) const {
   constexpr int64_t kMostPatches = 1 << 20;
   const Grids result = sizes_of(pieces) / side;
@@ -81,20 +87,17 @@ Value Vit::place(Value embedded, const Grids& grids) const {
                                               : with_class(embedded + table));
 }
 
+Sequence VitSettings::sequence(const Grids& grids) const {
+  return {each_alone(grids, class_tokens),
+          rotary ? rotations_after(class_tokens, grids, head_width(), *rotary) : nullptr};
+}
+
 Value Vit::operator()(Graph& graph, Pieces pieces) const {
   return post_norm(blocks(embed(graph, pieces), sequence(patches.grids(pieces))));
 }
 
 Value Vit::features(Graph& graph, Pieces pieces) const {
   return drop_leading((*this)(graph, pieces), patches.grids(pieces), settings.class_tokens);
-}
-
-Value Vit::class_rows(Value x, Pieces pieces) const {
-  const graph::Segments segments = sequence(patches.grids(pieces)).segments;
-  std::vector<int32_t> rows;
-  for (const graph::Segment& piece : *segments)
-    rows.push_back(static_cast<int32_t>(piece.queries.begin));
-  return gather(x, std::move(rows));
 }
 
 }  // namespace percepta::nn

@@ -18,6 +18,7 @@ struct Piece {
 using Pieces = std::span<const Piece>;
 
 Grids sizes_of(Pieces pieces);
+Grids valid_lengths(Pieces pieces);
 
 /// A convolution whose stride is its size, which is a linear on patches.
 struct PatchEmbedding {
@@ -46,8 +47,12 @@ struct VitSettings : TransformerSettings {
   std::optional<Resampling> resampling;
   bool pre_norm = false;
   bool post_norm = true;
+  /// Beside the learned positions. Class tokens do not turn.
+  std::optional<RotarySettings> rotary;
 
   Size grid() const { return Size::square(image_size / patch); }
+  /// Each grid, after its class tokens, attends to itself.
+  Sequence sequence(const Grids& grids) const;
 };
 
 /// What a tower's parts are called in a checkpoint. The defaults are CLIP's and SigLIP's.
@@ -81,13 +86,15 @@ struct Vit {
   Value embed(Graph& graph, Pieces pieces) const {
     return place(patches(graph, pieces), patches.grids(pieces));
   }
-  Sequence sequence(const Grids& grids) const { return {each_alone(grids, settings.class_tokens)}; }
+  Sequence sequence(const Grids& grids) const { return settings.sequence(grids); }
   /// Every token's output.
   Value operator()(Graph& graph, Pieces pieces) const;
   /// Only the patches' outputs.
   Value features(Graph& graph, Pieces pieces) const;
   /// The first token of each piece in `x`.
-  Value class_rows(Value x, Pieces pieces) const;
+  Value class_rows(Value x, Pieces pieces) const {
+    return first_rows(x, patches.grids(pieces), settings.class_tokens);
+  }
 };
 
 }  // namespace percepta::nn

@@ -235,6 +235,7 @@ def gemma3n_checkpoint(folder, mmproj=None):
     )
     for name in ("config.json", "preprocessor_config.json"):
         shutil.copy(FIXTURES / "gemma3n" / name, folder)
+    edit_json(folder / "config.json", {"audio_config": None})
     return folder
 
 

@@ -11,6 +11,7 @@ from support import (
     FIXTURES,
     PHOTO,
     SOUND,
+    SPEECH,
     copy_checkpoint,
     edit_json,
     encode,
@@ -25,13 +26,14 @@ from support import (
 )
 
 EXTRA = np.ones(4, np.float32)
-# The first release's families only warn, since it opened such files.
-OF_LATER_RELEASES = {
-    *(f"gemma4{form}" for form in ("", "-audio", "-unified", "-unified-audio")),
-    "llama4",
-    "qwen2.5-omni-audio",
-    "qwen3-asr",
-}
+# Its families only warn, since that release opened such files.
+FIRST_RELEASE = re.findall(
+    r"\S+",
+    """clip cogvlm deepseek-ocr dinov2 gemma3 gemma3n glm-edge glm4v granite-vision idefics3 internvl
+    lfm2-audio lfm2-vl llava llava-next minicpm-v mistral3 mllama mobilevlm mobilevlm-v2
+    music-flamingo nemotron-v2-vl onyx pixtral qwen2-audio qwen2-vl qwen2.5-vl qwen3-vl siglip
+    ultravox vit voxtral whisper yi-vl youtu-vl""",
+)
 
 
 def warning_of(model):
@@ -67,10 +69,10 @@ def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
             extra = "a.blk.0.novel.weight" if family in SOUND else "v.blk.0.novel.weight"
             model = write_gguf(tmp_path / name, keys, tensors | {extra: EXTRA})
         cause = f"a {family_of(family)} model has no use for its tensor {extra}"
-        if family_of(family) in OF_LATER_RELEASES:
-            assert f"{cause};" in refusal("inspect", model)
-        else:
+        if family_of(family) in FIRST_RELEASE:
             assert f"{cause}, and so" in warning_of(model)
+        else:
+            assert f"{cause};" in refusal("inspect", model)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +126,19 @@ def test_each_of_two_towers_answers_for_its_own(tmp_path):
     model = two_towers(tmp_path, lambda tensors: tensors.update({"mm.a.novel": EXTRA}))
     assert warning_of(model).count("no use for") == 1
     assert "a qwen2-audio model has no use for its tensor mm.a.novel" in warning_of(model)
+
+
+def test_a_damaged_newer_tower_does_not_stop_one_that_the_first_release_ran(tmp_path):
+    picture_keys, picture_tensors = read_gguf(model_of("gemma3n"))
+    sound_keys, sound_tensors = read_gguf(model_of("gemma3n-audio"))
+    keys, tensors = sound_keys | picture_keys, sound_tensors | picture_tensors
+    model = write_gguf(tmp_path / "m.gguf", keys, tensors)
+    assert warning_of(model) == ""
+    assert np.array_equal(encode(model, SPEECH), encode(model_of("gemma3n-audio"), SPEECH))
+    del tensors["a.blk.0.ln1.weight"]
+    write_gguf(model, keys, tensors)
+    assert re.search("lacks a.blk.0.ln1.weight.* audio tower is left out", warning_of(model))
+    assert np.array_equal(encode(model, PHOTO), encode(model_of("gemma3n"), PHOTO))
 
 
 def test_a_damaged_pooling_head_stops_only_pooling(tmp_path):

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from PIL import Image
-from support import CASES, PHOTO, VISION, inspect, model_of, plans_of, refusal, run
+from support import CASES, PHOTO, SOUND, SPEECH, VISION, inspect, model_of, plans_of, refusal, run
 
 SEEDED = random.Random(0)
 EXTREMES = [(1, 1), (1, 300), (2, 1), (27, 29), (8000, 30), (30, 3000), (1400, 1000)]
@@ -47,15 +47,21 @@ def test_the_planned_rows_or_a_refusal(family, pictures, tmp_path):
 
 @pytest.mark.parametrize("family", CASES)
 def test_the_limits_on_tokens(family):
-    """A case has a limit of each kind to try on the photo, or null if that kind is refused."""
+    """A case has a limit of each kind to try, or null if that kind is refused."""
     model, limits = model_of(family), CASES[family]["limits"]
+
+    def tokens(*words):
+        plan = inspect(model, SPEECH if family in SOUND else PHOTO, *words)
+        if family != "hunyuan-vl":
+            return plan["rows"]
+        return np.prod(plan["pieces"]) // 32**2  # Its authors count no learned rows.
+
     if most := limits["max_tokens"]:
-        assert most / 4 <= inspect(model, PHOTO, "--max-tokens", most)["rows"] <= most
-        assert most < inspect(model, PHOTO)["rows"]
+        assert most / 4 <= tokens("--max-tokens", most) <= most < tokens()
     else:
         assert "no upper limit" in refusal("inspect", model, "--max-tokens", 5, status=2)
     if least := limits["min_tokens"]:
-        assert least <= inspect(model, PHOTO, "--min-tokens", least)["rows"] < 1.1 * least
+        assert least <= tokens("--min-tokens", least) < 1.1 * least
     else:
         assert "no lower limit" in refusal("inspect", model, "--min-tokens", 5, status=2)
 

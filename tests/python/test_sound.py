@@ -1,6 +1,7 @@
 """Recordings in any form and of any length."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from support import (
     ffmpeg,
     inspect,
     model_of,
+    read_gguf,
     refusal,
     run,
     speech,
@@ -42,6 +44,13 @@ ROWS = {
     "lfm2-audio": lambda count: math.ceil((count // 160 + 1) / 8),
     "gemma4-audio": lambda count: math.ceil((min(count, WINDOW) - 1) // 160 / 4),
     "gemma4-unified-audio": lambda count: math.ceil(count / 640),
+    "gemma3n-audio": lambda count: math.ceil(
+        len(range(0, math.ceil(min(count, WINDOW) / 128) * 128 - 512, 160)) / 16
+    ),
+    "glm-asr": lambda count: sum((frames + 1) // 8 for frames in frames_of_windows(count)),
+    "granite-speech": lambda count: 3 * math.ceil((count // 160 + 1) // 2 / 15),
+    "parakeet": lambda count: math.ceil((count // 160 + 1) / 8),
+    "voxtral-realtime": lambda count: math.ceil(count / 1280) + 49,
     "qwen2.5-omni-audio": lambda count: math.ceil(count / 320) // 2,
     "qwen3-asr": lambda count: (
         max(count, 8000) // 16000 * 13 + math.ceil(max(count, 8000) % 16000 // 160 / 8)
@@ -59,10 +68,36 @@ LENGTHS = [
 @pytest.mark.parametrize("family", SOUND)
 def test_row_counts_around_the_windows(family, tmp_path):
     paths = [write_wav(tmp_path / f"{count}.wav", speech(count)) for count in LENGTHS]
-    succeed("encode", "-m", model_of(family), *paths, "-o", tmp_path)
-    assert [len(np.load(f"{path}.npy")) for path in paths] == [
-        ROWS[family](count) for count in LENGTHS
-    ]
+    said = run("encode", "-m", model_of(family), *paths, "-o", tmp_path).stderr
+    for path, count in zip(paths, LENGTHS, strict=True):
+        if rows := ROWS[family](count):
+            assert len(np.load(f"{path}.npy")) == rows
+        else:
+            assert re.search(f"{path}: .* too short", said)
+
+
+def test_a_long_recording_of_a_causal_model_has_the_rows_of_the_whole(tmp_path):
+    """Its second window starts at row 7500. A later start moves that, and changes no row there."""
+    model, samples = model_of("voxtral-realtime"), speech(610 * RATE)
+    whole = write_wav(tmp_path / "whole.wav", samples)
+    assert len(inspect(model, whole)["pieces"]) == 2
+    end = write_wav(tmp_path / "end.wav", samples[6500 * 1280 :])
+    assert error(encode(model, whole)[7400:], encode(model, end)[900:]) < 2e-5
+
+
+def test_gemma3ns_places_are_filled_with_one_row():
+    model = model_of("gemma3n-audio")
+    heard, filled = encode(model, SPEECH), encode(model, SPEECH, "--min-tokens", 188)
+    assert len(filled) == 188 and np.array_equal(filled[: len(heard)], heard)
+    tensors = read_gguf(model)[1]
+
+    def normed(row):
+        return row / np.sqrt(np.mean(row**2) + 1e-6)
+
+    last = normed(tensors["mm.a.embedding.weight"][-1]) * tensors["mm.a.hard_emb_norm.weight"]
+    filler = normed(tensors["mm.a.input_projection.weight"] @ last)
+    assert error(filled[len(heard) :], np.tile(filler, (188 - len(heard), 1))) < 1e-5
+    assert "188 places" in refusal("inspect", model, SPEECH, "--min-tokens", 189, status=2)
 
 
 def test_what_is_discarded_is_reported(tmp_path):

@@ -61,6 +61,21 @@ TEST(Positions, FollowTheCellWhereARunStarts) {
   EXPECT_EQ(next, 4);
 }
 
+TEST(Positions, AreIndexedByLineAndColumnWithTheNewlineLast) {
+  PromptLayout layout({PieceRows{{2, 2}, 1, 2}});
+  layout.add({0, 0, 1});
+  for (const int line : {0, 1}) {
+    layout.add_cells(0, {0, line}, 2);
+    layout.add({0, 5, 1});
+  }
+  layout.add({0, 6, 1});
+  const auto [of_rows, next] = layout.positions(Positions::kIndexed);
+  EXPECT_THAT(of_rows, ElementsAre(Position{0, -1, -1}, Position{1, 0, 0}, Position{2, 0, 1},
+                                   Position{3, 0, 2}, Position{4, 1, 0}, Position{5, 1, 1},
+                                   Position{6, 1, 2}, Position{7, -1, -1}));
+  EXPECT_EQ(next, 8);
+}
+
 TEST(Positions, FramesShareAnOriginUntilTextComesBetween) {
   PromptLayout layout(std::vector(3, PieceRows{{2, 1}}));
   layout.add_piece(0);

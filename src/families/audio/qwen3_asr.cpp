@@ -96,11 +96,9 @@ class Qwen3Asr : public AudioFamily {
     const Value x = flatten_(reshape(maps.values, maps.sizes[0].width * maps.values.columns())) +
                     nn::repeat(graph.constant(positions_), chunks);
     Grids whole;
-    Grids valid;
-    for (const Piece& piece : pieces) {
+    for (const Piece& piece : pieces)
       whole.push_back({piece.size.width / kChunkFrames * kChunkPositions, 1});
-      valid.push_back(rows_of(piece).grid);
-    }
+    const Grids valid = nn::valid_lengths(pieces);
     return mlp_(last_norm_(blocks_(nn::with_lengths(x, whole, valid), {nn::each_alone(valid)})));
   }
 
@@ -109,10 +107,8 @@ class Qwen3Asr : public AudioFamily {
     gguf.set("num_mel_bins", bins_);
     gguf.put("a.position_embd.weight", {{whisper::kPositions, settings_.width},
                                         nn::sinusoids(whisper::kPositions, settings_.width)});
-    for (const int number : {1, 2, 3}) {
-      formats::Shape& shape = gguf.at(fmt::format("a.conv2d.{}.bias", number)).shape;
-      shape = {shape.front(), 1, 1};
-    }
+    for (const int number : {1, 2, 3})
+      gguf.reshape(fmt::format("a.conv2d.{}.bias", number), {-1, 1, 1});
   }
 
  private:

@@ -61,18 +61,26 @@ bool AnyResolution::is_used(const Source& source) {
          (source.is_projector("mlp") && source.tower.has(kCanvases));
 }
 
-AnyResolution::AnyResolution(const Source& source, const nn::VitSettings& tower, Size grid)
+AnyResolution::AnyResolution(const Source& source, const nn::VitSettings& tower, Size grid,
+                             Order order)
     : side_(tower.image_size),
+      order_(order),
       filter_(read_framing(source, Framing::cropped(side_), tower).filter),
       canvases_(read_canvases(source, side_)),
       budget_{kMostTilesASide * kMostTilesASide, grid.area() + grid.height, grid.area()} {
+  if (source.is_gguf() && order == Order::kWidthFirst) {
+    for (Size& canvas : canvases_) std::swap(canvas.width, canvas.height);
+  }
   source.tower.assume("image_aspect_ratio", R"("anyres")");
   require_text(source.tower, "mm_patch_merge_type", "spatial_unpad");
 }
 
 void AnyResolution::export_to(Export& gguf) const {
   std::vector<int> sides;
-  for (const Size canvas : canvases_) sides.insert(sides.end(), {canvas.height, canvas.width});
+  for (Size canvas : canvases_) {
+    if (order_ == Order::kWidthFirst) std::swap(canvas.width, canvas.height);
+    sides.insert(sides.end(), {canvas.height, canvas.width});
+  }
   gguf.set(kCanvases, sides);
   gguf.set("image_aspect_ratio", "anyres");
   gguf.set("mm_patch_merge_type", "spatial_unpad");

@@ -8,8 +8,12 @@ namespace percepta::families {
 /// tiles are joined into one map, with the padding cut off and a separator after each line.
 class AnyResolution {
  public:
+  /// Of a canvas's sides in a GGUF. A checkpoint always has the height first.
+  enum class Order { kHeightFirst, kWidthFirst };
+
   /// `grid` is that of a tile's rows.
-  AnyResolution(const Source& source, const nn::VitSettings& tower, Size grid);
+  AnyResolution(const Source& source, const nn::VitSettings& tower, Size grid,
+                Order order = Order::kHeightFirst);
 
   static bool is_used(const Source& source);
 
@@ -20,6 +24,7 @@ class AnyResolution {
 
  private:
   int side_;
+  Order order_;
   Filter filter_;
   std::vector<Size> canvases_;
   TileBudget budget_;

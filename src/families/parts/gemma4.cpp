@@ -5,7 +5,9 @@
 namespace percepta::families::gemma4 {
 namespace {
 
-nn::Binder matrix_of(const nn::Binder& layer) { return layer / Name{"", "linear"}; }
+nn::Binder matrix_of(const nn::Binder& layer) {
+  return layer.has_weight() ? layer : layer / Name{"", "linear"};
+}
 
 std::optional<graph::Clamp> bind_bounds(const nn::Binder& layer, const std::string& side) {
   const nn::Binder low = layer / (side + "_min");

@@ -22,7 +22,7 @@ nn::VitSettings read_settings(const Source& source) {
       .gated = true,
       .attention_bias = Bias::kIfPresent,
       .mlp_bias = Bias::kIfPresent,
-      .adjacent_pairs = source.is_gguf()};
+      .head_order = source.is_gguf() ? nn::pairs_adjacent : nn::pairs_apart};
   require_integer(source.settings, "vision_feature_layer", -1);
   return read_vit(source, {blocks, 1024, 16, kClipStatistics, Bias::kIfPresent});
 }
@@ -87,12 +87,19 @@ Weight bind_line_break(const Source& source, int64_t width) {
 bool has_pixtral_tower(const Source& source, bool merged) {
   if (source.is_projector("pixtral"))
     return (source.weights / "mm.patch_merger").has_weight() == merged;
-  return source.is_checkpoint(merged ? "mistral3" : "llava") &&
+  return source.is_checkpoint(merged ? "mistral3" : "llava") && !is_lighton_ocr(source) &&
          source.tower.text("model_type", merged ? "pixtral" : "") == "pixtral";
 }
 
-PixtralTower::PixtralTower(const Source& source) : settings(read_settings(source)) {
-  const nn::Binder tower = source.weights / Name{"v", "vision_tower"};
+bool is_lighton_ocr(const Source& source) {
+  return source.declares("lightonocr", "lighton_ocr") ||
+         (source.is_checkpoint("mistral3") &&
+          (source.weights / "vision_encoder.ln_pre").has_weight());
+}
+
+PixtralTower::PixtralTower(const Source& source, const char* checkpoint_prefix)
+    : settings(read_settings(source)) {
+  const nn::Binder tower = source.weights / Name{"v", checkpoint_prefix};
   patches = nn::bind_patches(tower / Name{"patch_embd", "patch_conv"}, settings);
   pre_norm = nn::rms_norm(tower / Name{"pre_ln", "ln_pre"}, settings.width, settings.epsilon);
   blocks = {{tower / Name{"blk", "transformer.layers"}, settings, block_names()},
@@ -107,8 +114,9 @@ LongestSide::LongestSide(const Source& source, const nn::VitSettings& tower, int
           source.processor().integer("size.longest_edge", 1, 8192, tower.image_size))),
       filter(read_filter(source, Filter::kBicubic)) {}
 
-void LongestSide::operator()(Recipe& recipe, const TokenLimits& limits) const {
-  const auto grid_within = [&, picture = recipe.picture()](int longest_side) -> Size {
+Size LongestSide::grid_of(Size picture, const TokenLimits& limits,
+                          const std::function<int64_t(Size)>& rows_of) const {
+  const auto grid_within = [&](int longest_side) -> Size {
     const double ratio =
         std::max(static_cast<double>(std::max(picture.width, picture.height)) / longest_side, 1.0);
     const auto cells = [&](int side) {
@@ -119,19 +127,39 @@ void LongestSide::operator()(Recipe& recipe, const TokenLimits& limits) const {
   Size grid = grid_within(longest);
   // The reference has no limit on tokens, so one is met by lowering its limit on the sides.
   for (int cells = std::max(grid.width, grid.height) - 1;
-       limits.most && grid.area() + grid.height - 1 > *limits.most; --cells) {
+       limits.most && rows_of(grid) > *limits.most; --cells) {
     grid = grid_within(cells * cell);
   }
+  return grid;
+}
+
+void LongestSide::operator()(Recipe& recipe, const TokenLimits& limits) const {
+  const Size grid =
+      grid_of(recipe.picture(), limits, [](Size cells) { return cells.area() + cells.height - 1; });
   recipe.add(recipe.resize(recipe.original(), grid * cell, filter));
 }
 
-PixtralProjector::PixtralProjector(const Source& source, int64_t inputs) {
-  const nn::Binder projector = source.weights / Name{"mm", "multi_modal_projector"};
-  mlp = nn::Mlp::plain(projector / Name{"1", "linear_1"}, projector / Name{"2", "linear_2"}, inputs,
-                       read_activation(source.settings, "projector_hidden_act", Activation::kGelu),
-                       Bias::kIfPresent);
-  line_break = bind_line_break(source, mlp.outputs());
+PatchMerger::PatchMerger(const Source& source, const nn::Binder& projector, int64_t width,
+                         float epsilon)
+    : side((source.is_gguf() ? source.tower : source.settings)
+               .integer("spatial_merge_size", 1, 16, 2)),
+      norm(nn::rms_norm(
+          projector / Name{"input_norm", "norm"}, width,
+          static_cast<float>(source.settings.real("text_config.rms_norm_eps", epsilon)))),
+      linear(nn::Linear(projector / Name{"patch_merger", "patch_merger.merging_layer"}, width,
+                        width * side * side, Bias::kIfPresent)
+                 .for_channels_last(width)) {}
+
+nn::Mlp bind_pixtral_mlp(const Source& source, const nn::Binder& projector, int64_t inputs) {
+  return nn::Mlp::plain(projector / Name{"1", "linear_1"}, projector / Name{"2", "linear_2"},
+                        inputs,
+                        read_activation(source.settings, "projector_hidden_act", Activation::kGelu),
+                        Bias::kIfPresent);
 }
+
+PixtralProjector::PixtralProjector(const Source& source, int64_t inputs)
+    : mlp(bind_pixtral_mlp(source, source.weights / Name{"mm", "multi_modal_projector"}, inputs)),
+      line_break(bind_line_break(source, mlp.outputs())) {}
 
 void PixtralProjector::lay_out(PromptLayout& layout) {
   const Size grid = layout.pieces()[0].grid;
@@ -147,7 +175,7 @@ void export_pixtral(Export& gguf, const PixtralTower& tower, const LongestSide& 
   const nn::VitSettings& settings = tower.settings;
   gguf.begin("pixtral", settings, tiler.longest);
   if (tiler.cell > settings.patch) gguf.set("spatial_merge_size", tiler.cell / settings.patch);
-  gguf.make_pairs_adjacent(settings.head_width());
+  gguf.reorder_heads(settings, nn::pairs_adjacent);
   gguf.put("v.token_embd.img_break", {{projector.line_break->columns}, projector.line_break});
 }
 

@@ -6,8 +6,10 @@
 
 namespace percepta::families {
 
-/// Whether the model has Pixtral's tower, with patches merged or not.
+/// Whether the model is Pixtral, with patches merged or not.
 bool has_pixtral_tower(const Source& source, bool merged);
+/// LightOnOCR may call itself Mistral, but has other names for its parts.
+bool is_lighton_ocr(const Source& source);
 
 struct PixtralTower {
   nn::VitSettings settings;
@@ -15,7 +17,7 @@ struct PixtralTower {
   nn::Norm pre_norm;
   nn::RotaryTower blocks;
 
-  explicit PixtralTower(const Source& source);
+  explicit PixtralTower(const Source& source, const char* checkpoint_prefix = "vision_tower");
 
   Value operator()(Graph& graph, Pieces pieces) const {
     return blocks(pre_norm(patches(graph, pieces)), patches.grids(pieces));
@@ -30,8 +32,28 @@ struct LongestSide {
 
   LongestSide(const Source& source, const nn::VitSettings& tower, int merge);
 
+  /// In cells. `rows_of` counts the rows that a grid of them gives.
+  Size grid_of(Size picture, const TokenLimits& limits,
+               const std::function<int64_t(Size)>& rows_of) const;
+  /// With a row between the lines.
   void operator()(Recipe& recipe, const TokenLimits& limits) const;
 };
+
+/// Mistral's: a norm, and one layer over each square of patches.
+struct PatchMerger {
+  int side;
+  nn::Norm norm;
+  nn::Linear linear;
+
+  /// A GGUF does not record the norm's `epsilon`, which is the language model's.
+  PatchMerger(const Source& source, const nn::Binder& projector, int64_t width, float epsilon);
+
+  Value operator()(Value x, const Grids& grids) const {
+    return linear(nn::merge(norm(x), grids, side));
+  }
+};
+
+nn::Mlp bind_pixtral_mlp(const Source& source, const nn::Binder& projector, int64_t inputs);
 
 /// Two layers, and the language model's [IMG_BREAK] to go between the lines of rows.
 struct PixtralProjector {

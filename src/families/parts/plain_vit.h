@@ -43,35 +43,15 @@ inline Pooling pool_class_token(const Source& /*source*/, const nn::Vit& tower) 
           [&tower](Value hidden, Pieces pieces) { return tower.class_rows(hidden, pieces); }};
 }
 
+/// SigLIP's head: a learned probe attends to every patch. The result refers to `tower`.
+Pooling pool_by_probe(const Source& source, const nn::Vit& tower);
+
 /// Of transformers' first ViT, which DINOv2 follows. Version 5 renames some, unless it is asked to
 /// save in the original format.
-inline nn::VitNames google_vit_names(const nn::Binder& tower) {
-  nn::VitNames names{.patches = "embeddings.patch_embeddings.projection",
-                     .class_tokens = "embeddings.cls_token",
-                     .positions = "embeddings.position_embeddings",
-                     .layers = "encoder.layer",
-                     .post_norm = "layernorm",
-                     .block = {.norm1 = "layernorm_before",
-                               .q = "attention.attention.query",
-                               .k = "attention.attention.key",
-                               .v = "attention.attention.value",
-                               .out = "attention.output.dense",
-                               .norm2 = "layernorm_after",
-                               .up = "intermediate.dense",
-                               .down = "output.dense"}};
-  if ((tower / "layers.0.attention.q_proj").has_weight()) {
-    names.layers = "layers";
-    names.block.up = "mlp.fc1";
-    names.block.down = "mlp.fc2";
-  }
-  if ((tower / names.layers / "0.attention.q_proj").has_weight()) {
-    names.block.q = "attention.q_proj";
-    names.block.k = "attention.k_proj";
-    names.block.v = "attention.v_proj";
-    names.block.out = "attention.o_proj";
-  }
-  return names;
-}
+nn::VitNames google_vit_names(const nn::Binder& tower);
+
+/// With layer scales, and positions that stretch to any size.
+nn::Vit bind_dinov2_tower(const Source& source, const nn::Binder& tower);
 
 /// A classifier keeps its tower under `prefix`, and a bare model at the top.
 inline nn::Binder tower_under(const Source& source, const char* prefix) {

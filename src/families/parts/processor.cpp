@@ -11,6 +11,10 @@ namespace percepta::families {
 namespace {
 
 constexpr int kMaxSide = 16384;
+constexpr std::array<std::pair<std::string_view, Filter>, 3> kPillowsOrder{
+    {{"lanczos", Filter::kLanczos},
+     {"bilinear", Filter::kBilinear},
+     {"bicubic", Filter::kBicubic}}};
 
 std::array<float, kRgb> read_channels(const Settings& settings, std::string_view key,
                                       std::array<float, kRgb> fallback) {
@@ -49,10 +53,6 @@ Filter read_filter(const Source& source, Filter fallback) {
 }
 
 Filter read_resampling(const Source& source, Filter fallback) {
-  constexpr std::array<std::pair<std::string_view, Filter>, 3> kPillowsOrder{
-      {{"lanczos", Filter::kLanczos},
-       {"bilinear", Filter::kBilinear},
-       {"bicubic", Filter::kBicubic}}};
   if (constexpr std::string_view kKey = "image_resize_algo"; source.tower.has(kKey)) {
     for (const auto& [name, filter] : kPillowsOrder) {
       if (source.tower.text(kKey) == name) return filter;
@@ -64,12 +64,21 @@ Filter read_resampling(const Source& source, Filter fallback) {
   return kPillowsOrder[processor.integer("resample", 1, 3) - 1].second;
 }
 
+std::string_view name_of(Filter filter) {
+  return std::ranges::find(kPillowsOrder, filter, &std::pair<std::string_view, Filter>::second)
+      ->first;
+}
+
+media::Colour mean_colour(const Normalization& normalization) {
+  media::Colour colour;
+  for (int c = 0; c < kRgb; ++c)
+    colour[c] = static_cast<uint8_t>(std::clamp(normalization.mean[c] * 255, 0.0F, 255.0F));
+  return colour;
+}
+
 Framing Framing::padded(const nn::VitSettings& tower) {
   Framing framing = cropped(tower.image_size);
-  media::Colour& colour = framing.square.emplace();
-  for (int c = 0; c < kRgb; ++c) {
-    colour[c] = static_cast<uint8_t>(std::clamp(tower.normalization.mean[c] * 255, 0.0F, 255.0F));
-  }
+  framing.square = mean_colour(tower.normalization);
   return framing;
 }
 

@@ -16,6 +16,10 @@ Normalization read_normalization(const Source& source, Normalization fallback);
 Filter read_filter(const Source& source, Filter fallback);
 /// For one that resizes whatever its file says.
 Filter read_resampling(const Source& source, Filter fallback);
+/// As a GGUF has it.
+std::string_view name_of(Filter filter);
+
+media::Colour mean_colour(const Normalization& normalization);
 
 /// Makes one piece of a fixed size out of any picture.
 struct Framing {

@@ -40,6 +40,17 @@ AreaRule::AreaRule(const Source& source, int cell, Bounds defaults, int frames) 
              pixels("max_pixels", "size.longest_edge", defaults.most)};
 }
 
+AreaRule AreaRule::in_pixels(const Source& source, int cell, Bounds defaults) {
+  AreaRule rule(source, 1, defaults);
+  rule.cell_ = cell;
+  return rule;
+}
+
+void AreaRule::export_to(Export& gguf) const {
+  gguf.set("image_min_pixels", static_cast<int>(pixels_.least));
+  gguf.set("image_max_pixels", static_cast<int>(pixels_.most));
+}
+
 Size AreaRule::operator()(Size picture, const TokenLimits& limits) const {
   constexpr int64_t kMaxAspectRatio = 200;
   const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
@@ -68,6 +79,17 @@ nn::BlockNames qwen_block_names() {
           .down = "mlp.down_proj"};
 }
 
+nn::VitSettings read_qwen25_settings(const Source& source, int key_heads) {
+  const nn::TransformerSettings blocks{.width = 3584,
+                                       .heads = 16,
+                                       .depth = 32,
+                                       .activation = Activation::kSilu,
+                                       .norm = NormKind::kRms,
+                                       .gated = true,
+                                       .key_heads = key_heads};
+  return read_vit(source, {blocks, kAnySize, 14, kClipStatistics, Bias::kIfPresent}, qwen_keys());
+}
+
 Traits qwen_traits(int64_t width) {
   return {.width = width,
           .placeholder = "<|image_pad|>",
@@ -94,12 +116,23 @@ Value Qwen2Tower::operator()(Graph& graph, Pieces pieces) const {
   return merger(blocks(patches(graph, pieces), grids), grids);
 }
 
+void Qwen2Tower::read_windows(const Settings& tower) {
+  blocks.window = tower.integer("window_size", cells.side, 4096, 112) / cells.side * cells.merge;
+  blocks.full_attention = tower.has("fullatt_block_indexes")
+                              ? tower.integers("fullatt_block_indexes", 0, Settings::kMaxCount)
+                              : nn::every_nth_block(settings.depth, tower.count("n_wa_pattern", 8));
+}
+
 void Qwen2Tower::export_to(Export& gguf, std::string_view projector) const {
   constexpr int kNominalSize = 560;
   gguf.begin(projector, settings, kNominalSize);
   gguf.set("spatial_merge_size", cells.merge);
   gguf.split_frames(settings.patch);
-  gguf.split_qkv();
+  if (settings.key_heads == 0) gguf.split_qkv();
+  if (blocks.window == 0) return;
+  const std::vector<int>& full = blocks.full_attention;
+  gguf.set("window_size", blocks.window * settings.patch);
+  gguf.set("n_wa_pattern", (full.empty() ? settings.depth : full.front()) + 1);
 }
 
 }  // namespace percepta::families

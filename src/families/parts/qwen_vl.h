@@ -34,7 +34,10 @@ class AreaRule {
 
   /// `defaults` counts cells. A checkpoint counts pixels, in each of `frames`.
   AreaRule(const Source& source, int cell, Bounds defaults, int frames = 1);
+  static AreaRule in_pixels(const Source& source, int cell, Bounds defaults);
   Size operator()(Size picture, const TokenLimits& limits) const;
+  const Bounds& pixels() const { return pixels_; }
+  void export_to(Export& gguf) const;
 
  private:
   int cell_;
@@ -43,6 +46,8 @@ class AreaRule {
 
 TowerKeys qwen_keys();
 nn::BlockNames qwen_block_names();
+/// Of Qwen2.5-VL's tower, with that many heads of keys unless its config says otherwise.
+nn::VitSettings read_qwen25_settings(const Source& source, int key_heads = 0);
 Traits qwen_traits(int64_t width);
 
 /// Norms each patch, merges them, and applies two layers.
@@ -67,6 +72,8 @@ struct Qwen2Tower {
   Qwen2Tower(const Source& source, const nn::VitSettings& of_tower, const nn::BlockNames& names);
 
   Value operator()(Graph& graph, Pieces pieces) const;
+  /// Qwen2.5-VL's: in all blocks but a few.
+  void read_windows(const Settings& tower);
   void export_to(Export& gguf, std::string_view projector) const;
 };
 

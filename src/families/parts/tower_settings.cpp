@@ -1,5 +1,7 @@
 #include "families/parts/tower_settings.h"
 
+#include <fmt/ranges.h>
+
 #include <array>
 #include <limits>
 #include <utility>
@@ -11,6 +13,7 @@ namespace percepta::families {
 namespace {
 
 constexpr int kMaxDepth = 1024;
+constexpr int kMaxHeadWidth = 1024;
 constexpr int kMaxPatch = 256;
 constexpr int kMaxImageSize = 8192;
 
@@ -50,8 +53,17 @@ nn::TransformerSettings read_transformer(const Source& source, nn::TransformerSe
   } else {
     settings.activation = read_activation(tower, keys.activation, defaults.activation);
   }
-  if (settings.width % settings.heads != 0) {
+  if (defaults.own_head_width > 0) {
+    settings.own_head_width = tower.integer(source.key({"attention.head_dim", "head_dim"}), 1,
+                                            kMaxHeadWidth, defaults.own_head_width);
+  } else if (settings.width % settings.heads != 0) {
     tower.reject(heads, fmt::format("it must divide the width, {}", settings.width));
+  }
+  if (defaults.key_heads > 0) {
+    const std::string key = source.key({"attention.head_count_kv", "num_key_value_heads"});
+    settings.key_heads = tower.count(key, source.is_gguf() ? settings.heads : defaults.key_heads);
+    if (settings.heads % settings.key_heads != 0)
+      tower.reject(key, fmt::format("it must divide the {} heads", settings.heads));
   }
   return settings;
 }
@@ -138,6 +150,16 @@ nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettin
   if (rope.text("rope_type", "default") != "default") require_text(rope, "rope_type", "axial");
   const double in_gguf = source.settings.real("clip.rope.freq_base", base);
   return {.base = rope.real("rope_theta", source.tower.real("rope_theta", in_gguf))};
+}
+
+void require_reals(const Settings& settings, std::string_view key,
+                   const std::vector<double>& implemented) {
+  if (settings.has(key) && settings.reals(key) != implemented)
+    settings.reject(key, fmt::format("only {} is implemented", fmt::join(implemented, ", ")));
+}
+
+void require_absent(const Settings& settings, std::string_view key) {
+  if (settings.has(key)) settings.reject(key, "it is not implemented");
 }
 
 void require_flag(const Settings& settings, std::string_view key, bool implemented) {

@@ -15,7 +15,8 @@ struct TowerKeys {
 };
 
 /// Checkpoints leave out what equals their class's defaults, which `defaults` therefore holds; a
-/// size of 0 there is required. A GGUF never says which GELU it means, so it keeps the default.
+/// size of 0 there is required. The numbers of key heads and of a head's channels are read only if
+/// they have defaults. A GGUF never says which GELU it means, so it keeps the default.
 nn::TransformerSettings read_transformer(const Source& source, nn::TransformerSettings defaults,
                                          const TowerKeys& keys = {});
 
@@ -41,6 +42,9 @@ nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettin
 /// Refuses a setting that is there and is not the one value implemented.
 void require_flag(const Settings& settings, std::string_view key, bool implemented);
 void require_integer(const Settings& settings, std::string_view key, int implemented);
+void require_reals(const Settings& settings, std::string_view key,
+                   const std::vector<double>& implemented);
+void require_absent(const Settings& settings, std::string_view key);
 void require_text(const Settings& settings, std::string_view key, std::string_view implemented);
 
 }  // namespace percepta::families

@@ -5,15 +5,6 @@
 #include "base/numbers.h"
 
 namespace percepta::families::whisper {
-namespace {
-
-Grids valid_lengths(Pieces pieces) {
-  Grids lengths;
-  for (const Piece& piece : pieces) lengths.push_back({static_cast<int>(piece.valid), 1});
-  return lengths;
-}
-
-}  // namespace
 
 nn::TransformerSettings read_settings(const Source& source) {
   // Later models' configs use CLIP's names.
@@ -69,15 +60,37 @@ AudioWindows masked_windows(int64_t samples, int most_windows) {
   return windows;
 }
 
-Encoder::Encoder(const Source& source, const char* checkpoint_prefix, const Variant& variant)
-    : settings_(read_settings(source)), bins_(read_bins(source, variant.seconds)) {
-  const nn::Binder tower = source.weights / Name{"a", checkpoint_prefix};
+Stem::Stem(const nn::Binder& module, int bins, int64_t width, nn::Padding padding) : bins_(bins) {
   const auto convolution = [&](const Name& name, int64_t channels, int stride) {
-    return nn::Convolution{
-        nn::Linear::of_kernel(tower / name, width(), channels, {3, 1}).affine, {3, 1}, stride};
+    return nn::Convolution{nn::Linear::of_kernel(module / name, width, channels, {3, 1}).affine,
+                           {3, 1},
+                           stride,
+                           padding};
   };
-  first_ = convolution({"conv1d.1", "conv1"}, bins_, 1);
-  second_ = convolution({"conv1d.2", "conv2"}, width(), 2);
+  first_ = convolution({"conv1d.1", "conv1"}, bins, 1);
+  second_ = convolution({"conv1d.2", "conv2"}, width, 2);
+}
+
+nn::Maps Stem::operator()(Graph& graph, Pieces pieces) const {
+  const Grids frames = nn::sizes_of(pieces);
+  nn::Maps maps{graph.patches({.pieces = frames, .side = 1, .channels = bins_}), frames};
+  for (const nn::Convolution* convolution : {&first_, &second_}) {
+    maps = (*convolution)(maps);
+    maps.values = activate(maps.values, Activation::kGelu);
+  }
+  return maps;
+}
+
+void Stem::export_to(Export& gguf) const {
+  gguf.set("num_mel_bins", bins_);
+  for (const char* bias : {"a.conv1d.1.bias", "a.conv1d.2.bias"}) gguf.reshape(bias, {-1, 1});
+}
+
+Encoder::Encoder(const Source& source, const char* checkpoint_prefix, const Variant& variant)
+    : settings_(read_settings(source)),
+      stem_(source.weights / Name{"a", checkpoint_prefix}, read_bins(source, variant.seconds),
+            settings_.width) {
+  const nn::Binder tower = source.weights / Name{"a", checkpoint_prefix};
   const nn::Binder table = tower / Name{"position_embd", "embed_positions"} / "weight";
   if (variant.stores_positions) {
     positions_ = table.matrix(kPositions, width());
@@ -91,19 +104,17 @@ Encoder::Encoder(const Source& source, const char* checkpoint_prefix, const Vari
 
 void Encoder::export_to(Export& gguf, std::string_view projector) const {
   gguf.begin(projector, settings_);
-  gguf.set("num_mel_bins", bins_);
+  stem_.export_to(gguf);
   gguf.put("a.position_embd.weight", {{kPositions, width()}, positions_});
-  for (const char* bias : {"a.conv1d.1.bias", "a.conv1d.2.bias"})
-    gguf.at(bias).shape = {width(), 1};
 }
 
-media::Prepared Encoder::log_mel_of_each(std::span<const float> samples,
-                                         const AudioWindows& windows, int threads) const {
+media::Prepared log_mel_of_each(std::span<const float> samples, const AudioWindows& windows,
+                                int bins, int threads) {
   media::Prepared prepared;
   for (const auto& [piece, range] : windows) {
     const auto within =
         samples.subspan(range.begin, std::min(range.size, std::ssize(samples) - range.begin));
-    media::Spectrogram spectrogram = media::whisper_log_mel(within, kWindowSamples, bins_, threads);
+    media::Spectrogram spectrogram = media::whisper_log_mel(within, kWindowSamples, bins, threads);
     prepared.pieces.emplace_back(spectrogram.view(0, piece.size.width));
     prepared.floats.push_back(std::move(spectrogram.values));
   }
@@ -112,16 +123,11 @@ media::Prepared Encoder::log_mel_of_each(std::span<const float> samples,
 
 media::Prepared Encoder::log_mel_of_whole(std::span<const float> samples, int64_t length,
                                           const AudioWindows& windows, int threads) const {
-  return cut_into(windows, media::whisper_log_mel(samples, length, bins_, threads));
+  return cut_into(windows, media::whisper_log_mel(samples, length, stem_.bins(), threads));
 }
 
 Value Encoder::hidden(Graph& graph, Pieces pieces, const Grids& lengths) const {
-  const Grids frames = nn::sizes_of(pieces);
-  nn::Maps maps{graph.patches({.pieces = frames, .side = 1, .channels = bins_}), frames};
-  for (const nn::Convolution* convolution : {&first_, &second_}) {
-    maps = (*convolution)(maps);
-    maps.values = activate(maps.values, Activation::kGelu);
-  }
+  const nn::Maps maps = stem_(graph, pieces);
   const Value x =
       nn::with_lengths(maps.values, maps.sizes, lengths) +
       nn::look_up(graph.constant(positions_), lengths, [](Size, Point cell) { return cell.x; });
@@ -131,11 +137,11 @@ Value Encoder::hidden(Graph& graph, Pieces pieces, const Grids& lengths) const {
 }
 
 Value Encoder::operator()(Graph& graph, Pieces pieces) const {
-  return (*this)(graph, pieces, valid_lengths(pieces));
+  return (*this)(graph, pieces, nn::valid_lengths(pieces));
 }
 
 Value Encoder::pairs(Graph& graph, Pieces pieces) const {
-  const Grids lengths = valid_lengths(pieces);
+  const Grids lengths = nn::valid_lengths(pieces);
   Grids even = lengths;
   for (Size& length : even) length.width -= length.width % 2;
   const Value x = nn::with_lengths(hidden(graph, pieces, lengths), lengths, even);

@@ -26,6 +26,26 @@ nn::TransformerSettings read_settings(const Source& source);
 int read_bins(const Source& source, int seconds = 30);
 nn::BlockNames block_names();
 
+/// A spectrogram for each window, of its samples filled up with silence.
+media::Prepared log_mel_of_each(std::span<const float> samples, const AudioWindows& windows,
+                                int bins, int threads);
+
+/// Two convolutions over time, which leave a position for every two frames.
+class Stem {
+ public:
+  Stem(const nn::Binder& module, int bins, int64_t width,
+       nn::Padding padding = nn::Padding::kHalfKernel);
+
+  int bins() const { return bins_; }
+  nn::Maps operator()(Graph& graph, Pieces pieces) const;
+  void export_to(Export& gguf) const;
+
+ private:
+  int bins_;
+  nn::Convolution first_;
+  nn::Convolution second_;
+};
+
 /// How a model's copy of the encoder departs from Whisper's.
 struct Variant {
   const char* last_norm = "layer_norm";
@@ -40,9 +60,10 @@ class Encoder {
 
   int64_t width() const { return settings_.width; }
 
-  /// A spectrogram for each window, of its samples filled up with silence.
   media::Prepared log_mel_of_each(std::span<const float> samples, const AudioWindows& windows,
-                                  int threads) const;
+                                  int threads) const {
+    return whisper::log_mel_of_each(samples, windows, stem_.bins(), threads);
+  }
   /// One spectrogram of `length` samples, cut into the windows. Frames past its end are zero.
   media::Prepared log_mel_of_whole(std::span<const float> samples, int64_t length,
                                    const AudioWindows& windows, int threads) const;
@@ -64,9 +85,7 @@ class Encoder {
   Value hidden(Graph& graph, Pieces pieces, const Grids& lengths) const;
 
   nn::TransformerSettings settings_;
-  int bins_;
-  nn::Convolution first_;
-  nn::Convolution second_;
+  Stem stem_;
   Weight positions_;
   nn::Blocks blocks_;
   nn::Norm last_norm_;

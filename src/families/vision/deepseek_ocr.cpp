@@ -1,11 +1,11 @@
 // DeepSeek-OCR (Wei et al., 2025): SAM, shrunk 4 x 4 by two convolutions, feeds CLIP in place of
 // its patches. Both results are projected together, for tiles and then an overview.
 #include "base/numbers.h"
+#include "families/parts/deepseek_sam.h"
 #include "families/parts/processor.h"
 #include "families/parts/token_limits.h"
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
-#include "nn/sam.h"
 
 namespace percepta::families {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 constexpr int kOverview = 1024;
 constexpr int kTile = 640;
 constexpr int kTiny = 512;
-constexpr int kCell = 4 * nn::Sam::kPatch;
+constexpr int kCell = DeepseekSam::kCell;
 constexpr int kNewline = 0;
 constexpr int kEndOfView = 1;
 
@@ -22,19 +22,6 @@ constexpr int rows_of_view(int side) { return side / kCell * (side / kCell + 1);
 
 constexpr TileBudget budget_beside(int overview) {
   return {overview == kOverview ? 9 : 0, rows_of_view(kTile), rows_of_view(overview) + 1};
-}
-
-nn::SamSettings read_sam(const Source& source) {
-  const Settings& tower = source.tower;
-  const nn::SamSettings settings{
-      {tower.count("sam.embedding_length"), tower.count("sam.head_count"),
-       tower.integer("sam.block_count", 1, 1024)},
-      read_normalization(source, kHalfStatistics),
-      tower.integer("window_size", 2, 64, 14),
-      {2, 5, 8, 11}};
-  if (settings.width % settings.heads != 0)
-    tower.reject("sam.head_count", "it must divide the width");
-  return settings;
 }
 
 nn::VitSettings read_clip(const Source& source) {
@@ -50,15 +37,8 @@ nn::VitSettings read_clip(const Source& source) {
 class DeepseekOcr : public VisionFamily {
  public:
   explicit DeepseekOcr(const Source& source)
-      : sam_(source.weights / "v.sam", read_sam(source)),
-        clip_(source.weights / "v", read_clip(source)),
-        first_shrink_(
-            nn::Convolution::dense(source.weights / "v.sam.net_2", sam_.outputs(), {3, 3}, 2)),
-        second_shrink_{nn::Linear::of_kernel(source.weights / "v.sam.net_3", clip_.settings.width,
-                                             first_shrink_.outputs(), {3, 3}, Bias::kIfPresent)
-                           .affine,
-                       {3, 3},
-                       2},
+      : clip_(source.weights / "v", read_clip(source)),
+        sam_(source, clip_.settings.width),
         projection_(source.weights / "mm.model.fc", int64_t{2} * clip_.settings.width),
         separators_(
             nn::stacked({(source.weights / "v.image_newline").vector(projection_.outputs()),
@@ -94,7 +74,7 @@ class DeepseekOcr : public VisionFamily {
   PieceRows rows_of(const Piece& piece) const override { return {piece.size / kCell}; }
 
   Value forward(Graph& graph, Pieces pieces) const override {
-    const auto [local, grids] = second_shrink_(first_shrink_(sam_(graph, pieces)));
+    const auto [local, grids] = sam_(graph, pieces);
     const Value global =
         nn::drop_leading(clip_.blocks(clip_.place(local, grids), clip_.sequence(grids)), grids, 1);
     return projection_(join(std::array{global, local}));
@@ -128,13 +108,11 @@ class DeepseekOcr : public VisionFamily {
     const Point corner{round_half_even((kOverview - size.width) / 2.0),
                        round_half_even((kOverview - size.height) / 2.0)};
     return recipe.pad(recipe.resize(recipe.original(), size, Filter::kBicubic),
-                      Size::square(kOverview), corner, {127, 127, 127});
+                      Size::square(kOverview), corner, DeepseekSam::kBackground);
   }
 
-  nn::Sam sam_;
   nn::Vit clip_;
-  nn::Convolution first_shrink_;
-  nn::Convolution second_shrink_;
+  DeepseekSam sam_;
   nn::Linear projection_;
   Weight separators_;
 };

@@ -268,7 +268,10 @@ class Gemma3n : public VisionFamily {
 }  // namespace
 
 extern const Entry kGemma3n = entry<Gemma3n>("gemma3n", [](const Source& source) {
-  return source.is_projector("gemma3nv") || source.is_checkpoint("gemma3n");
+  // A config may leave out the section of a tower that has the class's defaults.
+  return source.declares("gemma3nv", "gemma3n") ||
+         (source.is_checkpoint("gemma3n") &&
+          (source.weights / "embed_vision.embedding_projection").has_weight());
 });
 
 }  // namespace percepta::families

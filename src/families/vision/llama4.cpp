@@ -17,16 +17,15 @@ nn::Vit bind_tower(const Source& source) {
   // The reference ignores its config here.
   settings.epsilon = nn::kTorchEpsilon;
   settings.activation = Activation::kGelu;
-  read_rotary(source, settings);  // Before the heads' pairs are reordered.
-  settings.adjacent_pairs = settings.pre_norm = true;
+  settings.rotary = {.base = read_rotary(source, settings).base, .column_first = true, .origin = 1};
+  settings.head_order = nn::pairs_adjacent;
+  settings.pre_norm = true;
   settings.patch_bias = Bias::kIfPresent;
   settings.class_tokens = 1;
 
   nn::VitNames names{"patch_embedding.linear", "class_embedding", "positional_embedding_vlm",
                      "layernorm_pre",          "model.layers",    "layernorm_post"};
-  names.block.norm1 = "input_layernorm";
-  names.block.out = "self_attn.o_proj";
-  names.block.norm2 = "post_attention_layernorm";
+  names.block = nn::llama_block_names("mlp.fc1", "mlp.fc2");
   // llama.cpp 1.0's converter writes Gemma 4's name for it.
   if ((source.weights / "v.blk.0.attn_post_norm").has_weight())
     names.block_in_gguf.norm2 = "attn_post_norm";
@@ -48,11 +47,8 @@ class Llama4 : public VisionFamily {
  public:
   explicit Llama4(const Source& source)
       : tower_(bind_tower(source)),
-        rotary_(read_rotary(source, tower_.settings)),
         shuffle_(read_shuffle(source, tower_.settings)),
         filter_(read_filter(source, Filter::kBilinear)) {
-    rotary_.column_first = true;
-    rotary_.origin = 1;
     const Settings processor = source.processor();
     require_flag(processor, "resize_to_max_canvas", false);
     for (const char* key : {"size.width", "size.height"})
@@ -92,12 +88,9 @@ class Llama4 : public VisionFamily {
   }
 
   Value forward(Graph& graph, Pieces pieces) const override {
-    const Grids grids = tower_.patches.grids(pieces);
-    nn::Sequence sequence = tower_.sequence(grids);
-    sequence.rotations = nn::rotations_after(1, grids, tower_.settings.head_width(), rotary_);
-    const Value x = tower_.post_norm(
-        nn::drop_leading(tower_.blocks(tower_.embed(graph, pieces), sequence), grids, 1));
-    return projection_(activate(mlp_(nn::merge(x, grids, shuffle_)), Activation::kGelu));
+    const Value x =
+        nn::merge(tower_.features(graph, pieces), tower_.patches.grids(pieces), shuffle_);
+    return projection_(activate(mlp_(x), Activation::kGelu));
   }
 
   void lay_out(const Recipe& recipe, PromptLayout& layout) const override {
@@ -120,7 +113,6 @@ class Llama4 : public VisionFamily {
 
  private:
   nn::Vit tower_;
-  nn::RotarySettings rotary_;
   int shuffle_;
   Filter filter_;
   TileBudget budget_;

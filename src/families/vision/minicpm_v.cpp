@@ -2,9 +2,9 @@
 // shape, each resampled to a few rows by learned queries.
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "base/numbers.h"
+#include "families/parts/minicpm_slices.h"
 #include "families/parts/processor.h"
 #include "families/parts/token_limits.h"
 #include "families/parts/tower_settings.h"
@@ -33,49 +33,6 @@ nn::VitSettings read_settings(const Source& source) {
   // Early files count one block fewer than they hold, and than the authors run.
   if ((source.weights / "v.blk" / settings.depth / "ln1").has_weight()) ++settings.depth;
   return settings;
-}
-
-int snapped(double length, int unit) { return std::max(round_half_even(length / unit), 1) * unit; }
-
-Size slice_grid(Size picture, int wanted, int most) {
-  const double shape = std::log(static_cast<double>(picture.width) / picture.height);
-  Size best;
-  double least_error = std::numeric_limits<double>::infinity();
-  for (int slices = std::max(wanted - 1, 2); slices <= std::min(wanted + 1, most); ++slices) {
-    for (int columns = 1; columns <= slices; ++columns) {
-      if (slices % columns != 0) continue;
-      const Size grid{columns, slices / columns};
-      const double error =
-          std::abs(shape - std::log(static_cast<double>(grid.width) / grid.height));
-      if (error < least_error) {
-        least_error = error;
-        best = grid;
-      }
-    }
-  }
-  return best;
-}
-
-/// torch.arange in float32, as AVX2 computes it: pairs of vectors, each from a rounded start.
-std::vector<float> float_range(double start, double step, int count) {
-  constexpr int kLanes = 8;
-  std::vector<float> values(count);
-  for (int i = 0; i < count; ++i) {
-    const int lane = i < count / (2 * kLanes) * 2 * kLanes ? i % kLanes : 0;
-    values[i] = static_cast<float>(static_cast<float>(start + step * (i - lane)) + step * lane);
-  }
-  return values;
-}
-
-/// The position table's line or column for each of `patches`. The authors compare fractions in
-/// float32, and so land one lower than whole numbers would on some exact boundaries.
-std::vector<int> buckets_of(int patches, int side) {
-  const std::vector<float> boundaries = float_range(1.0 / side, 1.0 / side, side - 1);
-  std::vector<int> buckets;
-  for (const float place : float_range(0, 1.0F / static_cast<float>(patches), patches))
-    buckets.push_back(
-        static_cast<int>(std::ranges::upper_bound(boundaries, place) - boundaries.begin()));
-  return buckets;
 }
 
 /// For each cell, sines and cosines of its column, and then of its line.
@@ -123,20 +80,8 @@ class MinicpmV : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
-    const Size picture = recipe.picture();
-    const int64_t shares =
-        ceil_div(picture.area(), Size::square(tower_.settings.image_size).area());
-    const int most_slices = budget_.tiles_under(limits);
-    const int wanted = static_cast<int>(std::min<int64_t>(shares, most_slices));
-    recipe.add(recipe.resize(recipe.original(), fitted(picture), Filter::kBicubic),
-               wanted > 1 ? Role::kOverview : Role::kWhole);
-    if (wanted <= 1) return;
-    const auto [columns, rows] = slice_grid(picture, wanted, most_slices);
-    const Size slice =
-        fitted({snapped(picture.width, columns) / columns, snapped(picture.height, rows) / rows});
-    recipe.add_tiles(recipe.resize(recipe.original(), {slice.width * columns, slice.height * rows},
-                                   Filter::kBicubic),
-                     slice);
+    const minicpm::Slicer slicer{tower_.settings.image_size, tower_.settings.patch};
+    slicer(recipe.picture(), budget_.tiles_under(limits)).cut(recipe, Filter::kBicubic);
   }
 
   /// The queries have no place in the picture.
@@ -146,17 +91,10 @@ class MinicpmV : public VisionFamily {
 
   Value forward(Graph& graph, Pieces pieces) const override {
     const Grids grids = tower_.patches.grids(pieces);
-    const int side = tower_.positions.grid.width;
-    std::map<int, std::vector<int>> buckets;
-    for (const Size grid : grids) {
-      for (const int patches : {grid.width, grid.height})
-        buckets[patches] = buckets_of(patches, side);
-    }
-    Value x =
-        tower_.patches(graph, pieces) +
-        nn::look_up(graph.constant(tower_.positions.table), grids, [&](Size grid, Point cell) {
-          return int64_t{buckets[grid.height][cell.y]} * side + buckets[grid.width][cell.x];
-        });
+    Value x = tower_.patches(graph, pieces) +
+              minicpm::nearest_positions(graph, tower_.positions, grids, [](int patches) {
+                return minicpm::float_range(0, 1.0F / static_cast<float>(patches), patches);
+              });
     x = key_norm_(widen_(tower_.post_norm(tower_.blocks(x, tower_.sequence(grids)))));
     const Value keys = x + sinusoids(graph, grids, x.columns());
     return projection_(
@@ -164,32 +102,11 @@ class MinicpmV : public VisionFamily {
   }
 
   void lay_out(const Recipe& recipe, PromptLayout& layout) const override {
-    const auto add = [&](int piece, std::string_view tag) {
-      layout.add_text(fmt::format("<{}>", tag));
-      layout.add_piece(piece);
-      layout.add_text(fmt::format("</{}>", tag));
-    };
-    const bool wraps_slices = version_ == kLlama3Version && layout.piece_count() > 1;
-    if (version_ != kLlama3Version)
-      layout.add_text(fmt::format("<image_id>{}</image_id>", PromptLayout::kNumber));
-    add(0, "image");
-    if (wraps_slices) layout.add_text("<slice>");
-    for (int piece = 1; piece < layout.piece_count(); ++piece) {
-      if (piece > 1 && recipe.cutouts()[piece].tile.x == 0) layout.add_text("\n");
-      add(piece, wraps_slices ? "image" : "slice");
-    }
-    if (wraps_slices) layout.add_text("</slice>");
+    if (version_ != kLlama3Version) return minicpm::lay_out(recipe, layout, true);
+    minicpm::lay_out(recipe, layout, false, minicpm::kOverviewTags, minicpm::kSliceTags);
   }
 
  private:
-  /// Whole patches of about the tower's nominal area, in the same shape.
-  Size fitted(Size size) const {
-    const double ratio = static_cast<double>(size.width) / size.height;
-    const double height = std::trunc(tower_.settings.image_size / std::sqrt(ratio));
-    return {snapped(std::trunc(height * ratio), tower_.settings.patch),
-            snapped(height, tower_.settings.patch)};
-  }
-
   int version_;
   nn::Vit tower_;
   nn::Linear widen_;

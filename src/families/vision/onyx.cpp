@@ -10,11 +10,12 @@ namespace percepta::families {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
-  const nn::TransformerSettings blocks{.width = 1536,
-                                       .heads = 16,
-                                       .depth = 50,
-                                       .epsilon = 1e-5F,
-                                       .adjacent_pairs = source.is_gguf()};
+  const nn::TransformerSettings blocks{
+      .width = 1536,
+      .heads = 16,
+      .depth = 50,
+      .epsilon = 1e-5F,
+      .head_order = source.is_gguf() ? nn::pairs_adjacent : nn::pairs_apart};
   require_integer(source.tower, source.key({"onyx.patch_temporal", "patch_temporal"}), 2);
   return read_vit(source, {blocks, kAnySize, 14, kHalfStatistics, Bias::kIfPresent});
 }
@@ -128,7 +129,7 @@ class Onyx : public VisionFamily {
     gguf.begin("muse-glimmer", settings_, positions_.grid.width * cells_.side);
     gguf.set("spatial_merge_size", cells_.merge);
     gguf.put_patches(patches_);
-    gguf.make_pairs_adjacent(settings_.head_width());
+    gguf.reorder_heads(settings_, nn::pairs_adjacent);
   }
 
  private:

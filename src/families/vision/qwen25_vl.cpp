@@ -5,16 +5,6 @@
 namespace percepta::families {
 namespace {
 
-nn::VitSettings read_settings(const Source& source) {
-  const nn::TransformerSettings blocks{.width = 3584,
-                                       .heads = 16,
-                                       .depth = 32,
-                                       .activation = Activation::kSilu,
-                                       .norm = NormKind::kRms,
-                                       .gated = true};
-  return read_vit(source, {blocks, kAnySize, 14, kClipStatistics, Bias::kIfPresent}, qwen_keys());
-}
-
 bool is_omni(const Source& source) {
   return source.is_projector("qwen2.5o") || source.is_checkpoint("qwen2_5_omni") ||
          source.is_checkpoint("qwen2_5_omni_thinker");
@@ -23,17 +13,10 @@ bool is_omni(const Source& source) {
 class Qwen25Vl : public VisionFamily {
  public:
   explicit Qwen25Vl(const Source& source)
-      : tower_(source, read_settings(source), qwen_block_names()),
+      : tower_(source, read_qwen25_settings(source), qwen_block_names()),
         area_rule_(source, tower_.cells.side, {4, 16384}),
         is_omni_(is_omni(source)) {
-    const Settings& settings = source.tower;
-    const Cells& cells = tower_.cells;
-    tower_.blocks.window =
-        settings.integer("window_size", cells.side, 4096, 112) / cells.side * cells.merge;
-    tower_.blocks.full_attention =
-        settings.has("fullatt_block_indexes")
-            ? settings.integers("fullatt_block_indexes", 0, Settings::kMaxCount)
-            : nn::every_nth_block(tower_.settings.depth, settings.count("n_wa_pattern", 8));
+    tower_.read_windows(source.tower);
   }
 
   Traits traits() const override {
@@ -52,9 +35,6 @@ class Qwen25Vl : public VisionFamily {
 
   void export_to(Export& gguf) const override {
     tower_.export_to(gguf, is_omni_ ? "qwen2.5o" : "qwen2.5vl_merger");
-    const std::vector<int>& full = tower_.blocks.full_attention;
-    gguf.set("window_size", tower_.blocks.window * tower_.settings.patch);
-    gguf.set("n_wa_pattern", (full.empty() ? tower_.settings.depth : full.front()) + 1);
   }
 
  private:
