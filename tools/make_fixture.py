@@ -118,6 +118,7 @@ def main() -> int:
     try:
         if arguments.folder.exists():
             raise ValueError(f"{arguments.folder} exists; remove it, or choose another folder")
+        sys.path.append(str(arguments.recipe.parent))  # A second tower's recipe imports the first's.
         recipe = runpy.run_path(str(arguments.recipe))
         if missing := {"model", "processor", "INPUTS", "FACTS"} - recipe.keys():
             raise ValueError(f"{arguments.recipe} must define {', '.join(sorted(missing))}")

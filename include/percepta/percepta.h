@@ -50,6 +50,16 @@ PERCEPTA_API const char* percepta_modality_name(int modality);
 /** The name of a supported family, or NULL past the last. `modality` may be NULL. */
 PERCEPTA_API const char* percepta_family(size_t index, percepta_modality* modality);
 
+typedef struct percepta_family_info {
+  const char* models;          /**< By the names that people know, with ", " between. */
+  const char* projectors;      /**< The projector types of its GGUFs, likewise; "" if it has none. */
+  int32_t reads_checkpoints;   /**< Hugging Face's. */
+  const char* trained_weights; /**< The trained models that it has been checked on, or "". */
+} percepta_family_info;
+
+/** Gives more about the same family, or NULL past the last. */
+PERCEPTA_API percepta_status percepta_family_details(size_t index, const percepta_family_info** info);
+
 typedef struct percepta_device_info {
   const char* name; /**< As an encoder's options take it: "cpu", "cuda", "vulkan:1". */
   const char* description;
@@ -299,7 +309,8 @@ PERCEPTA_API const percepta_piece* percepta_plan_piece(const percepta_plan* plan
 PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index);
 /** Writes time, line and column for each row, counted from the first row's position. Without
  * M-RoPE the three are equal. Under XD-RoPE, line and column are those within the picture, or -1
- * for a row that has its own position on every axis. `capacity` counts integers. */
+ * for a row that has its own position on every axis. MiniCPM-V 4.7's start at -1, the position of
+ * the marker before them. `capacity` counts integers. */
 PERCEPTA_API percepta_status percepta_plan_positions(const percepta_plan* plan, int32_t* positions,
                                                      size_t capacity);
 

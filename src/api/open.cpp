@@ -46,6 +46,20 @@ const char* percepta_family(size_t index, percepta_modality* modality) {
   return entry.name;
 }
 
+percepta_status percepta_family_details(size_t index, const percepta_family_info** info) {
+  return guarded([&] {
+    static const std::vector<percepta_family_info> kDetails = [] {
+      std::vector<percepta_family_info> all;
+      for (const families::Registered& family : families::registry()) {
+        const auto& [models, projectors, reads_checkpoints, trained_weights] = family.about;
+        all.push_back({models, projectors, reads_checkpoints ? 1 : 0, trained_weights});
+      }
+      return all;
+    }();
+    *required(info, "info") = index < kDetails.size() ? &kDetails[index] : nullptr;
+  });
+}
+
 percepta_status percepta_device(size_t index, const percepta_device_info** device) {
   return guarded([&] {
     static const std::vector<backends::Offer> kOffers = runtime::offers();

@@ -47,7 +47,7 @@ struct Normalization {
   std::array<float, kRgb> deviation{1, 1, 1};
   double scale = 1.0 / 255;
 
-  float operator()(uint8_t value, int channel) const {
+  float operator()(float value, int channel) const {
     return (static_cast<float>(value * scale) - mean[channel]) / deviation[channel];
   }
 };

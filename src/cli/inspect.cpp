@@ -54,6 +54,16 @@ void print_plan(const std::string& input, const Plan& plan) {
   }
 }
 
+Json items_of(std::string_view list) {
+  Json items = Json::array();
+  while (!list.empty()) {
+    const std::string_view item = list.substr(0, list.find(", "));
+    items.push_back(item);
+    list.remove_prefix(std::min(item.size() + 2, list.size()));
+  }
+  return items;
+}
+
 }  // namespace
 
 int inspect(const Arguments& arguments) {
@@ -101,8 +111,21 @@ int list_families(const Arguments& arguments) {
   percepta_modality modality = PERCEPTA_PICTURE;
   while (const char* name = percepta_family(json.size(), &modality)) {
     const std::string_view takes = percepta_modality_name(modality);
-    json.push_back({{"family", name}, {"modality", takes}});
-    if (!arguments.json) fmt::print("{:<16} {}\n", name, takes);
+    const percepta_family_info* details = nullptr;
+    check(percepta_family_details(json.size(), &details));
+    const percepta_family_info& about = *details;
+    json.push_back({{"family", name},
+                    {"modality", takes},
+                    {"models", items_of(about.models)},
+                    {"projectors", items_of(about.projectors)},
+                    {"reads_checkpoints", about.reads_checkpoints != 0},
+                    {"trained_weights", items_of(about.trained_weights)}});
+    if (arguments.json) continue;
+    const bool has_gguf = *about.projectors != '\0';
+    const char* formats = !has_gguf ? "checkpoint" : about.reads_checkpoints != 0 ? "GGUF, checkpoint" : "GGUF";
+    fmt::print("{:<21} {:<8} {:<17} {}", name, takes, formats, about.models);
+    if (*about.trained_weights != '\0') fmt::print(" (checked on trained weights)");
+    fmt::print("\n");
   }
   if (arguments.json) print_json(json);
   return 0;

@@ -63,6 +63,7 @@ RowPositions PromptLayout::indexed_positions() const {
 }
 
 RowPositions PromptLayout::positions(Positions scheme) const {
+  if (own_positions_ && scheme != Positions::kConsecutive) return *own_positions_;
   if (scheme == Positions::kIndexed) return indexed_positions();
   RowPositions positions;
   auto& [of_rows, next] = positions;

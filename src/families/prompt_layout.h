@@ -76,6 +76,8 @@ class PromptLayout {
   void add(const Run& run);
   /// The rows that are added from now on only fill up a fixed length, and are to be masked.
   void begin_padding() { first_padding_ = rows_; }
+  /// For a model whose positions follow no scheme but its own.
+  void set_positions(RowPositions positions) { own_positions_ = std::move(positions); }
 
   const std::vector<PieceRows>& pieces() const { return pieces_; }
   int piece_count() const { return static_cast<int>(pieces_.size()); }
@@ -94,6 +96,7 @@ class PromptLayout {
   std::vector<Part> parts_{1};
   int64_t rows_ = 0;
   std::optional<int64_t> first_padding_;
+  std::optional<RowPositions> own_positions_;
 };
 
 }  // namespace percepta::families

@@ -6,11 +6,20 @@
 
 namespace percepta::families {
 
+/// What users are told of a family. Each is a list with ", " between its items.
+struct About {
+  const char* models = "";
+  const char* projectors = "";
+  bool reads_checkpoints = false;
+  const char* trained_weights = "";
+};
+
 struct Registered {
   const Entry* entry;
   /// The number of the first release that had the family. It never changes, since fingerprints
   /// depend on it.
   int release;
+  About about;
 };
 using Registry = std::span<const Registered>;
 

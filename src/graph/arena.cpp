@@ -14,7 +14,7 @@ constexpr int64_t kAlignment = 64;
 int count_of(const Nodes& nodes) { return static_cast<int>(nodes.size()); }
 
 bool is_operand(const Node& user, size_t input) {
-  return (user.is<Linear>() && input == 0) || user.is<Attention>();
+  return ((user.is<Linear>() || user.is<Mixture>()) && input == 0) || user.is<Attention>();
 }
 
 Type operand_type(const Node& user, Type operands) {

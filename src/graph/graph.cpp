@@ -211,6 +211,29 @@ Value cumulative_norm(Value x, CumulativeNorm op) {
 
 Value softmax(Value x) { return same_shape(Softmax{}, x); }
 
+Value route(Value scores, Route op) {
+  require(op.bias != nullptr && op.chosen > 0, "route: it needs a bias, and experts to choose");
+  require_vector("route: the bias", op.bias, scores.columns());
+  return same_shape(std::move(op), scores);
+}
+
+Value mix(Value x, Value shares, Mixture op) {
+  const Experts& experts = *op.experts;
+  require(shares.rows() == x.rows() && shares.columns() == std::ssize(experts.members),
+          "mixture: shares of [{}, {}] do not go with {} rows and {} experts", shares.rows(),
+          shares.columns(), x.rows(), experts.members.size());
+  const int64_t inner = experts.members.front().up.weight->rows;
+  const int64_t outputs = experts.ones->rows;
+  for (const auto& [gate, up, down] : experts.members) {
+    require(gate.weight->columns == x.columns() && up.weight->columns == x.columns() &&
+                gate.weight->rows == inner && up.weight->rows == inner &&
+                down.weight->columns == inner && down.weight->rows == outputs,
+            "mixture: an expert does not lead from {} through {} to {}", x.columns(), inner,
+            outputs);
+  }
+  return x.graph->add(std::move(op), std::array{x, shares}, x.rows(), outputs);
+}
+
 Value clamp(Value x, Clamp op) {
   require(op.low != nullptr && op.high != nullptr && op.low->size() == 1 && op.high->size() == 1,
           "clamp: each bound must be one value");
@@ -302,6 +325,11 @@ double flops_of(const Node& node) {
     const int products = op->factor.weight != nullptr ? 2 : 1;
     return 2 * products * columns * static_cast<double>(node.rows * op->main.weight->columns);
   }
+  if (const auto* op = std::get_if<Mixture>(&node.op)) {
+    const auto& [gate, up, down] = op->experts->members.front();
+    const int64_t weights = gate.weight->size() + up.weight->size() + down.weight->size();
+    return 2 * static_cast<double>(weights) * static_cast<double>(node.rows * op->chosen);
+  }
   double flops = 0;
   if (const auto* op = std::get_if<Attention>(&node.op)) {
     for (const auto& segment : *op->segments)
@@ -319,6 +347,8 @@ int64_t bytes_of(const Nodes& nodes) {
   std::set<const Rotations*> counted;
   for (const Node& node : nodes) {
     if (const auto* op = std::get_if<Gather>(&node.op)) bytes += bytes_in(op->rows);
+    if (const auto* op = std::get_if<Mixture>(&node.op))
+      bytes += 4 * kBytesOfANode * std::ssize(op->experts->members);
     if (const auto* op = std::get_if<Blend>(&node.op))
       bytes += bytes_in(op->taps) + bytes_in(op->starts);
     if (const auto* op = std::get_if<Rope>(&node.op);

@@ -72,6 +72,8 @@ Value relative_attention(Value q, Value k, Value v, int heads, const Segments& s
 Value norm(Value x, Norm op);
 Value cumulative_norm(Value x, CumulativeNorm op);
 Value softmax(Value x);
+Value route(Value scores, Route op);
+Value mix(Value x, Value shares, Mixture op);
 Value clamp(Value x, Clamp op);
 Value activate(Value x, Activation activation);
 Value operator+(Value a, Value b);

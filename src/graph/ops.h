@@ -167,6 +167,34 @@ struct Softmax {
   static constexpr std::string_view kName = "softmax";
 };
 
+/// Chooses experts for each row of scores: those `chosen` whose score plus bias is highest, the
+/// earlier among equals. They share 1 in proportion to their scores, and the others get 0.
+struct Route {
+  static constexpr std::string_view kName = "route";
+  static constexpr float kLeastTotal = 1e-20F;  ///< Is added to the sum of the chosen scores.
+  int chosen = 1;
+  Weight bias;
+};
+
+/// Gated MLPs of one shape.
+struct Experts {
+  struct Expert {
+    Affine gate, up, down;
+  };
+  std::vector<Expert> members;
+  Activation activation = Activation::kSilu;
+  /// A column of ones, as long as a result's row. `without_mixtures` spreads a share with it.
+  Weight ones;
+};
+
+/// A mixture of experts: the sum of their results, each times its share. Inputs: x, and the shares,
+/// of which at most `chosen` in a row are not 0.
+struct Mixture {
+  static constexpr std::string_view kName = "mixture";
+  std::shared_ptr<const Experts> experts;
+  int chosen = 1;
+};
+
 /// Each bound is one value.
 struct Clamp {
   static constexpr std::string_view kName = "clamp";
@@ -223,7 +251,7 @@ struct Reshape {
 };
 
 using Op = std::variant<Patches, Tokens, Constant, Linear, Depthwise, Rope, Attention, Norm,
-                        CumulativeNorm, Softmax, Clamp, Unary, Binary, Gather, Blend, Join, Slice,
+                        CumulativeNorm, Softmax, Route, Mixture, Clamp, Unary, Binary, Gather, Blend, Join, Slice,
                         Reshape>;
 
 inline std::string_view name_of(const Op& op) {

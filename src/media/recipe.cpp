@@ -26,12 +26,13 @@ Canvas Recipe::original() const {
   return {0, {{}, picture_}, whole};
 }
 
-Canvas Recipe::append(const Step& step, Size size, Region region) {
+Canvas Recipe::append(Step step, Size size, Region region) {
   if (size.width < 1 || size.height < 1 || size.area() > kMaxPixels) {
     fail(Fault::kInput,
          "this model would make {} x {} pixels of a picture of {} x {}; crop it or scale it down",
          size.width, size.height, picture_.width, picture_.height);
   }
+  step.size = size;
   steps_.push_back(step);
   bytes_ += size.area() * kRgb;
   return {static_cast<int>(steps_.size()), {{}, size}, region};
@@ -51,6 +52,24 @@ Canvas Recipe::resize_unrounded(const Canvas& from, Size size, Filter filter,
                                 const Normalization& normalization) {
   bytes_ += size.area() * kRgb * int64_t{sizeof(float)};
   return append({from, UnroundedResize{size, filter, normalization}}, size, from.region);
+}
+
+Canvas Recipe::pad_unrounded(const Canvas& from, Size size, float level,
+                             const Normalization& normalization) {
+  bytes_ += size.area() * kRgb * int64_t{sizeof(float)};
+  return append({from, UnroundedPad{size, level, normalization}}, size,
+                from.region.part({{}, size}, from.size()));
+}
+
+std::vector<float> Recipe::UnroundedPad::operator()(ImageView from) const {
+  std::vector<float> floats(size.area() * kRgb);
+  float* out = floats.data();
+  for (int y = 0; y < size.height; ++y) {
+    const int known = y < from.size.height ? from.size.width * kRgb : 0;
+    for (int i = 0; i < size.width * kRgb; ++i)
+      *out++ = normalization(i < known ? static_cast<float>(from.at(0, y)[i]) : level, i % kRgb);
+  }
+  return floats;
 }
 
 Canvas Recipe::pad(const Canvas& from, Size size, Point corner, Colour background) {
@@ -91,15 +110,13 @@ Prepared Recipe::run(ImageView picture, int threads) const {
     return whole.crop(canvas.window);
   };
   const auto data_of = [&](const Canvas& canvas) -> PieceData {
-    const auto* step =
-        canvas.step > 0 ? std::get_if<UnroundedResize>(&steps_[canvas.step - 1].action) : nullptr;
-    if (step == nullptr) return view_of(canvas);
+    if (canvas.step == 0 || prepared.floats[canvas.step - 1].empty()) return view_of(canvas);
     const auto [x, y] = canvas.window.origin;
-    const int64_t line = int64_t{step->size.width} * kRgb;
+    const int64_t line = int64_t{steps_[canvas.step - 1].size.width} * kRgb;
     return FloatView{&prepared.floats[canvas.step - 1][y * line + int64_t{x} * kRgb], canvas.size(),
                      line, kRgb, 1};
   };
-  for (const auto& [from, action] : steps_) {
+  for (const auto& [from, action, made] : steps_) {
     std::vector<float>& floats = prepared.floats.emplace_back();
     if (const auto* step = std::get_if<Resize>(&action)) {
       prepared.images.push_back(
@@ -107,6 +124,9 @@ Prepared Recipe::run(ImageView picture, int threads) const {
     } else if (const auto* exact = std::get_if<UnroundedResize>(&action)) {
       floats = media::resize_unrounded(view_of(from), exact->size, exact->filter,
                                        exact->normalization, threads);
+      prepared.images.emplace_back();
+    } else if (const auto* pad = std::get_if<UnroundedPad>(&action)) {
+      floats = (*pad)(view_of(from));
       prepared.images.emplace_back();
     } else {
       const auto& [size, corner, background] = std::get<Pad>(action);

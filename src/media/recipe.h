@@ -53,6 +53,9 @@ class Recipe {
   /// Resizes and normalises in floats. Pieces may be cut from the result, but no step may follow.
   Canvas resize_unrounded(const Canvas& from, Size size, Filter filter,
                           const Normalization& normalization);
+  /// The same for padding to the right and below with a `level` that no byte has.
+  Canvas pad_unrounded(const Canvas& from, Size size, float level,
+                       const Normalization& normalization);
   /// Lays `from` at `corner` on a background of `size`.
   Canvas pad(const Canvas& from, Size size, Point corner, Colour background);
   /// The same in the middle, the corner rounded down.
@@ -95,12 +98,20 @@ class Recipe {
     Point corner;
     Colour background;
   };
+  struct UnroundedPad {
+    Size size;
+    float level;
+    Normalization normalization;
+
+    std::vector<float> operator()(ImageView from) const;
+  };
   struct Step {
     Canvas from;
-    std::variant<Resize, UnroundedResize, Pad> action;
+    std::variant<Resize, UnroundedResize, Pad, UnroundedPad> action;
+    Size size;
   };
 
-  Canvas append(const Step& step, Size size, Region region);
+  Canvas append(Step step, Size size, Region region);
   bool has_cutout_of(int step) const;
 
   Size picture_;

@@ -117,6 +117,16 @@ Spectrogram analyse(const Sample& sample_at, int64_t frames, const Analysis& ana
   return result;
 }
 
+Spectrogram emphasised_levels(std::span<const float> samples, const Analysis& analysis,
+                              int threads) {
+  const auto emphasised = [&](int64_t i) {
+    if (i < 0 || i >= std::ssize(samples)) return 0.0;
+    return i == 0 ? samples[0] : samples[i] - 0.97 * samples[i - 1];
+  };
+  const auto level = [](double power) { return static_cast<float>(std::log(power + 0x1p-24)); };
+  return analyse(emphasised, std::ssize(samples) / kHop, analysis, level, threads);
+}
+
 float common_logarithm(double power) {
   return static_cast<float>(std::log10(std::max(power, 1e-10)));
 }
@@ -196,19 +206,27 @@ Spectrogram gemma4_log_mel(std::span<const float> samples, int bins, int threads
 }
 
 Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads) {
-  const auto emphasised = [&](int64_t i) {
-    if (i < 0 || i >= std::ssize(samples)) return 0.0;
-    return i == 0 ? samples[0] : samples[i] - 0.97 * samples[i - 1];
-  };
-  const auto level = [](double power) { return static_cast<float>(std::log(power + 0x1p-24)); };
-  const int64_t frames = std::ssize(samples) / kHop;
-  Spectrogram result =
-      analyse(emphasised, frames, {hann(512, kWindow, kWindow - 1), slaney_bank(bins, 512)}, level,
-              threads);
+  Spectrogram result = standardised(
+      emphasised_levels(samples, {hann(512, kWindow, kWindow - 1), slaney_bank(bins, 512)}, threads));
+  result.values.resize(result.values.size() + bins);  // The reference keeps a last frame of zeros.
+  return result;
+}
 
+Spectrogram nemo_levels(std::span<const float> samples, std::span<const float> filters,
+                        std::span<const float> window, int threads) {
+  Analysis analysis{std::vector<double>(512)};
+  std::ranges::copy(window, analysis.window.begin() + (512 - kWindow) / 2);
+  for (; !filters.empty(); filters = filters.subspan(kNemoFrequencies))
+    analysis.bank.push_back({0, {filters.begin(), filters.begin() + kNemoFrequencies}});
+  return emphasised_levels(samples, analysis, threads);
+}
+
+Spectrogram standardised(Spectrogram levels) {
+  const int64_t frames = levels.frames();
+  const int bins = levels.bins;
   const auto each_value = [&](const auto& visit) {
     for (int64_t frame = 0; frame < frames; ++frame) {
-      for (int bin = 0; bin < bins; ++bin) visit(result.values[frame * bins + bin], bin);
+      for (int bin = 0; bin < bins; ++bin) visit(levels.values[frame * bins + bin], bin);
     }
   };
   std::vector<double> means(bins);
@@ -223,18 +241,16 @@ Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads) 
   each_value([&](float& value, int bin) {
     value = static_cast<float>((value - means[bin]) / deviations[bin]);
   });
-  result.values.resize(result.values.size() + bins);  // The reference keeps a last frame of zeros.
-  return result;
+  return levels;
 }
 
 std::vector<float> nemo_filters(int bins) {
-  constexpr int64_t kFrequencies = 257;
-  std::vector<float> filters(bins * kFrequencies);
+  std::vector<float> filters(bins * kNemoFrequencies);
   auto row = filters.begin();
   for (const auto& [first, weights] : slaney_bank(bins, 512)) {
     std::ranges::transform(weights, row + first,
                            [](double weight) { return static_cast<float>(weight); });
-    row += kFrequencies;
+    row += kNemoFrequencies;
   }
   return filters;
 }

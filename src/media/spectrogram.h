@@ -60,7 +60,13 @@ constexpr int64_t gemma4_frames(int64_t samples) { return (samples - 1) / kHop; 
 
 /// NeMo's: pre-emphasised, and each bin standardised. It takes at least two hops of samples.
 Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads);
-/// Its filters, a row of 257 for each bin, and its window of 400.
+/// Its first step, with the given filters and window.
+Spectrogram nemo_levels(std::span<const float> samples, std::span<const float> filters,
+                        std::span<const float> window, int threads);
+/// Its second.
+Spectrogram standardised(Spectrogram levels);
+/// Its filters, a row for each bin, and its window of 400.
+inline constexpr int64_t kNemoFrequencies = 257;
 std::vector<float> nemo_filters(int bins);
 std::vector<float> nemo_window();
 

@@ -58,7 +58,7 @@ mtmd_image_tokens media_of(const Saved& saved, std::string_view rest) {
     std::memcpy(span.positions.data(), rest.data(), bytes);
     rest.remove_prefix(bytes);
     for (const Position& position : span.positions)
-      require_sane(std::ranges::min(position) >= (span.picture ? -1 : 0) &&
+      require_sane(std::ranges::min(position) >= -1 &&
                    std::ranges::max(position) < kMostRows);
   }
   return {nullptr, std::move(span), std::string(rest)};
@@ -186,7 +186,7 @@ llama_pos mtmd_image_tokens_get_n_pos(const mtmd_image_tokens* image_tokens) {
 
 mtmd_decoder_pos mtmd_image_tokens_get_decoder_pos(const mtmd_image_tokens* image_tokens,
                                                    llama_pos pos_0, size_t i) {
-  const auto after = [&](size_t offset) { return static_cast<uint32_t>(pos_0 + offset); };
+  const auto after = [&](int64_t offset) { return static_cast<uint32_t>(pos_0 + offset); };
   const std::vector<Position>& positions = image_tokens->span.positions;
   if (i >= positions.size()) return {after(i), after(i), after(i), after(i)};
   const auto [time, line, column] = positions[i];

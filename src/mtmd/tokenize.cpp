@@ -18,7 +18,7 @@ Span span_of(const percepta_part& part, std::span<const int32_t> positions,
   Span span{.first_row = part.first_row, .rows = part.rows, .picture = picture};
   if (positions.empty()) return span;
   positions = positions.subspan(3 * part.first_row, 3 * part.rows);
-  const int32_t origin = picture ? 0 : std::ranges::min(positions);
+  const int32_t origin = picture ? 0 : std::max(std::ranges::min(positions), 0);
   for (size_t i = 0; i < positions.size(); i += 3)
     span.positions.push_back(
         {positions[i] - origin, positions[i + 1] - origin, positions[i + 2] - origin});

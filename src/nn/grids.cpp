@@ -167,6 +167,16 @@ AttentionWindows::AttentionWindows(const Grids& grids, int side, Edges edges) {
   segments = std::make_shared<const std::vector<graph::Segment>>(std::move(runs));
 }
 
+Value last_rows(Value x, const Grids& from, const Grids& to) {
+  std::vector<int32_t> rows;
+  int32_t end = 0;
+  for (size_t i = 0; i < from.size(); ++i) {
+    end += from[i].width;
+    for (int32_t row = end - to[i].width; row < end; ++row) rows.push_back(row);
+  }
+  return gather(x, std::move(rows));
+}
+
 Value crop(Value x, const Grids& from, const Grids& to) {
   std::vector<int32_t> rows;
   int64_t first = 0;

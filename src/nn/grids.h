@@ -44,6 +44,9 @@ Value enlarge(Value x, const Grids& from, const Grids& to);
 /// Cuts each piece's rows short, or fills them up with zeros.
 Value with_lengths(Value x, const Grids& from, const Grids& to);
 
+/// The last rows of each piece.
+Value last_rows(Value x, const Grids& from, const Grids& to);
+
 /// The cells of square windows, laid from the top left, one window after another.
 struct AttentionWindows {
   std::vector<int32_t> rows;    ///< In reading order, of each cell; `outside()` for padding.

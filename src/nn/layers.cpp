@@ -1,5 +1,7 @@
 #include "nn/layers.h"
 
+#include <cmath>
+
 #include "nn/weights.h"
 
 namespace percepta::nn {
@@ -81,7 +83,10 @@ Mlp Mlp::gated(const Binder& gate, const Binder& up, const Binder& down, int64_t
 
 Value Mlp::operator()(Value x) const {
   if (!gate) return down(activate(up(x), activation));
-  return down(activate(gate(x), activation) * up(x));
+  if (limit == 0) return down(activate(gate(x), activation) * up(x));
+  const Weight high = filled(1, 1, limit);
+  return down(activate(clamp(gate(x), {filled(1, 1, -INFINITY), high}), activation) *
+              clamp(up(x), {filled(1, 1, -limit), high}));
 }
 
 }  // namespace percepta::nn

@@ -77,6 +77,8 @@ struct Mlp {
   Activation activation = Activation::kGelu;
   Linear down;
   Linear gate;
+  /// If it is not 0, the gate's input is clamped from above and up(x) on both sides.
+  float limit = 0;
 
   /// Both take the inner and the output width from the file.
   static Mlp plain(const Binder& up, const Binder& down, int64_t inputs,

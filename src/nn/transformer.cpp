@@ -30,6 +30,21 @@ Linear bind_qkv(const BlockBinder& block, const TransformerSettings& settings) {
       {q, part(&BlockNames::k, keys, Bias::kIfPresent), part(&BlockNames::v, keys, bias)});
 }
 
+Norm bind_qk_norm(const Binder& layer, const TransformerSettings& settings) {
+  const int head = settings.head_width();
+  const int length = settings.qk_norm == QkNorm::kAllHeads ? settings.width : head;
+  const bool is_layer_norm = settings.qk_norm == QkNorm::kLayerNormOfEachHead;
+  Norm norm(layer, length, settings.epsilon, is_layer_norm ? NormKind::kLayer : NormKind::kRms);
+  if (settings.head_order == pairs_apart) return norm;
+  for (Weight* vector : {&norm.op->gain, &norm.op->bias}) {
+    if (*vector == nullptr) continue;
+    *vector = with_columns(*vector, length, [head, order = settings.head_order](int64_t i) {
+      return i - i % head + order(i % head, head);
+    });
+  }
+  return norm;
+}
+
 int64_t length_of(const Norm& norm) { return norm.op ? norm.op->gain->columns : 0; }
 
 }  // namespace
@@ -85,9 +100,8 @@ SelfAttention::SelfAttention(const BlockBinder& block, const TransformerSettings
       key_width(settings.key_width()) {
   if (settings.head_order != pairs_apart) qkv = in_graphs_order(qkv, settings);
   if (settings.qk_norm == QkNorm::kNone) return;
-  const int length = settings.qk_norm == QkNorm::kEachHead ? settings.head_width() : settings.width;
-  q_norm = rms_norm(block / &BlockNames::q_norm, length, settings.epsilon);
-  k_norm = rms_norm(block / &BlockNames::k_norm, length, settings.epsilon);
+  q_norm = bind_qk_norm(block / &BlockNames::q_norm, settings);
+  k_norm = bind_qk_norm(block / &BlockNames::k_norm, settings);
 }
 
 std::array<Value, 3> SelfAttention::split(Value projected) const {

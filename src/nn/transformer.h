@@ -41,8 +41,8 @@ struct BlockBinder {
   }
 };
 
-/// An RMS norm of q and k, before any rotation.
-enum class QkNorm { kNone, kEachHead, kAllHeads };
+/// A norm of q and k, before any rotation. All but the last are RMS norms.
+enum class QkNorm { kNone, kEachHead, kAllHeads, kLayerNormOfEachHead };
 
 /// Which of a file's channels of q and k belongs at place `i` of a head. The graph pairs place i
 /// with place i + head_width / 2 for rotation.
@@ -50,6 +50,12 @@ using HeadOrder = int64_t (*)(int64_t i, int64_t head_width);
 constexpr int64_t pairs_apart(int64_t i, int64_t /*head_width*/) { return i; }
 constexpr int64_t pairs_adjacent(int64_t i, int64_t head_width) {
   return i % (head_width / 2) * 2 + i / (head_width / 2);
+}
+
+/// Only the first half of a head turns, and there a pair lies a quarter of a head apart.
+constexpr int64_t first_half_turns(int64_t i, int64_t head_width) {
+  const int64_t quarter = head_width / 4;
+  return i / quarter % 2 * 2 * quarter + i / (2 * quarter) * quarter + i % quarter;
 }
 
 struct TransformerSettings {

@@ -38,6 +38,35 @@ TEST_P(Ops, SoftmaxOfEachRow) {
   }
 }
 
+TEST_P(Ops, RoutesToTheBestExperts) {
+  for (const int experts : {1, 4, 70}) {
+    expect_as_defined([&](Maker& make) {
+      const Value scores = activate(make.matrix(33, experts), graph::Activation::kSigmoid);
+      return route(scores, {2, make.weight(1, experts, 0.1F)});
+    });
+  }
+  const std::vector<float> among_equals = result_on(*backend(), [](Maker& make) {
+    return route(make.graph.constant(nn::filled(1, 3, 1)), {2, nn::filled(1, 3, 0)});
+  });
+  EXPECT_EQ(among_equals, (std::vector<float>{0.5, 0.5, 0}));
+}
+
+TEST_P(Ops, AMixtureOfExperts) {
+  // The bias leaves the first expert no row, and gives the last all, in more than one batch.
+  for (const int rows : {1, 230}) {
+    const Build build = [&](Maker& make) {
+      graph::Experts experts{.ones = nn::filled(67, 1, 1)};
+      for (int i = 0; i < 5; ++i)
+        experts.members.push_back({make.affine(70, 67), make.affine(70, 67), make.affine(67, 70)});
+      const Weight bias = nn::generated(1, 5, [](int64_t, int64_t i) { return i == 0 ? -1 : i == 4 ? 1 : 0; });
+      const Value shares =
+          route(activate(make.matrix(rows, 5), graph::Activation::kSigmoid), {2, bias});
+      return mix(make.matrix(rows, 67), shares, {std::make_shared<graph::Experts>(experts), 2});
+    };
+    expect_as_defined(build, {}, 2);
+  }
+}
+
 TEST_P(Ops, ClampsAroundALinear) {
   const auto between = [](float low, float high) {
     return graph::Clamp{nn::filled(1, 1, low), nn::filled(1, 1, high)};

@@ -8,7 +8,6 @@ from tokenizers.models import WordLevel
 INPUTS = ["wide.png", "small.png", "photo.jpg"]
 UNUSED = ("lm_head.",)
 FACTS = {
-    "family": "minicpm-v4.6",
     "gelus": "tanh erf",
     "prompt": "<image_id>0</image_id><image>*",
     "limits": {"min_tokens": None, "max_tokens": 100},

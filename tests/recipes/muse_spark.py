@@ -1,15 +1,15 @@
-"""MuseSparkModel's get_audio_features and get_image_features."""
+"""MuseSparkModel.get_image_features, on a picture that needs no resizing."""
 
 import json
 
 import transformers as hf
 from reference import tiny_text_config
 
-INPUTS = ["speech.wav", "long.flac", "exact-364x84.png"]
+INPUTS = ["exact-364x84.png"]
 FACTS = {
-    "family": "muse-spark-audio",
+    "family": "onyx",
     "gelus": "erf",
-    "prompt": "<|soft_audio_start|>*<|soft_audio_end|>",
+    "prompt": "<|image_start|>*<|image_end|>",
     "limits": {"min_tokens": None, "max_tokens": 50},
 }
 

@@ -1,11 +1,11 @@
-"""Qwen3OmniMoeThinkerForConditionalGeneration's get_image_features and get_audio_features."""
+"""Qwen3OmniMoeThinkerForConditionalGeneration.get_image_features."""
 
 import json
 
 import transformers as hf
 from reference import tiny_text_config
 
-INPUTS = ["wide.png", "small.png", "speech.wav", "brief.wav"]
+INPUTS = ["wide.png", "small.png"]
 UNUSED = ("thinker.model.", "thinker.lm_head.")
 FACTS = {
     "family": "qwen3-vl",

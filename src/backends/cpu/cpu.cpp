@@ -93,11 +93,11 @@ struct Shared {
 };
 
 /// Null for a node that computes nothing.
-std::unique_ptr<Step> step_of(const graph::Node& node, const graph::Nodes& nodes,
-                              const Context& context) {
+std::unique_ptr<Step> step_of(const graph::Node& node, const Context& context) {
   if (node.is_view() || node.is<graph::Constant>()) return nullptr;
   if (const auto* op = std::get_if<graph::Linear>(&node.op))
-    return make_step(*op, node, nodes[node.inputs[0]], context);
+    return make_step(*op, node.rows, context, context.threads);
+  if (const auto* op = std::get_if<graph::Mixture>(&node.op)) return make_step(*op, node, context);
   if (const auto* op = std::get_if<graph::Attention>(&node.op))
     return make_step(*op, node, context);
   return make_row_step(node);
@@ -113,7 +113,7 @@ class CpuProgram : public Program {
         constants_(schedule_.nodes.size()) {
     constexpr int64_t kPage = 4096;
     for (const graph::Node& node : schedule_.nodes) {
-      if (const auto& step = steps_.emplace_back(step_of(node, schedule_.nodes, shared.context))) {
+      if (const auto& step = steps_.emplace_back(step_of(node, shared.context))) {
         scratch_bytes_ = std::max(scratch_bytes_, round_up(step->scratch_bytes(), kPage));
         shared_scratch_bytes_ = std::max(shared_scratch_bytes_, step->shared_scratch_bytes());
       }

@@ -151,20 +151,19 @@ class LinearStep : public Step {
   std::map<std::pair<int64_t, int64_t>, Gemm::Multiply> multiplies_;  ///< By the sums' shape.
 };
 
-const Gemm& gemm_for(const graph::Linear& op, const graph::Node& input, const Context& context) {
+const Gemm& gemm_for(const graph::Linear& op, const Context& context) {
   if (op.main.is_sensitive) return *context.f32_gemm;
   const Quantizer* const quantizer = context.gemm->quantizer();
-  const bool suits =
-      quantizer == nullptr || (op.window == nullptr && input.columns >= quantizer->block &&
-                               input.columns <= quantizer->max_depth);
+  const int64_t depth = op.main.weight->columns;
+  const bool suits = quantizer == nullptr || (op.window == nullptr && depth >= quantizer->block &&
+                                              depth <= quantizer->max_depth);
   return suits ? *context.gemm : *context.stored_gemm;
 }
 
 }  // namespace
 
-std::unique_ptr<Step> make_step(const graph::Linear& op, const graph::Node& node,
-                                const graph::Node& input, const Context& context) {
-  return std::make_unique<LinearStep>(op, node.rows, gemm_for(op, input, context), context.threads);
+std::unique_ptr<Step> make_step(const graph::Linear& op, int64_t rows, const Context& context, int threads) {
+  return std::make_unique<LinearStep>(op, rows, gemm_for(op, context), threads);
 }
 
 }  // namespace percepta::backends::cpu

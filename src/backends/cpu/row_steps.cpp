@@ -176,6 +176,36 @@ struct RowsOf<graph::Softmax> {
 };
 
 template <>
+struct RowsOf<graph::Route> {
+  const graph::Route& op;
+  const float* bias = nullptr;
+
+  int64_t scratch_bytes() const { return op.bias->columns * bytes_of(Type::kF32); }
+  void load(WeightStore& store) { bias = store.floats(op.bias); }
+
+  void run(const Frame& frame, Range rows, std::byte* scratch) const {
+    const int64_t count = frame.output.columns;
+    const std::span shares(reinterpret_cast<float*>(scratch), count);
+    for (int64_t r = rows.begin; r < rows.end(); ++r) {
+      const float* scores = frame.inputs[0].row(r).floats();
+      float total = graph::Route::kLeastTotal;
+      for (int64_t c = 0; c < count; ++c) {
+        const float key = scores[c] + bias[c];
+        int better = 0;
+        for (int64_t other = 0; other < count && better < op.chosen; ++other) {
+          const float rival = scores[other] + bias[other];
+          if (rival > key || (rival == key && other < c)) ++better;
+        }
+        shares[c] = better < op.chosen ? scores[c] : 0;
+        total += shares[c];
+      }
+      for (float& share : shares) share /= total;
+      row_kernels().copy(shares.data(), frame.output.row(r), count);
+    }
+  }
+};
+
+template <>
 struct RowsOf<graph::Clamp> {
   const graph::Clamp& op;
   float low = 0;

@@ -56,9 +56,11 @@ class Step {
   virtual void run(const Frame& frame) const = 0;
 };
 
-std::unique_ptr<Step> make_step(const graph::Linear& op, const graph::Node& node,
-                                const graph::Node& input, const Context& context);
+std::unique_ptr<Step> make_step(const graph::Linear& op, int64_t rows, const Context& context,
+                                int threads);
 std::unique_ptr<Step> make_step(const graph::Attention& op, const graph::Node& node,
+                                const Context& context);
+std::unique_ptr<Step> make_step(const graph::Mixture& op, const graph::Node& node,
                                 const Context& context);
 /// For any other node that computes something.
 std::unique_ptr<Step> make_row_step(const graph::Node& node);

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/delivery.h"
 #include "backends/cuda/program.h"
+#include "graph/mixtures.h"
 
 namespace percepta::backends::cuda {
 namespace {
@@ -46,7 +47,7 @@ class CudaBackend : public Backend {
   ~CudaBackend() override { closing_.emplace(shared_.gpu); }
 
   std::unique_ptr<Program> compile(graph::Nodes nodes) override {
-    return make_program(std::move(nodes), shared_);
+    return make_program(graph::without_mixtures(std::move(nodes)), shared_);
   }
   Precision precision() const override { return shared_.precision; }
   std::string kernels() const override {

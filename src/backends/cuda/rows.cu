@@ -276,6 +276,25 @@ void softmax(Matrix x, Matrix y, cudaStream_t stream) {
   });
 }
 
+void route(Matrix scores, Matrix bias, int chosen, float least_total, Matrix y, cudaStream_t stream) {
+  for_rows(scores, stream, [=] __device__(int64_t row) {
+    const auto key = [&](int column) { return load(scores, row, column) + load(bias, 0, column); };
+    const auto kept = [&](int column) {
+      const float own = key(column);
+      int better = 0;
+      for (int other = 0; other < scores.columns; ++other)
+        better += key(other) > own || (key(other) == own && other < column) ? 1 : 0;
+      return better < chosen ? load(scores, row, column) : 0.0F;
+    };
+    const int lane = static_cast<int>(threadIdx.x);
+    float sum = 0;
+    for (int column = lane; column < scores.columns; column += kWarp) sum += kept(column);
+    const float total = warp_sum(sum) + least_total;
+    for (int column = lane; column < scores.columns; column += kWarp)
+      store(y, row, column, kept(column) / total);
+  });
+}
+
 void clamp(Matrix x, float low, float high, Matrix y, cudaStream_t stream) {
   for_quads(y, stream, [=] __device__(int64_t row, int column) {
     store_quad(y, row, column, mapped(x, row, column, [=](float value) {

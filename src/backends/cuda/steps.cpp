@@ -78,6 +78,16 @@ struct StepMaker {
     return [](const Frame& frame) { softmax(frame.inputs[0], frame.output, frame.stream); };
   }
 
+  Step operator()(const graph::Route& op) const {
+    return [chosen = op.chosen, bias = floats(op.bias)](const Frame& frame) {
+      route(frame.inputs[0], bias, chosen, graph::Route::kLeastTotal, frame.output, frame.stream);
+    };
+  }
+
+  Step operator()(const graph::Mixture& /*op*/) const {
+    fail(Fault::kInternal, "a mixture has reached the CUDA back end whole");
+  }
+
   Step operator()(const graph::Clamp& op) const {
     return [low = op.low->values()[0], high = op.high->values()[0]](const Frame& frame) {
       clamp(frame.inputs[0], low, high, frame.output, frame.stream);

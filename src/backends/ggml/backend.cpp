@@ -10,6 +10,7 @@
 #include "backends/ggml/quiet.h"
 #include "backends/ggml/self_test.h"
 #include "graph/tables.h"
+#include "graph/mixtures.h"
 
 namespace percepta::backends::ggml {
 namespace {
@@ -246,7 +247,7 @@ class GgmlProgram : public Program {
 };
 
 std::unique_ptr<Program> GgmlBackend::compile(graph::Nodes nodes) {
-  return std::make_unique<GgmlProgram>(std::move(nodes), *this);
+  return std::make_unique<GgmlProgram>(graph::without_mixtures(std::move(nodes)), *this);
 }
 
 }  // namespace

@@ -87,6 +87,31 @@ class Lowerer {
 
   Tensor operator()(const Softmax& /*op*/) const { return ggml_soft_max(context_, x()); }
 
+  /// Counts the rivals that beat each expert, in a square for each row.
+  Tensor operator()(const Route& op) const {
+    const int64_t count = node_->columns;
+    const int64_t rows = node_->rows;
+    std::vector<float> earlier(count * count);
+    for (int64_t expert = 0; expert < count; ++expert)
+      std::fill_n(&earlier[expert * count], expert, 1.0F);
+    Tensor keys = ggml_add(context_, x(), build_.floats(op.bias));
+    Tensor rivals = ggml_repeat_4d(context_, ggml_reshape_3d(context_, keys, count, 1, rows), count,
+                                   count, rows, 1);
+    Tensor leads = ggml_sub(context_, rivals, ggml_reshape_3d(context_, keys, 1, count, rows));
+    Tensor ties = ggml_scale_bias(context_, ggml_step(context_, ggml_abs(context_, leads)), -1, 1);
+    Tensor wins = ggml_add(context_, ggml_step(context_, leads),
+                           ggml_mul(context_, ties, build_.tables.add(earlier, count)));
+    Tensor room = ggml_scale_bias(context_, shaped(ggml_sum_rows(context_, wins)), -1,
+                                  static_cast<float>(op.chosen));
+    Tensor kept = ggml_mul(context_, x(), ggml_step(context_, room));
+    return ggml_div(context_, kept,
+                    ggml_scale_bias(context_, ggml_sum_rows(context_, kept), 1, Route::kLeastTotal));
+  }
+
+  Tensor operator()(const Mixture& /*op*/) const {
+    fail(Fault::kInternal, "a mixture has reached the ggml back end whole");
+  }
+
   /// ggml's own works in place, and turns NaN into a bound. Adding 0 x brings that back.
   Tensor operator()(const Clamp& op) const {
     Tensor clamped = ggml_clamp(context_, ggml_cont(context_, inputs_[0]), op.low->values()[0],

@@ -264,6 +264,43 @@ struct Evaluator {
     }
   }
 
+  void operator()(const Route& op) const {
+    const std::vector<float> bias = op.bias->values();
+    for (int64_t r = 0; r < y.rows; ++r) {
+      const float* scores = x().row(r);
+      std::vector<double> kept(y.columns);
+      for (int64_t c = 0; c < y.columns; ++c) {
+        int better = 0;
+        for (int64_t other = 0; other < y.columns; ++other) {
+          const float lead = (scores[other] + bias[other]) - (scores[c] + bias[c]);
+          if (lead > 0 || (lead == 0 && other < c)) ++better;
+        }
+        kept[c] = better < op.chosen ? scores[c] : 0;
+      }
+      const double total = std::reduce(kept.begin(), kept.end()) + Route::kLeastTotal;
+      for (int64_t c = 0; c < y.columns; ++c) y.set(r, c, kept[c] / total);
+    }
+  }
+
+  void operator()(const Mixture& op) const {
+    const auto apply = [&](const Affine& affine, const Matrix& in) {
+      Matrix out(in.rows, affine.weight->rows);
+      Evaluator{pieces, {&in}, out}(Linear{.main = affine});
+      return out;
+    };
+    int64_t index = 0;
+    for (const auto& [gate, up, down] : op.experts->members) {
+      const Matrix gates = apply(gate, x());
+      Matrix inner = apply(up, x());
+      inner.fill([&](int64_t r, int64_t c) {
+        return activated(op.experts->activation, gates(r, c)) * inner(r, c);
+      });
+      const Matrix term = apply(down, inner);
+      y.fill([&](int64_t r, int64_t c) { return y(r, c) + (*inputs[1])(r, index) * term(r, c); });
+      ++index;
+    }
+  }
+
   void operator()(const Clamp& op) const {
     const double low = op.low->values()[0];
     const double high = op.high->values()[0];

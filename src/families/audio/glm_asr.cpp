@@ -8,12 +8,6 @@ namespace {
 constexpr int kStack = 4;
 constexpr int kMostWindows = 21;
 
-/// Only the first half of a head turns, and there a pair lies a quarter of a head apart.
-int64_t in_checkpoint(int64_t i, int64_t head_width) {
-  const int64_t quarter = head_width / 4;
-  return i / quarter % 2 * 2 * quarter + i / (2 * quarter) * quarter + i % quarter;
-}
-
 nn::TransformerSettings read_settings(const Source& source) {
   nn::TransformerSettings settings = read_transformer(source, {1280, 20, 32, nn::kTorchEpsilon});
   require_integer(source.tower, "num_key_value_heads", settings.heads);
@@ -21,7 +15,7 @@ nn::TransformerSettings read_settings(const Source& source) {
   require_integer(source.tower, "projector.stack_factor", kStack);
   for (const char* key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor"})
     require_reals(source.tower, key, {0.5});
-  settings.head_order = source.is_gguf() ? nn::pairs_adjacent : in_checkpoint;
+  settings.head_order = source.is_gguf() ? nn::pairs_adjacent : nn::first_half_turns;
   return settings;
 }
 

@@ -100,13 +100,8 @@ class VoxtralRealtime : public AudioFamily {
     const int head = settings_.head_width();
     const Value x = blocks_(embedded, {nn::each_to_its_past(lengths, reach_),
                                        nn::rotations_along(lengths, head, head / 2, rotary_base_)});
-    std::vector<Value> kept;
-    int64_t end = 0;
-    for (size_t i = 0; i < pieces.size(); ++i) {
-      end += lengths[i].width;
-      kept.push_back(nn::some_rows(x, {end - pieces[i].valid, pieces[i].valid}));
-    }
-    return mlp_(reshape(last_norm_(nn::stack(kept)), kStack * x.columns()));
+    const Value kept = nn::last_rows(x, lengths, nn::valid_lengths(pieces));
+    return mlp_(reshape(last_norm_(kept), kStack * x.columns()));
   }
 
   void export_to(Export& gguf) const override {
