@@ -37,7 +37,7 @@ $(CTEST) $(1) -R '$(2)|api.devices'
 PERCEPTA_BUILD=$(1) $(PYTEST) tests/python/$(3)
 endef
 
-.PHONY: all demo test test-references test-integration test-neon test-newest lint format fixture
+.PHONY: all demo test test-references test-integration test-neon test-newest lint format fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
 .PHONY: bench bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: bench-callers with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
@@ -156,6 +156,9 @@ format: build/venv/tools.installed | lint-packages
 # make fixture ARGS="RECIPE.py tests/fixtures/NAME"
 fixture: build/venv/tests/references.installed $(PEER)
 	LLAMA_SOURCE=$(PEER) $(VENV)/python tools/make_fixture.py $(ARGS)
+
+models-page: all $(PEER)
+	python3 tools/models_page.py build/percepta $(PEER) > docs/models.md
 
 # For a part of it: make bench ARGS="--workloads llava --rounds 1"
 bench: all build/venv/bench.installed peer peer-avx2

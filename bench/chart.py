@@ -1,5 +1,6 @@
 """Draws the contenders' times, one panel for each workload."""
 
+import math
 from pathlib import Path
 
 import matplotlib
@@ -7,12 +8,13 @@ from matplotlib.figure import Figure
 
 
 def draw_chart(times: dict[str, dict[str, float]], machine: str, path: Path) -> None:
-    names = list(next(iter(times.values())))
+    names = list(dict.fromkeys(name for seconds in times.values() for name in seconds))
     figure = Figure(figsize=(1.6 + 1.8 * len(times), 1.0 + 0.3 * len(names)), layout="constrained")
     panels = figure.subplots(1, len(times), sharey=True, squeeze=False)[0]
     colours = ["#0b7285" if name.startswith("Percepta") else "#adb5bd" for name in names]
     for panel, (workload, seconds) in zip(panels, times.items(), strict=True):
-        panel.bar_label(panel.barh(names, list(seconds.values()), color=colours), fmt=" %.3g")
+        lengths = [seconds.get(name, math.nan) for name in names]
+        panel.bar_label(panel.barh(names, lengths, color=colours), fmt=" %.3g")
         panel.set(title=workload, xticks=[], xlim=(0, 1.35 * max(seconds.values())))
         panel.spines[["top", "right", "bottom"]].set_visible(False)
     panels[0].invert_yaxis()

@@ -9,41 +9,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from checkpoints import CHECKPOINTS, write_checkpoint
 from measure import FIXTURES, PERCEPTA, SCRATCH, Result, machine, note, result_of, table
 from published import SIZES, published
 from workloads import write_noise, write_picture
 
-# These have no GGUF form. Each is its fixture's configuration with other sizes.
-BASE = {"hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12}
-BASE |= {"num_hidden_layers": 12, "image_size": 224, "patch_size": 16}
-SMALL = {"hidden_size": 384, "num_attention_heads": 6, "num_hidden_layers": 12, "image_size": 518}
-LARGE = {"d_model": 1280, "encoder_layers": 32, "encoder_attention_heads": 20}
-LARGE |= {"encoder_ffn_dim": 5120, "num_mel_bins": 128}
-SQUARE = {"height": 224, "width": 224}
-CHECKPOINTS: dict[str, tuple[str, dict[str, int], dict[str, object]]] = {
-    "vit": ("ViT-B/16", BASE, {"size": SQUARE}),
-    "dinov2": ("DINOv2 small", SMALL, {"size": {"shortest_edge": 256}, "crop_size": SQUARE}),
-    "clip": ("CLIP ViT-B/32", BASE | {"patch_size": 32}, {"size": 224, "crop_size": 224}),
-    "siglip": ("SigLIP base", BASE, {"size": SQUARE}),
-    "whisper": ("Whisper large-v3", LARGE, {"feature_size": 128}),
-}
-MODELS = {family: size.model for family, size in SIZES.items()} | {"gemma3n": "Gemma 3n E2B"}
-MODELS |= {family: model for family, (model, _, _) in CHECKPOINTS.items()}
-
-
-def write_checkpoint(family: str, folder: Path) -> None:
-    import torch
-    import transformers as hf
-
-    _, sizes, processing = CHECKPOINTS[family]
-    tiny = FIXTURES / family / "hf"
-    config = hf.AutoConfig.from_pretrained(tiny)
-    getattr(config, "vision_config", config).update(sizes)
-    if family == "whisper":
-        config.update({"decoder_layers": 0})
-    hf.AutoModel.from_config(config).to(torch.float16).save_pretrained(folder)
-    settings = json.loads((tiny / "preprocessor_config.json").read_text())
-    (folder / "preprocessor_config.json").write_text(json.dumps(settings | processing))
+MODELS = {case: size.model for case, size in (SIZES | CHECKPOINTS).items()}
+MODELS |= {"gemma3n": "Gemma 3n E2B"}
 
 
 def fixture_error(family: str, precision: str, scratch: Path) -> str:
@@ -78,10 +50,8 @@ def timed(family: str, scratch: Path) -> Result:
 
 
 def row_of(family: str, result: Result, peak: float, scratch: Path) -> list[object]:
-    has_checkpoint = (FIXTURES / family / "hf").exists() or family == "gemma3n"
     return [
         family,
-        ", ".join(["GGUF"] * (family not in CHECKPOINTS) + ["checkpoint"] * has_checkpoint),
         " / ".join(fixture_error(family, precision, scratch) for precision in ("f32", "bf16")),
         MODELS[family],
         result["rows"],
@@ -110,7 +80,6 @@ def main() -> None:
     rows = [row_of(family, result, peak, SCRATCH) for family, result in results.items()]
     heading = [
         "Family",
-        "Formats",
         "Error, f32 / bf16",
         "Size of",
         "Rows",

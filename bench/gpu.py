@@ -177,7 +177,9 @@ def compare(workload: Workload, scale: Scale, given: argparse.Namespace) -> Resu
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=[name for name, w in WORKLOADS.items() if w.side])
+    parser.add_argument(
+        "workload", choices=[name for name, w in WORKLOADS.items() if w.side and w.has_torch_tower]
+    )
     parser.add_argument("--new-sizes", action="store_true", help="give each picture another size")
     parser.add_argument("--compile-seconds", type=float, default=240)
     parser.add_argument("--wait", action="store_true", help="once ready, wait for a line of input")

@@ -94,10 +94,11 @@ class Entries:
             return [ours, *self.llama("f16", ", AVX2", f"LD_LIBRARY_PATH={SCRATCH}/peer-avx2/bin")]
         precision = "int8" if name == "int8" else self.wide
         files = {"f32": ["f16"], "bf16": ["f16", "bf16"], "int8": ["q8_0"]}[precision]
+        others = self.given.peers if self.workload.has_torch_tower else []
         return [
             self.ours(precision, precision),
             *(contender for matrices in files for contender in self.llama(matrices)),
-            *(self.python(peer, precision) for peer in self.given.peers if peer != "llama.cpp"),
+            *(self.python(peer, precision) for peer in others if peer != "llama.cpp"),
         ]
 
     def ours(self, label: str, precision: str, *variables: str, threads: int = 0) -> Contender:
@@ -152,7 +153,8 @@ def report(heats: dict[str, list[list[Contender]]]) -> str:
         return cells
 
     columns = [column(of_workload) for of_workload in heats.values()]
-    return table(["", *heats], [[row, *(cells[row] for cells in columns)] for row in columns[0]])
+    rows = dict.fromkeys(row for cells in columns for row in cells)
+    return table(["", *heats], [[row, *(cells.get(row, "") for cells in columns)] for row in rows])
 
 
 def save(heats: dict[str, list[list[Contender]]], cpu: str, rounds: int) -> None:

@@ -1,4 +1,4 @@
-"""Every family at the size of a published model, grown from its tiny fixture."""
+"""Families at the size of a published model, as GGUFs that are grown from their fixtures."""
 
 import re
 from dataclasses import dataclass, field
@@ -78,6 +78,21 @@ SIZES = {
     "qwen3-vl": Size("Qwen3-VL-2B", LARGE, {48: 2048, 128: 4096, 96: 3 * 1024, 256: 48 * 48},
                      {"image_size": 768,
                       "is_deepstack_layers": [i in (5, 11, 17) for i in range(24)]}),
+    "qwen3.5": Size("Qwen3.5-9B", SIGLIP, {32: 4096, 72: 3 * 1152, 96: 4 * 1152, 289: 48 * 48},
+                    {"image_size": 768, "is_deepstack_layers": [False] * 27}),
+    "kimi-k2.5": Size("Kimi K2.5", SIGLIP, {96: 3 * 1152, 128: 4 * 1152, 16: 64},
+                      {"image_size": 896, "projection_dim": 7168}, {"mm.2": {32: 7168}}),
+    "granite4-vision": Size(
+        "Granite 4.0 3B Vision", SIGLIP, {4: 2560},
+        {"image_size": 384, "preproc_image_size": 384, "patch_size": 16,
+         "image_grid_pinpoints": GRANITE_GRIDS, "projector.query_side": 4,
+         "projector.window_side": 8, "feature_layer": [26, 20, 14, 8, 26, 26, 26, 26],
+         "projector.spatial_offsets": [-1, -1, -1, -1, 0, 1, 2, 3]},
+        {"proj_blk.0.ffn": {4: 3072}, "query": {4: 16}, "img_pos": {16: 64}, "patch_embd": {4: 16}},
+        {"v.position_embd.weight": (576, 1152)}),
+    "parakeet": Size("Nemotron 3 Nano Omni", Tower(1024, 4096, 8, 24),
+                     {48: 4096, 64: 2048, 2: 8, 16: 128, 8: 256}, {"projection_dim": 2688},
+                     {"pre_encode": {128: 16 * 256}}, {"mm.a.mlp.2.weight": (2688, 4096)}),
     "pixtral": Size("Pixtral 12B", LARGE, {48: 5120}, {"image_size": 1024}),
     "mistral3": Size("Mistral Small 3.1", LARGE, {48: 5120, 128: 4096}, {"image_size": 1540}),
     "glm4v": Size("GLM-4.1V-9B", Tower(1536, 13696, 12, 24), {48: 4096, 96: 3 * 1536, 144: 576},
@@ -156,6 +171,8 @@ def grown(family: str, size: Size) -> Draft:
     for prefix in ("v.blk", "a.blk"):
         shapes = _repeat(shapes, prefix, list(range(tower.blocks)))
     shapes = _repeat(shapes, "v.global.blk", list(range(keys.get("global.block_count", 0))))
+    if "projector.spatial_offsets" in keys:
+        shapes = _repeat(shapes, "v.proj_blk", list(range(len(keys["feature_layer"]))))
     taps = [i for i, is_tap in enumerate(size.keys.get("is_deepstack_layers", [])) if is_tap]
     shapes = _repeat(shapes, "v.deepstack", taps)
     return Draft(tiny.keys | {f"{section}.{name}": value for name, value in keys.items()}, shapes)

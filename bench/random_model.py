@@ -71,7 +71,7 @@ def _values(name: str, shape: Shape, storage: Any, index: int) -> NDArray[Any]:
     if name.endswith(("put_min", "put_max")):
         noise = np.full(size, -10 if name.endswith("min") else 10)
     elif _is_vector(shape):
-        noise = 0.02 * noise + name.endswith(".weight")
+        noise = 0.02 * noise + name.endswith((".weight", "_var"))
     else:
         noise = noise / math.sqrt(size / shape[0])
     encoded = gguf.quantize(noise.astype(np.float32), storage)

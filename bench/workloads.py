@@ -1,4 +1,4 @@
-"""Five published encoders with random weights, each with an input.
+"""Published encoders with random weights, each with an input.
 
 The inputs have sizes at which every runtime cuts the same pieces and does the same arithmetic.
 """
@@ -21,6 +21,7 @@ class Workload:
     side: int  # Of the picture; 0 for 30 seconds of sound.
     counts: tuple[int, int]  # Of untimed and of timed runs in a round.
     keys: dict[str, int] = field(default_factory=dict)
+    has_torch_tower: bool = True  # Which every peer but llama.cpp needs.
 
     @property
     def tower(self) -> Tower:
@@ -50,6 +51,8 @@ WORKLOADS = {
         Workload("llava", "llava", 336, (1, 3)),
         Workload("gemma3", "gemma3", 896, (0, 1)),
         Workload("qwen2.5-vl", "qwen2.5-vl", 896, (0, 1)),
+        Workload("gemma4", "gemma4", 768, (0, 1), has_torch_tower=False),
+        Workload("qwen3.5", "qwen3.5", 768, (0, 1), has_torch_tower=False),
         Workload("whisper", "qwen2-audio", 0, (0, 1)),
     )
 }

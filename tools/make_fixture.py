@@ -93,7 +93,12 @@ def make(recipe: Recipe, folder: Path) -> None:
     write_checkpoint(recipe, folder / "hf")
     models = ["hf"]
     if recipe.get("HAS_GGUF", True):
-        write_gguf(folder / "hf", folder / "mmproj.gguf")
+        with tempfile.TemporaryDirectory() as scratch:
+            source = folder / "hf"
+            if "for_converter" in recipe:
+                source = Path(scratch)
+                recipe["for_converter"](folder / "hf", source)
+            write_gguf(source, folder / "mmproj.gguf")
         models.insert(0, "mmproj.gguf")
     inputs = [write_rows(recipe, folder, name) for name in recipe["INPUTS"]]
     drop_tensors(folder / "hf", recipe.get("UNUSED", ("language_model.", "lm_head.")))
@@ -118,7 +123,9 @@ def main() -> int:
     try:
         if arguments.folder.exists():
             raise ValueError(f"{arguments.folder} exists; remove it, or choose another folder")
-        sys.path.append(str(arguments.recipe.parent))  # A second tower's recipe imports the first's.
+        sys.path.append(
+            str(arguments.recipe.parent)
+        )  # A second tower's recipe imports the first's.
         recipe = runpy.run_path(str(arguments.recipe))
         if missing := {"model", "processor", "INPUTS", "FACTS"} - recipe.keys():
             raise ValueError(f"{arguments.recipe} must define {', '.join(sorted(missing))}")

@@ -118,6 +118,15 @@ def _as_extracted(sound: SoundModel, samples: Floats) -> Any:
     return sound.features(**inputs)
 
 
+def _transcribe(sound: SoundModel, samples: Floats) -> Any:
+    inputs = sound.extract([samples])
+    padding = -inputs.input_features.shape[1] % 8
+    return sound.features(
+        torch.nn.functional.pad(inputs.input_features, (0, 0, 0, padding)),
+        torch.nn.functional.pad(inputs.attention_mask, (0, padding)),
+    )
+
+
 def _vibevoice(sound: SoundModel, samples: Floats) -> Any:
     return sound.features(**sound.extract([samples]), sample=False)
 
@@ -131,6 +140,7 @@ WAYS: dict[str, Callable[[SoundModel, Floats], Any]] = {
     "glmasr": _masked_windows(21),
     "granite_speech": _granite,
     "muse_spark": _as_extracted,
+    "nemo_speechlm": _transcribe,
     "nemotron_h_omni": _whole,
     "parakeet_ctc": _recogniser,
     "qwen2_5_omni_thinker": _qwen_omni,

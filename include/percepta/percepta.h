@@ -51,14 +51,15 @@ PERCEPTA_API const char* percepta_modality_name(int modality);
 PERCEPTA_API const char* percepta_family(size_t index, percepta_modality* modality);
 
 typedef struct percepta_family_info {
-  const char* models;          /**< By the names that people know, with ", " between. */
-  const char* projectors;      /**< The projector types of its GGUFs, likewise; "" if it has none. */
-  int32_t reads_checkpoints;   /**< Hugging Face's. */
+  const char* models;        /**< By the names that people know, with ", " between. */
+  const char* projectors;    /**< The projector types of its GGUFs, likewise; "" if it has none. */
+  int32_t reads_checkpoints; /**< Hugging Face's. */
   const char* trained_weights; /**< The trained models that it has been checked on, or "". */
 } percepta_family_info;
 
 /** Gives more about the same family, or NULL past the last. */
-PERCEPTA_API percepta_status percepta_family_details(size_t index, const percepta_family_info** info);
+PERCEPTA_API percepta_status percepta_family_details(size_t index,
+                                                     const percepta_family_info** info);
 
 typedef struct percepta_device_info {
   const char* name; /**< As an encoder's options take it: "cpu", "cuda", "vulkan:1". */

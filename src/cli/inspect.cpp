@@ -122,7 +122,9 @@ int list_families(const Arguments& arguments) {
                     {"trained_weights", items_of(about.trained_weights)}});
     if (arguments.json) continue;
     const bool has_gguf = *about.projectors != '\0';
-    const char* formats = !has_gguf ? "checkpoint" : about.reads_checkpoints != 0 ? "GGUF, checkpoint" : "GGUF";
+    const char* formats = !has_gguf                      ? "checkpoint"
+                          : about.reads_checkpoints != 0 ? "GGUF, checkpoint"
+                                                         : "GGUF";
     fmt::print("{:<21} {:<8} {:<17} {}", name, takes, formats, about.models);
     if (*about.trained_weights != '\0') fmt::print(" (checked on trained weights)");
     fmt::print("\n");

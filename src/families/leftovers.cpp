@@ -65,19 +65,22 @@ std::vector<std::string> unread_gguf_keys(const Source& source, bool is_first) {
 /// A checkpoint's files have many keys that only training reads, so of those only the steps of
 /// preprocessing are judged, each against the value that leaves it out.
 std::vector<std::string> unread_keys(const Source& source, bool is_first) {
-  constexpr std::array<std::pair<const char*, const char*>, 8> kSteps{
-      {{"do_normalize", "false"},
-       {"do_center_crop", "false"},
-       {"do_flip_channel_order", "false"},
-       {"do_thumbnail", "false"},
-       {"do_align_long_axis", "false"},
-       {"rescale_offset", "false"},
-       {"dither", "0"},
-       {"padding_value", "0"}}};
+  using Step = std::pair<const char*, const char*>;
+  constexpr std::array<Step, 8> kSteps{{{"do_normalize", "false"},
+                                        {"do_center_crop", "false"},
+                                        {"do_flip_channel_order", "false"},
+                                        {"do_thumbnail", "false"},
+                                        {"do_align_long_axis", "false"},
+                                        {"rescale_offset", "false"},
+                                        {"dither", "0"},
+                                        {"padding_value", "0"}}};
   std::vector<std::string> keys;
   if (source.is_gguf()) keys = unread_gguf_keys(source, is_first);
   if (const std::optional<Settings>& processor = source.processor_as_read()) {
-    for (const auto& [key, absent] : kSteps) {
+    // Where one file serves both towers, all but the last two are the pictures'.
+    const bool skips_pictures =
+        source.kind == TowerKind::kAudio && processor->has("image_processor_type");
+    for (const auto& [key, absent] : std::span(kSteps).last(skips_pictures ? 2 : kSteps.size())) {
       processor->assume(key, absent);
       if (processor->is_unread(key)) keys.emplace_back(key);
     }

@@ -28,8 +28,9 @@ Nodes without_mixtures(Nodes nodes) {
     inputs.reserve(node.inputs.size());
     for (const int input : node.inputs) inputs.push_back(values[input]);
     const auto* op = std::get_if<Mixture>(&node.op);
-    values.push_back(op != nullptr ? through_all(*op->experts, inputs[0], inputs[1])
-                                   : graph.add(std::move(node.op), inputs, node.rows, node.columns));
+    values.push_back(op != nullptr
+                         ? through_all(*op->experts, inputs[0], inputs[1])
+                         : graph.add(std::move(node.op), inputs, node.rows, node.columns));
   }
   return std::move(graph).finish(values.back());
 }

@@ -251,8 +251,8 @@ struct Reshape {
 };
 
 using Op = std::variant<Patches, Tokens, Constant, Linear, Depthwise, Rope, Attention, Norm,
-                        CumulativeNorm, Softmax, Route, Mixture, Clamp, Unary, Binary, Gather, Blend, Join, Slice,
-                        Reshape>;
+                        CumulativeNorm, Softmax, Route, Mixture, Clamp, Unary, Binary, Gather,
+                        Blend, Join, Slice, Reshape>;
 
 inline std::string_view name_of(const Op& op) {
   return std::visit([](const auto& alternative) { return alternative.kName; }, op);

@@ -206,8 +206,8 @@ Spectrogram gemma4_log_mel(std::span<const float> samples, int bins, int threads
 }
 
 Spectrogram nemo_log_mel(std::span<const float> samples, int bins, int threads) {
-  Spectrogram result = standardised(
-      emphasised_levels(samples, {hann(512, kWindow, kWindow - 1), slaney_bank(bins, 512)}, threads));
+  Spectrogram result = standardised(emphasised_levels(
+      samples, {hann(512, kWindow, kWindow - 1), slaney_bank(bins, 512)}, threads));
   result.values.resize(result.values.size() + bins);  // The reference keeps a last frame of zeros.
   return result;
 }

@@ -58,8 +58,7 @@ mtmd_image_tokens media_of(const Saved& saved, std::string_view rest) {
     std::memcpy(span.positions.data(), rest.data(), bytes);
     rest.remove_prefix(bytes);
     for (const Position& position : span.positions)
-      require_sane(std::ranges::min(position) >= -1 &&
-                   std::ranges::max(position) < kMostRows);
+      require_sane(std::ranges::min(position) >= -1 && std::ranges::max(position) < kMostRows);
   }
   return {nullptr, std::move(span), std::string(rest)};
 }

@@ -58,7 +58,9 @@ TEST_P(Ops, AMixtureOfExperts) {
       graph::Experts experts{.ones = nn::filled(67, 1, 1)};
       for (int i = 0; i < 5; ++i)
         experts.members.push_back({make.affine(70, 67), make.affine(70, 67), make.affine(67, 70)});
-      const Weight bias = nn::generated(1, 5, [](int64_t, int64_t i) { return i == 0 ? -1 : i == 4 ? 1 : 0; });
+      const Weight bias = nn::generated(1, 5, [](int64_t, int64_t i) {
+        return i == 0 ? -1 : i == 4 ? 1 : 0;
+      });
       const Value shares =
           route(activate(make.matrix(rows, 5), graph::Activation::kSigmoid), {2, bias});
       return mix(make.matrix(rows, 67), shares, {std::make_shared<graph::Experts>(experts), 2});

@@ -1,6 +1,7 @@
 """Every family against the rows of its reference."""
 
 import json
+import re
 
 import pytest
 from support import (
@@ -8,6 +9,7 @@ from support import (
     FIXTURES,
     LOOSEST,
     PHOTO,
+    SOUND,
     check_case,
     family_of,
     inspect,
@@ -25,6 +27,18 @@ def starred(parts):
 def test_every_family_has_a_case():
     listed = [entry["family"] for entry in json.loads(succeed("families", "--json"))]
     assert sorted(listed) == sorted({*map(family_of, CASES)})
+
+
+def test_the_list_has_each_cases_formats():
+    listed = {entry["family"]: entry for entry in json.loads(succeed("families", "--json"))}
+    for name, case in CASES.items():
+        entry = listed[family_of(name)]
+        assert entry["models"] and entry["modality"] == ("sound" if name in SOUND else "picture")
+        assert entry["reads_checkpoints"] or "hf" not in case["models"]
+        if "mmproj.gguf" in case["models"]:
+            data = model_of(name).read_bytes()[:8192]
+            assert any(kind.encode() in data for kind in entry["projectors"]), name
+    assert re.search("(?m)^qwen3-vl +picture +GGUF, checkpoint +.*Qwen3.5", succeed("families"))
 
 
 @pytest.mark.parametrize("precision", LOOSEST)

@@ -29,10 +29,10 @@ EXTRA = np.ones(4, np.float32)
 # Its families only warn, since that release opened such files.
 FIRST_RELEASE = re.findall(
     r"\S+",
-    """clip cogvlm deepseek-ocr dinov2 gemma3 gemma3n glm-edge glm4v granite-vision idefics3 internvl
-    lfm2-audio lfm2-vl llava llava-next minicpm-v mistral3 mllama mobilevlm mobilevlm-v2
-    music-flamingo nemotron-v2-vl onyx pixtral qwen2-audio qwen2-vl qwen2.5-vl qwen3-vl siglip
-    ultravox vit voxtral whisper yi-vl youtu-vl""",
+    """clip cogvlm deepseek-ocr dinov2 gemma3 gemma3n glm-edge glm4v granite-vision idefics3
+    internvl lfm2-audio lfm2-vl llava llava-next minicpm-v mistral3 mllama mobilevlm
+    mobilevlm-v2 music-flamingo nemotron-v2-vl onyx pixtral qwen2-audio qwen2-vl qwen2.5-vl
+    qwen3-vl siglip ultravox vit voxtral whisper yi-vl youtu-vl""",
 )
 
 

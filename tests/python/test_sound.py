@@ -55,6 +55,11 @@ ROWS = {
     "qwen3-asr": lambda count: (
         max(count, 8000) // 16000 * 13 + math.ceil(max(count, 8000) % 16000 // 160 / 8)
     ),
+    "qwen3-omni-audio": lambda count: count // 16000 * 13 + math.ceil(count % 16000 // 160 / 8),
+    "dots3-note-audio": lambda count: math.ceil(count / 1280),
+    "muse-spark-audio": lambda count: math.ceil(count / 1280),
+    "vibevoice-asr": lambda count: math.ceil(1.5 * count / 1280),
+    "nemotron-transcribe": lambda count: math.ceil(count // 160 / 8) * (count < 40 * RATE),
 }
 LENGTHS = [
     321,
@@ -73,7 +78,7 @@ def test_row_counts_around_the_windows(family, tmp_path):
         if rows := ROWS[family](count):
             assert len(np.load(f"{path}.npy")) == rows
         else:
-            assert re.search(f"{path}: .* too short", said)
+            assert re.search(f"{path}: .* (too short|40 seconds at most)", said)
 
 
 def test_a_long_recording_of_a_causal_model_has_the_rows_of_the_whole(tmp_path):

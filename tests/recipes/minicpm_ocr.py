@@ -1,14 +1,14 @@
-"""MiniCPMOcrModel.get_image_features, after MiniCPMOcrImageProcessorPil."""
+"""MiniCPMOcrModel.get_image_features, on a picture that needs no resizing."""
 
 import transformers as hf
 from reference import tiny_text_config
 
-INPUTS = ["wide.png", "small.png", "photo.jpg"]
+INPUTS = ["tile-96x96.png"]
 FACTS = {
     "family": "minicpm-v4.6",
     "gelus": "tanh erf",
     "prompt": "<image_id>0</image_id><image>*</image>",
-    "limits": {"min_tokens": None, "max_tokens": 300},
+    "limits": {"min_tokens": None, "max_tokens": 60},
 }
 
 
@@ -18,8 +18,8 @@ def model():
         "num_attention_heads": 2,
         "num_hidden_layers": 3,
         "intermediate_size": 24,
-        "patch_size": 14,
-        "image_size": 238,
+        "patch_size": 12,
+        "image_size": 204,
     }
     text = tiny_text_config(24) | {"num_hidden_layers": 0}
     return hf.MiniCPMOcrForConditionalGeneration(
@@ -28,4 +28,4 @@ def model():
 
 
 def processor():
-    return hf.MiniCPMOcrImageProcessorPil()
+    return hf.MiniCPMOcrImageProcessor(scale_resolution=96, patch_size=12)

@@ -1,7 +1,9 @@
 """MiniCPMV4_7Model.get_image_features after MiniCPMV4_6ImageProcessorPil, with the tags between."""
 
+import numpy as np
 import transformers as hf
-from reference import tiny_text_config
+from PIL import Image
+from reference import Reference, image_processor, tiny_text_config
 from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 
@@ -40,3 +42,16 @@ def complete(folder):
     tokenizer = Tokenizer(WordLevel({"?": 0}, "?"))
     tokenizer.add_tokens(["</image>", "<slice>", "</slice>", "\n"])
     hf.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+
+
+def rows(checkpoint, path):
+    reference = Reference(str(checkpoint))
+    image_end, slice_start, slice_end, newline = reference.model.get_input_embeddings().weight[1:5]
+    prepared = image_processor(str(checkpoint))(Image.open(path).convert("RGB"))
+    counts = np.prod(prepared["target_sizes"], axis=1) // 16
+    overview, *slices = np.split(reference.rows(path), np.cumsum(counts)[:-1])
+    parts = [overview, image_end]
+    for index, piece in enumerate(slices):
+        parts += [newline] * (index > 0 and index % prepared["grids"][0][1] == 0)
+        parts += [slice_start, piece, slice_end]
+    return np.vstack(parts)

@@ -2,6 +2,7 @@
 
 import transformers as hf
 from reference import tiny_text_config
+from safetensors.numpy import load_file, save_file
 
 INPUTS = ["wide.png", "small.png", "photo.jpg"]
 FACTS = {
@@ -15,9 +16,9 @@ def model():
     vision = {
         "hidden_size": 16,
         "num_attention_heads": 2,
-        "num_hidden_layers": 3,
+        "num_hidden_layers": 4,
         "mlp_ratio": 1.5,
-        "max_img_size": 192,
+        "max_img_size": 160,
         "video_temporal_patch_size": 2,
     }
     text = tiny_text_config(24) | {
@@ -36,7 +37,10 @@ def processor():
 
 
 def complete(folder):
-    """The converter reads the authors' names for the statistics."""
+    """As the authors' files are: with their names for the statistics, and no layer scales."""
+    weights = folder / "model.safetensors"
+    kept = {name: t for name, t in load_file(weights).items() if "layer_scale" not in name}
+    save_file(kept, weights, {"format": "pt"})
     path = folder / "preprocessor_config.json"
     path.write_text(
         path.read_text().replace("image_mean", "norm_mean").replace("image_std", "norm_std")

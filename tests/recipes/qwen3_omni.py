@@ -1,9 +1,11 @@
 """Qwen3OmniMoeThinkerForConditionalGeneration.get_image_features."""
 
 import json
+import shutil
 
 import transformers as hf
 from reference import tiny_text_config
+from safetensors.numpy import load_file, save_file
 
 INPUTS = ["wide.png", "small.png"]
 UNUSED = ("thinker.model.", "thinker.lm_head.")
@@ -56,3 +58,11 @@ def complete(folder):
     path = folder / "preprocessor_config.json"
     sound = hf.WhisperFeatureExtractor(feature_size=128, chunk_length=300).to_dict()
     path.write_text(json.dumps(sound | json.loads(path.read_text()), indent=1))
+
+
+def for_converter(checkpoint, folder):
+    """llama.cpp 1.0 trips over the prefix of the picture tower's tensors."""
+    shutil.copytree(checkpoint, folder, dirs_exist_ok=True)
+    tensors = load_file(checkpoint / "model.safetensors")
+    renamed = {name.replace("thinker.visual", "visual"): t for name, t in tensors.items()}
+    save_file(renamed, folder / "model.safetensors")

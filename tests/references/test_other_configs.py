@@ -3,15 +3,17 @@
 import json
 
 import numpy as np
+import percepta
 import pytest
 import safetensors.torch
 import torch
 import transformers as hf
 from PIL import Image
-from reference import Reference
+from reference import Reference, image_processor
 from safetensors.numpy import load_file, save_file
 from support import (
     FIXTURES,
+    INPUTS,
     PHOTO,
     copy_checkpoint,
     edit_json,
@@ -51,7 +53,7 @@ def assert_equals_transformers(checkpoint, pool=False):
     )
 
 
-@pytest.mark.parametrize("family", ["vit", "dinov2", "clip", "siglip"])
+@pytest.mark.parametrize("family", ["vit", "dinov2", "dinov2-registers", "clip", "siglip"])
 def test_pooled(family):
     assert_equals_transformers(FIXTURES / family / "hf", pool=True)
 
@@ -75,6 +77,7 @@ INTERNVL_6B = {
         ("qwen3-vl", {"vision_config.deepstack_visual_indexes": []}, False),
         ("qwen3.5", {"vision_config.deepstack_visual_indexes": None}, False),
         ("gemma4", GEMMA4_31B, False),
+        ("minicpm-v4.6", {"downsample_mode": "4x"}, False),
     ],
 )
 def test_other_settings(family, changes, pool, tmp_path):
@@ -92,6 +95,64 @@ def test_other_settings(family, changes, pool, tmp_path):
         )
     else:
         assert_equals_transformers(checkpoint, pool)
+
+
+def test_muse_glimmer_with_transposed_positions(tmp_path):
+    checkpoint, exact = copy_checkpoint("onyx", tmp_path), INPUTS / "exact-364x84.png"
+    edit_json(checkpoint / "config.json", {"vision_config.transposed_positions": True})
+    assert error(encode(checkpoint, exact), Reference(str(checkpoint)).rows(exact)) < 2e-4
+
+
+@pytest.mark.parametrize("size", [(300, 200), (1500, 400), (500, 1700), (1300, 1000)])
+def test_minicpms_canvas_of_positions(size, tmp_path):
+    checkpoint, path = FIXTURES / "minicpm-v4.7/hf", tmp_path / "a.png"
+    Image.new("RGB", size).save(path)
+    prepared = image_processor(str(checkpoint))(Image.open(path), return_tensors="pt")
+    overview, *slices = (prepared["target_sizes"].prod(1) // 16).tolist()
+    # The recipe's ids of the tags, 0 for the pictures' rows, and 9 for text.
+    tokens = [9, 5, *[0] * overview, 1]
+    for index, count in enumerate(slices):
+        tokens += [4] * (index > 0 and index % int(prepared["grids"][0][1]) == 0)
+        tokens += [2, *[0] * count, 3]
+    ids = torch.tensor([[*tokens, 9]])
+    model = Reference(str(checkpoint)).model
+    wanted = model.get_rope_index(ids, (ids == 0).int(), prepared["target_sizes"])[0][:, 0].T - 2
+    layout = percepta.Encoder(checkpoint).plan(path)
+    assert np.array_equal(layout.positions, wanted[2:-1])
+    assert layout.position_count == wanted[-1, 0]
+
+
+def test_nemotron_omni_in_its_later_layout(tmp_path):
+    checkpoint = copy_checkpoint("nemotron-omni", tmp_path)
+    tensors = load_file(checkpoint / "model.safetensors")
+    for name in [name for name in tensors if ".qkv." in name]:
+        parts = np.split(tensors.pop(name), 3)
+        for part, word in zip(parts, ("query", "key", "value"), strict=True):
+            tensors[name.replace("attn.qkv", f"attention.attention.{word}")] = part
+    for pair in [
+        ("radio_model.model.blocks", "encoder.layer"),
+        ("attn.proj", "attention.output.dense"),
+        ("radio_model.model.patch_generator", "embeddings"),
+        ("radio_model.", ""),
+        ("video_embedder", "video_patch_projection"),
+        ("embedder", "patch_projection"),
+        ("cls_token.token", "cls_register_token"),
+        ("pos_embed", "position_embedding"),
+        ("mlp1.0", "vision_projector.mlp1.norm"),
+        ("mlp1.1", "vision_projector.mlp1.linear1"),
+        ("mlp1.3", "vision_projector.mlp1.linear2"),
+    ]:
+        tensors = renamed(tensors, pair)
+    save_file(tensors, checkpoint / "model.safetensors")
+    assert np.array_equal(encode(checkpoint, PHOTO), encode(FIXTURES / "nemotron-omni/hf", PHOTO))
+
+
+def test_deepseek_ocr2s_tiles(tmp_path):
+    """The smallest picture that has some, at a size that they need no resizing for."""
+    checkpoint, path = FIXTURES / "deepseek-ocr2/hf", tmp_path / "a.png"
+    Image.open(PHOTO).resize((1536, 768)).save(path)
+    assert len(inspect(checkpoint, path)["pieces"]) == 3
+    assert error(encode(checkpoint, path), Reference(str(checkpoint)).rows(path)) < 2e-4
 
 
 def test_llavas_centre_crop(tmp_path):

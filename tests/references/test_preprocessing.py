@@ -127,6 +127,6 @@ def test_a_jpegs_pieces_are_those_of_transformers(family):
 def test_rows_around_the_windows_equal_those_of_transformers(family, tmp_path):
     checkpoint = FIXTURES / family / "hf"
     reference = Reference(str(checkpoint))
-    for count in (700, WINDOW - 160, WINDOW, WINDOW + 160, WINDOW + 1000):
+    for count in (700, 12800, WINDOW - 160, WINDOW, WINDOW + 160, WINDOW + 1000):
         path = write_wav(tmp_path / "a.wav", speech(count))
         assert error(encode(checkpoint, path), reference.rows(path)) < 2e-4, count

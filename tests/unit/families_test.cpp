@@ -16,12 +16,10 @@ namespace fs = std::filesystem;
 using testing::ElementsAre;
 
 /// Which of the three GELUs a fixture's graph has, from the tower to the projector.
-std::string gelus_of(const fs::path& path) {
+std::string gelus_of(const fs::path& path, TowerKind kind) {
   const Towers towers =
       bind_towers(formats::Model::open(path), [](LogLevel, const std::string&) {});
-  const Family& family = *std::ranges::find_if(towers, [](const Tower& tower) {
-                            return tower.family != nullptr;
-                          })->family;
+  const Family& family = *std::ranges::find(towers, kind, &Tower::kind)->family;
   const std::map<Activation, std::string> names{{Activation::kGelu, "erf"},
                                                 {Activation::kGeluTanh, "tanh"},
                                                 {Activation::kQuickGelu, "quick"}};
@@ -41,9 +39,12 @@ TEST(Families, EachHasItsAuthorsGelus) {
   for (const fs::path& folder : fs::directory_iterator(FIXTURES)) {
     if (!fs::exists(folder / "case.json")) continue;
     const Settings of_case = Settings::from_json_file(File::for_seeking(folder / "case.json"), {});
+    const bool hears = of_case.text("inputs.0.input") == "speech.wav";
     for (const std::string& index : of_case.keys("models")) {
       const fs::path path = folder / of_case.text("models." + index);
-      EXPECT_EQ(gelus_of(path), of_case.text("gelus")) << path;
+      EXPECT_EQ(gelus_of(path, hears ? TowerKind::kAudio : TowerKind::kVision),
+                of_case.text("gelus"))
+          << path;
     }
   }
 }

@@ -162,7 +162,8 @@ const Gemm& gemm_for(const graph::Linear& op, const Context& context) {
 
 }  // namespace
 
-std::unique_ptr<Step> make_step(const graph::Linear& op, int64_t rows, const Context& context, int threads) {
+std::unique_ptr<Step> make_step(const graph::Linear& op, int64_t rows, const Context& context,
+                                int threads) {
   return std::make_unique<LinearStep>(op, rows, gemm_for(op, context), threads);
 }
 

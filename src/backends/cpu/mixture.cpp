@@ -109,8 +109,7 @@ class MixtureStep : public Step {
     const std::vector<int64_t>& starts = assignment.sums.starts;
     frame.for_rows([&](graph::Range rows, int /*worker*/) {
       for (int64_t r = rows.begin; r < rows.end(); ++r) {
-        row_kernels().blend(results, {taps + starts[r], taps + starts[r + 1]},
-                            frame.output.row(r));
+        row_kernels().blend(results, {taps + starts[r], taps + starts[r + 1]}, frame.output.row(r));
       }
     });
   }

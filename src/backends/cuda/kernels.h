@@ -103,7 +103,8 @@ void normalise(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias, 
 void normalise_cumulatively(Matrix x, const int32_t* firsts, float epsilon, float* scratch,
                             Matrix y, cudaStream_t stream);
 void softmax(Matrix x, Matrix y, cudaStream_t stream);
-void route(Matrix scores, Matrix bias, int chosen, float least_total, Matrix y, cudaStream_t stream);
+void route(Matrix scores, Matrix bias, int chosen, float least_total, Matrix y,
+           cudaStream_t stream);
 void clamp(Matrix x, float low, float high, Matrix y, cudaStream_t stream);
 
 /// What one block of threads copies.

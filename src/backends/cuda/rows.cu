@@ -276,7 +276,8 @@ void softmax(Matrix x, Matrix y, cudaStream_t stream) {
   });
 }
 
-void route(Matrix scores, Matrix bias, int chosen, float least_total, Matrix y, cudaStream_t stream) {
+void route(Matrix scores, Matrix bias, int chosen, float least_total, Matrix y,
+           cudaStream_t stream) {
   for_rows(scores, stream, [=] __device__(int64_t row) {
     const auto key = [&](int column) { return load(scores, row, column) + load(bias, 0, column); };
     const auto kept = [&](int column) {

@@ -9,8 +9,8 @@
 #include "backends/ggml/lowering.h"
 #include "backends/ggml/quiet.h"
 #include "backends/ggml/self_test.h"
-#include "graph/tables.h"
 #include "graph/mixtures.h"
+#include "graph/tables.h"
 
 namespace percepta::backends::ggml {
 namespace {

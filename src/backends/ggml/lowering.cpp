@@ -104,8 +104,9 @@ class Lowerer {
     Tensor room = ggml_scale_bias(context_, shaped(ggml_sum_rows(context_, wins)), -1,
                                   static_cast<float>(op.chosen));
     Tensor kept = ggml_mul(context_, x(), ggml_step(context_, room));
-    return ggml_div(context_, kept,
-                    ggml_scale_bias(context_, ggml_sum_rows(context_, kept), 1, Route::kLeastTotal));
+    return ggml_div(
+        context_, kept,
+        ggml_scale_bias(context_, ggml_sum_rows(context_, kept), 1, Route::kLeastTotal));
   }
 
   Tensor operator()(const Mixture& /*op*/) const {

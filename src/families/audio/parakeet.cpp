@@ -95,8 +95,8 @@ class Parakeet : public AudioFamily {
       gguf.reshape(name, {-1, settings.width});
     for (const int index : {0, 2, 3, 5, 6})
       gguf.reshape(fmt::format("a.conv1d.{}.bias", index), {1, -1, 1, 1});
-    gguf.put("a.mel_filters",
-             {{1, settings.bins, media::kNemoFrequencies}, weight_of(media::nemo_filters(settings.bins))});
+    gguf.put("a.mel_filters", {{1, settings.bins, media::kNemoFrequencies},
+                               weight_of(media::nemo_filters(settings.bins))});
     gguf.put("a.window", {{400}, weight_of(media::nemo_window())});
   }
 

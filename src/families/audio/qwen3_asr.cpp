@@ -1,6 +1,7 @@
 // Qwen3-ASR (Qwen, 2026): convolutions over each second of the spectrogram, then Whisper's blocks
-// over each eight seconds. 13 rows a second.
+// over each eight seconds. 13 rows a second. Qwen3-Omni has the same tower.
 #include "base/numbers.h"
+#include "families/parts/spectrogram_stem.h"
 #include "families/parts/whisper_encoder.h"
 
 namespace percepta::families {
@@ -8,42 +9,33 @@ namespace {
 
 constexpr int kChunkFrames = 100;
 constexpr int kWindowFrames = 800;
-constexpr int kShrink = 8;
+constexpr int kShrink = SpectrogramStem::kShrink;
 constexpr int kChunkPositions = ceil_div(kChunkFrames, kShrink);
 /// A shorter recording is filled up with silence.
 constexpr int64_t kLeastSamples = 8000;
 
-/// Its kernel was trained on pictures whose columns are time. Here the lines are.
-nn::Convolution bind_transposed(const nn::Binder& layer, int64_t channels) {
-  auto convolution = nn::Convolution::dense(layer, channels, {3, 3}, 2, Bias::kRequired);
-  Weight& weight = convolution.affine.weight;
-  weight = nn::with_columns(weight, weight->columns, [=](int64_t column) {
-    const int64_t cell = column / channels;
-    return (cell % 3 * 3 + cell / 3) * channels + column % channels;
-  });
-  return convolution;
+/// It fills up no recording, not even to a whole chunk if there is only one.
+bool is_omni(const Source& source) {
+  return source.is_gguf() ? source.settings.flag("clip.has_vision_encoder", false)
+                          : source.type.starts_with("qwen3_omni_moe");
+}
+
+int read_bins(const Source& source) {
+  // The extractor's length does not matter, since the enclosing processor never truncates.
+  return whisper::read_bins(source, source.processor().count("chunk_length", 30));
 }
 
 class Qwen3Asr : public AudioFamily {
  public:
   explicit Qwen3Asr(const Source& source)
       : settings_(whisper::read_settings(source)),
-        bins_(whisper::read_bins(source)),
+        is_omni_(is_omni(source)),
+        stem_(source.weights / Name{"a", "audio_tower"}, read_bins(source), settings_.width),
         positions_(nn::sinusoids(kChunkPositions, settings_.width)) {
     require_integer(source.tower, "n_window", kChunkFrames / 2);
     require_integer(source.tower, "n_window_infer", kWindowFrames);
     require_integer(source.processor(), "min_length", kLeastSamples);
     const nn::Binder tower = source.weights / Name{"a", "audio_tower"};
-    int64_t channels = 1;
-    for (const int number : {1, 2, 3}) {
-      stem_.push_back(bind_transposed(
-          tower / Name{fmt::format("conv2d.{}", number), fmt::format("conv2d{}", number)},
-          channels));
-      channels = stem_.back().outputs();
-    }
-    flatten_ = nn::Linear(tower / "conv_out", settings_.width, channels * ceil_div(bins_, kShrink),
-                          Bias::kIfPresent)
-                   .for_channels_last(channels);
     (tower / "position_embd").ignore();  // Converters write the same sinusoids.
     blocks_ = {tower / Name{"blk", "layers"}, settings_, whisper::block_names()};
     last_norm_ = {tower / Name{"post_ln", "ln_post"}, settings_.width, settings_.epsilon};
@@ -60,7 +52,8 @@ class Qwen3Asr : public AudioFamily {
   }
 
   AudioWindows windows_of(int64_t samples) const override {
-    const int64_t all_frames = std::max(samples, kLeastSamples) / media::kHop;
+    const int64_t all_frames = filled_up(samples) / media::kHop;
+    if (all_frames < 2) return {};
     AudioWindows windows;
     for (int64_t first = 0; first < all_frames; first += kWindowFrames) {
       const int frames = static_cast<int>(std::min<int64_t>(kWindowFrames, all_frames - first));
@@ -68,16 +61,18 @@ class Qwen3Asr : public AudioFamily {
           frames / kChunkFrames * kChunkPositions + ceil_div(frames % kChunkFrames, kShrink);
       const int64_t begin = first * media::kHop;
       const int64_t end = first + frames < all_frames ? (first + frames) * media::kHop : samples;
-      windows.push_back({.piece = {{round_up(frames, kChunkFrames), 1}, positions},
-                         .samples = {begin, end - begin}});
+      const bool stays_short = is_omni_ && all_frames < kChunkFrames;
+      windows.push_back(
+          {.piece = {{stays_short ? frames : round_up(frames, kChunkFrames), 1}, positions},
+           .samples = {begin, end - begin}});
     }
     return windows;
   }
 
   media::Prepared log_mel(std::span<const float> samples, const AudioWindows& windows,
                           int threads) const override {
-    const int64_t length = std::max(std::ssize(samples), kLeastSamples);
-    return cut_into(windows, media::whisper_log_mel(samples, length, bins_, threads));
+    const int64_t length = filled_up(std::ssize(samples));
+    return cut_into(windows, media::whisper_log_mel(samples, length, stem_.bins(), threads));
   }
 
   PieceRows rows_of(const Piece& piece) const override {
@@ -86,37 +81,38 @@ class Qwen3Asr : public AudioFamily {
 
   Value forward(Graph& graph, Pieces pieces) const override {
     const Value frames =
-        graph.patches({.pieces = nn::sizes_of(pieces), .side = 1, .channels = bins_});
-    const int64_t chunks = frames.rows() / kChunkFrames;
-    nn::Maps maps{reshape(frames, 1), Grids(chunks, {bins_, kChunkFrames})};
-    for (const nn::Convolution& convolution : stem_) {
-      maps = convolution(maps);
-      maps.values = activate(maps.values, Activation::kGelu);
-    }
-    const Value x = flatten_(reshape(maps.values, maps.sizes[0].width * maps.values.columns())) +
-                    nn::repeat(graph.constant(positions_), chunks);
+        graph.patches({.pieces = nn::sizes_of(pieces), .side = 1, .channels = stem_.bins()});
+    Grids chunks;
     Grids whole;
-    for (const Piece& piece : pieces)
-      whole.push_back({piece.size.width / kChunkFrames * kChunkPositions, 1});
+    for (const Piece& piece : pieces) {
+      const int length = std::min(piece.size.width, kChunkFrames);
+      chunks.insert(chunks.end(), piece.size.width / length, {length, 1});
+      whole.push_back({piece.size.width / length * ceil_div(length, kShrink), 1});
+    }
+    Grids positions = chunks;
+    for (Size& length : positions) length.width = ceil_div(length.width, kShrink);
+    const Value x = stem_(frames, chunks) + nn::look_up(graph.constant(positions_), positions,
+                                                        [](Size, Point cell) { return cell.x; });
     const Grids valid = nn::valid_lengths(pieces);
     return mlp_(last_norm_(blocks_(nn::with_lengths(x, whole, valid), {nn::each_alone(valid)})));
   }
 
   void export_to(Export& gguf) const override {
     gguf.begin("qwen3a", settings_);
-    gguf.set("num_mel_bins", bins_);
+    stem_.export_to(gguf);
     gguf.put("a.position_embd.weight", {{whisper::kPositions, settings_.width},
                                         nn::sinusoids(whisper::kPositions, settings_.width)});
-    for (const int number : {1, 2, 3})
-      gguf.reshape(fmt::format("a.conv2d.{}.bias", number), {-1, 1, 1});
   }
 
  private:
+  int64_t filled_up(int64_t samples) const {
+    return is_omni_ ? samples : std::max(samples, kLeastSamples);
+  }
+
   nn::TransformerSettings settings_;
-  int bins_;
+  bool is_omni_;
+  SpectrogramStem stem_;
   Weight positions_;
-  std::vector<nn::Convolution> stem_;
-  nn::Linear flatten_;
   nn::Blocks blocks_;
   nn::Norm last_norm_;
   nn::Mlp mlp_;
@@ -124,7 +120,9 @@ class Qwen3Asr : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kQwen3Asr = entry<Qwen3Asr>(
-    "qwen3-asr", [](const Source& source) { return source.declares("qwen3a", "qwen3_asr"); });
+extern const Entry kQwen3Asr = entry<Qwen3Asr>("qwen3-asr", [](const Source& source) {
+  return source.declares("qwen3a", "qwen3_asr") ||
+         (!source.is_gguf() && is_omni(source) && source.is_declared());
+});
 
 }  // namespace percepta::families

@@ -59,7 +59,7 @@ Slices Slicer::operator()(Size picture, int most_slices) const {
 
 void lay_out(const Recipe& recipe, PromptLayout& layout, bool is_numbered, Markers of_slice,
              Markers of_all) {
-  if (is_numbered) layout.add_text(fmt::format("<image_id>{}</image_id>", PromptLayout::kNumber));
+  if (is_numbered) layout.add_text(number_tag());
   layout.add_piece(0, kOverviewTags);
   if (layout.piece_count() > 1) layout.add_text(of_all.before);
   for (int piece = 1; piece < layout.piece_count(); ++piece) {

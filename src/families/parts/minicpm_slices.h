@@ -26,6 +26,10 @@ struct Slicer {
 inline constexpr Markers kOverviewTags{"<image>", "</image>"};
 inline constexpr Markers kSliceTags{"<slice>", "</slice>"};
 
+inline std::string number_tag() {
+  return fmt::format("<image_id>{}</image_id>", PromptLayout::kNumber);
+}
+
 /// The picture's number if `is_numbered`, the overview, and the slices in lines.
 void lay_out(const Recipe& recipe, PromptLayout& layout, bool is_numbered,
              Markers of_slice = kSliceTags, Markers of_all = {});

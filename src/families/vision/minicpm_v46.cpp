@@ -77,7 +77,7 @@ class MinicpmV46 : public VisionFamily {
   explicit MinicpmV46(const Source& source)
       : tower_(source.weights / Name{"v", "vision_tower"}, read_settings(source)),
         filter_(read_filter(source, Filter::kBicubic)),
-        is_ocr_(is_ocr(source)) {
+        projector_(is_ocr(source) ? "minicpm_ocr_1_0" : source.type) {
     const nn::VitSettings& settings = tower_.settings;
     const nn::Binder early = source.weights / Name{"v", "vision_tower"} / "vit_merger";
     const Settings& of_block = source.is_gguf() ? source.tower : source.settings;
@@ -146,7 +146,7 @@ class MinicpmV46 : public VisionFamily {
   }
 
   void export_to(Export& gguf) const override {
-    gguf.begin(is_ocr_ ? "minicpm_ocr_1_0" : "minicpmv4_6", tower_.settings, slicer_.side);
+    gguf.begin(projector_, tower_.settings, slicer_.side);
     gguf.set("projector.scale_factor", slicer_.unit / tower_.settings.patch);
     gguf.set("max_slice_nums", most_slices_);
     gguf.set("wa_layer_indexes", std::vector{early_block_});
@@ -155,7 +155,7 @@ class MinicpmV46 : public VisionFamily {
  private:
   nn::Vit tower_;
   Filter filter_;
-  bool is_ocr_;
+  std::string projector_;
   int early_block_ = 0;
   std::optional<EarlyMerger> early_merger_;
   minicpm::Slicer slicer_;

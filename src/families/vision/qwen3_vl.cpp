@@ -1,6 +1,6 @@
 // Qwen3-VL (Qwen, 2025): Qwen2-VL with learned positions as well, and deepstack: some blocks'
 // outputs get mergers of their own, and follow the main features in each row. Qwen3.5 has
-// the same tower without deepstack.
+// the same tower without deepstack, and Qwen3-Omni with other names.
 #include <map>
 
 #include "families/parts/qwen_vl.h"
@@ -19,6 +19,19 @@ nn::VitSettings read_settings(const Source& source) {
 bool is_qwen35(const Source& source) {
   return source.is_checkpoint("qwen3_5") || source.is_checkpoint("qwen3_5_moe");
 }
+
+bool is_omni(const Source& source) {
+  return (source.is_checkpoint("qwen3_omni_moe") ||
+          source.is_checkpoint("qwen3_omni_moe_thinker")) &&
+         source.is_declared();
+}
+
+struct MergerNames {
+  const char* taps = "deepstack_merger_list";
+  const char* norm = "norm";
+  const char* up = "linear_fc1";
+  const char* down = "linear_fc2";
+};
 
 std::vector<int> read_tapped_blocks(const Source& source, int depth) {
   const Settings& tower = source.tower;
@@ -48,21 +61,24 @@ class Qwen3Vl : public VisionFamily {
     patches_ = {tower / Name{"patch_embd", "patch_embed.proj"}, settings_};
     positions_ = {tower / Name{"position_embd", "pos_embed"} / "weight", settings_.width};
     tower_ = {{tower / Name{"blk", "blocks"}, settings_, names}, read_rotary(source, settings_)};
+    const MergerNames parts =
+        is_omni(source) ? MergerNames{"merger_list", "ln_q", "mlp.0", "mlp.2"} : MergerNames{};
     const nn::Binder mlp = source.weights / Name{"mm", "visual.merger"};
-    merger_ = {{tower / Name{"post_ln", "merger.norm"}, settings_.width, settings_.epsilon},
-               nn::Mlp::plain(mlp / Name{"0", "linear_fc1"}, mlp / Name{"2", "linear_fc2"},
-                              cells_.merged_width),
-               cells_.merge};
+    merger_ = {
+        {tower / Name{"", "merger"} / Name{"post_ln", parts.norm}, settings_.width,
+         settings_.epsilon},
+        nn::Mlp::plain(mlp / Name{"0", parts.up}, mlp / Name{"2", parts.down}, cells_.merged_width),
+        cells_.merge};
     for (const int block : read_tapped_blocks(source, settings_.depth)) {
       if (block >= settings_.depth || taps_.contains(block))
         source.tower.reject("deepstack_visual_indexes", "it must name different blocks");
       const nn::Binder tap = tower / Name{fmt::format("deepstack.{}", block),
-                                          fmt::format("deepstack_merger_list.{}", taps_.size())};
-      const nn::Linear up(tap / Name{"fc1", "linear_fc1"}, cells_.merged_width);
-      taps_[block] = {{tap / "norm", cells_.merged_width, settings_.epsilon},
+                                          fmt::format("{}.{}", parts.taps, taps_.size())};
+      const nn::Linear up(tap / Name{"fc1", parts.up}, cells_.merged_width);
+      taps_[block] = {{tap / Name{"norm", parts.norm}, cells_.merged_width, settings_.epsilon},
                       {up,
                        Activation::kGelu,
-                       {tap / Name{"fc2", "linear_fc2"}, merger_.mlp.outputs(), up.outputs()}}};
+                       {tap / Name{"fc2", parts.down}, merger_.mlp.outputs(), up.outputs()}}};
     }
   }
 
@@ -125,7 +141,7 @@ class Qwen3Vl : public VisionFamily {
 
 extern const Entry kQwen3Vl = entry<Qwen3Vl>("qwen3-vl", [](const Source& source) {
   return source.is_projector("qwen3vl_merger") || source.is_checkpoint("qwen3_vl") ||
-         source.is_checkpoint("qwen3_vl_moe") || is_qwen35(source);
+         source.is_checkpoint("qwen3_vl_moe") || is_qwen35(source) || is_omni(source);
 });
 
 }  // namespace percepta::families
