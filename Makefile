@@ -9,6 +9,9 @@ CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
 EMULATION_PACKAGES := libboost-context-dev
 LINT_PACKAGES := $(CLANG_PACKAGES) $(EMULATION_PACKAGES) git clang-format-22 clang-tidy-22
 
+# Without its bytecode, transformers takes four times as long to import.
+unexport PYTHONDONTWRITEBYTECODE
+
 VENV := build/venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 CONFIGURE := cmake -G Ninja --log-level=WARNING
@@ -37,7 +40,7 @@ $(CTEST) $(1) -R '$(2)|api.devices'
 PERCEPTA_BUILD=$(1) $(PYTEST) tests/python/$(3)
 endef
 
-.PHONY: all demo test test-references test-integration test-neon test-newest lint format fixture models-page
+.PHONY: all demo test test-exhaustive test-references test-integration test-neon test-newest lint format fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
 .PHONY: bench bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: bench-callers with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
@@ -56,8 +59,13 @@ with-tests: build/venv/tests.installed | test-packages
 	cmake --build build -j $(JOBS)
 
 test: with-tests
-	$(CTEST) build
-	$(PYTEST) tests/python
+	$(CTEST) build -LE exhaustive
+	$(PYTEST) tests/python -m 'not exhaustive'
+
+# The rest: sweeps over every family, and long runs.
+test-exhaustive: with-tests
+	$(CTEST) build -L exhaustive
+	$(PYTEST) tests/python -m exhaustive
 
 # Against transformers, on tiny models and on trained weights from the hub.
 test-references: with-tests build/venv/tests/references.installed $(PEER)
@@ -98,9 +106,9 @@ test-newest: $(COMPILERS:%=test-newest-%)
 test-newest-%: build/venv/tests.installed $(NEWEST)
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" $(PRESET) newest-$*
 	cmake --build build/newest-$* -j $(JOBS)
-	$(CTEST) build/newest-$*
+	$(CTEST) build/newest-$* -E api.batches
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" PERCEPTA_BUILD=build/newest-$* \
-	  $(PYTEST) tests/python $(WITHOUT_MODULE)
+	  $(PYTEST) tests/python -m 'not exhaustive' $(WITHOUT_MODULE)
 
 # Archer tells TSan where OpenMP's threads wait for each other.
 test-sanitizers: asan build/venv/tests.installed

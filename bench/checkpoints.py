@@ -36,7 +36,7 @@ BASE = vit(768, 3072, 12, 12, image_size=224, patch_size=16)
 SIGLIP = vit(1152, 4304, 16, 27)
 CROPPED = {"size": {"shortest_edge": 256}, "crop_size": square(224)}
 MINICPM = {"vision_config": SIGLIP | {"image_size": 980, "patch_size": 14}, "insert_layer_id": 6}
-DOTS = {"vision_config": {}, "audio_config": {}}
+DOTS: Settings = {"vision_config": {}, "audio_config": {}}
 
 # fmt: off
 CHECKPOINTS = {

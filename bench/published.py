@@ -172,7 +172,7 @@ def grown(family: str, size: Size) -> Draft:
         shapes = _repeat(shapes, prefix, list(range(tower.blocks)))
     shapes = _repeat(shapes, "v.global.blk", list(range(keys.get("global.block_count", 0))))
     if "projector.spatial_offsets" in keys:
-        shapes = _repeat(shapes, "v.proj_blk", list(range(len(keys["feature_layer"]))))
+        shapes = _repeat(shapes, "v.proj_blk", list(range(len(size.keys["feature_layer"]))))
     taps = [i for i, is_tap in enumerate(size.keys.get("is_deepstack_layers", [])) if is_tap]
     shapes = _repeat(shapes, "v.deepstack", taps)
     return Draft(tiny.keys | {f"{section}.{name}": value for name, value in keys.items()}, shapes)

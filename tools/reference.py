@@ -58,6 +58,14 @@ def read_sound(path: Path, rate: int = 16000) -> Floats:
 
 def image_processor(model: str) -> Any:
     """Pillow's form where there is one, since that is what the models were trained with."""
+    settings = hf.ImageProcessingMixin.get_image_processor_dict(model)[0]
+    # transformers knows neither the authors' name for the first, nor their words in the second.
+    if settings.get("image_processor_type") == "Lfm3VlImageProcessor":
+        return hf.Qwen2VLImageProcessorPil.from_dict(settings)
+    if own := settings.get("media_proc_cfg"):
+        side = own["patch_limit_on_one_side"]
+        size = {"max_height": side, "max_width": side}
+        return hf.Kimi_K25ImageProcessor(max_patches=own["in_patch_limit"], size=size)
     return hf.AutoImageProcessor.from_pretrained(model, backend="pil")
 
 
@@ -91,7 +99,7 @@ class Reference:
             rows = self._picture_rows(
                 ImageOps.exif_transpose(Image.open(path)).convert("RGB"), pool
             )
-        result: Floats = rows.reshape(-1, rows.shape[-1]).float().numpy()
+        result: Floats = rows.flatten(0, -2).float().numpy()
         return result
 
     def _picture_rows(self, image: Image.Image, pool: bool) -> Any:

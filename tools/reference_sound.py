@@ -85,7 +85,9 @@ def _whole(sound: SoundModel, samples: Floats) -> Any:
 
 def _qwen_omni(sound: SoundModel, samples: Floats) -> Any:
     is_third = sound.kind.startswith("qwen3")
-    options = {"padding": True, "truncation": False} if is_third else {"padding": "max_length"}
+    # The second is padded to five minutes, of which only the first few frames can matter.
+    enough = {"padding": "max_length", "max_length": min(len(samples) + 1600, 10 * WINDOW)}
+    options = {"padding": True, "truncation": False} if is_third else enough
     inputs = sound.extract([samples], **options)
     output = sound.model.get_audio_features(inputs.input_features, inputs.attention_mask)
     return output.last_hidden_state

@@ -132,7 +132,6 @@ class Ops : public ::testing::TestWithParam<Precision> {
   void SetUp() override {
     if (device() != "cpu" && !backends::suits({GetParam()}, backends::kFloatPrecisions))
       GTEST_SKIP() << "only the CPU has this precision";
-    if (device() == "cpu") return;
     try {
       backend();
     } catch (const Failure& failure) {

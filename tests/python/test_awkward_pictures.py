@@ -163,6 +163,7 @@ def test_working_memory_counts_decoding(tmp_path):
     assert 9e6 < jpeg["working_bytes"] < webp["working_bytes"] - 9e6
 
 
+@pytest.mark.exhaustive
 def test_a_pipe_that_is_too_long_is_refused_within_its_limit():
     script = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"

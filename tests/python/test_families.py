@@ -41,7 +41,10 @@ def test_the_list_has_each_cases_formats():
     assert re.search("(?m)^qwen3-vl +picture +GGUF, checkpoint +.*Qwen3.5", succeed("families"))
 
 
-@pytest.mark.parametrize("precision", LOOSEST)
+@pytest.mark.parametrize(
+    "precision",
+    [pytest.param(name, marks=[pytest.mark.exhaustive] * (name != "f32")) for name in LOOSEST],
+)
 @pytest.mark.parametrize("family", CASES)
 def test_rows_and_prompts(family, precision):
     case = CASES[family]

@@ -117,6 +117,7 @@ def test_a_changed_input_or_a_lost_output_is_encoded_again(photos, tmp_path):
     assert (out / "a.png.npy").exists()
 
 
+@pytest.mark.exhaustive
 def test_a_killed_run_resumes(tmp_path):
     (tmp_path / "in").mkdir()
     for index in range(300):

@@ -42,13 +42,14 @@ def warning_of(model):
     return result.stderr
 
 
-def add_beside_the_towers(path):
+def add_beside_the_tower(path, hears):
     """Appends a tensor, and returns its name. NumPy cannot load those in bfloat16."""
     data = path.read_bytes()
     end = 8 + int.from_bytes(data[:8], "little")
     header, size = json.loads(data[8:end]), len(data) - end
     others = re.compile(r"text|language|decoder|^model\.layers|^__")
     own = sorted(key for key in header if not others.search(key))
+    own = [key for key in own if ("audio" in key) == hears] or own
     layer = next((key for key in own if ".0." in key), None)
     name = (layer.split(".0.")[0] + ".0" if layer else own[-1].rsplit(".", 2)[0]) + ".novel.weight"
     header[name] = {"dtype": "F32", "shape": [4], "data_offsets": [size, size + EXTRA.nbytes]}
@@ -57,13 +58,14 @@ def add_beside_the_towers(path):
     return name
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("family", CASES)
 def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
     for name in CASES[family]["models"]:
         assert warning_of(FIXTURES / family / name) == ""
         if name == "hf":
             model = copy_checkpoint(family, tmp_path)
-            extra = add_beside_the_towers(model / "model.safetensors")
+            extra = add_beside_the_tower(model / "model.safetensors", family in SOUND)
         else:
             keys, tensors = read_gguf(FIXTURES / family / name)
             extra = "a.blk.0.novel.weight" if family in SOUND else "v.blk.0.novel.weight"
@@ -72,7 +74,8 @@ def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
         if family_of(family) in FIRST_RELEASE:
             assert f"{cause}, and so" in warning_of(model)
         else:
-            assert f"{cause};" in refusal("inspect", model)
+            assert f"{cause};" in run("inspect", model).stderr
+            assert run("inspect", model, SPEECH if family in SOUND else PHOTO).returncode == 1
 
 
 @pytest.mark.parametrize(
@@ -129,9 +132,12 @@ def test_each_of_two_towers_answers_for_its_own(tmp_path):
 
 
 def test_a_damaged_newer_tower_does_not_stop_one_that_the_first_release_ran(tmp_path):
-    picture_keys, picture_tensors = read_gguf(model_of("gemma3n"))
+    keys, tensors = read_gguf(model_of("gemma3n"))
     sound_keys, sound_tensors = read_gguf(model_of("gemma3n-audio"))
-    keys, tensors = sound_keys | picture_keys, sound_tensors | picture_tensors
+    keys |= {key: value for key, value in sound_keys.items() if key.startswith("clip.audio")}
+    tensors = {
+        n: t for n, t in tensors.items() if not n.startswith(("a.", "mm.a."))
+    } | sound_tensors
     model = write_gguf(tmp_path / "m.gguf", keys, tensors)
     assert warning_of(model) == ""
     assert np.array_equal(encode(model, SPEECH), encode(model_of("gemma3n-audio"), SPEECH))

@@ -163,6 +163,7 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
 
 
+@pytest.mark.exhaustive
 def test_ten_thousand_encodes_of_mixed_sizes_keep_memory_flat():
     random = np.random.default_rng(0)
     files = []

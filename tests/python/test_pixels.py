@@ -12,6 +12,7 @@ MODEL = model_of("qwen2-vl")
 CLEAN = Image.open(PHOTO).resize((112, 84))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("number", "resample"), [(0, Image.BILINEAR), (1, Image.BICUBIC), (2, Image.LANCZOS)]
 )

@@ -44,6 +44,7 @@ def test_the_first_releases_examples_and_headers_run_on_this_library(tmp_path):
     assert prompt.startswith("<|vision_start|>[345 rows")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("family", CASES)
 def test_fingerprints_never_move(family, tmp_path):
     """A case has one for each model, and for each that pools another."""

@@ -53,13 +53,14 @@ def types_of(path):
     return {t.name: t.tensor_type.name.lower() for t in gguf.GGUFReader(path).tensors}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("family", [*BOTH_FORMS, "gemma3n"])
 def test_a_converted_checkpoint_gives_its_rows(family, tmp_path):
     checkpoint = gemma3n_checkpoint(tmp_path) if family == "gemma3n" else FIXTURES / family / "hf"
     converted, entry = tmp_path / "mmproj.gguf", CASES[family]["inputs"][0]
     succeed("convert", checkpoint, converted, "f32")
     source, options = INPUTS / entry["input"], entry.get("args", [])
-    assert inspect(converted)["family"] == family_of(family)
+    assert inspect(converted, source)["family"] == family_of(family)
     assert error(encode(converted, source, *options), encode(checkpoint, source, *options)) < 2e-5
     published = shapes_of(model_of(family))
     for name, shape in shapes_of(converted).items():

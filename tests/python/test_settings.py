@@ -14,7 +14,10 @@ EDGES = [0, 1, 3, 65536, 2**31 - 1]
 NUMBERS = [gguf.GGUFValueType.UINT32, gguf.GGUFValueType.INT32, gguf.GGUFValueType.FLOAT32]
 
 
-pytestmark = pytest.mark.filterwarnings("ignore::percepta.PerceptaWarning")
+pytestmark = [
+    pytest.mark.exhaustive,
+    pytest.mark.filterwarnings("ignore::percepta.PerceptaWarning"),
+]
 
 
 def outcome_of(model):

@@ -70,6 +70,7 @@ LENGTHS = [
 ]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("family", SOUND)
 def test_row_counts_around_the_windows(family, tmp_path):
     paths = [write_wav(tmp_path / f"{count}.wav", speech(count)) for count in LENGTHS]
@@ -125,6 +126,7 @@ def test_a_short_clip_costs_little(family, tmp_path):
     assert short < full / 9
 
 
+@pytest.mark.exhaustive
 def test_long_recordings(tmp_path):
     hour = write_wav(tmp_path / "hour.wav", speech(3600 * RATE))
     samples = spectrogram = 4 * 3600 * RATE

@@ -114,5 +114,7 @@ def test_one_file_with_two_towers(tmp_path):
     assert error(encode(both, SPEECH), encode(model_of("qwen2-audio"), SPEECH)) < 1e-5
 
 
-def test_a_second_tower_of_no_known_family():
-    assert "'gemma3na', is not supported" in refusal("encode", "-m", model_of("gemma3n"), SPEECH)
+def test_a_second_tower_of_no_known_family(tmp_path):
+    keys, tensors = read_gguf(model_of("gemma3n"))
+    model = write_gguf(tmp_path / "m.gguf", keys | {"clip.audio.projector_type": "novel"}, tensors)
+    assert "'novel', is not supported" in refusal("encode", "-m", model, SPEECH)

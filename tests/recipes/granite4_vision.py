@@ -18,10 +18,11 @@ def model():
         "model_type": "siglip_vision_model",
         "hidden_size": 64,
         "num_attention_heads": 4,
-        "num_hidden_layers": 3,
+        "num_hidden_layers": 6,
         "intermediate_size": 8,
         "image_size": 32,
         "patch_size": 4,
+        "vision_use_head": False,
     }
     config = hf.Granite4VisionConfig(
         vision_config=vision,
@@ -32,7 +33,7 @@ def model():
             "cross_attention_frequency": 1,
         },
         downsample_rate="2/4",
-        deepstack_layer_map=[[-1, 6], [-2, 0]],
+        deepstack_layer_map=[[-2, 6], [-1, 0]],
         spatial_target_layers=[3, 9, 12, 15],
         use_spatial_sampling=True,
         vision_feature_select_strategy="full",

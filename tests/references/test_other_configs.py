@@ -77,7 +77,6 @@ INTERNVL_6B = {
         ("qwen3-vl", {"vision_config.deepstack_visual_indexes": []}, False),
         ("qwen3.5", {"vision_config.deepstack_visual_indexes": None}, False),
         ("gemma4", GEMMA4_31B, False),
-        ("minicpm-v4.6", {"downsample_mode": "4x"}, False),
     ],
 )
 def test_other_settings(family, changes, pool, tmp_path):
@@ -95,6 +94,13 @@ def test_other_settings(family, changes, pool, tmp_path):
         )
     else:
         assert_equals_transformers(checkpoint, pool)
+
+
+def test_minicpm_without_its_early_merger(tmp_path):
+    checkpoint = copy_checkpoint("minicpm-v4.6", tmp_path)
+    for name in ("config.json", "preprocessor_config.json"):
+        edit_json(checkpoint / name, {"downsample_mode": "4x"})
+    assert_equals_transformers(checkpoint)
 
 
 def test_muse_glimmer_with_transposed_positions(tmp_path):

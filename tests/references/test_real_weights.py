@@ -36,6 +36,7 @@ def untiled(model, folder):
     ("model", "path"),
     [
         ("facebook/dinov2-small", PHOTO),
+        ("facebook/dinov2-with-registers-small", PHOTO),
         ("google/vit-base-patch16-224", PHOTO),
         ("HuggingFaceTB/SmolVLM-256M-Instruct", PHOTO),
         ("openai/whisper-tiny", SPEECH),

@@ -119,6 +119,7 @@ class VibevoiceAsr : public AudioFamily {
     require_integer(extractor, "sampling_rate", CausalWindows::kSampleRate);
     require_integer(extractor, "target_dB_FS", kDecibels);
     require_reals(extractor, "eps", {kGuard});
+    source.settings.ignore("clip.use_gelu");
     // The format demands these.
     for (const char* key : {"attention.head_count", "num_mel_bins"}) source.tower.ignore(key);
   }

@@ -32,7 +32,9 @@ class Glm5v : public VisionFamily {
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
     const Size picture = recipe.picture();
-    const Bounds cells = cells_.under(limits);
+    Bounds cells = cells_.under(limits);
+    // Enlarging rounds up, and must not then meet the upper bound.
+    if (limits.least && !limits.most) cells.most = std::max(cells.most, 2 * cells.least);
     const Size canvas = grid_for(picture, cells) * side_;
     double scale = std::min(static_cast<double>(canvas.height) / picture.height,
                             static_cast<double>(canvas.width) / picture.width);
