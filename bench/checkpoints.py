@@ -58,7 +58,8 @@ CHECKPOINTS = {
     "paddleocr-vl": Checkpoint("PaddleOCR-VL", {"vision_config": {}}, 1024),
     "lighton-ocr": Checkpoint(
         "LightOnOCR 1B",
-        {"vision_config": vit(1024, 4096, 16, 24, image_size=1540, patch_size=14,
+        {"model_type": "lighton_ocr", "architectures": ["LightOnOcrForConditionalGeneration"],
+         "vision_config": vit(1024, 4096, 16, 24, image_size=1540, patch_size=14,
                               hidden_act="silu", head_dim=64)},
         1024, {"size": {"longest_edge": 1540}}),
     "hunyuan-vl": Checkpoint(
@@ -115,7 +116,7 @@ CHECKPOINTS = {
 def _config_of(tiny: Path, checkpoint: Checkpoint) -> Any:
     import transformers as hf
 
-    settings = json.loads((tiny / "config.json").read_text())
+    settings = hf.PreTrainedConfig.get_config_dict(tiny)[0]
     for key, value in checkpoint.config.items():
         if key == "":
             settings = {name: settings[name] for name in ("model_type", "architectures")} | value

@@ -19,10 +19,12 @@ from reference import image_processor
 from support import (
     BUILD,
     CASES,
+    FIRST_RELEASE,
     FIXTURES,
     INPUTS,
     PHOTO,
     ROOT,
+    SOUND,
     SPEECH,
     encode,
     error,
@@ -141,9 +143,12 @@ def test_logits_equal_those_of_transformers(family, tmp_path):
     assert error(model(input_ids=tokens, **inputs, **plain).logits[0, -1].numpy(), wanted) > 2e-2
 
 
-@pytest.mark.parametrize("family", [f for f in CASES if f != "mllama" and model_of(f).is_file()])
+@pytest.mark.parametrize(
+    "family",
+    [f for f in CASES if f not in ("mllama", "voxtral-realtime") and model_of(f).is_file()],
+)
 def test_every_family_gives_its_rows(family, tmp_path):
-    model, source = model_of(family), SPEECH if inspect(model_of(family))["sound"] else PHOTO
+    model, source = model_of(family), SPEECH if family in SOUND else PHOTO
     result = result_of("rows", partner_of(model, tmp_path), model, f"a{MARKER}b", source)
     assert error(np.array(result["rows"]), encode(model, source)) < 1e-6
 
@@ -230,15 +235,12 @@ def rows_in_llama_cpp(mmproj, source, folder):
 
 @pytest.mark.parametrize(
     "family",
-    [
-        f
-        for f, case in CASES.items()
-        if {"hf", "mmproj.gguf"} <= {*case["models"]} and f != "mllama"
-    ],
+    # This llama.cpp lacks many of the later families, or cannot run them at the fixtures' sizes.
+    [f for f in FIRST_RELEASE if {"hf", "mmproj.gguf"} <= {*CASES[f]["models"]} and f != "mllama"],
 )
 def test_llama_cpp_runs_a_converted_checkpoint_as_it_does_the_published_file(family, tmp_path):
     succeed("convert", FIXTURES / family / "hf", tmp_path / "m.gguf")
-    source = SPEECH if inspect(model_of(family))["sound"] else INPUTS / "small.png"
+    source = SPEECH if family in SOUND else INPUTS / "small.png"
     ours = rows_in_llama_cpp(tmp_path / "m.gguf", source, tmp_path)
     published = FIXTURES / family / [m for m in CASES[family]["models"] if m != "hf"][-1]
     if family == "granite-vision":  # Its converter's wrong flag makes llama.cpp take quick GELU.

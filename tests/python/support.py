@@ -31,6 +31,13 @@ CASES = {
 }
 SOUND = [name for name, case in CASES.items() if case["inputs"][0]["input"] == "speech.wav"]
 VISION = [name for name in CASES if name not in SOUND]
+FIRST_RELEASE = re.findall(
+    r"\S+",
+    """clip cogvlm deepseek-ocr dinov2 gemma3 gemma3n glm-edge glm4v granite-vision idefics3
+    internvl lfm2-audio lfm2-vl llava llava-next minicpm-v mistral3 mllama mobilevlm
+    mobilevlm-v2 music-flamingo nemotron-v2-vl onyx pixtral qwen2-audio qwen2-vl qwen2.5-vl
+    qwen3-vl siglip ultravox vit voxtral whisper yi-vl youtu-vl""",
+)
 
 
 def family_of(case):

@@ -8,6 +8,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from support import (
     CASES,
+    FIRST_RELEASE,
     FIXTURES,
     PHOTO,
     SOUND,
@@ -26,14 +27,6 @@ from support import (
 )
 
 EXTRA = np.ones(4, np.float32)
-# Its families only warn, since that release opened such files.
-FIRST_RELEASE = re.findall(
-    r"\S+",
-    """clip cogvlm deepseek-ocr dinov2 gemma3 gemma3n glm-edge glm4v granite-vision idefics3
-    internvl lfm2-audio lfm2-vl llava llava-next minicpm-v mistral3 mllama mobilevlm
-    mobilevlm-v2 music-flamingo nemotron-v2-vl onyx pixtral qwen2-audio qwen2-vl qwen2.5-vl
-    qwen3-vl siglip ultravox vit voxtral whisper yi-vl youtu-vl""",
-)
 
 
 def warning_of(model):
@@ -71,7 +64,7 @@ def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
             extra = "a.blk.0.novel.weight" if family in SOUND else "v.blk.0.novel.weight"
             model = write_gguf(tmp_path / name, keys, tensors | {extra: EXTRA})
         cause = f"a {family_of(family)} model has no use for its tensor {extra}"
-        if family_of(family) in FIRST_RELEASE:
+        if family_of(family) in FIRST_RELEASE:  # That release opened such files.
             assert f"{cause}, and so" in warning_of(model)
         else:
             assert f"{cause};" in run("inspect", model).stderr

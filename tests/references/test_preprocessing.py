@@ -137,9 +137,14 @@ def test_a_jpegs_pieces_are_those_of_transformers(family):
     assert probe("pieces", checkpoint, PHOTO) == np.moveaxis(pixels, -3, -1).astype("u1").tobytes()
 
 
-# Else transformers would make up a picture tower of the published size, which takes a minute.
-NO_PICTURES = {
-    "gemma3n-audio": {"vision_config": {"architecture": "test_resnet"}},
+# Else transformers would make up the missing parts at their published sizes, which takes a minute.
+SMALL_STAND_INS = {
+    "gemma3n-audio": {
+        "vision_config": {"architecture": "test_resnet"},
+        "text_config.vocab_size_per_layer_input": 8,
+        "text_config.hidden_size_per_layer_input": 2,
+        "text_config.intermediate_size": 8,
+    },
     "parakeet": {"vision_config": {"num_hidden_layers": 0, "video_temporal_patch_size": 2}},
     "qwen2.5-omni-audio": {"thinker_config.vision_config": {"depth": 0, "hidden_size": 16}},
 }
@@ -149,7 +154,7 @@ NO_PICTURES = {
 def test_rows_around_the_windows_equal_those_of_transformers(family, tmp_path):
     checkpoint = FIXTURES / family / "hf"
     copy = copy_checkpoint(family, tmp_path)
-    edit_json(copy / "config.json", NO_PICTURES.get(family, {}))
+    edit_json(copy / "config.json", SMALL_STAND_INS.get(family, {}))
     reference = Reference(str(copy))
     for count in (700, 12800, WINDOW - 160, WINDOW, WINDOW + 160, WINDOW + 1000):
         path = write_wav(tmp_path / "a.wav", speech(count))
