@@ -22,8 +22,9 @@ percepta_layer(graph graph percepta_base)
 percepta_layer(reference backends/reference percepta_graph)
 percepta_layer(nn nn percepta_graph percepta_formats)
 percepta_layer(families families percepta_nn percepta_media)
-# Families only describe graphs, and their many files compile in half the time so.
-target_compile_options(percepta_families PRIVATE $<$<CONFIG:Release>:-O1>)
+# Families only describe graphs, so their many files need not take twice as long to compile. Clang
+# would refuse the shared precompiled header.
+target_compile_options(percepta_families PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
 percepta_layer(runtime runtime percepta_families percepta_reference Threads::Threads)
 
 # Parsing these is half the time that most files take to compile.

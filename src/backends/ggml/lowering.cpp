@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/error.h"
 #include "graph/tables.h"
 
 namespace percepta::backends::ggml {
