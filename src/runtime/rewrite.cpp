@@ -48,12 +48,13 @@ struct Contents {
   std::vector<PendingTensor> tensors;
   Rewritten summary;
 
-  /// Only a matrix leaves its `usual` encoding.
+  /// Only a matrix, or a stack of experts' matrices, leaves its `usual` encoding.
   PendingTensor& add(const std::string& name, const formats::Shape& shape,
                      const graph::Weight& values, nn::Use use, const Encoding* usual) {
     const Encoding* encoding = usual;
-    if (use == nn::Use::kProduct && shape.size() == 2) {
-      encoding = encoding_of_matrix(name, shape[1], asked);
+    const bool is_stack = shape.size() == 3 && std::ranges::min(shape) > 1;
+    if (use == nn::Use::kProduct && (shape.size() == 2 || is_stack)) {
+      encoding = encoding_of_matrix(name, shape.back(), asked);
       ++(encoding == &asked ? summary.narrowed : summary.kept_wider);
     }
     return tensors.emplace_back(

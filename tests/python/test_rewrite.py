@@ -98,6 +98,22 @@ def test_a_setting_that_gguf_cannot_record_is_refused(change, tmp_path):
     assert list(tmp_path.iterdir()) == [checkpoint]
 
 
+def test_experts_are_quantized_and_their_routers_are_not(tmp_path):
+    keys, tensors = read_gguf(model_of("dots3-note"))
+    for name in [name for name in tensors if "_exps" in name]:
+        # Eight times each inner value gives whole blocks, and the same rows at an eighth.
+        is_down = "down" in name
+        tensors[name] = np.repeat(tensors[name], 8, 2 if is_down else 1) / (8 if is_down else 1)
+    narrow = tmp_path / "q.gguf"
+    succeed("quantize", write_gguf(tmp_path / "m.gguf", keys, tensors), narrow, "q8_0")
+    types = types_of(narrow)
+    assert (types["v.blk.1.ffn_down_exps.weight"], types["v.blk.1.ffn_gate_inp.weight"]) == (
+        "q8_0",
+        "f32",
+    )
+    assert 0 < error(encode(narrow, PHOTO), encode(model_of("dots3-note"), PHOTO)) < 0.02
+
+
 def test_a_plain_tower_has_no_mmproj(tmp_path):
     assert "no projector" in refusal("convert", model_of("vit"), tmp_path / "m.gguf")
 
