@@ -22,16 +22,18 @@ percepta_layer(graph graph percepta_base)
 percepta_layer(reference backends/reference percepta_graph)
 percepta_layer(nn nn percepta_graph percepta_formats)
 percepta_layer(families families percepta_nn percepta_media)
-# Families only describe graphs, so their many files need not take twice as long to compile. Clang
-# would refuse the shared precompiled header.
-target_compile_options(percepta_families PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O1>)
+# Families only describe graphs, so their many files need not take twice as long to compile.
+target_compile_options(percepta_families PRIVATE $<$<CONFIG:Release>:-O1>)
 percepta_layer(runtime runtime percepta_families percepta_reference Threads::Threads)
 
 # Parsing these is half the time that most files take to compile.
-target_precompile_headers(percepta_graph PRIVATE <algorithm> <array> <chrono> <cmath> <filesystem>
-                          <functional> <map> <memory> <mutex> <optional> <span> <string> <variant>
-                          <vector> <fmt/format.h>)
-foreach(layer formats media reference nn families runtime)
+# The families have their own copy, since it must match the level of optimisation.
+foreach(layer graph families)
+  target_precompile_headers(percepta_${layer} PRIVATE <algorithm> <array> <chrono> <cmath> <filesystem>
+                            <functional> <map> <memory> <mutex> <optional> <span> <string> <variant>
+                            <vector> <fmt/format.h>)
+endforeach()
+foreach(layer formats media reference nn runtime)
   target_precompile_headers(percepta_${layer} REUSE_FROM percepta_graph)
 endforeach()
 
