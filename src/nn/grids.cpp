@@ -172,7 +172,7 @@ Value last_rows(Value x, const Grids& from, const Grids& to) {
   int32_t end = 0;
   for (size_t i = 0; i < from.size(); ++i) {
     end += from[i].width;
-    for (int32_t row = end - to[i].width; row < end; ++row) rows.push_back(row);
+    append(rows, end - to[i].width, to[i].width);
   }
   return gather(x, std::move(rows));
 }

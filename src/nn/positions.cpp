@@ -91,6 +91,23 @@ void append(graph::Rotations& to, const graph::Rotations& from, int64_t first, i
   }
 }
 
+/// Adds the rows of the top left `grid` of a table that is stretched to `to`.
+void add_resampled(graph::Blend& op, Size from, Size to, Size grid, Resampling resampling,
+                   int32_t leading) {
+  std::vector<Taps> columns(grid.width);
+  for (int x = 0; x < grid.width; ++x) columns[x] = taps_of(x, from.width, to.width, resampling);
+  for (int y = 0; y < grid.height; ++y) {
+    const Taps lines = taps_of(y, from.height, to.height, resampling);
+    for (const Taps& across : columns) {
+      for (const auto [line, line_weight] : lines) {
+        const int32_t first = leading + line * from.width;
+        for (const auto [x, weight] : across) op.taps.push_back({first + x, line_weight * weight});
+      }
+      op.end_row();
+    }
+  }
+}
+
 }  // namespace
 
 Value resample(Value table, Size from, const Grids& grids, Resampling resampling, int64_t leading) {
@@ -101,21 +118,15 @@ Value resample(Value table, Size from, const Grids& grids, Resampling resampling
       op.taps.push_back({row, 1});
       op.end_row();
     }
-    std::vector<Taps> columns(grid.width);
-    for (int x = 0; x < grid.width; ++x)
-      columns[x] = taps_of(x, from.width, grid.width, resampling);
-    for (int y = 0; y < grid.height; ++y) {
-      const Taps lines = taps_of(y, from.height, grid.height, resampling);
-      for (const Taps& across : columns) {
-        for (const auto [line, line_weight] : lines) {
-          const auto first = static_cast<int32_t>(leading) + line * from.width;
-          for (const auto [x, weight] : across)
-            op.taps.push_back({first + x, line_weight * weight});
-        }
-        op.end_row();
-      }
-    }
+    add_resampled(op, from, grid, grid, resampling, static_cast<int32_t>(leading));
   }
+  return blend(table, std::move(op));
+}
+
+Value resample_and_crop(Value table, Size from, const Grids& grids, Resampling resampling) {
+  graph::Blend op;
+  for (const Size grid : grids)
+    add_resampled(op, from, Size::square(std::max(grid.width, grid.height)), grid, resampling, 0);
   return blend(table, std::move(op));
 }
 

@@ -20,6 +20,9 @@ enum class Resampling {
 /// leading rows come before each as they are.
 Value resample(Value table, Size from, const Grids& grids, Resampling resampling,
                int64_t leading = 0);
+/// The same, but stretched to a square of each grid's longer side, of which the grid is the top
+/// left.
+Value resample_and_crop(Value table, Size from, const Grids& grids, Resampling resampling);
 
 /// Binds a table for a square grid of whatever side the file has.
 struct PositionTable {

@@ -179,13 +179,7 @@ class NemotronTranscribe : public AudioFamily {
     projection_ = {source.weights / Name{"mm.a.fc", "perception.proj"}, width};
 
     const Settings extractor = source.with_optional_processor().processor();
-    for (const auto& [key, value] : {std::pair("feature_size", bins_),
-                                     {"sampling_rate", media::kMelSampleRate},
-                                     {"hop_length", media::kHop},
-                                     {"n_fft", 512},
-                                     {"win_length", kWindow}})
-      require_integer(extractor, key, value);
-    require_reals(extractor, "preemphasis", {0.97});
+    require_nemo_features(extractor, bins_);
     const bool rounds = extractor.text("mel_filters_dtype", "") == "bfloat16";
     if (!rounds) require_text(extractor, "mel_filters_dtype", "float32");
     const nn::Binder tables = source.weights / Name{"a", "perception.preprocessor.featurizer"};

@@ -42,15 +42,7 @@ FastConformer::Settings read_settings(const Source& source) {
   require_text(tower, "subsampler_hidden_act", "relu");
   tower.ignore("conv_kernel_size");         // The tensors tell.
   source.settings.ignore("clip.use_gelu");  // It is the other tower's.
-  if (!recognises) return settings;
-  const Settings extractor = source.processor();
-  for (const auto& [key, value] : {std::pair("feature_size", settings.bins),
-                                   {"sampling_rate", media::kMelSampleRate},
-                                   {"hop_length", media::kHop},
-                                   {"n_fft", 512},
-                                   {"win_length", 400}})
-    require_integer(extractor, key, value);
-  require_reals(extractor, "preemphasis", {0.97});
+  if (recognises) require_nemo_features(source.processor(), settings.bins);
   return settings;
 }
 

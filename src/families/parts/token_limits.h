@@ -22,6 +22,23 @@ struct Bounds {
   }
 };
 
+/// Bounds on a picture's squares of `side`. A processor counts those, and a GGUF their pixels.
+inline Bounds read_squares(const Source& source, int side, const char* least_key,
+                           const char* most_key, Bounds usual) {
+  const auto read = [&](const char* in_pixels, const char* key, int64_t fallback) -> int64_t {
+    if (!source.tower.has(in_pixels))
+      return source.processor().count(key, static_cast<int>(fallback));
+    return source.tower.integer(in_pixels, side * side, INT32_MAX) / (side * side);
+  };
+  return {read("image_min_pixels", least_key, usual.least),
+          read("image_max_pixels", most_key, usual.most)};
+}
+
+inline void export_squares(Export& gguf, Bounds squares, int side) {
+  gguf.set("image_min_pixels", static_cast<int>(squares.least * side * side));
+  gguf.set("image_max_pixels", static_cast<int>(squares.most * side * side));
+}
+
 /// Keeps to an upper limit on tokens by making fewer tiles.
 struct TileBudget {
   int most_tiles = 0;  ///< The model's own limit.

@@ -152,6 +152,16 @@ nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettin
   return {.base = rope.real("rope_theta", source.tower.real("rope_theta", in_gguf))};
 }
 
+void require_nemo_features(const Settings& extractor, int bins) {
+  for (const auto& [key, value] : {std::pair("feature_size", bins),
+                                   {"sampling_rate", media::kMelSampleRate},
+                                   {"hop_length", media::kHop},
+                                   {"n_fft", 512},
+                                   {"win_length", 400}})
+    require_integer(extractor, key, value);
+  require_reals(extractor, "preemphasis", {0.97});
+}
+
 void require_reals(const Settings& settings, std::string_view key,
                    const std::vector<double>& implemented) {
   if (settings.has(key) && settings.reals(key) != implemented)

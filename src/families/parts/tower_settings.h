@@ -39,6 +39,9 @@ int read_merge_side(const Settings& settings, std::string_view key, int fallback
 nn::RotarySettings read_rotary(const Source& source, const nn::TransformerSettings& tower,
                                double base = 10000);
 
+/// Refuses a feature extractor whose spectrogram is not NeMo's usual one, of so many bins.
+void require_nemo_features(const Settings& extractor, int bins);
+
 /// Refuses a setting that is there and is not the one value implemented.
 void require_flag(const Settings& settings, std::string_view key, bool implemented);
 void require_integer(const Settings& settings, std::string_view key, int implemented);

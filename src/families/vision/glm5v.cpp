@@ -9,14 +9,8 @@ namespace percepta::families {
 namespace {
 
 Bounds read_cells(const Source& source, int side) {
-  const Settings processor = source.processor();
-  require_integer(processor, "patch_expand_factor", 1);
-  const auto cells = [&](const char* in_pixels, const char* in_cells, int usual) -> int64_t {
-    if (!source.tower.has(in_pixels)) return processor.count(in_cells, usual);
-    return source.tower.integer(in_pixels, side * side, INT32_MAX) / (side * side);
-  };
-  return {cells("image_min_pixels", "min_image_tokens", 16),
-          cells("image_max_pixels", "max_image_tokens", 8000)};
+  require_integer(source.processor(), "patch_expand_factor", 1);
+  return read_squares(source, side, "min_image_tokens", "max_image_tokens", {16, 8000});
 }
 
 class Glm5v : public VisionFamily {
@@ -50,8 +44,7 @@ class Glm5v : public VisionFamily {
   void export_to(Export& gguf) const override {
     tower_.export_to(gguf, "glm5v");
     gguf.set("swiglu_clamp", limit_);
-    gguf.set("image_min_pixels", static_cast<int>(cells_.least * side_ * side_));
-    gguf.set("image_max_pixels", static_cast<int>(cells_.most * side_ * side_));
+    export_squares(gguf, cells_, side_);
   }
 
  private:

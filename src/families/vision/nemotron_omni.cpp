@@ -87,14 +87,9 @@ nn::Vit bind_tower(const Source& source) {
 }
 
 Bounds read_patches(const Source& source, int side) {
-  const Settings processor = source.processor();
-  const auto patches = [&](const char* in_pixels, const char* in_patches, int usual) -> int64_t {
-    if (!source.tower.has(in_pixels)) return processor.count(in_patches, usual);
-    return source.tower.integer(in_pixels, side * side, INT32_MAX) / (side * side);
-  };
-  const int64_t least = patches("image_min_pixels", "min_num_patches", 1024);
-  const int64_t context = processor.integer("max_model_len", 1, INT32_MAX, 16384);
-  const int64_t most = patches("image_max_pixels", "max_num_patches", 13312);
+  const auto [least, most] =
+      read_squares(source, side, "min_num_patches", "max_num_patches", {1024, 13312});
+  const int64_t context = source.processor().integer("max_model_len", 1, INT32_MAX, 16384);
   return {least, std::max(std::min((context - 4) * kShuffle * kShuffle, most), least)};
 }
 
@@ -117,29 +112,6 @@ Size grid_for(Size picture, int patch, Bounds patches) {
     *side = has_room ? *side + 1 : std::max(*side - 1, kShuffle);
   }
   return grid;
-}
-
-/// The table is stretched to a square of a grid's longer side, of which the grid is the top left.
-Value corners_of(Value table, int side, const Grids& grids) {
-  graph::Blend op;
-  for (const Size grid : grids) {
-    const auto taps = [&](int index) {
-      const double place =
-          std::max((index + 0.5) * side / std::max(grid.width, grid.height) - 0.5, 0.0);
-      const auto low = static_cast<int32_t>(place);
-      const auto share = static_cast<float>(place - low);
-      return std::array{graph::Blend::Tap{low, 1 - share},
-                        graph::Blend::Tap{std::min(low + 1, side - 1), share}};
-    };
-    for (int cell = 0; cell < grid.area(); ++cell) {
-      for (const auto down : taps(cell / grid.width)) {
-        for (const auto across : taps(cell % grid.width))
-          op.taps.push_back({down.row * side + across.row, down.weight * across.weight});
-      }
-      op.end_row();
-    }
-  }
-  return blend(table, std::move(op));
 }
 
 class NemotronOmni : public VisionFamily {
@@ -186,7 +158,8 @@ class NemotronOmni : public VisionFamily {
   Value forward(Graph& graph, Pieces pieces) const override {
     const Grids grids = tower_.patches.grids(pieces);
     const auto& [table, grid] = tower_.positions;
-    Value x = tower_.patches(graph, pieces) + corners_of(graph.constant(table), grid.width, grids);
+    Value x = tower_.patches(graph, pieces) +
+              nn::resample_and_crop(graph.constant(table), grid, grids, nn::Resampling::kLinear);
     x = tower_.blocks(nn::surround(graph.constant(tower_.class_tokens), x, grids),
                       tower_.sequence(grids));
     x = tower_.post_norm(nn::drop_leading(x, grids, tower_.settings.class_tokens));
@@ -194,11 +167,9 @@ class NemotronOmni : public VisionFamily {
   }
 
   void export_to(Export& gguf) const override {
-    const int64_t area = Size::square(tower_.settings.patch).area();
     gguf.begin("nemotron_omni", tower_.settings, 512);
     gguf.set("projector.scale_factor", kShuffle);
-    gguf.set("image_min_pixels", static_cast<int>(patches_.least * area));
-    gguf.set("image_max_pixels", static_cast<int>(patches_.most * area));
+    export_squares(gguf, patches_, tower_.settings.patch);
     gguf.put_patches(tower_.patches);
   }
 
