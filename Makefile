@@ -2,7 +2,7 @@
 # options have a preset in CMakePresets.json, and a folder of that name below build/.
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config ca-certificates libdnnl-dev libhwy-dev \
-  libvips-dev libavformat-dev libavcodec-dev libswresample-dev libkissfft-dev \
+  libvips-dev libavformat-dev libavcodec-dev libswresample-dev libswscale-dev libkissfft-dev \
   libcurl4-openssl-dev libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
 CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
@@ -43,7 +43,7 @@ endef
 .PHONY: all demo test test-exhaustive test-references test-integration test-neon test-newest lint format fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
 .PHONY: bench bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
-.PHONY: bench-callers with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -118,7 +118,7 @@ test-sanitizers: asan build/venv/tests.installed
 	$(PRESET) tsan
 	cmake --build build/tsan -j $(JOBS) --target test_api
 	OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
-	  build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*'
+	  build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*:Video.*'
 
 fuzz: asan
 	cmake --build build/asan -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
@@ -174,6 +174,10 @@ bench: all build/venv/bench.installed peer peer-avx2
 
 bench-around: with-tests build/venv/bench.installed peer
 	$(VENV)/python bench/around.py $(ARGS)
+
+bench-video: with-tests build/venv/bench.installed
+	@tools/install-packages time
+	PYTHONPATH=build/python $(VENV)/python bench/video.py $(ARGS)
 
 bench-callers: with-tests build/venv/bench.installed
 	PYTHONPATH=build/python $(VENV)/python bench/callers.py $(ARGS)

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <chrono>
 #include <mutex>
 #include <optional>
@@ -66,9 +67,11 @@ class Model {
       : encoder_(open(bytes_of(name), std::move(options), download)) {}
 
   const Encoder& encoder() const { return encoder_; }
-  Model with(int min_tokens, int max_tokens, bool pool) const {
+  Model with(int min_tokens, int max_tokens, bool pool, double fps, int max_frames,
+             int track) const {
     Model view = *this;
-    view.encoder_ = encoder_.with({min_tokens, max_tokens, pool});
+    view.encoder_ = encoder_.with(
+        {min_tokens, max_tokens, pool, fps, max_frames, static_cast<percepta_track>(track)});
     return view;
   }
 
@@ -190,11 +193,18 @@ nb::tuple describe_plan(const Plan& plan) {
     parts.append(nb::make_tuple(part.text, part.first_row, part.rows));
   nb::list pieces;
   for (const percepta_piece& piece : plan.pieces()) {
-    pieces.append(nb::make_tuple(std::array{"whole", "tile", "overview", "window"}.at(piece.role),
-                                 nb::make_tuple(piece.width, piece.height),
-                                 nb::make_tuple(piece.grid_width, piece.grid_height),
-                                 nb::make_tuple(piece.tile_column, piece.tile_row),
-                                 nb::make_tuple(piece.left, piece.top, piece.right, piece.bottom)));
+    pieces.append(nb::make_tuple(
+        std::array{"whole", "tile", "overview", "window", "frames"}.at(piece.role),
+        nb::make_tuple(piece.width, piece.height),
+        nb::make_tuple(piece.grid_width, piece.grid_height),
+        nb::make_tuple(piece.tile_column, piece.tile_row),
+        nb::make_tuple(piece.left, piece.top, piece.right, piece.bottom), piece.time));
+  }
+  nb::list frames;
+  nb::list times;
+  for (const auto [number, time] : plan.frames()) {
+    frames.append(number);
+    times.append(time);
   }
   const percepta_plan_info& info = plan.info();
   const std::vector<int32_t> positions = plan.positions();
@@ -204,7 +214,8 @@ nb::tuple describe_plan(const Plan& plan) {
                         info.picture_width > 0
                             ? nb::object(nb::make_tuple(info.picture_width, info.picture_height))
                             : nb::none(),
-                        nb::make_tuple(info.tile_columns, info.tile_rows), info.seconds);
+                        nb::make_tuple(info.tile_columns, info.tile_rows), info.seconds,
+                        nb::tuple(frames), nb::tuple(times));
 }
 
 nb::ndarray<nb::array_api, float> allocate(const Model& model, size_t rows, size_t width) {
@@ -222,6 +233,21 @@ nb::ndarray<nb::array_api, float> allocate(const Model& model, size_t rows, size
           is_on_gpu ? buffer->cuda_device : 0};
 }
 
+int side_of(const Pixels& pixels, int axis) {
+  return static_cast<int>(std::min<size_t>(pixels.shape(axis), INT32_MAX));
+}
+
+/// The package has checked that there are some, and that they are of one size.
+Plan plan_frames(const Model& model, const std::vector<Pixels>& frames,
+                 const std::vector<double>& times, double seconds) {
+  std::vector<const uint8_t*> data(frames.size());
+  std::ranges::transform(frames, data.begin(), [](const Pixels& frame) { return frame.data(); });
+  return without_gil([&] {
+    return model.encoder().plan_frames(data, times, side_of(frames.at(0), 1),
+                                       side_of(frames.at(0), 0), 0, seconds);
+  });
+}
+
 void define_options(nb::module_& module) {
   module.def("devices", [] {
     const nb::dict all;
@@ -232,7 +258,8 @@ void define_options(nb::module_& module) {
       .def("__init__",
            [](Options* self, int precision, const std::string& device, int threads, int min_tokens,
               int max_tokens, bool pool, int64_t max_pixels, double max_seconds, int64_t max_rows,
-              int64_t max_metadata_bytes, int64_t cache_bytes, std::array<uint8_t, 3> background) {
+              int64_t max_metadata_bytes, int64_t cache_bytes, std::array<uint8_t, 3> background,
+              double fps, int max_frames, int track) {
              new (self) Options{static_cast<percepta_precision>(precision),
                                 device,
                                 threads,
@@ -246,6 +273,9 @@ void define_options(nb::module_& module) {
                                 background};
              self->max_metadata_bytes = max_metadata_bytes;
              self->cache_bytes = cache_bytes;
+             self->fps = fps;
+             self->max_frames = max_frames;
+             self->track = static_cast<percepta_track>(track);
            });
 }
 
@@ -300,13 +330,14 @@ void define_model(nb::module_& module) {
       .def(
           "plan_pixels",
           [](const Model& self, const Pixels& pixels) {
-            const auto side = [&](int axis) {
-              return static_cast<int>(std::min<size_t>(pixels.shape(axis), INT32_MAX));
-            };
-            return without_gil(
-                [&] { return self.encoder().plan_pixels(pixels.data(), side(1), side(0)); });
+            return without_gil([&] {
+              return self.encoder().plan_pixels(pixels.data(), side_of(pixels, 1),
+                                                side_of(pixels, 0));
+            });
           },
           nb::arg().noconvert(), nb::keep_alive<0, 2>())
+      .def("plan_frames", plan_frames, nb::arg().noconvert(), nb::arg(), nb::arg(),
+           nb::keep_alive<0, 2>())
       .def("plan_samples", [](const Model& self, const Samples& samples, int rate) {
         return without_gil([&] {
           return self.encoder().plan_samples(samples.data(), static_cast<int64_t>(samples.size()),

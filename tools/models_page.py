@@ -12,7 +12,8 @@ OUTPUTS = re.compile(r".*_(gen|spkenc)|soprano|kokoro|tiny_voca|chatterbox")
 
 PAGE = """# Models
 
-Percepta runs the picture and sound encoders of these models. Give it the model's `mmproj` file if
+Percepta runs the picture and sound encoders of these models; [Video](video.md#what-each-model-takes) says which
+of a family's take clips. Give it the model's `mmproj` file if
 a GGUF projector type is listed, or its Hugging Face folder or name if it reads checkpoints.
 `percepta families` prints the same list. [Families](families.md) has the particulars and the speed.
 
@@ -40,7 +41,7 @@ def quoted(names: list[str]) -> str:
 def row_of(family: dict[str, Any]) -> str:
     cells = [
         ", ".join(family["models"]),
-        family["modality"],
+        family["modality"] + ", video" * family["takes_video"],
         family["family"],
         quoted(family["projectors"]),
         "yes" if family["reads_checkpoints"] else "no",

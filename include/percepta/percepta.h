@@ -1,4 +1,4 @@
-/* Percepta turns pictures and sound into the embedding rows of a language model.
+/* Percepta turns pictures, sound and video into the embedding rows of a language model.
  *
  * Open an encoder, plan an input, and encode the plan into a buffer of rows x width floats.
  *
@@ -30,7 +30,7 @@ typedef enum percepta_status {
   PERCEPTA_OK = 0,
   PERCEPTA_ERROR_ARGUMENT = 1, /**< The call or an option is wrong. */
   PERCEPTA_ERROR_MODEL = 2,    /**< The model is damaged, incomplete or of an unknown family. */
-  PERCEPTA_ERROR_INPUT = 3,    /**< This picture or sound cannot be encoded. */
+  PERCEPTA_ERROR_INPUT = 3,    /**< This picture, sound or clip cannot be encoded. */
   PERCEPTA_ERROR_FILE = 4,
   PERCEPTA_ERROR_NETWORK = 5,
   PERCEPTA_ERROR_MEMORY = 6,
@@ -42,9 +42,13 @@ typedef enum percepta_status {
 PERCEPTA_API const char* percepta_last_error(void);
 PERCEPTA_API const char* percepta_version(void);
 
-typedef enum percepta_modality { PERCEPTA_PICTURE = 0, PERCEPTA_SOUND = 1 } percepta_modality;
+typedef enum percepta_modality {
+  PERCEPTA_PICTURE = 0,
+  PERCEPTA_SOUND = 1,
+  PERCEPTA_VIDEO = 2
+} percepta_modality;
 
-/** "picture" or "sound". Modalities are numbered from 0, and past the last this gives NULL. */
+/** "picture", "sound" or "video". They are numbered from 0, and past the last this gives NULL. */
 PERCEPTA_API const char* percepta_modality_name(int modality);
 
 /** The name of a supported family, or NULL past the last. `modality` may be NULL. */
@@ -55,6 +59,7 @@ typedef struct percepta_family_info {
   const char* projectors;    /**< The projector types of its GGUFs, likewise; "" if it has none. */
   int32_t reads_checkpoints; /**< Hugging Face's. */
   const char* trained_weights; /**< The trained models that it has been checked on, or "". */
+  int32_t takes_video;         /**< Some or all of its models do, beside pictures. */
 } percepta_family_info;
 
 /** Gives more about the same family, or NULL past the last. */
@@ -85,6 +90,15 @@ typedef enum percepta_precision {
 PERCEPTA_API const char* percepta_precision_name(int precision);
 
 typedef enum percepta_log_level { PERCEPTA_INFO = 0, PERCEPTA_WARNING = 1 } percepta_log_level;
+
+/** What is encoded of a file that has frames. */
+typedef enum percepta_track {
+  /** A video's frames if the model takes video, else its sound. An animation is a picture. A model
+   * whose tower for sound is one of version 0.1's hears a video that has sound, as it did then. */
+  PERCEPTA_TRACK_AUTO = 0,
+  PERCEPTA_TRACK_VIDEO = 1, /**< The frames, of an animated GIF or WebP too. */
+  PERCEPTA_TRACK_SOUND = 2
+} percepta_track;
 
 typedef struct percepta_options {
   size_t struct_size;
@@ -121,6 +135,10 @@ typedef struct percepta_options {
   /** Nonzero to describe and plan without downloading a hub's model whole. Encoding then fails,
    * unless the weights are in the hub's cache already. */
   int32_t headers_only;
+  /** Replace the frames a second that the model takes of a clip, and the most that it takes. */
+  double fps;
+  int32_t max_frames;
+  percepta_track track;
 } percepta_options;
 
 /** `model` is a GGUF file, a checkpoint's folder, or a hub name:
@@ -135,6 +153,9 @@ typedef struct percepta_input_options {
   int32_t min_tokens;
   int32_t max_tokens;
   int32_t pool;
+  double fps;
+  int32_t max_frames;
+  percepta_track track;
 } percepta_input_options;
 
 /** A second handle to the same weights, threads and cache, with these options in place of the
@@ -183,6 +204,7 @@ typedef struct percepta_encoder_info {
   const char* device;
   const char* kernels;
   int32_t threads;
+  const percepta_tower_info* video; /**< The pictures' tower, if it takes clips too. */
 } percepta_encoder_info;
 
 PERCEPTA_API const percepta_encoder_info* percepta_describe(const percepta_encoder* encoder);
@@ -195,7 +217,7 @@ PERCEPTA_API const percepta_tower_info* percepta_tower(const percepta_encoder* e
  * that became supported later than the model's others. It is no defence against forgery. */
 PERCEPTA_API percepta_status percepta_fingerprint(const percepta_encoder* encoder,
                                                   uint64_t* fingerprint);
-/** The same of one tower's weights alone. */
+/** The same of one tower's weights alone. That for video includes the settings for video. */
 PERCEPTA_API percepta_status percepta_tower_fingerprint(const percepta_encoder* encoder,
                                                         percepta_modality modality,
                                                         uint64_t* fingerprint);
@@ -216,7 +238,8 @@ PERCEPTA_API percepta_status percepta_takes_file(const percepta_encoder* encoder
 /** Writes a file's SHA-256, by which jobs know an input, as 64 hexadecimal digits and a zero. */
 PERCEPTA_API percepta_status percepta_hash_file(const char* path, char digest[65]);
 
-/** A picture or a recording, told apart by content. */
+/** A picture, a recording or a clip, told apart by content. A clip's file is read again when it is
+ * encoded, and so must stay as it is until then. */
 PERCEPTA_API percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
                                                 percepta_plan** plan);
 /** The same from a file's bytes, which are copied. */
@@ -237,6 +260,14 @@ PERCEPTA_API percepta_status percepta_plan_floats(const percepta_encoder* encode
 PERCEPTA_API percepta_status percepta_plan_samples(const percepta_encoder* encoder,
                                                    const float* samples, int64_t count,
                                                    int32_t rate, percepta_plan** plan);
+/** A clip of `count` frames, each as for percepta_plan_pixels(), with their times in seconds.
+ * `seconds` is when the last one ends, or 0 if it lasts as long as most. All are taken, unless the
+ * options give a rate or allow fewer. With NULL frames the plan only describes such a clip. */
+PERCEPTA_API percepta_status percepta_plan_frames(const percepta_encoder* encoder,
+                                                  const uint8_t* const* frames, const double* times,
+                                                  size_t count, int32_t width, int32_t height,
+                                                  int64_t stride, double seconds,
+                                                  percepta_plan** plan);
 /** NULL is ignored. */
 PERCEPTA_API void percepta_plan_free(percepta_plan* plan);
 
@@ -246,7 +277,7 @@ PERCEPTA_API void percepta_plan_free(percepta_plan* plan);
  * markers. The plan's parts must be asked for again. */
 PERCEPTA_API percepta_status percepta_plan_set_number(percepta_plan* plan, int32_t number);
 /** Decodes and preprocesses now, on this thread alone, so that it can overlap an earlier input's
- * encoding. Otherwise encoding does it. */
+ * encoding. Otherwise encoding does it. A clip then takes several threads, and is held whole. */
 PERCEPTA_API percepta_status percepta_plan_prepare(percepta_plan* plan);
 /** For a buffer in a GPU's memory: its rows are written only after the work that is on this
  * cudaStream_t when the plan is submitted or encoded. By default that is the legacy default stream.
@@ -262,7 +293,7 @@ typedef struct percepta_plan_info {
   int64_t padding_rows;
   /** Text resumes this many positions after the first row's. Marker text is not counted. */
   int64_t position_count;
-  int32_t picture_width; /**< Upright, in pixels. */
+  int32_t picture_width; /**< Upright, in pixels; of a clip's frames too. */
   int32_t picture_height;
   int32_t tile_columns; /**< 0 if the picture is not tiled. */
   int32_t tile_rows;
@@ -272,13 +303,16 @@ typedef struct percepta_plan_info {
   int64_t working_bytes; /**< To decode and encode, besides the weights and your buffer. */
   double flops;          /**< The operations of its matrix products. */
   int64_t samples;       /**< At the tower's sample rate. */
+  size_t frame_count;    /**< Those that are taken of a clip. */
+  int64_t clip_frames;   /**< All that it has. */
 } percepta_plan_info;
 
 typedef enum percepta_role {
   PERCEPTA_ROLE_WHOLE = 0,
   PERCEPTA_ROLE_TILE = 1,
   PERCEPTA_ROLE_OVERVIEW = 2,
-  PERCEPTA_ROLE_WINDOW = 3 /**< Of sound. */
+  PERCEPTA_ROLE_WINDOW = 3, /**< Of sound. */
+  PERCEPTA_ROLE_FRAMES = 4  /**< One frame of a clip, or a pair. */
 } percepta_role;
 
 /** What goes through the tower as one sequence. */
@@ -295,7 +329,16 @@ typedef struct percepta_piece {
   double top;
   double right;
   double bottom;
+  double time; /**< In a clip: that of its first frame. */
 } percepta_piece;
+
+/** One of the frames that are taken of a clip. */
+typedef struct percepta_frame {
+  int64_t number; /**< Among all the clip's, from 0. */
+  /** In seconds. Where the rate varies, it is the instant that was sampled, and so a frame that is
+   * shown for long comes again. */
+  double time;
+} percepta_frame;
 
 /** A part of the prompt: marker text to be tokenized, and then rows. Either may be empty. */
 typedef struct percepta_part {
@@ -305,9 +348,10 @@ typedef struct percepta_part {
 } percepta_part;
 
 PERCEPTA_API const percepta_plan_info* percepta_plan_describe(const percepta_plan* plan);
-/** Both give NULL past the last. */
+/** These three give NULL past the last. */
 PERCEPTA_API const percepta_piece* percepta_plan_piece(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index);
+PERCEPTA_API const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t index);
 /** Writes time, line and column for each row, counted from the first row's position. Without
  * M-RoPE the three are equal. Under XD-RoPE, line and column are those within the picture, or -1
  * for a row that has its own position on every axis. MiniCPM-V 4.7's start at -1, the position of
@@ -316,7 +360,8 @@ PERCEPTA_API percepta_status percepta_plan_positions(const percepta_plan* plan, 
                                                      size_t capacity);
 
 /** Writes the input as the model's preprocessing receives it: a picture's upright 8-bit RGB pixels,
- * or a recording's mono floats. `capacity` counts bytes. */
+ * those of each frame that is taken of a clip, or a recording's mono floats. `capacity` counts
+ * bytes. */
 PERCEPTA_API percepta_status percepta_plan_decode(const percepta_plan* plan, void* input,
                                                   size_t capacity);
 

@@ -76,12 +76,18 @@ struct Options {
   int64_t max_metadata_bytes = 0;
   int64_t cache_bytes = 0;
   bool headers_only = false;
+  double fps = 0;
+  int max_frames = 0;
+  percepta_track track = PERCEPTA_TRACK_AUTO;
 };
 
 struct InputOptions {
   int min_tokens = 0;
   int max_tokens = 0;
   bool pool = false;
+  double fps = 0;
+  int max_frames = 0;
+  percepta_track track = PERCEPTA_TRACK_AUTO;
 };
 
 struct Hooks {
@@ -110,6 +116,9 @@ inline percepta_options raw_options(Options& options) {
   raw.max_metadata_bytes = options.max_metadata_bytes;
   raw.cache_bytes = options.cache_bytes;
   raw.headers_only = options.headers_only ? 1 : 0;
+  raw.fps = options.fps;
+  raw.max_frames = options.max_frames;
+  raw.track = options.track;
   raw.background = options.background.data();
   raw.user = &options;
   raw.log = [](percepta_log_level level, const char* message, void* user) {
@@ -219,6 +228,7 @@ class Plan {
 
   std::vector<percepta_piece> pieces() const { return list(percepta_plan_piece); }
   std::vector<percepta_part> parts() const { return list(percepta_plan_part); }
+  std::vector<percepta_frame> frames() const { return list(percepta_plan_frame); }
   std::vector<int32_t> positions() const {
     std::vector<int32_t> all(static_cast<size_t>(3 * info().rows));
     check(percepta_plan_positions(get(), all.data(), all.size()));
@@ -333,8 +343,9 @@ class Encoder {
 
   /// The same weights, threads and cache under other options.
   Encoder with(const InputOptions& options) const {
-    const percepta_input_options raw{sizeof raw, options.min_tokens, options.max_tokens,
-                                     options.pool ? 1 : 0};
+    const percepta_input_options raw{sizeof raw,           options.min_tokens, options.max_tokens,
+                                     options.pool ? 1 : 0, options.fps,        options.max_frames,
+                                     options.track};
     Encoder view = *this;
     percepta_encoder* handle = nullptr;
     check(percepta_with_options(get(), &raw, &handle));
@@ -391,6 +402,13 @@ class Encoder {
   }
   Plan plan_samples(const float* samples, int64_t count, int rate) const {
     return plan(percepta_plan_samples, samples, count, rate);
+  }
+  Plan plan_frames(const std::vector<const uint8_t*>& frames, const std::vector<double>& times,
+                   int width, int height, int64_t stride = 0, double seconds = 0) const {
+    if (frames.size() != times.size())
+      throw Error(PERCEPTA_ERROR_ARGUMENT, "each frame needs a time");
+    return plan(percepta_plan_frames, frames.data(), times.data(), times.size(), width, height,
+                stride, seconds);
   }
 
   Rows encode_file(const std::string& path, const Hooks& hooks = {}) const {

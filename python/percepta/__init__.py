@@ -1,9 +1,9 @@
-"""Turns pictures and sound into the embedding rows of a language model."""
+"""Turns pictures, sound and video into the embedding rows of a language model."""
 
 from percepta._dlpack import DeviceRows
 from percepta._encoder import Encoder, devices
 from percepta._errors import Error, InputError, ModelError, NetworkError, PerceptaWarning
-from percepta._inputs import Input
+from percepta._inputs import Frames, Input
 from percepta._layout import Layout, Part, Piece, Rows, Tower
 from percepta._native import version as __version__
 
@@ -11,6 +11,7 @@ __all__ = [
     "DeviceRows",
     "Encoder",
     "Error",
+    "Frames",
     "Input",
     "InputError",
     "Layout",

@@ -1,7 +1,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args, overload
 
 from percepta import _native
 from percepta._dlpack import DeviceRows, SupportsDLPack, target_of
@@ -9,8 +9,30 @@ from percepta._errors import InputError, PerceptaWarning, error_of, of_item, tra
 from percepta._inputs import Input, Path, encoded_name, plan_of
 from percepta._layout import Layout, Rows, Tower, layout_of
 
+if TYPE_CHECKING:
+    from typing import Unpack
+
+Track = Literal["auto", "video", "sound"]
 Precision = Literal["auto", "f32", "bf16", "int8"]
 Progress = Callable[[float], object]
+
+
+class Choices(TypedDict, total=False):
+    """The options that may differ from one call to the next."""
+
+    min_tokens: int | None
+    max_tokens: int | None
+    pool: bool | None
+    fps: float | None
+    max_frames: int | None
+    track: Track | None
+
+
+def _number_of(option: str, value: str, kind: object) -> int:
+    if value not in get_args(kind):
+        *names, last = get_args(kind)
+        raise ValueError(f"{option} is {value!r}, but must be {', '.join(names)} or {last}")
+    return get_args(kind).index(value)
 
 
 def devices() -> dict[str, str]:
@@ -75,6 +97,9 @@ class Encoder:
         min_tokens: int | None = None,
         max_tokens: int | None = None,
         pool: bool = False,
+        fps: float | None = None,
+        max_frames: int | None = None,
+        track: Track = "auto",
         background: tuple[int, int, int] = (255, 255, 255),
         max_pixels: int | None = None,
         max_seconds: float | None = None,
@@ -83,15 +108,11 @@ class Encoder:
         cache_bytes: int | None = None,
         download: Callable[[str, int, int], object] | None = None,
     ) -> None:
-        if precision not in get_args(Precision):
-            *names, last = get_args(Precision)
-            raise ValueError(
-                f"precision is {precision!r}, but must be {', '.join(names)} or {last}"
-            )
+        of_clips = (fps or 0, max_frames or 0, _number_of("track", track, Track))
         if len(background) != 3 or not all(0 <= channel <= 255 for channel in background):
             raise ValueError(f"background is {background!r}, but must be three numbers up to 255")
         options = _native.Options(
-            get_args(Precision).index(precision),
+            _number_of("precision", precision, Precision),
             device,
             threads or 0,
             min_tokens or 0,
@@ -103,14 +124,16 @@ class Encoder:
             max_metadata_bytes or 0,
             cache_bytes or 0,
             background,
+            *of_clips,
         )
-        self._choices = (min_tokens or 0, max_tokens or 0, bool(pool))
+        self._choices = (min_tokens or 0, max_tokens or 0, bool(pool), *of_clips)
         with self._calling():
             self._model = _native.Model(encoded_name(model), options, download)
         towers, chosen, self.device, self.kernels, self.threads = self._model.describe()
         self.towers = {name: Tower(*tower) for name, tower in towers.items() if tower}
         self.picture: Tower | None = self.towers.get("picture")
         self.sound: Tower | None = self.towers.get("sound")
+        self.video: Tower | None = self.towers.get("video")
         self.precision: Precision = get_args(Precision)[chosen]
 
     def load(self) -> None:
@@ -131,13 +154,11 @@ class Encoder:
         source: Input,
         *,
         sample_rate: int | None = None,
-        min_tokens: int | None = None,
-        max_tokens: int | None = None,
-        pool: bool | None = None,
+        **choices: "Unpack[Choices]",
     ) -> Layout:
         """All that is known of the rows before they are computed."""
         with self._calling():
-            model = self._under(min_tokens, max_tokens, pool)
+            model = self._under(**choices)
             return layout_of(plan_of(model, source, sample_rate))
 
     @overload
@@ -147,9 +168,7 @@ class Encoder:
         *,
         sample_rate: int | None = None,
         progress: Progress | None = None,
-        min_tokens: int | None = None,
-        max_tokens: int | None = None,
-        pool: bool | None = None,
+        **choices: "Unpack[Choices]",
     ) -> Rows: ...
 
     @overload
@@ -159,9 +178,7 @@ class Encoder:
         *,
         sample_rate: int | None = None,
         progress: Progress | None = None,
-        min_tokens: int | None = None,
-        max_tokens: int | None = None,
-        pool: bool | None = None,
+        **choices: "Unpack[Choices]",
     ) -> list[Rows]: ...
 
     def encode(
@@ -170,19 +187,17 @@ class Encoder:
         *,
         sample_rate: int | None = None,
         progress: Progress | None = None,
-        min_tokens: int | None = None,
-        max_tokens: int | None = None,
-        pool: bool | None = None,
+        **choices: "Unpack[Choices]",
     ) -> Rows | list[Rows]:
-        """The rows of a path, a file's bytes, a PIL image or an array; or of each in a list.
+        """The rows of a path, a file's bytes, a PIL image, an array or `Frames`; or of a list.
 
         An array is a picture, or sound if `sample_rate` is given. A list runs as one batch, and is
         numbered as the pictures of one prompt. `progress` is told the share that is done, and may
-        raise to cancel the rest. The last three replace the encoder's options for this call; a
-        limit of 0 is the model's own.
+        raise to cancel the rest. `choices` replace the encoder's options for this call; a limit or
+        rate of 0 is the model's own.
         """
         with self._calling():
-            plans = _plans_of(self._under(min_tokens, max_tokens, pool), source, sample_rate)
+            plans = _plans_of(self._under(**choices), source, sample_rate)
             results = [_empty_rows(plan) for plan in plans]
             _encode(source, plans, list(map(_native.Target, results)), progress)
         return results if isinstance(source, list | tuple) else results[0]
@@ -193,13 +208,11 @@ class Encoder:
         *,
         sample_rate: int | None = None,
         progress: Progress | None = None,
-        min_tokens: int | None = None,
-        max_tokens: int | None = None,
-        pool: bool | None = None,
+        **choices: "Unpack[Choices]",
     ) -> Any:
         """As `encode`, but gives `DeviceRows`, which on "cuda" stay in the GPU's memory."""
         with self._calling():
-            plans = _plans_of(self._under(min_tokens, max_tokens, pool), source, sample_rate)
+            plans = _plans_of(self._under(**choices), source, sample_rate)
             layouts = [layout_of(plan) for plan in plans]
             arrays = [self._model.allocate(*layout.shape) for layout in layouts]
             _encode(source, plans, list(map(_native.Target, arrays)), progress)
@@ -213,9 +226,7 @@ class Encoder:
         *,
         sample_rate: int | None = None,
         progress: Progress | None = None,
-        min_tokens: int | None = None,
-        max_tokens: int | None = None,
-        pool: bool | None = None,
+        **choices: "Unpack[Choices]",
     ) -> None:
         """As `encode`, but into your own array or tensor, or one for each input of a list.
 
@@ -224,7 +235,7 @@ class Encoder:
         """
         outs = out if isinstance(out, Sequence) else [out]
         with self._calling():
-            plans = _plans_of(self._under(min_tokens, max_tokens, pool), source, sample_rate)
+            plans = _plans_of(self._under(**choices), source, sample_rate)
             if len(outs) != len(plans):
                 raise ValueError(f"there are {len(plans)} inputs, but {len(outs)} arrays in out")
             targets = [
@@ -239,15 +250,13 @@ class Encoder:
         *,
         sample_rate: int | None = None,
         progress: Progress | None = None,
-        min_tokens: int | None = None,
-        max_tokens: int | None = None,
-        pool: bool | None = None,
+        **choices: "Unpack[Choices]",
     ) -> list[Rows | Exception]:
         """As `encode` for unrelated inputs: each gives its rows, or the error that it alone met."""
         results: list[Rows | Exception] = []
         planned: list[tuple[int, _native.Plan, Rows]] = []
         with self._calling():
-            model = self._under(min_tokens, max_tokens, pool)
+            model = self._under(**choices)
             for index, source in enumerate(sources):
                 try:
                     with translated():
@@ -268,15 +277,29 @@ class Encoder:
                 results[index] = error_of(*failure)
         return results
 
-    def _under(self, least: int | None, most: int | None, pool: bool | None) -> _native.Model:
-        if (least, most, pool) == (None, None, None):
-            return self._model
-        own_least, own_most, own_pool = self._choices
-        return self._model.with_options(
-            own_least if least is None else least,
-            own_most if most is None else most,
-            own_pool if pool is None else bool(pool),
+    def _under(
+        self,
+        *,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        pool: bool | None = None,
+        fps: float | None = None,
+        max_frames: int | None = None,
+        track: Track | None = None,
+    ) -> _native.Model:
+        given: tuple[Any, ...] = (
+            min_tokens,
+            max_tokens,
+            None if pool is None else bool(pool),
+            fps,
+            max_frames,
+            None if track is None else _number_of("track", track, Track),
         )
+        if all(value is None for value in given):
+            return self._model
+        pairs = zip(given, self._choices, strict=True)
+        chosen: list[Any] = [own if value is None else value for value, own in pairs]
+        return self._model.with_options(*chosen)
 
     @contextmanager
     def _calling(self) -> Iterator[None]:

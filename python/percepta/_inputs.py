@@ -3,6 +3,8 @@
 import io
 import os
 import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +14,22 @@ from PIL import Image, ImageOps
 from percepta import _native
 from percepta._errors import InputError, PerceptaWarning
 
+
+@dataclass(frozen=True)
+class Frames:
+    """A clip that is already decoded: RGB arrays or PIL images of one size, with times in seconds.
+
+    All are encoded, unless `fps` is given or a limit allows fewer. `seconds` is when the last one
+    ends; by default it lasts as long as most.
+    """
+
+    frames: Sequence[Image.Image | NDArray[np.uint8]] | NDArray[np.uint8]
+    times: Sequence[float] | NDArray[Any]
+    seconds: float | None = None
+
+
 Path: TypeAlias = str | os.PathLike[str]
-Input: TypeAlias = Path | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
+Input: TypeAlias = Path | bytes | bytearray | memoryview | Image.Image | NDArray[Any] | Frames
 
 
 def encoded_name(path: Path) -> bytes:
@@ -30,6 +46,8 @@ def plan_of(model: _native.Model, source: Input, sample_rate: int | None) -> _na
         return model.plan_bytes(bytes(source))
     if isinstance(source, Image.Image):
         return _plan_image(model, source)
+    if isinstance(source, Frames):
+        return _plan_frames(model, source)
     if not hasattr(source, "__array__"):
         raise TypeError(f"give a path, bytes, a PIL image or an array, not {type(source).__name__}")
     array = np.asarray(source)
@@ -38,11 +56,35 @@ def plan_of(model: _native.Model, source: Input, sample_rate: int | None) -> _na
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)):
         raise InputError(
             f"a picture must be uint8 [height, width] or [height, width, 3 or 4], "
+            f"a clip needs percepta.Frames, "
             f"and sound needs a sample_rate; this is {array.dtype} {list(array.shape)}"
         )
     if array.shape[2:] == (3,):
         return model.plan_pixels(np.ascontiguousarray(array))
     return _plan_image(model, Image.fromarray(array))
+
+
+def _plan_frames(model: _native.Model, clip: Frames) -> _native.Plan:
+    arrays: list[NDArray[np.uint8]] = []
+    for number, frame in enumerate(clip.frames):
+        is_opaque = isinstance(frame, Image.Image) and frame.mode in ("1", "L", "P", "YCbCr")
+        if isinstance(frame, Image.Image) and is_opaque and not frame.has_transparency_data:
+            array = np.asarray(frame.convert("RGB"))
+        else:
+            array = np.ascontiguousarray(frame)
+        if array.dtype != np.uint8 or array.shape[2:] != (3,):
+            raise InputError(
+                f"a frame must be RGB, as uint8 [height, width, 3]; "
+                f"frame {number} is {array.dtype} {list(array.shape)}"
+            )
+        if arrays and array.shape != arrays[0].shape:
+            raise InputError(f"frame {number} is not of the first frame's size; resize it")
+        arrays.append(array)
+    if not arrays or len(arrays) != len(clip.times):
+        raise InputError(
+            f"there are {len(arrays)} frames and {len(clip.times)} times; give a time for each"
+        )
+    return model.plan_frames(arrays, [float(time) for time in clip.times], clip.seconds or 0)
 
 
 def _plan_image(model: _native.Model, image: Image.Image) -> _native.Plan:

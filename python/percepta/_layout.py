@@ -37,11 +37,12 @@ class Part:
 class Piece:
     """What goes through the tower as one sequence. Pairs are across, then down."""
 
-    role: Literal["whole", "tile", "overview", "window"]
+    role: Literal["whole", "tile", "overview", "window", "frames"]
     size: tuple[int, int]
     grid: tuple[int, int]
     tile: tuple[int, int]
     region: tuple[float, float, float, float]
+    time: float = 0  # In a clip: that of its first frame.
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,11 @@ class Layout:
     padding_rows: int
     working_bytes: int = 0
     flops: float = 0
-    size: tuple[int, int] | None = None  # Of an upright picture.
+    size: tuple[int, int] | None = None  # Of an upright picture or frame.
     tiles: tuple[int, int] = (0, 0)
     seconds: float = 0
+    frames: tuple[int, ...] = ()  # The numbers of those that are taken of a clip.
+    times: tuple[float, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:

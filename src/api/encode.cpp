@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 constexpr std::chrono::milliseconds kBetweenHooks = 100ms;
 
 std::string cache_key_of(const percepta_plan& plan) {
-  const auto& [tokens, pools] = plan.planned.view->choices();
+  const auto& [tokens, pools, sampling, track] = plan.planned.view->choices();
   Digest digest;
   digest.add_numbers(
       {plan.info.modality, tokens.least.value_or(0), tokens.most.value_or(0), pools ? 1 : 0});
@@ -32,7 +32,8 @@ runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
   }
   const auto prepare = [&input, name = planned.name,
                         prepared = planned.prepared.get()](int threads) {
-    if (prepared != nullptr) return media::Prepared{prepared->pieces};
+    if (prepared != nullptr)
+      return media::Prepared{.pieces = prepared->pieces, .stream = prepared->stream};
     return naming(name, [&] { return input.prepare(threads); });
   };
   return {.plan = &input.plan(),

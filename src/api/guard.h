@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/error.h"
+#include "base/naming.h"
 #include "percepta/percepta.h"
 
 namespace percepta::api {
@@ -21,17 +21,6 @@ percepta_status guarded(const Body& body) noexcept {
     return PERCEPTA_OK;
   } catch (...) {
     return record_failure();
-  }
-}
-
-/// Puts `name` before what `body` finds wrong with an input.
-template <class Body>
-auto naming(const std::string& name, const Body& body) {
-  try {
-    return body();
-  } catch (const Failure& failure) {
-    if (failure.fault() != Fault::kInput) throw;
-    fail(Fault::kInput, "{}: {}", name, failure.what());
   }
 }
 

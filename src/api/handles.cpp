@@ -9,25 +9,29 @@ View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choic
       intake_(intake),
       kernels_(encoder_->device().backend->kernels()) {
   encoder_->check(choices);
-  for (const families::Tower& tower : encoder_->towers()) {
-    if (tower.family) describe(tower);
+  for (const frontends::FrontEnd* front_end : frontends::front_ends()) {
+    if (const families::Tower* tower = find_tower(*encoder_, *front_end))
+      describe(*tower, front_end->modality);
   }
   info_ = {.picture = tower(PERCEPTA_PICTURE),
            .sound = tower(PERCEPTA_SOUND),
            .precision = static_cast<percepta_precision>(encoder_->device().backend->precision()),
            .device = encoder_->device().name.c_str(),
            .kernels = kernels_.c_str(),
-           .threads = encoder_->options().threads};
+           .threads = encoder_->options().threads,
+           .video = tower(PERCEPTA_VIDEO)};
 }
 
-void View::describe(const families::Tower& tower) {
+void View::describe(const families::Tower& tower, percepta_modality modality) {
   const auto& [network, parameters, bindings] = tower.output(choices_.pools);
   const families::Traits traits = network->traits();
   const backends::Backend& backend = *encoder_->device().backend;
   const int64_t saved = backend.keeps_weights_compact() ? nn::bytes_saved_if_compact(bindings) : 0;
   const auto* audio = dynamic_cast<const families::AudioFamily*>(tower.family.get());
-  Description& description = towers_[tower.kind];
+  Description& description = towers_[modality];
   description.placeholder = traits.placeholder;
+  if (modality == PERCEPTA_VIDEO && !tower.video->form().placeholder.empty())
+    description.placeholder = tower.video->form().placeholder;
   description.info = {
       .family = tower.name.c_str(),
       .parameters = parameters,
@@ -43,8 +47,7 @@ void View::describe(const families::Tower& tower) {
 }
 
 const percepta_tower_info* View::tower(percepta_modality modality) const {
-  const frontends::FrontEnd* front_end = frontends::front_end_of(modality);
-  const auto found = front_end != nullptr ? towers_.find(front_end->tower) : towers_.end();
+  const auto found = towers_.find(modality);
   return found != towers_.end() ? &found->second.info : nullptr;
 }
 

@@ -43,13 +43,13 @@ class View {
     percepta_tower_info info{};
   };
 
-  void describe(const families::Tower& tower);
+  void describe(const families::Tower& tower, percepta_modality modality);
 
   std::shared_ptr<const runtime::Encoder> encoder_;
   runtime::Choices choices_;
   frontends::Intake intake_;
   std::string kernels_;
-  std::map<runtime::TowerKind, Description> towers_;
+  std::map<percepta_modality, Description> towers_;
   percepta_encoder_info info_{};
   mutable std::mutex summing_;
   mutable std::optional<runtime::Fingerprints> fingerprints_;

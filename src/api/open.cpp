@@ -52,7 +52,8 @@ percepta_status percepta_family_details(size_t index, const percepta_family_info
       std::vector<percepta_family_info> all;
       for (const families::Registered& family : families::registry()) {
         const auto& [models, projectors, reads_checkpoints, trained_weights] = family.about;
-        all.push_back({models, projectors, reads_checkpoints ? 1 : 0, trained_weights});
+        all.push_back({models, projectors, reads_checkpoints ? 1 : 0, trained_weights,
+                       family.entry->takes_video ? 1 : 0});
       }
       return all;
     }();
@@ -81,7 +82,8 @@ percepta_status percepta_open(const char* model, const percepta_options* options
     const percepta_options chosen = current_version_of(options);
     const runtime::Options of_runtime = runtime_options_of(chosen);
     const runtime::Choices choices =
-        choices_of({0, chosen.min_tokens, chosen.max_tokens, chosen.pool});
+        choices_of({0, chosen.min_tokens, chosen.max_tokens, chosen.pool, chosen.fps,
+                    chosen.max_frames, chosen.track});
     const frontends::Intake intake = intake_of(chosen);
     with_model(required(model, "model"), chosen, of_runtime.log, [&](const formats::Model& opened) {
       *encoder = new percepta_encoder{std::make_shared<const View>(
@@ -130,7 +132,9 @@ percepta_status percepta_tower_fingerprint(const percepta_encoder* encoder,
   return guarded([&] {
     const View& view = *required(encoder, "encoder")->view;
     const runtime::TowerKind kind = tower_of(view, modality).kind;
-    *required(fingerprint, "fingerprint") = view.fingerprints().towers.at(kind);
+    *required(fingerprint, "fingerprint") = modality == PERCEPTA_VIDEO
+                                                ? view.fingerprints().video
+                                                : view.fingerprints().towers.at(kind);
   });
 }
 

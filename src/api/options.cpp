@@ -46,7 +46,11 @@ runtime::Choices choices_of(const percepta_input_options& options) {
   }
   return {.tokens = {given(options.min_tokens, "min_tokens", kMostTokens),
                      given(options.max_tokens, "max_tokens", kMostTokens)},
-          .pools = options.pool != 0};
+          .pools = options.pool != 0,
+          .sampling = {given(options.fps, "fps", 1000),
+                       given(options.max_frames, "max_frames", kMostTokens)},
+          .track = static_cast<runtime::Track>(
+              given<int>(options.track, "track", PERCEPTA_TRACK_SOUND).value_or(0))};
 }
 
 frontends::Intake intake_of(const percepta_options& options) {

@@ -3,6 +3,7 @@
 #include "api/handles.h"
 #include "frontends/picture.h"
 #include "frontends/sound.h"
+#include "frontends/video.h"
 
 namespace percepta::api {
 namespace {
@@ -64,6 +65,13 @@ void describe(percepta_plan& handle) {
   info.position_count = info.tower->cross_attention != 0 ? 0 : positions_of(handle).next;
 }
 
+ImageView view_of(const uint8_t* rgb, int32_t width, int32_t height, int64_t stride) {
+  const int64_t line = int64_t{width} * kRgb;
+  if (stride != 0 && stride < line)
+    fail(Fault::kArgument, "a stride of {} bytes cannot hold {} RGB pixels", stride, width);
+  return {rgb, {width, height}, std::max(stride, line)};
+}
+
 /// `plan_input` is given a request, and returns the input.
 template <class PlanInput>
 percepta_status make_plan(const percepta_encoder* encoder, const char* name, percepta_plan** plan,
@@ -89,9 +97,10 @@ using namespace percepta::api;  // NOLINT(google-build-using-namespace)
 percepta_status percepta_takes_file(const percepta_encoder* encoder, const char* path,
                                     int32_t* takes) {
   return guarded([&] {
-    const runtime::Encoder& model = required(encoder, "encoder")->view->encoder();
-    const bool is_taken = naming(required(path, "path"),
-                                 [&] { return frontends::takes(model, Content::of_file(path)); });
+    const View& view = *required(encoder, "encoder")->view;
+    const bool is_taken = naming(required(path, "path"), [&] {
+      return frontends::takes(view.encoder(), view.choices(), Content::of_file(path));
+    });
     *required(takes, "takes") = is_taken ? 1 : 0;
   });
 }
@@ -126,10 +135,7 @@ percepta_status percepta_plan_pixels(const percepta_encoder* encoder, const uint
                                      int32_t width, int32_t height, int64_t stride,
                                      percepta_plan** plan) {
   return make_plan(encoder, "the given pixels", plan, [&](const Request& request) {
-    const int64_t line = int64_t{width} * kRgb;
-    if (stride != 0 && stride < line)
-      fail(Fault::kArgument, "a stride of {} bytes cannot hold {} RGB pixels", stride, width);
-    return plan_pixels(request, {rgb, {width, height}, std::max(stride, line)});
+    return plan_pixels(request, view_of(rgb, width, height, stride));
   });
 }
 
@@ -150,6 +156,19 @@ percepta_status percepta_plan_samples(const percepta_encoder* encoder, const flo
   });
 }
 
+percepta_status percepta_plan_frames(const percepta_encoder* encoder, const uint8_t* const* frames,
+                                     const double* times, size_t count, int32_t width,
+                                     int32_t height, int64_t stride, double seconds,
+                                     percepta_plan** plan) {
+  return make_plan(encoder, "the given frames", plan, [&](const Request& request) {
+    std::vector views(count, view_of(nullptr, width, height, stride));
+    for (size_t i = 0; frames != nullptr && i < count; ++i)
+      views[i].data = required(frames[i], "frames[i]");
+    return plan_frames(request, std::move(views),
+                       {count > 0 ? required(times, "times") : times, count}, seconds);
+  });
+}
+
 void percepta_plan_free(percepta_plan* plan) { delete plan; }
 
 percepta_status percepta_plan_set_number(percepta_plan* plan, int32_t number) {
@@ -163,8 +182,12 @@ percepta_status percepta_plan_prepare(percepta_plan* plan) {
   return guarded([&] {
     Planned& planned = required(plan, "plan")->planned;
     if (planned.prepared) return;
-    planned.prepared = std::make_shared<const media::Prepared>(
-        naming(planned.name, [&] { return planned.content().prepare(1); }));
+    naming(planned.name, [&] {
+      media::Prepared prepared = planned.content().prepare(1);
+      if (prepared.stream)
+        prepared.stream = drained(*prepared.stream, static_cast<int>(plan->pieces.size()));
+      planned.prepared = std::make_shared<const media::Prepared>(std::move(prepared));
+    });
   });
 }
 
@@ -195,6 +218,11 @@ const percepta_piece* percepta_plan_piece(const percepta_plan* plan, size_t inde
 
 const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index) {
   return plan != nullptr && index < plan->parts.size() ? &plan->parts[index] : nullptr;
+}
+
+const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t index) {
+  if (plan == nullptr || index >= plan->info.frame_count) return nullptr;
+  return &plan->planned.input->frames()[index];
 }
 
 percepta_status percepta_plan_positions(const percepta_plan* plan, int32_t* positions,

@@ -21,7 +21,7 @@ int64_t Content::read(int64_t offset, int64_t capacity, void* out) const {
   if (file_) {
     file_->read_at(offset, count, out);
   } else {
-    bytes_.copy(static_cast<char*>(out), count, offset);
+    bytes_->copy(static_cast<char*>(out), count, offset);
   }
   return count;
 }
@@ -34,6 +34,23 @@ void Content::hold() {
          kMostHeld >> 30);
   }
   *this = Content(std::move(*all));
+}
+
+std::function<Content()> Content::for_later() const {
+  if (!file_) return [held = *this] { return held; };
+  const auto time_of = [](const std::filesystem::path& path) {
+    std::error_code ignored;
+    return std::filesystem::last_write_time(path, ignored);
+  };
+  const std::filesystem::path path = std::filesystem::absolute(file_->path());
+  return [=, size = size_, time = time_of(path)] {
+    Content content("");
+    content.file_ = std::make_shared<File>(File::for_seeking(path));
+    content.size_ = content.file_->size();
+    if (content.size_ != size || time_of(path) != time)
+      fail(Fault::kInput, "the file changed while it was read; try again");
+    return content;
+  };
 }
 
 int64_t Cursor::read(void* out, int64_t capacity) noexcept try {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -14,7 +15,8 @@ class Content {
   /// The most that is taken from a pipe, or held of a file.
   static constexpr int64_t kMostHeld = int64_t{1} << 31;
 
-  explicit Content(std::string bytes) : bytes_(std::move(bytes)), size_(std::ssize(bytes_)) {}
+  explicit Content(std::string bytes)
+      : bytes_(std::make_shared<const std::string>(std::move(bytes))), size_(std::ssize(*bytes_)) {}
   static Content of_file(const std::filesystem::path& path);
 
   int64_t size() const { return size_; }
@@ -23,11 +25,14 @@ class Content {
   /// Brings it all into memory, where later changes to the file cannot reach it.
   void hold();
   /// Empty unless it is held.
-  std::string_view held() const { return bytes_; }
+  std::string_view held() const { return *bytes_; }
+  /// Gives this content again later, and meanwhile keeps no file open, since a process may have
+  /// only so many. It fails if the file has changed by then.
+  std::function<Content()> for_later() const;
 
  private:
   std::shared_ptr<File> file_;
-  std::string bytes_;
+  std::shared_ptr<const std::string> bytes_;
   int64_t size_;
 };
 

@@ -49,14 +49,31 @@ std::string Digest::finish() && { return {}; }
 
 #endif
 
-void Digest::add(const File& file) {
-  const int64_t size = file.size();
+namespace {
+
+template <class Read>
+void add_in_chunks(Digest& digest, int64_t size, const Read& read) {
   std::vector<std::byte> chunk(std::min<int64_t>(size, 1 << 18));
   for (int64_t done = 0; done < size; done += std::ssize(chunk)) {
     chunk.resize(std::min(std::ssize(chunk), size - done));
-    file.read_at(done, std::ssize(chunk), chunk.data());
-    add(chunk);
+    read(done, std::ssize(chunk), chunk.data());
+    digest.add(chunk);
   }
+}
+
+}  // namespace
+
+void Digest::add(const File& file) {
+  add_in_chunks(*this, file.size(), std::bind_front(&File::read_at, &file));
+}
+
+void Digest::add(ImageView pixels) {
+  for (int y = 0; y < pixels.size.height; ++y)
+    add(std::as_bytes(std::span(pixels.at(0, y), size_t{kRgb} * pixels.size.width)));
+}
+
+void Digest::add(const Content& content) {
+  add_in_chunks(*this, content.size(), std::bind_front(&Content::read, &content));
 }
 
 }  // namespace percepta

@@ -4,7 +4,8 @@
 #include <span>
 #include <string>
 
-#include "base/file.h"
+#include "base/content.h"
+#include "base/pixels.h"
 
 struct evp_md_ctx_st;  // NOLINT(readability-identifier-naming): OpenSSL's name.
 
@@ -20,6 +21,8 @@ class Digest {
 
   void add(std::span<const std::byte> bytes);
   void add(const File& file);
+  void add(const Content& content);
+  void add(ImageView pixels);
   void add_numbers(std::initializer_list<int64_t> numbers) {
     add(std::as_bytes(std::span(numbers)));
   }

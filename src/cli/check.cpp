@@ -2,7 +2,10 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 #include <numbers>
+#include <sstream>
 
 #include "cli/describe.h"
 
@@ -90,17 +93,17 @@ Encoder open_baseline(Arguments arguments) {
   return Encoder(arguments.model, arguments.options);  // The other has given the warnings.
 }
 
-/// From the decoded input, since a pipe can be read only once.
-Rows encode_again(const Encoder& encoder, const Plan& plan) {
-  const percepta_plan_info& info = plan.info();
-  if (info.modality == PERCEPTA_SOUND) {
-    std::vector<float> samples(info.samples);
-    plan.decode(samples.data(), samples.size() * sizeof(float));
-    return encoder.plan_samples(samples.data(), info.samples, info.tower->sample_rate).encode();
-  }
-  std::vector<uint8_t> pixels(size_t{3} * info.picture_width * info.picture_height);
-  plan.decode(pixels.data(), pixels.size());
-  return encoder.plan_pixels(pixels.data(), info.picture_width, info.picture_height).encode();
+using Planner = std::function<Plan(const Encoder&)>;
+
+/// A pipe can be read only once, and so is held.
+Planner planner_of(const std::string& input) {
+  std::error_code ignored;
+  if (input != "-" && !std::filesystem::is_fifo(input, ignored))
+    return [=](const Encoder& encoder) { return encoder.plan_file(input); };
+  std::ostringstream bytes;
+  bytes << std::ifstream(input == "-" ? "/dev/stdin" : input, std::ios::binary).rdbuf();
+  return
+      [held = std::move(bytes).str()](const Encoder& encoder) { return encoder.plan_bytes(held); };
 }
 
 }  // namespace
@@ -110,10 +113,10 @@ int check_rows(const Arguments& arguments) {
   const Encoder baseline = open_baseline(arguments);
   const double tolerance = tolerance_of(encoder.info());
   bool all_pass = true;
-  const auto compare = [&](const std::string& input, const Plan& plan) {
+  const auto compare = [&](const std::string& input, const Planner& planner) {
+    const Plan plan = planner(encoder);
     const Rows rows = plan.encode();
-    const auto [error, mean_cosine, worst_cosine] =
-        difference_of(rows, encode_again(baseline, plan));
+    const auto [error, mean_cosine, worst_cosine] = difference_of(rows, planner(baseline).encode());
     const bool passes = error <= tolerance;
     all_pass &= passes;
     Json result{{"input", input},
@@ -135,15 +138,18 @@ int check_rows(const Arguments& arguments) {
                tolerance, passes ? "" : "; use another device or precision for this model");
   };
 
-  for (const std::string& input : arguments.inputs) compare(input, plan_input(encoder, input));
+  for (const std::string& input : arguments.inputs) compare(input, planner_of(input));
   if (arguments.inputs.empty() && encoder.tower(PERCEPTA_PICTURE) != nullptr) {
     const std::vector<uint8_t> pixels = made_up_picture();
-    compare("a made-up picture", encoder.plan_pixels(pixels.data(), kPictureWidth, kPictureHeight));
+    compare("a made-up picture", [&](const Encoder& any) {
+      return any.plan_pixels(pixels.data(), kPictureWidth, kPictureHeight);
+    });
   }
   if (arguments.inputs.empty() && encoder.tower(PERCEPTA_SOUND) != nullptr) {
     const std::vector<float> samples = made_up_sound();
-    compare("a made-up sound",
-            encoder.plan_samples(samples.data(), std::ssize(samples), PERCEPTA_SAMPLE_RATE));
+    compare("a made-up sound", [&](const Encoder& any) {
+      return any.plan_samples(samples.data(), std::ssize(samples), PERCEPTA_SAMPLE_RATE);
+    });
   }
   return all_pass ? 0 : 1;
 }

@@ -8,6 +8,9 @@
 
 namespace percepta::cli {
 
+/// In the order of percepta_track.
+inline constexpr std::array<std::string_view, 3> kTracks{"auto", "video", "sound"};
+
 /// What the command line said.
 struct Arguments {
   std::string model;

@@ -17,13 +17,23 @@ Json piece_json(const percepta_piece& piece) {
   } else {
     json["region"] = {piece.left, piece.top, piece.right, piece.bottom};
   }
+  if (piece.role == PERCEPTA_ROLE_FRAMES) json["time"] = piece.time;
+  return json;
+}
+
+Json frames_json(const Plan& plan) {
+  Json json{{"seconds", plan.info().seconds}, {"clip_frames", plan.info().clip_frames}};
+  for (const auto [number, time] : plan.frames()) {
+    json["frames"].push_back(number);
+    json["times"].push_back(time);
+  }
   return json;
 }
 
 }  // namespace
 
 std::string_view name_of(percepta_role role) {
-  return std::array{"whole", "tile", "overview", "window"}.at(role);
+  return std::array{"whole", "tile", "overview", "window", "frames"}.at(role);
 }
 
 Json engine_json(const Encoder& encoder) {
@@ -65,6 +75,7 @@ Json plan_json(const Plan& plan) {
     json["size"] = {info.picture_width, info.picture_height};
     json["tiles"] = {info.tile_columns, info.tile_rows};
   }
+  if (info.modality == PERCEPTA_VIDEO) json.update(frames_json(plan));
   json["working_bytes"] = info.working_bytes;
   json["flops"] = info.flops;
   for (const percepta_piece& piece : plan.pieces()) json["pieces"].push_back(piece_json(piece));
@@ -78,6 +89,7 @@ Json stored_json(const Plan& plan) {
   Json json{{"rows", info.rows}, {"width", info.width}, {"prompt", plan_json(plan)["prompt"]}};
   for (const percepta_piece& piece : plan.pieces())
     json["grids"].push_back({piece.grid_width, piece.grid_height});
+  if (info.modality == PERCEPTA_VIDEO) json.update(frames_json(plan));
   if (info.modality != PERCEPTA_SOUND) return json;
   json["seconds"] = info.seconds;
   for (const percepta_piece& piece : plan.pieces())
@@ -93,6 +105,10 @@ std::string input_text(const Plan& plan) {
                        pieces.size() == 1 ? "" : "s");
   }
   const std::string size = fmt::format("{} x {} pixels", info.picture_width, info.picture_height);
+  if (info.modality == PERCEPTA_VIDEO) {
+    return fmt::format("{:.2f} s of {}, {} of {} frames seen as {} x {}", info.seconds, size,
+                       info.frame_count, info.clip_frames, pieces[0].width, pieces[0].height);
+  }
   if (info.tile_columns == 0)
     return fmt::format("{} seen as {} x {}", size, pieces[0].width, pieces[0].height);
   const bool has_overview =

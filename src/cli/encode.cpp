@@ -30,15 +30,19 @@ Json settings_of(const Arguments& arguments, const Encoder& encoder) {
     if (encoder.tower(modality) != nullptr)
       towers[name] = fmt::format("{:016x}", encoder.tower_fingerprint(modality));
   }
-  return {{"model", arguments.model},
-          {"fingerprint", fmt::format("{:016x}", encoder.fingerprint())},
-          {"towers", towers},
-          {"precision", percepta_precision_name(encoder.info().precision)},
-          {"min_tokens", options.min_tokens},
-          {"max_tokens", options.max_tokens},
-          {"pool", options.pool},
-          {"background", options.background},
-          {"format", arguments.format.empty() ? "npy" : arguments.format}};
+  Json settings{{"model", arguments.model},
+                {"fingerprint", fmt::format("{:016x}", encoder.fingerprint())},
+                {"towers", towers},
+                {"precision", percepta_precision_name(encoder.info().precision)},
+                {"min_tokens", options.min_tokens},
+                {"max_tokens", options.max_tokens},
+                {"pool", options.pool},
+                {"background", options.background},
+                {"format", arguments.format.empty() ? "npy" : arguments.format}};
+  if (options.fps > 0) settings["fps"] = options.fps;
+  if (options.max_frames > 0) settings["max_frames"] = options.max_frames;
+  if (options.track != PERCEPTA_TRACK_AUTO) settings["track"] = kTracks.at(options.track);
+  return settings;
 }
 
 class Encoding {

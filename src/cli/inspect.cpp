@@ -40,6 +40,15 @@ void print_plan(const std::string& input, const Plan& plan) {
                                   millions(info.working_bytes)));
   std::string_view label = "pieces";
   for (const percepta_piece& piece : plan.pieces()) {
+    if (piece.role == PERCEPTA_ROLE_FRAMES) {
+      std::string times;
+      for (const percepta_frame& frame : plan.frames()) times += fmt::format("{:.2f} ", frame.time);
+      print_field(
+          label, fmt::format("{} of {} x {}, each a grid of {} x {}", info.piece_count, piece.width,
+                             piece.height, piece.grid_width, piece.grid_height));
+      print_field("frames", fmt::format("at {}s", times));
+      break;
+    }
     print_field(
         std::exchange(label, ""),
         piece.role == PERCEPTA_ROLE_WINDOW
@@ -75,8 +84,9 @@ int inspect(const Arguments& arguments) {
                                        : std::optional(plan_input(encoder, arguments.inputs[0]));
   if (!arguments.json) {
     print_field("model", printable(arguments.model));
-    for (const auto& [name, modality] : modalities())
-      print_tower(modality == PERCEPTA_PICTURE ? "pictures" : name, encoder.tower(modality));
+    print_tower("pictures", encoder.info().picture);
+    if (encoder.info().video != nullptr) print_field("video", "by the tower for pictures");
+    print_tower("sound", encoder.info().sound);
     print_field("runs in", engine_text(encoder));
     if (plan) print_plan(arguments.inputs[0], *plan);
     return 0;
@@ -116,6 +126,7 @@ int list_families(const Arguments& arguments) {
     const percepta_family_info& about = *details;
     json.push_back({{"family", name},
                     {"modality", takes},
+                    {"takes_video", about.takes_video != 0},
                     {"models", items_of(about.models)},
                     {"projectors", items_of(about.projectors)},
                     {"reads_checkpoints", about.reads_checkpoints != 0},
@@ -126,6 +137,7 @@ int list_families(const Arguments& arguments) {
                           : about.reads_checkpoints != 0 ? "GGUF, checkpoint"
                                                          : "GGUF";
     fmt::print("{:<21} {:<8} {:<17} {}", name, takes, formats, about.models);
+    if (about.takes_video != 0) fmt::print(" (video too)");
     if (*about.trained_weights != '\0') fmt::print(" (checked on trained weights)");
     fmt::print("\n");
   }

@@ -49,6 +49,8 @@ bool agree(const Json& recorded, const Json& current) {
          });
 }
 
+std::string text_of(const Json& option) { return option.is_null() ? "not given" : to_text(option); }
+
 template <class Predicate>
 std::vector<fs::path> files_below(const fs::path& folder, const Predicate& is_wanted) {
   std::vector<fs::path> found;
@@ -167,11 +169,14 @@ void Job::settle(const Json& settings) const {
       !agree(before.value("towers", Json::object()), settings["towers"]))
     refuse(fmt::format("its rows come from another model, {}; use that",
                        to_text(before.value("model", Json()))));
-  for (const auto& [key, value] : settings.items()) {
+  // These are recorded only if they were given.
+  Json options{{"fps", nullptr}, {"max_frames", nullptr}, {"track", nullptr}};
+  options.update(settings);
+  for (const auto& [key, value] : options.items()) {
     if (key != "model" && key != "towers" && before.value(key, Json()) != value)
       refuse(fmt::format(
           "its rows were made with other options ({} was {}, and is now {}); use the same", key,
-          to_text(before.value(key, Json())), to_text(value)));
+          text_of(before.value(key, Json())), text_of(value)));
   }
 }
 

@@ -12,7 +12,7 @@ namespace {
 constexpr int kBadUsage = 2;
 constexpr const char* kModelHelp =
     "A GGUF file, a checkpoint's folder, or owner/name[@revision][:file.gguf]";
-constexpr const char* kInputHelp = "A picture or a recording; - for standard input";
+constexpr const char* kInputHelp = "A picture, a recording or a clip; - for standard input";
 
 void add_background(CLI::App& command, Options& options) {
   const auto read = [&options](std::string text) {
@@ -29,6 +29,21 @@ void add_background(CLI::App& command, Options& options) {
       .add_option_function<std::string>("--background", read,
                                         "What shows through transparency: white, black or RRGGBB")
       ->type_name("COLOUR");
+}
+
+void add_video_options(CLI::App& command, Options& options) {
+  command
+      .add_option("--fps", options.fps, "Frames a second to take of a clip; by default the model's")
+      ->check(CLI::Range(1e-6, 1000.0).description(""));
+  command.add_option("--max-frames", options.max_frames, "Take at most this many frames of a clip")
+      ->check(CLI::Range(1, 1 << 20).description(""));
+  const auto read_track = [&options](const std::string& name) {
+    options.track = static_cast<percepta_track>(std::ranges::find(kTracks, name) - kTracks.begin());
+  };
+  command
+      .add_option_function<std::string>("--track", read_track,
+                                        "Of a clip; video also takes a GIF's or WebP's frames")
+      ->check(CLI::IsMember(std::vector<std::string>(kTracks.begin(), kTracks.end())));
 }
 
 void add_common_options(CLI::App& command, Arguments& arguments) {
@@ -69,16 +84,18 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--device", options.device, "auto, or one that `percepta devices` lists");
   command
       .add_option("--min-tokens", options.min_tokens,
-                  "Enlarge a picture to at least this many tokens")
+                  "Enlarge a picture or a clip to at least this many tokens")
       ->check(positive);
   command
       .add_option("--max-tokens", options.max_tokens,
-                  "Shrink a picture to at most this many tokens")
+                  "Shrink a picture or a clip to at most this many tokens")
       ->check(positive);
-  command.add_flag("--pool", options.pool, "One vector an image, from a plain tower");
+  command.add_flag("--pool", options.pool,
+                   "One vector for each picture or frame, from a plain tower");
   add_background(command, options);
+  add_video_options(command, options);
   command.add_option("--max-pixels", options.max_pixels, "Refuse larger pictures")->check(positive);
-  command.add_option("--max-seconds", options.max_seconds, "Refuse longer recordings")
+  command.add_option("--max-seconds", options.max_seconds, "Refuse longer recordings and clips")
       ->check(positive);
   command.add_option("--max-rows", options.max_rows, "Refuse inputs that would give more rows")
       ->check(positive);
@@ -111,7 +128,8 @@ void add_bench_options(CLI::App& command, Arguments& arguments) {
 }
 
 int run(int count, char** words) {
-  CLI::App app("Turns pictures and sound into the embedding rows of a language model.", "percepta");
+  CLI::App app("Turns pictures, sound and video into the embedding rows of a language model.",
+               "percepta");
   app.set_version_flag("--version", std::string("percepta ") + percepta_version());
   app.require_subcommand(1);
   Arguments arguments;
@@ -121,9 +139,10 @@ int run(int count, char** words) {
     return *app.add_subcommand(name, help)->callback([&chosen, function] { chosen = function; });
   };
 
-  CLI::App& encoding = add_command("encode", encode, "Compute the rows of pictures or recordings");
+  CLI::App& encoding =
+      add_command("encode", encode, "Compute the rows of pictures, recordings or clips");
   encoding.add_option("input", arguments.inputs,
-                      "Pictures, recordings or folders; - for standard input");
+                      "Pictures, recordings, clips or folders; - for standard input");
   encoding.add_option("--list", arguments.list,
                       "A file of inputs, one on each line; - for standard input");
   encoding.add_option("--format", arguments.format, "Of the rows; by default as -o ends, else npy")

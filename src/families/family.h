@@ -9,6 +9,7 @@
 #include "families/export.h"
 #include "families/prompt_layout.h"
 #include "families/source.h"
+#include "families/video_rule.h"
 #include "media/recipe.h"
 #include "media/spectrogram.h"
 #include "nn/vit.h"
@@ -32,12 +33,6 @@ using nn::Piece;
 using nn::Pieces;
 using nn::operator/;
 using nn::operator*;
-
-/// The user's limits on one input's tokens, in place of the model's own.
-struct TokenLimits {
-  std::optional<int> least;
-  std::optional<int> most;
-};
 
 /// The limits that a family can keep to. Any other is refused, never ignored.
 struct LimitSupport {
@@ -76,6 +71,17 @@ class Network {
   virtual Value forward(Graph& graph, Pieces pieces) const = 0;
   /// The learned rows that a layout may put between the others.
   virtual Weight separators() const { return nullptr; }
+
+  /// Runs a network on one piece, and gives its rows.
+  using Evaluate =
+      std::function<std::vector<float>(const Network&, const Piece&, const PieceData&)>;
+  /// For a tower with a first stage that decides by what it finds, and so cannot be one graph. It
+  /// runs that stage on one input, and gives what `forward` takes in place of `data`.
+  virtual std::optional<media::Prepared> run_first_stage(Pieces /*pieces*/,
+                                                         std::span<const PieceData> /*data*/,
+                                                         const Evaluate& /*evaluate*/) const {
+    return {};
+  }
 };
 
 /// A head that makes one vector of each piece's rows.
@@ -91,6 +97,8 @@ class Family : public Network {
   virtual std::vector<Piece> sample_pieces() const = 0;
   /// It is bound apart, since a model may lack its tensors. It may refer to this family.
   virtual std::optional<Pooling> bind_pooling(const Source& /*source*/) const { return {}; }
+  /// Null for a model that was not trained on video. It is bound apart too, and may refer to this.
+  virtual std::unique_ptr<VideoRule> bind_video(const Source& /*source*/) const { return nullptr; }
   /// Says how a checkpoint becomes a GGUF. A family that has only one of the forms says nothing.
   virtual void export_to(Export& /*gguf*/) const {}
 };
@@ -149,14 +157,17 @@ struct Entry {
   TowerKind kind;
   bool (*matches)(const Source& source);
   std::unique_ptr<Family> (*make)(const Source& source);
+  bool takes_video = false;
 };
 
 /// `Class` has a constructor from a Source.
 template <class Class>
 constexpr Entry entry(const char* name, bool (*matches)(const Source&)) noexcept {
-  return {name, Class::kKind, matches, [](const Source& source) -> std::unique_ptr<Family> {
+  return {name, Class::kKind, matches,
+          [](const Source& source) -> std::unique_ptr<Family> {
             return std::make_unique<Class>(source);
-          }};
+          },
+          !std::is_same_v<decltype(&Class::bind_video), decltype(&Family::bind_video)>};
 }
 
 }  // namespace percepta::families

@@ -51,10 +51,19 @@ void bind_pooling(Tower& tower, const Source& source) try {
   tower.pooling_failure = std::current_exception();
 }
 
+/// Likewise, a fault in the settings for video leaves pictures alone.
+void bind_video(Tower& tower, const Source& source) try {
+  tower.video = tower.family->bind_video(source);
+} catch (const Failure& failure) {
+  if (failure.fault() != Fault::kModel) throw;
+  tower.video_failure = std::current_exception();
+}
+
 Tower bind_tower(const Source& source, const Registered& family) {
   Tower tower{source.kind, family.entry->name, family.release, family.entry->make(source)};
   tower.rows = {tower.family, source.weights.finish(tower.name), source.weights.bindings()};
   bind_pooling(tower, source);
+  bind_video(tower, source);
   return tower;
 }
 

@@ -27,6 +27,10 @@ struct Tower {
   Output pooled;
   /// Why not, where the family pools but this model's head cannot be bound.
   std::exception_ptr pooling_failure;
+  /// Null unless it takes clips.
+  std::shared_ptr<const VideoRule> video;
+  /// Why not, where the family does but this model's settings for video cannot be followed.
+  std::exception_ptr video_failure;
 
   const Output& output(bool pools) const { return pools && pooled.network ? pooled : rows; }
 };

@@ -119,6 +119,13 @@ Settings Model::processor(std::string_view part) const {
   return parts().has(part) ? parts().section(part) : processor();
 }
 
+std::optional<Settings> Model::video_processor() const {
+  if (is_gguf() ? settings_.has(processor_key(kVideoPart)) : parts().has(kVideoPart))
+    return processor(kVideoPart);
+  const auto file = is_gguf() ? nullptr : source_("video_preprocessor_config.json");
+  return file ? std::optional(Settings::from_json_file(*file, limit_)) : std::nullopt;
+}
+
 const Settings& Model::parts() const {
   if (!parts_) parts_ = companion("processor_config.json");
   return *parts_;

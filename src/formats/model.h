@@ -47,6 +47,9 @@ class Model {
     return "percepta." + std::string(part);
   }
   bool has_processor() const;
+  /// Nothing unless the model has settings for video apart from those for pictures.
+  std::optional<Settings> video_processor() const;
+  static constexpr std::string_view kVideoPart = "video_processor";
   static constexpr std::string_view kProcessorKey = "percepta.processor";
 
   /// Another JSON file of the checkpoint; empty if there is none.

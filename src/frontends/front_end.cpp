@@ -8,9 +8,10 @@ namespace percepta::frontends {
 
 extern const FrontEnd kPicture;
 extern const FrontEnd kSound;
+extern const FrontEnd kVideo;
 
 std::span<const FrontEnd* const> front_ends() {
-  static constexpr std::array kAll{&kPicture, &kSound};
+  static constexpr std::array kAll{&kPicture, &kVideo, &kSound};
   return kAll;
 }
 
@@ -21,7 +22,8 @@ const FrontEnd* front_end_of(percepta_modality modality) {
 
 const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEnd& front_end) {
   const families::Tower* tower = encoder.tower(front_end.tower);
-  return tower != nullptr && tower->family ? tower : nullptr;
+  if (tower == nullptr || !tower->family) return nullptr;
+  return &front_end != &kVideo || tower->video ? tower : nullptr;
 }
 
 const families::Tower& require_tower(const runtime::Encoder& encoder, const FrontEnd& front_end) {
@@ -34,17 +36,26 @@ const families::Tower& require_tower(const runtime::Encoder& encoder, const Fron
     taken.push_back(other->plural);
     if (family.empty()) family = tower->name;
   }
-  if (const families::Tower* unknown = encoder.tower(front_end.tower)) {
+  const families::Tower* const own = encoder.tower(front_end.tower);
+  if (own != nullptr && own->video_failure) std::rethrow_exception(own->video_failure);
+  if (own != nullptr && own->family) {
+    fail(Fault::kInput,
+         "this is a video, which is not supported for {}, a {} model; give its frames as pictures",
+         encoder.name(), own->name);
+  }
+  if (own != nullptr) {
     fail(Fault::kInput,
          "the tower for {} in {}, of type '{}', is not supported; only its {} can be encoded",
-         front_end.plural, encoder.name(), unknown->name, fmt::join(taken, " and "));
+         front_end.plural, encoder.name(), own->name, fmt::join(taken, " and "));
   }
   fail(Fault::kInput, "this is {}, but {} is a {} model, which encodes {}", front_end.singular,
        encoder.name(), family, fmt::join(taken, " and "));
 }
 
-bool takes(const runtime::Encoder& encoder, const Content& content) {
+bool takes(const runtime::Encoder& encoder, const runtime::Choices& choices,
+           const Content& content) {
   return content.size() > 0 && std::ranges::any_of(front_ends(), [&](const FrontEnd* front_end) {
+           if (front_end == &kVideo && choices.track == runtime::Track::kSound) return false;
            return find_tower(encoder, *front_end) != nullptr && front_end->holds_one(content);
          });
 }

@@ -30,7 +30,8 @@ const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEn
 const families::Tower& require_tower(const runtime::Encoder& encoder, const FrontEnd& front_end);
 
 /// Whether it is of a kind that the model encodes.
-bool takes(const runtime::Encoder& encoder, const Content& content);
+bool takes(const runtime::Encoder& encoder, const runtime::Choices& choices,
+           const Content& content);
 
 /// A file's content, of whichever kind it is.
 std::unique_ptr<Input> plan_content(const Request& request, Content content);

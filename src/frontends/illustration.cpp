@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "media/resize.h"
 #include "media/row_colours.h"
+#include "media/sizing.h"
 
 namespace percepta::frontends {
 namespace {
@@ -180,6 +181,54 @@ Image illustrate_sound(const runtime::Plan& plan, const families::AudioWindows& 
   for (const families::AudioWindow& window : std::span(windows).subspan(1)) {
     sheet.fill({{column_of(window.samples.begin), kMargin}, {2, sheet.size().height - 2 * kMargin}},
                kLine);
+  }
+  return sheet;
+}
+
+Image illustrate_video(const runtime::Plan& plan, const media::FramePlan& frames,
+                       const float* rows) {
+  constexpr int kMostShown = 12;
+  constexpr int kGap = 4;
+  const media::Recipe& recipe = frames.recipe;
+  const Size panel = media::with_long_side(recipe.picture(), 200);
+  const int pieces = plan.layout.piece_count();
+  const int shown = std::min(pieces, kMostShown);
+  const auto corner = [&](int64_t index, int line) {
+    return Point{kMargin + static_cast<int>(index) * (panel.width + kGap),
+                 kMargin + line * (panel.height + kGap)};
+  };
+  Image sheet({corner(shown, 0).x - kGap + kMargin, corner(0, 2).y - kGap + kMargin}, kPaper);
+
+  // A pooled vector is drawn as a grid of one cell.
+  const families::PieceRows& each = plan.layout.pieces().front();
+  const bool is_pooled = each.grid.area() == 0;
+  const Size grid = is_pooled ? Size{1, 1} : each.grid;
+  std::vector<int64_t> numbers;
+  std::vector<const float*> values;
+  for (int index = 0; index < shown; ++index) {
+    const int64_t piece = int64_t{index} * (pieces - 1) / std::max(shown - 1, 1);
+    numbers.push_back(frames.frames[piece * frames.frames_a_piece]);
+    const int64_t first = piece * each.count() + (is_pooled ? 0 : each.before);
+    for (int64_t cell = 0; cell < grid.area(); ++cell)
+      values.push_back(rows + (first + cell) * plan.width);
+  }
+  read_frames(frames.clip, numbers, [&](size_t index, ImageView pixels) {
+    sheet.paste(media::resize(pixels, panel, media::Filter::kBicubic, kThreads).view(),
+                corner(static_cast<int64_t>(index), 0));
+  });
+
+  const std::vector<Colour> colours = media::colours_of_rows(values, plan.width);
+  const double scale = static_cast<double>(panel.width) / recipe.picture().width;
+  const auto scaled = [&](double length) { return static_cast<int>(std::lround(length * scale)); };
+  auto colour = colours.begin();
+  for (int index = 0; index < shown; ++index) {
+    Image map(panel, kBlank);
+    for (int cell = 0; cell < grid.area(); ++cell) {
+      const auto [x, y, width, height] = recipe.cutouts().front().canvas.region.part(
+          {{cell % grid.width, cell / grid.width}, {1, 1}}, grid);
+      map.fill({{scaled(x), scaled(y)}, {scaled(width) + 1, scaled(height) + 1}}, *colour++);
+    }
+    sheet.paste(map.view(), corner(index, 1));
   }
   return sheet;
 }

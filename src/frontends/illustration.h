@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "media/image.h"
+#include "media/frame_stream.h"
 #include "runtime/plan.h"
 
 namespace percepta::frontends {
@@ -16,5 +16,9 @@ media::Image illustrate_picture(const runtime::Plan& plan, const media::Recipe& 
 /// The spectrogram above the rows' colours, with a line between windows.
 media::Image illustrate_sound(const runtime::Plan& plan, const families::AudioWindows& windows,
                               std::span<const float> samples, const float* rows);
+
+/// A strip of up to twelve frames from all along the clip, above colour maps of their rows.
+media::Image illustrate_video(const runtime::Plan& plan, const media::FramePlan& frames,
+                              const float* rows);
 
 }  // namespace percepta::frontends

@@ -24,8 +24,12 @@ struct Request {
   const Intake& intake;
   const std::string& name;
 
-  void warn(std::string_view message) const {
-    encoder.options().log(LogLevel::kWarning, fmt::format("{}: {}", name, message));
+  void warn(std::string_view message) const { warner()(message); }
+  /// The same for later, as long as the encoder lives.
+  std::function<void(std::string_view)> warner() const {
+    return [&log = encoder.options().log, of = name](std::string_view message) {
+      log(LogLevel::kWarning, fmt::format("{}: {}", of, message));
+    };
   }
 };
 
@@ -40,6 +44,8 @@ class Input {
   virtual void describe(percepta_plan_info& info) const = 0;
   /// Sets the role, and what the piece shows of the input.
   virtual void describe(size_t index, percepta_piece& piece) const = 0;
+  /// Those that were taken of a clip.
+  virtual std::span<const percepta_frame> frames() const { return {}; }
 
   /// False if there is only a size. Nothing below may then be called.
   virtual bool has_content() const = 0;

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "frontends/illustration.h"
 #include "io/picture.h"
+#include "io/video.h"
 
 namespace percepta::frontends {
 
@@ -64,8 +65,7 @@ class Picture final : public Input {
     digest.add_numbers({static_cast<int64_t>(form_.index()), size().width, size().height});
     if (file() != nullptr) return digest.add(std::as_bytes(std::span(file()->held())));
     if (const auto* floats = std::get_if<Floats>(&form_)) return digest.add(std::as_bytes(*floats));
-    for (int y = 0; y < size().height; ++y)
-      digest.add(std::as_bytes(std::span(std::get<ImageView>(form_).at(0, y), line_bytes())));
+    digest.add(std::get<ImageView>(form_));
   }
 
   media::Prepared prepare(int threads) const override {
@@ -97,11 +97,7 @@ class Picture final : public Input {
 
  private:
   static Size within_limit(Size size, const Intake& intake) {
-    if (size.area() > intake.max_pixels && intake.max_pixels < media::kMaxPixels) {
-      fail(Fault::kInput,
-           "{} x {} pixels are over the limit of {}; scale it down or raise the limit on pixels",
-           size.width, size.height, intake.max_pixels);
-    }
+    media::check_picture_size(size, intake.max_pixels);
     return size;
   }
 
@@ -133,7 +129,8 @@ class Picture final : public Input {
 /// The file is read whole only once its header has passed the limits.
 std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
   const std::optional<io::PictureHeader> header = io::read_picture_header(content);
-  if (!header) return nullptr;
+  if (!header || (request.choices.track == runtime::Track::kVideo && io::is_animation(content)))
+    return nullptr;
   auto picture = std::make_unique<Picture>(request, header->size);
   for (const std::string& warning : header->warnings) request.warn(warning);
   content.hold();

@@ -88,8 +88,6 @@ class Sound final : public Input {
 
 std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
   if (!io::is_sound(content)) return nullptr;
-  if (find_tower(request.encoder, kSound) == nullptr && io::has_video(content))
-    fail(Fault::kInput, "this is a video, which is not supported; give its frames as pictures");
   io::Recording recording =
       io::decode_sound(content, family_of(request).sample_rate(), request.intake.max_seconds);
   auto sound = std::make_unique<Sound>(request, std::move(recording.samples));

@@ -15,8 +15,11 @@ namespace {
 constexpr const char* kDemuxers = "wav,w64,flac,mp3,aac,mov,ogg,matroska,aiff";
 
 thread_local int quiet_depth = 0;
+thread_local Complaints* complaints = nullptr;
 
 void log(void* context, int level, const char* format, va_list arguments) {
+  if (complaints != nullptr && context == complaints->of && level <= AV_LOG_ERROR)
+    complaints->has_any = true;
   if (quiet_depth == 0) av_log_default_callback(context, level, format, arguments);
 }
 
@@ -38,15 +41,14 @@ std::string cause_of(int result) {
   return cause.data();
 }
 
-int checked(int result) {
+int checked(int result, std::string_view safe_format) {
   if (result >= 0) return result;
   if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
   if (result == AVERROR_PATCHWELCOME) {
-    fail(Fault::kInput, "it uses a feature that FFmpeg {} lacks; save it as WAV or FLAC",
-         av_version_info());
+    fail(Fault::kInput, "it uses a feature that FFmpeg {} lacks; save it as {}", av_version_info(),
+         safe_format);
   }
-  fail(Fault::kInput, "the recording is damaged or cut short ({}); get a whole copy",
-       cause_of(result));
+  fail(Fault::kInput, "the file is damaged or cut short ({}); get a whole copy", cause_of(result));
 }
 
 Quiet::Quiet() {
@@ -55,6 +57,9 @@ Quiet::Quiet() {
 }
 
 Quiet::~Quiet() { --quiet_depth; }
+
+Complaints::Complaints(const AVFormatContext& container) : of(&container) { complaints = this; }
+Complaints::~Complaints() { complaints = nullptr; }
 
 Input::Input(const Content& content) : cursor_(content) {
   constexpr int kBufferBytes = 1 << 15;
@@ -90,14 +95,17 @@ Owned<AVFormatContext, avformat_close_input> Input::open() const {
 
 Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream) {
   const AVCodec* codec = avcodec_find_decoder(stream.codecpar->codec_id);
+  const std::string_view safe_format =
+      stream.codecpar->codec_type == AVMEDIA_TYPE_VIDEO ? kSafeVideo : kSafeSound;
   if (codec == nullptr) {
-    fail(Fault::kInput, "its codec, {}, cannot be decoded; save it as WAV or FLAC",
-         avcodec_get_name(stream.codecpar->codec_id));
+    fail(Fault::kInput, "its codec, {}, cannot be decoded; save it as {}",
+         avcodec_get_name(stream.codecpar->codec_id), safe_format);
   }
   Owned<AVCodecContext, avcodec_free_context> decoder(allocated(avcodec_alloc_context3(codec)));
   checked(avcodec_parameters_to_context(decoder.get(), stream.codecpar));
   decoder->pkt_timebase = stream.time_base;
-  checked(avcodec_open2(decoder.get(), codec, nullptr));
+  decoder->thread_count = 1;
+  checked(avcodec_open2(decoder.get(), codec, nullptr), safe_format);
   return decoder;
 }
 

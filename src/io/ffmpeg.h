@@ -7,6 +7,7 @@ extern "C" {
 }
 
 #include <memory>
+#include <span>
 
 #include "base/content.h"
 
@@ -27,8 +28,17 @@ T* allocated(T* object) {
 }
 
 std::string cause_of(int result);
-/// Fails if it is negative, as for a damaged recording.
-int checked(int result);
+
+/// The formats that a message tells people to use instead.
+inline constexpr std::string_view kSafeSound = "WAV or FLAC";
+inline constexpr std::string_view kSafeVideo = "H.264 in MP4";
+
+/// Fails if it is negative, as for a damaged file.
+int checked(int result, std::string_view safe_format = kSafeSound);
+
+inline std::span<AVStream*> streams_of(const AVFormatContext& container) {
+  return {container.streams, container.nb_streams};
+}
 
 /// Keeps FFmpeg from printing on this thread, but not on the host's.
 class Quiet {
@@ -37,6 +47,19 @@ class Quiet {
   Quiet(const Quiet&) = delete;
   Quiet& operator=(const Quiet&) = delete;
   ~Quiet();
+};
+
+/// Notes whether a demuxer reports an error on this thread. Matroska's passes over damage, and
+/// tells of it in no other way.
+class Complaints {
+ public:
+  explicit Complaints(const AVFormatContext& container);
+  Complaints(const Complaints&) = delete;
+  Complaints& operator=(const Complaints&) = delete;
+  ~Complaints();
+
+  const AVFormatContext* const of;
+  bool has_any = false;
 };
 
 /// Content as FFmpeg reads it.
@@ -60,6 +83,7 @@ class Input {
   AVIOContext* context_ = nullptr;
 };
 
+/// It decodes on its caller's thread.
 Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream);
 
 }  // namespace percepta::io::ffmpeg

@@ -15,13 +15,10 @@ using ffmpeg::checked;
 using ffmpeg::Input;
 using ffmpeg::Owned;
 using ffmpeg::Quiet;
+using ffmpeg::streams_of;
 
 /// Lossy codecs add up to this much silence before and after the sound.
 constexpr double kCodecPadding = 0.15;
-
-std::span<AVStream*> streams_of(const AVFormatContext& container) {
-  return {container.streams, container.nb_streams};
-}
 
 bool carries_sound(const AVStream* stream) {
   return stream->codecpar->codec_type == AVMEDIA_TYPE_AUDIO;
@@ -159,16 +156,6 @@ bool holds_sound(const Content& content) try {
   return std::ranges::any_of(streams_of(*source.open()), carries_sound);
 } catch (const Failure&) {
   return true;  // It is damaged, which planning will say.
-}
-
-bool has_video(const Content& content) {
-  const Quiet quiet;
-  const Input source(content);
-  const auto container = source.open();
-  return std::ranges::any_of(streams_of(*container), [](const AVStream* stream) {
-    return stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO &&
-           (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) == 0;
-  });
 }
 
 Recording decode_sound(const Content& content, int rate, double max_seconds) {

@@ -31,9 +31,6 @@ bool is_sound(const Content& content);
 /// Stricter: the header is beyond doubt, and it is no video without a sound track.
 bool holds_sound(const Content& content);
 
-/// Of content in one of the formats. Cover art does not count.
-bool has_video(const Content& content);
-
 struct Recording {
   std::vector<float> samples;
   std::vector<std::string> warnings;  ///< What was skipped or lost.

@@ -16,6 +16,35 @@ void check_picture_size(Size size) {
   }
 }
 
+void check_picture_size(Size size, int64_t max_pixels) {
+  if (size.area() > max_pixels && max_pixels < kMaxPixels) {
+    fail(Fault::kInput,
+         "{} x {} pixels are over the limit of {}; scale it down or raise the limit on pixels",
+         size.width, size.height, max_pixels);
+  }
+  check_picture_size(size);
+}
+
+Image Image::copy_of(ImageView source) {
+  Image copy(source.size);
+  copy.paste(source, {});
+  return copy;
+}
+
+Image Image::flattened(const uint8_t* rgba, Size size, int64_t stride, Colour background) {
+  Image image(size);
+  uint8_t* out = image.at(0, 0);
+  for (int y = 0; y < size.height; ++y) {
+    const uint8_t* in = rgba + y * stride;
+    for (int x = 0; x < size.width; ++x, in += kRgb + 1) {
+      const int alpha = in[kRgb];
+      for (int c = 0; c < kRgb; ++c)
+        *out++ = static_cast<uint8_t>((in[c] * alpha + background[c] * (255 - alpha) + 127) / 255);
+    }
+  }
+  return image;
+}
+
 Image::Image(Size size) : size_(size) {
   check_picture_size(size);
   memory_ = Buffer(size.area() * kRgb);

@@ -15,6 +15,8 @@ inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
 /// Fails if `size` is empty or above kMaxPixels.
 void check_picture_size(Size size);
+/// The same under a lower limit that the user has set.
+void check_picture_size(Size size, int64_t max_pixels);
 
 /// Owned 8-bit RGB pixels, with no gap between lines.
 class Image {
@@ -22,6 +24,9 @@ class Image {
   Image() = default;
   explicit Image(Size size);
   Image(Size size, Colour colour);
+  static Image copy_of(ImageView source);
+  /// 8-bit RGBA, with `stride` bytes from one line to the next, laid over `background`.
+  static Image flattened(const uint8_t* rgba, Size size, int64_t stride, Colour background);
 
   Size size() const { return size_; }
   ImageView view() const { return {pixels(), size_, int64_t{size_.width} * kRgb}; }

@@ -146,6 +146,20 @@ Prepared Recipe::run(Image picture, int threads) const {
   return prepared;
 }
 
+int64_t Recipe::bytes_kept() const {
+  int64_t bytes = has_cutout_of(0) ? picture_.area() * kRgb : 0;
+  for (int step = 1; step <= std::ssize(steps_); ++step) {
+    const auto& [from, action, size] = steps_[step - 1];
+    if (std::holds_alternative<UnroundedResize>(action) ||
+        std::holds_alternative<UnroundedPad>(action)) {
+      bytes += size.area() * kRgb * int64_t{sizeof(float)};
+    } else if (has_cutout_of(step)) {
+      bytes += size.area() * kRgb;
+    }
+  }
+  return bytes;
+}
+
 bool Recipe::has_cutout_of(int step) const {
   return std::ranges::any_of(cutouts_,
                              [&](const Cutout& cutout) { return cutout.canvas.step == step; });

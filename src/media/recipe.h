@@ -76,11 +76,17 @@ class Recipe {
   Size tiles() const { return tiles_; }
   /// At least what `run` allocates.
   int64_t bytes() const { return bytes_; }
+  /// What the result of `run_detached` holds.
+  int64_t bytes_kept() const;
 
   /// The result may point into `picture`.
   Prepared run(ImageView picture, int threads) const;
   /// The result keeps `picture` only if it points into it.
   Prepared run(Image picture, int threads) const;
+  /// The result has a copy of `picture` if it needs one.
+  Prepared run_detached(ImageView picture, int threads) const {
+    return has_cutout_of(0) ? run(Image::copy_of(picture), threads) : run(picture, threads);
+  }
 
  private:
   struct Resize {

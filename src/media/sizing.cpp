@@ -27,25 +27,32 @@ Size with_long_side(Size picture, int side, int least_side) {
 }
 
 Size with_area_between(Size picture, int unit, int64_t least_area, int64_t most_area,
-                       int least_side) {
+                       int least_side, int64_t frames) {
   const auto cells = [&](const auto& of_side) {
     return Size{static_cast<int>(of_side(static_cast<double>(picture.width))),
                 static_cast<int>(of_side(static_cast<double>(picture.height)))};
   };
-  const auto area = static_cast<double>(picture.area());
+  const auto area = static_cast<double>(frames) * static_cast<double>(picture.area());
   const Size nearest = cells([&](double side) {
                          return std::max(round_half_even(side / unit), least_side / unit);
                        }) *
                        unit;
-  if (nearest.area() > most_area) {
+  if (frames * nearest.area() > most_area) {
     const double beta = std::sqrt(area / static_cast<double>(most_area));
     return cells([&](double side) { return std::max(1.0, std::floor(side / beta / unit)); }) * unit;
   }
-  if (nearest.area() < least_area) {
+  if (frames * nearest.area() < least_area) {
     const double beta = std::sqrt(static_cast<double>(least_area) / area);
     return cells([&](double side) { return std::ceil(side * beta / unit); }) * unit;
   }
   return nearest;
+}
+
+Size with_sides_at_least(Size picture, int side) {
+  const double scale =
+      std::max(1.0, static_cast<double>(side) / std::min(picture.width, picture.height));
+  const auto scaled = [&](int length) { return static_cast<int>(std::min(length * scale, 1e9)); };
+  return {scaled(picture.width), scaled(picture.height)};
 }
 
 Size closest_grid(Size picture, int tile, int least_tiles, int most_tiles) {

@@ -17,9 +17,12 @@ Size with_short_side(Size picture, int side);
 Size with_long_side(Size picture, int side, int least_side = 1);
 
 /// Qwen's rule: the nearest multiples of `unit` whose area is within the limits, in pixels. Before
-/// the area is judged, a side is raised to `least_side`.
+/// the area is judged, a side is raised to `least_side`. The limits are on all `frames` together.
 Size with_area_between(Size picture, int unit, int64_t least_area, int64_t most_area,
-                       int least_side = 0);
+                       int least_side = 0, int64_t frames = 1);
+
+/// Enlarges it until both sides have that length, truncating the other.
+Size with_sides_at_least(Size picture, int side);
 
 /// InternVL's rule: the columns and rows of tiles whose shape is closest to the picture's.
 Size closest_grid(Size picture, int tile, int least_tiles, int most_tiles);

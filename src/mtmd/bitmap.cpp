@@ -36,9 +36,16 @@ mtmd_bitmap* copy_of(Media media, const void* data) {
   return bitmap_of(std::move(media));
 }
 
+/// A video's sound is heard by any model that can.
+Encoder reader_of(const mtmd_context& context) {
+  const Encoder& encoder = context.encoder;
+  return encoder.info().sound != nullptr ? encoder.with({.track = PERCEPTA_TRACK_SOUND}) : encoder;
+}
+
 /// Without a file's `id`, it is named by its content.
 mtmd_helper_bitmap_wrapper decoded(const Plan& plan, bool is_placeholder, std::string id) {
   const percepta_plan_info& info = plan.info();
+  require(info.modality != PERCEPTA_VIDEO, "video is not supported; give its frames as pictures");
   Media media = info.modality == PERCEPTA_SOUND
                     ? empty_media(true, info.samples, 1)
                     : empty_media(false, info.picture_width, info.picture_height);
@@ -99,13 +106,13 @@ mtmd_helper_bitmap_wrapper mtmd_helper_bitmap_init_from_buf(const mtmd_context* 
                                                             bool placeholder,
                                                             mtmd_helper_init_opt /*opt*/) {
   return or_else({}, [&] {
-    return decoded(ctx->encoder.plan_bytes({reinterpret_cast<const char*>(buf), len}), placeholder,
-                   sha256_of(buf, len));
+    return decoded(reader_of(*ctx).plan_bytes({reinterpret_cast<const char*>(buf), len}),
+                   placeholder, sha256_of(buf, len));
   });
 }
 
 mtmd_helper_bitmap_wrapper mtmd_helper_bitmap_init_from_file(const mtmd_context* ctx,
                                                              const char* fname, bool placeholder,
                                                              mtmd_helper_init_opt /*opt*/) {
-  return or_else({}, [&] { return decoded(ctx->encoder.plan_file(fname), placeholder, ""); });
+  return or_else({}, [&] { return decoded(reader_of(*ctx).plan_file(fname), placeholder, ""); });
 }

@@ -50,10 +50,9 @@ Options options_of(const mtmd_context_params& params) {
           .cache_bytes = std::max<int64_t>(cache_bytes_asked(), 1)};
 }
 
-/// Each tower once, with the first kind of input that it takes.
 std::map<const percepta_tower_info*, percepta_modality> towers_of(const Encoder& encoder) {
   std::map<const percepta_tower_info*, percepta_modality> towers;
-  for (const auto& [name, modality] : modalities())
+  for (const percepta_modality modality : {PERCEPTA_PICTURE, PERCEPTA_SOUND})
     towers.emplace(encoder.tower(modality), modality);
   towers.erase(nullptr);
   return towers;

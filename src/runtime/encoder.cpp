@@ -31,10 +31,15 @@ void Encoder::check(const Choices& choices) const {
   const Tower* first = nullptr;
   families::LimitSupport limits;
   bool pools = false;
+  const bool asks_for_video =
+      choices.sampling.fps || choices.sampling.most_frames || choices.track == Track::kVideo;
+  bool takes_video = false;
   for (const Tower& tower : towers_) {
     if (!tower.family) continue;
     if (first == nullptr) first = &tower;
     if (choices.pools && tower.pooling_failure) std::rethrow_exception(tower.pooling_failure);
+    if (asks_for_video && tower.video_failure) std::rethrow_exception(tower.video_failure);
+    takes_video |= tower.video != nullptr;
     const families::LimitSupport own = tower.family->traits().limits;
     limits = {limits.least || own.least, limits.most || own.most,
               std::max(limits.fewest_rows, own.fewest_rows)};
@@ -49,6 +54,10 @@ void Encoder::check(const Choices& choices) const {
          name_, limits.fewest_rows, *most);
   }
   if (choices.pools && !pools) refuse("pooled output");
+  if (asks_for_video && !takes_video) refuse("way to take video");
+  const Tower* const of_sound = tower(TowerKind::kAudio);
+  if (choices.track == Track::kSound && (of_sound == nullptr || !of_sound->family))
+    refuse("tower for sound");
   if (least && !limits.least) refuse("lower limit on its tokens to set");
   if (most && !limits.most) refuse("upper limit on its tokens to set");
 }
@@ -129,6 +138,9 @@ Fingerprints Encoder::fingerprints(const Choices& choices) const {
       });
     }
     result.towers[tower.kind] = of_tower.value();
+    if (!tower.video) continue;
+    of_tower.add(tower.video->form().settings);
+    result.video = of_tower.value();
   }
   result.model = of_model.value();
   return result;

@@ -22,10 +22,15 @@ struct Options {
   families::Registry families = families::registry();
 };
 
+/// What is encoded of a file that has frames. The numbers are those of the C interface.
+enum class Track { kAuto, kVideo, kSound };
+
 /// What may differ from one input to the next.
 struct Choices {
   families::TokenLimits tokens;
   bool pools = false;
+  families::Sampling sampling;
+  Track track = Track::kAuto;
 };
 
 /// Jobs record them, so they must never change.
@@ -34,6 +39,7 @@ struct Fingerprints {
   /// the same when a later release can run another of the model's towers.
   uint64_t model = 0;
   std::map<TowerKind, uint64_t> towers;  ///< Of each one's weights.
+  uint64_t video = 0;  ///< Of the weights that take clips, and their settings for video.
 };
 
 /// One model on one device. Safe from several threads.

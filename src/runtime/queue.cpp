@@ -157,6 +157,11 @@ bool Queue::advance(const Turn& turn, double flops, double seconds) noexcept {
   return is_wanted;
 }
 
+bool Queue::is_wanted(const Work& work) const noexcept {
+  const std::scoped_lock lock(mutex_);
+  return work.is_wanted();
+}
+
 void Queue::fail(Work& work, const std::exception_ptr& failure) noexcept {
   const std::scoped_lock lock(mutex_);
   if (work.is_wanted()) work.failure = failure;
@@ -174,7 +179,8 @@ void Queue::hand_back(const Turn& turn, const std::exception_ptr& failure) noexc
   for (const auto& [work, pieces, share] : turn.members) {
     for (const int piece : pieces) work->is_waiting[piece] = failure != nullptr;
     if (failure && !is_retried && work->is_wanted()) work->failure = failure;
-    work->runs_alone |= is_retried;
+    // A stream's pieces cannot be taken twice, as they would be if a shared pass failed.
+    work->runs_alone |= is_retried || work->prepared.stream != nullptr;
     work->is_prepared = true;
     --work->turns;
     retire_if_over(*work);

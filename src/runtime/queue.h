@@ -66,6 +66,7 @@ class Queue {
   std::optional<Turn> take(bool waits) noexcept;
   /// Counts a step of a turn. Returns whether anyone still wants the rest.
   bool advance(const Turn& turn, double flops, double seconds) noexcept;
+  bool is_wanted(const Work& work) const noexcept;
   void fail(Work& work, const std::exception_ptr& failure) noexcept;
   void satisfy_from_cache(Work& work) noexcept;
   /// The members of a shared pass that failed are tried again, each alone.

@@ -105,6 +105,10 @@ void gather_tower(const Tower& tower, families::Export::Place place, const forma
   const std::string_view part = info_of(tower.kind).processor;
   if (const std::string own = model.processor(part).to_json(); own != model.processor().to_json())
     contents.keys.set(formats::Model::processor_key(part), own);
+  if (tower.video && !tower.video->form().settings.empty()) {
+    contents.keys.set(formats::Model::processor_key(formats::Model::kVideoPart),
+                      tower.video->form().settings);
+  }
   for (const auto& [name, tensor] : gguf.tensors()) {
     const bool is_half = tensor.use != nn::Use::kOther && contents.asked.name != "F32";
     contents.add(name, tensor.shape, tensor.values, tensor.use,

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "base/naming.h"
 #include "base/parallel.h"
 
 namespace percepta::runtime {
@@ -28,6 +28,11 @@ std::span<const PieceData> data_of(const Work& work, int piece) {
   size_t first = 0;
   for (const nn::Piece& earlier : std::span(pieces).first(piece)) first += earlier.frames;
   return std::span(work.prepared.pieces).subspan(first, pieces[piece].frames);
+}
+
+/// Rows that are to be cached are gathered on the host first.
+float* destination_of(Work& work) {
+  return work.for_cache.empty() ? work.task.rows : work.for_cache.data();
 }
 
 }  // namespace
@@ -64,6 +69,7 @@ class Worker::Activity {
   void finish() noexcept {
     if (completion_) attempt(completion_);
     completion_ = nullptr;  // It holds the device's memory.
+    if (!failure_ && !repeats_.empty()) attempt([&] { copy_repeats(); });
     for (const Turn::Member& member : turn_.members) {
       Work& work = *member.work;
       if (failure_ || turn_.kind != Turn::Kind::kPass) break;
@@ -126,7 +132,61 @@ class Worker::Activity {
       parallel_for(engine_.threads, std::ssize(needed),
                    [&](int64_t index, int /*worker*/) { prepare_one(*needed[index], 1); });
     }
+    for (Work* work : needed) attempt_for(*work, [&] { run_first_stage(*work); });
     report("prepare", 0);
+  }
+
+  void run_first_stage(Work& work) {
+    if (work.prepared.pieces.empty()) return;
+    const auto evaluate = [&](const families::Network& network, const nn::Piece& piece,
+                              const PieceData& data) {
+      if (!queue_.is_wanted(work)) fail(Fault::kCancelled, "encoding was cancelled");
+      std::vector<float> rows(network.rows_of(piece).count() * network.traits().width);
+      const auto sink = [&](const float* result) {
+        deliver(std::array{backends::Transfer{result, rows.data(), std::ssize(rows)}}, work.task);
+      };
+      engine_.compiler.pass_for(network, {&piece, 1})
+          ->program->run({&data, 1}, sink, [](const graph::Node&) {});
+      return rows;
+    };
+    const Plan& plan = *work.task.plan;
+    if (auto result = plan.network->run_first_stage(plan.pieces, work.prepared.pieces, evaluate))
+      work.prepared = *std::move(result);
+  }
+
+  /// Waits for a stream's piece. Returns whether it is new, and so has been added to `data`.
+  bool take_streamed(const Work& work, int index, std::vector<PieceData>& data) {
+    constexpr std::chrono::milliseconds kBetweenLooks(50);
+    const auto take = [&] { return work.prepared.stream->take(index, kBetweenLooks); };
+    std::optional<media::PieceStream::Piece> piece;
+    while (!(piece = naming(work.task.name, take))) report("prepare", 0);
+    if (piece->repeats) {
+      repeats_.emplace_back(index, *piece->repeats);
+      queue_.advance(turn_, work.task.plan->piece_costs[index].flops, 0);
+      return false;
+    }
+    for (const auto& frame : piece->frames) data.push_back(frame->pieces.front());
+    std::ranges::move(piece->frames, std::back_inserter(streamed_));
+    return true;
+  }
+
+  /// By now the rows of every earlier piece have been delivered.
+  void copy_repeats() {
+    Work& work = *turn_.members.front().work;
+    const Plan& plan = *work.task.plan;
+    std::vector<float*> firsts(plan.pieces.size());
+    float* rows = destination_of(work);
+    for (const Run& run : plan.layout.runs()) {
+      if (run.piece != Run::kSeparator && run.first == 0) firsts[run.piece] = rows;
+      rows += run.count * plan.width;
+    }
+    std::vector<backends::Transfer> transfers;
+    transfers.reserve(repeats_.size());
+    for (const auto& [piece, earlier] : repeats_) {
+      transfers.push_back(
+          {firsts[earlier], firsts[piece], plan.layout.pieces()[piece].count() * plan.width});
+    }
+    deliver(transfers, work.task);
   }
 
   void launch() {
@@ -134,12 +194,20 @@ class Worker::Activity {
     std::vector<PieceData> data;
     bool times_steps = false;
     for (const auto& [work, indices, share] : turn_.members) {
+      std::vector<int>& encoded = encoded_.emplace_back();
       for (const int index : indices) {
+        if (!work->prepared.stream) {
+          std::ranges::copy(data_of(*work, index), std::back_inserter(data));
+        } else if (!take_streamed(*work, index, data)) {
+          continue;
+        }
         pieces.push_back(work->task.plan->pieces[index]);
-        std::ranges::copy(data_of(*work, index), std::back_inserter(data));
+        encoded.push_back(index);
       }
+      if (work->prepared.stream) report("prepare", 0);
       times_steps |= work->task.trace != nullptr && work->task.trace->times_steps();
     }
+    if (pieces.empty()) return;
     pass_ = engine_.compiler.pass_for(*turn_.members.front().work->task.plan->network, pieces);
     pass_->program->load();
     report("load", 0);
@@ -159,15 +227,16 @@ class Worker::Activity {
     const graph::Weight learned = oldest.plan->network->separators();
     const std::vector<float> separators = learned ? learned->values() : std::vector<float>();
     std::vector<backends::Transfer> transfers;
-    for (const auto& [work, pieces, share] : turn_.members) {
+    for (size_t member = 0; member < encoded_.size(); ++member) {
+      Work* const work = turn_.members[member].work.get();
+      const std::vector<int>& pieces = encoded_[member];
       const Plan& plan = *work->task.plan;
       std::vector<const float*> firsts(plan.pieces.size());
       for (const int piece : pieces) {
         firsts[piece] = rows;
         rows += plan.layout.pieces()[piece].count() * plan.width;
       }
-      // Rows that are to be cached are gathered on the host first.
-      float* to = work->for_cache.empty() ? work->task.rows : work->for_cache.data();
+      float* to = destination_of(*work);
       if (work->for_cache.empty() && work->task.fence) work->task.fence();
       const float* const own_separators = pieces.front() == 0 ? separators.data() : nullptr;
       for (const Run& run : plan.layout.runs()) {
@@ -177,11 +246,15 @@ class Worker::Activity {
       }
     }
     // A shared pass that fails is run again for each task, so the name is the right one by then.
+    deliver(transfers, oldest);
+  }
+
+  void deliver(std::span<const backends::Transfer> transfers, const Task& task) const {
     if (!engine_.backend.deliver(transfers)) {
       fail(Fault::kModel,
            "{}: its rows came out infinite or NaN; the model's weights are damaged or overflow, so "
            "download or convert it again",
-           oldest.name);
+           task.name);
     }
   }
 
@@ -189,7 +262,10 @@ class Worker::Activity {
   Queue& queue_;
   Turn turn_;
   Clock::time_point step_began_ = Clock::now();
-  std::map<Trace*, double> traces_;  ///< With their shares of the turn.
+  std::map<Trace*, double> traces_;           ///< With their shares of the turn.
+  std::vector<std::vector<int>> encoded_;     ///< Each member's pieces that are in the pass.
+  std::vector<std::pair<int, int>> repeats_;  ///< A stream's others, with the pieces they equal.
+  std::vector<std::shared_ptr<const media::Prepared>> streamed_;
   std::shared_ptr<const Pass> pass_;
   backends::Completion completion_;
   std::exception_ptr failure_;

@@ -4,6 +4,7 @@
 //   probe tensor MODEL NAME                                  floats out
 //   probe plan MODEL                                         sizes in, JSON lines out
 //   probe pieces MODEL PICTURE [MAX_TOKENS]                  each piece's RGB out
+//   probe frames MODEL CLIP FPS                              each taken frame's RGB out
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -74,6 +75,17 @@ void pieces(const std::vector<std::string>& words) {
   }
 }
 
+void frames(const std::vector<std::string>& words) {
+  const runtime::Encoder encoder(formats::Model::open(words.at(0)), {});
+  const runtime::Choices choices{.sampling = {std::stod(words.at(2))},
+                                 .track = runtime::Track::kVideo};
+  const auto input =
+      frontends::plan_content({encoder, choices, {}, "the clip"}, Content::of_file(words.at(1)));
+  std::vector<std::byte> pixels(input->decoded_bytes());
+  input->decode(pixels.data());
+  std::cout.write(reinterpret_cast<const char*>(pixels.data()), std::ssize(pixels));
+}
+
 }  // namespace
 }  // namespace percepta
 
@@ -82,6 +94,7 @@ int main(int count, char** words) try {
   (command == "resize"   ? percepta::resize
    : command == "tensor" ? percepta::tensor
    : command == "pieces" ? percepta::pieces
+   : command == "frames" ? percepta::frames
                          : percepta::plan)({words + std::min(count, 2), words + count});
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

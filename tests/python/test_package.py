@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import resource
 import subprocess
 import sys
 import threading
@@ -13,10 +14,12 @@ from pathlib import Path
 import numpy as np
 import percepta
 import pytest
+from clips import CLIP, PLAIN, VIDEO, VIDEO_CASES, numbered, write_clip
 from PIL import Image
 from support import (
     BUILD,
     CASES,
+    INPUTS,
     PHOTO,
     SPEECH,
     encode,
@@ -254,7 +257,7 @@ def test_it_knows_all_that_the_command_does(family, path):
         tuple(said.get("size", ())) or None,
         tuple(said.get("tiles", (0, 0))),
     )
-    (tower,) = encoder.towers
+    tower, *_ = encoder.towers
     assert layout.tower.weight_bytes == said[tower]["weight_bytes"]
     assert layout.tower.sample_rate == (16000 if tower == "sound" else 0)
     assert encoder.kernels == said["kernels"]
@@ -320,3 +323,77 @@ def test_a_child_of_fork_encodes_pixels_and_says_why_not_files():
         text=True,
     )
     assert said.startswith("True\n") and "start processes with spawn" in said
+
+
+@pytest.fixture(scope="module")
+def watcher():
+    return percepta.Encoder(VIDEO / "qwen3-vl/hf", precision="f32")
+
+
+def test_a_clip_as_a_path_bytes_or_frames(watcher, tmp_path):
+    frames = numbered(37)
+    clip = write_clip(tmp_path / "clip.mkv", frames, "-c:v", "ffv1")
+    wanted = watcher.encode(clip)
+    assert np.array_equal(wanted, encode(VIDEO / "qwen3-vl/hf", clip))
+    layout = wanted.layout
+    assert layout.frames == (0, 6, 12, 18, 24, 30, 36) and layout.pieces[1].time == 1.2
+    assert layout.prompt.startswith("<0.3 seconds><|vision_start|><|video_pad|>")
+    assert watcher.video.placeholder != watcher.picture.placeholder
+    chosen = [Image.fromarray(frames[number]) for number in layout.frames]
+    for rows in (
+        watcher.encode(clip.read_bytes()),
+        watcher.encode(percepta.Frames(frames, np.arange(37) / 10), fps=2),
+        watcher.encode(percepta.Frames(chosen, layout.times)),
+        watcher.encode([PHOTO, clip, clip])[2],
+        np.from_dlpack(watcher.encode_on_device(clip)),
+    ):
+        assert np.array_equal(rows, wanted)
+    assert watcher.plan(percepta.Frames(chosen, layout.times)).prompt == layout.prompt
+    assert len(watcher.plan(percepta.Frames(frames, range(37)), max_frames=6).frames) == 6
+
+
+def test_qwens_positions_in_time():
+    encoder = percepta.Encoder(VIDEO / "qwen2.5-vl/mmproj.gguf")
+    for entry in VIDEO_CASES["qwen2.5-vl"]["inputs"]:
+        given = dict(zip(entry["args"][::2], map(int, entry["args"][1::2]), strict=True))
+        layout = encoder.plan(
+            INPUTS / entry["input"], fps=given["--fps"], max_frames=given.get("--max-frames")
+        )
+        pairs = layout.positions.reshape(len(layout.pieces), -1, 3)
+        assert pairs[:, -1, 0].tolist() == entry["time_positions"]
+        assert (pairs[:, :, 1:] == pairs[0, :, 1:]).all()
+    uneven = percepta.Frames(numbered(6), [3, 3.1, 3.5, 4, 13, 14])
+    assert {*encoder.plan(uneven).positions[:, 0]} == {0, 1, 20}
+    assert {*percepta.Encoder(model_of("qwen2-vl")).plan(uneven).positions[:, 0]} == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    ("frames", "times", "cause"),
+    [
+        ([], [], "0 frames"),
+        (numbered(2), [0], "2 frames and 1 times"),
+        (numbered(2), [1, 0], "never fall"),
+        (numbered(2), [0, float("nan")], "never fall"),
+        (numbered(2), [0, 1e9], "limit of 14400 seconds"),
+        (numbered(2) / 255, [0, 1], "frame 0 is float64"),
+        ([*numbered(1), *numbered(1, 80)], [0, 1], "frame 1 is not of the first frame's size"),
+    ],
+)
+def test_frames_that_make_no_clip(watcher, frames, times, cause):
+    with pytest.raises(percepta.InputError, match=cause):
+        watcher.encode(percepta.Frames(frames, times))
+
+
+def test_many_clips_need_few_open_files_and_are_cached_by_their_frames():
+    encoder = percepta.Encoder(PLAIN, pool=True, max_frames=2, cache_bytes=1 << 20)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (len(list(Path("/dev/fd").iterdir())) + 40, limits[1])
+    )
+    try:
+        results = encoder.encode([CLIP] * 60)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert all(np.array_equal(rows, results[0]) for rows in results)
+    other = encoder.encode(CLIP, fps=0.5)
+    assert other.shape == results[0].shape and not np.array_equal(other, results[0])

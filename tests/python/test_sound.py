@@ -59,7 +59,7 @@ ROWS = {
     "dots3-note-audio": lambda count: math.ceil(count / 1280),
     "muse-spark-audio": lambda count: math.ceil(count / 1280),
     "vibevoice-asr": lambda count: math.ceil(1.5 * count / 1280),
-    "nemotron-transcribe": lambda count: math.ceil(count // 160 / 8) * (count < 40 * RATE),
+    "nemotron-transcribe": lambda count: math.ceil(count // 160 / 8),
 }
 LENGTHS = [
     321,

@@ -23,7 +23,9 @@ from support import (
     model_of,
     read_gguf,
     renamed,
+    speech,
     write_gguf,
+    write_wav,
 )
 
 
@@ -241,3 +243,17 @@ def test_a_checkpoint_in_bf16(tmp_path):
     }
     safetensors.torch.save_file(rounded, weights)
     assert 0 < error(encode(weights.parent, PHOTO), encode(model_of("siglip"), PHOTO)) < 0.02
+
+
+@pytest.mark.parametrize("seconds", [40, 40.08, 44, 130])
+def test_nemotron_follows_its_speakers_from_chunk_to_chunk(seconds, tmp_path):
+    """The speech changes its pitch and loudness, so that the cache has frames to choose among."""
+    count = round(16000 * seconds)
+    time = np.arange(count) / 16000
+    places = np.cumsum(1 + 0.4 * np.sin(time / 3)) % len(speech())
+    noise = np.random.default_rng(0).normal(0, 30, count)
+    samples = np.interp(places, range(len(speech())), speech()) * (0.6 + 0.4 * np.sin(time)) + noise
+    path = write_wav(tmp_path / "long.wav", samples)
+    wanted = Reference(str(FIXTURES / "nemotron-transcribe/hf")).rows(path)
+    for model in ("hf", "mmproj.gguf"):
+        assert error(encode(FIXTURES / "nemotron-transcribe" / model, path), wanted) < 2e-4

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "families/parts/speaker_cache.h"
 #include "families/parts/tower_settings.h"
 #include "nn/convolution.h"
 
@@ -10,10 +11,20 @@ namespace percepta::families {
 namespace {
 
 constexpr int kStack = 8;
-/// Beyond its first chunk, the second transformer keeps the frames that it finds clearest, and so
-/// its arithmetic cannot be planned.
+constexpr int kRowSamples = kStack * media::kHop;
+/// Both transformers take a recording in chunks, with some rows of context on either side.
 constexpr int kChunkRows = 500;
+constexpr int kContextRows = 50;
 constexpr int kWindow = 400;
+
+Value rows_given(Graph& graph, Pieces pieces, int64_t width) {
+  return graph.patches(
+      {.pieces = nn::sizes_of(pieces), .side = 1, .channels = static_cast<int>(width)});
+}
+
+FloatView view_of(std::span<const float> rows, int64_t width) {
+  return {rows.data(), {static_cast<int>(std::ssize(rows) / width), 1}, 0, width, 1};
+}
 
 /// Stacked frames, and blocks with rotary positions.
 struct Encoder {
@@ -41,10 +52,18 @@ struct Encoder {
                 .down = "ffn.net.3"}),
         post_norm(module / Name{"post_ln", "final_norm"}, settings.width, settings.epsilon) {}
 
-  Value operator()(Value frames, const Grids& lengths, const graph::Segments& segments) const {
-    const Value x = pre_norm(projection(reshape(frames, kStack * frames.columns())));
+  /// The rows that only fill a piece up are no keys.
+  Value operator()(Value embeddings, Pieces pieces) const {
+    auto segments = std::make_shared<std::vector<graph::Segment>>();
+    int64_t first = 0;
+    for (const Piece& piece : pieces) {
+      segments->push_back({{first, piece.size.width}, {first, piece.valid}});
+      first += piece.size.width;
+    }
     return post_norm(
-        blocks(x, {segments, nn::rotations_along(lengths, settings.head_width(), turning, 10000)}));
+        blocks(pre_norm(embeddings),
+               {segments,
+                nn::rotations_along(nn::sizes_of(pieces), settings.head_width(), turning, 10000)}));
   }
 };
 
@@ -75,7 +94,21 @@ nn::TransformerSettings read_words(const Source& source) {
 }
 
 nn::TransformerSettings read_speakers(const Source& source) {
-  require_integer(source.tower, "diarization_config.chunk_length", kChunkRows);
+  const Settings chunks = source.tower.section("diarization_config");
+  const Settings cache = chunks.section("streaming_config");
+  require_integer(chunks, "chunk_length", kChunkRows);
+  require_integer(chunks, "chunk_left_context", kContextRows);
+  require_integer(chunks, "chunk_right_context", kContextRows);
+  require_integer(chunks, "fifo_length", SpeakerCache::kLatest);
+  chunks.integer("speaker_cache_update_period", 0, kChunkRows - SpeakerCache::kLatest, 0);
+  require_integer(cache, "speaker_cache_length", SpeakerCache::kLength);
+  require_integer(cache, "speaker_cache_silence_frames_per_speaker", 1);
+  for (const auto& [key, value] : {std::pair("prediction_score_threshold", 0.25),
+                                   {"latest_frames_score_boost", 0.05},
+                                   {"min_positive_scores_rate", 0.5},
+                                   {"strong_boost_rate", 0.75},
+                                   {"weak_boost_rate", 1.5}})
+    require_reals(cache, key, {value});
   require_reals(source.tower, "speaker_activity_threshold", {0.5});
   nn::TransformerSettings settings =
       read_encoder(source, "diarization_config.audio_config", {512, 8, 31}, 1);
@@ -89,8 +122,21 @@ nn::TransformerSettings read_speakers(const Source& source) {
   return settings;
 }
 
-/// For each row and speaker, 1 if that one is speaking, else 0.
-class Diarizer {
+/// A linear by itself.
+struct Embedder : Network {
+  const nn::Linear& linear;
+
+  explicit Embedder(const nn::Linear& projection) : linear(projection) {}
+
+  Traits traits() const override { return {linear.outputs()}; }
+  PieceRows rows_of(const Piece& piece) const override { return {piece.size}; }
+  Value forward(Graph& graph, Pieces pieces) const override {
+    return linear(rows_given(graph, pieces, linear.affine.weight->columns));
+  }
+};
+
+/// From embeddings to the chance that each speaker is speaking in each.
+class Diarizer : public Network {
  public:
   Diarizer(const nn::Binder& module, const nn::TransformerSettings& settings, int bins)
       : encoder_(module / Name{"", "encoder"}, settings, bins) {
@@ -103,8 +149,7 @@ class Diarizer {
                   {3, 1}};
     mlp_ = nn::Mlp::plain(head / Name{"fc1", "first_hidden_to_hidden"},
                           head / Name{"fc2", "single_hidden_to_spks"}, width, Activation::kRelu);
-    // Only later chunks use it, but llama.cpp needs it in a converted file.
-    (head / Name{"sil_emb", "learnable_sil_emb"}).vector(settings.width);
+    silence_ = (head / Name{"sil_emb", "learnable_sil_emb"}).vector(settings.width);
     for (const char* name : {"sortformer_modules.hidden_to_spks", "preprocessor"})
       (module / name).ignore();
     // Rounding would change its decisions.
@@ -119,17 +164,18 @@ class Diarizer {
   const nn::TransformerSettings& settings() const { return encoder_.settings; }
   int64_t speakers() const { return mlp_.outputs(); }
 
-  Value operator()(Value frames, const Grids& lengths, const graph::Segments& segments) const {
-    Value x = upsampler_({projection_(encoder_(frames, lengths, segments)), lengths}).values;
+  const Network& embedder() const { return embedder_; }
+  SpeakerCache empty_cache() const { return {silence_->values(), static_cast<int>(speakers())}; }
+
+  Traits traits() const override { return {speakers()}; }
+  PieceRows rows_of(const Piece& piece) const override { return {piece.size}; }
+
+  Value forward(Graph& graph, Pieces pieces) const override {
+    Value x = projection_(encoder_(rows_given(graph, pieces, settings().width), pieces));
+    x = upsampler_({x, nn::sizes_of(pieces)}).values;
     x = mlp_(reshape(activate(x, Activation::kRelu), projection_.outputs()));
     const auto count = static_cast<int>(x.rows());
-    const Value chances =
-        nn::average_pool(activate(x, Activation::kSigmoid), {{count, 1}}, {count / kStack, 1});
-    // A ramp that is narrower than the gap between two floats is a step.
-    const auto all = [&](float value) {
-      return x.graph->constant(nn::filled(1, speakers(), value));
-    };
-    return clamp((chances + all(-0.5F)) * all(0x1p30F), {nn::filled(1, 1, 0), nn::filled(1, 1, 1)});
+    return nn::average_pool(activate(x, Activation::kSigmoid), {{count, 1}}, {count / kStack, 1});
   }
 
  private:
@@ -137,6 +183,8 @@ class Diarizer {
   nn::Linear projection_;
   nn::Convolution upsampler_;
   nn::Mlp mlp_;
+  Weight silence_;
+  Embedder embedder_{encoder_.projection};
 };
 
 /// The file's own if it has one, as NeMo's do.
@@ -193,25 +241,72 @@ class NemotronTranscribe : public AudioFamily {
   AudioWindows windows_of(int64_t samples) const override {
     const int64_t frames = samples / media::kHop;
     if (frames < 2) return {};
-    if (frames > int64_t{kChunkRows} * kStack)
-      fail(Fault::kInput, "this model's speakers are followed for 40 seconds at most; split it");
+    const int64_t valid = ceil_div(frames, int64_t{kStack});
     // The reference has a last frame of zeros, which may begin a row that no other attends to.
-    const int length = round_up(static_cast<int>(frames) + 1, kStack);
-    return {{.piece = {{length, 1}, ceil_div(frames, int64_t{kStack})}, .samples = {0, samples}}};
+    const int64_t rows = frames / kStack + 1;
+    AudioWindows windows;
+    for (int64_t chunk = 0; chunk < valid; chunk += kChunkRows) {
+      const int64_t first = std::max<int64_t>(chunk - kContextRows, 0);
+      const int64_t end = std::min(chunk + kChunkRows + kContextRows, rows);
+      const int64_t last_sample = end < rows ? end * kRowSamples : samples;
+      windows.push_back({{{static_cast<int>(end - first), 1}, std::min(end, valid) - first},
+                         {first * kRowSamples, last_sample - first * kRowSamples}});
+    }
+    return windows;
   }
 
-  /// Each frame twice: standardised for the words, and as it is for the speakers.
+  /// Each row has its frames twice: standardised for the words, and as they are for the speakers.
   media::Prepared log_mel(std::span<const float> samples, const AudioWindows& windows,
                           int threads) const override {
     const media::Spectrogram levels =
         media::nemo_levels(samples, filters_->values(), window_->values(), threads);
     const media::Spectrogram even = media::standardised(levels);
-    media::Spectrogram both{2 * bins_};
-    for (int64_t frame = 0; frame < levels.frames(); ++frame) {
-      for (const media::Spectrogram* part : {&even, &levels})
-        std::copy_n(&part->values[frame * bins_], bins_, std::back_inserter(both.values));
+    const int64_t stacked = stacked_bins();
+    const int64_t count = std::ssize(levels.values);
+    media::Spectrogram both{static_cast<int>(2 * stacked),
+                            std::vector<float>(2 * round_up(count, stacked))};
+    for (int64_t first = 0; first < count; first += stacked) {
+      const int64_t length = std::min(stacked, count - first);
+      std::copy_n(&even.values[first], length, &both.values[2 * first]);
+      std::copy_n(&levels.values[first], length, &both.values[2 * first + stacked]);
     }
-    return cut_into(windows, std::move(both));
+    return cut_into(windows, std::move(both), kRowSamples);
+  }
+
+  /// Who speaks in a chunk depends on the frames that were kept of the earlier ones. In the result,
+  /// each row has its standardised frames, and then a 1 for each speaker who is heard.
+  std::optional<media::Prepared> run_first_stage(Pieces pieces, std::span<const PieceData> data,
+                                                 const Evaluate& evaluate) const override {
+    const int64_t width = diarizer_.settings().width;
+    const int64_t speakers = diarizer_.speakers();
+    SpeakerCache cache = diarizer_.empty_cache();
+    media::Prepared result;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      const FloatView frames = std::get<FloatView>(data[i]);
+      FloatView levels = frames;
+      levels.data += stacked_bins();
+      const std::vector<float> embeddings = evaluate(diarizer_.embedder(), pieces[i], levels);
+      std::vector<float> all = cache.context();
+      const int64_t kept = std::ssize(all) / width;
+      all.insert(all.end(), embeddings.begin(), embeddings.end());
+      const FloatView view = view_of(all, width);
+      const std::vector<float> chances =
+          evaluate(diarizer_, {view.size, kept + pieces[i].valid}, view);
+
+      std::vector<float>& rows = result.floats.emplace_back();
+      for (int64_t row = 0; row < frames.size.width; ++row) {
+        std::copy_n(frames.data + row * frames.pixel_stride, stacked_bins(),
+                    std::back_inserter(rows));
+        for (const float chance : std::span(chances).subspan((kept + row) * speakers, speakers))
+          rows.push_back(chance > 0.5F ? 1 : 0);
+      }
+      result.pieces.emplace_back(view_of(rows, stacked_bins() + speakers));
+      if (i + 1 == pieces.size()) break;
+      const int64_t first = kept + context_before(i);
+      cache.add(chances, std::span(all).subspan(first * width, kChunkRows * width),
+                std::span(chances).subspan(first * speakers, kChunkRows * speakers));
+    }
+    return result;
   }
 
   PieceRows rows_of(const Piece& piece) const override {
@@ -219,20 +314,19 @@ class NemotronTranscribe : public AudioFamily {
   }
 
   Value forward(Graph& graph, Pieces pieces) const override {
-    const Value frames =
-        graph.patches({.pieces = nn::sizes_of(pieces), .side = 1, .channels = 2 * bins_});
-    Grids lengths;
-    auto segments = std::make_shared<std::vector<graph::Segment>>();
-    int64_t first = 0;
-    for (const Piece& piece : pieces) {
-      lengths.push_back({piece.size.width / kStack, 1});
-      segments->push_back({{first, lengths.back().width}, {first, piece.valid}});
-      first += lengths.back().width;
+    const Value given = rows_given(graph, pieces, stacked_bins() + diarizer_.speakers());
+    const Value words = words_(words_.projection(slice(given, 0, stacked_bins())), pieces);
+    const Value speakers = speaker_norm_(slice(given, stacked_bins(), diarizer_.speakers()));
+    return projection_(nn::with_lengths(word_norm_(words) + speaker_codes_(speakers),
+                                        nn::sizes_of(pieces), nn::valid_lengths(pieces)));
+  }
+
+  void lay_out(PromptLayout& layout, const TokenLimits& /*limits*/) const override {
+    for (int piece = 0; piece < layout.piece_count(); ++piece) {
+      const int first = context_before(piece);
+      layout.add_cells(piece, {first, 0},
+                       std::min(layout.pieces()[piece].grid.width - first, kChunkRows));
     }
-    const Value words = word_norm_(words_(slice(frames, 0, bins_), lengths, segments));
-    const Value speakers = speaker_norm_(diarizer_(slice(frames, bins_, bins_), lengths, segments));
-    return projection_(
-        nn::with_lengths(words + speaker_codes_(speakers), lengths, nn::valid_lengths(pieces)));
   }
 
   void export_to(Export& gguf) const override {
@@ -249,6 +343,9 @@ class NemotronTranscribe : public AudioFamily {
   }
 
  private:
+  static int context_before(size_t chunk) { return chunk > 0 ? kContextRows : 0; }
+  int64_t stacked_bins() const { return int64_t{kStack} * bins_; }
+
   int bins_;
   Encoder words_;
   Diarizer diarizer_;

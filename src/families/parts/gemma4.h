@@ -3,6 +3,7 @@
 
 #include "families/parts/processor.h"
 #include "families/parts/tower_settings.h"
+#include "families/video/rules.h"
 
 namespace percepta::families::gemma4 {
 

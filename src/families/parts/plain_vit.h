@@ -1,6 +1,7 @@
 #pragma once
 
 #include "families/parts/processor.h"
+#include "families/video/rules.h"
 
 namespace percepta::families {
 
@@ -28,6 +29,8 @@ class PlainVit final : public VisionFamily {
     return {piece.size / settings().patch, settings().class_tokens};
   }
   Value forward(Graph& graph, Pieces pieces) const override { return parts_.tower(graph, pieces); }
+  video::Rule bind_video(const Source& /*source*/) const override { return video::plain(*this); }
+
   std::optional<Pooling> bind_pooling(const Source& source) const override {
     return parts_.bind_pooling(source, parts_.tower);
   }

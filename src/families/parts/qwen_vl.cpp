@@ -51,13 +51,17 @@ void AreaRule::export_to(Export& gguf) const {
   gguf.set("image_max_pixels", static_cast<int>(pixels_.most));
 }
 
-Size AreaRule::operator()(Size picture, const TokenLimits& limits) const {
+void AreaRule::check_aspect_ratio(Size picture) {
   constexpr int64_t kMaxAspectRatio = 200;
   const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
   if (long_side > kMaxAspectRatio * short_side) {
     fail(Fault::kInput, "a picture of {} x {} is beyond this model's aspect ratio of {}; crop it",
          picture.width, picture.height, kMaxAspectRatio);
   }
+}
+
+Size AreaRule::operator()(Size picture, const TokenLimits& limits) const {
+  check_aspect_ratio(picture);
   const auto [least, most] = pixels_.under(limits, Size::square(cell_).area());
   return media::with_area_between(picture, cell_, least, most);
 }

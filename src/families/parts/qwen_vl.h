@@ -4,6 +4,7 @@
 #include "families/parts/processor.h"
 #include "families/parts/token_limits.h"
 #include "families/parts/tower_settings.h"
+#include "families/video/rules.h"
 #include "nn/rotary_tower.h"
 #include "nn/two_frame_patches.h"
 
@@ -36,6 +37,7 @@ class AreaRule {
   AreaRule(const Source& source, int cell, Bounds defaults, int frames = 1);
   static AreaRule in_pixels(const Source& source, int cell, Bounds defaults);
   Size operator()(Size picture, const TokenLimits& limits) const;
+  static void check_aspect_ratio(Size picture);
   const Bounds& pixels() const { return pixels_; }
   void export_to(Export& gguf) const;
 

@@ -75,6 +75,8 @@ class Dinov3 : public VisionFamily {
     return last_norm_(blocks_(x, settings_.sequence(grids)));
   }
 
+  video::Rule bind_video(const Source& /*source*/) const override { return video::plain(*this); }
+
   std::optional<Pooling> bind_pooling(const Source& /*source*/) const override {
     return Pooling{settings_.width, [this](Value hidden, Pieces pieces) {
                      return nn::first_rows(hidden, patches_.grids(pieces), settings_.class_tokens);

@@ -51,6 +51,8 @@ class Siglip2Naflex : public VisionFamily {
     return {piece.size / tower_.settings.patch};
   }
   Value forward(Graph& graph, Pieces pieces) const override { return tower_(graph, pieces); }
+  video::Rule bind_video(const Source& /*source*/) const override { return video::plain(*this); }
+
   std::optional<Pooling> bind_pooling(const Source& source) const override {
     return pool_by_probe(source, tower_);
   }

@@ -4,10 +4,16 @@
 namespace percepta::families {
 namespace {
 
+nn::VitSettings read_settings(const Source& source) {
+  nn::VitSettings settings = read_qwen25_settings(source, 8);
+  settings.epsilon = 1e-6F;  // A GGUF may have the language model's.
+  return settings;
+}
+
 class Exaone45 : public VisionFamily {
  public:
   explicit Exaone45(const Source& source)
-      : tower_(source, read_qwen25_settings(source, 8), qwen_block_names()),
+      : tower_(source, read_settings(source), qwen_block_names()),
         area_rule_(source, tower_.cells.side, {4, 4096}) {
     tower_.read_windows(source.tower);
   }

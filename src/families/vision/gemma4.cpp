@@ -153,6 +153,10 @@ class Gemma4 : public VisionFamily {
     return embedder_(shift_ != nullptr ? x + graph.constant(shift_) : x);
   }
 
+  video::Rule bind_video(const Source& source) const override {
+    return video::gemma(source, budget_, positions_.longest_side() / budget_.patches);
+  }
+
   void export_to(Export& gguf) const override {
     gguf.begin("gemma4v", settings_, 224);
     gguf.set("projector.scale_factor", budget_.patches);

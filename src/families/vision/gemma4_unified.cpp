@@ -59,6 +59,10 @@ class Gemma4Unified : public VisionFamily {
     return embedder_(last_norm_(x + positions_(graph, grids)));
   }
 
+  video::Rule bind_video(const Source& source) const override {
+    return video::gemma(source, budget_, positions_.longest_side());
+  }
+
   void export_to(Export& gguf) const override {
     gguf.begin("gemma4uv", settings_, 224);
     gguf.set("projector.scale_factor", budget_.patches);

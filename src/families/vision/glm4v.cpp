@@ -1,6 +1,7 @@
 // GLM-4.1V and later (Zhipu AI, 2025): Qwen2-VL's pattern with learned positions as well, and a
 // gated projector. GLM-OCR has no such positions, and norms its queries and keys.
 #include "families/parts/glm_tower.h"
+#include "media/sizing.h"
 
 namespace percepta::families {
 namespace {
@@ -20,21 +21,19 @@ class Glm4v : public VisionFamily {
   Traits traits() const override { return tower_.traits(); }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
-    tower_.cells().stretch(recipe, area_rule_(at_least_a_cell(recipe.picture()), limits));
+    const Size picture = media::with_sides_at_least(recipe.picture(), tower_.cells().side);
+    tower_.cells().stretch(recipe, area_rule_(picture, limits));
   }
   PieceRows rows_of(const Piece& piece) const override { return tower_.cells().rows_of(piece); }
 
   Value forward(Graph& graph, Pieces pieces) const override { return tower_(graph, pieces); }
+  video::Rule bind_video(const Source& source) const override {
+    return is_ocr(source) ? nullptr : video::glm(source, tower_.cells());
+  }
+
   void export_to(Export& gguf) const override { tower_.export_to(gguf, "glm4v"); }
 
  private:
-  Size at_least_a_cell(Size picture) const {
-    const double scale = std::max(
-        1.0, static_cast<double>(tower_.cells().side) / std::min(picture.width, picture.height));
-    const auto scaled = [&](int side) { return static_cast<int>(std::min(side * scale, 1e9)); };
-    return {scaled(picture.width), scaled(picture.height)};
-  }
-
   GlmTower tower_;
   AreaRule area_rule_;
 };

@@ -6,6 +6,7 @@
 #include "families/parts/processor.h"
 #include "families/parts/token_limits.h"
 #include "families/parts/tower_settings.h"
+#include "families/video/rules.h"
 
 namespace percepta::families {
 namespace {
@@ -84,6 +85,11 @@ class Idefics3 : public VisionFamily {
     layout.add_text("<fake_token_around_image><global-img>");
     layout.add_piece(tiles);
     layout.add_text("<fake_token_around_image>");
+  }
+
+  video::Rule bind_video(const Source& source) const override {
+    if (source.is_checkpoint("idefics3")) return nullptr;
+    return video::smolvlm(source, tower_.settings.image_size, grid().area(), longest_, scaled);
   }
 
   void export_to(Export& gguf) const override {

@@ -106,7 +106,8 @@ class Inkling2 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kInkling2 = entry<Inkling2>(
-    "inkling2", [](const Source& source) { return source.declares("inkling2v", "inkling2"); });
+extern const Entry kInkling2 = entry<Inkling2>("inkling2", [](const Source& source) {
+  return source.declares("inkling2v", "inkling2") || source.declares("inkling2v", "inkling2_loop");
+});
 
 }  // namespace percepta::families

@@ -3,6 +3,7 @@
 // the authors' own.
 #include "families/parts/closest_tiles.h"
 #include "families/parts/processor.h"
+#include "families/video/rules.h"
 
 namespace percepta::families {
 namespace {
@@ -124,6 +125,10 @@ class Internvl : public VisionFamily {
   PieceRows rows_of(const Piece& /*piece*/) const override { return {tower_.grid()}; }
   Value forward(Graph& graph, Pieces pieces) const override {
     return mlp_(norm_(tower_(graph, pieces)));
+  }
+
+  video::Rule bind_video(const Source& /*source*/) const override {
+    return video::internvl(tiler_.side, tower_.grid().area(), filter_);
   }
 
   void export_to(Export& gguf) const override {

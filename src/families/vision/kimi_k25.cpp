@@ -22,7 +22,17 @@ Source with_authors_processor(const Source& source) {
              : source;
 }
 
+/// It has this tower and projector type, but its own markers and sizes. Only its name tells.
+void refuse_glm(const Source& source) {
+  std::string name = source.settings.text("general.name", "");
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (name.find("glm") != std::string::npos)
+    source.settings.reject("general.name",
+                           "GLM-5.2-Vision is not supported; use llama.cpp's libmtmd");
+}
+
 nn::Vit bind_tower(const Source& source) {
+  refuse_glm(source);
   TowerKeys keys;
   if (source.tower.has("vt_hidden_size"))
     keys = {"vt_hidden_size", "vt_num_attention_heads", "vt_num_hidden_layers"};
@@ -33,9 +43,11 @@ nn::Vit bind_tower(const Source& source) {
   settings.resampling = nn::Resampling::kCubic;
   settings.rotary = {.base = read_rotary(source, settings).base, .column_first = true};
   settings.head_order = source.is_gguf() ? nn::pairs_adjacent : axes_alternating;
-  return {source.weights / Name{"v", "vision_tower"},
+  const nn::Binder tower = source.weights / Name{"v", "vision_tower"};
+  const char* const as_saved_again = "encoder.patch_embed.proj";  // By transformers.
+  return {tower,
           settings,
-          {.patches = "patch_embed.proj",
+          {.patches = (tower / as_saved_again).has_weight() ? as_saved_again : "patch_embed.proj",
            .positions = "patch_embed.pos_emb.weight",
            .layers = "encoder.blocks",
            .post_norm = "encoder.final_layernorm",

@@ -36,6 +36,10 @@ class Qwen2Vl : public VisionFamily {
   }
   PieceRows rows_of(const Piece& piece) const override { return tower_.cells.rows_of(piece); }
   Value forward(Graph& graph, Pieces pieces) const override { return tower_(graph, pieces); }
+  video::Rule bind_video(const Source& source) const override {
+    return video::qwen2(source, tower_.cells, {kQwenMarkers, "<|video_pad|>"});
+  }
+
   void export_to(Export& gguf) const override { tower_.export_to(gguf, "qwen2vl_merger"); }
 
  private:

@@ -110,6 +110,12 @@ class Qwen3Vl : public VisionFamily {
     return join(features);
   }
 
+  video::Rule bind_video(const Source& source) const override {
+    // Qwen3-Omni's positions in time are fractions, which the interface cannot give.
+    if (is_omni(source) || source.settings.flag("clip.has_audio_encoder", false)) return nullptr;
+    return video::qwen3(source, cells_);
+  }
+
   void export_to(Export& gguf) const override {
     gguf.begin("qwen3vl_merger", settings_, positions_.grid.width * settings_.patch);
     gguf.set("spatial_merge_size", cells_.merge);

@@ -3,6 +3,7 @@
 #include "io/hub.h"
 #include "io/picture.h"
 #include "io/sound.h"
+#include "io/video.h"
 
 namespace percepta::io {
 namespace {
@@ -21,6 +22,15 @@ std::string encode_png(const media::Image&) { refuse("write pictures"); }
 bool is_sound(const Content&) { refuse("decode files"); }
 bool holds_sound(const Content&) { refuse("decode files"); }
 bool has_video(const Content&) { refuse("decode files"); }
+bool holds_video(const Content&) { refuse("decode files"); }
+bool is_animation(const Content&) { refuse("decode files"); }
+std::unique_ptr<media::Clip> open_video(const Content&, const media::ClipLimits&, media::Colour) {
+  refuse("decode files");
+}
+std::unique_ptr<media::Clip> open_animation(const Content&, const media::ClipLimits&,
+                                            media::Colour) {
+  refuse("decode files");
+}
 Recording decode_sound(const Content&, int, double) { refuse("decode files"); }
 std::vector<float> resample(std::span<const float>, int, int) { refuse("resample sound"); }
 void with_repository(const HubRequest&, const std::function<void(const HubFiles&)>&) {

@@ -1,0 +1,264 @@
+#include "frontends/video.h"
+
+#include <cstring>
+
+#include "base/numbers.h"
+#include "frontends/illustration.h"
+#include "io/sound.h"
+#include "io/video.h"
+#include "media/frame_stream.h"
+
+namespace percepta::frontends {
+
+extern const FrontEnd kSound;
+extern const FrontEnd kVideo;
+
+namespace {
+
+using families::VideoRule;
+using runtime::Track;
+
+constexpr int64_t kMostTaken = int64_t{1} << 14;
+
+class GivenFrames final : public media::Clip {
+ public:
+  GivenFrames(std::vector<ImageView> frames, std::span<const double> times, double end)
+      : frames_(std::move(frames)),
+        header_{frames_.front().size, {times.begin(), times.end()}, end} {}
+
+  const Header& header() const override { return header_; }
+  int64_t keyframe_of(int64_t frame) const override { return frame; }
+
+  std::unique_ptr<media::FrameReader> reader() const override {
+    struct Reader final : media::FrameReader {
+      std::span<const ImageView> all;
+
+      explicit Reader(std::span<const ImageView> frames) : all(frames) {}
+      void read(std::span<const int64_t> frames, const Take& take,
+                const std::atomic<bool>& /*stops*/) override {
+        for (const int64_t frame : frames) take(all[frame], false);
+      }
+    };
+    return std::make_unique<Reader>(frames_);
+  }
+
+  void add_to(Digest& digest, std::span<const int64_t> frames) const override {
+    for (const int64_t frame : frames) digest.add(frames_[frame]);
+  }
+
+ private:
+  std::vector<ImageView> frames_;
+  Header header_;
+};
+
+/// The frames that a model is shown.
+struct Selection {
+  std::vector<percepta_frame> frames;
+  double seconds = 0;
+  std::optional<double> rate;
+};
+
+Selection select_frames(const media::Clip::Header& clip, const VideoRule& rule,
+                        const runtime::Choices& choices, bool is_preselected) {
+  const VideoRule::Form& form = rule.form();
+  int64_t most = std::numeric_limits<int>::max();
+  if (choices.tokens.most && form.fewest_rows > 0)
+    most = std::max<int64_t>(*choices.tokens.most / form.fewest_rows, 1) * form.frames_a_piece;
+
+  Selection selection;
+  families::Sampling wishes = choices.sampling;
+  if (is_preselected && !wishes.fps &&
+      std::ssize(clip.times) <= std::min<int64_t>(most, wishes.most_frames.value_or(most))) {
+    for (const double time : clip.times)
+      selection.frames.push_back({std::ssize(selection.frames), time});
+    selection.seconds = media::end_of(clip.times, clip.end, 0);
+    return selection;
+  }
+  const auto timeline = media::Timeline::of(clip.times, clip.end, clip.stated_rate);
+  VideoRule::Ticks ticks = rule.sample(timeline, wishes);
+  if (std::ssize(ticks) > most) {
+    wishes.most_frames = static_cast<int>(most);
+    ticks = rule.sample(timeline, wishes);
+  }
+  ticks.resize(std::min<size_t>(ticks.size(), kMostTaken + 1));  // Enough to be refused.
+  for (const int64_t tick : ticks) {
+    selection.frames.push_back(
+        {timeline.frame_at(tick, clip.times), clip.times.front() + timeline.time_of(tick)});
+  }
+  selection.seconds = clip.times.front() + timeline.seconds();
+  selection.rate =
+      static_cast<double>(ticks.size()) / static_cast<double>(timeline.ticks) * timeline.rate;
+  return selection;
+}
+
+/// A limit on tokens is on the whole clip, unless its frames are pictures by themselves.
+families::TokenLimits share_of(families::TokenLimits limits, const VideoRule& rule, int pieces) {
+  if (rule.form().fewest_rows == 0) return limits;
+  if (limits.most) limits.most = std::max(*limits.most / pieces, 1);
+  if (limits.least)
+    limits.least = std::min(ceil_div(*limits.least, pieces), limits.most.value_or(INT32_MAX));
+  return limits;
+}
+
+class Video final : public Input {
+ public:
+  enum class Source { kFile, kFrames, kSizes };
+
+  Video(const Request& request, std::unique_ptr<const media::Clip> clip, Source source)
+      : clip_(std::move(clip)),
+        recipe_(clip_->header().size),
+        has_content_(source != Source::kSizes),
+        budget_(request.encoder.scheduler().budget()),
+        threads_(request.encoder.options().threads),
+        warn_(request.warner()) {
+    const families::Tower& tower = require_tower(request.encoder, kVideo);
+    const VideoRule& rule = *tower.video;
+    frames_a_piece_ = rule.form().frames_a_piece;
+    selection_ = select_frames(clip_->header(), rule, request.choices, source != Source::kFile);
+    const int64_t taken = std::ssize(selection_.frames);
+    if (taken > kMostTaken) {
+      fail(Fault::kInput,
+           "more than {} of its frames would be taken; lower the rate, or limit the frames",
+           kMostTaken);
+    }
+    families::Sampled sampled{{}, selection_.seconds, selection_.rate};
+    for (int64_t i = 0; i < round_up(taken, int64_t{frames_a_piece_}); ++i) {
+      const auto [number, time] = selection_.frames[std::min(i, taken - 1)];
+      numbers_.push_back(number);
+      sampled.times.push_back(time);
+    }
+    const int pieces = static_cast<int>(numbers_.size()) / frames_a_piece_;
+    rule.resize(recipe_, taken, share_of(request.choices.tokens, rule, pieces));
+    const nn::Piece piece{.size = recipe_.cutouts().front().size(), .frames = frames_a_piece_};
+    plan_ = request.encoder.plan(tower, request.choices, std::vector(pieces, piece),
+                                 [&](auto& layout) { rule.lay_out(sampled, layout); });
+    for (const std::string& warning : clip_->header().warnings) warn_(warning);
+    if (!rule.form().warning.empty()) warn_(rule.form().warning);
+  }
+
+  const runtime::Plan& plan() const override { return plan_; }
+
+  void describe(percepta_plan_info& info) const override {
+    info.modality = PERCEPTA_VIDEO;
+    info.picture_width = size().width;
+    info.picture_height = size().height;
+    info.seconds = selection_.seconds;
+    info.frame_count = selection_.frames.size();
+    info.clip_frames = std::ssize(clip_->header().times);
+    info.working_bytes = frame_plan().bytes(threads_);
+  }
+
+  void describe(size_t index, percepta_piece& piece) const override {
+    const media::Region& region = recipe_.cutouts().front().canvas.region;
+    piece.role = PERCEPTA_ROLE_FRAMES;
+    piece.left = region.x;
+    piece.top = region.y;
+    piece.right = region.x + region.width;
+    piece.bottom = region.y + region.height;
+    piece.time = selection_.frames[index * frames_a_piece_].time;
+  }
+
+  std::span<const percepta_frame> frames() const override { return selection_.frames; }
+  bool has_content() const override { return has_content_; }
+
+  void add_content_to(Digest& digest) const override {
+    digest.add_numbers({size().width, size().height, std::ssize(numbers_)});
+    digest.add(std::as_bytes(std::span(numbers_)));
+    clip_->add_to(digest, numbers_);
+  }
+
+  /// Its threads are its own, beside the team's, and so as many as the encoder has.
+  media::Prepared prepare(int /*threads*/) const override {
+    return {.stream = frame_plan().start(threads_)};
+  }
+
+  size_t decoded_bytes() const override { return selection_.frames.size() * size().area() * kRgb; }
+
+  void decode(std::byte* out) const override {
+    const size_t line = size_t{kRgb} * size().width;
+    read_frames(*clip_, std::span(numbers_).first(selection_.frames.size()),
+                [&](size_t /*index*/, ImageView pixels) {
+                  for (int y = 0; y < pixels.size.height; ++y, out += line)
+                    std::memcpy(out, pixels.at(0, y), line);
+                });
+  }
+
+  media::Image illustrate(const float* rows) const override {
+    return illustrate_video(plan_, frame_plan(), rows);
+  }
+
+ private:
+  Size size() const { return recipe_.picture(); }
+
+  media::FramePlan frame_plan() const {
+    const auto on_damage = [this](int64_t frame) {
+      warn_(fmt::format(
+          "it is damaged, so its frame at {:.2f} s, and perhaps later ones, are encoded as a "
+          "player would patch them up",
+          clip_->header().times[frame]));
+    };
+    return {*clip_, recipe_, numbers_, frames_a_piece_, budget_, on_damage};
+  }
+
+  std::unique_ptr<const media::Clip> clip_;
+  media::Recipe recipe_;
+  bool has_content_;
+  int64_t budget_;
+  int threads_;
+  std::function<void(std::string_view)> warn_;
+  int frames_a_piece_ = 1;
+  Selection selection_;
+  std::vector<int64_t> numbers_;  ///< Of each piece's frames in turn.
+  runtime::Plan plan_;
+};
+
+/// The first release heard a video's sound with any model that could, and such a model still does.
+bool is_heard(const Request& request, const Content& content) {
+  if (request.choices.track != Track::kAuto) return request.choices.track == Track::kSound;
+  const families::Tower* of_sound = find_tower(request.encoder, kSound);
+  if (of_sound == nullptr) return false;
+  const families::Tower* of_video = request.encoder.tower(kVideo.tower);
+  if (of_video == nullptr || !(of_video->video || of_video->video_failure)) return true;
+  return of_sound->release == 1 && io::holds_sound(content);
+}
+
+std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
+  const bool is_animation = request.choices.track == Track::kVideo && io::is_animation(content);
+  if (is_heard(request, content) || !(is_animation || io::has_video(content))) return nullptr;
+  require_tower(request.encoder, kVideo);
+  const auto& [max_pixels, max_seconds, background] = request.intake;
+  const auto open = is_animation ? io::open_animation : io::open_video;
+  return std::make_unique<Video>(request, open(content, {max_seconds, max_pixels}, background),
+                                 Video::Source::kFile);
+}
+
+}  // namespace
+
+const FrontEnd kVideo{.modality = PERCEPTA_VIDEO,
+                      .tower = runtime::TowerKind::kVision,
+                      .name = "video",
+                      .singular = "a video",
+                      .plural = "video",
+                      .formats = io::kVideoFormats,
+                      .holds_one = io::holds_video,
+                      .plan_content = plan_file};
+
+std::unique_ptr<Input> plan_frames(const Request& request, std::vector<ImageView> frames,
+                                   std::span<const double> times, double end) {
+  if (frames.empty()) fail(Fault::kInput, "the clip has no frames");
+  const auto is_time = [](double time) { return time >= 0 && std::isfinite(time); };
+  if (!std::ranges::all_of(times, is_time) || !std::ranges::is_sorted(times))
+    fail(Fault::kInput, "the frames' times must be seconds from 0 on that never fall");
+  if (end != 0 && !(is_time(end) && end >= times.back()))
+    fail(Fault::kInput, "the clip cannot end at {} s, since its last frame is at {} s", end,
+         times.back());
+  media::ClipLimits{request.intake.max_seconds}.check(std::max(end, times.back()),
+                                                      std::ssize(frames));
+  media::check_picture_size(frames.front().size, request.intake.max_pixels);
+  const auto source =
+      frames.front().data != nullptr ? Video::Source::kFrames : Video::Source::kSizes;
+  return std::make_unique<Video>(
+      request, std::make_unique<GivenFrames>(std::move(frames), times, end), source);
+}
+
+}  // namespace percepta::frontends

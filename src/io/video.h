@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/content.h"
+#include "media/clip.h"
+
+namespace percepta::io {
+
+inline constexpr std::string_view kVideoFormats = "MP4, MOV, MKV or WebM";
+
+/// Whether it is in one of the formats and has frames, by its header. Cover art does not count.
+/// Fails if the header is damaged.
+bool has_video(const Content& content);
+
+/// The same, but true of a damaged one, which planning will then report.
+bool holds_video(const Content& content);
+
+/// Reads the time of each frame, and decodes the first. `background` shows through transparency.
+std::unique_ptr<media::Clip> open_video(const Content& content, const media::ClipLimits& limits,
+                                        media::Colour background);
+
+/// Whether it is a GIF or WebP of several frames.
+bool is_animation(const Content& content);
+std::unique_ptr<media::Clip> open_animation(const Content& content, const media::ClipLimits& limits,
+                                            media::Colour background);
+
+}  // namespace percepta::io

@@ -1,0 +1,17 @@
+#include "media/clip.h"
+
+#include "base/error.h"
+
+namespace percepta::media {
+
+void ClipLimits::check(double seconds, int64_t frames) const {
+  if (seconds > max_seconds) {
+    fail(Fault::kInput,
+         "the clip is over the limit of {:g} seconds; split it or raise the limit on seconds",
+         max_seconds);
+  }
+  if (frames > kMostFrames)
+    fail(Fault::kInput, "the clip has more than {} frames; split it", kMostFrames);
+}
+
+}  // namespace percepta::media
