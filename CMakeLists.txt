@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 project(Percepta VERSION 0.1.0 LANGUAGES C CXX
-        DESCRIPTION "Turns pictures and sound into the embedding rows of a language model")
+        DESCRIPTION "Turns pictures, sound and video into the embedding rows of a language model")
 
 option(PERCEPTA_CPU "Build the tuned CPU back end (needs Highway)" ON)
 set(PERCEPTA_ONEDNN AUTO CACHE STRING "Offer oneDNN's matrix products too: ON, OFF, or AUTO if it is found")

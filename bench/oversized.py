@@ -77,6 +77,12 @@ def mp3(path: Path) -> Words:
     return [HEARER, path]
 
 
+def clip(path: Path, container: str) -> Words:
+    frames = f"-f lavfi -i color=s=32x32:r=0.1 -t {SECONDS} -c:v libx264 -preset ultrafast"
+    subprocess.run(["ffmpeg", "-v", "error", *frames.split(), "-f", container, path], check=True)
+    return [SEER, path]
+
+
 def gguf(path: Path, keys: int, start: bytes, hole: int) -> Words:
     return [sparse(path, b"GGUF" + struct.pack("<IQQ", 3, 0, keys) + start, hole), PHOTO]
 
@@ -102,7 +108,13 @@ def checkpoint(path: Path, name: str, start: bytes, hole: int) -> Words:
 # Each takes an unused path, and gives the model and the input. It is listed under its limit.
 OVERSIZED: dict[str, dict[str, Callable[[Path], Words]]] = {
     "pixels": {"PNG": png, "JPEG": jpeg, "BMP": bmp, "TIFF": tiff},
-    "seconds": {"WAV": wav, "piped WAV": lambda path: wav(path, 2**32 - 1), "MP3": mp3},
+    "seconds": {
+        "WAV": wav,
+        "piped WAV": lambda path: wav(path, 2**32 - 1),
+        "MP3": mp3,
+        "MP4": lambda path: clip(path, "mp4"),
+        "MKV": lambda path: clip(path, "matroska"),
+    },
     "rows": {"enlarged": lambda _: [SEER, PHOTO, "--min-tokens", 300_000, "--max-rows", 10**5]},
     "metadata": {
         "GGUF text": long_text,

@@ -357,3 +357,30 @@ def test_an_ollama_file_of_another_model(tmp_path):
     keys = {"general.architecture": "novel", "novel.vision.embedding_length": 32}
     message = refusal("inspect", write_gguf(tmp_path / "m", keys, {}))
     assert "Ollama's own layout of a novel model" in message
+
+
+def test_inkling_mini_has_a_type_of_its_own(tmp_path):
+    checkpoint = copy_checkpoint("inkling2", tmp_path)
+    edit_json(checkpoint / "config.json", {"model_type": "inkling2_loop"})
+    assert_same_rows(checkpoint, FIXTURES / "inkling2/hf")
+
+
+def test_kimi_as_transformers_saves_it_again(tmp_path):
+    weights = copy_checkpoint("kimi-k2.5", tmp_path) / "model.safetensors"
+    moved = ("vision_tower.patch_embed.proj", "vision_tower.encoder.patch_embed.proj")
+    tensors = renamed(load_file(weights), moved)
+    assert f"{moved[1]}.weight" in tensors
+    save_file(tensors, weights)
+    assert_same_rows(weights.parent, FIXTURES / "kimi-k2.5/hf")
+
+
+def test_glm_on_kimis_tower_is_not_given_kimis_markers(tmp_path):
+    keys, tensors = read_gguf(model_of("kimi-k2.5"))
+    path = write_gguf(tmp_path / "glm.gguf", keys | {"general.name": "Glm 5.2 Vision"}, tensors)
+    assert "GLM-5.2-Vision is not supported" in refusal("inspect", path)
+
+
+def test_exaones_gguf_may_have_the_language_models_epsilon(tmp_path):
+    keys, tensors = read_gguf(model_of("exaone4.5"))
+    keys["clip.vision.attention.layer_norm_epsilon"] = 1e-2
+    assert_same_rows(write_gguf(tmp_path / "other.gguf", keys, tensors), model_of("exaone4.5"))
