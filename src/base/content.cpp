@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <mutex>
 
 #include "base/error.h"
 
@@ -43,9 +44,16 @@ std::function<Content()> Content::for_later() const {
     return std::filesystem::last_write_time(path, ignored);
   };
   const std::filesystem::path path = std::filesystem::absolute(file_->path());
-  return [=, size = size_, time = time_of(path)] {
+  struct Shared {
+    std::mutex mutex;
+    std::weak_ptr<File> file;  // Readers at the same time share it.
+  };
+  return [=, size = size_, time = time_of(path), shared = std::make_shared<Shared>()] {
+    const std::scoped_lock lock(shared->mutex);
     Content content("");
-    content.file_ = std::make_shared<File>(File::for_seeking(path));
+    content.file_ = shared->file.lock();
+    if (!content.file_)
+      shared->file = content.file_ = std::make_shared<File>(File::for_seeking(path));
     content.size_ = content.file_->size();
     if (content.size_ != size || time_of(path) != time)
       fail(Fault::kInput, "the file changed while it was read; try again");

@@ -7,6 +7,9 @@
 namespace percepta::io {
 namespace {
 
+/// In seconds, since a stated length may include a codec's padding, or be rounded.
+constexpr double kSlack = 1;
+
 bool carries_frames(const AVStream* stream) {
   return stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO &&
          (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) == 0;
@@ -95,7 +98,6 @@ VideoIndex::VideoIndex(VideoTrack& track, const media::ClipLimits& limits,
       end = seconds_of(latest, stream);
     }
     // The header's length is judged at once, so that a refusal need not wait for the packets.
-    constexpr double kSlack = 1;
     const double start = seconds_of(frames.front(), stream);
     limits.check(std::max(end - start, announced - std::max(start, 0.0) - kSlack),
                  std::max(std::ssize(frames), stream.nb_frames));
@@ -110,10 +112,11 @@ VideoIndex::VideoIndex(VideoTrack& track, const media::ClipLimits& limits,
   for (const int64_t pts : frames)
     header.times.push_back(seconds_of(av_sat_sub64(pts, frames.front()), stream));
   header.end = last_duration > 0 ? header.times.back() + last_duration : 0;
+  limits.check(header.end - kSlack, 0);
   if (stream.avg_frame_rate.num > 0 && stream.avg_frame_rate.den > 0)
     header.stated_rate = av_q2d(stream.avg_frame_rate);
 
-  // An MP4's index says exactly how much there should be.
+  // An edit may make an MP4 shorter than it says, but one that is cut always loses packets.
   const bool lacks_packets = is_cut || complaints.has_any || result != AVERROR_EOF;
   const bool is_short = announced > track.reached() + 0.5;
   if (is_short && (lacks_packets || !is_mp4(track.container()))) {

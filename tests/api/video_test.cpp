@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <numeric>
 #include <thread>
 
@@ -75,6 +77,27 @@ TEST(Video, FramesWithoutPixelsOnlyDescribe) {
   percepta_plan_free(plan);
   EXPECT_THAT([] { plan_of(open("llava"), {0}); }, fails_with(PERCEPTA_ERROR_INPUT));
   EXPECT_THAT([] { open("vit", {.fps = -1}); }, fails_with(PERCEPTA_ERROR_ARGUMENT));
+}
+
+TEST(Video, AFileThatChangesAfterPlanningFailsAlone) {
+  const std::string path = testing::TempDir() + std::to_string(::getpid()) + "-clip.mkv";
+  std::filesystem::copy_file(FIXTURES "/inputs/clip-480x336.mkv", path);
+  const Encoder encoder = open("vit");
+  std::optional<Plan> plan;
+  try {
+    plan = encoder.plan_file(path);
+  } catch (const Error& error) {
+    ASSERT_THAT(error.what(), testing::HasSubstr("PERCEPTA_IO"));
+  }
+  std::filesystem::resize_file(path, 20'000);
+  if (plan) {
+    const Ticket spoilt = plan->submit();
+    EXPECT_EQ(plan_of(encoder, {0, 1}).encode().count, 2 * plan->info().rows / 3);
+    EXPECT_THAT([&] { spoilt.wait(); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr(path + ": the file changed")));
+  }
+  std::filesystem::remove(path);
+  if (!plan) GTEST_SKIP() << "this build decodes no files";
 }
 
 }  // namespace

@@ -89,7 +89,14 @@ def test_the_settings_for_video_are_followed_and_converted(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"image_mean": [0.4, 0.4, 0.4]}, {"temporal_patch_size": 4}, {"fps": "two"}, None]
+    "changes",
+    [
+        {"image_mean": [0.4, 0.4, 0.4]},
+        {"do_normalize": False},
+        {"temporal_patch_size": 4},
+        {"fps": "two"},
+        None,
+    ],
 )
 def test_faulty_settings_for_video_refuse_clips_and_leave_pictures_alone(changes, tmp_path):
     model = copy_of("qwen3-vl", tmp_path)

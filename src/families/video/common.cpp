@@ -11,13 +11,21 @@ namespace {
 /// A tower's graph normalises, and so does it in the same way for both.
 void require_same_statistics(const Source& source, const Settings& of_video) {
   const Settings of_pictures = source.is_gguf() ? source.tower : source.processor();
-  if (!of_pictures.flag("do_normalize", true)) return;
-  require_flag(of_video, "do_normalize", true);
+  // Empty if it is not stated.
+  const auto value_of = [](const Settings& settings, std::string_view key) {
+    if (key != "rescale_factor" && !settings.flag("do_normalize", true))
+      return std::vector<double>(kRgb, key == "image_mean" ? 0 : 1);
+    std::vector<double> values = settings.has(key) ? settings.reals(key) : std::vector<double>();
+    if (values.size() == 1) values.resize(kRgb, values.front());
+    return values;
+  };
   for (const char* key : {"image_mean", "image_std", "rescale_factor"}) {
-    if (!of_video.has(key) || !of_pictures.has(key)) continue;
+    const std::vector<double> own = value_of(of_video, key);
+    const std::vector<double> others = value_of(of_pictures, key);
     const auto is_close = [](double a, double b) { return std::abs(a - b) < 1e-6; };
-    if (!std::ranges::equal(of_video.reals(key), of_pictures.reals(key), is_close))
-      of_video.reject(key, "the pictures have another; give both the same");
+    if (own.empty() || others.empty() || std::ranges::equal(own, others, is_close)) continue;
+    of_video.reject(of_video.flag("do_normalize", true) ? key : "do_normalize",
+                    "pictures are normalised otherwise; give both the same settings");
   }
 }
 

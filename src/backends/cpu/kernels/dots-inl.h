@@ -95,12 +95,19 @@ struct PlainInt8Dot {
   static constexpr int kLargestPair = kAnyPair;
   static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
     Ints total = ints_of(sum);
+#if HWY_TARGET == HWY_SCALAR
+    // With GCC 16, the shifts below give wrong sums as scalar code.
+    const auto left = std::bit_cast<std::array<int8_t, 4> >(a.raw);
+    const auto right = std::bit_cast<std::array<int8_t, 4> >(b.raw);
+    total.raw += left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3];
+#else
     for (int shift = 0; shift < 32; shift += 8) {
       const auto byte = [&](Words bytes) PERCEPTA_LAMBDA {
         return hn::ShiftRight<24>(hn::BitCast(kInts, hn::ShiftLeftSame(bytes, shift)));
       };
       total += byte(a) * byte(b);
     }
+#endif
     return hn::BitCast(kFloats, total);
   }
 };

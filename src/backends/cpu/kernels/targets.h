@@ -5,11 +5,8 @@
 
 #ifdef __x86_64__
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
-// The generic kernels compile sooner as scalar code than on emulated vectors. GCC keeps Highway's
-// own choice, since with GCC 16 the scalar int8 products fail the op suite.
-#ifdef __clang__
+// The generic kernels compile sooner as scalar code than on emulated vectors.
 #define HWY_BROKEN_EMU128 1
-#endif
 #else
 // Register tiles need vectors whose length the compiler knows.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
