@@ -57,6 +57,14 @@ def test_rows_stay_on_the_gpu():
         percepta.Encoder(model_of("llava"), device="reference").encode_into(PIXELS, rows)
 
 
+def test_a_clip_with_repeats_into_the_hosts_memory_and_the_gpus():
+    clip = percepta.Frames([PIXELS, 255 - PIXELS] * 2 + [PIXELS[::-1]], range(5))
+    encoder = percepta.Encoder(model_of("qwen2-vl"), device="cuda", precision="f32")
+    wanted = percepta.Encoder(model_of("qwen2-vl"), device="reference").encode(clip)
+    assert error(encoder.encode(clip), wanted) < 1e-5
+    assert encoder.encode_on_device(clip).shape == wanted.shape
+
+
 def test_a_switch_is_on_or_off(monkeypatch):
     monkeypatch.setenv("PERCEPTA_CUDA_GRAPHS", "0")
     with pytest.raises(ValueError, match="PERCEPTA_CUDA_GRAPHS is '0', but must be on or off"):

@@ -196,6 +196,17 @@ def test_a_later_model_with_both_towers_sees_a_video(talking, tmp_path):
     assert inspect(both, talking, "--track", "sound")["family"] == "gemma4-audio"
 
 
+def test_qwen_omni_has_its_own_markers_sizes_and_positions(tmp_path):
+    keys, tensors = read_gguf(model_of("qwen2.5-vl"))
+    omni = write_gguf(tmp_path / "omni.gguf", keys | {"clip.projector_type": "qwen2.5o"}, tensors)
+    plan = inspect(omni, CLIP)
+    assert prompt_of(plan) == "<|vision_bos|>{432 rows}<|vision_eos|>"
+    assert plan["video"]["placeholder"] == "<|VIDEO|>"
+    assert plan["position_count"] == int(2 * 3.7 / 3 * 25) + 1
+    for model in ("hf", "mmproj.gguf"):
+        assert inspect(FIXTURES / "qwen3-omni" / model)["video"] is None
+
+
 def test_a_job_stores_the_times_and_keeps_to_its_options(tmp_path):
     (tmp_path / "in").mkdir()
     for path in (CLIP, PHOTO):

@@ -251,7 +251,8 @@ def test_nemotron_follows_its_speakers_from_chunk_to_chunk(seconds, tmp_path):
     count = round(16000 * seconds)
     time = np.arange(count) / 16000
     places = np.cumsum(1 + 0.4 * np.sin(time / 3)) % len(speech())
-    noise = np.random.default_rng(0).normal(0, 30, count)
+    # With this seed, no speaker's chance is within rounding of the threshold.
+    noise = np.random.default_rng(2).normal(0, 30, count)
     samples = np.interp(places, range(len(speech())), speech()) * (0.6 + 0.4 * np.sin(time)) + noise
     path = write_wav(tmp_path / "long.wav", samples)
     wanted = Reference(str(FIXTURES / "nemotron-transcribe/hf")).rows(path)
