@@ -9,7 +9,7 @@ set(PERCEPTA_GGML "" CACHE PATH "Reach the devices of the libggml that is instal
 option(PERCEPTA_IO "Decode files and fetch models from the hub (needs libvips, FFmpeg, libcurl, OpenSSL)" ON)
 option(PERCEPTA_CLI "Build the percepta command (needs CLI11)" ON)
 option(PERCEPTA_PYTHON "Build the Python module (needs nanobind)" OFF)
-set(PERCEPTA_LLAMA "" CACHE PATH "Build a libmtmd for the llama.cpp that is built or installed there")
+set(PERCEPTA_LLAMA "" CACHE PATH "Build a libmtmd for this llama.cpp: its build folder, its prefix, or a Python that has it")
 option(PERCEPTA_TESTS "Build the tests (needs GoogleTest)" OFF)
 set(PERCEPTA_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 option(PERCEPTA_FUZZ "Build the fuzzers (needs Clang)" OFF)

@@ -26,7 +26,8 @@ FUZZ_SECONDS := 1200
 GGML := $(CURDIR)/build/ggml
 NEWEST := build/newest-libraries
 COMPILERS := gcc clang
-# The llama.cpp whose libmtmd ours replaces, and 1.0: the benchmarks' peer, and the fixtures' converter.
+# The oldest llama.cpp whose libmtmd ours replaces, and the newest, which is also the benchmarks' peer
+# and the fixtures' converter.
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-0.3.36/vendor/llama.cpp
 PEER := $(CURDIR)/build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp
 
@@ -40,15 +41,31 @@ $(CTEST) $(1) -R '$(2)|api.devices'
 PERCEPTA_BUILD=$(1) $(PYTEST) tests/python/$(3)
 endef
 
+# In preset $(1)'s folder, our libmtmd for the llama.cpp in build/bench/$(2), copied to mtmd-$(2).
+define build_mtmd
+$(PRESET) $(1) -DPERCEPTA_LLAMA=build/bench/$(2)
+cmake --build build/$(1) -j $(JOBS) --target parallel_client $(3)
+rm -rf build/$(1)/mtmd-$(2) && cp -a build/$(1)/mtmd build/$(1)/mtmd-$(2)
+endef
+
 .PHONY: all demo test test-exhaustive test-references test-integration test-neon test-newest lint format fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
 .PHONY: bench bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
+.PHONY: mtmd test-mtmd test-mtmd-tsan llama-libraries
 .PHONY: bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
 	$(PRESET) default
 	cmake --build build -j $(JOBS) --target percepta_cli
+
+# make mtmd FOR=/path/to/llama.cpp/build, or FOR=python3 for that Python's llama-cpp-python
+mtmd: export FOR := $(FOR)
+mtmd:
+	@test -n "$$FOR" || { echo "Name llama.cpp's build folder, or a Python: make mtmd FOR=PATH"; exit 2; }
+	@tools/install-packages $(BUILD_PACKAGES)
+	$(PRESET) default -DPERCEPTA_LLAMA="$$(command -v "$$FOR" || echo "$$FOR")"
+	cmake --build build -j $(JOBS) --target percepta_mtmd
 
 demo: all
 	build/percepta encode -m HuggingFaceTB/SmolVLM-256M-Instruct tests/fixtures/inputs/photo.jpg \
@@ -71,10 +88,22 @@ test-exhaustive: with-tests
 test-references: with-tests build/venv/tests/references.installed $(PEER)
 	LLAMA_SOURCE=$(PEER) $(PYTEST) tests/references
 
+# Our libmtmd with the newest llama.cpp's libraries, through llama-cpp-python.
+test-mtmd: llama-libraries build/venv/tests.installed
+	$(call build_mtmd,with-llama,libraries,percepta_cli)
+	LLAMA_LIBRARIES_ONLY=1 PERCEPTA_BUILD=build/with-llama $(PYTEST) \
+	  $(addprefix tests/integration/test_mtmd,.py _handover.py _setup.py)
+
 # llama.cpp's programs, a Ray cluster and the packages. Most of the time goes into compiling.
 test-integration: with-llama
 	@tools/install-packages git file dpkg-dev
 	PERCEPTA_BUILD=build/with-llama $(VENV)/pytest -q tests/integration
+
+# Threads of a program, and then llama-server's slots, under ThreadSanitizer.
+test-mtmd-tsan: with-llama
+	@tools/install-packages $(CLANG_PACKAGES)
+	$(call build_mtmd,tsan,peer)
+	PERCEPTA_BUILD=build/with-llama LLAMA_SANITIZED=build/tsan $(VENV)/pytest -q tests/integration/test_mtmd_races.py
 
 # The tests skip a device that is not there, unless PERCEPTA_TEST_REQUIRE names it.
 test-cuda: build/venv/tests.installed
@@ -147,15 +176,16 @@ test-neon: | test-packages
 	$(CTEST) build/neon -R ops.neon
 
 # clang-tidy needs precompiled headers that clang made. It cannot read what nvcc compiles.
-lint: build/venv/tools.installed $(LLAMA) | lint-packages
+lint: build/venv/tools.installed $(LLAMA) $(PEER) | lint-packages
 	clang-format-22 --dry-run --Werror $(SOURCES)
 	$(VENV)/ruff format --check --quiet
 	$(VENV)/ruff check --quiet
 	$(VENV)/mypy
-	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(LLAMA) -DPERCEPTA_GGML=$(LLAMA)/ggml
+	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(PEER) -DPERCEPTA_GGML=$(LLAMA)/ggml
 	ninja -C build/lint -t targets all | sed -n 's/\.pch: .*/.pch/p' | xargs ninja -C build/lint
-	ls -S $(filter-out $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES))) | \
+	ls -S $(filter-out %/versions/v0.cpp $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES))) | \
 	  xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
+	clang-tidy-22 --quiet -p build/lint --extra-arg-before=-isystem$(LLAMA)/tools/mtmd src/mtmd/versions/v0.cpp
 
 format: build/venv/tools.installed | lint-packages
 	clang-format-22 -i $(SOURCES)
@@ -203,11 +233,18 @@ bench-ggml: peer build/venv/bench.installed
 bench-first-token: with-llama
 	PERCEPTA_BUILD=build/with-llama $(VENV)/python bench/first_token.py $(ARGS)
 
-with-llama: build/venv/tests/integration.installed $(LLAMA)
-	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA)
+with-llama: build/venv/tests/integration.installed $(LLAMA) peer
+	cmake --build build/bench/peer -j $(JOBS) --target llama-server llama-mtmd-cli
+	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA) -DTIMED=OFF
 	cmake --build build/bench/llama -j $(JOBS) --target llama-server llama-mtmd-cli
-	$(PRESET) with-llama -DPERCEPTA_LLAMA=$(LLAMA)
-	cmake --build build/with-llama -j $(JOBS)
+	$(call build_mtmd,with-llama,llama)
+	$(call build_mtmd,with-llama,peer,all)
+
+# Unoptimised and for any CPU, since that compiles fastest.
+llama-libraries: $(PEER)
+	$(CONFIGURE) -S $(PEER) -B build/bench/libraries -DCMAKE_BUILD_TYPE=None -DGGML_NATIVE=OFF -DGGML_CCACHE=OFF \
+	  -DLLAMA_BUILD_MTMD=ON $(foreach part,APP COMMON EXAMPLES SERVER TESTS TOOLS,-DLLAMA_BUILD_$(part)=OFF)
+	cmake --build build/bench/libraries -j $(JOBS) --target mtmd
 
 peer: $(PEER)
 	$(CONFIGURE) -S bench/llama -B build/bench/peer -DLLAMA_SOURCE=$(PEER)

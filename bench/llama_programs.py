@@ -10,67 +10,92 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from measure import BUILD, PERCEPTA, SCRATCH
 
-BINDINGS = SCRATCH / "llama_cpp_python-0.3.36"
-SOURCE = BINDINGS / "vendor/llama.cpp"
-PROGRAMS = SCRATCH / "llama/bin"
-SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SMOLVLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+MARKER = "<__media__>"
 
 
-def environment(ours: bool) -> dict[str, str]:
-    swap = {"LD_LIBRARY_PATH": BUILD / "mtmd", "MTMD_CPP_LIB": BUILD / "mtmd"}
-    paths = {"PYTHONPATH": BINDINGS, "LLAMA_CPP_LIB_PATH": PROGRAMS, "MTMD_CPP_LIB": PROGRAMS}
-    return os.environ | {
-        name: str(path) for name, path in (paths | swap if ours else paths).items()
-    }
+@dataclass(frozen=True)
+class Llama:
+    """One build of llama.cpp in build/bench, and Percepta's libmtmd for it."""
+
+    name: str
+    version: str  # Of the llama-cpp-python that holds it.
+
+    @property
+    def source(self) -> Path:
+        return SCRATCH / f"llama_cpp_python-{self.version}/vendor/llama.cpp"
+
+    @property
+    def programs(self) -> Path:
+        return SCRATCH / self.name / "bin"
+
+    @property
+    def swap(self) -> Path:
+        return BUILD / f"mtmd-{self.name}"
+
+    def environment(self) -> dict[str, str]:
+        """llama-cpp-python runs from its source folder, on this build's libraries."""
+        return os.environ | {
+            "PYTHONPATH": str(self.source.parents[1]),
+            "LLAMA_CPP_LIB_PATH": str(self.programs),
+            "MTMD_CPP_LIB": str(self.programs),
+            "LLAMA_MEDIA_MARKER": MARKER,
+        }
+
+    def launcher(self, ours: bool) -> list[Path]:
+        return [self.swap / "with-percepta"] if ours else []
+
+    @contextmanager
+    def server(
+        self, language: Path, mmproj: Path, ours: bool, log: Path, *options: str, **variables: str
+    ) -> Iterator[str]:
+        """Gives llama-server's address, on the loopback."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        command: list[str | Path] = [*self.launcher(ours), self.programs / "llama-server"]
+        command += ["-m", language, "--mmproj", mmproj, "-c", "4096", "--parallel", "1"]
+        command += ["--host", "127.0.0.1", "--port", str(port), *options]
+        environment = self.environment() | variables
+        with (
+            log.open("w") as file,
+            subprocess.Popen(command, env=environment, stdout=file, stderr=file) as child,
+        ):
+            try:
+                address = f"http://127.0.0.1:{port}"
+                deadline = time.monotonic() + 120
+                while not _is_ready(address):
+                    if child.poll() is not None or time.monotonic() > deadline:
+                        child.kill()
+                        raise RuntimeError(f"llama-server did not start:\n{log.read_text()}")
+                    time.sleep(0.1)
+                yield address
+            finally:
+                child.terminate()
+
+
+NEWEST = Llama("peer", "0.3.38")
+OLDEST = Llama("llama", "0.3.36")
+LIBRARIES = Llama("libraries", NEWEST.version)  # Without programs, and unoptimised.
 
 
 def smolvlm_files() -> tuple[Path, Path]:
     """The language model, by llama.cpp's converter, and the mmproj, by Percepta's."""
     from huggingface_hub import snapshot_download
 
-    language, mmproj = SCRATCH / "smolvlm-language.gguf", SCRATCH / "smolvlm-mmproj.gguf"
+    language, mmproj = SCRATCH / "smolvlm2-language.gguf", SCRATCH / "smolvlm2-mmproj.gguf"
     if not mmproj.exists():
         checkpoint = snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.txt", "model.safe*"])
-        converter = [sys.executable, str(SOURCE / "convert_hf_to_gguf.py"), checkpoint]
+        converter = [sys.executable, str(NEWEST.source / "convert_hf_to_gguf.py"), checkpoint]
         subprocess.run([*converter, "--outtype", "f16", "--outfile", language], check=True)
         subprocess.run([PERCEPTA, "convert", SMOLVLM, mmproj], check=True)
     return language, mmproj
-
-
-@contextmanager
-def server(language: Path, mmproj: Path, ours: bool, log: Path, *options: str) -> Iterator[str]:
-    """Gives llama-server's address, on the loopback."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command: list[str | Path] = [
-        PROGRAMS / "llama-server",
-        "-m",
-        language,
-        "--mmproj",
-        mmproj,
-        "-c",
-        "4096",
-    ]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--parallel", "1", *options]
-    with (
-        log.open("w") as file,
-        subprocess.Popen(command, env=environment(ours), stdout=file, stderr=file) as child,
-    ):
-        try:
-            address = f"http://127.0.0.1:{port}"
-            while not _is_ready(address):
-                if child.poll() is not None:
-                    raise RuntimeError(f"llama-server ended:\n{log.read_text()}")
-                time.sleep(0.1)
-            yield address
-        finally:
-            child.terminate()
 
 
 def _is_ready(address: str) -> bool:
@@ -81,22 +106,21 @@ def _is_ready(address: str) -> bool:
     return True
 
 
-def ask(address: str, picture: bytes, before: str = "", tokens: int = 16) -> Any:
-    """An OpenAI-style chat request."""
-    url = f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
-    content: list[object] = [{"type": "text", "text": before}] * bool(before)
-    content += [
-        {"type": "image_url", "image_url": {"url": url}},
-        {"type": "text", "text": "What is this?"},
-    ]
-    body = {
-        "messages": [{"role": "user", "content": content}],
-        "max_tokens": tokens,
-        "temperature": 0,
-    }
+def post(address: str, route: str, body: object) -> Any:
     request = urllib.request.Request(
-        f"{address}/v1/chat/completions",
-        json.dumps(body).encode(),
-        {"Content-Type": "application/json"},
+        f"{address}/{route}", json.dumps(body).encode(), {"Content-Type": "application/json"}
     )
-    return json.load(LOOPBACK.open(request))
+    return json.load(LOOPBACK.open(request, timeout=1200))
+
+
+def ask(address: str, file: bytes, before: str = "", tokens: int = 16, kind: str = "image") -> Any:
+    """An OpenAI-style chat request about an image, or a video or audio file."""
+    data = base64.b64encode(file).decode()
+    media: dict[str, object] = {"type": f"input_{kind}", f"input_{kind}": {"data": data}}
+    if kind == "image":
+        media = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{data}"}}
+    content: list[object] = [{"type": "text", "text": before}] * bool(before)
+    content += [media, {"type": "text", "text": "What is this?"}]
+    messages = [{"role": "user", "content": content}]
+    body = {"messages": messages, "max_tokens": tokens, "temperature": 0}
+    return post(address, "v1/chat/completions", body)

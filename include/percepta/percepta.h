@@ -195,6 +195,12 @@ typedef struct percepta_tower_info {
   int32_t sample_rate; /**< To which sound is resampled; 0 for any other tower. */
   /** The rows take no places of their own: row i is added to the embedding of token i. */
   int32_t added_to_tokens;
+  int32_t takes_min_tokens;
+  /** The lowest `max_tokens` that it can keep to, or 0 if it takes no such limit. */
+  int32_t lowest_max_tokens;
+  /** The model has tensors or settings that the family does not know, and a warning has named them.
+   * Only the families of version 0.1 open such a model. */
+  int32_t has_unused_parts;
 } percepta_tower_info;
 
 typedef struct percepta_encoder_info {
@@ -235,6 +241,9 @@ typedef struct percepta_plan percepta_plan;
  * tells a folder's media from the other files there; planning may still fail. */
 PERCEPTA_API percepta_status percepta_takes_file(const percepta_encoder* encoder, const char* path,
                                                  int32_t* takes);
+/** Gives the percepta_modality of a file's bytes by their header, whatever the model, or -1 if they
+ * are in no format that Percepta reads. An animation is a picture. */
+PERCEPTA_API percepta_status percepta_identify(const void* bytes, size_t size, int32_t* modality);
 /** Writes a file's SHA-256, by which jobs know an input, as 64 hexadecimal digits and a zero. */
 PERCEPTA_API percepta_status percepta_hash_file(const char* path, char digest[65]);
 

@@ -429,6 +429,13 @@ class Encoder {
   std::shared_ptr<percepta_encoder> handle_;
 };
 
+inline std::optional<percepta_modality> identify(std::string_view bytes) {
+  int32_t modality = -1;
+  check(percepta_identify(bytes.data(), bytes.size(), &modality));
+  if (modality < 0) return std::nullopt;
+  return static_cast<percepta_modality>(modality);
+}
+
 inline std::string hash_file(const std::string& path) {
   std::array<char, 65> digest{};
   check(percepta_hash_file(path.c_str(), digest.data()));

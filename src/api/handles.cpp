@@ -24,7 +24,8 @@ View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choic
 
 void View::describe(const families::Tower& tower, percepta_modality modality) {
   const auto& [network, parameters, bindings] = tower.output(choices_.pools);
-  const families::Traits traits = network->traits();
+  families::Traits traits = network->traits();
+  traits.limits = tower.family->traits().limits;  // They hold for pooled rows too.
   const backends::Backend& backend = *encoder_->device().backend;
   const int64_t saved = backend.keeps_weights_compact() ? nn::bytes_saved_if_compact(bindings) : 0;
   const auto* audio = dynamic_cast<const families::AudioFamily*>(tower.family.get());
@@ -43,7 +44,10 @@ void View::describe(const families::Tower& tower, percepta_modality modality) {
       .cross_attention = traits.cross_attention ? 1 : 0,
       .deepstack = traits.deepstack,
       .sample_rate = audio != nullptr ? audio->sample_rate() : 0,
-      .added_to_tokens = traits.added_to_tokens ? 1 : 0};
+      .added_to_tokens = traits.added_to_tokens ? 1 : 0,
+      .takes_min_tokens = traits.limits.least ? 1 : 0,
+      .lowest_max_tokens = traits.limits.most ? static_cast<int32_t>(traits.limits.fewest_rows) : 0,
+      .has_unused_parts = tower.has_leftovers ? 1 : 0};
 }
 
 const percepta_tower_info* View::tower(percepta_modality modality) const {

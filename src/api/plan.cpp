@@ -72,6 +72,11 @@ ImageView view_of(const uint8_t* rgb, int32_t width, int32_t height, int64_t str
   return {rgb, {width, height}, std::max(stride, line)};
 }
 
+Content content_of(const void* bytes, size_t size) {
+  return Content(size == 0 ? ""
+                           : std::string(static_cast<const char*>(required(bytes, "bytes")), size));
+}
+
 /// `plan_input` is given a request, and returns the input.
 template <class PlanInput>
 percepta_status make_plan(const percepta_encoder* encoder, const char* name, percepta_plan** plan,
@@ -105,6 +110,13 @@ percepta_status percepta_takes_file(const percepta_encoder* encoder, const char*
   });
 }
 
+percepta_status percepta_identify(const void* bytes, size_t size, int32_t* modality) {
+  return guarded([&] {
+    const frontends::FrontEnd* front_end = frontends::front_end_of(content_of(bytes, size));
+    *required(modality, "modality") = front_end != nullptr ? front_end->modality : -1;
+  });
+}
+
 percepta_status percepta_hash_file(const char* path, char digest[65]) {
   return guarded([&] {
     Digest sum;
@@ -124,10 +136,7 @@ percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* 
 percepta_status percepta_plan_bytes(const percepta_encoder* encoder, const void* bytes, size_t size,
                                     percepta_plan** plan) {
   return make_plan(encoder, "the given bytes", plan, [&](const Request& request) {
-    return plan_content(
-        request,
-        Content(size == 0 ? ""
-                          : std::string(static_cast<const char*>(required(bytes, "bytes")), size)));
+    return plan_content(request, content_of(bytes, size));
   });
 }
 

@@ -88,8 +88,8 @@ Tower bind_tower(const Source& source, const Registered& family) {
        model.is_gguf() ? unknown.front().name : settings.text("model_type"));
 }
 
-void judge_leftovers(const Source& source, std::span<const Source> all, const Tower& tower,
-                     bool is_first, const Log& log) {
+void judge_leftovers(const Source& source, std::span<const Source> all, Tower& tower, bool is_first,
+                     const Log& log) {
   const std::string leftovers = leftovers_of(source, all, is_first);
   if (leftovers.empty()) return;
   const std::string cause =
@@ -98,6 +98,7 @@ void judge_leftovers(const Source& source, std::span<const Source> all, const To
       "it may be a newer model, or damaged, so try a newer Percepta or convert it again";
   // The first release opened such files, and so they still open.
   if (tower.release > 1) fail(Fault::kModel, "{}; {}", cause, remedy);
+  tower.has_leftovers = true;
   log(LogLevel::kWarning, fmt::format("{}, and so its rows may be wrong; {}", cause, remedy));
 }
 

@@ -31,6 +31,7 @@ struct Tower {
   std::shared_ptr<const VideoRule> video;
   /// Why not, where the family does but this model's settings for video cannot be followed.
   std::exception_ptr video_failure;
+  bool has_leftovers = false;  ///< They have been logged.
 
   const Output& output(bool pools) const { return pools && pooled.network ? pooled : rows; }
 };

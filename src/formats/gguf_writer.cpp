@@ -85,6 +85,9 @@ Distortion encode(const PendingTensor& tensor, File& file, int threads) {
       distortion += chunk.distortion;
     }
   }
+  // A clamp that is off has infinite bounds.
+  const bool is_bound = tensor.name.ends_with("_min") || tensor.name.ends_with("_max");
+  if (is_bound && std::isinf(distortion.squared_values)) return {};
   if (!std::isfinite(distortion.squared_values)) {
     fail(Fault::kModel,
          "{}: not written, since {} has values that are not finite; the model is damaged",

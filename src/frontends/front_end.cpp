@@ -20,6 +20,13 @@ const FrontEnd* front_end_of(percepta_modality modality) {
   return found != front_ends().end() ? *found : nullptr;
 }
 
+const FrontEnd* front_end_of(const Content& content) {
+  for (const FrontEnd* front_end : front_ends()) {
+    if (content.size() > 0 && front_end->holds_one(content)) return front_end;
+  }
+  return nullptr;
+}
+
 const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEnd& front_end) {
   const families::Tower* tower = encoder.tower(front_end.tower);
   if (tower == nullptr || !tower->family) return nullptr;

@@ -23,6 +23,8 @@ struct FrontEnd {
 std::span<const FrontEnd* const> front_ends();
 /// Null for a number that is no modality.
 const FrontEnd* front_end_of(percepta_modality modality);
+/// By its header. Null if it is of no known kind.
+const FrontEnd* front_end_of(const Content& content);
 
 /// Null unless the model has a tower that can be run for it.
 const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEnd& front_end);

@@ -1,77 +1,13 @@
 // Opening a model, and what it asks of the language model.
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <charconv>
-#include <cstdlib>
-
+#include "mtmd/choice.h"
+#include "mtmd/functions.h"
 #include "mtmd/handles.h"
+#include "mtmd/settings.h"
 
 namespace percepta::mtmd {
 namespace {
-
-std::string_view variable(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : otherwise;
-}
-
-percepta_precision precision_asked() {
-  const std::string_view wanted = variable("PERCEPTA_PRECISION", "auto");
-  const auto all = precisions();
-  const auto found =
-      std::ranges::find_if(all, [&](const auto& each) { return each.first == wanted; });
-  std::string names;
-  for (const auto& [name, precision] : all) names += (names.empty() ? "" : ", ") + name;
-  require(found != all.end(),
-          fmt::format("PERCEPTA_PRECISION is '{}', but must be one of {}", wanted, names));
-  return found->second;
-}
-
-int64_t cache_bytes_asked() {
-  const std::string_view text = variable("PERCEPTA_CACHE_MB", "256");
-  uint32_t megabytes = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), megabytes);
-  require(error == std::errc() && end == text.end(),
-          fmt::format("PERCEPTA_CACHE_MB is '{}', but must be a whole number", text));
-  return int64_t{megabytes} * 1'000'000;
-}
-
-Options options_of(const mtmd_context_params& params) {
-  return {.precision = precision_asked(),
-          .device = params.use_gpu ? std::string(variable("PERCEPTA_DEVICE", "auto")) : "cpu",
-          .threads = std::max(params.n_threads, 0),
-          .min_tokens = std::max(params.image_min_tokens, 0),
-          .max_tokens = std::max(params.image_max_tokens, 0),
-          .log =
-              [](percepta_log_level level, std::string_view message) {
-                report(level == PERCEPTA_WARNING ? GGML_LOG_LEVEL_WARN : GGML_LOG_LEVEL_INFO,
-                       message);
-              },
-          .cache_bytes = std::max<int64_t>(cache_bytes_asked(), 1)};
-}
-
-std::map<const percepta_tower_info*, percepta_modality> towers_of(const Encoder& encoder) {
-  std::map<const percepta_tower_info*, percepta_modality> towers;
-  for (const percepta_modality modality : {PERCEPTA_PICTURE, PERCEPTA_SOUND})
-    towers.emplace(encoder.tower(modality), modality);
-  towers.erase(nullptr);
-  return towers;
-}
-
-void require_partners(const char* file, const percepta_tower_info& tower,
-                      const llama_model* model) {
-  require(tower.cross_attention == 0,
-          fmt::format("{}: a {} model's rows are for cross-attention, which llama.cpp lacks", file,
-                      tower.family));
-  require(tower.added_to_tokens == 0,
-          fmt::format("{}: a {} model's rows are added to its tokens, which needs the streaming "
-                      "interface of llama.cpp's own libmtmd",
-                      file, tower.family));
-  const int64_t width = model != nullptr ? llama_model_n_embd_inp(model) : tower.width;
-  require(width == tower.width, fmt::format("{}: its rows are {} wide, but the language model "
-                                            "takes {}; use the mmproj that belongs to it",
-                                            file, tower.width, width));
-}
 
 bool has_mrope(const llama_model* model) {
   const llama_rope_type type =
@@ -79,15 +15,71 @@ bool has_mrope(const llama_model* model) {
   return type == LLAMA_ROPE_TYPE_MROPE || type == LLAMA_ROPE_TYPE_IMROPE;
 }
 
+/// Follows the loading, by either library.
+struct Progress {
+  const mtmd_context_params& params;
+  bool is_cancelled = false;
+
+  bool goes_on(float done) {
+    is_cancelled |= params.progress_callback != nullptr &&
+                    !params.progress_callback(done, params.progress_callback_user_data);
+    return !is_cancelled;
+  }
+  void require_uncancelled() const { require(!is_cancelled, "loading was cancelled"); }
+  void tell(float done) {
+    goes_on(done);
+    require_uncancelled();
+  }
+};
+
+/// Null if that library cannot serve it, but Percepta can after all.
+mtmd_context* open_upstream(const char* file, const llama_model* model, const Choice& choice,
+                            Progress& progress) {
+  std::string hindrance = upstream::absence();
+  if (hindrance.empty()) {
+    report(GGML_LOG_LEVEL_WARN,
+           fmt::format("llama.cpp's own libmtmd serves this model. {}", choice.objection));
+    mtmd_context_params params = progress.params;
+    params.progress_callback_user_data = &progress;
+    params.progress_callback = [](float done, void* user) {
+      return static_cast<Progress*>(user)->goes_on(done);
+    };
+    if (mtmd_context* context = upstream::call<::mtmd_init_from_file>(file, model, params))
+      return context;
+    progress.require_uncancelled();
+    hindrance = "it has failed to load it";
+  }
+  const std::string cause = fmt::format("{}. llama.cpp's own libmtmd would serve it, but {}",
+                                        choice.objection, hindrance);
+  require(choice.planner.has_value(), cause);
+  report(GGML_LOG_LEVEL_WARN, cause);
+  return nullptr;
+}
+
+void start(const Encoder& encoder, percepta_modality modality, bool warms_up) {
+  const percepta_tower_info* tower = encoder.tower(modality);
+  if (tower == nullptr) return;
+  if (warms_up) encoder.load(modality);
+  const percepta_encoder_info& info = encoder.info();
+  report(settings::announces() ? GGML_LOG_LEVEL_WARN : GGML_LOG_LEVEL_INFO,
+         fmt::format("{} on {} ({}), {} threads: Percepta serves this model's {}", tower->family,
+                     info.device, info.kernels, info.threads,
+                     modality == PERCEPTA_SOUND ? "sound" : "pictures"));
+}
+
+/// The program has sized its batches for the rows that we told it of.
+mtmd_context_params for_companion(mtmd_context_params params, const Planner& planner) {
+  const percepta_tower_info* tower = planner.encoder().tower(PERCEPTA_PICTURE);
+  if (tower != nullptr && tower->non_causal != 0 && params.image_max_tokens <= 0)
+    params.image_max_tokens = std::max(planner.most_rows(), params.image_min_tokens);
+  return params;
+}
+
 }  // namespace
-}  // namespace percepta::mtmd
 
-using namespace percepta;        // NOLINT(google-build-using-namespace)
-using namespace percepta::mtmd;  // NOLINT(google-build-using-namespace)
+const char* own::mtmd_default_marker() { return "<__media__>"; }
 
-const char* mtmd_default_marker() { return "<__media__>"; }
-
-mtmd_context_params mtmd_context_params_default() {
+mtmd_context_params own::mtmd_context_params_default() {
   return {.use_gpu = true,
           .print_timings = true,
           .n_threads = 4,
@@ -99,76 +91,78 @@ mtmd_context_params mtmd_context_params_default() {
           .batch_max_tokens = 1024};
 }
 
-mtmd_context* mtmd_init_from_file(const char* mmproj_fname, const llama_model* text_model,
-                                  const mtmd_context_params ctx_params) {
-  return or_else(nullptr, [&] {
-    const auto progress = [&](float done) {
-      require(ctx_params.progress_callback == nullptr ||
-                  ctx_params.progress_callback(done, ctx_params.progress_callback_user_data),
-              "loading was cancelled");
-    };
-    require(ctx_params.image_marker == nullptr, "image_marker is no longer read; set media_marker");
-    require(ctx_params.media_marker != nullptr && *ctx_params.media_marker != '\0',
-            "media_marker must not be empty");
-    require(ctx_params.cb_eval == nullptr,
-            "cb_eval watches ggml's graphs, which Percepta does not use; leave it NULL");
-    progress(0);
-    const Encoder encoder(mmproj_fname, options_of(ctx_params));
-    const percepta_encoder_info& info = encoder.info();
-    for (const auto& [tower, modality] : towers_of(encoder)) {
-      require_partners(mmproj_fname, *tower, text_model);
-      if (ctx_params.warmup) encoder.load(modality);
-      report(GGML_LOG_LEVEL_INFO, fmt::format("{} on {} ({}), {} threads", tower->family,
-                                              info.device, info.kernels, info.threads));
-    }
-    progress(1);
-    return new mtmd_context{
-        .encoder = encoder,
-        .vocabulary = text_model != nullptr ? llama_model_get_vocab(text_model) : nullptr,
-        .marker = ctx_params.media_marker,
-        .uses_mrope = has_mrope(text_model),
-        .prints_timings = ctx_params.print_timings,
-        .most_batch_rows = ctx_params.batch_max_tokens};
-  });
+mtmd_context* own::mtmd_init_from_file(const char* file, const llama_model* model,
+                                       mtmd_context_params params) {
+  require(params.image_marker == nullptr, "image_marker is no longer read; set media_marker");
+  require(params.media_marker != nullptr && *params.media_marker != '\0',
+          "media_marker must not be empty");
+  Progress progress{params};
+  progress.tell(0);
+  const Choice choice = choose(file, model, params);
+  if (!choice.objection.empty()) {
+    if (mtmd_context* context = open_upstream(file, model, choice, progress)) return context;
+  }
+  const Planner& planner = *choice.planner;
+  for (const percepta_modality modality : {PERCEPTA_PICTURE, PERCEPTA_SOUND})
+    start(planner.encoder(), modality, params.warmup);
+  planner.explain(params);
+  progress.tell(1);
+  return as_handle<mtmd_context*>(
+      new Context{.planner = planner,
+                  .companion = {file, model, for_companion(params, planner)},
+                  .vocabulary = model != nullptr ? llama_model_get_vocab(model) : nullptr,
+                  .width = model != nullptr ? llama_model_n_embd_inp(model) : 0,
+                  .marker = params.media_marker,
+                  .uses_mrope = has_mrope(model),
+                  .prints_timings = params.print_timings,
+                  .most_batch_rows = params.batch_max_tokens});
 }
 
-void mtmd_free(mtmd_context* ctx) { delete ctx; }
+void own::mtmd_free(Context* context) { delete context; }
 
-bool mtmd_decode_use_non_causal(const mtmd_context* ctx, const mtmd_input_chunk* chunk) {
+bool own::mtmd_decode_use_non_causal(const Context* context, const Chunk* chunk) {
   const bool is_sound = chunk != nullptr && chunk->type == MTMD_INPUT_CHUNK_TYPE_AUDIO;
   const percepta_tower_info* tower =
-      is_sound ? ctx->encoder.info().sound : ctx->encoder.info().picture;
+      context->encoder().tower(is_sound ? PERCEPTA_SOUND : PERCEPTA_PICTURE);
   return tower != nullptr && tower->non_causal != 0;
 }
 
-bool mtmd_decode_use_mrope(const mtmd_context* ctx) { return ctx->uses_mrope; }
-bool mtmd_support_vision(const mtmd_context* ctx) { return ctx->encoder.info().picture != nullptr; }
-bool mtmd_support_audio(const mtmd_context* ctx) { return ctx->encoder.info().sound != nullptr; }
-int mtmd_get_audio_sample_rate(const mtmd_context* ctx) {
-  return mtmd_support_audio(ctx) ? sample_rate_of(ctx->encoder) : -1;
-}
-const char* mtmd_get_marker(const mtmd_context* ctx) { return ctx->marker.c_str(); }
+bool own::mtmd_decode_use_mrope(const Context* context) { return context->uses_mrope; }
 
-mtmd_caps mtmd_get_cap_from_file(const char* mmproj_fname) {
-  return or_else({}, [&] {
-    const Encoder encoder(mmproj_fname);
-    return mtmd_caps{encoder.info().picture != nullptr, encoder.info().sound != nullptr};
-  });
+bool own::mtmd_support_vision(const Context* context) {
+  return context->encoder().tower(PERCEPTA_PICTURE) != nullptr;
 }
 
-std::map<ggml_backend_dev_t, size_t> mtmd_get_memory_usage(const char* mmproj_fname,
-                                                           mtmd_context_params ctx_params) {
-  return or_else({}, [&] {
-    constexpr int kPhotoSide = 2048;
-    const Encoder encoder(mmproj_fname, options_of(ctx_params));
-    size_t bytes = cache_bytes_asked();
-    for (const auto& [tower, modality] : towers_of(encoder)) {
-      const Plan plan = modality == PERCEPTA_PICTURE
-                            ? encoder.plan_pixels(nullptr, kPhotoSide, kPhotoSide)
-                            : encoder.plan_samples(nullptr, 30, 1);
-      bytes += tower->weight_bytes + plan.info().working_bytes;
-    }
-    return std::map<ggml_backend_dev_t, size_t>{
-        {ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU), bytes}};
-  });
+bool own::mtmd_support_audio(const Context* context) {
+  return context->encoder().tower(PERCEPTA_SOUND) != nullptr;
 }
+
+/// Upstream shows a clip's frames to any model that sees.
+bool own::mtmd_helper_support_video(const Context* context) {
+  if (context == nullptr || !mtmd_support_vision(context)) return false;
+  return context->encoder().tower(PERCEPTA_VIDEO) != nullptr || upstream::absence().empty();
+}
+
+int own::mtmd_get_audio_sample_rate(const Context* context) {
+  return mtmd_support_audio(context) ? context->planner.sample_rate() : -1;
+}
+
+const char* own::mtmd_get_marker(const Context* context) { return context->marker.c_str(); }
+
+// A model that makes speech is never ours.
+bool own::mtmd_helper_model_can_chat(const llama_context* /*model*/, const Context* /*context*/) {
+  return true;
+}
+mtmd_gen_audio_info own::mtmd_gen_audio_get_info(const Context* /*context*/) {
+  return {.type = MTMD_GEN_AUDIO_TYPE_NONE};
+}
+
+mtmd_caps own::mtmd_get_cap_from_file(const char* file) {
+  if (ProjectorFile(file).is_gguf() && upstream::absence().empty())
+    return upstream::call<::mtmd_get_cap_from_file>(file);
+  const Encoder encoder(file);
+  return {.inp_vision = encoder.tower(PERCEPTA_PICTURE) != nullptr,
+          .inp_audio = encoder.tower(PERCEPTA_SOUND) != nullptr};
+}
+
+}  // namespace percepta::mtmd

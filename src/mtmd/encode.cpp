@@ -1,113 +1,166 @@
 // Computes chunks' rows. The first chunk of an input has all of it encoded, in one batch.
 #include <fmt/format.h>
 
+#include <mutex>
+#include <span>
+
+#include "mtmd/functions.h"
 #include "mtmd/handles.h"
 
-struct mtmd_batch {
-  mtmd_context* context;
-  std::vector<const mtmd_input_chunk*> chunks;
-  int64_t rows = 0;
-  std::map<const mtmd_input_chunk*, std::vector<float>> results;
+namespace percepta::mtmd {
+
+struct Encoding {
+  std::vector<float> rows;
+  std::optional<Ticket> ticket;  ///< It goes first, since until then the rows may be written to.
 };
 
-namespace percepta::mtmd {
 namespace {
 
-/// Afterwards the context has the rows of just these inputs.
-void encode_inputs(mtmd_context& context, const std::vector<const mtmd_image_tokens*>& wanted) {
-  decltype(context.latest) of_inputs;
+using Wanted = std::span<const ImageTokens* const>;
+
+/// Guards every input's `encoding`. Copies of a chunk share their input, on any thread.
+std::mutex mutex;
+
+/// Gives the encoding of each one's input, and adds those that it has started to `started`.
+std::vector<std::shared_ptr<const Encoding>> start(Wanted wanted, std::vector<size_t>& started) {
+  const std::scoped_lock lock(mutex);
+  std::map<Input*, std::shared_ptr<Encoding>> fresh;
   std::vector<Plan> plans;
   std::vector<float*> buffers;
   std::vector<size_t> capacities;
-  for (const mtmd_image_tokens* tokens : wanted) {
-    require(tokens->input != nullptr, "a placeholder has no data to encode");
-    of_inputs.insert(context.latest.extract(tokens->input));
-    const auto [entry, is_new] = of_inputs.try_emplace(tokens->input);
-    if (!is_new) continue;
-    const Plan& plan = plans.emplace_back(tokens->input->plan);
-    entry->second = {plan.info().rows, plan.info().width, std::vector<float>(plan.size())};
-    buffers.push_back(entry->second.values.data());
-    capacities.push_back(plan.size());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    Input* const input = wanted[i]->input.get();
+    require(input != nullptr, "a placeholder has no data to encode");
+    if (input->encoding || fresh.contains(input)) continue;
+    fresh[input] = std::make_shared<Encoding>(Encoding{std::vector<float>(input->plan.size())});
+    started.push_back(i);
+    plans.push_back(input->plan);
+    buffers.push_back(fresh[input]->rows.data());
+    capacities.push_back(input->plan.size());
   }
   const std::vector<Ticket> tickets = Plan::submit(plans, buffers, capacities);
-  for (size_t i = 0; i < tickets.size(); ++i) {
-    tickets[i].wait();
-    if (const percepta_ticket_info info = tickets[i].poll();
-        context.prints_timings && info.cached == 0) {
-      report(GGML_LOG_LEVEL_INFO, fmt::format("encoded {} rows in {:.0f} ms", plans[i].info().rows,
-                                              1000 * info.seconds));
-    }
+  for (size_t i = 0; i < started.size(); ++i) {
+    Input* const input = wanted[started[i]]->input.get();
+    fresh[input]->ticket = tickets[i];
+    input->encoding = fresh[input];
   }
-  context.latest = std::move(of_inputs);
+  std::vector<std::shared_ptr<const Encoding>> encodings;
+  for (const ImageTokens* tokens : wanted) encodings.push_back(tokens->input->encoding);
+  return encodings;
+}
+
+void forget(const ImageTokens& tokens) {
+  const std::scoped_lock lock(mutex);
+  tokens.input->encoding = nullptr;
 }
 
 /// They are copies, since callers are handed memory that they may write to.
-std::vector<std::vector<float>> rows_of(mtmd_context& context,
-                                        const std::vector<const mtmd_image_tokens*>& wanted) {
-  encode_inputs(context, wanted);
+std::vector<std::vector<float>> rows_of(const Context& context, Wanted wanted) {
+  std::vector<size_t> started;
+  const std::vector<std::shared_ptr<const Encoding>> encodings = start(wanted, started);
   std::vector<std::vector<float>> results;
-  for (const mtmd_image_tokens* tokens : wanted) {
-    const Rows& rows = context.latest.at(tokens->input);
-    results.emplace_back(rows[tokens->span.first_row],
-                         rows[tokens->span.first_row + tokens->span.rows]);
-  }
-  for (const mtmd_image_tokens* tokens : wanted) {
-    // An input of one chunk has no further one to be kept for.
-    if (tokens->span.rows == tokens->input->plan.info().rows) context.latest.erase(tokens->input);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const Ticket& ticket = *encodings[i]->ticket;
+    try {
+      ticket.wait();
+    } catch (const Error&) {
+      for (const ImageTokens* tokens : wanted) forget(*tokens);  // So that it can be tried again.
+      throw;
+    }
+    const percepta_plan_info& info = wanted[i]->input->plan.info();
+    if (context.prints_timings && std::ranges::count(started, i) > 0 && ticket.poll().cached == 0) {
+      report(GGML_LOG_LEVEL_INFO,
+             fmt::format("encoded {} rows in {:.0f} ms", info.rows, 1000 * ticket.poll().seconds));
+    }
+    const Span& span = wanted[i]->span;
+    const int64_t width = std::max(context.width, info.width);
+    std::vector<float>& rows = results.emplace_back(span.rows * width);
+    for (int64_t row = 0; row < span.rows; ++row) {
+      std::copy_n(&encodings[i]->rows[(span.first_row + row) * info.width], info.width,
+                  &rows[row * width]);
+    }
+    if (span.first_row + span.rows == info.rows) forget(*wanted[i]);
   }
   return results;
 }
 
-int32_t encode(mtmd_context& context, const mtmd_image_tokens& tokens) {
-  return or_else(1, [&] {
-    context.output = std::move(rows_of(context, {&tokens}).front());
-    return 0;
-  });
+int32_t encode(Context& context, const ImageTokens& tokens) {
+  context.output = std::move(rows_of(context, std::array{&tokens}).front());
+  return 0;
+}
+
+template <auto& Function>
+int32_t encode_upstream(Context& context, const auto* handle) {
+  mtmd_context* const companion = context.companion.get(Companion::kItsChunks);
+  context.output.reset();
+  return upstream::call<Function>(companion, handle);
 }
 
 }  // namespace
-}  // namespace percepta::mtmd
 
-using namespace percepta::mtmd;  // NOLINT(google-build-using-namespace)
-
-int32_t mtmd_encode(mtmd_context* ctx, const mtmd_image_tokens* image_tokens) {
-  return encode(*ctx, *image_tokens);
+int32_t own::mtmd_encode(Context* context, const mtmd_image_tokens* tokens) {
+  return or_else(1, [&] {
+    const ImageTokens* const ours = as_own(tokens);
+    return ours ? encode(*context, *ours) : encode_upstream<::mtmd_encode>(*context, tokens);
+  });
 }
 
-int32_t mtmd_encode_chunk(mtmd_context* ctx, const mtmd_input_chunk* chunk) {
-  return chunk->type == MTMD_INPUT_CHUNK_TYPE_TEXT ? 0 : encode(*ctx, chunk->media);
+int32_t own::mtmd_encode_chunk(Context* context, const mtmd_input_chunk* chunk) {
+  return or_else(1, [&] {
+    const Chunk* const ours = as_own(chunk);
+    if (ours == nullptr) return encode_upstream<::mtmd_encode_chunk>(*context, chunk);
+    return ours->type == MTMD_INPUT_CHUNK_TYPE_TEXT ? 0 : encode(*context, ours->media);
+  });
 }
 
-float* mtmd_get_output_embd(mtmd_context* ctx) { return ctx->output.data(); }
+float* own::mtmd_get_output_embd(Context* context) {
+  if (context->output) return context->output->data();
+  return upstream::call<::mtmd_get_output_embd>(context->companion.get(Companion::kItsChunks));
+}
 
-mtmd_batch* mtmd_batch_init(mtmd_context* ctx) { return new (std::nothrow) mtmd_batch{ctx}; }
-void mtmd_batch_free(mtmd_batch* batch) { delete batch; }
+Batch* own::mtmd_batch_init(Context* context) { return new Batch{.context = context}; }
+void own::mtmd_batch_free(Batch* batch) { delete batch; }
 
-int32_t mtmd_batch_add_chunk(mtmd_batch* batch, const mtmd_input_chunk* chunk) {
+int32_t own::mtmd_batch_add_chunk(Batch* batch, const mtmd_input_chunk* chunk) {
   return or_else(1, [&] {
     constexpr int32_t kFull = 2;
-    require(chunk->type != MTMD_INPUT_CHUNK_TYPE_TEXT, "a batch takes no text");
-    const int64_t rows = batch->rows + chunk->media.span.rows;
-    if (!batch->chunks.empty() && rows > batch->context->most_batch_rows) return kFull;
-    batch->chunks.push_back(chunk);
+    constexpr int32_t kOfAnotherKind = 3;
+    const Chunk* const ours = as_own(chunk);
+    if (ours != nullptr ? batch->twin != nullptr : !batch->members.empty()) return kOfAnotherKind;
+    if (ours == nullptr) {
+      if (!batch->twin) {
+        batch->twin.reset(upstream::call<::mtmd_batch_init>(
+            batch->context->companion.get(Companion::kItsChunks)));
+      }
+      return upstream::call<::mtmd_batch_add_chunk>(batch->twin.get(), chunk);
+    }
+    require(ours->type != MTMD_INPUT_CHUNK_TYPE_TEXT, "a batch takes no text");
+    const int64_t rows = batch->rows + ours->media.span.rows;
+    if (!batch->members.empty() && rows > batch->context->most_batch_rows) return kFull;
+    batch->members.push_back(&ours->media);
     batch->rows = rows;
     return 0;
   });
 }
 
-int32_t mtmd_batch_encode(mtmd_batch* batch) {
+int32_t own::mtmd_batch_encode(Batch* batch) {
   return or_else(1, [&] {
-    std::vector<const mtmd_image_tokens*> wanted;
-    wanted.reserve(batch->chunks.size());
-    for (const mtmd_input_chunk* chunk : batch->chunks) wanted.push_back(&chunk->media);
-    std::vector<std::vector<float>> results = rows_of(*batch->context, wanted);
+    if (batch->twin) return upstream::call<::mtmd_batch_encode>(batch->twin.get());
+    std::vector<std::vector<float>> results = rows_of(*batch->context, batch->members);
     for (size_t i = 0; i < results.size(); ++i)
-      batch->results[batch->chunks[i]] = std::move(results[i]);
+      batch->results[batch->members[i]] = std::move(results[i]);
     return 0;
   });
 }
 
-float* mtmd_batch_get_output_embd(mtmd_batch* batch, const mtmd_input_chunk* chunk) {
-  const auto found = batch->results.find(chunk);
+float* own::mtmd_batch_get_output_embd(Batch* batch, const mtmd_input_chunk* chunk) {
+  const Chunk* const ours = as_own(chunk);
+  if (ours == nullptr) {
+    return batch->twin ? upstream::call<::mtmd_batch_get_output_embd>(batch->twin.get(), chunk)
+                       : nullptr;
+  }
+  const auto found = batch->results.find(&ours->media);
   return found != batch->results.end() ? found->second.data() : nullptr;
 }
+
+}  // namespace percepta::mtmd

@@ -4,6 +4,7 @@
 #include <bit>
 #include <optional>
 
+#include "mtmd/functions.h"
 #include "mtmd/handles.h"
 
 namespace percepta::mtmd {
@@ -73,12 +74,12 @@ class Bidirectional {
   llama_context* model_;
 };
 
-int32_t feed_rows(const Feed& feed, const mtmd_context& context, const mtmd_input_chunk& chunk,
-                  const float* rows, mtmd_helper_post_decode_callback callback, void* user) {
+int32_t feed_rows(const Feed& feed, const Context& context, const Chunk& chunk, const float* rows,
+                  mtmd_helper_post_decode_callback callback, void* user) {
   const int32_t width = llama_model_n_embd_inp(llama_get_model(feed.model));
   const auto position_of = [&](int64_t row) {
     const mtmd_decoder_pos at =
-        mtmd_image_tokens_get_decoder_pos(&chunk.media, feed.first_position, row);
+        own::mtmd_image_tokens_get_decoder_pos(&chunk.media, feed.first_position, row);
     return std::bit_cast<std::array<llama_pos, 4>>(std::array{at.t, at.y, at.x, at.z});
   };
   const auto add = [&](llama_batch_ext* batch, int64_t row) {
@@ -103,64 +104,63 @@ int32_t feed_rows(const Feed& feed, const mtmd_context& context, const mtmd_inpu
     return callback(&batch, user);
   };
   std::optional<Bidirectional> bidirectional;
-  if (mtmd_decode_use_non_causal(&context, &chunk))
+  if (own::mtmd_decode_use_non_causal(&context, &chunk))
     bidirectional.emplace(feed, chunk.media.span.rows);
   return feed.run(chunk.media.span.rows, add, done);
 }
 
 }  // namespace
-}  // namespace percepta::mtmd
 
-using namespace percepta::mtmd;  // NOLINT(google-build-using-namespace)
-
-int32_t mtmd_helper_decode_image_chunk(mtmd_context* ctx, llama_context* lctx,
-                                       const mtmd_input_chunk* chunk, float* encoded_embd,
-                                       llama_pos n_past, llama_seq_id seq_id, int32_t n_batch,
-                                       llama_pos* new_n_past,
-                                       mtmd_helper_post_decode_callback callback, void* user_data) {
-  if (chunk->type == MTMD_INPUT_CHUNK_TYPE_TEXT) {
-    report(GGML_LOG_LEVEL_ERROR, "this chunk is text, and has no rows to decode");
-    return -1;
-  }
+int32_t own::mtmd_helper_decode_image_chunk(Context* context, llama_context* model,
+                                            const Chunk* chunk, float* rows, llama_pos first,
+                                            llama_seq_id sequence, int32_t batch_size,
+                                            llama_pos* next,
+                                            mtmd_helper_post_decode_callback callback, void* user) {
+  require(chunk->type != MTMD_INPUT_CHUNK_TYPE_TEXT,
+          "this chunk is text, and has no rows to decode");
   return or_else(1, [&] {
     const int32_t status =
-        feed_rows({lctx, n_past, seq_id, n_batch}, *ctx, *chunk, encoded_embd, callback, user_data);
-    if (status == 0) *new_n_past = n_past + mtmd_input_chunk_get_n_pos(chunk);
+        feed_rows({model, first, sequence, batch_size}, *context, *chunk, rows, callback, user);
+    if (status == 0) *next = first + mtmd_input_chunk_get_n_pos(chunk);
     return status;
   });
 }
 
-int32_t mtmd_helper_eval_chunk_single(mtmd_context* ctx, llama_context* lctx,
-                                      const mtmd_input_chunk* chunk, llama_pos n_past,
-                                      llama_seq_id seq_id, int32_t n_batch, bool logits_last,
-                                      llama_pos* new_n_past) {
-  if (const int32_t status = mtmd_encode_chunk(ctx, chunk)) return status;
+int32_t own::mtmd_helper_eval_chunk_single(Context* context, llama_context* model,
+                                           const mtmd_input_chunk* chunk, llama_pos first,
+                                           llama_seq_id sequence, int32_t batch_size,
+                                           bool wants_last_logits, llama_pos* next) {
   return or_else(1, [&] {
-    const Feed feed{lctx, n_past, seq_id, n_batch, logits_last};
+    const Chunk* const ours = as_own(chunk);
+    if (ours == nullptr) {
+      mtmd_context* const companion = context->companion.get(Companion::kItsChunks);
+      context->output.reset();
+      return upstream::call<::mtmd_helper_eval_chunk_single>(
+          companion, model, chunk, first, sequence, batch_size, wants_last_logits, next);
+    }
+    if (const int32_t status = mtmd_encode_chunk(context, chunk)) return status;
+    const Feed feed{model, first, sequence, batch_size, wants_last_logits};
     const int32_t status =
-        chunk->type == MTMD_INPUT_CHUNK_TYPE_TEXT
-            ? feed_text(feed, chunk->text)
-            : feed_rows(feed, *ctx, *chunk, ctx->output.data(), nullptr, nullptr);
-    if (status == 0) *new_n_past = n_past + mtmd_input_chunk_get_n_pos(chunk);
+        ours->type == MTMD_INPUT_CHUNK_TYPE_TEXT
+            ? feed_text(feed, ours->text)
+            : feed_rows(feed, *context, *ours, context->output->data(), nullptr, nullptr);
+    if (status == 0) *next = first + mtmd_input_chunk_get_n_pos(ours);
     return status;
   });
 }
 
-int32_t mtmd_helper_eval_chunks(mtmd_context* ctx, llama_context* lctx,
-                                const mtmd_input_chunks* chunks, llama_pos n_past,
-                                llama_seq_id seq_id, int32_t n_batch, bool logits_last,
-                                llama_pos* new_n_past) {
-  *new_n_past = n_past;
-  for (const mtmd_input_chunk& chunk : chunks->all) {
-    const bool wants_logits = logits_last && &chunk == &chunks->all.back();
-    if (const int32_t status = mtmd_helper_eval_chunk_single(ctx, lctx, &chunk, *new_n_past, seq_id,
-                                                             n_batch, wants_logits, new_n_past))
+int32_t own::mtmd_helper_eval_chunks(Context* context, llama_context* model, const Chunks* chunks,
+                                     llama_pos first, llama_seq_id sequence, int32_t batch_size,
+                                     bool wants_last_logits, llama_pos* next) {
+  *next = first;
+  const size_t count = mtmd_input_chunks_size(chunks);
+  for (size_t i = 0; i < count; ++i) {
+    if (const int32_t status = mtmd_helper_eval_chunk_single(
+            context, model, mtmd_input_chunks_get(chunks, i), *next, sequence, batch_size,
+            wants_last_logits && i + 1 == count, next))
       return status;
   }
   return 0;
 }
 
-/// Only a model that makes speech cannot.
-bool mtmd_helper_model_can_chat(const llama_context* /*lctx*/, const mtmd_context* /*mctx*/) {
-  return true;
-}
+}  // namespace percepta::mtmd

@@ -1,7 +1,5 @@
-// What libmtmd's handles hold.
+// What our handles hold.
 #pragma once
-
-#include <mtmd-helper.h>
 
 #include <algorithm>
 #include <array>
@@ -10,23 +8,32 @@
 #include <string>
 #include <vector>
 
+#include "mtmd/companion.h"
+#include "mtmd/handle.h"
+#include "mtmd/planner.h"
 #include "mtmd/report.h"
-#include "percepta/percepta.hpp"
 
 namespace percepta::mtmd {
 
-/// A decoded picture or recording. One without data only serves to count tokens.
-struct Media {
-  bool is_sound = false;
-  uint32_t width = 0;  ///< For sound, its samples by 1.
-  uint32_t height = 0;
-  std::vector<unsigned char> data;
-};
+struct Encoding;
 
 struct Input {
   std::shared_ptr<const Media> media;
   Plan plan;
+  /// From when its first chunk is encoded until its last one is.
+  std::shared_ptr<const Encoding> encoding;
 };
+
+using Position = std::array<int32_t, 3>;
+
+/// Those of a plain grid.
+inline std::vector<Position> positions_in_lines(int64_t rows, int64_t columns) {
+  std::vector<Position> positions;
+  for (int64_t row = 0; columns > 0 && row < rows; ++row)
+    positions.push_back(
+        {0, static_cast<int32_t>(row / columns), static_cast<int32_t>(row % columns)});
+  return positions;
+}
 
 /// Of an input's rows, those between two markers.
 struct Span {
@@ -34,7 +41,7 @@ struct Span {
   int64_t rows = 0;
   /// Under M-RoPE, each row's time, line and column from the span's start. Else they are
   /// consecutive, and this is empty.
-  std::vector<std::array<int32_t, 3>> positions;
+  std::vector<Position> positions;
   /// Under XD-RoPE, the number of the picture. The positions are then the plan's own.
   std::optional<int32_t> picture;
 
@@ -46,47 +53,58 @@ struct Span {
   }
 };
 
-/// Without a tower for sound, the usual one, so that planning can say what is missing.
-inline int sample_rate_of(const Encoder& encoder) {
-  const percepta_tower_info* tower = encoder.tower(PERCEPTA_SOUND);
-  return tower != nullptr ? tower->sample_rate : PERCEPTA_SAMPLE_RATE;
-}
-
-}  // namespace percepta::mtmd
-
-struct mtmd_context {
-  percepta::Encoder encoder;
+struct Context : Handle {
+  Planner planner;
+  Companion companion;
   const llama_vocab* vocabulary = nullptr;
+  /// Of the rows that the language model takes. Narrower ones are filled up with zeros.
+  int64_t width = 0;
   std::string marker;
   bool uses_mrope = false;
   bool prints_timings = false;
   int64_t most_batch_rows = 0;
-  /// Of the latest call's inputs, whose further chunks are likely to be asked for next.
-  std::map<std::shared_ptr<const percepta::mtmd::Input>, percepta::Rows> latest;
-  std::vector<float> output;
+  /// Empty if the companion has the latest rows.
+  std::optional<std::vector<float>> output{std::in_place};
+
+  const Encoder& encoder() const { return planner.encoder(); }
 };
 
-struct mtmd_bitmap {
-  std::shared_ptr<const percepta::mtmd::Media> media;
+struct Bitmap : Handle {
+  std::shared_ptr<const Media> media;
   std::string id;
-  bool is_video_frame = false;
   /// If it is set, it yields the bitmaps and the text that this one stands for.
   mtmd_bitmap_lazy_callback expand = nullptr;
   void* user = nullptr;
+  /// It has been given a property that only upstream knows, and which `twin` holds.
+  bool needs_upstream = false;
+  upstream::Owned<mtmd_bitmap, ::mtmd_bitmap_free> twin;
 };
 
-struct mtmd_image_tokens {
-  std::shared_ptr<const percepta::mtmd::Input> input;  ///< Null in a placeholder.
-  percepta::mtmd::Span span;
+struct ImageTokens : Handle {
+  std::shared_ptr<Input> input;  ///< Null in a placeholder.
+  Span span;
   std::string id;
 };
 
-struct mtmd_input_chunk {
+struct Chunk : Handle {
   mtmd_input_chunk_type type = MTMD_INPUT_CHUNK_TYPE_TEXT;
   std::vector<llama_token> text;
-  mtmd_image_tokens media;  ///< Of sound too.
+  ImageTokens media;  ///< Of sound too.
 };
 
-struct mtmd_input_chunks {
-  std::vector<mtmd_input_chunk> all;
+struct Chunks : Handle {
+  std::vector<Chunk> all;
+  /// In their place, if upstream has tokenized the prompt.
+  upstream::Owned<mtmd_input_chunks, ::mtmd_input_chunks_free> twin;
 };
+
+struct Batch : Handle {
+  Context* context = nullptr;
+  std::vector<const ImageTokens*> members;
+  int64_t rows = 0;
+  std::map<const ImageTokens*, std::vector<float>> results;
+  /// In their place, if the chunks are upstream's.
+  upstream::Owned<mtmd_batch, ::mtmd_batch_free> twin;
+};
+
+}  // namespace percepta::mtmd

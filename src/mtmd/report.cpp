@@ -1,11 +1,11 @@
 #include "mtmd/report.h"
 
-#include <mtmd-helper.h>
-
 #include <array>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
+
+#include "mtmd/functions.h"
 
 namespace percepta::mtmd {
 namespace {
@@ -25,18 +25,22 @@ void report(ggml_log_level level, std::string_view message) noexcept {
   std::array<char, 2048> line{"percepta: "};
   const size_t start = std::strlen(line.data());
   line[start + message.copy(&line[start], line.size() - start - 2)] = '\n';
+  log_text(level, line.data());
+}
+
+void log_text(ggml_log_level level, const char* text) noexcept {
   const std::scoped_lock lock(mutex);
-  if (listener.callback != nullptr) return listener.callback(level, line.data(), listener.user);
-  std::fputs(line.data(), stderr);  // As mtmd.h promises.
+  if (listener.callback != nullptr) return listener.callback(level, text, listener.user);
+  std::fputs(text, stderr);  // As mtmd.h promises.
+}
+
+void own::mtmd_log_set(ggml_log_callback callback, void* user) {
+  const std::scoped_lock lock(mutex);
+  listener = {callback, user};
+}
+
+void own::mtmd_helper_log_set(ggml_log_callback callback, void* user) {
+  own::mtmd_log_set(callback, user);
 }
 
 }  // namespace percepta::mtmd
-
-void mtmd_log_set(ggml_log_callback log_callback, void* user_data) {
-  const std::scoped_lock lock(percepta::mtmd::mutex);
-  percepta::mtmd::listener = {log_callback, user_data};
-}
-
-void mtmd_helper_log_set(ggml_log_callback log_callback, void* user_data) {
-  mtmd_log_set(log_callback, user_data);
-}

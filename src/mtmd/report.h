@@ -8,7 +8,10 @@
 
 namespace percepta::mtmd {
 
+/// One line, marked as Percepta's.
 void report(ggml_log_level level, std::string_view message) noexcept;
+/// Exactly this text.
+void log_text(ggml_log_level level, const char* text) noexcept;
 
 /// What `body` returns or, if it throws, `failure`.
 template <class Body>

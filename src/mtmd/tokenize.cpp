@@ -1,10 +1,13 @@
-// Turns a prompt into chunks, with each family's markers around its rows.
+// Gives a prompt to the library that can take all of it.
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <list>
 #include <span>
 
-#include "mtmd/handles.h"
+#include "mtmd/functions.h"
+#include "mtmd/handover.h"
+#include "mtmd/tokenizer.h"
 
 namespace percepta::mtmd {
 namespace {
@@ -12,122 +15,115 @@ namespace {
 constexpr int32_t kMismatch = 1;
 constexpr int32_t kBadMedia = 2;
 
-/// `positions` are those of all the plan's rows, or none.
-Span span_of(const percepta_part& part, std::span<const int32_t> positions,
-             std::optional<int32_t> picture) {
-  Span span{.first_row = part.first_row, .rows = part.rows, .picture = picture};
-  if (positions.empty()) return span;
-  positions = positions.subspan(3 * part.first_row, 3 * part.rows);
-  const int32_t origin = picture ? 0 : std::max(std::ranges::min(positions), 0);
-  for (size_t i = 0; i < positions.size(); i += 3)
-    span.positions.push_back(
-        {positions[i] - origin, positions[i + 1] - origin, positions[i + 2] - origin});
-  return span;
-}
-
-class Tokenizer {
+/// Text and bitmaps in their order, with lazy bitmaps expanded where Percepta may serve them.
+class Prompt {
  public:
-  Tokenizer(const mtmd_context& context, bool adds_special)
-      : context_(context), adds_special_(adds_special) {
-    require(context.vocabulary != nullptr, "a context without a language model cannot tokenize");
-    if (adds_special && llama_vocab_get_add_bos(context.vocabulary))
-      tokens().push_back(llama_vocab_bos(context.vocabulary));
+  explicit Prompt(const mtmd_context* context) : context_(context) {}
+
+  void add_text(std::string text, bool parses_special) {
+    const std::string& kept = strings_.emplace_back(std::move(text));
+    parts_.push_back({.text = &texts_.emplace_back(
+                          mtmd_input_text{kept.data(), kept.size(), false, parses_special})});
   }
 
-  /// Markers and the text beside them are tokenized as one, as in the authors' processors.
-  void add_text(std::string_view text, bool parses_special) {
-    if (text.empty()) return;
-    if (parses_special != parses_special_) flush();
-    parses_special_ = parses_special;
-    text_ += text;
+  void add(const mtmd_bitmap* bitmap) {
+    const Bitmap* const ours = as_own(bitmap);
+    if (as_own(context_) && ours && ours->expand && !ours->needs_upstream) return expand(*ours);
+    parts_.push_back({.bitmap = bitmap});
   }
 
-  void add(const mtmd_bitmap& bitmap) {
-    require(!bitmap.is_video_frame, "video is not supported; give the frames as separate pictures");
-    if (bitmap.expand != nullptr) return expand(bitmap);
-    const Media& media = *bitmap.media;
-    Plan plan = plan_of(media);
-    if (!media.is_sound) plan.set_number(pictures_++);
-    const auto input = std::make_shared<const Input>(Input{bitmap.media, plan});
-    const percepta_positions scheme =
-        context_.uses_mrope ? plan.info().tower->positions : PERCEPTA_POSITIONS_CONSECUTIVE;
-    std::optional<int32_t> picture;
-    if (scheme == PERCEPTA_POSITIONS_XDROPE) picture = pictures_ - 1;
-    const bool is_grid = scheme == PERCEPTA_POSITIONS_MROPE || picture;
-    const std::vector<int32_t> positions = is_grid ? plan.positions() : std::vector<int32_t>();
-    for (const percepta_part& part : plan.parts()) {
-      add_text(part.text, true);
-      if (part.rows == 0) continue;
-      flush();
-      const Span span = span_of(part, positions, picture);
-      chunks_.push_back({media.is_sound ? MTMD_INPUT_CHUNK_TYPE_AUDIO : MTMD_INPUT_CHUNK_TYPE_IMAGE,
-                         {},
-                         {media.data.empty() ? nullptr : input, span, bitmap.id}});
-    }
-  }
-
-  std::vector<mtmd_input_chunk> finish() && {
-    flush();
-    if (adds_special_ && llama_vocab_get_add_eos(context_.vocabulary))
-      tokens().push_back(llama_vocab_eos(context_.vocabulary));
-    return std::move(chunks_);
-  }
+  int32_t tokenize(mtmd_input_chunks* output, bool adds_special) const;
 
  private:
-  Plan plan_of(const Media& media) const {
-    const unsigned char* data = media.data.empty() ? nullptr : media.data.data();
-    if (media.is_sound)
-      return context_.encoder.plan_samples(reinterpret_cast<const float*>(data), media.width,
-                                           sample_rate_of(context_.encoder));
-    return context_.encoder.plan_pixels(data, static_cast<int>(media.width),
-                                        static_cast<int>(media.height));
-  }
+  void expand(const Bitmap& lazy);
+  /// What of it Percepta does not support, if anything.
+  std::string_view lack(const Context& context) const;
 
-  void expand(const mtmd_bitmap& lazy) {
-    constexpr int kEnd = -1;
-    for (size_t index = 0;; ++index) {
-      mtmd_bitmap* raw_bitmap = nullptr;
-      char* raw_text = nullptr;
-      const int status = lazy.expand(index, lazy.user, &raw_bitmap, &raw_text);
-      const std::unique_ptr<mtmd_bitmap> bitmap(raw_bitmap);
-      const std::unique_ptr<char, void (*)(void*)> text(raw_text, std::free);
-      if (status == kEnd) return;
-      require(status == 0, "a lazy bitmap's callback failed");
-      if (text) add_text(text.get(), true);
-      if (!bitmap) continue;
-      require(bitmap->expand == nullptr, "a lazy bitmap cannot yield another");
-      if (bitmap->id.empty()) bitmap->id = fmt::format("{}#{}", lazy.id, index);
-      add(*bitmap);
-    }
-  }
-
-  std::vector<llama_token>& tokens() {
-    if (chunks_.empty() || chunks_.back().type != MTMD_INPUT_CHUNK_TYPE_TEXT)
-      chunks_.emplace_back();
-    return chunks_.back().text;
-  }
-
-  void flush() {
-    if (text_.empty()) return;
-    require(text_.size() < 1U << 30, "the prompt is over a gigabyte");
-    std::vector<llama_token> made;
-    const auto tokenize = [&] {
-      return llama_tokenize(context_.vocabulary, text_.data(), static_cast<int32_t>(text_.size()),
-                            made.data(), static_cast<int32_t>(made.size()), false, parses_special_);
-    };
-    made.resize(-tokenize());  // Given no room, it says how much it needs.
-    tokenize();
-    if (!made.empty()) tokens().insert(tokens().end(), made.begin(), made.end());
-    text_.clear();
-  }
-
-  const mtmd_context& context_;
-  bool adds_special_;
-  std::vector<mtmd_input_chunk> chunks_;
-  std::string text_;  ///< Not yet tokenized.
-  bool parses_special_ = true;
-  int pictures_ = 0;
+  const mtmd_context* context_;
+  std::vector<mtmd_input_part> parts_;
+  std::list<std::string> strings_;
+  std::list<mtmd_input_text> texts_;
+  std::vector<::mtmd::bitmap_ptr> yielded_;
 };
+
+/// Empties one of our lists, for upstream to fill.
+mtmd_input_chunks* output_for_upstream(mtmd_input_chunks* output) {
+  Chunks* const ours = as_own(output);
+  if (ours == nullptr) return output;
+  ours->all.clear();
+  ours->twin.reset(upstream::call<::mtmd_input_chunks_init>());
+  return ours->twin.get();
+}
+
+void Prompt::expand(const Bitmap& lazy) {
+  constexpr int kEnd = -1;
+  for (size_t index = 0;; ++index) {
+    mtmd_bitmap* bitmap = nullptr;
+    char* raw_text = nullptr;
+    const int status = lazy.expand(index, lazy.user, &bitmap, &raw_text);
+    yielded_.emplace_back(bitmap);
+    const std::unique_ptr<char, void (*)(void*)> text(raw_text, std::free);
+    if (status == kEnd) return;
+    require(status == 0, "a lazy bitmap's callback failed");
+    if (text) add_text(text.get(), true);
+    if (bitmap == nullptr) continue;
+    const Bitmap* const ours = as_own(bitmap);
+    require(ours == nullptr || ours->expand == nullptr, "a lazy bitmap cannot yield another");
+    if (*::mtmd_bitmap_get_id(bitmap) == '\0')
+      ::mtmd_bitmap_set_id(bitmap, fmt::format("{}#{}", lazy.id, index).c_str());
+    parts_.push_back({.bitmap = bitmap});
+  }
+}
+
+std::string_view Prompt::lack(const Context& context) const {
+  for (const mtmd_input_part& part : parts_) {
+    if (part.bitmap == nullptr) continue;
+    const Bitmap* const ours = as_own(part.bitmap);
+    if (ours == nullptr) return "bitmaps that it did not make";
+    if (ours->needs_upstream) return "a clip's single frames, or a recording's transcript";
+    if (ours->media->modality == PERCEPTA_VIDEO && !context.encoder().tower(PERCEPTA_VIDEO))
+      return "video for this model";
+  }
+  return "";
+}
+
+int32_t Prompt::tokenize(mtmd_input_chunks* output, bool adds_special) const {
+  const mtmd_context* theirs = context_;
+  if (const Context* const context = as_own(context_)) {
+    Chunks* const chunks = as_own(output);
+    const std::string_view need = chunks ? lack(*context) : Companion::kItsChunks;
+    if (need.empty()) {
+      Tokenizer tokenizer(*context, adds_special);
+      for (const auto& [text, bitmap] : parts_) {
+        if (text != nullptr) tokenizer.add_text({text->text, text->text_len}, text->parse_special);
+        if (bitmap != nullptr) tokenizer.add(*as_own(bitmap));
+      }
+      chunks->all = std::move(tokenizer).finish();
+      chunks->twin = nullptr;
+      return 0;
+    }
+    theirs = context->companion.get(need);
+  }
+  Twins twins(theirs);
+  std::vector<mtmd_input_part> parts = parts_;
+  std::vector<const mtmd_input_part*> pointers;
+  for (mtmd_input_part& part : parts) {
+    part.bitmap = twins.of(part.bitmap);
+    pointers.push_back(&part);
+  }
+  return upstream::call<::mtmd_tokenize_from_parts>(theirs, output_for_upstream(output),
+                                                    pointers.data(), pointers.size(), adds_special);
+}
+
+int32_t tokenize_upstream(const mtmd_context* context, mtmd_input_chunks* output,
+                          const mtmd_input_text* text,
+                          std::span<const mtmd_bitmap* const> bitmaps) {
+  Twins twins(context);
+  std::vector<const mtmd_bitmap*> converted;
+  for (const mtmd_bitmap* bitmap : bitmaps) converted.push_back(twins.of(bitmap));
+  return upstream::call<::mtmd_tokenize>(context, output_for_upstream(output), text,
+                                         converted.data(), converted.size());
+}
 
 std::vector<std::string_view> split(std::string_view text, std::string_view marker) {
   std::vector<std::string_view> parts;
@@ -140,48 +136,47 @@ std::vector<std::string_view> split(std::string_view text, std::string_view mark
 }
 
 }  // namespace
-}  // namespace percepta::mtmd
 
-using namespace percepta::mtmd;  // NOLINT(google-build-using-namespace)
-
-int32_t mtmd_tokenize(const mtmd_context* ctx, mtmd_input_chunks* output,
-                      const mtmd_input_text* text, const mtmd_bitmap* const* bitmaps,
-                      size_t n_bitmaps) {
+int32_t own::mtmd_tokenize(const mtmd_context* context, mtmd_input_chunks* output,
+                           const mtmd_input_text* text, const mtmd_bitmap* const* bitmaps,
+                           size_t count) {
   return or_else(kBadMedia, [&] {
-    const std::vector<std::string_view> parts = split({text->text, text->text_len}, ctx->marker);
-    if (parts.size() != n_bitmaps + 1) {
+    const Context* const ours = as_own(context);
+    if (ours == nullptr) return tokenize_upstream(context, output, text, {bitmaps, count});
+    const std::vector<std::string_view> texts = split({text->text, text->text_len}, ours->marker);
+    if (texts.size() != count + 1) {
       report(GGML_LOG_LEVEL_ERROR,
-             fmt::format("the prompt has {} markers, but {} bitmaps were given", parts.size() - 1,
-                         n_bitmaps));
+             fmt::format("the prompt has {} markers, but {} bitmaps were given", texts.size() - 1,
+                         count));
       return kMismatch;
     }
-    Tokenizer tokenizer(*ctx, text->add_special);
-    for (size_t i = 0; i < parts.size(); ++i) {
-      tokenizer.add_text(parts[i], text->parse_special);
-      if (i < n_bitmaps) tokenizer.add(*bitmaps[i]);
+    Prompt prompt(context);
+    for (size_t i = 0; i < texts.size(); ++i) {
+      if (!texts[i].empty()) prompt.add_text(std::string(texts[i]), text->parse_special);
+      if (i < count) prompt.add(bitmaps[i]);
     }
-    output->all = std::move(tokenizer).finish();
-    return 0;
+    return prompt.tokenize(output, text->add_special);
   });
 }
 
-int32_t mtmd_tokenize_from_parts(const mtmd_context* ctx, mtmd_input_chunks* output,
-                                 const mtmd_input_part* const* parts, size_t n_parts,
-                                 bool add_special) {
+int32_t own::mtmd_tokenize_from_parts(const mtmd_context* context, mtmd_input_chunks* output,
+                                      const mtmd_input_part* const* parts, size_t count,
+                                      bool adds_special) {
   return or_else(kBadMedia, [&] {
-    Tokenizer tokenizer(*ctx, add_special);
-    for (const mtmd_input_part* part : std::span(parts, n_parts)) {
+    Prompt prompt(context);
+    for (const mtmd_input_part* part : std::span(parts, count)) {
       if ((part->text == nullptr) == (part->bitmap == nullptr)) {
         report(GGML_LOG_LEVEL_ERROR, "a part must have either text or a bitmap");
         return kMismatch;
       }
       if (part->bitmap != nullptr) {
-        tokenizer.add(*part->bitmap);
+        prompt.add(part->bitmap);
       } else {
-        tokenizer.add_text({part->text->text, part->text->text_len}, part->text->parse_special);
+        prompt.add_text({part->text->text, part->text->text_len}, part->text->parse_special);
       }
     }
-    output->all = std::move(tokenizer).finish();
-    return 0;
+    return prompt.tokenize(output, adds_special);
   });
 }
+
+}  // namespace percepta::mtmd

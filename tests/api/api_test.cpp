@@ -45,6 +45,17 @@ TEST(Plans, SayWhatTheLanguageModelMustDo) {
   EXPECT_EQ(plan.info().padding_rows, 3 * 37);
 }
 
+TEST(Towers, SayWhichLimitsTheyTake) {
+  const auto limits_of = [](const char* family) {
+    const Encoder encoder = open(family);
+    return std::pair(encoder.info().picture->takes_min_tokens,
+                     encoder.info().picture->lowest_max_tokens);
+  };
+  EXPECT_EQ(limits_of("qwen2-vl"), std::pair(1, 1));
+  EXPECT_EQ(limits_of("idefics3"), std::pair(0, 16));
+  EXPECT_EQ(limits_of("gemma3"), std::pair(0, 0));
+}
+
 TEST(Plans, OutliveTheirEncoder) {
   const std::vector<uint8_t> pixels = noise(30, 20);
   const Plan plan = open("llava").plan_pixels(pixels.data(), 30, 20);

@@ -1,7 +1,23 @@
+import os
+
 import pytest
-from llama_programs import SMOLVLM, smolvlm_files
+from llama_programs import LIBRARIES, NEWEST, OLDEST, SMOLVLM, smolvlm_files
 from PIL import Image
 from support import INPUTS, require
+
+BUILDS = [LIBRARIES] if os.environ.get("LLAMA_LIBRARIES_ONLY") else [NEWEST, OLDEST]
+
+
+@pytest.fixture(scope="session", params=BUILDS, ids=lambda build: build.version)
+def llama(request):
+    return request.param
+
+
+@pytest.fixture
+def newest(llama):
+    if llama.version != NEWEST.version:
+        pytest.skip("only llama.cpp 1.0 has this")
+    return llama
 
 
 @pytest.fixture(scope="session")

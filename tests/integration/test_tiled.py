@@ -1,9 +1,10 @@
 """SmolVLM's trained weights on pictures of several tiles, which take minutes on an old CPU."""
 
-from llama_programs import SMOLVLM
 from PIL import Image
 from reference import Reference
 from support import PHOTO, encode, error, example, require
+
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def test_the_rows_equal_those_of_transformers(tmp_path):

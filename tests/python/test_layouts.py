@@ -162,6 +162,19 @@ def change_tensors(checkpoint, change):
     return checkpoint
 
 
+def rename_tensors(checkpoint, *pairs):
+    """NumPy cannot load bfloat16, so only the header is rewritten."""
+    path = checkpoint / "model.safetensors"
+    data = path.read_bytes()
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = data[8:end]
+    for old, new in pairs:
+        assert old in header
+        header = header.replace(old, new)
+    path.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
+    return checkpoint
+
+
 def test_qwen_omni(tmp_path):
     checkpoint = copy_checkpoint("qwen2.5-vl", tmp_path)
     thinker = json.loads((checkpoint / "config.json").read_text())
@@ -196,12 +209,11 @@ def test_qwens_own_layout_of_its_recogniser(tmp_path):
     thinker = json.loads((checkpoint / "config.json").read_text())
     config = {"model_type": "qwen3_asr", "thinker_config": thinker}
     (checkpoint / "config.json").write_text(json.dumps(config))
-    path = checkpoint / "model.safetensors"
-    data = path.read_bytes()  # NumPy cannot load bfloat16, so only the header is rewritten.
-    end = 8 + int.from_bytes(data[:8], "little")
-    header = data[8:end].replace(b"multi_modal_projector.linear_", b"audio_tower.proj")
-    header = header.replace(b'"model.', b'"thinker.')
-    path.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
+    rename_tensors(
+        checkpoint,
+        (b"multi_modal_projector.linear_", b"audio_tower.proj"),
+        (b'"model.', b'"thinker.'),
+    )
     assert_same_rows(checkpoint, model_of("qwen3-asr"), SPEECH)
 
 
@@ -366,12 +378,9 @@ def test_inkling_mini_has_a_type_of_its_own(tmp_path):
 
 
 def test_kimi_as_transformers_saves_it_again(tmp_path):
-    weights = copy_checkpoint("kimi-k2.5", tmp_path) / "model.safetensors"
-    moved = ("vision_tower.patch_embed.proj", "vision_tower.encoder.patch_embed.proj")
-    tensors = renamed(load_file(weights), moved)
-    assert f"{moved[1]}.weight" in tensors
-    save_file(tensors, weights)
-    assert_same_rows(weights.parent, FIXTURES / "kimi-k2.5/hf")
+    moved = (b"vision_tower.patch_embed.proj", b"vision_tower.encoder.patch_embed.proj")
+    checkpoint = rename_tensors(copy_checkpoint("kimi-k2.5", tmp_path), moved)
+    assert_same_rows(checkpoint, FIXTURES / "kimi-k2.5/hf")
 
 
 def test_glm_on_kimis_tower_is_not_given_kimis_markers(tmp_path):

@@ -212,6 +212,14 @@ def test_nothing_is_harmed(wide, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["link.gguf", "llava", "m.gguf"]
 
 
+def test_a_clamp_that_is_off_is_kept(tmp_path):
+    keys, tensors = read_gguf(model_of("gemma4"))
+    tensors["v.blk.0.attn_k.input_min"][:], tensors["v.blk.0.attn_k.input_max"][:] = -np.inf, np.inf
+    model = write_gguf(tmp_path / "m.gguf", keys, tensors)
+    succeed("quantize", model, tmp_path / "q.gguf", "f32")
+    assert error(encode(tmp_path / "q.gguf", PHOTO), encode(model, PHOTO)) == 0
+
+
 @pytest.mark.parametrize(("value", "cause"), [(1e5, "too large"), (np.nan, "not finite")])
 def test_values_that_cannot_be_stored(value, cause, tmp_path):
     keys, tensors = read_gguf(model_of("llava"))

@@ -1,0 +1,151 @@
+#include "mtmd/planner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "mtmd/report.h"
+#include "mtmd/versions/layer.h"
+
+namespace percepta::mtmd {
+namespace {
+
+constexpr int kLargestLimit = 1 << 20;
+
+/// The most rows that llama.cpp makes of a picture, where that is below the authors' limit.
+struct Ceiling {
+  std::string_view family;
+  int rows;
+  const char* key = nullptr;  ///< A file may state its own limit here.
+};
+
+constexpr const char* kMostPixels = "clip.vision.image_max_pixels";
+constexpr const char* kLongestSide = "clip.vision.preproc_image_size";
+constexpr std::array<Ceiling, 10> kCeilings{{{"glm4v", 4096},
+                                             {"inkling2", 4096},
+                                             {"lfm3-vl", 4096},
+                                             {"minimax-m3", 576},
+                                             {"mistral3", 1024, kLongestSide},
+                                             {"onyx", 4096},
+                                             {"pixtral", 1024, kLongestSide},
+                                             {"qwen2-vl", 4096, kMostPixels},
+                                             {"qwen2.5-vl", 4096, kMostPixels},
+                                             {"qwen3-vl", 4096, kMostPixels}}};
+
+int ceiling_of(const percepta_tower_info& tower, const ProjectorFile& file) {
+  const auto found = std::ranges::find(kCeilings, tower.family, &Ceiling::family);
+  if (found == kCeilings.end()) return 0;
+  const bool is_lifted = layer::files_lift_ceilings() && found->key && file.has(found->key);
+  return is_lifted ? 0 : found->rows;
+}
+
+/// Gemma 3n fills a recording's places up to a lower limit, but has only so many.
+bool pads_sound_to(const Encoder& encoder, int rows) try {
+  const percepta_tower_info* tower = encoder.tower(PERCEPTA_SOUND);
+  if (tower == nullptr || tower->takes_min_tokens == 0) return false;
+  encoder.with({.min_tokens = rows}).plan_samples(nullptr, 1, 1);
+  return true;
+} catch (const Error& error) {
+  if (error.status() != PERCEPTA_ERROR_ARGUMENT) throw;
+  return false;
+}
+
+}  // namespace
+
+Planner::Planner(Encoder encoder, const ProjectorFile& file, const mtmd_context_params& params)
+    : encoder_(std::move(encoder)), least_(std::clamp(params.image_min_tokens, 0, kLargestLimit)) {
+  if (pads_sound_to(encoder_, least_)) least_of_sound_ = least_;
+  const percepta_tower_info* tower = encoder_.tower(PERCEPTA_PICTURE);
+  if (tower == nullptr || tower->lowest_max_tokens == 0) {
+    least_ = 0;
+  } else if (params.image_max_tokens > 0) {
+    most_ = std::clamp(params.image_max_tokens, tower->lowest_max_tokens, kLargestLimit);
+    least_ = std::min(least_, most_);
+  } else if (const int ceiling = ceiling_of(*tower, file)) {
+    ceiling_ = std::max(ceiling, least_);
+  }
+}
+
+void Planner::explain(const mtmd_context_params& params) const {
+  const percepta_tower_info* tower = encoder_.tower(PERCEPTA_PICTURE);
+  if (tower == nullptr || (params.image_min_tokens <= 0 && params.image_max_tokens <= 0)) return;
+  if (tower->lowest_max_tokens == 0) {
+    report(GGML_LOG_LEVEL_INFO,
+           fmt::format("a {} model's pictures have a fixed size, so limits on image tokens do not "
+                       "apply to them",
+                       tower->family));
+  } else if (most_ > params.image_max_tokens && params.image_max_tokens > 0) {
+    report(GGML_LOG_LEVEL_WARN,
+           fmt::format("this model gives at least {0} rows, so its limit on image tokens is {0}",
+                       most_));
+  }
+}
+
+int Planner::sample_rate() const {
+  const percepta_tower_info* tower = encoder_.tower(PERCEPTA_SOUND);
+  return tower != nullptr ? tower->sample_rate : PERCEPTA_SAMPLE_RATE;
+}
+
+Plan Planner::plan(const Media& media) const {
+  if (media.modality == PERCEPTA_PICTURE) return plan_picture(media);
+  if (media.modality == PERCEPTA_VIDEO) return plan_clip(media);
+  return encoder_.with({.min_tokens = least_of_sound_})
+      .plan_samples(reinterpret_cast<const float*>(media.content()), media.width, sample_rate());
+}
+
+Plan Planner::plan_file(std::string_view bytes) const {
+  const bool hears = encoder_.tower(PERCEPTA_SOUND) != nullptr;
+  return encoder_
+      .with({.max_tokens = std::max(most_, ceiling_),
+             .track = hears ? PERCEPTA_TRACK_SOUND : PERCEPTA_TRACK_AUTO})
+      .plan_bytes(bytes);
+}
+
+Plan Planner::plan_picture(const Media& media) const {
+  const percepta_tower_info* tower = encoder_.tower(PERCEPTA_PICTURE);
+  const bool takes_least = tower != nullptr && tower->takes_min_tokens != 0;
+  const auto within = [&](int most) {
+    return encoder_.with({.min_tokens = takes_least ? least_ : 0, .max_tokens = most})
+        .plan_pixels(media.content(), static_cast<int>(media.width),
+                     static_cast<int>(media.height));
+  };
+  Plan plan = within(most_);
+  if (ceiling_ > 0 && plan.info().rows > ceiling_) return within(ceiling_);
+  if (takes_least || most_ > 0 || plan.info().rows >= least_) return plan;
+  // Gemma 4 has no lower limit, but fills its upper one.
+  Plan larger = within(std::max(least_, tower->lowest_max_tokens));
+  return larger.info().rows > plan.info().rows ? larger : plan;
+}
+
+/// llama.cpp's limit is on each frame or pair, and Percepta's on the whole clip.
+Plan Planner::plan_clip(const Media& media) const {
+  constexpr double kEveryFrame = 1000;
+  InputOptions options{.track = PERCEPTA_TRACK_VIDEO};
+  if (media.frame_rate != kUsualFrameRate)
+    options.fps = media.frame_rate > 0 ? media.frame_rate : kEveryFrame;
+  const std::string_view bytes(reinterpret_cast<const char*>(media.data.data()), media.data.size());
+  Plan plan = encoder_.with(options).plan_bytes(bytes);
+  const int64_t most = std::max(most_, ceiling_) * static_cast<int64_t>(plan.info().piece_count);
+  if (most == 0 || plan.info().rows <= most) return plan;
+  options.max_tokens = static_cast<int>(most);
+  return encoder_.with(options).plan_bytes(bytes);
+}
+
+int Planner::most_rows() const {
+  const percepta_tower_info* tower = encoder_.tower(PERCEPTA_PICTURE);
+  if (tower == nullptr || tower->lowest_max_tokens == 0) return -1;
+  if (most_ > 0 || ceiling_ > 0) return std::max(most_, ceiling_);
+  int64_t rows = -1;
+  // A strip of one line uses up a budget that a grid would round down.
+  for (const auto& [width, height] : {std::pair{8192U, 8192U}, {1U << 16, 16U}}) {
+    try {
+      const Media picture{.width = width, .height = height, .is_placeholder = true};
+      rows = std::max(rows, plan_picture(picture).info().rows);
+    } catch (const Error& error) {
+      if (error.status() != PERCEPTA_ERROR_INPUT) throw;
+    }
+  }
+  return static_cast<int>(rows);
+}
+
+}  // namespace percepta::mtmd

@@ -1,0 +1,187 @@
+"""Percepta's libmtmd, through llama-cpp-python. It needs only llama.cpp's libraries."""
+
+import re
+import struct
+import subprocess
+
+import numpy as np
+import pytest
+from llama_programs import MARKER
+from mtmd_support import COMPANION, OURS, client, question, result_of, stand_in
+from PIL import Image
+from support import (
+    FIXTURES,
+    INPUTS,
+    PHOTO,
+    SPEECH,
+    encode,
+    error,
+    ffmpeg,
+    inspect,
+    model_of,
+    two_towers,
+)
+
+CLIP = INPUTS / "clip-224x224.mkv"
+
+
+def exported(library):
+    listed = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    return set(re.findall(r" [TW] (\S+)", listed))
+
+
+def test_every_declared_function_is_there_under_the_name_that_programs_load(llama):
+    headers = "".join(
+        (llama.source / "tools/mtmd" / name).read_text() for name in ("mtmd.h", "mtmd-helper.h")
+    )
+    declared = set(re.findall(r"MTMD_API[^;(#]*\b(mtmd_\w+) *\(", headers))
+    assert len(declared) > 80
+    symbols = declared - {"mtmd_get_memory_usage"} | {
+        "_Z21mtmd_get_memory_usagePKc19mtmd_context_params"
+    }
+    (library,) = llama.swap.glob("libmtmd.so.*")
+    assert exported(library) == symbols <= exported(llama.programs / library.name)
+    links = subprocess.run(["ldd", "-r", library], capture_output=True, text=True)
+    assert "undefined" not in links.stdout + links.stderr and "not found" not in links.stdout
+
+
+@pytest.mark.parametrize(
+    ("family", "source"), [("qwen3.5", PHOTO), ("idefics3", PHOTO), ("gemma4-audio", SPEECH)]
+)
+def test_an_input_gives_its_rows(llama, family, source, tmp_path):
+    result = result_of(llama, "evaluate", **question(model_of(family), tmp_path, source))
+    assert error(result["rows"], encode(model_of(family), source)) < 1e-6
+    assert OURS in result["log"] and "own libmtmd" not in result["log"]
+
+
+@pytest.mark.parametrize(
+    ("family", "fps", "words"),
+    [
+        ("qwen3-vl", None, []),
+        ("qwen3-vl", 3, ["--fps", 3]),
+        ("qwen2.5-vl", 0, ["--fps", 1000]),  # llama.cpp's word for every frame.
+        ("smolvlm", None, []),
+    ],
+)
+def test_a_clip_gives_its_rows_and_prompt(llama, family, fps, words, tmp_path):
+    model = FIXTURES / "video" / family / "mmproj.gguf"
+    result = result_of(llama, "evaluate", **question(model, tmp_path, CLIP), fps=fps)
+    assert error(result["rows"], encode(model, CLIP, *words)) < 1e-6
+    parts = inspect(model, CLIP, *words)["prompt"]
+    wanted = "".join(part["text"] + "\0" * part["rows"] for part in parts)
+    text = bytes(0 if token is None else token - 3 for token in result["tokens"][1:]).decode()
+    assert text.replace("▁", " ").replace(" ", "") == f"a{wanted}b".replace(" ", "")
+
+
+def test_a_placeholder_counts_a_clips_rows(llama, tmp_path):
+    asked = question(FIXTURES / "video/qwen3-vl/mmproj.gguf", tmp_path, CLIP)
+    assert result_of(llama, "evaluate", **asked, wants=[], placeholder=True)["chunks"] == [49] * 4
+
+
+def test_a_clip_is_still_heard_by_the_first_releases_models(llama, tmp_path):
+    clip = tmp_path / "talk.mkv"
+    ffmpeg("-i", CLIP, "-i", SPEECH, "-c", "copy", clip)
+    for model in (model_of("ultravox"), two_towers(tmp_path)):
+        rows = result_of(llama, "evaluate", **question(model, tmp_path, clip))["rows"]
+        assert error(rows, encode(model, SPEECH)) < 1e-6
+
+
+@pytest.fixture(scope="module")
+def phone_photo(tmp_path_factory):
+    path = tmp_path_factory.mktemp("phone") / "photo.jpg"
+    Image.open(PHOTO).resize((4032, 3024)).save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("family", "least", "most", "words"),
+    [
+        ("qwen2-vl", -1, -1, ["--max-tokens", 4096]),
+        ("qwen2-vl", 5000, -1, ["--min-tokens", 5000, "--max-tokens", 5000]),
+        ("qwen2-vl", -1, 9000, ["--max-tokens", 9000]),
+        ("qwen2-vl", 200, 100, ["--min-tokens", 100, "--max-tokens", 100]),
+        ("gemma4", -1, -1, []),  # llama.cpp's ceiling is above the authors' 280.
+        ("gemma4", 560, -1, ["--max-tokens", 560]),
+        ("gemma3", 1024, 2048, []),
+        ("idefics3", 1024, 1, ["--max-tokens", 16]),
+    ],
+)
+def test_limits_on_image_tokens(llama, phone_photo, family, least, most, words, tmp_path):
+    asked = question(model_of(family), tmp_path, phone_photo)
+    params = {"image_min_tokens": least, "image_max_tokens": most}
+    result = result_of(llama, "evaluate", **asked, params=params, wants=[])
+    assert sum(result["chunks"]) == inspect(model_of(family), phone_photo, *words)["rows"]
+    assert OURS in result["log"]
+
+
+def test_a_limit_is_on_each_pair_of_a_clip(llama, tmp_path):
+    asked = question(FIXTURES / "video/qwen3-vl/mmproj.gguf", tmp_path, CLIP)
+    for most, rows in ((36, 36), (100, 49)):
+        result = result_of(llama, "evaluate", **asked, params={"image_max_tokens": most}, wants=[])
+        assert result["chunks"] == [rows] * 4
+
+
+def test_a_lower_limit_fills_gemma_3ns_places_if_it_has_so_many(llama, tmp_path):
+    model = model_of("gemma3n-audio")
+    for least, rows in ((188, 188), (1024, inspect(model, SPEECH)["rows"])):
+        asked = question(model, tmp_path, SPEECH) | {"params": {"image_min_tokens": least}}
+        assert result_of(llama, "evaluate", **asked, wants=[])["chunks"] == [rows]
+
+
+def test_a_lazy_bitmap(llama, tmp_path):
+    model, picture = model_of("llava"), INPUTS / "small.png"
+    result = result_of(llama, "evaluate", **question(model, tmp_path, picture), way="lazily")
+    assert error(result["rows"], np.tile(encode(model, picture), (2, 1))) < 1e-6
+
+
+def test_threads_get_what_each_gets_alone(llama, tmp_path):
+    model = FIXTURES / "video/smolvlm/mmproj.gguf"
+    inputs = [PHOTO, CLIP, INPUTS / "tall.png", INPUTS / "wide.png"]
+    language = question(model, tmp_path)["language"]
+    done = subprocess.run(
+        [*llama.launcher(True), llama.swap / "parallel_client", language, model, *inputs],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and OURS in done.stderr, done.stderr
+    assert "ThreadSanitizer" not in done.stderr and COMPANION not in done.stderr
+
+
+def test_the_cache_is_bounded_and_tells_shapes_apart(llama, tmp_path):
+    pixels = np.asarray(Image.open(PHOTO))[:300, :400].copy()
+    paths = [tmp_path / "a.png", tmp_path / "b.png", tmp_path / "a again.bmp"]
+    for path, shape in zip(paths, [(300, 400), (400, 300), (300, 400)], strict=True):
+        Image.fromarray(pixels.reshape(*shape, 3)).save(path)
+    asked = question(model_of("llava"), tmp_path, *paths)
+    for megabytes, encodings in (("1", 2), ("0", 3)):
+        log = result_of(llama, "evaluate", **asked, variables={"PERCEPTA_CACHE_MB": megabytes})[
+            "log"
+        ]
+        assert log.count("percepta: encoded") == encodings, log
+
+
+def test_a_chunk_that_the_first_release_saved(llama, tmp_path):
+    image, first_row, rows, columns = 1, 0, 6, 3
+    saved = b"perchnk1" + struct.pack("=4q", image, first_row, rows, columns) + b"its id"
+    (tmp_path / "chunk").write_bytes(saved)
+    positions = [[0, line, column] for line in range(2) for column in range(3)]
+    assert result_of(llama, "load", path=tmp_path / "chunk")["chunk"] == ["its id", 3, positions]
+    (tmp_path / "chunk").write_bytes(saved[:20])
+    assert "damaged" in client(llama, "load", path=tmp_path / "chunk").stderr
+
+
+def test_faults_are_named(llama, tmp_path):
+    cut = tmp_path / "cut.jpg"
+    cut.write_bytes(PHOTO.read_bytes()[:5000])
+    asked = question(model_of("llava"), tmp_path, PHOTO)
+    for change, words in (
+        ({"language": stand_in(tmp_path, 64)}, "language model takes 64"),
+        ({"prompt": MARKER * 2}, "2 markers"),
+        ({"inputs": [cut]}, "cut.jpg: "),
+        ({"inputs": [tmp_path / "absent.jpg"]}, "absent.jpg: No such file"),
+        ({"inputs": [SPEECH]}, "which encodes pictures"),
+        ({"variables": {"PERCEPTA_DEVICE": "abacus"}}, "no device 'abacus'"),
+        ({"variables": {"PERCEPTA_PRECISION": "f8"}}, "PERCEPTA_PRECISION is 'f8'"),
+    ):
+        done = client(llama, "evaluate", **asked | change)
+        assert done.returncode == 1 and words in done.stderr and COMPANION not in done.stderr
