@@ -97,7 +97,7 @@ auto route(auto own, Declared... arguments) noexcept -> decltype(Function(argume
 /// Defines the interface's function `name`. The arguments are the names of its parameters.
 #define PERCEPTA_EXPORT(name, parameters, ...)                                                    \
   namespace percepta::mtmd::lacking {                                                             \
-  constexpr Lacking name;                                                                         \
+  inline constexpr Lacking name;                                                                  \
   }                                                                                               \
   static_assert(percepta::mtmd::kImplements<decltype(percepta::mtmd::own::name), decltype(name)>, \
                 #name " is declared otherwise");                                                  \

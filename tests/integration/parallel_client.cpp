@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <functional>
 #include <future>
+#include <latch>
 #include <stdexcept>
 #include <vector>
 
@@ -51,6 +53,19 @@ void require_equal(const std::vector<float>& rows, const std::vector<float>& wan
       "the rows differ from those of the input alone");
 }
 
+void at_once(size_t count, const std::function<void(size_t)>& work) {
+  std::latch start(static_cast<ptrdiff_t>(count));
+  std::vector<std::future<void>> threads;
+  threads.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    threads.push_back(std::async(std::launch::async, [&, i] {
+      start.arrive_and_wait();
+      work(i);
+    }));
+  }
+  for (std::future<void>& thread : threads) thread.get();
+}
+
 void compare(const llama_model* model, const char* mmproj, const std::vector<const char*>& inputs) {
   mtmd_context_params params = mtmd_context_params_default();
   params.n_threads = 2;
@@ -66,15 +81,13 @@ void compare(const llama_model* model, const char* mmproj, const std::vector<con
   wanted.reserve(inputs.size());
   for (const char* path : inputs) wanted.push_back(encode(alone.get(), path));
   const mtmd::input_chunks_ptr common = tokenized(shared.get(), inputs.front());
-  std::vector<std::future<void>> threads;
-  threads.reserve(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    threads.push_back(std::async(std::launch::async, [&, i] {
+  for (int round = 0; round < 40; ++round) {  // All but the first are served by the cache.
+    at_once(inputs.size(), [&](size_t /*thread*/) {
       require_equal(rows_of(shared.get(), common.get(), width), wanted.front());
-      require_equal(encode(shared.get(), inputs[i]), wanted[i]);
-    }));
+    });
   }
-  for (std::future<void>& thread : threads) thread.get();
+  at_once(inputs.size(),
+          [&](size_t i) { require_equal(encode(shared.get(), inputs[i]), wanted[i]); });
 }
 
 }  // namespace
