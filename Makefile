@@ -59,12 +59,14 @@ all:
 	$(PRESET) default
 	cmake --build build -j $(JOBS) --target percepta_cli
 
-# make mtmd FOR=/path/to/llama.cpp/build, or FOR=python3 for that Python's llama-cpp-python
+# make mtmd FOR=/path/to/llama.cpp/build, or FOR=python3 for that Python's llama-cpp-python.
+# A wrong one is not kept, or `make` would fail too.
 mtmd: export FOR := $(FOR)
 mtmd:
 	@test -n "$$FOR" || { echo "Name llama.cpp's build folder, or a Python: make mtmd FOR=PATH"; exit 2; }
 	@tools/install-packages $(BUILD_PACKAGES)
-	$(PRESET) default -DPERCEPTA_LLAMA="$$(command -v "$$FOR" || echo "$$FOR")"
+	$(PRESET) default -DPERCEPTA_LLAMA="$$(command -v "$$FOR" || echo "$$FOR")" || \
+	  { $(PRESET) default -DPERCEPTA_LLAMA= >/dev/null; exit 1; }
 	cmake --build build -j $(JOBS) --target percepta_mtmd
 
 demo: all
@@ -183,7 +185,7 @@ lint: build/venv/tools.installed $(LLAMA) $(PEER) | lint-packages
 	$(VENV)/mypy
 	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(PEER) -DPERCEPTA_GGML=$(LLAMA)/ggml
 	ninja -C build/lint -t targets all | sed -n 's/\.pch: .*/.pch/p' | xargs ninja -C build/lint
-	ls -S $(filter-out %/versions/v0.cpp $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES))) | \
+	ls -S build/lint/src/mtmd/exports.cpp $(filter-out %/versions/v0.cpp $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES))) | \
 	  xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
 	clang-tidy-22 --quiet -p build/lint --extra-arg-before=-isystem$(LLAMA)/tools/mtmd src/mtmd/versions/v0.cpp
 

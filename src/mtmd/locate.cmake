@@ -24,12 +24,16 @@ function(percepta_find kind variable name places)
   if(NOT earlier_help STREQUAL help AND NOT earlier_help MATCHES "specified on the command line")
     unset(${variable} CACHE)
   endif()
+  if(kind STREQUAL "path" AND NOT EXISTS "${${variable}}/${name}")
+    unset(${variable} CACHE)
+  endif()
   cmake_language(CALL find_${kind} ${variable} ${name} HINTS ${places} PATH_SUFFIXES ${ARGN}
                  NO_DEFAULT_PATH)
   if(NOT ${variable})
     message(FATAL_ERROR "There is no ${name} for the llama.cpp at ${PERCEPTA_LLAMA}. Name a build "
                         "folder that was built with -DBUILD_SHARED_LIBS=ON, an install prefix, or a "
-                        "Python that has llama-cpp-python; or give -D${variable}=PATH.")
+                        "Python that has llama-cpp-python; or give -D${variable}=PATH. To build no "
+                        "libmtmd, give an empty -DPERCEPTA_LLAMA=.")
   endif()
   set_property(CACHE ${variable} PROPERTY HELPSTRING "${help}")
 endfunction()

@@ -35,7 +35,8 @@ constexpr std::array<Ceiling, 10> kCeilings{{{"glm4v", 4096},
 int ceiling_of(const percepta_tower_info& tower, const ProjectorFile& file) {
   const auto found = std::ranges::find(kCeilings, tower.family, &Ceiling::family);
   if (found == kCeilings.end()) return 0;
-  const bool is_lifted = layer::files_lift_ceilings() && found->key && file.has(found->key);
+  const bool is_lifted =
+      layer::files_lift_ceilings() && found->key != nullptr && file.has(found->key);
   return is_lifted ? 0 : found->rows;
 }
 

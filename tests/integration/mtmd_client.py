@@ -100,6 +100,12 @@ def lazily(context, path):
     return mtmd.mtmd_bitmap_init_lazy(context, b"lazy", None, function)
 
 
+def as_lazy_clip(context, path):
+    bitmap = lazily(context, path)
+    mtmd.mtmd_bitmap_set_is_video(bitmap, True)
+    return bitmap
+
+
 def tokenized(context, prompt, paths, way="from_file", **options):
     bitmaps = [globals()[way](context, path, **options) for path in paths]
     if not all(bitmaps):

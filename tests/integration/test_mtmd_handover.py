@@ -111,6 +111,11 @@ def test_frames_that_come_one_by_one(llama, tmp_path):
     assert "single frames" in handed_over(llama, **asked, way="as_frame")
 
 
+def test_a_lazy_clip(newest, tmp_path):
+    asked = question(altered("qwen2-vl", tmp_path), tmp_path, PICTURE)
+    assert "single frames" in handed_over(newest, **asked, way="as_lazy_clip")
+
+
 def test_streaming_sound_loads_llama_cpps_encoder_only_when_it_begins(newest, tmp_path):
     model = model_of("gemma4-audio")
     language = stand_in(tmp_path, inspect(model)["sound"]["width"])
