@@ -24,8 +24,8 @@ View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choic
 
 void View::describe(const families::Tower& tower, percepta_modality modality) {
   const auto& [network, parameters, bindings] = tower.output(choices_.pools);
-  families::Traits traits = network->traits();
-  traits.limits = tower.family->traits().limits;  // They hold for pooled rows too.
+  const families::Traits traits = network->traits();
+  const families::LimitSupport limits = tower.family->traits().limits;  // For pooled rows too.
   const backends::Backend& backend = *encoder_->device().backend;
   const int64_t saved = backend.keeps_weights_compact() ? nn::bytes_saved_if_compact(bindings) : 0;
   const auto* audio = dynamic_cast<const families::AudioFamily*>(tower.family.get());
@@ -45,8 +45,8 @@ void View::describe(const families::Tower& tower, percepta_modality modality) {
       .deepstack = traits.deepstack,
       .sample_rate = audio != nullptr ? audio->sample_rate() : 0,
       .added_to_tokens = traits.added_to_tokens ? 1 : 0,
-      .takes_min_tokens = traits.limits.least ? 1 : 0,
-      .lowest_max_tokens = traits.limits.most ? static_cast<int32_t>(traits.limits.fewest_rows) : 0,
+      .takes_min_tokens = limits.least ? 1 : 0,
+      .lowest_max_tokens = limits.most ? static_cast<int32_t>(limits.fewest_rows) : 0,
       .has_unused_parts = tower.has_leftovers ? 1 : 0};
 }
 

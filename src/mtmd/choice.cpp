@@ -10,8 +10,6 @@
 namespace percepta::mtmd {
 namespace {
 
-constexpr std::array kTowers{PERCEPTA_PICTURE, PERCEPTA_SOUND};
-
 /// Null if llama.cpp would encode on the CPU.
 ggml_backend_dev_t gpu_of(const mtmd_context_params& params) {
   if (!params.use_gpu) return nullptr;

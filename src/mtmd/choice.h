@@ -1,11 +1,15 @@
 // Decides which library serves an mmproj, and on which device.
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "mtmd/planner.h"
 
 namespace percepta::mtmd {
+
+/// Video goes through the pictures' tower.
+inline constexpr std::array kTowers{PERCEPTA_PICTURE, PERCEPTA_SOUND};
 
 struct Choice {
   /// Empty if Percepta cannot serve the model at all.

@@ -103,7 +103,7 @@ mtmd_context* own::mtmd_init_from_file(const char* file, const llama_model* mode
     if (mtmd_context* context = open_upstream(file, model, choice, progress)) return context;
   }
   const Planner& planner = *choice.planner;
-  for (const percepta_modality modality : {PERCEPTA_PICTURE, PERCEPTA_SOUND})
+  for (const percepta_modality modality : kTowers)
     start(planner.encoder(), modality, params.warmup);
   planner.explain(params);
   progress.tell(1);

@@ -89,26 +89,19 @@ int32_t encode(Context& context, const ImageTokens& tokens) {
   return 0;
 }
 
-template <auto& Function>
-int32_t encode_upstream(Context& context, const auto* handle) {
-  mtmd_context* const companion = context.companion.get(Companion::kItsChunks);
-  context.output.reset();
-  return upstream::call<Function>(companion, handle);
-}
-
 }  // namespace
 
 int32_t own::mtmd_encode(Context* context, const mtmd_image_tokens* tokens) {
   return or_else(1, [&] {
     const ImageTokens* const ours = as_own(tokens);
-    return ours ? encode(*context, *ours) : encode_upstream<::mtmd_encode>(*context, tokens);
+    return ours ? encode(*context, *ours) : context->encode_upstream<::mtmd_encode>(tokens);
   });
 }
 
 int32_t own::mtmd_encode_chunk(Context* context, const mtmd_input_chunk* chunk) {
   return or_else(1, [&] {
     const Chunk* const ours = as_own(chunk);
-    if (ours == nullptr) return encode_upstream<::mtmd_encode_chunk>(*context, chunk);
+    if (ours == nullptr) return context->encode_upstream<::mtmd_encode_chunk>(chunk);
     return ours->type == MTMD_INPUT_CHUNK_TYPE_TEXT ? 0 : encode(*context, ours->media);
   });
 }

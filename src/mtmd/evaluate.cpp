@@ -133,10 +133,8 @@ int32_t own::mtmd_helper_eval_chunk_single(Context* context, llama_context* mode
   return or_else(1, [&] {
     const Chunk* const ours = as_own(chunk);
     if (ours == nullptr) {
-      mtmd_context* const companion = context->companion.get(Companion::kItsChunks);
-      context->output.reset();
-      return upstream::call<::mtmd_helper_eval_chunk_single>(
-          companion, model, chunk, first, sequence, batch_size, wants_last_logits, next);
+      return context->encode_upstream<::mtmd_helper_eval_chunk_single>(
+          model, chunk, first, sequence, batch_size, wants_last_logits, next);
     }
     if (const int32_t status = mtmd_encode_chunk(context, chunk)) return status;
     const Feed feed{model, first, sequence, batch_size, wants_last_logits};

@@ -67,6 +67,14 @@ struct Context : Handle {
   std::optional<std::vector<float>> output{std::in_place};
 
   const Encoder& encoder() const { return planner.encoder(); }
+
+  /// Has the companion run a function that encodes one of its chunks.
+  template <auto& Function>
+  int32_t encode_upstream(auto... arguments) {
+    mtmd_context* const theirs = companion.get(Companion::kItsChunks);
+    output.reset();
+    return upstream::call<Function>(theirs, arguments...);
+  }
 };
 
 struct Bitmap : Handle {

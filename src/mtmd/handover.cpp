@@ -7,8 +7,6 @@ namespace {
 
 using upstream::call;
 
-mtmd_helper_bitmap_wrapper copy_of(const Bitmap& bitmap, const mtmd_context* context);
-
 /// The caller's callback may yield one of our bitmaps.
 int expand_for_upstream(size_t index, void* lazy, mtmd_bitmap** bitmap, char** text) {
   constexpr int kFailed = -2;

@@ -45,8 +45,7 @@ Pointer for_upstream(Pointer handle) {
   }
   throw std::runtime_error(
       "llama.cpp's own libmtmd cannot use what Percepta has tokenized; tokenize the prompt with "
-      "the "
-      "context that is to encode it");
+      "the context that is to encode it");
 }
 
 inline auto for_upstream(const mtmd_bitmap* bitmap) {
