@@ -1,5 +1,6 @@
 """llama.cpp's unmodified programs, and llama-cpp-python, with Percepta's libmtmd."""
 
+import re
 import subprocess
 import sys
 import urllib.error
@@ -152,6 +153,12 @@ def test_logits_equal_those_of_transformers(llama, tiny, name, kind, paths, tmp_
     )
     asked = {"language": files[0], "mmproj": files[1], "prompt": prompt, "inputs": paths}
     result = result_of(llama, "evaluate", **asked, wants=["logits"])
+    if kind == "image":  # The reference is given these tokens, and so cannot vouch for them.
+        names = "".join("<row>" if token is None else TOKENS[token] for token in result["tokens"])
+        marked = r"start[^>]*>(<row>)+<[^>]*end"
+        if name == "gemma4":
+            marked = r"<\|image>(<row>)+<image\|>"
+        assert len(re.findall(marked, names)) == 2
     wanted = reference_logits(model, folder, kind, paths, result["tokens"])
     assert error(result["logits"], wanted) < 5e-3  # llama.cpp's GELU is a table in f16.
 

@@ -176,6 +176,7 @@ def test_faults_are_named(llama, tmp_path):
     asked = question(model_of("llava"), tmp_path, PHOTO)
     for change, words in (
         ({"language": stand_in(tmp_path, 64)}, "language model takes 64"),
+        ({"mmproj": model_of("mllama")}, "cross-attention"),
         ({"prompt": MARKER * 2}, "2 markers"),
         ({"inputs": [cut]}, "cut.jpg: "),
         ({"inputs": [tmp_path / "absent.jpg"]}, "absent.jpg: No such file"),
