@@ -259,7 +259,7 @@ void define_options(nb::module_& module) {
            [](Options* self, int precision, const std::string& device, int threads, int min_tokens,
               int max_tokens, bool pool, int64_t max_pixels, double max_seconds, int64_t max_rows,
               int64_t max_metadata_bytes, int64_t cache_bytes, std::array<uint8_t, 3> background,
-              double fps, int max_frames, int track) {
+              double fps, int max_frames, int track, bool reduced_decoding) {
              new (self) Options{static_cast<percepta_precision>(precision),
                                 device,
                                 threads,
@@ -276,6 +276,7 @@ void define_options(nb::module_& module) {
              self->fps = fps;
              self->max_frames = max_frames;
              self->track = static_cast<percepta_track>(track);
+             self->reduced_decoding = reduced_decoding;
            });
 }
 

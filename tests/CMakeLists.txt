@@ -50,9 +50,11 @@ if(PERCEPTA_CUDA)
 endif()
 if(PERCEPTA_CPU)
   # The suite skips an instruction set that the CPU lacks.
-  foreach(isa generic avx2 avx512 avx512-bf16 amx neon)
+  foreach(isa generic avx2 avx2-vnni avx512 avx512-vnni avx512-bf16 amx neon neon-dotprod neon-i8mm)
+    add_test(NAME ops.${isa}.tiles COMMAND test_ops)
+    # oneDNN has no int16.
+    add_test(NAME ops.${isa}.onednn COMMAND test_ops --gtest_filter=-*/int16)
     foreach(products tiles onednn)
-      add_test(NAME ops.${isa}.${products} COMMAND test_ops)
       set_tests_properties(ops.${isa}.${products} PROPERTIES
                            ENVIRONMENT "PERCEPTA_ISA=${isa};PERCEPTA_PRODUCTS=${products}"
                            SKIP_REGULAR_EXPRESSION "this CPU has only")
@@ -67,6 +69,10 @@ target_link_libraries(probe PRIVATE percepta_frontends)
 # These are built elsewhere. They are named here so that the linter learns their flags.
 add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL ../examples/encode.c ../examples/prompt.cpp)
 target_link_libraries(built_elsewhere PRIVATE percepta)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_sources(built_elsewhere PRIVATE ../bench/avx2_only.c)
+  set_source_files_properties(../bench/avx2_only.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
+endif()
 if(PERCEPTA_LLAMA)
   target_sources(built_elsewhere PRIVATE ../bench/llama/time_llama.cpp)
   target_link_libraries(built_elsewhere PRIVATE percepta_mtmd)

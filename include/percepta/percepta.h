@@ -80,10 +80,12 @@ PERCEPTA_API percepta_status percepta_device(size_t index, const percepta_device
 typedef struct percepta_encoder percepta_encoder;
 
 typedef enum percepta_precision {
-  PERCEPTA_PRECISION_AUTO = 0, /**< bf16 where the hardware has it, else f32. */
+  /** bf16 where the hardware has it, else int16 where that is faster than f32, else f32. */
+  PERCEPTA_PRECISION_AUTO = 0,
   PERCEPTA_PRECISION_F32 = 1,
   PERCEPTA_PRECISION_BF16 = 2,
-  PERCEPTA_PRECISION_INT8 = 3
+  PERCEPTA_PRECISION_INT8 = 3,
+  PERCEPTA_PRECISION_INT16 = 4
 } percepta_precision;
 
 /** "auto", "f32" and so on. Precisions are numbered from 0, and past the last this gives NULL. */
@@ -139,6 +141,9 @@ typedef struct percepta_options {
   double fps;
   int32_t max_frames;
   percepta_track track;
+  /** Nonzero to decode a JPEG at a half, a quarter or an eighth of its size, where the model
+   * shrinks it further still. That is faster, but the rows are no longer the reference's. */
+  int32_t reduced_decoding;
 } percepta_options;
 
 /** `model` is a GGUF file, a checkpoint's folder, or a hub name:

@@ -79,6 +79,7 @@ struct Options {
   double fps = 0;
   int max_frames = 0;
   percepta_track track = PERCEPTA_TRACK_AUTO;
+  bool reduced_decoding = false;
 };
 
 struct InputOptions {
@@ -119,6 +120,7 @@ inline percepta_options raw_options(Options& options) {
   raw.fps = options.fps;
   raw.max_frames = options.max_frames;
   raw.track = options.track;
+  raw.reduced_decoding = options.reduced_decoding ? 1 : 0;
   raw.background = options.background.data();
   raw.user = &options;
   raw.log = [](percepta_log_level level, const char* message, void* user) {

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Unpack
 
 Track = Literal["auto", "video", "sound"]
-Precision = Literal["auto", "f32", "bf16", "int8"]
+Precision = Literal["auto", "f32", "bf16", "int8", "int16"]
 Progress = Callable[[float], object]
 
 
@@ -101,6 +101,7 @@ class Encoder:
         max_frames: int | None = None,
         track: Track = "auto",
         background: tuple[int, int, int] = (255, 255, 255),
+        reduced_decoding: bool = False,
         max_pixels: int | None = None,
         max_seconds: float | None = None,
         max_rows: int | None = None,
@@ -125,6 +126,7 @@ class Encoder:
             cache_bytes or 0,
             background,
             *of_clips,
+            bool(reduced_decoding),
         )
         self._choices = (min_tokens or 0, max_tokens or 0, bool(pool), *of_clips)
         with self._calling():

@@ -28,6 +28,7 @@ class Options:
         fps: float,
         max_frames: int,
         track: int,
+        reduced_decoding: bool,
         /,
     ) -> None: ...
 

@@ -60,6 +60,7 @@ frontends::Intake intake_of(const percepta_options& options) {
   intake.max_seconds = given(options.max_seconds, "max_seconds", 1e6).value_or(intake.max_seconds);
   if (options.background != nullptr)
     std::copy_n(options.background, kRgb, intake.background.begin());
+  intake.reduces = options.reduced_decoding != 0;
   return intake;
 }
 

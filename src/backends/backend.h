@@ -107,7 +107,7 @@ class Backend {
 };
 
 struct Request {
-  std::optional<Precision> precision;  ///< By default bf16 where it is faster, else f32.
+  std::optional<Precision> precision;  ///< By default the fastest but for int8.
   int threads = 1;
   Log log = [](LogLevel, const std::string&) {};
 };

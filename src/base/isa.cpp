@@ -19,6 +19,12 @@ namespace percepta {
 namespace {
 
 #if defined(__x86_64__)
+bool has_avx_vnni() {
+  std::array<unsigned, 4> registers{};
+  __get_cpuid_count(7, 1, registers.data(), &registers[1], &registers[2], &registers[3]);
+  return (registers[0] & bit_AVXVNNI) != 0;
+}
+
 /// Linux grants the tiles on request, unless a signal stack is too small to save them on.
 bool may_use_amx() {
 #if defined(__linux__)
@@ -50,7 +56,8 @@ Isa choose_isa() {
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  constexpr std::array kNames = {"generic", "neon", "avx2", "avx512", "avx512-bf16", "amx"};
+  constexpr std::array kNames = {"generic",   "neon",   "neon-dotprod", "neon-i8mm",   "avx2",
+                                 "avx2-vnni", "avx512", "avx512-vnni",  "avx512-bf16", "amx"};
   return kNames[static_cast<int>(isa)];
 }
 
@@ -62,34 +69,38 @@ std::vector<Isa> supported_isas() {
     return isas;
   }
   isas.push_back(Isa::kAvx2);
+  if (has_avx_vnni()) isas.push_back(Isa::kAvx2Vnni);
   if (!(__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))) {
     return isas;
   }
   isas.push_back(Isa::kAvx512);
-  if (!(__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni"))) return isas;
+  if (!__builtin_cpu_supports("avx512vnni")) return isas;
+  isas.push_back(Isa::kAvx512Vnni);
+  if (!__builtin_cpu_supports("avx512bf16")) return isas;
   isas.push_back(Isa::kAvx512Bf16);
   if (may_use_amx()) isas.push_back(Isa::kAmx);
 #elif defined(__aarch64__)
   isas.push_back(Isa::kNeon);
+#if defined(__linux__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return isas;
+  isas.push_back(Isa::kNeonDotprod);
+  constexpr auto kMatrices = HWCAP2_I8MM | HWCAP2_BF16;
+  if ((getauxval(AT_HWCAP2) & kMatrices) == kMatrices) isas.push_back(Isa::kNeonI8mm);
+#elif defined(__APPLE__)
+  isas.push_back(Isa::kNeonDotprod);
+#endif
 #endif
   return isas;
 }
 
-bool has_int8_dot() {
-#if defined(__x86_64__)
-  if (active_isa() >= Isa::kAvx512) return __builtin_cpu_supports("avx512vnni");
-  std::array<unsigned, 4> registers{};
-  __get_cpuid_count(7, 1, registers.data(), &registers[1], &registers[2], &registers[3]);
-  return active_isa() == Isa::kAvx2 && (registers[0] & bit_AVXVNNI) != 0;
-#elif defined(__aarch64__) && defined(__linux__)
-  return active_isa() == Isa::kNeon && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#elif defined(__aarch64__) && defined(__APPLE__)
-  return active_isa() == Isa::kNeon;
-#else
-  return false;
-#endif
+bool has_integer_dot() {
+  using enum Isa;
+  const Isa isa = active_isa();
+  return isa == kNeonDotprod || isa == kNeonI8mm || isa == kAvx2Vnni || isa >= kAvx512Vnni;
 }
+
+bool has_bf16_dot() { return active_isa() == Isa::kNeonI8mm || active_isa() >= Isa::kAvx512Bf16; }
 
 Isa active_isa() {
   static const Isa isa = choose_isa();

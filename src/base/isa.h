@@ -5,8 +5,20 @@
 
 namespace percepta {
 
-/// The instruction sets that have kernels of their own.
-enum class Isa { kGeneric, kNeon, kAvx2, kAvx512, kAvx512Bf16, kAmx };
+/// The instruction sets that have kernels of their own. Each has what those before it have, on its
+/// architecture, except that AVX-512 need not come with VNNI.
+enum class Isa {
+  kGeneric,
+  kNeon,
+  kNeonDotprod,
+  kNeonI8mm,  ///< With bf16.
+  kAvx2,
+  kAvx2Vnni,
+  kAvx512,
+  kAvx512Vnni,
+  kAvx512Bf16,
+  kAmx
+};
 
 std::string_view name_of(Isa isa);
 
@@ -14,11 +26,13 @@ std::string_view name_of(Isa isa);
 std::vector<Isa> supported_isas();
 
 /// The best one, or the one that the environment variable PERCEPTA_ISA names. It holds for the
-/// whole process, because oneDNN's choice does.
+/// whole process.
 Isa active_isa();
 
-/// Whether the active instruction set comes with 8-bit dot products: VNNI, or Arm's SDOT.
-bool has_int8_dot();
+/// Whether the active instruction set adds products of integers to a sum in one instruction: VNNI,
+/// or Arm's SDOT.
+bool has_integer_dot();
+bool has_bf16_dot();
 
 /// Runs `loops`, which must be always_inline, as the compiler vectorises it for the active
 /// instruction set. This serves the layers that build without a SIMD library.
@@ -41,7 +55,7 @@ template <class Loops>
 void vectorised(const Loops& loops) {
   const Isa isa = active_isa();
   if (isa >= Isa::kAvx512) return detail::with_avx512(loops);
-  if (isa == Isa::kAvx2) return detail::with_avx2(loops);
+  if (isa >= Isa::kAvx2) return detail::with_avx2(loops);
   loops();
 }
 #else

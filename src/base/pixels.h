@@ -26,6 +26,7 @@ struct ImageView {
 /// Borrowed values that a tower takes as they are. Strides count floats.
 struct FloatView {
   const float* data = nullptr;
+  int64_t channels = 0;
   Size size;
   int64_t line_stride = 0;
   int64_t pixel_stride = 0;

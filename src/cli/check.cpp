@@ -84,6 +84,7 @@ double tolerance_of(const percepta_encoder_info& info) {
   const bool has_true_f32 =
       device.ends_with("cpu") || device.starts_with("cuda") || device == "reference";
   if (info.precision == PERCEPTA_PRECISION_F32 && has_true_f32) return 2e-4;
+  if (info.precision == PERCEPTA_PRECISION_INT16) return 0.01;
   return info.precision == PERCEPTA_PRECISION_INT8 ? 0.15 : 0.05;
 }
 

@@ -42,6 +42,7 @@ Json settings_of(const Arguments& arguments, const Encoder& encoder) {
   if (options.fps > 0) settings["fps"] = options.fps;
   if (options.max_frames > 0) settings["max_frames"] = options.max_frames;
   if (options.track != PERCEPTA_TRACK_AUTO) settings["track"] = kTracks.at(options.track);
+  if (options.reduced_decoding) settings["reduced_decoding"] = true;
   return settings;
 }
 
@@ -259,6 +260,8 @@ int encode(const Arguments& given) {
   const bool has_job = is_job(arguments);
   if (arguments.prune && !has_job)
     throw Error(PERCEPTA_ERROR_ARGUMENT, "--prune is for a job; give -o its folder");
+  if (has_job && arguments.options.precision == PERCEPTA_PRECISION_AUTO)
+    arguments.options.precision = Job::precision_in(arguments.output);
   const fs::path ending = fs::path(arguments.output).extension();
   if (!has_job && arguments.format.empty() && !ending.empty() && ending != ".npy" &&
       ending != ".safetensors") {

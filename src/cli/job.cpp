@@ -12,6 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kFormatVersion = 1;
+constexpr std::string_view kManifestName = "manifest.jsonl";
 
 std::string key_of(const std::string& input) {
   return input == "-" ? input : fs::absolute(input).lexically_normal().string();
@@ -86,7 +87,22 @@ std::string_view size_in(std::string_view stamp) { return stamp.substr(0, stamp.
 fs::path manifest_in(const fs::path& folder) {
   std::error_code ignored;  // Opening the manifest names the cause.
   fs::create_directories(folder, ignored);
-  return folder / "manifest.jsonl";
+  return folder / kManifestName;
+}
+
+/// No object if they are missing or damaged.
+Json settings_in(const fs::path& folder) {
+  return Json::parse(std::ifstream(folder / "job.json"), nullptr, false);
+}
+
+/// Whether a job has yet to leave a line or rows, and so may still change its settings.
+bool is_unused(const fs::path& folder) {
+  const auto holds_rows = [](const fs::path& file) {
+    return file.extension() == ".npy" || file.extension() == ".safetensors";
+  };
+  std::error_code is_missing;
+  return (fs::file_size(folder / kManifestName, is_missing) == 0 || is_missing) &&
+         files_below(folder, holds_rows).empty();
 }
 
 }  // namespace
@@ -142,19 +158,25 @@ Job::Job(const std::string& folder, const Json& settings)
   manifest_.read();
 }
 
+percepta_precision Job::precision_in(const std::string& folder) {
+  const Json settings = settings_in(folder);
+  if (!settings.is_object() || is_unused(folder)) return PERCEPTA_PRECISION_AUTO;
+  for (const auto& [name, precision] : precisions()) {
+    if (settings.value("precision", Json()) == name) return precision;
+  }
+  return PERCEPTA_PRECISION_AUTO;
+}
+
 void Job::settle(const Json& settings) const {
   const fs::path path = folder_ / "job.json";
-  const Json before = Json::parse(std::ifstream(path), nullptr, false);
+  const Json before = settings_in(folder_);
   const bool is_ours = before.is_object() && before.contains("format_version");
   const auto refuse = [&](const std::string& why) {
     throw Error(PERCEPTA_ERROR_FILE,
                 fmt::format("{}: {}, or choose another folder", folder_.string(), why));
   };
-  const auto holds_rows = [](const fs::path& file) {
-    return file.extension() == ".npy" || file.extension() == ".safetensors";
-  };
-  if (manifest_.is_empty() && (is_ours ? files_below(folder_, holds_rows).empty()
-                                       : !fs::exists(path) || fs::is_empty(path))) {
+  if (is_ours ? is_unused(folder_)
+              : manifest_.is_empty() && (!fs::exists(path) || fs::is_empty(path))) {
     Json now{{"format_version", kFormatVersion}};
     now.update(settings);
     if (!(std::ofstream(path) << now.dump(1, ' ', false, Json::error_handler_t::replace) << '\n'
@@ -170,7 +192,8 @@ void Job::settle(const Json& settings) const {
     refuse(fmt::format("its rows come from another model, {}; use that",
                        to_text(before.value("model", Json()))));
   // These are recorded only if they were given.
-  Json options{{"fps", nullptr}, {"max_frames", nullptr}, {"track", nullptr}};
+  Json options{
+      {"fps", nullptr}, {"max_frames", nullptr}, {"track", nullptr}, {"reduced_decoding", nullptr}};
   options.update(settings);
   for (const auto& [key, value] : options.items()) {
     if (key != "model" && key != "towers" && before.value(key, Json()) != value)

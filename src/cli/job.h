@@ -24,6 +24,9 @@ class Job {
   /// Fails if another run has the folder, or if its rows were made with other `settings`.
   Job(const std::string& folder, const Json& settings);
 
+  /// That in which the folder's rows were made, or auto if it has none.
+  static percepta_precision precision_in(const std::string& folder);
+
   /// Of those inputs that are not finished, or have changed since. Each gets a file of its own.
   /// Inputs that have moved keep their rows, and those that are gone stop being current.
   std::vector<Item> items_for(const std::vector<Input>& inputs);

@@ -78,8 +78,9 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
     }
   };
   command
-      .add_option_function<std::string>("--precision", read_precision,
-                                        "auto is bf16 where the device has it, else f32")
+      .add_option_function<std::string>(
+          "--precision", read_precision,
+          "auto is bf16 where the device has it, else the faster of int16 and f32")
       ->check(CLI::IsMember(precision_names));
   command.add_option("--device", options.device, "auto, or one that `percepta devices` lists");
   command
@@ -93,6 +94,8 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
   command.add_flag("--pool", options.pool,
                    "One vector for each picture or frame, from a plain tower");
   add_background(command, options);
+  command.add_flag("--reduced-decoding", options.reduced_decoding,
+                   "Decode a large JPEG at a fraction of its size: faster, but less exact");
   add_video_options(command, options);
   command.add_option("--max-pixels", options.max_pixels, "Refuse larger pictures")->check(positive);
   command.add_option("--max-seconds", options.max_seconds, "Refuse longer recordings and clips")

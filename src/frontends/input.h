@@ -15,6 +15,7 @@ struct Intake {
   int64_t max_pixels = media::kMaxPixels;
   double max_seconds = 4 * 3600;
   media::Colour background{255, 255, 255};
+  bool reduces = false;  ///< Whether a JPEG may be decoded at a fraction of its size.
 };
 
 /// All that a front end plans with, besides the input itself.

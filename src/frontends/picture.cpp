@@ -35,6 +35,14 @@ class Picture final : public Input {
     decoding_bytes_ = decoding_bytes;
   }
 
+  /// The model's own filter keeps at least `kLeftToFilter` of the shrinking, since the decoder's is
+  /// cruder.
+  void reduce_up_to(int most) {
+    constexpr double kLeftToFilter = 1.5;
+    while (reduction_ < most && 2 * reduction_ * kLeftToFilter <= recipe_.least_shrinking())
+      reduction_ *= 2;
+  }
+
   const runtime::Plan& plan() const override { return plan_; }
 
   void describe(percepta_plan_info& info) const override {
@@ -45,7 +53,7 @@ class Picture final : public Input {
     info.tile_rows = recipe_.tiles().height;
     info.working_bytes = recipe_.bytes();
     if (file() != nullptr)
-      info.working_bytes += file()->size() + decoding_bytes_ + size().area() * kRgb;
+      info.working_bytes += file()->size() + decoding_bytes_ + (size() / reduction_).area() * kRgb;
   }
 
   void describe(size_t index, percepta_piece& piece) const override {
@@ -69,13 +77,14 @@ class Picture final : public Input {
   }
 
   media::Prepared prepare(int threads) const override {
-    if (file() != nullptr) return recipe_.run(decode_file(), threads);
+    if (file() != nullptr)
+      return recipe_.for_reduced(reduction_).run(decode_file(reduction_), threads);
     if (const auto* pixels = std::get_if<ImageView>(&form_)) return recipe_.run(*pixels, threads);
     media::Prepared prepared;
     const float* values = std::get<Floats>(form_).data();
     for (const nn::Piece& piece : plan_.pieces) {
       prepared.pieces.emplace_back(
-          FloatView{values, piece.size, piece.size.width, 1, piece.size.area()});
+          FloatView{values, kRgb, piece.size, piece.size.width, 1, piece.size.area()});
       values += piece.size.area() * kRgb;
     }
     return prepared;
@@ -105,9 +114,9 @@ class Picture final : public Input {
   size_t line_bytes() const { return size_t{kRgb} * size().width; }
   const Content* file() const { return std::get_if<Content>(&form_); }
 
-  media::Image decode_file() const {
-    media::Image image = io::decode_picture(*file(), background_);
-    if (image.size() != size())
+  media::Image decode_file(int reduction = 1) const {
+    media::Image image = io::decode_picture(*file(), background_, reduction);
+    if (image.size() != size() / reduction)
       fail(Fault::kInput, "its size differs from the one in its header; save it again");
     return image;
   }
@@ -124,6 +133,7 @@ class Picture final : public Input {
   runtime::Plan plan_;
   Form form_;
   int64_t decoding_bytes_ = 0;
+  int reduction_ = 1;
 };
 
 /// The file is read whole only once its header has passed the limits.
@@ -135,6 +145,7 @@ std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
   for (const std::string& warning : header->warnings) request.warn(warning);
   content.hold();
   picture->set_content(std::move(content), header->decoding_bytes);
+  if (request.intake.reduces) picture->reduce_up_to(header->most_reduction);
   return picture;
 }
 

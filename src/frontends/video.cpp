@@ -226,10 +226,11 @@ std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
   const bool is_animation = request.choices.track == Track::kVideo && io::is_animation(content);
   if (is_heard(request, content) || !(is_animation || io::has_video(content))) return nullptr;
   require_tower(request.encoder, kVideo);
-  const auto& [max_pixels, max_seconds, background] = request.intake;
+  const Intake& intake = request.intake;
   const auto open = is_animation ? io::open_animation : io::open_video;
-  return std::make_unique<Video>(request, open(content, {max_seconds, max_pixels}, background),
-                                 Video::Source::kFile);
+  return std::make_unique<Video>(
+      request, open(content, {intake.max_seconds, intake.max_pixels}, intake.background),
+      Video::Source::kFile);
 }
 
 }  // namespace

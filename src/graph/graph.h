@@ -80,6 +80,8 @@ Value operator+(Value a, Value b);
 Value operator*(Value a, Value b);
 Value gather(std::span<const Value> sources, std::vector<int32_t> rows);
 Value gather(Value source, std::vector<int32_t> rows);
+/// The same as `gather`, for an `x` that nothing else uses. Its last steps run on those rows alone.
+Value pick(Value x, const std::vector<int32_t>& rows);
 Value blend(Value x, Blend op);
 Value join(std::span<const Value> parts);
 Value slice(Value x, int64_t first_column, int64_t columns);

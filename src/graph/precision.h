@@ -9,13 +9,14 @@
 namespace percepta::graph {
 
 /// Of the values in a matrix.
-enum class Type { kF32, kBf16, kInt8 };
+enum class Type { kF32, kBf16, kInt8, kInt16 };
 
 constexpr int64_t bytes_of(Type type) {
   switch (type) {
     case Type::kF32:
       break;
     case Type::kBf16:
+    case Type::kInt16:
       return 2;
     case Type::kInt8:
       return 1;
@@ -25,7 +26,7 @@ constexpr int64_t bytes_of(Type type) {
 
 /// Of the matrix products' operands. Sums, softmax, norms and the residual stream are always f32,
 /// or exact integers. The numbers are those of the C interface.
-enum class Precision { kF32 = 1, kBf16 = 2, kInt8 = 3 };
+enum class Precision { kF32 = 1, kBf16 = 2, kInt8 = 3, kInt16 = 4 };
 
 struct PrecisionInfo {
   Precision precision;
@@ -39,6 +40,7 @@ inline constexpr std::array kPrecisions{
     PrecisionInfo{Precision::kF32, "f32", Type::kF32},
     PrecisionInfo{Precision::kBf16, "bf16", Type::kBf16},
     PrecisionInfo{Precision::kInt8, "int8", Type::kInt8},
+    PrecisionInfo{Precision::kInt16, "int16", Type::kInt16},
 };
 
 constexpr const PrecisionInfo& info_of(Precision precision) {

@@ -34,7 +34,8 @@ std::string_view loader_of(const Content& content) {
 /// A picture that borrows its bytes, and so must leave nothing in libvips's cache.
 class Loaded {
  public:
-  Loaded(const Content& content, std::string_view loader, VipsAccess access) : input_(content) {
+  Loaded(const Content& content, std::string_view loader, VipsAccess access, int reduction = 1)
+      : input_(content) {
     const auto load = [&](vips::VOption* input) {
       // libvips 8.18 calls a TIFF's missing lines and a PNG's wrong checksum mere errors, and
       // would otherwise go on.
@@ -49,6 +50,8 @@ class Loaded {
       const std::unique_ptr<VipsArea, decltype(&vips_area_unref)> bytes(
           VIPS_AREA(vips_blob_copy(content.held().data(), content.held().size())), vips_area_unref);
       load(VImage::option()->set("buffer", reinterpret_cast<VipsBlob*>(bytes.get())));
+    } else if (reduction > 1) {
+      load(VImage::option()->set("source", input_.get())->set("shrink", reduction));
     } else {
       load(VImage::option()->set("source", input_.get()));
     }
@@ -166,6 +169,7 @@ PictureHeader header_of(const Content& content, std::string_view loader) {
     header.decoding_bytes = 2 * std::min(stored.area(), media::kMaxPixels) *
                             static_cast<int64_t>(VIPS_IMAGE_SIZEOF_PEL(image.get_image()));
   }
+  if (loader == kJpeg) header.most_reduction = 8;
   if (is_raw(content, loader)) {
     if (is_thumbnail(image)) {
       fail(Fault::kInput,
@@ -215,7 +219,7 @@ std::optional<PictureHeader> read_picture_header(const Content& content) {
   return header;
 }
 
-media::Image decode_picture(const Content& content, media::Colour background) {
+media::Image decode_picture(const Content& content, media::Colour background, int reduction) {
   claim_vips_threads();
   media::Image image;
   read_with_vips([&] {
@@ -225,7 +229,8 @@ media::Image decode_picture(const Content& content, media::Colour background) {
       const Loaded header(content, loader, VIPS_ACCESS_SEQUENTIAL);
       return header.orientation() == 1 && !lacks_a_range(header.image(), loader);
     }();
-    const Loaded loaded(content, loader, streams ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM);
+    const Loaded loaded(content, loader, streams ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM,
+                        reduction);
     VImage pixels = loaded.upright();
     if (loader == kTiff) pixels = without_spare_channels(pixels, content);
     if (lacks_a_range(pixels, loader)) pixels = in_eight_bits(pixels);

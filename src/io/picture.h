@@ -17,6 +17,7 @@ struct PictureHeader {
   Size size;                   ///< Upright.
   int64_t decoding_bytes = 0;  ///< At most, besides the result.
   std::vector<std::string> warnings;
+  int most_reduction = 1;  ///< A power of two.
 };
 
 /// Whether it is in one of the formats. A camera's raw file with only a thumbnail is not.
@@ -26,7 +27,8 @@ bool is_picture(const Content& content);
 std::optional<PictureHeader> read_picture_header(const Content& content);
 
 /// Of content that is held: the first frame, upright, in 8-bit RGB, and laid over `background`.
-media::Image decode_picture(const Content& content, media::Colour background);
+/// Its sides are divided by `reduction`, a power of two that its header allows, and rounded down.
+media::Image decode_picture(const Content& content, media::Colour background, int reduction = 1);
 
 std::string encode_png(const media::Image& image);
 

@@ -103,6 +103,42 @@ void Recipe::add_tiles(const Canvas& canvas, Size tile) {
   }
 }
 
+bool Recipe::keeps_scale(int step) const {
+  while (step > 0 && std::holds_alternative<Pad>(steps_[step - 1].action))
+    step = steps_[step - 1].from.step;
+  return step == 0;
+}
+
+double Recipe::least_shrinking() const {
+  const auto is_unscaled = [&](const Cutout& cutout) { return keeps_scale(cutout.canvas.step); };
+  if (std::ranges::any_of(cutouts_, is_unscaled)) return 1;
+  double least = std::min(picture_.width, picture_.height);
+  for (const auto& [from, action, made] : steps_) {
+    if (!keeps_scale(from.step) || std::holds_alternative<Pad>(action)) continue;
+    if (std::holds_alternative<UnroundedPad>(action)) return 1;
+    const auto* const resize = std::get_if<Resize>(&action);
+    const Size to = resize != nullptr ? resize->size : made;
+    least = std::min({least, static_cast<double>(from.size().width) / to.width,
+                      static_cast<double>(from.size().height) / to.height});
+  }
+  return least;
+}
+
+Recipe Recipe::for_reduced(int reduction) const {
+  const auto reduced = [=](Point point) { return Point{point.x / reduction, point.y / reduction}; };
+  Recipe result = *this;
+  result.picture_ = picture_ / reduction;
+  for (auto& [from, action, made] : result.steps_) {
+    if (!keeps_scale(from.step)) continue;
+    from.window = {reduced(from.window.origin), from.window.size / reduction};
+    if (auto* const pad = std::get_if<Pad>(&action)) {
+      made = pad->size = pad->size / reduction;
+      pad->corner = reduced(pad->corner);
+    }
+  }
+  return result;
+}
+
 Prepared Recipe::run(ImageView picture, int threads) const {
   Prepared prepared;
   const auto view_of = [&](const Canvas& canvas) {
@@ -113,8 +149,12 @@ Prepared Recipe::run(ImageView picture, int threads) const {
     if (canvas.step == 0 || prepared.floats[canvas.step - 1].empty()) return view_of(canvas);
     const auto [x, y] = canvas.window.origin;
     const int64_t line = int64_t{steps_[canvas.step - 1].size.width} * kRgb;
-    return FloatView{&prepared.floats[canvas.step - 1][y * line + int64_t{x} * kRgb], canvas.size(),
-                     line, kRgb, 1};
+    return FloatView{&prepared.floats[canvas.step - 1][y * line + int64_t{x} * kRgb],
+                     kRgb,
+                     canvas.size(),
+                     line,
+                     kRgb,
+                     1};
   };
   for (const auto& [from, action, made] : steps_) {
     std::vector<float>& floats = prepared.floats.emplace_back();

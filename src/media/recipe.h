@@ -79,6 +79,13 @@ class Recipe {
   /// What the result of `run_detached` holds.
   int64_t bytes_kept() const;
 
+  /// The least by which a side of the picture has shrunk when it first gets a new size. It is 1 if
+  /// some piece keeps the picture's scale.
+  double least_shrinking() const;
+  /// The same pieces from the picture with its sides divided by `reduction`, which must be at most
+  /// `least_shrinking()`.
+  Recipe for_reduced(int reduction) const;
+
   /// The result may point into `picture`.
   Prepared run(ImageView picture, int threads) const;
   /// The result keeps `picture` only if it points into it.
@@ -119,6 +126,8 @@ class Recipe {
 
   Canvas append(Step step, Size size, Region region);
   bool has_cutout_of(int step) const;
+  /// Whether a step's result is the picture, or that with padding.
+  bool keeps_scale(int step) const;
 
   Size picture_;
   std::vector<Step> steps_;

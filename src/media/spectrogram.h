@@ -30,7 +30,7 @@ struct Spectrogram {
   int64_t frames() const { return std::ssize(values) / bins; }
   /// As a picture of one line, with a channel for each bin.
   FloatView view(int64_t first_frame, int count) const {
-    return {values.data() + first_frame * bins, {count, 1}, 0, bins, 1};
+    return {values.data() + first_frame * bins, bins, {count, 1}, 0, bins, 1};
   }
 };
 

@@ -96,7 +96,7 @@ Value first_rows(Value x, const Grids& grids, int64_t leading) {
     append(rows, first, 1);
     first += leading + grid.area();
   }
-  return gather(x, std::move(rows));
+  return pick(x, rows);
 }
 
 Value look_up(Value table, const Grids& grids, const std::function<int64_t(Size, Point)>& row_of) {

@@ -128,8 +128,11 @@ std::optional<Turn> Queue::take(bool waits) noexcept {
     }
     const std::shared_ptr<Work> oldest = *found;  // NOLINT(performance-*): it may leave the list.
     try {
-      Turn turn = oldest->chore ? Turn{Turn::Kind::kChore, {{oldest, {0}}}} : next_pass(*oldest);
-      if (!oldest->chore) {
+      Turn turn{Turn::Kind::kChore};
+      if (oldest->chore) {
+        turn.members.push_back({oldest, {0}});
+      } else {
+        turn = next_pass(*oldest);
         if (Turn first = next_preparation(turn); !first.members.empty()) turn = std::move(first);
       }
       for (const auto& [work, pieces, share] : turn.members) {
@@ -171,6 +174,13 @@ void Queue::satisfy_from_cache(Work& work) noexcept {
   const std::scoped_lock lock(mutex_);
   work.is_waiting.assign(work.is_waiting.size(), false);
   work.progress.is_cached = true;
+}
+
+void Queue::skip(Work& work, int piece) noexcept {
+  const std::scoped_lock lock(mutex_);
+  const Plan& plan = *work.task.plan;
+  work.is_waiting[piece] = false;
+  work.progress.done += plan.piece_costs[piece].flops / plan.cost.flops;
 }
 
 void Queue::hand_back(const Turn& turn, const std::exception_ptr& failure) noexcept {

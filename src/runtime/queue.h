@@ -26,6 +26,8 @@ struct Work {
 
   // The worker's.
   media::Prepared prepared;
+  /// For each piece, the one whose rows it takes. Empty for a stream, which finds its own repeats.
+  std::vector<int> originals;
   std::vector<float> for_cache;
   size_t pieces_delivered = 0;
 
@@ -69,6 +71,8 @@ class Queue {
   bool is_wanted(const Work& work) const noexcept;
   void fail(Work& work, const std::exception_ptr& failure) noexcept;
   void satisfy_from_cache(Work& work) noexcept;
+  /// For a piece that needs no pass, since it repeats another.
+  void skip(Work& work, int piece) noexcept;
   /// The members of a shared pass that failed are tried again, each alone.
   void hand_back(const Turn& turn, const std::exception_ptr& failure) noexcept;
 

@@ -4,6 +4,7 @@
 
 #include "base/naming.h"
 #include "base/parallel.h"
+#include "runtime/repeats.h"
 
 namespace percepta::runtime {
 namespace {
@@ -132,12 +133,17 @@ class Worker::Activity {
       parallel_for(engine_.threads, std::ssize(needed),
                    [&](int64_t index, int /*worker*/) { prepare_one(*needed[index], 1); });
     }
-    for (Work* work : needed) attempt_for(*work, [&] { run_first_stage(*work); });
+    for (Work* work : needed) {
+      if (work->prepared.pieces.empty()) continue;
+      attempt_for(*work, [&] {
+        run_first_stage(*work);
+        skip_repeats(*work);
+      });
+    }
     report("prepare", 0);
   }
 
   void run_first_stage(Work& work) {
-    if (work.prepared.pieces.empty()) return;
     const auto evaluate = [&](const families::Network& network, const nn::Piece& piece,
                               const PieceData& data) {
       if (!queue_.is_wanted(work)) fail(Fault::kCancelled, "encoding was cancelled");
@@ -152,6 +158,15 @@ class Worker::Activity {
     const Plan& plan = *work.task.plan;
     if (auto result = plan.network->run_first_stage(plan.pieces, work.prepared.pieces, evaluate))
       work.prepared = *std::move(result);
+  }
+
+  void skip_repeats(Work& work) {
+    work.originals = find_originals(work.task.plan->pieces, work.prepared.pieces);
+    for (int piece = 0; piece < std::ssize(work.originals); ++piece) {
+      if (work.originals[piece] == piece) continue;
+      queue_.skip(work, piece);
+      ++work.pieces_delivered;  // With its original.
+    }
   }
 
   /// Waits for a stream's piece. Returns whether it is new, and so has been added to `data`.
@@ -236,6 +251,8 @@ class Worker::Activity {
         firsts[piece] = rows;
         rows += plan.layout.pieces()[piece].count() * plan.width;
       }
+      for (size_t piece = 0; piece < work->originals.size(); ++piece)
+        firsts[piece] = firsts[work->originals[piece]];
       float* to = destination_of(*work);
       if (work->for_cache.empty() && work->task.fence) work->task.fence();
       const float* const own_separators = pieces.front() == 0 ? separators.data() : nullptr;

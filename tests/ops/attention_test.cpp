@@ -242,6 +242,18 @@ TEST_P(Ops, ManySmallWeightsBesideOneLarge) {
   });
 }
 
+TEST_P(Ops, EvenWeightsOnValuesOfOneSignDoNotOverflow) {
+  // A block's weights and its values then point the same way, and so do the queries and the keys.
+  expect_as_defined([&](Maker& make) {
+    const Value same = make.graph.constant(nn::generated(384, 64, [](int64_t row, int64_t column) {
+      return (row < 192 ? 1 : -1) * std::cos(column);
+    }));
+    const Value values = make.graph.constant(
+        nn::generated(384, 64, [](int64_t key, int64_t) { return key < 192 ? 3 : -1; }));
+    return attention(same, same, values, 1, nn::each_alone({{384, 1}}));
+  });
+}
+
 TEST_P(Ops, NanSurvivesAttention) {
   for (const int spoiled : {0, 1, 2}) {
     const std::vector<float> values = result_on(*backend(), [&](Maker& make) {

@@ -124,8 +124,10 @@ class Ops : public ::testing::TestWithParam<Precision> {
   static bool has_true_f32() { return device().ends_with("cpu") || device().starts_with("cuda"); }
 
   static double tolerance(Precision precision) {
-    const std::map<Precision, double> tolerances{
-        {Precision::kF32, 2e-6}, {Precision::kBf16, 6e-3}, {Precision::kInt8, 2e-2}};
+    const std::map<Precision, double> tolerances{{Precision::kF32, 2e-6},
+                                                 {Precision::kBf16, 6e-3},
+                                                 {Precision::kInt8, 2e-2},
+                                                 {Precision::kInt16, 6e-4}};
     return std::max(tolerances.at(precision), has_true_f32() ? 0 : tolerances.at(Precision::kBf16));
   }
 

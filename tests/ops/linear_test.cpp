@@ -130,6 +130,36 @@ TEST_P(Ops, LargestBytesOnBothSidesDoNotSaturate) {
   });
 }
 
+TEST_P(Ops, RowsThatPointTheSameWayDoNotOverflow) {
+  // A row's product with itself is the largest that its length allows.
+  for (const int depth : {128, 256, 1000, 16384}) {
+    SCOPED_TRACE(depth);
+    for (const float sign : {1.0F, -1.0F}) {
+      expect_as_defined(
+          [&](Maker& make) {
+            const Weight rows = make.weight(9, depth);
+            const Weight signs = nn::generated(1, depth, [&](int64_t, int64_t) { return sign; });
+            return linear(make.graph.constant(rows),
+                          {nn::combined(rows, signs, std::multiplies())});
+          },
+          {}, 2);
+    }
+  }
+}
+
+TEST_P(Ops, RowsOfAnyMagnitudeAndOfZeros) {
+  for (const float scale : {1e-10F, 1e10F}) {
+    expect_as_defined([&](Maker& make) {
+      return linear(make.matrix(7, 300, scale), {make.weight(20, 300, 1 / scale)});
+    });
+  }
+  const std::vector<float> values = result_on(*backend(), [](Maker& make) {
+    const Weight zeros = nn::generated(3, 300, [](int64_t, int64_t) { return 0; });
+    return linear(make.graph.constant(zeros), {make.weight(20, 300)});
+  });
+  EXPECT_EQ(values, std::vector<float>(60));
+}
+
 TEST_P(Ops, SensitiveLinearsStayExact) {
   const Build build = [](Maker& make) {
     graph::Affine affine = make.affine(20, 256);

@@ -132,7 +132,7 @@ TEST_P(Ops, PatchesOfPixelsAndOfFloats) {
   const std::vector<float> floats = Maker().weight(kRgb, int64_t{14} * 7)->values();
   const std::array<PieceData, 2> pieces{
       ImageView{pixels.data(), {40, 20}, int64_t{40} * kRgb}.crop({{3, 1}, {30, 15}}),
-      FloatView{floats.data(), {14, 7}, 14, 1, int64_t{14} * 7}};
+      FloatView{floats.data(), kRgb, {14, 7}, 14, 1, int64_t{14} * 7}};
   expect_as_defined(
       [](Maker& make) {
         return make.graph.patches(

@@ -143,7 +143,7 @@ def error(rows, wanted):
 
 
 # Random weights only screen the lower precisions for gross errors.
-LOOSEST = {"f32": 0, "bf16": 0.04, "int8": 0.12}
+LOOSEST = {"f32": 0, "int16": 0.01, "bf16": 0.04, "int8": 0.12}
 
 
 def check_case(folder, model, entries, precision, *words, **options):

@@ -8,15 +8,14 @@ namespace {
 /// By the segment alone, so that its rows do not depend on what else is in the batch.
 const AttentionKernels& kernels_for(const graph::Segment& segment, const graph::Attention& op,
                                     const Context& context) {
-  // Quantizing pays only if each row then meets many others.
-  constexpr int64_t kFewestQuantized = 256;
   if (op.grid || op.soft_cap > 0 || segment.band.is_limited())
     return float_attention(context.stored);
   // On AMX the exponentials set the pace, so integers would gain nothing.
   if (context.stored == Type::kBf16 && amx_attention() != nullptr) return *amx_attention();
-  const PrecisionKernels& own = kernels_of(context.precision);
-  const bool pays = own.is_native() && segment.queries.size >= kFewestQuantized;
-  return (pays ? own.attention : float_attention)(context.stored);
+  const auto find = kernels_of(context.precision).quantized_attention;
+  const AttentionKernels* const quantized = find != nullptr ? find(context.stored) : nullptr;
+  const bool pays = quantized != nullptr && segment.queries.size >= quantized->fewest_queries;
+  return pays ? *quantized : float_attention(context.stored);
 }
 
 /// A task is one head of a run of queries. It lays out the keys for itself, a block at a time, so

@@ -213,7 +213,8 @@ class CpuBackend : public Backend {
 
 std::vector<Offer> offers() {
   const auto open = [](const Request& request) {
-    const Precision chosen = request.precision.value_or(fastest_float_precision());
+    const Precision chosen = request.precision.value_or(
+        wants_onednn() ? fastest_float_precision() : fastest_accurate_precision());
     if (wants_onednn() && !kHasOnednn) {
       request.log(LogLevel::kWarning,
                   "PERCEPTA_PRODUCTS is 'onednn', but this build has no oneDNN, so Percepta's own "

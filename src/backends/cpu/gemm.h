@@ -24,6 +24,11 @@ class Gemm {
   Type operands() const { return operands_; }
   /// Null unless the operands are integers.
   const Quantizer* quantizer() const { return quantizer_; }
+  /// Of one output's weights, before they are packed.
+  int64_t row_bytes(BlockShape shape) const {
+    return quantizer_ != nullptr ? quantizer_->weights.bytes(shape.depth)
+                                 : bytes_of(shape.compact, operands_, shape.depth);
+  }
   virtual std::string_view name() const = 0;
   /// Whether a block's shape may name a compact form.
   virtual bool takes_compact() const { return false; }

@@ -64,7 +64,9 @@ class LinearStep : public Step {
   int64_t depth() const { return blocking_.shape(0).depth; }
   /// Of the rows that this step quantizes or stages.
   int64_t stride() const {
-    return gemm_.likes_spread_rows() ? spread_stride(depth(), gemm_.operands()) : depth();
+    if (gemm_.likes_spread_rows()) return spread_stride(depth(), gemm_.operands());
+    return is_quantized() ? gemm_.quantizer()->x.bytes(depth()) / bytes_of(gemm_.operands())
+                          : depth();
   }
   int64_t row_bytes() const { return stride() * bytes_of(gemm_.operands()); }
   int64_t sums_bytes() const {
@@ -85,11 +87,11 @@ class LinearStep : public Step {
     const Matrix& x = frame.inputs[0];
     const Matrix quantized{{frame.shared_scratch, gemm_.operands()}, rows_, depth(), stride()};
     float* const scales = row_scales(frame);
+    const auto quantize_row = gemm_.quantizer()->x.quantize;
     parallel_for(frame.threads, ceil_div(rows_, kRun), [&](int64_t run, int worker) {
+      auto* const scratch = reinterpret_cast<float*>(frame.scratch(worker));
       for (int64_t r = run * kRun; r < std::min(rows_, (run + 1) * kRun); ++r) {
-        scales[r] = gemm_.quantizer()->quantize_x(x.row(r), x.columns,
-                                                  reinterpret_cast<float*>(frame.scratch(worker)),
-                                                  quantized.row(r).data);
+        scales[r] = quantize_row(x.row(r), x.columns, scratch, quantized.row(r).data).scale;
       }
     });
     return quantized;
@@ -127,7 +129,7 @@ class LinearStep : public Step {
       epilogue.factor = sums.part({0, rows.size}, {sums.columns / 2, outputs.size});
       epilogue.factor_bias = part_of(factor_bias_);
     }
-    if (is_quantized()) {
+    if (is_quantized() && gemm_.quantizer()->leaves_integers) {
       const auto scales_from = [&](int64_t column) {
         const int64_t first = block * Blocking::kMaxColumns + column;
         return Scales{row_scales(frame) + rows.begin, &weights_->scales[first],

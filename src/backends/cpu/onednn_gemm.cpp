@@ -105,7 +105,7 @@ std::unique_ptr<Gemm> make_onednn_gemm(Precision precision) {
   if (active_isa() < Isa::kAvx512) return nullptr;
   if (precision == Precision::kBf16)
     return std::make_unique<OnednnGemm>(precision, bf16, bf16, f32);
-  if (precision == Precision::kInt8 && has_int8_dot())
+  if (precision == Precision::kInt8 && has_integer_dot())
     return std::make_unique<OnednnGemm>(precision, u8, s8, s32);
   return nullptr;
 }

@@ -9,21 +9,25 @@ constexpr std::array kKernels{
     PrecisionKernels{.precision = Precision::kF32,
                      .is_native = [] { return true; },
                      .storage = [] { return Precision::kF32; },
-                     .gemm = f32_gemm,
-                     .attention = float_attention},
+                     .gemm = f32_gemm},
     PrecisionKernels{.precision = Precision::kBf16,
-                     .is_native = [] { return active_isa() >= Isa::kAvx512Bf16; },
+                     .is_native = has_bf16_dot,
                      .storage = [] { return Precision::kBf16; },
                      .gemm = bf16_gemm,
-                     .amx_gemm = amx_bf16_gemm,
-                     .attention = float_attention},
+                     .amx_gemm = amx_bf16_gemm},
     PrecisionKernels{.precision = Precision::kInt8,
-                     .is_native = [] { return has_int8_dot() || active_isa() >= Isa::kAvx2; },
+                     .is_native = [] { return has_integer_dot() || active_isa() >= Isa::kAvx2; },
                      .storage = fastest_float_precision,
                      .gemm = int8_gemm,
                      .amx_gemm = amx_int8_gemm,
                      .quantizer = int8_quantizer,
-                     .attention = int8_attention},
+                     .quantized_attention = int8_attention},
+    PrecisionKernels{.precision = Precision::kInt16,
+                     .is_native = [] { return active_isa() >= Isa::kAvx2; },
+                     .storage = [] { return Precision::kF32; },
+                     .gemm = int16_gemm,
+                     .quantizer = int16_quantizer,
+                     .quantized_attention = int16_attention},
 };
 static_assert(std::ranges::equal(kKernels, graph::kPrecisions, {}, &PrecisionKernels::precision,
                                  &graph::PrecisionInfo::precision),
@@ -37,6 +41,12 @@ const PrecisionKernels& kernels_of(Precision precision) {
 
 Precision fastest_float_precision() {
   return kernels_of(Precision::kBf16).is_native() ? Precision::kBf16 : Precision::kF32;
+}
+
+Precision fastest_accurate_precision() {
+  // AVX-512 without VNNI has two ports for either, and takes two instructions for int16.
+  const bool gains = kernels_of(Precision::kInt16).is_native() && active_isa() != Isa::kAvx512;
+  return gains && !has_bf16_dot() ? Precision::kInt16 : fastest_float_precision();
 }
 
 }  // namespace percepta::backends::cpu

@@ -7,7 +7,7 @@ namespace percepta::backends::cpu {
 /// What the CPU runs in one precision.
 struct PrecisionKernels {
   Precision precision;
-  /// Whether the active instruction set makes it faster than f32. Otherwise it is emulated.
+  /// Whether the active instruction set multiplies it. Otherwise it is emulated.
   bool (*is_native)();
   /// The precision in which activations are stored, and in which the products run that do not suit
   /// this one.
@@ -16,12 +16,14 @@ struct PrecisionKernels {
   const GemmKernels* (*amx_gemm)() = nullptr;
   /// For a precision of integers: what makes them of the stored activations and of the weights.
   const Quantizer& (*quantizer)() = nullptr;
-  const AttentionKernels& (*attention)(Type stored);
+  const AttentionKernels* (*quantized_attention)(Type stored) = nullptr;
 };
 
 const PrecisionKernels& kernels_of(Precision precision);
 
 /// bf16 where it is native, else f32.
 Precision fastest_float_precision();
+/// Of those that are at least as accurate as bf16.
+Precision fastest_accurate_precision();
 
 }  // namespace percepta::backends::cpu

@@ -15,9 +15,7 @@ class TileGemm : public Gemm {
 
   std::string_view name() const override { return "register tiles"; }
   bool takes_compact() const override { return operands() == Type::kF32; }
-  int64_t packed_bytes(BlockShape shape) const override {
-    return shape.outputs * bytes_of(shape.compact, operands(), shape.depth);
-  }
+  int64_t packed_bytes(BlockShape shape) const override { return shape.outputs * row_bytes(shape); }
   void pack(const std::byte* weights, BlockShape shape, std::byte* packed) const override {
     kernels_.pack(weights, shape, operands(), packed);
   }
@@ -41,10 +39,9 @@ class AmxGemm : public TileGemm {
   RowBlocks row_blocks(int64_t rows, int64_t depth) const override {
     constexpr int64_t kCacheBytes = 1300 << 10;
     constexpr int64_t kLongRows = 320;
-    const int64_t row_bytes = round_up(depth * bytes_of(operands()), kAmxStepBytes);
-    const int64_t most = row_bytes <= kAmxWholeRowBytes
-                             ? kCacheBytes / std::max<int64_t>(row_bytes, 1024)
-                             : kLongRows;
+    const int64_t bytes = round_up(depth * bytes_of(operands()), kAmxStepBytes);
+    const int64_t most =
+        bytes <= kAmxWholeRowBytes ? kCacheBytes / std::max<int64_t>(bytes, 1024) : kLongRows;
     return {round_up(ceil_div(rows, ceil_div(rows, most)), kAmxSide), 4 * kAmxSide};
   }
   int64_t packed_bytes(BlockShape shape) const override {

@@ -35,7 +35,7 @@ void convert(const graph::WeightSource& weight, graph::Range rows, const Matrix&
       continue;
     }
     const auto [scale, offset] =
-        quantizer->quantize_weights(from, weight.columns, scratch.data(), to.data);
+        quantizer->weights.quantize(from, weight.columns, scratch.data(), to.data);
     packed.scales[first_column + r] = scale;
     packed.offsets[first_column + r] = offset;
   }
@@ -100,12 +100,12 @@ PackedWeights WeightStore::pack(const graph::Linear& op, const Gemm& gemm) const
   parallel_for(threads_, blocking.count(), [&](int64_t block, int /*worker*/) {
     const graph::Range outputs = blocking.outputs(block);
     const BlockShape shape = blocking.shape(block);
-    const int64_t row_bytes = bytes_of(compact, type, shape.depth);
+    const int64_t row_bytes = gemm.row_bytes(shape);
     std::vector<std::byte> dense(shape.outputs * row_bytes);
     const auto read = [&](const graph::WeightSource& weight, int64_t first_row) {
       std::byte* const out = &dense[first_row * row_bytes];
       if (compact != Compact::kNone) return weight.compact.read(outputs.begin, outputs.size, out);
-      convert(weight, outputs, {{out, type}, outputs.size, shape.depth, shape.depth},
+      convert(weight, outputs, {{out, type}, outputs.size, shape.depth, row_bytes / bytes_of(type)},
               gemm.quantizer(), packed, block * Blocking::kMaxColumns + first_row);
     };
     read(*op.main.weight, 0);

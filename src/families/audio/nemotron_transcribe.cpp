@@ -23,7 +23,7 @@ Value rows_given(Graph& graph, Pieces pieces, int64_t width) {
 }
 
 FloatView view_of(std::span<const float> rows, int64_t width) {
-  return {rows.data(), {static_cast<int>(std::ssize(rows) / width), 1}, 0, width, 1};
+  return {rows.data(), width, {static_cast<int>(std::ssize(rows) / width), 1}, 0, width, 1};
 }
 
 /// Stacked frames, and blocks with rotary positions.
@@ -285,6 +285,7 @@ class NemotronTranscribe : public AudioFamily {
       const FloatView frames = std::get<FloatView>(data[i]);
       FloatView levels = frames;
       levels.data += stacked_bins();
+      levels.channels -= stacked_bins();
       const std::vector<float> embeddings = evaluate(diarizer_.embedder(), pieces[i], levels);
       std::vector<float> all = cache.context();
       const int64_t kept = std::ssize(all) / width;

@@ -176,7 +176,7 @@ class Attender {
       const int64_t count = std::min(kKeyBlock, task_.table.rows - first);
       stage(task_.table.part({first, count}), nullptr, 0, scratch_);
       each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
-        for_tiles(count, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+        for_tiles<Dot>(count, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
           Tile<Dot, rows, kTileVectors> tile;
           tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
           tile.multiply({scratch_, count, layout_.depth}, row, queries.state, kPanel,
@@ -229,7 +229,7 @@ class Attender {
     const Scalars block{scratch_, keys, layout_.depth};
     const int across = task_.grid.width;
     const float* const terms = queries.floats(layout_.positions);
-    for_tiles(keys, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+    for_tiles<Dot>(keys, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
       Tile<Dot, rows, kVectors> tile;
       if (across == 0) {
         tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
@@ -333,7 +333,7 @@ class Attender {
     const Word* const weights = scratch_ + layout_.weights;
     const int64_t depth = ceil_div(keys_.size, kPerWord);
     float* const outputs = queries.floats(layout_.outputs);
-    for_tiles(width_, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+    for_tiles<Dot>(width_, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
       ahead_();
       float* const corner = outputs + row * kPanel;
       Tile<Dot, rows, kVectors> tile;
@@ -357,12 +357,12 @@ class Attender {
 };
 
 template <class Dot>
-constexpr AttentionKernels kTable{kPanel, kStateBytes, Attender<Dot>::scratch_bytes,
+constexpr AttentionKernels kTable{kPanel, kStateBytes, 0, Attender<Dot>::scratch_bytes,
                                   Attender<Dot>::attend};
 
 const AttentionKernels& table(Type stored) {
   if (stored == Type::kF32) return kTable<F32Dot>;
-  return active_isa() >= Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+  return has_bf16_dot() ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
 }
 
 }  // namespace

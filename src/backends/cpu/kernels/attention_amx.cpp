@@ -372,7 +372,7 @@ class Attender {
 
 const AttentionKernels* table() {
   // The CPUs with AMX have 2 MB of cache for each core.
-  static constexpr AttentionKernels kTable{kAmxSide, 1100 << 10, Attender::scratch_bytes,
+  static constexpr AttentionKernels kTable{kAmxSide, 1100 << 10, 0, Attender::scratch_bytes,
                                            Attender::attend};
   return active_isa() == Isa::kAmx ? &kTable : nullptr;
 }

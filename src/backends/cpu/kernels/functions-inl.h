@@ -15,7 +15,7 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 
 inline constexpr float kLog2E = std::numbers::log2e_v<float>;
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if PERCEPTA_X86
 // x86 gives the second operand if either is NaN.
 HWY_INLINE Floats at_least(float bound, Floats x) { return hn::Max(all(bound), x); }
 HWY_INLINE Floats at_most(float bound, Floats x) { return hn::Min(all(bound), x); }
@@ -55,11 +55,14 @@ HWY_INLINE Floats power_by(Floats x, Coefficients... coefficients) {
 #endif
 }
 
+/// Of 2^x − 1 for x from 0 to 1, within 1e-4.
+inline constexpr std::array kCoarseSeries{0.69511692F, 0.227644402F, 0.077067585F};
+
 /// As accurate as a `Result` needs: within 1e-7 for a float and 1e-4 for a Bf16.
 template <class Result = float>
 HWY_INLINE Floats power_of_two(Floats x) {
   if constexpr (std::is_same_v<Result, Bf16>) {
-    return power_by(x, 1.0F, 0.69511692F, 0.227644402F, 0.077067585F);
+    return power_by(x, 1.0F, kCoarseSeries[0], kCoarseSeries[1], kCoarseSeries[2]);
   } else {
     return power_by(x, 1.0F, 0.693151312F, 0.240164444F, 0.055799935F, 0.00901699972F,
                     0.00186714452F);

@@ -7,9 +7,7 @@
 #include <hwy/foreach_target.h>
 // clang-format on
 
-#include <numeric>
-
-#include "backends/cpu/kernels/quantize-inl.h"
+#include "backends/cpu/kernels/matrix_tile-inl.h"
 #include "backends/cpu/kernels/widen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,15 +19,22 @@ constexpr int64_t kMaxKBlock = 256;
 
 int64_t words_in(int64_t values, Type type) { return values * bytes_of(type) / sizeof(Word); }
 
+template <class Dot>
+constexpr bool kIsInt16 = std::is_same_v<typename Dot::Element, int16_t>;
+
 /// How many words of a block hold what becomes `words` of operands.
+template <class Dot>
 int64_t stored_words(Compact compact, int64_t words) {
+  if constexpr (kIsInt16<Dot>) return with_trailers(words);
+  if constexpr (Dot::kRunWords > 0) return words + words / Dot::kRunWords;
   return bytes_of(compact, words) / sizeof(Word);
 }
 
 /// Calls `body(depth, outputs)` for each panel, in the order of storage.
-template <class Body>
+template <class Dot, class Body>
 HWY_INLINE void for_panels(int64_t depth, int64_t outputs, const Body& body) {
-  const int64_t k_block = round_up(ceil_div(depth, ceil_div(depth, kMaxKBlock)), 16);
+  constexpr int64_t kUnit = kIsInt16<Dot> ? kInt16RunWords : 16;
+  const int64_t k_block = round_up(ceil_div(depth, ceil_div(depth, kMaxKBlock)), kUnit);
   for (int64_t k = 0; k < depth; k += k_block) {
     for (int64_t n = 0; n < outputs; n += kPanel) {
       body(graph::Range{k, std::min(k_block, depth - k)},
@@ -38,20 +43,79 @@ HWY_INLINE void for_panels(int64_t depth, int64_t outputs, const Body& body) {
   }
 }
 
+template <class Dot>
 void pack(const std::byte* weights, BlockShape shape, Type operands, std::byte* packed) {
   const int64_t words = words_in(shape.depth, operands);
-  const int64_t stride = stored_words(shape.compact, words);
+  const int64_t stride = stored_words<Dot>(shape.compact, words);
   const auto* from = reinterpret_cast<const Word*>(weights);
   auto* to = reinterpret_cast<Word*>(packed);
-  for_panels(words, shape.outputs, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
-    const int64_t size = stored_words(shape.compact, depth.size);
-    transpose(from + outputs.begin * stride + stored_words(shape.compact, depth.begin), stride,
-              outputs.size, size, to, outputs.size);
-    if (shape.compact == Compact::kF16) {
-      for (int64_t k = 0; k < size; ++k) unpair<kPanel>(to + k * outputs.size, outputs.size);
+  for_panels<Dot>(
+      words, shape.outputs, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
+        const int64_t size = stored_words<Dot>(shape.compact, depth.size);
+        transpose(from + outputs.begin * stride + stored_words<Dot>(shape.compact, depth.begin),
+                  stride, outputs.size, size, to, outputs.size);
+        if (shape.compact == Compact::kF16) {
+          for (int64_t k = 0; k < size; ++k) unpair<kPanel>(to + k * outputs.size, outputs.size);
+        }
+#if PERCEPTA_ARM64
+        for (int64_t k = 0; Dot::kIsMatrix && k + 2 <= size; k += 2)
+          pair_up(to + k * outputs.size, outputs.size);
+#endif
+        to += size * outputs.size;
+      });
+}
+
+/// Adds a tile's products with each run of a K block to its floats, or starts them if it is the
+/// `first`.
+template <class Dot, int kRows, int kVectors>
+HWY_INLINE void add_runs(Scalars x, int64_t row, const Word* panel, int64_t depth, bool first,
+                         float* corner, int64_t stride, Prefetch& prefetch) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  for (; depth > 0; depth -= kInt16RunWords, first = false) {
+    const int64_t words = std::min(depth, kInt16RunWords);
+    const std::array<const Word*, kRows> rows = x.starts<kRows>(row);
+    const Word* const scales = panel + words * kWidth;
+    Tile<Dot, kRows, kVectors> tile;
+    tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+    tile.multiply(x, row, panel, kWidth, words, prefetch);
+    tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
+      Words products = bits_of(sum);
+      if constexpr (Dot::kAddsOwnTerms)
+        products =
+            products - hn::Set(kWords, rows[r][words + 1]) - hn::LoadU(kWords, scales + kWidth + c);
+      sum = hn::ConvertTo(kFloats, hn::BitCast(kInts, products)) *
+            floats_of(hn::LoadU(kWords, scales + c));
+    });
+    const auto add_to = [&](const auto& earlier) PERCEPTA_LAMBDA {
+      tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
+        float* const at = corner + r * stride + c;
+        store(hn::MulAdd(sum, floats_of(hn::Set(kWords, rows[r][words])), earlier(at)), at);
+      });
+    };
+    if (first) {
+      add_to([](const float*) PERCEPTA_LAMBDA { return all(0); });
+    } else {
+      add_to([](const float* at) PERCEPTA_LAMBDA { return load(at); });
     }
-    to += size * outputs.size;
-  });
+    x.data += words + kTrailerWords;
+    panel = scales + kTrailerWords * kWidth;
+  }
+}
+
+/// The same for a precision whose sums need no scaling on their way.
+template <class Dot, int kRows, int kVectors>
+HWY_INLINE void add_whole(const Scalars& x, int64_t row, const Word* panel, int64_t depth,
+                          bool first, float* corner, int64_t stride, Prefetch& prefetch) {
+  TileFor<Dot, kRows, kVectors> tile;
+  if (first) {
+    tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+  } else {
+    tile.each([&](Floats& sum, int r, int64_t c)
+                  PERCEPTA_LAMBDA { sum = load(corner + r * stride + c); });
+  }
+  tile.multiply(x, row, panel, kVectors * kLanes, depth, prefetch);
+  tile.each([&](Floats& sum, int r, int64_t c)
+                PERCEPTA_LAMBDA { store(sum, corner + r * stride + c); });
 }
 
 /// Every row of `x` against one panel, which stays in the cache while the next is fetched.
@@ -60,21 +124,16 @@ HWY_NOINLINE void multiply_panel(const Scalars& x, const Word* panel, int64_t de
                                  float* sums, int64_t stride, Prefetch prefetch,
                                  const Matrix& wanted) {
   const Scalars rows_of_x{x.data, x.rows, x.row_stride, 1};
-  for_tiles(x.rows, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+  for_tiles<Dot>(x.rows, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
     float* const corner = sums + row * stride;
     if (wanted.columns > 0) {
       for (int r = 0; r < rows; ++r) prefetch_row<true>(wanted, row + r);
     }
-    Tile<Dot, rows, kVectors> tile;
-    if (first) {
-      tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+    if constexpr (kIsInt16<Dot>) {
+      add_runs<Dot, rows, kVectors>(rows_of_x, row, panel, depth, first, corner, stride, prefetch);
     } else {
-      tile.each([&](Floats& sum, int r, int64_t c)
-                    PERCEPTA_LAMBDA { sum = load(corner + r * stride + c); });
+      add_whole<Dot, rows, kVectors>(rows_of_x, row, panel, depth, first, corner, stride, prefetch);
     }
-    tile.multiply(rows_of_x, row, panel, kVectors * kLanes, depth, prefetch);
-    tile.each([&](Floats& sum, int r, int64_t c)
-                  PERCEPTA_LAMBDA { store(sum, corner + r * stride + c); });
   });
 }
 
@@ -83,16 +142,18 @@ void multiply(const Product& product) {
   const Matrix& x = product.x;
   const int64_t words = words_in(x.columns, x.first.type);
   const auto* panel = reinterpret_cast<const Word*>(product.weights);
-  const Word* const end = panel + stored_words(product.compact, words) * product.sums.columns;
-  const int64_t fetch_step =
-      ceil_div(bytes_of(product.compact, kUnroll * kPanel), ceil_div(x.rows, kTileRows));
+  const Word* const end = panel + stored_words<Dot>(product.compact, words) * product.sums.columns;
+  const int64_t fetch_step = ceil_div<int64_t>(
+      stored_words<Dot>(product.compact, kUnrolledWords<Dot> * kPanel) * sizeof(Word),
+      ceil_div<int64_t>(x.rows, kRowsFor<Dot>));
   alignas(64) std::array<float, kMaxKBlock * kPanel> widened;
-  for_panels(
+  for_panels<Dot>(
       words, product.sums.columns, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
-        const Scalars k_block{reinterpret_cast<const Word*>(x.first.data) + depth.begin, x.rows,
-                              words_in(x.stride, x.first.type)};
+        const Scalars k_block{reinterpret_cast<const Word*>(x.first.data) +
+                                  (kIsInt16<Dot> ? with_trailers(depth.begin) : depth.begin),
+                              x.rows, words_in(x.stride, x.first.type)};
         const Word* const following =
-            panel + stored_words(product.compact, depth.size) * outputs.size;
+            panel + stored_words<Dot>(product.compact, depth.size) * outputs.size;
         const std::byte* const next =
             following < end ? reinterpret_cast<const std::byte*>(following) : product.next_weights;
         // The panels of the last K block share the fetching of the destination.
@@ -102,53 +163,34 @@ void multiply(const Product& product) {
         };
         const Matrix wanted = to.part(
             {0, to.rows}, {share(outputs.begin), depth.end() == words ? share(outputs.size) : 0});
-        if (product.compact != Compact::kNone) {
+        if (std::is_same_v<Dot, F32Dot> && product.compact != Compact::kNone) {
           const float* const scales = product.weight_scales;
           widen(product.compact, panel, depth.size, outputs.size,
                 scales != nullptr ? scales + outputs.begin : nullptr, widened.data());
           panel = reinterpret_cast<const Word*>(widened.data());
         }
-        with_vectors(outputs.size, [&](auto vectors) PERCEPTA_LAMBDA {
-          multiply_panel<Dot, vectors>(k_block, panel, depth.size, depth.begin == 0,
-                                       product.sums.first.floats() + outputs.begin,
-                                       product.sums.stride, {next, fetch_step}, wanted);
-        });
+        with_vectors<std::min(kPanel, kOutputMultiple)>(
+            outputs.size, [&](auto vectors) PERCEPTA_LAMBDA {
+              multiply_panel<Dot, vectors>(k_block, panel, depth.size, depth.begin == 0,
+                                           product.sums.first.floats() + outputs.begin,
+                                           product.sums.stride, {next, fetch_step}, wanted);
+            });
         panel = following;
       });
 }
 
-template <class Dot, bool kIsWeight>
-float quantize(Row row, int64_t count, float* scratch, std::byte* out) {
-  constexpr int64_t kValuesAhead = 2048;  // Often in the next row.
-  Floats largest = all(0);
-  typed(row, [&](const auto* values) PERCEPTA_LAMBDA {
-    int64_t i = 0;
-    for (; i + kRotationBlock <= count; i += kRotationBlock) {
-      prefetch_row({row, 1, kRotationBlock, 1}, i + kValuesAhead);
-      rotate_block<kRotationBlock>(values + i, kRotationBlock, scratch + i, largest);
-    }
-    if (i < count) rotate_block<kRotationBlock>(values + i, count - i, scratch + i, largest);
-  });
-  const int64_t padded = round_up(count, kRotationBlock);
-  if constexpr (kIsWeight) allow_for_pairs<Dot>(scratch, padded, largest);
-  return round_to_bytes(scratch, padded, largest, kIsWeight ? 0 : Dot::kOffset, out);
-}
-
-/// The weights' scale also undoes the growth of both sides in the Hadamard transform.
 template <class Dot>
-QuantizedWeights quantize_weights(Row row, int64_t count, float* scratch, std::byte* out) {
-  const float scale = quantize<Dot, true>(row, count, scratch, out);
-  const auto* const bytes = reinterpret_cast<const int8_t*>(out);
-  return {scale / kRotationBlock,
-          Dot::kOffset * std::accumulate(bytes, bytes + round_up(count, kRotationBlock), 0)};
-}
-
-template <class Dot>
-constexpr Quantizer kInt8Table{kRotationBlock, 1 << 16, quantize<Dot, false>,
-                               quantize_weights<Dot>};
-
-const Quantizer& int8_quantizer_table() {
-  return has_int8_dot() ? kInt8Table<NativeInt8Dot> : kInt8Table<PlainInt8Dot>;
+HWY_INLINE Floats add_any(Floats sum, Words operand) {
+  if constexpr (Dot::kIsMatrix) {
+    return Dot::add_square(sum, operand, operand);
+  } else if constexpr (Dot::kStepWords == 1) {
+    return Dot::add(sum, operand, operand);
+  } else if constexpr (Dot::kRunWords > 0) {
+    alignas(64) static constexpr std::array<Word, kLanes> kMultipliers{};
+    return Dot::add(sum, operand, operand, operand, operand, kMultipliers.data());
+  } else {
+    return Dot::add(sum, operand, operand, operand, operand);
+  }
 }
 
 template <class Dot>
@@ -158,25 +200,37 @@ double spin(int64_t rounds) {
   Tile<Dot, kTileRows, kTileVectors> tile;
   tile.each([&](Floats& sum, int, int64_t)
                 PERCEPTA_LAMBDA { sum = floats_of(hn::Set(kWords, unknown)); });
-  for (int64_t round = 0; round < rounds; ++round) {
-    tile.each([&](Floats& sum, int, int64_t)
-                  PERCEPTA_LAMBDA { sum = Dot::add(sum, operand, operand); });
-  }
+  for (int64_t round = 0; round < rounds; ++round)
+    tile.each([&](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = add_any<Dot>(sum, operand); });
   tile.each([&](Floats& sum, int, int64_t)
                 PERCEPTA_LAMBDA { unknown = hn::GetLane(bits_of(sum)); });
-  return 2.0 * static_cast<double>(rounds) * kTileRows * kPanel * sizeof(Word) /
-         sizeof(typename Dot::Element);
+  constexpr int64_t kDepth =
+      (Dot::kIsMatrix ? 2 : Dot::kStepWords) * sizeof(Word) / sizeof(typename Dot::Element);
+  return 2.0 * static_cast<double>(rounds) * kTileRows * kPanel * kDepth;
 }
 
 template <class Dot>
-constexpr GemmKernels kTable{pack, multiply<Dot>, spin<Dot>};
+constexpr GemmKernels kTable{pack<Dot>, multiply<Dot>, spin<Dot>};
 
 const GemmKernels& f32_table() { return kTable<F32Dot>; }
+
 const GemmKernels& bf16_table() {
-  return active_isa() >= Isa::kAvx512Bf16 ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+#if PERCEPTA_ARM64
+  return has_bf16_dot() ? kTable<MatrixBf16Dot> : kTable<EmulatedBf16Dot>;
+#else
+  return has_bf16_dot() ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+#endif
 }
+
+const GemmKernels& int16_table() {
+  return has_integer_dot() ? kTable<NativeInt16Dot> : kTable<PlainInt16Dot>;
+}
+
 const GemmKernels& int8_table() {
-  return has_int8_dot() ? kTable<NativeInt8Dot> : kTable<PlainInt8Dot>;
+#if PERCEPTA_ARM64
+  if (active_isa() == Isa::kNeonI8mm) return kTable<MatrixInt8Dot>;
+#endif
+  return has_integer_dot() ? kTable<NativeInt8Dot> : kTable<QuadInt8Dot>;
 }
 
 }  // namespace
@@ -185,9 +239,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const Quantizer& int8_quantizer() { return PERCEPTA_DISPATCH(int8_quantizer_table)(); }
 const GemmKernels& f32_gemm() { return PERCEPTA_DISPATCH(f32_table)(); }
 const GemmKernels& bf16_gemm() { return PERCEPTA_DISPATCH(bf16_table)(); }
+const GemmKernels& int16_gemm() { return PERCEPTA_DISPATCH(int16_table)(); }
 const GemmKernels& int8_gemm() { return PERCEPTA_DISPATCH(int8_table)(); }
 }  // namespace percepta::backends::cpu
 #endif

@@ -95,23 +95,32 @@ struct Product {
   Epilogue epilogue;
 };
 
-/// An integer of a quantized row of weights is worth `scale`. `offset` is what the zero point of x
-/// adds to each of its sums.
-struct QuantizedWeights {
+/// An integer of a quantized row is worth `scale`. Each sum with that row is too large by `offset`.
+struct QuantizedRow {
   float scale;
   int32_t offset;
 };
 
-/// Turns rows into integers, each row with one scale. `scratch` holds a float for each integer.
+/// Turns the rows of one side of a product into integers.
+struct RowQuantizer {
+  /// What a padded row becomes.
+  int64_t (*bytes)(int64_t depth);
+  /// `scratch` holds a float for each integer.
+  QuantizedRow (*quantize)(Row row, int64_t count, float* scratch, std::byte* out);
+};
+
 struct Quantizer {
   /// A row is padded to a multiple of this. Shorter rows gain nothing.
   int64_t block;
   /// The sums of longer rows could overflow.
   int64_t max_depth;
-  /// Returns the row's scale.
-  float (*quantize_x)(Row row, int64_t count, float* scratch, std::byte* out);
-  QuantizedWeights (*quantize_weights)(Row row, int64_t count, float* scratch, std::byte* out);
+  /// Whether products leave integers, for the epilogue to scale. Otherwise the rows hold their own
+  /// scales, and products leave floats.
+  bool leaves_integers;
+  RowQuantizer x;
+  RowQuantizer weights;
 };
+const Quantizer& int16_quantizer();
 const Quantizer& int8_quantizer();
 
 struct GemmKernels {
@@ -123,6 +132,7 @@ struct GemmKernels {
 };
 const GemmKernels& f32_gemm();
 const GemmKernels& bf16_gemm();
+const GemmKernels& int16_gemm();
 const GemmKernels& int8_gemm();
 /// Null without AMX. Packed weights are padded to whole steps.
 const GemmKernels* amx_bf16_gemm();
@@ -151,13 +161,16 @@ struct AttentionKernels {
   int64_t query_tile;
   /// How much of the cache a task's queries may take.
   int64_t state_bytes;
+  /// In a segment with fewer, quantizing would cost more than it gains.
+  int64_t fewest_queries;
   int64_t (*scratch_bytes)(int64_t queries, int64_t head_width, Size grid);
   void (*attend)(const AttentionTask& task, std::byte* scratch);
 };
 /// Only these take relative positions, a band or a soft cap.
 const AttentionKernels& float_attention(Type stored);
-/// These quantize their operands, which pays only where int8 is native.
-const AttentionKernels& int8_attention(Type stored);
+/// These quantize their operands. They are null where the precision is emulated.
+const AttentionKernels* int16_attention(Type stored);
+const AttentionKernels* int8_attention(Type stored);
 /// For bf16, and null without AMX.
 const AttentionKernels* amx_attention();
 

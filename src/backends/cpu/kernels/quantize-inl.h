@@ -1,8 +1,4 @@
-// Rows to 8 bits, each with one scale.
-//
-// Trained towers have a few channels that are hundreds of times larger than the rest, and would
-// leave those no bits. So both sides of a product are first rotated by the same Hadamard matrix,
-// which leaves the product as it is but spreads each channel over a whole block.
+// Rows to integers, each with one scale, which is such that no sum of a product overflows.
 #if defined(PERCEPTA_QUANTIZE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PERCEPTA_QUANTIZE_INL
 #undef PERCEPTA_QUANTIZE_INL
@@ -10,7 +6,6 @@
 #define PERCEPTA_QUANTIZE_INL
 #endif
 
-#include <array>
 #include <cmath>
 
 #include "backends/cpu/kernels/tile-inl.h"
@@ -18,100 +13,97 @@
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
-/// The side of the Hadamard matrix.
-inline constexpr int kRotationBlock = 128;
+/// The most int16 values that have one scale.
+inline constexpr int64_t kMostScaledAlike = 1 << 16;
 
-/// Random signs before the Hadamard transform, so that a constant offset is spread too.
-alignas(64) inline constexpr std::array<float, kRotationBlock> kRandomSigns = [] {
-  std::array<float, kRotationBlock> signs{};
-  uint32_t state = 1;
-  for (float& sign : signs) sign = (state = state * 1664525U + 1013904223U) >> 31U != 0 ? 1 : -1;
-  return signs;
-}();
+/// Their Euclidean length is at most this before rounding, which adds at most √kMostScaledAlike /
+/// 2, while the float sum of their squares may fall short by kMostScaledAlike · 2^-24. By Cauchy
+/// and Schwarz, a dot product is within the product of the two lengths.
+inline constexpr float kLongest = 46000;
+static_assert((kLongest * 1.002 + 128) * (kLongest * 1.002 + 128) < 0x1p31);
 
-/// The Hadamard transform of one vector.
-HWY_INLINE Floats mix_lanes(Floats x) {
-#if HWY_TARGET != HWY_SCALAR
-  const auto butterfly = [&](Floats partner, Word distance) PERCEPTA_LAMBDA {
-    const auto is_second =
-        hn::RebindMask(kFloats, hn::TestBit(hn::Iota(kWords, 0), hn::Set(kWords, distance)));
-    x = hn::MulAdd(x, hn::IfThenElse(is_second, all(-1), all(1)), partner);
-  };
-  butterfly(hn::Shuffle2301(x), 1);
-  butterfly(hn::Shuffle1032(x), 2);
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  butterfly(hn::SwapAdjacentBlocks(x), 4);
-#endif
-#if HWY_TARGET == HWY_AVX3
-  butterfly(hn::ConcatLowerUpper(kFloats, x, x), 8);
-#endif
-#endif
-  return x;
-}
+HWY_INLINE float largest_of(Floats values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 
-/// Rotates `kBlock` values, of which only `count` are there, and raises `largest` to their
-/// magnitude. Their length grows by the root of `kBlock`.
-template <int kBlock, class T>
-HWY_INLINE void rotate_block(const T* from, int64_t count, float* to, Floats& largest) {
-  constexpr int kVectors = kBlock / kLanes;
-  Floats block[kVectors];  // std::array would drop the vector attributes.
-  unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
-    const int64_t left = count - v * kLanes;
-    const Floats values = left >= kLanes ? load(from + v * kLanes)
-                          : left > 0     ? load(from + v * kLanes, Part{left})
-                                         : all(0);
-    block[v] = mix_lanes(values * load(&kRandomSigns[v * kLanes]));
-  });
-  unrolled<std::countr_zero(unsigned{kVectors})>([&](auto stage) PERCEPTA_LAMBDA {
-    unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
-      constexpr int kDistance = 1 << stage;
-      if constexpr ((v & kDistance) == 0) {
-        const Floats sum = block[v] + block[v + kDistance];
-        block[v + kDistance] = block[v] - block[v + kDistance];
-        block[v] = sum;
-      }
-    });
-  });
-  unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
-    largest = hn::Max(largest, hn::Abs(block[v]));
-    store(block[v], to + v * kLanes);
-  });
-}
-
-/// Raises `largest` so that, once it has become 127, `Dot` can take these two as neighbours. Since
-/// few neighbours are both large, that costs less than half a bit.
-template <class Dot>
+/// Raises `largest` so that, once it has become 127, these two add up to at most 128. Since few
+/// neighbours are both large, that costs less than half a bit.
 HWY_INLINE void allow_for_pair(Floats first, Floats second, Floats& largest) {
-  if constexpr (Dot::kLargestPair < kAnyPair)
-    largest = hn::Max(largest, hn::Abs(first + second) * all(127.0F / Dot::kLargestPair));
+  largest = hn::Max(largest, hn::Abs(first + second) * all(127.0F / 128));
 }
 
-/// Likewise for the neighbours in a row of whole vectors.
+/// Measures vectors, to find what a step of their integers is worth: of all together, or lane by
+/// lane. A step is not finite if a value was not.
 template <class Dot>
-HWY_INLINE void allow_for_pairs([[maybe_unused]] const float* row, [[maybe_unused]] int64_t count,
-                                [[maybe_unused]] Floats& largest) {
-#if HWY_TARGET != HWY_SCALAR
-  for (int64_t i = 0; i < count; i += kLanes)
-    allow_for_pair<Dot>(load(row + i), hn::Shuffle2301(load(row + i)), largest);
-#endif
-}
+class StepFinder {
+ public:
+  HWY_INLINE StepFinder() {}
 
-/// Rounds whole vectors of values so that `largest` becomes 127, and adds `offset`. Returns what a
-/// step is worth.
-HWY_INLINE float round_to_bytes(const float* from, int64_t count, Floats largest, int offset,
-                                std::byte* to) {
-  constexpr hn::Rebind<uint8_t, hn::ScalableTag<float>> kBytes;
-  const float step = std::max(hn::GetLane(hn::MaxOfLanes(kFloats, largest)), 1e-30F) / 127;
+  HWY_INLINE void add(Floats values) {
+    largest_ = hn::Max(largest_, hn::Abs(values));
+    squares_ = hn::MulAdd(values, kAreBytes ? all(0) : values, squares_);
+  }
+
+  /// For values that will be neighbours in the dot's `b`. Since few neighbours are both large, a
+  /// limit on their sum costs less than half a bit.
+  HWY_INLINE void pair([[maybe_unused]] Floats first, [[maybe_unused]] Floats second) {
+    if constexpr (Dot::kSumsPairs)
+      largest_ = hn::Max(largest_, hn::Abs(first + second) * all(127.0F / 128));
+  }
+
+  HWY_INLINE float step() const {
+    if constexpr (kAreBytes)
+      return hn::AllTrue(kFloats, squares_ == squares_) ? largest_of(largest_) / Dot::kLargest
+                                                        : NAN;
+    return std::max(std::sqrt(sum_of(squares_)) * (1 / kLongest),
+                    largest_of(largest_) * (1.0F / Dot::kLargest));
+  }
+
+  HWY_INLINE Floats steps() const {
+    const Floats least = largest_ / all(Dot::kLargest);
+    return hn::MulAdd(squares_, all(0),
+                      kAreBytes ? least : hn::Max(least, hn::Sqrt(squares_) / all(kLongest)));
+  }
+
+ private:
+  static constexpr bool kAreBytes = sizeof(typename Dot::Element) == 1;
+
+  Floats largest_ = all(1e-30F);
+  /// They start above all that squares can lose by underflow. Of bytes, they only keep a NaN, which
+  /// a maximum may lose.
+  Floats squares_ = all(1e-32F);
+};
+
+/// Rounds whole vectors of values times `scale`, plus `offset`.
+template <class Element>
+HWY_INLINE void round_row(const float* from, int64_t count, Floats scale, int offset, Word* to) {
+  using Unsigned = std::make_unsigned_t<Element>;
+  constexpr hn::Rebind<Unsigned, hn::ScalableTag<float>> kElements;
   const Floats shifter = all(kIntegerShifter + static_cast<float>(offset));
-  const Floats scale = all(1 / step);
-  Floats poison = all(0);  // A maximum may lose a NaN.
   for (int64_t i = 0; i < count; i += kLanes) {
     const Floats shifted = hn::MulAdd(load(from + i), scale, shifter);
-    poison += shifted;
-    hn::StoreU(hn::TruncateTo(kBytes, bits_of(shifted)), kBytes,
-               reinterpret_cast<uint8_t*>(to + i));
+    hn::StoreU(hn::TruncateTo(kElements, bits_of(shifted)), kElements,
+               reinterpret_cast<Unsigned*>(to) + i);
   }
-  return hn::AllTrue(kFloats, poison == poison) ? step : NAN;
+}
+
+/// What each sum with this row gets besides its products. `words` are whole steps.
+template <class Dot, bool kIsB>
+HWY_INLINE int32_t excess_of(const Word* row, int64_t words) {
+  Ints terms = hn::Zero(kInts);
+  for_vectors(words, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+    [[maybe_unused]] const Words own =
+        bits_of(load(reinterpret_cast<const float*>(row + i), extent));
+#if PERCEPTA_X86
+    if constexpr (Dot::kAddsOwnTerms) {
+      constexpr hn::Repartition<uint64_t, hn::ScalableTag<Word>> kSteps;
+      terms +=
+          Dot::own_terms(own, hn::BitCast(kWords, hn::ShiftRight<32>(hn::BitCast(kSteps, own))));
+    } else if constexpr (kIsB && Dot::kOffset != 0) {
+      const Words offsets = hn::Set(kWords, Dot::kOffset * 0x01010101U);
+      terms = ints_of(Dot::add(hn::BitCast(kFloats, terms), offsets, own));
+    }
+#endif
+  });
+  return hn::GetLane(hn::SumOfLanes(kInts, terms));
 }
 
 }  // namespace percepta::backends::cpu::HWY_NAMESPACE

@@ -13,6 +13,13 @@
 #define HWY_COMPILE_ONLY_STATIC
 #endif
 
+// These ask about the instruction set that is being compiled.
+#define PERCEPTA_X86 (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
+#define PERCEPTA_ARM64 (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+
+/// Lets the assembler take what the compiler's flags do not promise.
+#define PERCEPTA_ARM_EXTENSIONS ".arch armv8.2-a+crypto+dotprod+i8mm+bf16\n"
+
 namespace percepta::backends::cpu {
 
 /// A version is null if the compiler's own flags already imply a better one.

@@ -10,18 +10,22 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/cpu/kernels/dots-inl.h"
-#include "backends/cpu/kernels/vectors-inl.h"
+#include "backends/cpu/kernels/integer_dots-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
 /// Six rows of sums, a row of the panel and a broadcast fill 29 of 32 registers, or 15 of 16.
 inline constexpr int kTileRows = 6;
+/// A step of two words needs twice the operands, which leaves room for fewer.
+template <class Dot>
+inline constexpr int kRowsFor = Dot::kStepWords == 1 ? kTileRows : 4;
 inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int64_t kPanel = kTileVectors * kLanes;
 /// A step of the smaller tile is so short that the loop's own instructions would hold it back.
-inline constexpr int kUnroll = HWY_TARGET == HWY_AVX2 ? 4 : 1;
+template <class Dot>
+inline constexpr int kUnrolledWords =
+    std::max({HWY_TARGET == HWY_AVX2 ? 4 : 1, Dot::kStepWords, Dot::kRunWords});
 
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;
@@ -36,25 +40,30 @@ HWY_INLINE void unrolled(const Body& body) {
   }
 }
 
-/// The rows that `for_tiles` covers when asked for `rows`.
-constexpr int64_t tiled_rows(int64_t rows) { return std::max<int64_t>(4, round_up(rows, 2)); }
+/// The most rows that `for_tiles` covers when asked for `rows`.
+constexpr int64_t tiled_rows(int64_t rows) { return round_up(rows, 4); }
 
 /// Calls `body(first row, row count)` for tiles of six and of four rows. Fewer could not keep the
 /// FMA units busy.
-template <class Body>
+template <class Dot, class Body>
 HWY_INLINE void for_tiles(int64_t rows, const Body& body) {
-  const int64_t end = tiled_rows(rows);
-  const int64_t end_of_sixes = end - 4 * (end % kTileRows == 0 ? 0 : end % kTileRows == 4 ? 1 : 2);
+  const int64_t end = std::max<int64_t>(4, round_up(rows, 2));
   int64_t row = 0;
-  for (; row < end_of_sixes; row += kTileRows) body(row, Constant<kTileRows>());
+  if constexpr (kRowsFor<Dot> == kTileRows) {
+    const int64_t fours = end % kTileRows == 0 ? 0 : end % kTileRows == 4 ? 1 : 2;
+    for (; row < end - 4 * fours; row += kTileRows) body(row, Constant<kTileRows>());
+  }
   for (; row < end; row += 4) body(row, Constant<4>());
 }
 
-/// Calls `body` with the number of vectors that hold `columns`, which is at most a panel.
-template <class Body>
+/// Calls `body` with the number of vectors that hold `columns`, rounded up to `kMultiple`, which is
+/// at most a panel. Each number that can occur is compiled apart.
+template <int64_t kMultiple = 4, class Body>
 HWY_INLINE void with_vectors(int64_t columns, const Body& body) {
   unrolled<kTileVectors>([&](auto v) PERCEPTA_LAMBDA {
-    if (ceil_div(columns, kLanes) == v + 1) body(Constant<v + 1>());
+    if constexpr ((v + 1) * kLanes % kMultiple == 0) {
+      if (ceil_div(round_up(columns, kMultiple), kLanes) == v + 1) body(Constant<v + 1>());
+    }
   });
 }
 
@@ -64,6 +73,15 @@ struct Scalars {
   int64_t rows;  ///< A tile that reaches further repeats the last.
   int64_t row_stride;
   int64_t step = 1;
+
+  template <int kRows>
+  HWY_INLINE std::array<const Word*, kRows> starts(int64_t first_row) const {
+    std::array<const Word*, kRows> result;
+    unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
+      result[r] = data + std::min(first_row + r, rows - 1) * row_stride;
+    });
+    return result;
+  }
 };
 
 /// Memory that is drawn into the cache as a side effect of multiplying.
@@ -105,31 +123,47 @@ struct Tile {
     });
   }
 
-  /// Adds the rows of `a` from `first_row` on, times `depth` rows of `panel`.
+  /// Adds the rows of `a` from `first_row` on, times `depth` rows of `panel`: whole steps, or runs.
   template <class Fetch = NoOp>
   HWY_INLINE void multiply(const Scalars& a, int64_t first_row, const Word* panel,
                            int64_t panel_stride, int64_t depth, Fetch&& prefetch = {}) {
-    std::array<const Word*, kRows> rows;
-    unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
-      rows[r] = a.data + std::min(first_row + r, a.rows - 1) * a.row_stride;
-    });
+    constexpr int kStep = Dot::kStepWords;
+    const std::array<const Word*, kRows> rows = a.starts<kRows>(first_row);
     int64_t k = 0;
+    [[maybe_unused]] const Word* multipliers = nullptr;
     const auto step = [&](int /*index*/) PERCEPTA_LAMBDA {
-      Words b[kVectors];
-      unrolled<kVectors>([&](auto v)
-                             PERCEPTA_LAMBDA { b[v] = hn::LoadU(kWords, panel + v * kLanes); });
-      unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
-        const Words scalar = hn::Set(kWords, rows[r][k]);
-        unrolled<kVectors>(
-            [&](auto v) PERCEPTA_LAMBDA { sums[r][v] = Dot::add(sums[r][v], scalar, b[v]); });
+      Words b[kStep][kVectors];
+      unrolled<kStep * kVectors>([&](auto i) PERCEPTA_LAMBDA {
+        b[i / kVectors][i % kVectors] =
+            hn::LoadU(kWords, panel + i / kVectors * panel_stride + i % kVectors * kLanes);
       });
-      k += a.step;
-      panel += panel_stride;
+      unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
+        const Words first = hn::Set(kWords, rows[r][k]);
+        if constexpr (kStep == 1) {
+          unrolled<kVectors>(
+              [&](auto v) PERCEPTA_LAMBDA { sums[r][v] = Dot::add(sums[r][v], first, b[0][v]); });
+        } else {
+          const Words second = hn::Set(kWords, rows[r][k + a.step]);
+          unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
+            if constexpr (Dot::kRunWords == 0) {
+              sums[r][v] = Dot::add(sums[r][v], first, second, b[0][v], b[1][v]);
+            } else {
+              sums[r][v] =
+                  Dot::add(sums[r][v], first, second, b[0][v], b[1][v], multipliers + v * kLanes);
+            }
+          });
+        }
+      });
+      k += kStep * a.step;
+      panel += kStep * panel_stride;
     };
-    for (int64_t left = depth % kUnroll; left > 0; --left) step(0);
-    for (int64_t left = depth / kUnroll; left > 0; --left) {
+    constexpr int kUnrolled = kUnrolledWords<Dot>;
+    for (int64_t left = depth % kUnrolled; Dot::kRunWords == 0 && left > 0; left -= kStep) step(0);
+    for (int64_t left = depth / kUnrolled; left > 0; --left) {
       prefetch();
-      unrolled<kUnroll>(step);
+      multipliers = panel + Dot::kRunWords * panel_stride;
+      unrolled<kUnrolled / kStep>(step);
+      if constexpr (Dot::kRunWords > 0) panel += panel_stride;
     }
   }
 };

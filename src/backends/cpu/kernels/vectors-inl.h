@@ -21,7 +21,7 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// A float, two bf16 or four bytes: what one lane multiplies in one step.
+/// A float, two 16-bit values or four bytes: what one lane multiplies in one step.
 using Word = uint32_t;
 
 inline constexpr hn::ScalableTag<float> kFloats;
@@ -116,6 +116,11 @@ HWY_INLINE void store(Floats values, T* to, Part part) {
   store(values, padded.data());
   std::memcpy(to, padded.data(), part.count * sizeof(T));
 }
+#if HWY_TARGET == HWY_AVX2
+HWY_INLINE Floats load(const float* from, Part part) {
+  return Floats{_mm256_maskload_ps(from, hn::FirstN(kInts, part.count).raw)};
+}
+#endif
 #endif
 
 /// A line that is to be written is also taken from any other core that has it.

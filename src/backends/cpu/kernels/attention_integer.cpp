@@ -1,72 +1,41 @@
-// Attention with both products in int8.
+// Attention with both products in int8 or int16.
 //
 // Queries and keys have a scale for each row, and values one for each column of a block of keys.
-// Eight bits could not carry a long softmax, so a query's weights are fractions of its largest
+// Integers could not carry a long softmax, so a query's weights are fractions of its largest
 // within the block, and the blocks are summed as floats.
 // clang-format off
 #include "backends/cpu/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention_int8.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention_integer.cpp"
 #include <hwy/foreach_target.h>
 // clang-format on
 
 #include "backends/cpu/kernels/attention-inl.h"
-#include "backends/cpu/kernels/quantize-inl.h"
+#include "backends/cpu/kernels/integer_weights-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kKeyBlock = 96;
-constexpr int kPerWord = sizeof(Word);
 constexpr float kLowest = std::numeric_limits<float>::lowest();
-
-/// Where the instruction has an unsigned side, the weights take it, and so have one bit more.
-template <class Dot>
-struct Swapped {
-  static constexpr int kLargestWeight = 127 + Dot::kOffset;
-  static HWY_INLINE Floats add(Floats sum, Words values, Words weights) {
-    return Dot::add(sum, weights, values);
-  }
-};
 
 HWY_INLINE Floats converted(Floats integers) { return hn::ConvertTo(kFloats, ints_of(integers)); }
 
-/// The largest weight times 2^x, within 2e-3, for x up to 0.
-template <int kLargestWeight>
-HWY_INLINE Floats weight_of(Floats x) {
-  constexpr float kLargest = kLargestWeight;
-  return power_by(x, kLargest, 0.66596F * kLargest, 0.32993F * kLargest);
-}
-
-HWY_INLINE Words byte_of(Floats weight) {
-#if HWY_TARGET == HWY_AVX3
-  return Words{_mm512_maskz_cvtps_epi32(0xFFFF, weight.raw)};  // Highway's checks for overflow.
-#else
-  return hn::And(bits_of(weight + all(kIntegerShifter)), hn::Set(kWords, 0xFF));
-#endif
-}
-
-/// From four vectors that each hold a byte.
-template <class Byte>
-HWY_INLINE Words word_of(const Byte& byte) {
-  return hn::Or(hn::Or(byte(0), hn::ShiftLeft<8>(byte(1))),
-                hn::Or(hn::ShiftLeft<16>(byte(2)), hn::ShiftLeft<24>(byte(3))));
-}
-
 /// A thread's scratch memory. The members are offsets in words, and Q is kPanel, a tile of queries.
 ///
-///   keys [kKeyBlock, depth] | values [kKeyBlock / 4, stride] | value_scales [stride] |
-///   centres [2, stride] | weights [kKeyBlock / 4, Q] | scores [kKeyBlock, Q] | tiles
+///   keys [kKeyBlock, depth] | values [kKeyBlock in words, stride] | value_scales [stride] |
+///   value_offsets [stride] | centres [2, stride] | weights [kKeyBlock in words, Q] |
+///   scores [kKeyBlock, Q] | tiles
 ///
 /// The scores' room also serves for staging. Each tile holds, transposed:
 ///
 ///   queries [depth, Q] | outputs [head width, Q] | totals | maxima | factors | origins, each [Q]
 ///
 /// A score starts from its query's origin, and its factor turns it into a power of two.
-struct Int8Scratch {
-  explicit Int8Scratch(int64_t head_width)
-      : depth(ceil_div<int64_t>(head_width, kPerWord)),
+struct IntegerScratch {
+  IntegerScratch(int64_t head_width, int64_t per_word, int64_t step_words)
+      : depth(round_up(ceil_div(head_width, per_word), step_words)),
         stride(round_up(head_width, std::max<int64_t>(kLanes, 4))),
         outputs(depth * kPanel),
         totals(outputs + tiled_rows(head_width) * kPanel),
@@ -75,25 +44,24 @@ struct Int8Scratch {
         origins(factors + kPanel),
         tile_size(origins + kPanel),
         values(round_up(kKeyBlock * depth + kLanes, kPanel)),
-        value_scales(values + round_up(kKeyBlock / kPerWord * stride, kPanel)),
-        centres(value_scales + round_up(stride, kPanel)),
+        value_scales(values + round_up(kKeyBlock / per_word * stride, kPanel)),
+        value_offsets(value_scales + round_up(stride, kPanel)),
+        centres(value_offsets + round_up(stride, kPanel)),
         weights(centres + round_up(2 * stride, kPanel)),
-        scores(weights + kKeyBlock / kPerWord * kPanel),
+        scores(weights + kKeyBlock / per_word * kPanel),
         tiles(scores + std::max(kKeyBlock, stride + 1) * kPanel + round_up(stride, kPanel)) {}
 
   int64_t depth;   ///< Words in a query or a key.
   int64_t stride;  ///< Of rows of values.
   int64_t outputs, totals, maxima, factors, origins, tile_size;
-  int64_t values, value_scales, centres, weights, scores, tiles;
+  int64_t values, value_scales, value_offsets, centres, weights, scores, tiles;
 };
 
 template <class ScoreDot, class Element>
 class Attender {
  public:
-  using ValueDot = Swapped<ScoreDot>;
-
   static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size /*grid*/) {
-    const Int8Scratch layout(head_width);
+    const IntegerScratch layout(head_width, kPerWord, kStepWords);
     return (layout.tiles + ceil_div(queries, kPanel) * layout.tile_size) * sizeof(Word);
   }
 
@@ -102,10 +70,15 @@ class Attender {
   }
 
  private:
+  using ValueDot = Swapped<ScoreDot>;
+  using Integer = typename ScoreDot::Element;
+  static constexpr int kPerWord = sizeof(Word) / sizeof(Integer);
+  static constexpr int kStepWords = ScoreDot::kStepWords;
+
   Attender(const AttentionTask& task, std::byte* scratch)
       : task_(task),
         width_(task.q.columns),
-        layout_(width_),
+        layout_(width_, kPerWord, kStepWords),
         scratch_(reinterpret_cast<Word*>(scratch)) {}
 
   void run() {
@@ -151,86 +124,114 @@ class Attender {
     }
   }
 
-  /// Copies `rows` densely as bytes, each filled up to whole words.
+  /// Copies `rows` densely as integers, each filled up to whole steps.
   template <bool kAreKeys>
-  void stage(const Matrix& rows, int64_t first_position, Word* to, float* scales) const {
+  void stage(const Matrix& rows, int64_t first_position, Word* to, QuantizedRow* results) const {
     float* const row = spare_row();
     for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
       prefetch_row(rows, r + kRowsAhead);
       const Element* const from = elements<Element>(rows.row(r));
       if (task_.rotations != nullptr)
         copy_rotated(from, width_, task_.rotations, first_position + r, row);
-      Floats largest = all(0);
+      StepFinder<ScoreDot> finder;
       for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
         Floats x = task_.rotations != nullptr ? load(row + i, extent) : load(from + i, extent);
         if constexpr (kAreKeys) x -= load(key_centre() + i);
-        largest = hn::Max(largest, hn::Abs(x));
+        finder.add(x);
+#if PERCEPTA_X86
+        if constexpr (!kAreKeys) finder.pair(x, hn::Shuffle2301(x));
+#endif
         store(x, row + i);
       });
-      if constexpr (!kAreKeys) allow_for_pairs<ScoreDot>(row, width_, largest);
-      scales[r] = round_to_bytes(row, width_, largest, kAreKeys ? ScoreDot::kOffset : 0,
-                                 reinterpret_cast<std::byte*>(to));
+      const float step = finder.step();
+      round_row<Integer>(row, width_, all(1 / step), kAreKeys ? ScoreDot::kOffset : 0, to);
+      results[r] = {step, excess_of<ScoreDot, !kAreKeys>(to, layout_.depth)};
     }
   }
 
   void load_queries(const Queries& queries) const {
     Word* const staging = scratch_ + layout_.scores;
-    float* const factors = queries.floats(layout_.factors);
-    std::fill_n(factors, kPanel, 1.0F);
+    std::array<QuantizedRow, kPanel> staged;
+    staged.fill({1, 0});
     stage<false>(task_.q.part(queries.rows), task_.first_query + queries.rows.begin, staging,
-                 factors);
+                 staged.data());
     if (queries.rows.size < kPanel) std::fill_n(queries.state, layout_.outputs, 0);
     transpose(staging, layout_.depth, queries.rows.size, layout_.depth, queries.state, kPanel);
     std::fill(queries.floats(layout_.outputs), queries.floats(layout_.maxima), 0.0F);
     std::fill_n(queries.floats(layout_.maxima), kPanel, kLowest);
-    for (int64_t c = 0; c < kPanel; c += kLanes) {
-      store(load(factors + c) * all(score_factor(task_)), factors + c);
-      Floats excess = all(0);
-      for (int64_t k = 0; k < layout_.depth; ++k) {
-        excess = ScoreDot::add(excess, hn::Set(kWords, ScoreDot::kOffset * 0x01010101U),
-                               hn::LoadU(kWords, queries.state + k * kPanel + c));
-      }
-      store(hn::BitCast(kFloats, hn::Neg(ints_of(excess))), queries.floats(layout_.origins) + c);
+    for (int64_t lane = 0; lane < kPanel; ++lane) {
+      queries.floats(layout_.factors)[lane] = staged[lane].scale * score_factor(task_);
+      queries.state[layout_.origins + lane] = -static_cast<Word>(staged[lane].offset);
     }
   }
 
   /// A tile that reaches past the last key repeats it.
   void load_keys() {
-    stage<true>(task_.k.part(keys_), task_.first_key + keys_.begin, scratch_, key_scales_.data());
-    std::fill(&key_scales_[keys_.size - 1], key_scales_.end(), key_scales_[keys_.size - 1]);
+    stage<true>(task_.k.part(keys_), task_.first_key + keys_.begin, scratch_, key_rows_.data());
+    std::fill(&key_rows_[keys_.size - 1], key_rows_.end(), key_rows_[keys_.size - 1]);
   }
 
-  /// A word holds one column of four keys.
+  /// Of the block's weights, and of its values.
+  int64_t key_words() const {
+    return round_up(ceil_div<int64_t>(keys_.size, kPerWord), kStepWords);
+  }
+
+  /// A word holds one column of several keys.
   void load_values() const {
-    // Bytes cannot be NaN, so the values' scales are, for the keys' sake too.
-    const bool has_nan = std::ranges::any_of(key_scales_, [](float x) { return std::isnan(x); });
+    // Integers cannot be NaN, so the values' scales are, for the keys' sake too.
+    const bool has_nan =
+        std::ranges::any_of(key_rows_, [](QuantizedRow row) { return !std::isfinite(row.scale); });
     const Matrix block = task_.v.part(keys_);
     for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
       const Floats centre = load(value_centre() + i);
       const auto value = [&](int64_t key) PERCEPTA_LAMBDA {
-        return load(elements<Element>(block.first) + std::min(key, block.rows - 1) * block.stride +
-                        i,
-                    extent) -
-               centre;
+        const Element* const row = elements<Element>(block.first) + key * block.stride;
+        return key < block.rows ? load(row + i, extent) - centre : all(0);
       };
-      Floats largest = all(1e-30F);
-      Floats poison = all(has_nan ? NAN : 0);
-      for (int64_t key = 0; key < block.rows; ++key) {
-        largest = hn::Max(largest, hn::Abs(value(key)));
-        if (key % 2 == 0) allow_for_pair<ScoreDot>(value(key), value(key + 1), largest);
-        poison += value(key) * all(0);
+      StepFinder<ScoreDot> finder;
+      for (int64_t key = 0; key < block.rows; key += 2) {
+        finder.add(value(key));
+        finder.add(value(key + 1));
+        finder.pair(value(key), value(key + 1));
       }
-      store(largest / all(127) + poison, floats(layout_.value_scales) + i);
-      const Floats scale = all(127) / largest;
-      Word* to = scratch_ + layout_.values + i;
-      for (int64_t key = 0; key < block.rows; key += kPerWord, to += layout_.stride) {
-        const auto byte = [&](int n) PERCEPTA_LAMBDA {
-          return hn::And(bits_of(hn::MulAdd(value(key + n), scale, all(kIntegerShifter))),
-                         hn::Set(kWords, 0xFF));
-        };
-        hn::StoreU(word_of(byte), kWords, to);
-      }
+      store(has_nan ? all(NAN) : finder.steps(), floats(layout_.value_scales) + i);
+      const Floats scale = all(1) / finder.steps();
+      const auto integer = [&](int64_t key) PERCEPTA_LAMBDA {
+        return hn::And(bits_of(hn::MulAdd(value(key), scale, all(kIntegerShifter))),
+                       hn::Set(kWords, std::numeric_limits<std::make_unsigned_t<Integer>>::max()));
+      };
+      const Ints offsets =
+          store_words<true>(integer, scratch_ + layout_.values + i, layout_.stride);
+      hn::StoreU(hn::BitCast(kWords, offsets), kWords, scratch_ + layout_.value_offsets + i);
     });
+  }
+
+  /// Packs `integer(key)` of the block's keys, and returns by how much they make each sum too
+  /// large.
+  template <bool kAreValues, class Get>
+  HWY_INLINE Ints store_words(const Get& integer, Word* to, int64_t stride) const {
+    Ints terms = hn::Zero(kInts);
+    const int64_t keys = key_words() * kPerWord;
+    for (int64_t key = 0; key < keys; key += kStepWords * kPerWord, to += kStepWords * stride) {
+      Words words[kStepWords];
+      unrolled<kStepWords>([&](auto w) PERCEPTA_LAMBDA {
+        words[w] = word_of<Integer>(
+            [&](int n) PERCEPTA_LAMBDA { return integer(key + w * kPerWord + n); });
+        hn::StoreU(words[w], kWords, to + w * stride);
+        if constexpr (kAreValues && kWeightOffset<ScoreDot> != 0) {
+          constexpr Word kOffsets = static_cast<uint16_t>(kWeightOffset<ScoreDot>) * 0x10001U;
+          terms += ScoreDot::own_terms(words[w], hn::Set(kWords, kOffsets));
+        }
+      });
+      if constexpr (ScoreDot::kAddsOwnTerms) terms += ScoreDot::own_terms(words[0], words[1]);
+    }
+    return terms;
+  }
+
+  /// Where a sum starts, so that only its products are left of it.
+  static HWY_INLINE Floats start_of(Floats origins, [[maybe_unused]] int32_t row_offset) {
+    if constexpr (!ScoreDot::kAddsOwnTerms) return origins;
+    return hn::BitCast(kFloats, ints_of(origins) - hn::Set(kInts, row_offset));
   }
 
   /// Writes the block's scores, before their factors, and each query's highest.
@@ -240,48 +241,58 @@ class Attender {
     const float* const origins = queries.floats(layout_.origins);
     float* const scores = floats(layout_.scores);
     highest_.fill(kLowest);
-    for_tiles(keys_.size, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+    for_tiles<ScoreDot>(keys_.size, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
       Tile<ScoreDot, rows, kVectors> tile;
-      tile.each([&](Floats& sum, int, int64_t c) PERCEPTA_LAMBDA { sum = load(origins + c); });
+      tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
+        sum = start_of(load(origins + c), key_rows_[row + r].offset);
+      });
       tile.multiply(block, row, queries.state, kPanel, block.row_stride);
       unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
         Floats highest = load(&highest_[v * kLanes]);
         unrolled<rows>([&](auto r) PERCEPTA_LAMBDA {
-          const Floats value = converted(tile.sums[r][v]) * all(key_scales_[row + r]);
+          const Floats value = converted(tile.sums[r][v]) * all(key_rows_[row + r].scale);
           store(value, scores + (row + r) * kPanel + v * kLanes);
           highest = hn::Max(highest, value);
         });
         store(highest, &highest_[v * kLanes]);
       });
     });
-    std::fill(scores + keys_.size * kPanel, scores + round_up(keys_.size, kPerWord) * kPanel,
-              -INFINITY);
+    std::fill(scores + keys_.size * kPanel, scores + key_words() * kPerWord * kPanel, -INFINITY);
   }
 
-  /// Turns the scores into bytes, and finds what a step of those is worth to each query. The totals
-  /// are of the weights before rounding, so that those too small for a byte go to the centre.
+  /// Turns the scores into integers, and finds what a step of those is worth to each query. The
+  /// totals are of the weights before rounding, so that those too small for a step go to the
+  /// centre.
   template <int kVectors>
   HWY_NOINLINE void weigh(const Queries& queries) {
-    const int64_t words = ceil_div<int64_t>(keys_.size, kPerWord);
     for (int64_t c = 0; c < kVectors * kLanes; c += kLanes) {
       const Floats highest = load(&highest_[c]);
       const Floats factor = load(queries.floats(layout_.factors) + c);
-      const float* scores = floats(layout_.scores) + c;
-      Word* const weights = scratch_ + layout_.weights + c;
+      float* const scores = floats(layout_.scores) + c;
       Floats sum = all(0);
-      for (int64_t word = 0; word < words; ++word, scores += kPerWord * kPanel) {
-        const Words four = word_of([&](int n) PERCEPTA_LAMBDA {
-          const Floats weight =
-              weight_of<ValueDot::kLargestWeight>((load(scores + n * kPanel) - highest) * factor);
-          sum += weight;
-          return byte_of(weight);
-        });
-        hn::StoreU(four, kWords, weights + word * kPanel);
+      const auto weight = [&](int64_t key) PERCEPTA_LAMBDA {
+        const Floats result =
+            softmax_weight<Integer>(load(scores + key * kPanel) - highest, factor);
+        sum += result;
+        return result;
+      };
+      constexpr bool kNeedsSumFirst = sizeof(Integer) > 1;
+      const int64_t keys = key_words() * kPerWord;
+      for (int64_t key = 0; kNeedsSumFirst && key < keys; key += 2) {
+        unrolled<2>([&](auto i)
+                        PERCEPTA_LAMBDA { store(weight(key + i), scores + (key + i) * kPanel); });
       }
-      const Floats step = power_of_two(above_maximum(queries, c, highest * factor));
-      store(step, &steps_[c]);
+      const Floats scale = weight_scale<ScoreDot>(sum);
+      const auto integer = [&](int64_t key) PERCEPTA_LAMBDA {
+        return bits_of(hn::MulAdd(kNeedsSumFirst ? load(scores + key * kPanel) : weight(key), scale,
+                                  all(kIntegerShifter + kWeightOffset<ScoreDot>)));
+      };
+      const Ints terms = store_words<false>(integer, scratch_ + layout_.weights + c, kPanel);
+      store(hn::BitCast(kFloats, hn::Neg(terms)), &weight_origins_[c]);
+      const Floats worth = power_of_two(above_maximum(queries, c, highest * factor));
+      store(worth / scale, &steps_[c]);
       float* const total = queries.floats(layout_.totals) + c;
-      store(hn::MulAdd(sum, step, load(total)), total);
+      store(hn::MulAdd(sum, worth, load(total)), total);
     }
   }
 
@@ -306,12 +317,16 @@ class Attender {
     const Scalars values{scratch_ + layout_.values, width_, 1, layout_.stride};
     const Word* const weights = scratch_ + layout_.weights;
     const float* const scales = floats(layout_.value_scales);
-    const int64_t depth = ceil_div<int64_t>(keys_.size, kPerWord);
+    const auto* const offsets = reinterpret_cast<const int32_t*>(scratch_ + layout_.value_offsets);
+    const int64_t depth = key_words();
     float* const outputs = queries.floats(layout_.outputs);
-    for_tiles(width_, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
+    for_tiles<ValueDot>(width_, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
       ahead_();
       Tile<ValueDot, rows, kVectors> tile;
-      tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+      tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
+        sum = ScoreDot::kAddsOwnTerms ? start_of(load(&weight_origins_[c]), offsets[row + r])
+                                      : all(0);
+      });
       tile.multiply(values, row, weights, kPanel, depth);
       tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
         float* const at = outputs + (row + r) * kPanel + c;
@@ -333,26 +348,42 @@ class Attender {
 
   const AttentionTask& task_;
   const int64_t width_;
-  const Int8Scratch layout_;
+  const IntegerScratch layout_;
   Word* const scratch_;
   graph::Range keys_;  ///< The block in hand.
   Lookahead ahead_;
-  std::array<float, kKeyBlock> key_scales_{};
+  std::array<QuantizedRow, kKeyBlock> key_rows_{};
   // For the tile of queries in hand.
   HWY_ALIGN std::array<float, kPanel> highest_{};
   HWY_ALIGN std::array<float, kPanel> steps_{};
+  HWY_ALIGN std::array<float, kPanel> weight_origins_{};
 };
 
 template <class Dot, class Element>
-constexpr AttentionKernels kTable{kPanel, kStateBytes, Attender<Dot, Element>::scratch_bytes,
-                                  Attender<Dot, Element>::attend};
+[[maybe_unused]] constexpr AttentionKernels kTable{
+    kPanel, kStateBytes, sizeof(typename Dot::Element) == 1 ? 256 : 128,
+    Attender<Dot, Element>::scratch_bytes, Attender<Dot, Element>::attend};
 
-const AttentionKernels& table([[maybe_unused]] Type stored) {
-#if HWY_TARGET == HWY_AVX3
-  // The instruction set with bf16 includes VNNI.
-  if (stored == Type::kBf16) return kTable<NativeInt8Dot, Bf16>;
+const AttentionKernels* int16_table(Type /*stored*/) {
+#if PERCEPTA_X86
+  return has_integer_dot() ? &kTable<NativeInt16Dot, float> : &kTable<PlainInt16Dot, float>;
+#else
+  return nullptr;
 #endif
-  return has_int8_dot() ? kTable<NativeInt8Dot, float> : kTable<PlainInt8Dot, float>;
+}
+
+const AttentionKernels* int8_table([[maybe_unused]] Type stored) {
+#if HWY_TARGET == HWY_AVX3 || PERCEPTA_ARM64
+  // An instruction set with bf16 has the integer dot too.
+  if (stored == Type::kBf16) return &kTable<NativeInt8Dot, Bf16>;
+#endif
+#if PERCEPTA_X86
+  return has_integer_dot() ? &kTable<NativeInt8Dot, float> : &kTable<PlainInt8Dot, float>;
+#elif PERCEPTA_ARM64
+  return has_integer_dot() ? &kTable<NativeInt8Dot, float> : nullptr;
+#else
+  return nullptr;
+#endif
 }
 
 }  // namespace
@@ -361,6 +392,11 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const AttentionKernels& int8_attention(Type stored) { return PERCEPTA_DISPATCH(table)(stored); }
+const AttentionKernels* int16_attention(Type stored) {
+  return PERCEPTA_DISPATCH(int16_table)(stored);
+}
+const AttentionKernels* int8_attention(Type stored) {
+  return PERCEPTA_DISPATCH(int8_table)(stored);
+}
 }  // namespace percepta::backends::cpu
 #endif

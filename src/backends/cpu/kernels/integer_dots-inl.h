@@ -1,0 +1,173 @@
+// One step of a product of integers. The sums are integers too, in the bits of floats, and may wrap
+// on their way. A native dot is one instruction, and a plain one is for CPUs that lack it.
+#if defined(PERCEPTA_INTEGER_DOTS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef PERCEPTA_INTEGER_DOTS_INL
+#undef PERCEPTA_INTEGER_DOTS_INL
+#else
+#define PERCEPTA_INTEGER_DOTS_INL
+#endif
+
+#include "backends/cpu/kernels/dots-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace percepta::backends::cpu::HWY_NAMESPACE {
+
+struct IntegerDot : OneWord {
+  /// What the elements of `a` have added.
+  static constexpr int kOffset = 0;
+  /// Whether two neighbouring elements of `b` may add up to no more than 128.
+  static constexpr bool kSumsPairs = false;
+  /// Whether a sum also gets the `own_terms` of each side, which its user takes away.
+  static constexpr bool kAddsOwnTerms = false;
+};
+
+struct Int8Dot : IntegerDot {
+  using Element = int8_t;
+  static constexpr int kLargest = 127;
+  static constexpr int kOffset = PERCEPTA_X86 ? 128 : 0;
+};
+
+/// In a linear, an int16 row is cut into runs of so many words, the last of which may be shorter.
+/// Each is followed by its `QuantizedRow`. Shorter runs are more accurate, and slower.
+inline constexpr int64_t kInt16RunWords = 128;
+inline constexpr int64_t kTrailerWords = sizeof(QuantizedRow) / sizeof(Word);
+
+constexpr int64_t with_trailers(int64_t words) {
+  return words + kTrailerWords * ceil_div(words, kInt16RunWords);
+}
+
+struct Int16Dot : IntegerDot {
+  using Element = int16_t;
+  static constexpr int kLargest = 32767;
+};
+
+#if PERCEPTA_X86
+#if HWY_TARGET == HWY_AVX3
+#define PERCEPTA_VEX
+#else
+#define PERCEPTA_VEX "%{vex%} "
+#endif
+
+struct NativeInt8Dot : Int8Dot {
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    asm(PERCEPTA_VEX "vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+
+struct NativeInt16Dot : Int16Dot {
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    asm(PERCEPTA_VEX "vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+#undef PERCEPTA_VEX
+
+/// Pairs of products are summed in 16 bits, which hold 255 · 128.
+struct PlainInt8Dot : Int8Dot {
+  static constexpr bool kSumsPairs = true;
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    // A tile leaves no register for these.
+    alignas(64) static constexpr auto kOnes = [] {
+      std::array<int16_t, 2 * kLanes> ones{};
+      ones.fill(1);
+      return ones;
+    }();
+    Words pairs;
+    asm("vpmaddubsw %3, %2, %1\n vpmaddwd %4, %1, %1\n vpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(pairs.raw)
+        : "v"(a.raw), "v"(b.raw), "m"(kOnes));
+    return sum;
+  }
+};
+
+/// For linears. It sums quads of products in 16 bits, and so takes five instructions for two words
+/// rather than six. A quad is two neighbours, and the two that are a word further on. What its
+/// weights lose in range they regain from a scale for each run, by which widening multiplies at no
+/// cost.
+struct QuadInt8Dot : Int8Dot {
+  static constexpr int kStepWords = 2;
+  static constexpr int kRunWords = 8;
+  static HWY_INLINE Floats add(Floats sum, Words a0, Words a1, Words b0, Words b1,
+                               const Word* multipliers) {
+    Words first;
+    Words second;
+    asm("vpmaddubsw %5, %3, %1\n vpmaddubsw %6, %4, %2\n vpaddw %2, %1, %1\n"
+        "vpmaddwd %7, %1, %1\n vpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(first.raw), "=&v"(second.raw)
+        : "v"(a0.raw), "v"(a1.raw), "v"(b0.raw), "v"(b1.raw),
+          "m"(*reinterpret_cast<const std::array<Word, kLanes>*>(multipliers)));
+    return sum;
+  }
+};
+
+/// Winograd's inner product: (a₀ + b₁)(a₁ + b₀) = a₀b₀ + a₁b₁ + a₀a₁ + b₀b₁. It trades half of the
+/// multiplications for additions, which every CPU has more units for, and costs a bit of range.
+struct PlainInt16Dot : Int16Dot {
+  static constexpr int kStepWords = 2;
+  static constexpr int kLargest = 16383;
+  static constexpr bool kAddsOwnTerms = true;
+  static HWY_INLINE Floats add(Floats sum, Words a0, Words a1, Words b0, Words b1) {
+    Words first;
+    Words second;
+    asm("vpaddw %6, %3, %1\n vpaddw %5, %4, %2\n vpmaddwd %2, %1, %1\n vpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(first.raw), "=&v"(second.raw)
+        : "v"(a0.raw), "v"(a1.raw), "v"(b0.raw), "v"(b1.raw));
+    return sum;
+  }
+
+  static HWY_INLINE Ints own_terms(Words first, Words second) {
+    Ints terms;
+    asm("vpmaddwd %2, %1, %0" : "=v"(terms.raw) : "v"(first.raw), "v"(second.raw));
+    return terms;
+  }
+};
+#else
+/// It saves memory, but no time.
+template <class Base>
+struct EmulatedIntegerDot : Base {
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    using Element = typename Base::Element;
+    Ints total = ints_of(sum);
+#if HWY_TARGET == HWY_SCALAR
+    // With GCC 16, the shifts below give wrong sums as scalar code.
+    using Elements = std::array<Element, sizeof(Word) / sizeof(Element)>;
+    const auto left = std::bit_cast<Elements>(a.raw);
+    const auto right = std::bit_cast<Elements>(b.raw);
+    total.raw += left[0] * right[0] + left[1] * right[1];
+    if constexpr (sizeof(Element) == 1) total.raw += left[2] * right[2] + left[3] * right[3];
+#else
+    constexpr int kBits = 8 * sizeof(Element);
+    for (int shift = 0; shift < 32; shift += kBits) {
+      const auto element = [&](Words words) PERCEPTA_LAMBDA {
+        return hn::ShiftRight<32 - kBits>(hn::BitCast(kInts, hn::ShiftLeftSame(words, shift)));
+      };
+      total += element(a) * element(b);
+    }
+#endif
+    return hn::BitCast(kFloats, total);
+  }
+};
+using PlainInt8Dot = EmulatedIntegerDot<Int8Dot>;
+using QuadInt8Dot = PlainInt8Dot;
+using PlainInt16Dot = EmulatedIntegerDot<Int16Dot>;
+using NativeInt16Dot = PlainInt16Dot;
+
+#if PERCEPTA_ARM64
+struct NativeInt8Dot : Int8Dot {
+  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
+    asm(PERCEPTA_ARM_EXTENSIONS "sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(a.raw), "w"(b.raw));
+    return sum;
+  }
+};
+#else
+using NativeInt8Dot = PlainInt8Dot;
+#endif
+#endif
+
+}  // namespace percepta::backends::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

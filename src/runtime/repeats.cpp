@@ -1,0 +1,73 @@
+#include "runtime/repeats.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/checksum.h"
+
+namespace percepta::runtime {
+namespace {
+
+/// A piece's data, as runs of bytes.
+class Contents {
+ public:
+  explicit Contents(std::span<const PieceData> frames) {
+    for (const PieceData& frame : frames)
+      std::visit([this](const auto& data) { add(data); }, frame);
+  }
+
+  uint64_t checksum() const {
+    Checksum sum;
+    for (const std::string_view run : runs_) sum.add(run);
+    return sum.value();
+  }
+  bool operator==(const Contents&) const = default;
+
+ private:
+  template <class T>
+  void add_run(const T* first, int64_t count) {
+    runs_.emplace_back(reinterpret_cast<const char*>(first), count * sizeof(T));
+  }
+
+  void add(TokenIds ids) { add_run(ids.data(), std::ssize(ids)); }
+
+  void add(const ImageView& image) {
+    for (int y = 0; y < image.size.height; ++y)
+      add_run(image.at(0, y), int64_t{kRgb} * image.size.width);
+  }
+
+  /// Values that lie between the view's own count too, which can only hide a repeat.
+  void add(const FloatView& view) {
+    const bool is_planar = view.channel_stride > view.pixel_stride;
+    const int64_t planes = is_planar ? view.channels : 1;
+    const int64_t last =
+        (view.size.width - 1) * view.pixel_stride + (view.channels - planes) * view.channel_stride;
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      for (int y = 0; y < view.size.height; ++y)
+        add_run(view.data + plane * view.channel_stride + y * view.line_stride, last + 1);
+    }
+  }
+
+  std::vector<std::string_view> runs_;
+};
+
+}  // namespace
+
+std::vector<int> find_originals(nn::Pieces pieces, std::span<const PieceData> data) {
+  std::vector<int> originals;
+  std::map<std::pair<nn::Piece, uint64_t>, std::pair<int, std::span<const PieceData>>> seen;
+  for (const nn::Piece& piece : pieces) {
+    const int index = static_cast<int>(originals.size());
+    const std::span frames = data.first(piece.frames);
+    data = data.subspan(piece.frames);
+    originals.push_back(index);
+    if (std::ranges::count(pieces, piece) == 1) continue;
+    const Contents contents(frames);
+    const auto [found, is_new] = seen.try_emplace({piece, contents.checksum()}, index, frames);
+    const auto& [earlier, earlier_frames] = found->second;
+    if (!is_new && contents == Contents(earlier_frames)) originals.back() = earlier;
+  }
+  return originals;
+}
+
+}  // namespace percepta::runtime
