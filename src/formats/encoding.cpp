@@ -5,6 +5,10 @@
 
 #include "formats/blocks.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 namespace percepta::formats {
 namespace {
 
@@ -47,10 +51,30 @@ void split_blocks(const std::byte* blocks, int64_t count, LevelGroup* groups) {
                     });
 }
 
+#ifdef __x86_64__
+/// The compiler would not use this instruction, which every CPU with AVX2 has. Returns how many
+/// values it has done.
+[[gnu::target("avx,f16c")]] int64_t decode_with_f16c(const std::byte* halves, int64_t count,
+                                                     float* values) {
+  int64_t done = 0;
+  for (; done + 8 <= count; done += 8) {
+    const __m128i eight =
+        _mm_loadu_si128(reinterpret_cast<const __m128i*>(halves + done * sizeof(F16)));
+    _mm256_storeu_ps(values + done, _mm256_cvtph_ps(eight));
+  }
+  return done;
+}
+#endif
+
 template <class Half>
 void decode_halves(const std::byte* halves, int64_t count, float* values) {
+  int64_t first = 0;
+#ifdef __x86_64__
+  if (std::is_same_v<Half, F16> && active_isa() >= Isa::kAvx2)
+    first = decode_with_f16c(halves, count, values);
+#endif
   vectorised([=]() PERCEPTA_INLINE {
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = first; i < count; ++i) {
       Half half;
       std::memcpy(&half, halves + i * sizeof half, sizeof half);
       values[i] = to_float(half);

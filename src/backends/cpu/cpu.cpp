@@ -135,6 +135,7 @@ class CpuProgram : public Program {
         constants_[id] = shared_.weights.floats(op->weight);
       }
     }
+    shared_.weights.fill();
     loaded_ = true;
   }
 

@@ -18,28 +18,82 @@ Compact compact_form(const graph::Linear& op, const Gemm& gemm) {
   return go_together ? main.form : Compact::kNone;
 }
 
-/// Writes some rows of a weight in the operands' type. If they are quantized, each has a scale and
-/// an offset, which go to `packed` from `first_column` on.
-void convert(const graph::WeightSource& weight, graph::Range rows, const Matrix& out,
-             const Quantizer* quantizer, PackedWeights& packed, int64_t first_column) {
-  constexpr int64_t kRowsAtOnce = 32;  // Few, so that they are converted while still in the cache.
-  std::vector<float> values(kRowsAtOnce * weight.columns);
-  std::vector<float> scratch(out.columns);
-  for (int64_t r = 0; r < rows.size; ++r) {
-    if (r % kRowsAtOnce == 0)
-      weight.read(rows.begin + r, std::min(kRowsAtOnce, rows.size - r), values.data());
-    const float* const from = &values[r % kRowsAtOnce * weight.columns];
-    const Row to = out.row(r);
-    if (quantizer == nullptr) {
-      row_kernels().copy(from, to, weight.columns);
-      continue;
-    }
-    const auto [scale, offset] =
-        quantizer->weights.quantize(from, weight.columns, scratch.data(), to.data);
-    packed.scales[first_column + r] = scale;
-    packed.offsets[first_column + r] = offset;
+PackedWeights allocate(const graph::Linear& op, const Gemm& gemm) {
+  const Blocking blocking(op, gemm);
+  const int64_t last = blocking.count() - 1;
+  PackedWeights packed{.block_bytes = round_up(gemm.packed_bytes(blocking.shape(0)), 64)};
+  packed.memory = Buffer(last * packed.block_bytes + gemm.packed_bytes(blocking.shape(last)));
+  if (gemm.quantizer() != nullptr) {
+    packed.scales.resize(blocking.count() * Blocking::kMaxColumns);
+    packed.offsets.resize(packed.scales.size());
   }
+  if (blocking.shape(0).compact != Compact::kNone && op.main.weight->compact.scales != nullptr) {
+    packed.scales = op.main.weight->compact.scales->values();
+    packed.scales.resize(blocking.count() * Blocking::kMaxColumns);
+  }
+  return packed;
 }
+
+/// Packs blocks on one thread, with memory that it keeps from one to the next.
+class Packer {
+ public:
+  void pack(const graph::Linear& op, const Gemm& gemm, int64_t block, PackedWeights& packed) {
+    const Blocking blocking(op, gemm);
+    const graph::Range outputs = blocking.outputs(block);
+    const BlockShape shape = blocking.shape(block);
+    const int64_t row_bytes = gemm.row_bytes(shape);
+    const int64_t part_rows = shape.outputs / (op.factor.weight != nullptr ? 2 : 1);
+    grow(dense_, shape.outputs * row_bytes);
+    const auto read = [&](const graph::WeightSource& weight, int64_t first_row) {
+      std::byte* const out = &dense_[first_row * row_bytes];
+      std::fill(out + outputs.size * row_bytes, out + part_rows * row_bytes, std::byte{0});
+      if (shape.compact != Compact::kNone)
+        return weight.compact.read(outputs.begin, outputs.size, out);
+      const Matrix rows{
+          {out, gemm.operands()}, outputs.size, shape.depth, row_bytes / bytes_of(gemm.operands())};
+      convert(weight, outputs, rows, gemm.quantizer(), packed,
+              block * Blocking::kMaxColumns + first_row);
+    };
+    read(*op.main.weight, 0);
+    if (op.factor.weight != nullptr) read(*op.factor.weight, part_rows);
+    gemm.pack(dense_.data(), shape, packed.block(block));
+  }
+
+ private:
+  template <class T>
+  static void grow(std::vector<T>& memory, int64_t size) {
+    memory.resize(std::max<size_t>(memory.size(), size));
+  }
+
+  /// Writes some rows of a weight in the operands' type. If they are quantized, each has a scale
+  /// and an offset, which go to `packed` from `first_column` on.
+  void convert(const graph::WeightSource& weight, graph::Range rows, const Matrix& out,
+               const Quantizer* quantizer, PackedWeights& packed, int64_t first_column) {
+    constexpr int64_t kRowsAtOnce =
+        32;  // Few, so that they are converted while still in the cache.
+    grow(values_, kRowsAtOnce * weight.columns);
+    grow(scratch_, out.columns);
+    for (int64_t r = 0; r < rows.size; ++r) {
+      if (r % kRowsAtOnce == 0)
+        weight.read(rows.begin + r, std::min(kRowsAtOnce, rows.size - r), values_.data());
+      const float* const from = &values_[r % kRowsAtOnce * weight.columns];
+      const Row to = out.row(r);
+      if (quantizer == nullptr) {
+        row_kernels().copy(from, to, weight.columns);
+        std::fill((to + weight.columns).data, (to + out.columns).data, std::byte{0});
+        continue;
+      }
+      const auto [scale, offset] =
+          quantizer->weights.quantize(from, weight.columns, scratch_.data(), to.data);
+      packed.scales[first_column + r] = scale;
+      packed.offsets[first_column + r] = offset;
+    }
+  }
+
+  std::vector<std::byte> dense_;
+  std::vector<float> values_;
+  std::vector<float> scratch_;
+};
 
 }  // namespace
 
@@ -76,46 +130,30 @@ const PackedWeights& WeightStore::packed(const graph::Linear& op, const Gemm& ge
   ByWeight<PackedWeights>& by_factor = packed_[op.main.weight][&gemm];
   auto found = by_factor.find(op.factor.weight);
   if (found == by_factor.end()) {
-    found = by_factor.emplace(op.factor.weight, pack(op, gemm)).first;
+    found = by_factor.emplace(op.factor.weight, allocate(op, gemm)).first;
     bytes_ += found->second.memory.size();
   }
+  if (!found->second.is_filled) unfilled_[&found->second] = {&op, &gemm};
   return found->second;
 }
 
-PackedWeights WeightStore::pack(const graph::Linear& op, const Gemm& gemm) const {
-  const Type type = gemm.operands();
-  const Blocking blocking(op, gemm);
-  const int64_t last = blocking.count() - 1;
-  PackedWeights packed{.block_bytes = round_up(gemm.packed_bytes(blocking.shape(0)), 64)};
-  packed.memory = Buffer(last * packed.block_bytes + gemm.packed_bytes(blocking.shape(last)));
-  if (gemm.quantizer() != nullptr) {
-    packed.scales.resize(blocking.count() * Blocking::kMaxColumns);
-    packed.offsets.resize(packed.scales.size());
+void WeightStore::fill() {
+  std::vector<std::pair<PackedWeights*, int64_t>> blocks;
+  for (const auto& [packed, source] : unfilled_) {
+    for (int64_t block = 0; block < Blocking(*source.first, *source.second).count(); ++block)
+      blocks.emplace_back(packed, block);
   }
-  const Compact compact = blocking.shape(0).compact;
-  if (compact != Compact::kNone && op.main.weight->compact.scales != nullptr) {
-    packed.scales = op.main.weight->compact.scales->values();
-    packed.scales.resize(blocking.count() * Blocking::kMaxColumns);
-  }
-  parallel_for(threads_, blocking.count(), [&](int64_t block, int /*worker*/) {
-    const graph::Range outputs = blocking.outputs(block);
-    const BlockShape shape = blocking.shape(block);
-    const int64_t row_bytes = gemm.row_bytes(shape);
-    std::vector<std::byte> dense(shape.outputs * row_bytes);
-    const auto read = [&](const graph::WeightSource& weight, int64_t first_row) {
-      std::byte* const out = &dense[first_row * row_bytes];
-      if (compact != Compact::kNone) return weight.compact.read(outputs.begin, outputs.size, out);
-      convert(weight, outputs, {{out, type}, outputs.size, shape.depth, row_bytes / bytes_of(type)},
-              gemm.quantizer(), packed, block * Blocking::kMaxColumns + first_row);
-    };
-    read(*op.main.weight, 0);
-    if (op.factor.weight != nullptr) read(*op.factor.weight, shape.outputs / 2);
-    gemm.pack(dense.data(), shape, packed.block(block));
+  std::vector<Packer> packers(threads_);
+  parallel_for(threads_, std::ssize(blocks), [&](int64_t index, int worker) {
+    const auto [packed, block] = blocks[index];
+    const auto [op, gemm] = unfilled_.at(packed);
+    packers[worker].pack(*op, *gemm, block, *packed);
   });
-  return packed;
+  for (const auto& [packed, source] : unfilled_) packed->is_filled = true;
 }
 
 void WeightStore::sweep() {
+  unfilled_.clear();
   std::erase_if(floats_, [&](const auto& entry) {
     if (!entry.first.expired()) return false;
     bytes_ -= std::ssize(entry.second) * bytes_of(Type::kF32);

@@ -37,6 +37,7 @@ struct PackedWeights {
   /// scales too.
   std::vector<float> scales;
   std::vector<int32_t> offsets;
+  bool is_filled = false;
 
   std::byte* block(int64_t index) const { return memory.data() + index * block_bytes; }
   const float* scales_of(int64_t block) const {
@@ -52,7 +53,10 @@ class WeightStore {
 
   /// Null for an absent weight.
   const float* floats(const graph::Weight& weight);
+  /// They are empty until `fill`, which `op` must live to see.
   const PackedWeights& packed(const graph::Linear& op, const Gemm& gemm);
+  /// Reads and packs all that have been asked for since `sweep`, at once, so that no thread idles.
+  void fill();
   /// Frees the copies of weights that no longer exist, such as tables made for one input size.
   void sweep();
   int64_t bytes() const { return bytes_; }
@@ -62,12 +66,11 @@ class WeightStore {
   template <class Value>
   using ByWeight = std::map<Key, Value, std::owner_less<>>;
 
-  PackedWeights pack(const graph::Linear& op, const Gemm& gemm) const;
-
   int threads_;
   ByWeight<std::vector<float>> floats_;
   /// By main weight, then by the GEMM whose layout it has, then by factor.
   ByWeight<std::map<const Gemm*, ByWeight<PackedWeights>>> packed_;
+  std::map<PackedWeights*, std::pair<const graph::Linear*, const Gemm*>> unfilled_;
   std::atomic<int64_t> bytes_ = 0;
 };
 
