@@ -48,6 +48,24 @@ TEST_P(Ops, NanStaysInItsRowOfALinear) {
   for (size_t i = 0; i < values.size(); ++i) EXPECT_EQ(std::isnan(values[i]), i >= 16) << i;
 }
 
+TEST_P(Ops, ARowOfALinearDoesNotDependOnItsNeighbour) {
+  const auto first_row = [](float neighbour) {
+    std::vector<float> values = result_on(*backend(), [&](Maker& make) {
+      const Weight x = nn::generated(2, 400, [&](int64_t row, int64_t column) {
+        return row == 0      ? static_cast<float>(std::sin(column * column))
+               : column == 5 ? neighbour
+                             : 0;
+      });
+      return linear(make.graph.constant(x), make.affine(40, 400));
+    });
+    values.resize(40);
+    return values;
+  };
+  // An integer may take its bits from a NaN's payload.
+  for (const float neighbour : {1e6F, INFINITY, std::bit_cast<float>(0x7FC07FFFU)})
+    EXPECT_EQ(first_row(neighbour), first_row(0)) << neighbour;
+}
+
 TEST_P(Ops, ActivationsAloneAndFused) {
   for (int kind = 1; kind <= static_cast<int>(Activation::kHardSwish); ++kind) {
     SCOPED_TRACE(kind);

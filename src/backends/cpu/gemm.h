@@ -37,6 +37,9 @@ class Gemm {
   /// Whether it is faster on rows with `graph::spread_stride`. The others are given dense rows.
   virtual bool likes_spread_rows() const { return false; }
   virtual RowBlocks row_blocks(int64_t /*rows*/, int64_t /*depth*/) const { return {}; }
+  virtual int64_t output_multiple() const { return kOutputMultiple; }
+  /// For a product of so many rows.
+  virtual int64_t scratch_bytes(int64_t /*rows*/) const { return 0; }
   virtual int64_t packed_bytes(BlockShape shape) const = 0;
   /// `weights` has one dense row for each output, in the block's form.
   virtual void pack(const std::byte* weights, BlockShape shape, std::byte* packed) const = 0;

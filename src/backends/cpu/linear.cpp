@@ -23,8 +23,8 @@ class LinearStep : public Step {
   }
 
   int64_t scratch_bytes() const override {
-    if (is_quantized()) return std::max(sums_bytes(), depth() * bytes_of(Type::kF32));
-    return sums_bytes() + (is_staged() ? tasks_.most_rows() * row_bytes() : 0);
+    if (is_staged()) return product_bytes() + tasks_.most_rows() * row_bytes();
+    return std::max(product_bytes(), is_quantized() ? depth() * bytes_of(Type::kF32) : 0);
   }
 
   void load(WeightStore& store) override {
@@ -47,14 +47,15 @@ class LinearStep : public Step {
       std::byte* const scratch = frame.scratch(worker);
       const Matrix sums{{scratch, Type::kF32}, rows.size, columns, columns};
       const Product product{
-          .x = is_staged() ? stage(x, rows, scratch + sums_bytes()) : x.part(rows),
+          .x = is_staged() ? stage(x, rows, scratch + product_bytes()) : x.part(rows),
           .weights = weights_->block(block),
           .compact = blocking_.shape(block).compact,
           .weight_scales = is_quantized() ? nullptr : weights_->scales_of(block),
           .sums = sums,
           .next_weights = weights_->block(tasks_[(index + frame.threads) % tasks_.count()].block),
           .destination = frame.output.part(rows, blocking_.outputs(block)),
-          .epilogue = epilogue_of(sums, rows, block, frame)};
+          .epilogue = epilogue_of(sums, rows, block, frame),
+          .scratch = scratch + sums_bytes()};
       multiplies_.at({rows.size, columns})(product);
       if (!gemm_.finishes()) row_kernels().finish(product.epilogue, product.destination);
     });
@@ -73,6 +74,7 @@ class LinearStep : public Step {
     return round_up(tasks_.most_rows() + kSpareRows, kAmxSide) *
            round_up(blocking_.shape(0).outputs, kAmxSide) * bytes_of(Type::kF32);
   }
+  int64_t product_bytes() const { return sums_bytes() + gemm_.scratch_bytes(tasks_.most_rows()); }
   bool is_quantized() const { return gemm_.quantizer() != nullptr; }
   bool is_staged() const {
     return !is_quantized() && (op_.window != nullptr || depth() != op_.main.weight->columns);

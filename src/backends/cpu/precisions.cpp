@@ -44,9 +44,8 @@ Precision fastest_float_precision() {
 }
 
 Precision fastest_accurate_precision() {
-  // AVX-512 without VNNI has two ports for either, and takes two instructions for int16.
-  const bool gains = kernels_of(Precision::kInt16).is_native() && active_isa() != Isa::kAvx512;
-  return gains && !has_bf16_dot() ? Precision::kInt16 : fastest_float_precision();
+  const bool takes_int16 = !has_bf16_dot() && kernels_of(Precision::kInt16).is_native();
+  return takes_int16 ? Precision::kInt16 : fastest_float_precision();
 }
 
 }  // namespace percepta::backends::cpu

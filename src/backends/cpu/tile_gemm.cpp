@@ -15,6 +15,10 @@ class TileGemm : public Gemm {
 
   std::string_view name() const override { return "register tiles"; }
   bool takes_compact() const override { return operands() == Type::kF32; }
+  int64_t output_multiple() const override { return kernels_.output_multiple; }
+  int64_t scratch_bytes(int64_t rows) const override {
+    return kernels_.scratch_bytes != nullptr ? kernels_.scratch_bytes(rows) : 0;
+  }
   int64_t packed_bytes(BlockShape shape) const override { return shape.outputs * row_bytes(shape); }
   void pack(const std::byte* weights, BlockShape shape, std::byte* packed) const override {
     kernels_.pack(weights, shape, operands(), packed);

@@ -100,6 +100,7 @@ class Packer {
 Blocking::Blocking(const graph::Linear& op, const Gemm& gemm)
     : outputs_(op.main.weight->rows),
       parts_(op.factor.weight != nullptr ? 2 : 1),
+      multiple_(gemm.output_multiple()),
       depth_(round_up(op.main.weight->columns, gemm.quantizer() != nullptr
                                                    ? gemm.quantizer()->block
                                                    : 4 / bytes_of(gemm.operands()))),
@@ -113,7 +114,7 @@ graph::Range Blocking::outputs(int64_t block) const {
 }
 
 BlockShape Blocking::shape(int64_t block) const {
-  return {round_up(outputs(block).size, kOutputMultiple) * parts_, depth_, compact_};
+  return {round_up(outputs(block).size, multiple_) * parts_, depth_, compact_};
 }
 
 const float* WeightStore::floats(const graph::Weight& weight) {

@@ -26,6 +26,7 @@ class Blocking {
  private:
   int64_t outputs_;
   int64_t parts_;
+  int64_t multiple_;
   int64_t depth_;
   Compact compact_;
 };

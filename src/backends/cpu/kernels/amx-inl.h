@@ -129,9 +129,6 @@ HWY_INLINE void clear_macro_tile() {
   unrolled<4>([](auto tile) PERCEPTA_LAMBDA { clear<tile>(); });
 }
 
-/// Into L2.
-HWY_INLINE void fetch(const void* line) { __builtin_prefetch(line, 0, 2); }
-
 }  // namespace percepta::backends::cpu::HWY_NAMESPACE::amx
 HWY_AFTER_NAMESPACE();
 #endif

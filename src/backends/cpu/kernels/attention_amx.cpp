@@ -75,32 +75,6 @@ class Powers {
   Words seen_ = hn::Zero(kWords);
 };
 
-/// Draws rows that lie far apart into the cache, in so many calls.
-class RowFetch {
- public:
-  RowFetch() = default;
-  RowFetch(const Matrix& rows, int64_t calls)
-      : next_(rows.first.data),
-        left_(rows.rows),
-        share_(ceil_div(rows.rows, calls)),
-        bytes_(rows.columns * bytes_of(rows.first.type)),
-        stride_(rows.stride * bytes_of(rows.first.type)) {}
-
-  HWY_INLINE void operator()() {
-    for (int64_t count = std::min(share_, left_); count > 0; --count, --left_, next_ += stride_) {
-      for (int64_t i = 0; i < bytes_; i += kLine) amx::fetch(next_ + i);
-      amx::fetch(next_ + bytes_ - 1);
-    }
-  }
-
- private:
-  const std::byte* next_ = nullptr;
-  int64_t left_ = 0;
-  int64_t share_ = 0;
-  int64_t bytes_ = 0;
-  int64_t stride_ = 0;
-};
-
 /// A thread's scratch memory. The members are offsets in words, and a group is 32 keys.
 ///
 ///   keys [groups, 2, steps] | values [panels, groups] | weights [groups, 2], all in AMX tiles |

@@ -113,7 +113,7 @@ class Finisher {
 
   HWY_INLINE void put(Floats y, int64_t column, Part extent) const {
     // For the next panels. It is usually the residual too, which is overwritten.
-    amx::fetch(target_ + kAmxSide + column);
+    fetch_line(target_ + kAmxSide + column);
     store(residual_ != nullptr ? y + load(residual_ + column, extent) : y, target_ + column,
           extent);
   }

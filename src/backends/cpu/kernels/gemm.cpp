@@ -8,6 +8,7 @@
 // clang-format on
 
 #include "backends/cpu/kernels/matrix_tile-inl.h"
+#include "backends/cpu/kernels/spin-inl.h"
 #include "backends/cpu/kernels/widen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,7 +26,7 @@ constexpr bool kIsInt16 = std::is_same_v<typename Dot::Element, int16_t>;
 /// How many words of a block hold what becomes `words` of operands.
 template <class Dot>
 int64_t stored_words(Compact compact, int64_t words) {
-  if constexpr (kIsInt16<Dot>) return with_trailers(words);
+  if constexpr (kIsInt16<Dot>) return with_scales(words);
   if constexpr (Dot::kRunWords > 0) return words + words / Dot::kRunWords;
   return bytes_of(compact, words) / sizeof(Word);
 }
@@ -78,13 +79,8 @@ HWY_INLINE void add_runs(Scalars x, int64_t row, const Word* panel, int64_t dept
     Tile<Dot, kRows, kVectors> tile;
     tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
     tile.multiply(x, row, panel, kWidth, words, prefetch);
-    tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
-      Words products = bits_of(sum);
-      if constexpr (Dot::kAddsOwnTerms)
-        products =
-            products - hn::Set(kWords, rows[r][words + 1]) - hn::LoadU(kWords, scales + kWidth + c);
-      sum = hn::ConvertTo(kFloats, hn::BitCast(kInts, products)) *
-            floats_of(hn::LoadU(kWords, scales + c));
+    tile.each([&](Floats& sum, int, int64_t c) PERCEPTA_LAMBDA {
+      sum = hn::ConvertTo(kFloats, ints_of(sum)) * floats_of(hn::LoadU(kWords, scales + c));
     });
     const auto add_to = [&](const auto& earlier) PERCEPTA_LAMBDA {
       tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
@@ -97,8 +93,8 @@ HWY_INLINE void add_runs(Scalars x, int64_t row, const Word* panel, int64_t dept
     } else {
       add_to([](const float* at) PERCEPTA_LAMBDA { return load(at); });
     }
-    x.data += words + kTrailerWords;
-    panel = scales + kTrailerWords * kWidth;
+    x.data += words + 1;
+    panel = scales + kWidth;
   }
 }
 
@@ -150,7 +146,7 @@ void multiply(const Product& product) {
   for_panels<Dot>(
       words, product.sums.columns, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
         const Scalars k_block{reinterpret_cast<const Word*>(x.first.data) +
-                                  (kIsInt16<Dot> ? with_trailers(depth.begin) : depth.begin),
+                                  (kIsInt16<Dot> ? with_scales(depth.begin) : depth.begin),
                               x.rows, words_in(x.stride, x.first.type)};
         const Word* const following =
             panel + stored_words<Dot>(product.compact, depth.size) * outputs.size;
@@ -180,36 +176,6 @@ void multiply(const Product& product) {
 }
 
 template <class Dot>
-HWY_INLINE Floats add_any(Floats sum, Words operand) {
-  if constexpr (Dot::kIsMatrix) {
-    return Dot::add_square(sum, operand, operand);
-  } else if constexpr (Dot::kStepWords == 1) {
-    return Dot::add(sum, operand, operand);
-  } else if constexpr (Dot::kRunWords > 0) {
-    alignas(64) static constexpr std::array<Word, kLanes> kMultipliers{};
-    return Dot::add(sum, operand, operand, operand, operand, kMultipliers.data());
-  } else {
-    return Dot::add(sum, operand, operand, operand, operand);
-  }
-}
-
-template <class Dot>
-double spin(int64_t rounds) {
-  volatile Word unknown = 0x3F803F80;
-  const Words operand = hn::Set(kWords, unknown);
-  Tile<Dot, kTileRows, kTileVectors> tile;
-  tile.each([&](Floats& sum, int, int64_t)
-                PERCEPTA_LAMBDA { sum = floats_of(hn::Set(kWords, unknown)); });
-  for (int64_t round = 0; round < rounds; ++round)
-    tile.each([&](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = add_any<Dot>(sum, operand); });
-  tile.each([&](Floats& sum, int, int64_t)
-                PERCEPTA_LAMBDA { unknown = hn::GetLane(bits_of(sum)); });
-  constexpr int64_t kDepth =
-      (Dot::kIsMatrix ? 2 : Dot::kStepWords) * sizeof(Word) / sizeof(typename Dot::Element);
-  return 2.0 * static_cast<double>(rounds) * kTileRows * kPanel * kDepth;
-}
-
-template <class Dot>
 constexpr GemmKernels kTable{pack<Dot>, multiply<Dot>, spin<Dot>};
 
 const GemmKernels& f32_table() { return kTable<F32Dot>; }
@@ -222,9 +188,7 @@ const GemmKernels& bf16_table() {
 #endif
 }
 
-const GemmKernels& int16_table() {
-  return has_integer_dot() ? kTable<NativeInt16Dot> : kTable<PlainInt16Dot>;
-}
+const GemmKernels& int16_table() { return kTable<NativeInt16Dot>; }
 
 const GemmKernels& int8_table() {
 #if PERCEPTA_ARM64
@@ -241,7 +205,10 @@ HWY_AFTER_NAMESPACE();
 namespace percepta::backends::cpu {
 const GemmKernels& f32_gemm() { return PERCEPTA_DISPATCH(f32_table)(); }
 const GemmKernels& bf16_gemm() { return PERCEPTA_DISPATCH(bf16_table)(); }
-const GemmKernels& int16_gemm() { return PERCEPTA_DISPATCH(int16_table)(); }
+const GemmKernels& int16_gemm() {
+  const GemmKernels* const strassen = strassen_gemm();
+  return strassen != nullptr ? *strassen : PERCEPTA_DISPATCH(int16_table)();
+}
 const GemmKernels& int8_gemm() { return PERCEPTA_DISPATCH(int8_table)(); }
 }  // namespace percepta::backends::cpu
 #endif

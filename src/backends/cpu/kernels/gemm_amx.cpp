@@ -108,11 +108,11 @@ class Fetcher {
 
   HWY_INLINE void operator()(int64_t step) {
     for (due_ += panel_step_; fetched_ < due_; fetched_ += kLanes) {
-      amx::fetch(left_ + fetched_);
-      amx::fetch(right_ + fetched_);
+      fetch_line(left_ + fetched_);
+      fetch_line(right_ + fetched_);
     }
     for (int64_t r = 0; r < rows_per_macro_tile_; ++r)
-      amx::fetch(rows_ + r * stride_ + step * kLine);
+      fetch_line(rows_ + r * stride_ + step * kLine);
   }
 
   HWY_INLINE void end_macro_tile() { rows_ += rows_per_macro_tile_ * stride_; }

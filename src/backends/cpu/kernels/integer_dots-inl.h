@@ -28,13 +28,10 @@ struct Int8Dot : IntegerDot {
 };
 
 /// In a linear, an int16 row is cut into runs of so many words, the last of which may be shorter.
-/// Each is followed by its `QuantizedRow`. Shorter runs are more accurate, and slower.
+/// Each is followed by its scale. Shorter runs are more accurate, and slower.
 inline constexpr int64_t kInt16RunWords = 128;
-inline constexpr int64_t kTrailerWords = sizeof(QuantizedRow) / sizeof(Word);
 
-constexpr int64_t with_trailers(int64_t words) {
-  return words + kTrailerWords * ceil_div(words, kInt16RunWords);
-}
+constexpr int64_t with_scales(int64_t words) { return words + ceil_div(words, kInt16RunWords); }
 
 struct Int16Dot : IntegerDot {
   using Element = int16_t;
@@ -121,6 +118,23 @@ struct PlainInt16Dot : Int16Dot {
     asm("vpmaddwd %2, %1, %0" : "=v"(terms.raw) : "v"(first.raw), "v"(second.raw));
     return terms;
   }
+
+  /// Those of two vectors that each hold whole steps, in some order.
+  static HWY_INLINE Ints own_terms_of_steps(Words some, Words others) {
+    constexpr int kEven = 0x88;
+    constexpr int kOdd = 0xDD;
+    Words even;
+    Words odd;
+    asm("vshufps %4, %3, %2, %0\n vshufps %5, %3, %2, %1"
+        : "=&v"(even.raw), "=v"(odd.raw)
+        : "v"(some.raw), "v"(others.raw), "i"(kEven), "i"(kOdd));
+    return own_terms(even, odd);
+  }
+};
+
+/// For linears, whose operands are each the sum of two. See gemm_strassen.cpp.
+struct StrassenInt16Dot : PlainInt16Dot {
+  static constexpr int kLargest = PlainInt16Dot::kLargest / 2;
 };
 #else
 /// It saves memory, but no time.
@@ -150,8 +164,7 @@ struct EmulatedIntegerDot : Base {
 };
 using PlainInt8Dot = EmulatedIntegerDot<Int8Dot>;
 using QuadInt8Dot = PlainInt8Dot;
-using PlainInt16Dot = EmulatedIntegerDot<Int16Dot>;
-using NativeInt16Dot = PlainInt16Dot;
+using NativeInt16Dot = EmulatedIntegerDot<Int16Dot>;
 
 #if PERCEPTA_ARM64
 struct NativeInt8Dot : Int8Dot {

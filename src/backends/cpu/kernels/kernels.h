@@ -93,6 +93,7 @@ struct Product {
   Matrix destination;
   /// AMX applies this itself, and keeps only partial sums in `sums`, in an order of its own.
   Epilogue epilogue;
+  std::byte* scratch = nullptr;
 };
 
 /// An integer of a quantized row is worth `scale`. Each sum with that row is too large by `offset`.
@@ -129,11 +130,16 @@ struct GemmKernels {
   void (*multiply)(const Product& product);
   /// Keeps the arithmetic units busy from registers alone. Returns the operations done.
   double (*spin)(int64_t rounds);
+  /// For a product of so many rows. Null if it needs none.
+  int64_t (*scratch_bytes)(int64_t rows) = nullptr;
+  int64_t output_multiple = kOutputMultiple;
 };
 const GemmKernels& f32_gemm();
 const GemmKernels& bf16_gemm();
 const GemmKernels& int16_gemm();
 const GemmKernels& int8_gemm();
+/// For int16, and null unless it is the faster: on x86 without VNNI.
+const GemmKernels* strassen_gemm();
 /// Null without AMX. Packed weights are padded to whole steps.
 const GemmKernels* amx_bf16_gemm();
 const GemmKernels* amx_int8_gemm();

@@ -94,9 +94,7 @@ HWY_INLINE int32_t excess_of(const Word* row, int64_t words) {
         bits_of(load(reinterpret_cast<const float*>(row + i), extent));
 #if PERCEPTA_X86
     if constexpr (Dot::kAddsOwnTerms) {
-      constexpr hn::Repartition<uint64_t, hn::ScalableTag<Word>> kSteps;
-      terms +=
-          Dot::own_terms(own, hn::BitCast(kWords, hn::ShiftRight<32>(hn::BitCast(kSteps, own))));
+      terms += Dot::own_terms_of_steps(own, hn::Zero(kWords));
     } else if constexpr (kIsB && Dot::kOffset != 0) {
       const Words offsets = hn::Set(kWords, Dot::kOffset * 0x01010101U);
       terms = ints_of(Dot::add(hn::BitCast(kFloats, terms), offsets, own));

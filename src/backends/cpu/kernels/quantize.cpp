@@ -172,10 +172,10 @@ QuantizedRow to_int16(Row row, int64_t count, float* scratch, std::byte* out) {
     const int64_t padded = round_up(size, kRotationBlock);
     const float step = rotate_row<Dot>(row + first, size, scratch);
     round_row<int16_t>(scratch, padded, all(1 / step), 0, words);
-    const QuantizedRow trailer{step * (1 / std::sqrt(float{kRotationBlock})),
-                               excess_of<Dot, false>(words, padded / 2)};
-    std::memcpy(words + padded / 2, &trailer, sizeof trailer);
-    words += padded / 2 + kTrailerWords;
+    // Rows may be added to each other, so what a NaN rounds to must not be large.
+    if (!std::isfinite(step)) std::fill_n(words, padded / 2, 0);
+    words += padded / 2;
+    *words++ = std::bit_cast<Word>(step * (1 / std::sqrt(float{kRotationBlock})));
   }
   return {1, 0};
 }
@@ -197,7 +197,7 @@ const Quantizer& int8_table() {
   return kBytes;
 }
 
-int64_t int16_bytes(int64_t depth) { return with_trailers(depth / 2) * sizeof(Word); }
+int64_t int16_bytes(int64_t depth) { return with_scales(depth / 2) * sizeof(Word); }
 
 template <class Dot>
 constexpr Quantizer kInt16Table{kRotationBlock,
@@ -207,7 +207,10 @@ constexpr Quantizer kInt16Table{kRotationBlock,
                                 {int16_bytes, to_int16<Dot>}};
 
 const Quantizer& int16_table() {
-  return has_integer_dot() ? kInt16Table<NativeInt16Dot> : kInt16Table<PlainInt16Dot>;
+#if PERCEPTA_X86
+  if (!has_integer_dot()) return kInt16Table<StrassenInt16Dot>;
+#endif
+  return kInt16Table<NativeInt16Dot>;
 }
 
 }  // namespace

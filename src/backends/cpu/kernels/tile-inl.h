@@ -90,7 +90,7 @@ struct Prefetch {
   int64_t step;
 
   HWY_INLINE void operator()() {
-    __builtin_prefetch(next, 0, 2);
+    fetch_line(next);
     next += step;
   }
 };
@@ -103,6 +103,32 @@ HWY_INLINE void prefetch_row(const Matrix& rows, int64_t index) {
   for (int64_t i = 0; i < bytes; i += 64) prefetch_line<kToWrite>(row + i);
   prefetch_line<kToWrite>(row + bytes - 1);
 }
+
+/// Draws rows that lie far apart into the cache, in so many calls.
+class RowFetch {
+ public:
+  RowFetch() = default;
+  RowFetch(const Matrix& rows, int64_t calls)
+      : next_(rows.first.data),
+        left_(rows.rows),
+        share_(ceil_div(rows.rows, calls)),
+        bytes_(rows.columns * bytes_of(rows.first.type)),
+        stride_(rows.stride * bytes_of(rows.first.type)) {}
+
+  HWY_INLINE void operator()() {
+    for (int64_t count = std::min(share_, left_); count > 0; --count, --left_, next_ += stride_) {
+      for (int64_t i = 0; i < bytes_; i += 64) fetch_line(next_ + i);
+      fetch_line(next_ + bytes_ - 1);
+    }
+  }
+
+ private:
+  const std::byte* next_ = nullptr;
+  int64_t left_ = 0;
+  int64_t share_ = 0;
+  int64_t bytes_ = 0;
+  int64_t stride_ = 0;
+};
 
 struct NoOp {
   HWY_INLINE void operator()() const {}

@@ -136,6 +136,9 @@ HWY_INLINE void prefetch_line(const std::byte* line) {
   __builtin_prefetch(line, kToWrite ? 1 : 0);
 }
 
+/// Into L2.
+HWY_INLINE void fetch_line(const void* line) { __builtin_prefetch(line, 0, 2); }
+
 /// Zeroes the lanes outside the extent.
 HWY_INLINE Floats only(Floats values, Whole /*all*/) { return values; }
 HWY_INLINE Floats only(Floats values, Part part) {
