@@ -17,16 +17,19 @@ HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kKeyBlock = 96;
+/// The most keys in a block. Bytes need short ones to be accurate. Otherwise long ones are faster,
+/// while their scores fit L1.
+template <class Integer>
+constexpr int64_t kMostKeys = sizeof(Integer) == 1 || kPanel > 16 ? 96 : 256;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 
 HWY_INLINE Floats converted(Floats integers) { return hn::ConvertTo(kFloats, ints_of(integers)); }
 
 /// A thread's scratch memory. The members are offsets in words, and Q is kPanel, a tile of queries.
 ///
-///   keys [kKeyBlock, depth] | values [kKeyBlock in words, stride] | value_scales [stride] |
-///   value_offsets [stride] | centres [2, stride] | weights [kKeyBlock in words, Q] |
-///   scores [kKeyBlock, Q] | tiles
+///   keys [block, depth] | values [block in words, stride] | value_scales [stride] |
+///   value_offsets [stride] | centres [2, stride] | weights [block in words, Q] |
+///   scores [block, Q] | tiles
 ///
 /// The scores' room also serves for staging. Each tile holds, transposed:
 ///
@@ -34,7 +37,7 @@ HWY_INLINE Floats converted(Floats integers) { return hn::ConvertTo(kFloats, int
 ///
 /// A score starts from its query's origin, and its factor turns it into a power of two.
 struct IntegerScratch {
-  IntegerScratch(int64_t head_width, int64_t per_word, int64_t step_words)
+  IntegerScratch(int64_t head_width, int64_t block, int64_t per_word, int64_t step_words)
       : depth(round_up(ceil_div(head_width, per_word), step_words)),
         stride(round_up(head_width, std::max<int64_t>(kLanes, 4))),
         outputs(depth * kPanel),
@@ -43,13 +46,13 @@ struct IntegerScratch {
         factors(maxima + kPanel),
         origins(factors + kPanel),
         tile_size(origins + kPanel),
-        values(round_up(kKeyBlock * depth + kLanes, kPanel)),
-        value_scales(values + round_up(kKeyBlock / per_word * stride, kPanel)),
+        values(round_up(block * depth + kLanes, kPanel)),
+        value_scales(values + round_up(block / per_word * stride, kPanel)),
         value_offsets(value_scales + round_up(stride, kPanel)),
         centres(value_offsets + round_up(stride, kPanel)),
         weights(centres + round_up(2 * stride, kPanel)),
-        scores(weights + kKeyBlock / per_word * kPanel),
-        tiles(scores + std::max(kKeyBlock, stride + 1) * kPanel + round_up(stride, kPanel)) {}
+        scores(weights + block / per_word * kPanel),
+        tiles(scores + std::max(block, stride + 1) * kPanel + round_up(stride, kPanel)) {}
 
   int64_t depth;   ///< Words in a query or a key.
   int64_t stride;  ///< Of rows of values.
@@ -61,7 +64,7 @@ template <class ScoreDot, class Element>
 class Attender {
  public:
   static int64_t scratch_bytes(int64_t queries, int64_t head_width, Size /*grid*/) {
-    const IntegerScratch layout(head_width, kPerWord, kStepWords);
+    const IntegerScratch layout(head_width, kKeyBlock, kPerWord, kStepWords);
     return (layout.tiles + ceil_div(queries, kPanel) * layout.tile_size) * sizeof(Word);
   }
 
@@ -73,23 +76,25 @@ class Attender {
   using ValueDot = Swapped<ScoreDot>;
   using Integer = typename ScoreDot::Element;
   static constexpr int kPerWord = sizeof(Word) / sizeof(Integer);
+  static constexpr int64_t kKeyBlock = kMostKeys<Integer>;
   static constexpr int kStepWords = ScoreDot::kStepWords;
 
   Attender(const AttentionTask& task, std::byte* scratch)
       : task_(task),
         width_(task.q.columns),
-        layout_(width_, kPerWord, kStepWords),
+        layout_(width_, kKeyBlock, kPerWord, kStepWords),
         scratch_(reinterpret_cast<Word*>(scratch)) {}
 
   void run() {
     find_centre(task_.k, task_.rotations, key_centre());
     find_centre(task_.v, nullptr, value_centre());
     each_tile([&](const Queries& queries) PERCEPTA_LAMBDA { load_queries(queries); });
-    for (int64_t key = 0; key < task_.k.rows; key += kKeyBlock) {
-      keys_ = {key, std::min(kKeyBlock, task_.k.rows - key)};
+    const int64_t block = round_up(ceil_div(task_.k.rows, ceil_div(task_.k.rows, kKeyBlock)), 4);
+    for (int64_t key = 0; key < task_.k.rows; key += block) {
+      keys_ = {key, std::min(block, task_.k.rows - key)};
       load_keys();
       load_values();
-      ahead_ = {task_, keys_, kKeyBlock};
+      ahead_ = {task_, keys_, block};
       each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
         with_vectors(queries.rows.size, [&](auto vectors) PERCEPTA_LAMBDA {
           score<vectors>(queries);

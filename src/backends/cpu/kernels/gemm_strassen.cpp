@@ -23,6 +23,8 @@ using graph::Range;
 
 constexpr int kProducts = 7;
 constexpr int kTilePairs = kRowsFor<Dot>;
+/// So many share one fetch of an operand into L1, which does not hold all seven.
+constexpr size_t kTilesAtOnce = 3;
 constexpr int64_t kHalfRun = kInt16RunWords / 2;
 
 /// Of a matrix's quarters, which are numbered in reading order: first + sign · second.
@@ -105,14 +107,15 @@ class Multiplier {
   void run() {
     const Matrix& x = product_.x;
     const int64_t outputs = product_.sums.columns;
-    const int64_t tiles = kProducts * std::ssize(tiles_);
+    const int64_t calls = kProducts * ceil_div<int64_t>(std::ssize(tiles_), kTilesAtOnce);
     const auto* panel = reinterpret_cast<const Word*>(product_.weights);
     for_runs(x.columns, [&](Range run) PERCEPTA_LAMBDA {
       run_ = run;
       combine_rows();
       const bool is_last = 2 * run.end() == x.columns;
       const Range next_run{2 * with_scales(run.end()), 2 * (kInt16RunWords + 1)};
-      rows_ahead_ = {is_last ? product_.destination : x.part({0, x.rows}, next_run), tiles};
+      rows_ahead_ = {is_last ? product_.destination : x.part({0, x.rows}, next_run),
+                     calls * ceil_div(outputs, 2 * kPanel)};
       for (int64_t n = 0; n < outputs; n += 2 * kPanel) {
         const int64_t width = std::min(2 * kPanel, outputs - n);
         const Word* const following = panel + width * (run.size + 1);
@@ -120,7 +123,7 @@ class Multiplier {
                                      ? static_cast<const void*>(product_.next_weights)
                                      : following;
         weights_ahead_ = {{static_cast<const float*>(next), kInt16RunWords + 1, width, width},
-                          tiles};
+                          calls};
         with_vectors<kOutputMultiple>(
             width / 2, [&](auto vectors) PERCEPTA_LAMBDA { multiply_panel<vectors>(panel, n); });
         panel = following;
@@ -170,15 +173,17 @@ class Multiplier {
     });
     const Word* const scales = panel + run_.size * 2 * kWidth;
     Matrix sums = product_.sums.part({0, product_.sums.rows}, {first_output, 2 * kWidth});
-    for (const RowOperands& tile : tiles_) {
-      alignas(64) Products<kVectors> products;
-      multiply_tile<kVectors>(tile, sums, products);
-      if (run_.begin == 0) {
-        add_to_sums<kVectors, true>(products, tile.scales, scales, sums);
-      } else {
-        add_to_sums<kVectors, false>(products, tile.scales, scales, sums);
+    for (size_t first = 0; first < tiles_.size(); first += kTilesAtOnce) {
+      const std::span tiles = tiles_.subspan(first, std::min(kTilesAtOnce, tiles_.size() - first));
+      alignas(64) Products<kVectors> products[kTilesAtOnce];
+      multiply_tiles<kVectors>(tiles, products);
+      for (size_t t = 0; t < tiles.size(); ++t, sums.first = sums.row(kRows)) {
+        if (run_.begin == 0) {
+          add_to_sums<kVectors, true>(products[t], tiles[t].scales, scales, sums);
+        } else {
+          add_to_sums<kVectors, false>(products[t], tiles[t].scales, scales, sums);
+        }
       }
-      sums.first = sums.row(kRows);
     }
   }
 
@@ -203,27 +208,25 @@ class Multiplier {
   }
 
   template <int kVectors>
-  HWY_NOINLINE void multiply_tile(const RowOperands& rows, const Matrix& sums,
-                                  Products<kVectors>& products) {
+  HWY_NOINLINE void multiply_tiles(std::span<const RowOperands> tiles,
+                                   Products<kVectors>* products) {
     constexpr int64_t kWidth = kVectors * kLanes;
     const int64_t depth =
         run_.size / 2 / kUnrolledWords<Dot> * kUnrolledWords<Dot>;  // No remainder.
-    for (int r = 0; r < kRows; ++r) {
-      for (int64_t c = 0; c < 2 * kWidth; c += 16)
-        __builtin_prefetch(sums.first.floats() + r * sums.stride + c);
-    }
     for (int i = 0; i < kProducts; ++i) {
       rows_ahead_();
       weights_ahead_();
       const Word* const weights = weights_.words[i];
-      Tile<Dot, kTilePairs, kVectors> tile;
-      tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
-        sum = floats_of(hn::LoadU(kWords, weights + depth * kWidth + c) -
-                        hn::Set(kWords, rows.own_terms[i][r]));
-      });
-      tile.multiply({rows.words[i][0], kTilePairs, kHalfRun}, 0, weights, kWidth, depth);
-      tile.each([&](Floats& sum, int r, int64_t c)
-                    PERCEPTA_LAMBDA { hn::StoreU(bits_of(sum), kWords, &products[i][r][c]); });
+      for (size_t t = 0; t < tiles.size(); ++t) {
+        Tile<Dot, kTilePairs, kVectors> tile;
+        tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
+          sum = floats_of(hn::LoadU(kWords, weights + depth * kWidth + c) -
+                          hn::Set(kWords, tiles[t].own_terms[i][r]));
+        });
+        tile.multiply({tiles[t].words[i][0], kTilePairs, kHalfRun}, 0, weights, kWidth, depth);
+        tile.each([&](Floats& sum, int r, int64_t c)
+                      PERCEPTA_LAMBDA { hn::StoreU(bits_of(sum), kWords, &products[t][i][r][c]); });
+      }
     }
   }
 
