@@ -50,7 +50,7 @@ endef
 
 .PHONY: all demo test test-exhaustive test-references test-integration test-neon test-newest lint format fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
-.PHONY: bench bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
+.PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: mtmd test-mtmd test-mtmd-tsan llama-libraries
 .PHONY: bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
@@ -200,9 +200,13 @@ fixture: build/venv/tests/references.installed $(PEER)
 models-page: all $(PEER)
 	python3 tools/models_page.py build/percepta $(PEER) > docs/models.md
 
-# For a part of it: make bench ARGS="--workloads llava --rounds 1"
+# The workloads and the photo library. For a part of the former: make bench ARGS="--workloads llava --rounds 1"
 bench: all build/venv/bench.installed peer peer-avx2
 	$(VENV)/python bench/peers.py $(ARGS)
+	$(if $(ARGS),,$(VENV)/python bench/library.py)
+
+bench-library: all build/venv/bench.installed
+	$(VENV)/python bench/library.py $(ARGS)
 
 bench-around: with-tests build/venv/bench.installed peer
 	$(VENV)/python bench/around.py $(ARGS)

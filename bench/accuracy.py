@@ -19,7 +19,9 @@ from numpy.typing import NDArray
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 WHISPER = "openai/whisper-small"
-MODELS = ["facebook/dinov2-small", "google/vit-base-patch16-224", SMOLVLM, WHISPER]
+PLAIN = ["facebook/dinov2-small", "google/vit-base-patch16-224", "google/siglip-base-patch16-224"]
+MODELS = [*PLAIN, SMOLVLM, WHISPER]
+PRECISIONS = ["int16", "bf16", "int8"]
 TYPES = ["f16", "q8_0", "q6_k", "q5_k", "q5_1", "q5_0", "q4_k", "q4_1", "q4_0", "q3_k", "q2_k"]
 SAMPLES = Path(str(files("skimage") / "data"))
 PICTURES = sorted(path for path in SAMPLES.iterdir() if path.suffix in (".png", ".jpg"))
@@ -63,15 +65,22 @@ def distance(results: Results, exact: Results) -> str:
     return f"{np.mean(cosines):.4f} ({np.min(cosines):.4f})"
 
 
+def errors(results: Results, exact: Results) -> str:
+    """The mean relative error of an input's rows, and in brackets the worst."""
+    each = [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(results, exact, strict=True)]
+    return f"{np.mean(each):.1e} ({np.max(each):.1e})".replace("e-0", "e-")
+
+
 def precisions(models: list[str], smolvlm: Path, scratch: Path) -> str:
     lines = []
     for name in models:
         model = smolvlm if name == SMOLVLM else name
         inputs = SOUNDS if "whisper" in name else PICTURES
         exact = rows_of(model, inputs, "f32", scratch)
-        lower = [rows_of(model, inputs, precision, scratch) for precision in ("bf16", "int8")]
-        lines.append([name, len(inputs), *(distance(results, exact) for results in lower)])
-    return table(["Model", "Inputs", "bf16", "int8"], lines)
+        lower = [rows_of(model, inputs, precision, scratch) for precision in PRECISIONS]
+        cells = [errors(results, exact) for results in lower]
+        lines.append([name, len(inputs), *cells, distance(lower[-1], exact)])
+    return table(["Model", "Inputs", *PRECISIONS, "Cosine in int8"], lines)
 
 
 def types(smolvlm: Path, scratch: Path) -> str:

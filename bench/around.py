@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from measure import (
     result_of,
     table,
 )
+from photos import write_photo
 from PIL import Image
 from published import SIZES, grown
 from random_model import Draft
@@ -49,14 +49,6 @@ def medians(timers: list[Callable[[], float]], rounds: int) -> list[float]:
     """Interleaved, after a round that warms the caches."""
     times = [[timer() for timer in timers] for _ in range(1 + rounds)]
     return [statistics.median(of_one) for of_one in zip(*times[1:], strict=True)]
-
-
-def write_photo(path: Path) -> Path:
-    """An enlarged photograph with a sensor's noise, so that the file is as large as a phone's."""
-    photo = Image.open(str(files("skimage") / "data/coffee.png")).resize((4000, 3000))
-    noisy = np.asarray(photo) + np.random.default_rng(0).normal(0, 4, (3000, 4000, 1))
-    Image.fromarray(noisy.clip(0, 255).astype(np.uint8)).save(path, quality=92)
-    return path
 
 
 def write_shallow(workload: Workload, path: Path) -> Path:

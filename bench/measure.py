@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -38,6 +39,17 @@ def milliseconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return 1e3 * (time.perf_counter() - began)
+
+
+def kept(path: Path, write: Callable[[Path], object]) -> Path:
+    """Writing a model takes minutes and several files, so its folder appears only when whole."""
+    if not path.exists():
+        partial = path.parent.with_name(f"{path.parent.name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        write(partial / path.name)
+        partial.rename(path.parent)
+    return path
 
 
 def engine(device: str = "cpu") -> Result:

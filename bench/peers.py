@@ -8,68 +8,17 @@ lack of memory; the table says so, and so does the exit status.
 
 import argparse
 import json
-import math
-import statistics
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from chart import draw_chart
-from measure import (
-    PERCEPTA,
-    SCRATCH,
-    Command,
-    Result,
-    RunFailed,
-    engine,
-    machine,
-    note,
-    result_of,
-    table,
-)
+from contenders import Contender, entrant, nearest_precision, run_heat
+from measure import PERCEPTA, SCRATCH, Command, engine, machine, note, table
 from workloads import WORKLOADS, Workload, llama_timer
 
 PEERS = ["llama.cpp", "PyTorch", "OpenVINO", "ONNX Runtime"]
-HEATS = ["default", "int8", "avx2", "one-thread"]
-FAR_BEHIND = 1.35
-
-
-@dataclass
-class Contender:
-    name: str
-    command: Command
-    # The words that may follow. Contenders that share this list also share the choice.
-    settings: list[Command] = field(default_factory=lambda: [[]])
-    results: list[Result] = field(default_factory=list)
-
-    def run(self) -> None:
-        began = time.monotonic()
-        tried = [(result_of([*self.command, *self.settings[0]]), self.settings[0])]
-        patience = time.monotonic() - began
-        for setting in self.settings[1:]:
-            try:
-                tried.append((result_of([*self.command, *setting], patience), setting))
-            except subprocess.TimeoutExpired:
-                note(f"  {self.name}: gave up a slower setting")
-        result, setting = min(tried, key=lambda pair: float(pair[0]["encode_ms"]))
-        self.settings[:] = [setting]
-        self.results.append(result)
-        note(f"  {self.name}: {result['encode_ms'] / 1e3:.2f} s")
-
-    def median(self, key: str) -> float:
-        return float(statistics.median(result[key] for result in self.results))
-
-    @property
-    def seconds(self) -> float:
-        return self.median("encode_ms") / 1e3 if self.results else math.nan
-
-    def beside(self, ours: "Contender") -> str:
-        if not self.results:
-            return "failed"
-        return f"{self.seconds:.2f} s ({self.seconds / ours.seconds:.2f}×)"
+HEATS = ["default", "int8", "avx2", "avx2-int8", "one-thread"]
 
 
 @dataclass
@@ -78,7 +27,7 @@ class Entries:
 
     workload: Workload
     given: argparse.Namespace
-    llama_settings: dict[str, list[Command]] = field(default_factory=dict)
+    llama_settings: dict[bool, list[Command]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         chosen = engine(self.given.device)
@@ -88,39 +37,43 @@ class Entries:
     def heat(self, name: str) -> list[Contender]:
         """Percepta, and then the peers that it is compared with."""
         if name == "one-thread":
-            return [self.ours(f"{self.wide}, one thread", self.wide, threads=1)]
-        if name == "avx2":
-            ours = self.ours("f32, AVX2", "f32", "PERCEPTA_ISA=avx2")
-            return [ours, *self.llama("f16", ", AVX2", f"LD_LIBRARY_PATH={SCRATCH}/peer-avx2/bin")]
-        precision = "int8" if name == "int8" else self.wide
-        files = {"f32": ["f16"], "bf16": ["f16", "bf16"], "int8": ["q8_0"]}[precision]
-        others = self.given.peers if self.workload.has_torch_tower else []
+            return [self.ours(self.wide, threads=1)]
+        is_held = name.startswith("avx2")
+        precision = "int8" if name.endswith("int8") else "int16" if is_held else self.wide
+        files = {"bf16": ["f16", "bf16"], "int8": ["q8_0", "q4_0"]}.get(precision, ["f16"])
+        has_others = self.workload.has_torch_tower and name != "avx2-int8"
+        others = self.given.peers if has_others else []
         return [
-            self.ours(precision, precision),
-            *(contender for matrices in files for contender in self.llama(matrices)),
-            *(self.python(peer, precision) for peer in others if peer != "llama.cpp"),
+            self.ours(precision, is_held),
+            *([self.ours("f32", is_held)] if precision == "int16" else []),
+            *(
+                self.llama(matrices, is_held)
+                for matrices in files
+                if "llama.cpp" in self.given.peers
+            ),
+            *(self.python(peer, precision, is_held) for peer in others if peer != "llama.cpp"),
         ]
 
-    def ours(self, label: str, precision: str, *variables: str, threads: int = 0) -> Contender:
+    def ours(self, precision: str, is_held: bool = False, threads: int = 0) -> Contender:
         warm_ups, runs = self.workload.counts
-        command = ["env", *variables, PERCEPTA, "bench", "-m", self.model, self.source, "--json"]
+        command = [PERCEPTA, "bench", "-m", self.model, self.source, "--json"]
         command += ["--precision", precision, "--device", self.given.device]
         command += ["-t", threads or self.threads, "--warm-ups", warm_ups, "-n", runs]
-        return Contender(
-            f"Percepta {label}", command + ["--profile"] * (self.given.device == "cpu")
+        command += ["--profile"] * (self.given.device == "cpu")
+        return entrant(
+            "Percepta", f" {precision}" + ", one thread" * (threads == 1), command, is_held
         )
 
-    def llama(self, matrices: str, label: str = "", *variables: str) -> Iterator[Contender]:
-        if "llama.cpp" in self.given.peers:
-            timer = ["env", *variables, *llama_timer(self.workload, matrices), self.threads]
-            # Whether flash attention pays depends on the build, but not on the file.
-            either: list[Command] = [[flash, *self.workload.counts] for flash in (0, 1)]
-            settings = self.llama_settings.setdefault(label, either)
-            yield Contender(f"llama.cpp, {matrices} file{label}", timer, settings)
+    def llama(self, matrices: str, is_held: bool) -> Contender:
+        timer = [*llama_timer(self.workload, matrices), self.threads]
+        contender = entrant("llama.cpp", f", {matrices} file", timer, is_held)
+        # Whether flash attention pays depends on the build, but not on the file.
+        either: list[Command] = [[flash, *self.workload.counts] for flash in (0, 1)]
+        contender.settings = self.llama_settings.setdefault(is_held, either)
+        return contender
 
-    def python(self, peer: str, precision: str) -> Contender:
-        if (peer, precision) == ("ONNX Runtime", "bf16"):
-            precision = "f32"  # It has no bf16 products on x86.
+    def python(self, peer: str, precision: str, is_held: bool) -> Contender:
+        precision = nearest_precision(peer, precision)
         command = [sys.executable, Path(__file__).with_name("time_python.py"), peer]
         # They compile kernels and lay out weights in their first run, so it never counts.
         command += [
@@ -131,7 +84,7 @@ class Entries:
             1,
             self.workload.counts[1],
         ]
-        return Contender(f"{peer} {precision}", command)
+        return entrant(peer, f" {precision}", command, is_held)
 
 
 def report(heats: dict[str, list[list[Contender]]]) -> str:
@@ -164,21 +117,6 @@ def save(heats: dict[str, list[list[Contender]]], cpu: str, rounds: int) -> None
     (SCRATCH / "peers.json").write_text(json.dumps(results, indent=1))
     (SCRATCH / "peers.md").write_text(f"{cpu}; rounds: {rounds}\n\n{report(heats)}\n")
     draw_chart(times, cpu, SCRATCH / "peers.svg")
-
-
-def run_heat(heat: list[Contender], is_first_round: bool) -> list[str]:
-    """Returns the names of the peers that failed."""
-    ours, *peers = heat
-    ours.run()
-    failed = []
-    for peer in peers:
-        if is_first_round or peer.seconds < FAR_BEHIND * ours.seconds:
-            try:
-                peer.run()
-            except RunFailed as failure:
-                note(str(failure))
-                failed.append(peer.name)
-    return failed
 
 
 def main() -> None:

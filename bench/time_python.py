@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import resource
-import shutil
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from measure import milliseconds
+from measure import kept, milliseconds
 from torch_towers import Tower
 from workloads import WORKLOADS, Workload
 
@@ -31,17 +30,6 @@ def in_pytorch(workload: Workload, precision: str, threads: int, _folder: Path) 
     pixels = torch.randn(tower.input_shape, dtype=dtype)
     run: Run = torch.inference_mode()(lambda: tower(pixels))
     return run
-
-
-def kept(path: Path, write: Callable[[Path], object]) -> Path:
-    """Writing a model takes minutes and several files, so its folder appears only when whole."""
-    if not path.exists():
-        partial = path.parent.with_name(f"{path.parent.name}.partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir()
-        write(partial / path.name)
-        partial.rename(path.parent)
-    return path
 
 
 def exported(workload: Workload, folder: Path) -> Path:

@@ -29,7 +29,7 @@ def compare(arguments: argparse.Namespace, scratch: Path) -> bool:
     for path in arguments.inputs:
         reference = exact.rows(path, arguments.pool)
         results = {"PyTorch bf16": rounded.rows(path, arguments.pool)}
-        for precision in ("f32", "bf16", "int8"):
+        for precision in ("f32", "int16", "bf16", "int8"):
             options = ["--precision", precision] + ["--pool"] * arguments.pool
             rows, plan = percepta_rows(arguments.program, arguments.model, path, scratch, *options)
             if plan["family"] in ("pixtral", "mistral3"):

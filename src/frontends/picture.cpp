@@ -37,10 +37,15 @@ class Picture final : public Input {
 
   /// The model's own filter keeps at least `kLeftToFilter` of the shrinking, since the decoder's is
   /// cruder.
-  void reduce_up_to(int most) {
+  void reduce(const io::PictureHeader& header) {
     constexpr double kLeftToFilter = 1.5;
-    while (reduction_ < most && 2 * reduction_ * kLeftToFilter <= recipe_.least_shrinking())
-      reduction_ *= 2;
+    int factor = 1;
+    while (factor < header.most_reduction &&
+           2 * factor * kLeftToFilter <= recipe_.least_shrinking())
+      factor *= 2;
+    reduction_ = {factor,
+                  {header.turn.mirrors_across ? size().width % factor : 0,
+                   header.turn.mirrors_down ? size().height % factor : 0}};
   }
 
   const runtime::Plan& plan() const override { return plan_; }
@@ -53,7 +58,8 @@ class Picture final : public Input {
     info.tile_rows = recipe_.tiles().height;
     info.working_bytes = recipe_.bytes();
     if (file() != nullptr)
-      info.working_bytes += file()->size() + decoding_bytes_ + (size() / reduction_).area() * kRgb;
+      info.working_bytes +=
+          file()->size() + decoding_bytes_ + (size() / reduction_.factor).area() * kRgb;
   }
 
   void describe(size_t index, percepta_piece& piece) const override {
@@ -77,8 +83,7 @@ class Picture final : public Input {
   }
 
   media::Prepared prepare(int threads) const override {
-    if (file() != nullptr)
-      return recipe_.for_reduced(reduction_).run(decode_file(reduction_), threads);
+    if (file() != nullptr) return recipe_.run(decode_file(reduction_.factor), threads, reduction_);
     if (const auto* pixels = std::get_if<ImageView>(&form_)) return recipe_.run(*pixels, threads);
     media::Prepared prepared;
     const float* values = std::get<Floats>(form_).data();
@@ -133,7 +138,7 @@ class Picture final : public Input {
   runtime::Plan plan_;
   Form form_;
   int64_t decoding_bytes_ = 0;
-  int reduction_ = 1;
+  media::Reduction reduction_;
 };
 
 /// The file is read whole only once its header has passed the limits.
@@ -145,7 +150,7 @@ std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
   for (const std::string& warning : header->warnings) request.warn(warning);
   content.hold();
   picture->set_content(std::move(content), header->decoding_bytes);
-  if (request.intake.reduces) picture->reduce_up_to(header->most_reduction);
+  if (request.intake.reduces) picture->reduce(*header);
   return picture;
 }
 

@@ -63,13 +63,7 @@ class Loaded {
   ~Loaded() { vips_image_invalidate_all(image_.get_image()); }
 
   const VImage& image() const { return image_; }
-  int orientation() const { return orientation_; }
-
-  VImage upright() const {
-    VImage tagged = image_.copy();
-    tagged.set(VIPS_META_ORIENTATION, orientation_);
-    return tagged.autorot();
-  }
+  media::Turn turn() const { return media::Turn::of_exif(orientation_); }
 
  private:
   VipsInput input_;
@@ -161,9 +155,9 @@ PictureHeader header_of(const Content& content, std::string_view loader) {
   const Loaded loaded(content, loader, VIPS_ACCESS_SEQUENTIAL);
   const VImage& image = loaded.image();
   const Size stored{image.width(), image.height()};
-  PictureHeader header{loaded.orientation() > 4 ? Size{stored.height, stored.width} : stored};
+  PictureHeader header{.size = loaded.turn()(stored), .turn = loaded.turn()};
   // The other decoders, and turning, hold the whole picture, and some a second copy as well.
-  const bool streams = (loader == kJpeg || loader == kPng) && loaded.orientation() == 1 &&
+  const bool streams = (loader == kJpeg || loader == kPng) && !loaded.turn().changes() &&
                        image.get_typeof("interlaced") == 0;
   if (!streams) {
     header.decoding_bytes = 2 * std::min(stored.area(), media::kMaxPixels) *
@@ -227,11 +221,11 @@ media::Image decode_picture(const Content& content, media::Colour background, in
     if (loader.empty()) fail(Fault::kInput, "the file changed while it was read; try again");
     const bool streams = [&] {
       const Loaded header(content, loader, VIPS_ACCESS_SEQUENTIAL);
-      return header.orientation() == 1 && !lacks_a_range(header.image(), loader);
+      return !lacks_a_range(header.image(), loader);
     }();
     const Loaded loaded(content, loader, streams ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM,
                         reduction);
-    VImage pixels = loaded.upright();
+    VImage pixels = loaded.image();
     if (loader == kTiff) pixels = without_spare_channels(pixels, content);
     if (lacks_a_range(pixels, loader)) pixels = in_eight_bits(pixels);
     const VImage rgb = as_rgb(pixels, background);
@@ -240,6 +234,8 @@ media::Image decode_picture(const Content& content, media::Colour background, in
     image = media::Image({rgb.width(), rgb.height()});
     rgb.write(VImage::new_from_memory(image.at(0, 0), image.size().area() * kRgb, rgb.width(),
                                       rgb.height(), kRgb, VIPS_FORMAT_UCHAR));
+    // libvips would take as long to turn a photo as to decode it.
+    if (loaded.turn().changes()) image = loaded.turn()(image.view());
   });
   return image;
 }

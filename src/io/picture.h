@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/content.h"
-#include "media/image.h"
+#include "media/turn.h"
 
 namespace percepta::io {
 
@@ -18,6 +18,7 @@ struct PictureHeader {
   int64_t decoding_bytes = 0;  ///< At most, besides the result.
   std::vector<std::string> warnings;
   int most_reduction = 1;  ///< A power of two.
+  media::Turn turn;
 };
 
 /// Whether it is in one of the formats. A camera's raw file with only a thumbnail is not.
@@ -27,7 +28,8 @@ bool is_picture(const Content& content);
 std::optional<PictureHeader> read_picture_header(const Content& content);
 
 /// Of content that is held: the first frame, upright, in 8-bit RGB, and laid over `background`.
-/// Its sides are divided by `reduction`, a power of two that its header allows, and rounded down.
+/// Its sides are divided by `reduction`, a power of two that its header allows, and rounded down:
+/// the last columns and lines are dropped, before it is turned.
 media::Image decode_picture(const Content& content, media::Colour background, int reduction = 1);
 
 std::string encode_png(const media::Image& image);

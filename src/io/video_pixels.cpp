@@ -30,24 +30,6 @@ Matrix display_matrix_of(const AVStream& stream) {
   return matrix;
 }
 
-media::Image turned(ImageView source, const Display& display) {
-  constexpr int kBlock = 32;  // Both sides of a transpose then stay in the cache.
-  const auto [width, height] = display.upright();
-  media::Image image(display.upright());
-  for (int left = 0; left < width; left += kBlock) {
-    for (int y = 0; y < height; ++y) {
-      const int down = display.mirrors_down ? height - 1 - y : y;
-      uint8_t* out = image.at(left, y);
-      for (int x = left; x < std::min(left + kBlock, width); ++x, out += kRgb) {
-        const int across = display.mirrors_across ? width - 1 - x : x;
-        std::memcpy(out, display.transposes ? source.at(down, across) : source.at(across, down),
-                    kRgb);
-      }
-    }
-  }
-  return image;
-}
-
 }  // namespace
 
 Display::Display(AVFormatContext& container, AVStream& stream, AVFrame& first)
@@ -57,9 +39,9 @@ Display::Display(AVFormatContext& container, AVStream& stream, AVFrame& first)
     size.width = static_cast<int>(std::clamp(std::round(size.width * av_q2d(pixel)), 1.0, 1e9));
   // It takes (x, y) to (x m0 + y m3, x m1 + y m4). Any other angle counts as the nearest right one.
   const Matrix matrix = display_matrix_of(stream);
-  transposes = std::abs(int64_t{matrix[1]}) > std::abs(int64_t{matrix[0]});
-  mirrors_across = matrix[transposes ? 3 : 0] < 0;
-  mirrors_down = matrix[transposes ? 1 : 4] < 0;
+  turn.transposes = std::abs(int64_t{matrix[1]}) > std::abs(int64_t{matrix[0]});
+  turn.mirrors_across = matrix[turn.transposes ? 3 : 0] < 0;
+  turn.mirrors_down = matrix[turn.transposes ? 1 : 4] < 0;
 }
 
 FrameConverter::~FrameConverter() { sws_freeContext(scaler_); }
@@ -105,8 +87,7 @@ ImageView FrameConverter::operator()(const AVFrame& frame) {
   if (has_alpha)
     view = (finished_ = media::Image::flattened(view.data, view.size, view.stride, background_))
                .view();
-  if (display_.transposes || display_.mirrors_across || display_.mirrors_down)
-    view = (finished_ = turned(view, display_)).view();
+  if (display_.turn.changes()) view = (finished_ = display_.turn(view)).view();
   return view;
 }
 

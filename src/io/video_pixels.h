@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/ffmpeg.h"
-#include "media/image.h"
+#include "media/turn.h"
 
 struct SwsContext;
 
@@ -12,14 +12,12 @@ namespace percepta::io {
 /// stretched.
 struct Display {
   Size size;  ///< In square pixels, before it is turned.
-  bool transposes = false;
-  bool mirrors_across = false;  ///< After that.
-  bool mirrors_down = false;
+  media::Turn turn;
 
   Display() = default;
   Display(AVFormatContext& container, AVStream& stream, AVFrame& first);
 
-  Size upright() const { return transposes ? Size{size.height, size.width} : size; }
+  Size upright() const { return turn(size); }
 };
 
 /// Gives upright 8-bit RGB, by each frame's own colour matrix and range.

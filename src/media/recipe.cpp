@@ -1,10 +1,46 @@
 #include "media/recipe.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 
 namespace percepta::media {
+namespace {
+
+/// The nearest pixels of a reduced picture to a `window` of the whole one, and where that lies in
+/// them.
+ResizeSource window_in(ImageView reduced, Reduction reduction, Rect window) {
+  const auto locate = [&](int offset, int length, int limit, int& first, int& count) {
+    const double begin = static_cast<double>(offset) / reduction.factor;
+    const double extent = static_cast<double>(length) / reduction.factor;
+    first = std::clamp(static_cast<int>(std::lround(begin)), 0, limit - 1);
+    count = std::clamp(static_cast<int>(std::lround(begin + extent)), first + 1, limit) - first;
+    return Extent{begin - first, extent};
+  };
+  Rect nearest;
+  const Extent across = locate(window.origin.x - reduction.origin.x, window.size.width,
+                               reduced.size.width, nearest.origin.x, nearest.size.width);
+  const Extent down = locate(window.origin.y - reduction.origin.y, window.size.height,
+                             reduced.size.height, nearest.origin.y, nearest.size.height);
+  return {reduced.crop(nearest), across, down};
+}
+
+/// One axis of a padded picture, reduced so that the pixels of what is `laid` on it stay whole.
+struct PaddedAxis {
+  PaddedAxis(int whole_size, int whole_corner, Extent laid, int factor) {
+    const int start = whole_corner - static_cast<int>(std::lround(laid.begin * factor));
+    corner = static_cast<int>(std::ceil(static_cast<double>(start) / factor));
+    origin = start - corner * factor;
+    size = (whole_size - origin + factor - 1) / factor;
+  }
+
+  int corner;
+  int origin;
+  int size;
+};
+
+}  // namespace
 
 Region Region::part(Rect window, Size whole) const {
   const double cell_width = width / whole.width;
@@ -124,27 +160,15 @@ double Recipe::least_shrinking() const {
   return least;
 }
 
-Recipe Recipe::for_reduced(int reduction) const {
-  const auto reduced = [=](Point point) { return Point{point.x / reduction, point.y / reduction}; };
-  Recipe result = *this;
-  result.picture_ = picture_ / reduction;
-  for (auto& [from, action, made] : result.steps_) {
-    if (!keeps_scale(from.step)) continue;
-    from.window = {reduced(from.window.origin), from.window.size / reduction};
-    if (auto* const pad = std::get_if<Pad>(&action)) {
-      made = pad->size = pad->size / reduction;
-      pad->corner = reduced(pad->corner);
-    }
-  }
-  return result;
-}
-
-Prepared Recipe::run(ImageView picture, int threads) const {
+Prepared Recipe::run(ImageView picture, int threads, Reduction reduction) const {
   Prepared prepared;
-  const auto view_of = [&](const Canvas& canvas) {
+  std::vector<Reduction> reductions(steps_.size() + 1);  // Of each step's result.
+  reductions.front() = reduction;
+  const auto source_of = [&](const Canvas& canvas) {
     const ImageView whole = canvas.step == 0 ? picture : prepared.images[canvas.step - 1].view();
-    return whole.crop(canvas.window);
+    return window_in(whole, reductions[canvas.step], canvas.window);
   };
+  const auto view_of = [&](const Canvas& canvas) { return source_of(canvas).pixels; };
   const auto data_of = [&](const Canvas& canvas) -> PieceData {
     if (canvas.step == 0 || prepared.floats[canvas.step - 1].empty()) return view_of(canvas);
     const auto [x, y] = canvas.window.origin;
@@ -160,9 +184,9 @@ Prepared Recipe::run(ImageView picture, int threads) const {
     std::vector<float>& floats = prepared.floats.emplace_back();
     if (const auto* step = std::get_if<Resize>(&action)) {
       prepared.images.push_back(
-          media::resize(view_of(from), step->size, step->filter, step->window, threads));
+          media::resize(source_of(from), step->size, step->filter, step->window, threads));
     } else if (const auto* exact = std::get_if<UnroundedResize>(&action)) {
-      floats = media::resize_unrounded(view_of(from), exact->size, exact->filter,
+      floats = media::resize_unrounded(source_of(from), exact->size, exact->filter,
                                        exact->normalization, threads);
       prepared.images.emplace_back();
     } else if (const auto* pad = std::get_if<UnroundedPad>(&action)) {
@@ -170,7 +194,13 @@ Prepared Recipe::run(ImageView picture, int threads) const {
       prepared.images.emplace_back();
     } else {
       const auto& [size, corner, background] = std::get<Pad>(action);
-      prepared.images.emplace_back(size, background).paste(view_of(from), corner);
+      const int factor = reductions[from.step].factor;
+      const ResizeSource source = source_of(from);
+      const PaddedAxis x(size.width, corner.x, source.across, factor);
+      const PaddedAxis y(size.height, corner.y, source.down, factor);
+      prepared.images.emplace_back(Size{x.size, y.size}, background)
+          .paste(source.pixels, {x.corner, y.corner});
+      reductions[prepared.images.size()] = {factor, {x.origin, y.origin}};
     }
   }
   for (const Cutout& cutout : cutouts_) prepared.pieces.push_back(data_of(cutout.canvas));
@@ -180,8 +210,8 @@ Prepared Recipe::run(ImageView picture, int threads) const {
   return prepared;
 }
 
-Prepared Recipe::run(Image picture, int threads) const {
-  Prepared prepared = run(picture.view(), threads);
+Prepared Recipe::run(Image picture, int threads, Reduction reduction) const {
+  Prepared prepared = run(picture.view(), threads, reduction);
   if (has_cutout_of(0)) prepared.images.push_back(std::move(picture));
   return prepared;
 }

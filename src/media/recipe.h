@@ -40,6 +40,12 @@ struct Cutout {
   Size size() const { return canvas.size(); }
 };
 
+/// How a picture that was decoded smaller lies on the whole one.
+struct Reduction {
+  int factor = 1;
+  Point origin;  ///< Where its first pixel starts, in the whole one's pixels.
+};
+
 /// How a picture of one size becomes a tower's pieces. A family only writes the steps down, so an
 /// input is planned without a pixel being touched.
 class Recipe {
@@ -82,14 +88,12 @@ class Recipe {
   /// The least by which a side of the picture has shrunk when it first gets a new size. It is 1 if
   /// some piece keeps the picture's scale.
   double least_shrinking() const;
-  /// The same pieces from the picture with its sides divided by `reduction`, which must be at most
-  /// `least_shrinking()`.
-  Recipe for_reduced(int reduction) const;
 
   /// The result may point into `picture`.
-  Prepared run(ImageView picture, int threads) const;
+  /// A reduction's factor must be at most `least_shrinking()`.
+  Prepared run(ImageView picture, int threads, Reduction reduction = {}) const;
   /// The result keeps `picture` only if it points into it.
-  Prepared run(Image picture, int threads) const;
+  Prepared run(Image picture, int threads, Reduction reduction = {}) const;
   /// The result has a copy of `picture` if it needs one.
   Prepared run_detached(ImageView picture, int threads) const {
     return has_cutout_of(0) ? run(Image::copy_of(picture), threads) : run(picture, threads);

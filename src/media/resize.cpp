@@ -37,13 +37,13 @@ double kernel(Filter filter, double distance) {
 /// For `count` outputs along one axis, from output `first` on: which inputs make each, and how.
 class Taps {
  public:
-  Taps(int inputs, int outputs, int first, int count, Filter filter) {
-    const double step = static_cast<double>(inputs) / outputs;
+  Taps(int inputs, Extent extent, int outputs, int first, int count, Filter filter) {
+    const double step = extent.length / outputs;
     const double stretch = std::max(step, 1.0);
     const double reach = support_of(filter) * stretch;
     std::vector<double> exact;
     for (int output = first; output < first + count; ++output) {
-      const double centre = (output + 0.5) * step;
+      const double centre = extent.begin + (output + 0.5) * step;
       const int begin = std::max(static_cast<int>(centre - reach + 0.5), 0);
       const int end = std::min(static_cast<int>(centre + reach + 0.5), inputs);
       double total = 0;
@@ -172,40 +172,44 @@ Image resize_vertically(ImageView source, const Taps& taps, int threads) {
 
 }  // namespace
 
-Image resize(ImageView source, Size size, Filter filter, Rect window, int threads) {
-  const Taps across(source.size.width, size.width, window.origin.x, window.size.width, filter);
-  const Taps down(source.size.height, size.height, window.origin.y, window.size.height, filter);
+Image resize(const ResizeSource& source, Size size, Filter filter, Rect window, int threads) {
+  const ImageView pixels = source.pixels;
+  const Taps across(pixels.size.width, source.across, size.width, window.origin.x,
+                    window.size.width, filter);
+  const Taps down(pixels.size.height, source.down, size.height, window.origin.y, window.size.height,
+                  filter);
   // A pass that keeps its size changes nothing, so skipping it only saves time.
-  if (size.height == source.size.height) {
-    const Rect lines{{0, window.origin.y}, {source.size.width, window.size.height}};
-    return resize_horizontally(source.crop(lines), across, threads);
+  if (size.height == pixels.size.height) {
+    const Rect lines{{0, window.origin.y}, {pixels.size.width, window.size.height}};
+    return resize_horizontally(pixels.crop(lines), across, threads);
   }
   const ImageView lines =
-      source.crop({{0, down.begin()}, {source.size.width, down.end() - down.begin()}});
-  if (size.width == source.size.width) {
+      pixels.crop({{0, down.begin()}, {pixels.size.width, down.end() - down.begin()}});
+  if (size.width == pixels.size.width) {
     const Rect columns{{window.origin.x, 0}, {window.size.width, lines.size.height}};
     return resize_vertically(lines.crop(columns), down, threads);
   }
   return resize_vertically(resize_horizontally(lines, across, threads).view(), down, threads);
 }
 
-std::vector<float> resize_unrounded(ImageView source, Size size, Filter filter,
+std::vector<float> resize_unrounded(const ResizeSource& source, Size size, Filter filter,
                                     const Normalization& normalization, int threads) {
-  const Taps across(source.size.width, size.width, 0, size.width, filter);
-  const Taps down(source.size.height, size.height, 0, size.height, filter);
+  const ImageView pixels = source.pixels;
+  const Taps across(pixels.size.width, source.across, size.width, 0, size.width, filter);
+  const Taps down(pixels.size.height, source.down, size.height, 0, size.height, filter);
   const double scale = std::ldexp(normalization.scale, -2 * kFractionBits);
   std::vector<float> result(size.area() * kRgb);
   std::vector<std::vector<int32_t>> lines(threads,
-                                          std::vector<int32_t>(int64_t{source.size.width} * kRgb));
+                                          std::vector<int32_t>(int64_t{pixels.size.width} * kRgb));
   // With nothing rounded between the passes, the cheaper order gives the same result.
   parallel_for(threads, size.height, [&](int64_t y, int worker) {
     const std::span<int32_t> line = lines[worker];
     std::ranges::fill(line, 0);
-    const uint8_t* in = source.at(0, down.begin(static_cast<int>(y)));
+    const uint8_t* in = pixels.at(0, down.begin(static_cast<int>(y)));
     vectorised([&]() PERCEPTA_INLINE {
       for (const int32_t weight : down.weights(static_cast<int>(y))) {
         for (size_t i = 0; i < line.size(); ++i) line[i] += weight * in[i];
-        in += source.stride;
+        in += pixels.stride;
       }
     });
     float* out = &result[y * size.width * kRgb];

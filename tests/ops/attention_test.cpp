@@ -244,12 +244,13 @@ TEST_P(Ops, ManySmallWeightsBesideOneLarge) {
 
 TEST_P(Ops, EvenWeightsOnValuesOfOneSignDoNotOverflow) {
   // A block's weights and its values then point the same way, and so do the queries and the keys.
+  // They differ a little, for the same reason as above.
   expect_as_defined([&](Maker& make) {
     const Value same = make.graph.constant(nn::generated(384, 64, [](int64_t row, int64_t column) {
-      return (row < 192 ? 1 : -1) * std::cos(column);
+      return ((row < 192 ? 1 : -1) + std::cos(row) / 64) * std::cos(column);
     }));
-    const Value values = make.graph.constant(
-        nn::generated(384, 64, [](int64_t key, int64_t) { return key < 192 ? 3 : -1; }));
+    const Value values = make.graph.constant(nn::generated(
+        384, 64, [](int64_t key, int64_t) { return (key < 192 ? 3 : -1) + std::sin(key) / 64; }));
     return attention(same, same, values, 1, nn::each_alone({{384, 1}}));
   });
 }

@@ -68,6 +68,26 @@ def test_rows_on_other_instruction_sets(isa):
         )
 
 
+@pytest.mark.parametrize(
+    ("isa", "precision"),
+    [
+        ("generic", "f32"),
+        ("avx2", "int16"),
+        ("avx2-vnni", "int16"),
+        ("avx512", "int16"),
+        ("avx512-vnni", "int16"),
+        ("avx512-bf16", "bf16"),
+    ],
+)
+def test_what_auto_chooses(isa, precision):
+    result = run(
+        "inspect", model_of("llava"), "--device", "cpu", "--json", env={"PERCEPTA_ISA": isa}
+    )
+    if "this CPU has only" in result.stderr:
+        pytest.skip(f"this CPU lacks {isa}")
+    assert json.loads(result.stdout)["precision"] == precision
+
+
 def test_a_device_that_is_not_there():
     message = refusal("inspect", model_of("llava"), "--device", "cuda:99", status=2)
     assert "no device 'cuda:99'" in message and "auto, cpu, reference" in message

@@ -153,9 +153,27 @@ def test_a_resume_needs_the_same_model_and_options(photos, tmp_path):
     succeed(*job(*words, model=model))
     assert "3 finished" in succeed(*job(*words, model=shutil.copy(model, tmp_path / "moved")))
     assert "background" in refusal(*job(*words, "--background", "black", model=model))
+    assert "reduced_decoding" in refusal(*job(*words, "--reduced-decoding", model=model))
     assert "format" in refusal(*job(*words, "--format", "safetensors", model=model))
     tensors["v.blk.1.attn_q.weight"][17, 3] += 0.01
     assert "another model" in refusal(*job(*words, model=write_gguf(model, keys, tensors)))
+
+
+@pytest.mark.parametrize("precision", ["f32", "int16", "int8"])
+def test_auto_goes_on_in_the_precision_that_the_job_began_in(precision, photos, tmp_path):
+    words = ["encode", "-m", MODEL, photos, "-o", tmp_path / "out"]
+    succeed(*words, "--precision", precision)
+    shutil.copy(PHOTO, photos / "new.jpg")
+    assert json.loads(succeed(*words, "--json"))["precision"] == precision
+    assert "precision" in refusal(*words, "--precision", "bf16")
+
+
+def test_auto_chooses_anew_for_a_job_that_has_no_rows_yet(photos, tmp_path):
+    words = ["encode", "-m", MODEL, photos, "-o", tmp_path / "out"]
+    succeed(*words, "--precision", "int8")
+    for path in [tmp_path / "out/manifest.jsonl", *(tmp_path / "out").rglob("*.npy")]:
+        path.unlink()
+    assert '"int8"' not in succeed(*words, "--json")
 
 
 def current(folder):

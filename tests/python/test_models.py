@@ -197,7 +197,7 @@ def test_a_wrong_list_is_shown(tmp_path):
     assert 'image_mean is [0.5,"0.5",null], but' in refusal("inspect", checkpoint)
 
 
-@pytest.mark.parametrize("precision", ["f32", "bf16", "int8"])
+@pytest.mark.parametrize("precision", ["f32", "int16", "bf16", "int8"])
 @pytest.mark.parametrize("value", [np.nan, 3e38])
 def test_weights_that_overflow_give_no_rows(value, precision, tmp_path):
     keys, tensors = read_gguf(model_of("gemma3"))

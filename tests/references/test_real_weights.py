@@ -50,9 +50,9 @@ def test_each_precision(model, path, tmp_path):
         model = untiled(model, tmp_path)
     wanted = Reference(model).rows(path)
     assert error(encode(model, path), wanted) <= 2e-4
-    assert error(encode(model, path, precision="bf16"), wanted) <= error(
-        Reference(model, torch.bfloat16).rows(path), wanted
-    )
+    in_bf16 = error(encode(model, path, precision="bf16"), wanted)
+    assert in_bf16 <= error(Reference(model, torch.bfloat16).rows(path), wanted)
+    assert error(encode(model, path, precision="int16"), wanted) <= min(5e-3, in_bf16 / 4)
     assert mean_cosine(encode(model, path, precision="int8"), wanted) >= 0.995
 
 
@@ -75,7 +75,7 @@ def test_whispers_decoder_writes_the_same_words():
         ).input_features
     )
     assert len(wanted.split()) > 4
-    for precision in ("f32", "bf16"):
+    for precision in ("f32", "int16", "bf16"):
         rows = torch.from_numpy(encode(name, SPEECH, precision=precision)[np.newaxis])
         assert transcript(encoder_outputs=hf.modeling_outputs.BaseModelOutput(rows)) == wanted
 

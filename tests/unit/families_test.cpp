@@ -105,7 +105,7 @@ TEST(TwoFramePatches, EachFrameMeetsItsOwnKernelBesideAStill) {
   const std::array<float, 3> levels{1, 10, 100};
   std::vector<PieceData> frames;
   frames.reserve(levels.size());
-  for (const float& level : levels) frames.emplace_back(FloatView{&level, kPatch});
+  for (const float& level : levels) frames.emplace_back(FloatView{&level, kRgb, kPatch});
   Graph graph;
   const Value result =
       patches(graph, std::array{Piece{.size = kPatch, .frames = 2}, Piece{kPatch}});

@@ -7,14 +7,15 @@ namespace {
 
 /// By the segment alone, so that its rows do not depend on what else is in the batch.
 const AttentionKernels& kernels_for(const graph::Segment& segment, const graph::Attention& op,
-                                    const Context& context) {
+                                    int64_t head_width, const Context& context) {
   if (op.grid || op.soft_cap > 0 || segment.band.is_limited())
     return float_attention(context.stored);
   // On AMX the exponentials set the pace, so integers would gain nothing.
   if (context.stored == Type::kBf16 && amx_attention() != nullptr) return *amx_attention();
   const auto find = kernels_of(context.precision).quantized_attention;
   const AttentionKernels* const quantized = find != nullptr ? find(context.stored) : nullptr;
-  const bool pays = quantized != nullptr && segment.queries.size >= quantized->fewest_queries;
+  const bool pays = quantized != nullptr && segment.queries.size >= quantized->fewest_queries &&
+                    head_width <= kMostScaledAlike;
   return pays ? *quantized : float_attention(context.stored);
 }
 
@@ -27,7 +28,7 @@ class AttentionStep : public Step {
     constexpr int64_t kTasksPerThread = 4;
     const int64_t fair_share = node.rows * op.heads / (kTasksPerThread * context.threads);
     for (const graph::Segment& segment : *op.segments)
-      add_runs(segment, kernels_for(segment, op, context), fair_share);
+      add_runs(segment, kernels_for(segment, op, width_, context), fair_share);
     // A head's task looks ahead to the next's, so that should follow on the same thread.
     const int64_t spare = std::ssize(runs_) * op.heads / (4 * kTasksPerThread * context.threads);
     heads_at_once_ = std::clamp<int64_t>(spare, 1, op.heads);

@@ -60,7 +60,7 @@ const RowKernels& row_kernels();
 /// A block of weights has a multiple of this many outputs: whole vectors, on any CPU.
 inline constexpr int64_t kOutputMultiple = 16;
 /// A product may write this many rows past the last.
-inline constexpr int64_t kSpareRows = 3;
+inline constexpr int64_t kSpareRows = 7;
 /// AMX works on macro-tiles of sums of this side, and on this many bytes of depth at a time.
 inline constexpr int64_t kAmxSide = 32;
 inline constexpr int64_t kAmxStepBytes = 64;
@@ -95,6 +95,9 @@ struct Product {
   Epilogue epilogue;
   std::byte* scratch = nullptr;
 };
+
+/// The most integers that have one scale. The sums of more could overflow.
+inline constexpr int64_t kMostScaledAlike = 1 << 16;
 
 /// An integer of a quantized row is worth `scale`. Each sum with that row is too large by `offset`.
 struct QuantizedRow {

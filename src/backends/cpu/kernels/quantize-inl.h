@@ -13,12 +13,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
-/// The most int16 values that have one scale.
-inline constexpr int64_t kMostScaledAlike = 1 << 16;
-
-/// Their Euclidean length is at most this before rounding, which adds at most √kMostScaledAlike /
-/// 2, while the float sum of their squares may fall short by kMostScaledAlike · 2^-24. By Cauchy
-/// and Schwarz, a dot product is within the product of the two lengths.
+/// The Euclidean length of int16 values that have one scale is at most this before rounding, which
+/// adds at most √kMostScaledAlike / 2, while the float sum of their squares may fall short by
+/// kMostScaledAlike · 2^-24. By Cauchy and Schwarz, a dot product is within the product of the two
+/// lengths.
 inline constexpr float kLongest = 46000;
 static_assert((kLongest * 1.002 + 128) * (kLongest * 1.002 + 128) < 0x1p31);
 

@@ -181,7 +181,6 @@ QuantizedRow to_int16(Row row, int64_t count, float* scratch, std::byte* out) {
 }
 
 const Quantizer& int8_table() {
-  constexpr int64_t kMaxDepth = 1 << 16;
   constexpr auto kByteEach = [](int64_t depth) { return depth; };
   constexpr RowQuantizer kX{kByteEach, to_int8<false>};
 #if PERCEPTA_X86
@@ -189,11 +188,11 @@ const Quantizer& int8_table() {
     return depth + depth / QuadInt8Dot::kRunWords;
   };
   static constexpr Quantizer kQuads{
-      kRotationBlock, kMaxDepth, true, kX, {kWithMultipliers, to_quads}};
+      kRotationBlock, kMostScaledAlike, true, kX, {kWithMultipliers, to_quads}};
   if (!has_integer_dot()) return kQuads;
 #endif
   static constexpr Quantizer kBytes{
-      kRotationBlock, kMaxDepth, true, kX, {kByteEach, to_int8<true>}};
+      kRotationBlock, kMostScaledAlike, true, kX, {kByteEach, to_int8<true>}};
   return kBytes;
 }
 

@@ -1,0 +1,87 @@
+"""Programs that are timed against each other, each in a process of its own."""
+
+import math
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from measure import ROOT, SCRATCH, Command, Result, RunFailed, engine, note, result_of
+
+FAR_BEHIND = 1.35
+
+
+@dataclass
+class Contender:
+    name: str
+    command: Command
+    # The words that may follow. Contenders that share this list also share the choice.
+    settings: list[Command] = field(default_factory=lambda: [[]])
+    results: list[Result] = field(default_factory=list)
+    measure: Callable[[Command, float | None], Result] = result_of
+
+    def run(self) -> None:
+        began = time.monotonic()
+        tried = [(self.measure([*self.command, *self.settings[0]], None), self.settings[0])]
+        patience = time.monotonic() - began
+        for setting in self.settings[1:]:
+            try:
+                tried.append((self.measure([*self.command, *setting], patience), setting))
+            except subprocess.TimeoutExpired:
+                note(f"  {self.name}: gave up a slower setting")
+        result, setting = min(tried, key=lambda pair: float(pair[0]["encode_ms"]))
+        self.settings[:] = [setting]
+        self.results.append(result)
+        note(f"  {self.name}: {result['encode_ms'] / 1e3:.2f} s")
+
+    def median(self, key: str) -> float:
+        return float(statistics.median(result[key] for result in self.results))
+
+    @property
+    def seconds(self) -> float:
+        return self.median("encode_ms") / 1e3 if self.results else math.nan
+
+    def beside(self, ours: "Contender") -> str:
+        if not self.results:
+            return "failed"
+        return f"{self.seconds:.2f} s ({self.seconds / ours.seconds:.2f}×)"
+
+
+def run_heat(heat: list[Contender], is_first_round: bool) -> list[str]:
+    """Returns the names of the peers that failed."""
+    ours, *peers = heat
+    ours.run()
+    failed = []
+    for peer in peers:
+        is_ours = peer.name.startswith("Percepta")
+        if is_first_round or is_ours or peer.seconds < FAR_BEHIND * ours.seconds:
+            try:
+                peer.run()
+            except RunFailed as failure:
+                note(str(failure))
+                failed.append(peer.name)
+    return failed
+
+
+def held_to_avx2(program: str) -> list[str]:
+    """The environment variables that keep it from all later instructions."""
+    if program == "Percepta":
+        return ["PERCEPTA_ISA=avx2"]
+    if program == "llama.cpp":
+        return [f"LD_LIBRARY_PATH={SCRATCH}/peer-avx2/bin"]
+    if engine()["kernels"].startswith("avx2,"):
+        return []
+    library, source = SCRATCH / "avx2_only.so", ROOT / "bench/avx2_only.c"
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
+    return [f"LD_PRELOAD={library}"]
+
+
+def entrant(program: str, label: str, command: Command, is_held: bool) -> Contender:
+    variables = held_to_avx2(program) if is_held else []
+    return Contender(program + label + ", AVX2" * is_held, ["env", *variables, *command])
+
+
+def nearest_precision(peer: str, ours: str) -> str:
+    """No peer has int16, and ONNX Runtime has no bf16 products on x86."""
+    return "f32" if ours == "int16" or (peer, ours) == ("ONNX Runtime", "bf16") else ours
