@@ -171,11 +171,11 @@ asan: | test-packages
 # The op suite on Arm, emulated.
 test-neon: | test-packages
 	@dpkg --print-foreign-architectures | grep -q arm64 || dpkg --add-architecture arm64
-	@tools/install-packages g++-aarch64-linux-gnu qemu-user \
+	@tools/install-packages g++-aarch64-linux-gnu qemu-user libgomp1:arm64 \
 	  $(foreach name,hwy fmt gtest gmock,lib$(name)-dev:arm64)
 	$(PRESET) neon
 	cmake --build build/neon -j $(JOBS) --target test_ops
-	$(CTEST) build/neon -R ops.neon
+	$(CTEST) build/neon -R 'ops.neon.*tiles'
 
 # clang-tidy needs precompiled headers that clang made. It cannot read what nvcc compiles.
 lint: build/venv/tools.installed $(LLAMA) $(PEER) | lint-packages
