@@ -22,8 +22,8 @@ Model = Callable[[Floats], Floats]
 
 
 def pixels_of(paths: list[Path], is_reduced: bool) -> Floats:
-    pixels = np.stack([resized(path, is_reduced) for path in paths]).transpose(0, 3, 1, 2)
-    return np.ascontiguousarray(pixels, np.float32) / np.float32(127.5) - 1
+    pixels = np.stack([np.asarray(resized(path, is_reduced)) for path in paths])
+    return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / np.float32(127.5) - 1
 
 
 def export(path: Path) -> None:

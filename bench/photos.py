@@ -15,8 +15,8 @@ ON_ITS_SIDE = 6
 
 def write_photo(path: Path, number: int = 0) -> Path:
     """Every fourth is a portrait, which a phone stores on its side."""
-    scene = Image.open(str(files("skimage") / "data" / SCENES[number % len(SCENES)]))
-    scene = ImageOps.crop(scene.convert("RGB"), 3 * (number // len(SCENES)))
+    sample = Image.open(str(files("skimage") / "data" / SCENES[number % len(SCENES)]))
+    scene = ImageOps.crop(sample.convert("RGB"), 3 * (number // len(SCENES)))
     exif = Image.Exif()
     if number % 4 == 3:
         scene = scene.transpose(Image.Transpose.ROTATE_90)

@@ -23,8 +23,6 @@ template <class Integer>
 constexpr int64_t kMostKeys = sizeof(Integer) == 1 || kPanel > 16 ? 96 : 256;
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 
-HWY_INLINE Floats converted(Floats integers) { return hn::ConvertTo(kFloats, ints_of(integers)); }
-
 /// A thread's scratch memory. The members are offsets in words, and Q is kPanel, a tile of queries.
 ///
 ///   keys [block, depth] | values [block in words, stride] | value_scales [stride] |

@@ -12,6 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
+HWY_INLINE Floats converted(Floats integers) { return hn::ConvertTo(kFloats, ints_of(integers)); }
+
 /// Where the instruction has an unsigned side, the weights take it, and so have one bit more.
 template <class Dot>
 struct Swapped : Dot {
