@@ -208,7 +208,7 @@ bench: all build/venv/bench.installed peer peer-avx2
 bench-library: all build/venv/bench.installed
 	$(VENV)/python bench/library.py $(ARGS)
 
-bench-around: with-tests build/venv/bench.installed peer
+bench-around: with-tests build/venv/bench.installed peer peer-avx2
 	$(VENV)/python bench/around.py $(ARGS)
 
 bench-video: with-tests build/venv/bench.installed

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import transformers as hf
+from contenders import entrant
 from measure import (
     BUILD,
     PERCEPTA,
@@ -102,17 +103,24 @@ def photos(folder: Path, rounds: int) -> str:
     return table([*heading, "On torchvision", "Pillow's pixels"], rows)
 
 
-def cold_start(folder: Path, rounds: int) -> str:
+def cold_start_row(folder: Path, rounds: int, is_held: bool) -> list[str]:
     timer = llama_timer(WORKLOADS["llava"])
     _, model, _, source = timer
+    encode = [PERCEPTA, "encode", "-m", model, source, "-o", folder / "rows.npy", "--json"]
+    theirs = entrant("llama.cpp", "", timer, is_held).command
     commands: list[Command] = [
-        [PERCEPTA, "encode", "-m", model, source, "-o", folder / "rows.npy", "--json"],
-        *([*timer, engine()["threads"], flash, 0, 1] for flash in (0, 1)),
+        entrant("Percepta", "", encode, is_held).command,
+        *([*theirs, engine()["threads"], flash, 0, 1] for flash in (0, 1)),
     ]
     timers = [partial(milliseconds, partial(result_of, command)) for command in commands]
     ours, *peers = medians([*timers], rounds)
-    row = ["llava", f"{ours:.0f} ms", f"{min(peers):.0f} ms ({min(peers) / ours:.2f}×)"]
-    return table(["From start to exit", "Percepta", "llama.cpp"], [row])
+    name = "llava" + ", AVX2" * is_held
+    return [name, f"{ours:.0f} ms", f"{min(peers):.0f} ms ({min(peers) / ours:.2f}×)"]
+
+
+def cold_start(folder: Path, rounds: int) -> str:
+    rows = [cold_start_row(folder, rounds, is_held) for is_held in (False, True)]
+    return table(["From start to exit", "Percepta", "llama.cpp"], rows)
 
 
 def file_types(_folder: Path, rounds: int) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from measure import ROOT, SCRATCH, Command, Result, RunFailed, engine, note, result_of
 
-FAR_BEHIND = 1.35
+FAR_BEHIND = 2
 
 
 @dataclass
@@ -42,10 +42,15 @@ class Contender:
     def seconds(self) -> float:
         return self.median("encode_ms") / 1e3 if self.results else math.nan
 
+    def ratio_to(self, ours: "Contender") -> float:
+        """Of the rounds that both ran, since the machine's speed drifts from round to round."""
+        pairs = zip(self.results, ours.results, strict=False)
+        return float(statistics.median(a["encode_ms"] / b["encode_ms"] for a, b in pairs))
+
     def beside(self, ours: "Contender") -> str:
         if not self.results:
             return "failed"
-        return f"{self.seconds:.2f} s ({self.seconds / ours.seconds:.2f}×)"
+        return f"{self.seconds:.2f} s ({self.ratio_to(ours):.2f}×)"
 
 
 def run_heat(heat: list[Contender], is_first_round: bool) -> list[str]:
@@ -55,7 +60,8 @@ def run_heat(heat: list[Contender], is_first_round: bool) -> list[str]:
     failed = []
     for peer in peers:
         is_ours = peer.name.startswith("Percepta")
-        if is_first_round or is_ours or peer.seconds < FAR_BEHIND * ours.seconds:
+        has_kept_up = len(peer.results) == len(ours.results) - 1
+        if is_first_round or (has_kept_up and (is_ours or peer.ratio_to(ours) < FAR_BEHIND)):
             try:
                 peer.run()
             except RunFailed as failure:

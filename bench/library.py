@@ -101,7 +101,7 @@ def cells(contender: Contender, ours: Contender, exact: Floats) -> list[str]:
     return [
         f"**{ours.name}**" if contender is ours else contender.name,
         f"{len(exact) / contender.seconds:.2f}",
-        "" if contender is ours else f"{contender.seconds / ours.seconds:.2f}×",
+        "" if contender is ours else f"{contender.ratio_to(ours):.2f}×",
         f"{cosines.mean():.6f} ({cosines.min():.6f})",
     ]
 

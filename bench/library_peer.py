@@ -106,13 +106,14 @@ def main() -> None:
     batches = [paths[first : first + given.batch] for first in range(0, len(paths), given.batch)]
     with ThreadPoolExecutor(given.threads) as pool:
 
-        def encode(some: list[list[Path]]) -> None:
-            is_reduced = given.decoding == "reduced"
-            vectors = pool.map(lambda batch: model(pixels_of(batch, is_reduced)), some)
-            np.save(given.output, np.concatenate(list(vectors)))
+        def encode(batch: list[Path]) -> Floats:
+            return model(pixels_of(batch, given.decoding == "reduced"))
 
-        encode(batches[: given.threads])  # They compile kernels in their first run.
-        print(json.dumps({"encode_ms": milliseconds(lambda: encode(batches))}))
+        def encode_all() -> None:
+            np.save(given.output, np.concatenate(list(pool.map(encode, batches))))
+
+        list(pool.map(encode, batches[: given.threads]))  # They compile kernels in their first run.
+        print(json.dumps({"encode_ms": milliseconds(encode_all)}))
 
 
 if __name__ == "__main__":

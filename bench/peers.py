@@ -40,7 +40,7 @@ class Entries:
             return [self.ours(self.wide, threads=1)]
         is_held = name.startswith("avx2")
         precision = "int8" if name.endswith("int8") else "int16" if is_held else self.wide
-        files = {"bf16": ["f16", "bf16"], "int8": ["q8_0", "q4_0"]}.get(precision, ["f16"])
+        files = {"bf16": ["f16", "bf16"], "int8": ["q8_0"]}.get(precision, ["f16"])
         has_others = self.workload.has_torch_tower and name != "avx2-int8"
         others = self.given.peers if has_others else []
         return [
@@ -93,7 +93,7 @@ def report(heats: dict[str, list[list[Contender]]]) -> str:
     def column(of_workload: list[list[Contender]]) -> dict[str, str]:
         first, cells = of_workload[0][0], {}
         for ours, *peers in of_workload:
-            gain = "" if ours is first else f", {first.seconds / ours.seconds:.2f} as fast"
+            gain = "" if ours is first else f", {first.ratio_to(ours):.2f} as fast"
             cells[f"**{ours.name}**"] = f"**{ours.seconds:.2f} s**{gain}"
             cells |= {peer.name: peer.beside(ours) for peer in peers}
         for ours, *_ in of_workload:
