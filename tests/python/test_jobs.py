@@ -165,7 +165,8 @@ def test_auto_goes_on_in_the_precision_that_the_job_began_in(precision, photos, 
     succeed(*words, "--precision", precision)
     shutil.copy(PHOTO, photos / "new.jpg")
     assert json.loads(succeed(*words, "--json"))["precision"] == precision
-    assert "precision" in refusal(*words, "--precision", "bf16")
+    other = run(*words, "--precision", "bf16")  # It also warns where that is emulated.
+    assert other.returncode == 1 and f'precision was "{precision}"' in other.stderr
 
 
 def test_auto_chooses_anew_for_a_job_that_has_no_rows_yet(photos, tmp_path):
