@@ -219,10 +219,10 @@ media::Image decode_picture(const Content& content, media::Colour background, in
   read_with_vips([&] {
     const std::string_view loader = loader_of(content);
     if (loader.empty()) fail(Fault::kInput, "the file changed while it was read; try again");
-    const bool streams = [&] {
-      const Loaded header(content, loader, VIPS_ACCESS_SEQUENTIAL);
-      return !lacks_a_range(header.image(), loader);
-    }();
+    // Finding a TIFF's range takes a pass of its own.
+    const bool streams =
+        loader != kTiff ||
+        !lacks_a_range(Loaded(content, loader, VIPS_ACCESS_SEQUENTIAL).image(), loader);
     const Loaded loaded(content, loader, streams ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM,
                         reduction);
     VImage pixels = loaded.image();

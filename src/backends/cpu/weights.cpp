@@ -69,8 +69,8 @@ class Packer {
   /// and an offset, which go to `packed` from `first_column` on.
   void convert(const graph::WeightSource& weight, graph::Range rows, const Matrix& out,
                const Quantizer* quantizer, PackedWeights& packed, int64_t first_column) {
-    constexpr int64_t kRowsAtOnce =
-        32;  // Few, so that they are converted while still in the cache.
+    // Few, so that they are converted while still in the cache.
+    constexpr int64_t kRowsAtOnce = 32;
     grow(values_, kRowsAtOnce * weight.columns);
     grow(scratch_, out.columns);
     for (int64_t r = 0; r < rows.size; ++r) {

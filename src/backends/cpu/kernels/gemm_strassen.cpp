@@ -211,8 +211,8 @@ class Multiplier {
   HWY_NOINLINE void multiply_tiles(std::span<const RowOperands> tiles,
                                    Products<kVectors>* products) {
     constexpr int64_t kWidth = kVectors * kLanes;
-    const int64_t depth =
-        run_.size / 2 / kUnrolledWords<Dot> * kUnrolledWords<Dot>;  // No remainder.
+    // The rounding changes nothing, but lets the compiler drop the tile's loop for a remainder.
+    const int64_t depth = run_.size / 2 / kUnrolledWords<Dot> * kUnrolledWords<Dot>;
     for (int i = 0; i < kProducts; ++i) {
       rows_ahead_();
       weights_ahead_();

@@ -22,12 +22,6 @@ static_assert((kLongest * 1.002 + 128) * (kLongest * 1.002 + 128) < 0x1p31);
 
 HWY_INLINE float largest_of(Floats values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 
-/// Raises `largest` so that, once it has become 127, these two add up to at most 128. Since few
-/// neighbours are both large, that costs less than half a bit.
-HWY_INLINE void allow_for_pair(Floats first, Floats second, Floats& largest) {
-  largest = hn::Max(largest, hn::Abs(first + second) * all(127.0F / 128));
-}
-
 /// Measures vectors, to find what a step of their integers is worth: of all together, or lane by
 /// lane. A step is not finite if a value was not.
 template <class Dot>

@@ -172,7 +172,7 @@ QuantizedRow to_int16(Row row, int64_t count, float* scratch, std::byte* out) {
     const int64_t padded = round_up(size, kRotationBlock);
     const float step = rotate_row<Dot>(row + first, size, scratch);
     round_row<int16_t>(scratch, padded, all(1 / step), 0, words);
-    // Rows may be added to each other, so what a NaN rounds to must not be large.
+    // Strassen's algorithm adds rows in pairs, and a NaN's bits could overflow its neighbour's.
     if (!std::isfinite(step)) std::fill_n(words, padded / 2, 0);
     words += padded / 2;
     *words++ = std::bit_cast<Word>(step * (1 / std::sqrt(float{kRotationBlock})));
