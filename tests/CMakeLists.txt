@@ -66,6 +66,12 @@ endif()
 add_executable(probe probe/probe.cpp)
 target_link_libraries(probe PRIVATE percepta_frontends)
 
+# The stand-ins for a build without some libraries must define what the layers declare.
+file(GLOB stand_ins CONFIGURE_DEPENDS ../src/*/absent/*.cpp)
+add_library(stand_ins OBJECT ${stand_ins})
+target_link_libraries(stand_ins PRIVATE percepta_base nlohmann_json::nlohmann_json)
+target_compile_options(stand_ins PRIVATE -O0 -Werror=missing-declarations)
+
 # These are built elsewhere. They are named here so that the linter learns their flags.
 add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL ../examples/encode.c ../examples/prompt.cpp)
 target_link_libraries(built_elsewhere PRIVATE percepta)

@@ -17,7 +17,7 @@ namespace {
 // NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param,readability-convert-member-functions-to-static)
 bool is_picture(const Content&) { refuse("decode files"); }
 std::optional<PictureHeader> read_picture_header(const Content&) { refuse("decode files"); }
-media::Image decode_picture(const Content&, media::Colour) { refuse("decode files"); }
+media::Image decode_picture(const Content&, media::Colour, int) { refuse("decode files"); }
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
 bool is_sound(const Content&) { refuse("decode files"); }
 bool holds_sound(const Content&) { refuse("decode files"); }
