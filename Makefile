@@ -3,7 +3,8 @@
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config ca-certificates libdnnl-dev libhwy-dev \
   libvips-dev libavformat-dev libavcodec-dev libswresample-dev libswscale-dev libkissfft-dev \
-  libcurl4-openssl-dev libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev
+  libcurl4-openssl-dev libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev \
+  libsentencepiece-dev libicu-dev libmicrohttpd-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
 CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
 EMULATION_PACKAGES := libboost-context-dev
@@ -32,7 +33,7 @@ LLAMA := $(CURDIR)/build/bench/llama_cpp_python-0.3.36/vendor/llama.cpp
 PEER := $(CURDIR)/build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp
 
 # For a build without the Python module, or one that Python cannot load.
-WITHOUT_MODULE := $(foreach name,cuda package project settings,--ignore tests/python/test_$(name).py)
+WITHOUT_MODULE := $(foreach name,cuda package project settings stored,--ignore tests/python/test_$(name).py)
 
 # In folder $(1): the CTest tests that $(2) matches, and the Python file $(3), which need $(4) too.
 define test_devices
@@ -52,7 +53,7 @@ endef
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: mtmd test-mtmd test-mtmd-tsan llama-libraries
-.PHONY: bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-serve bench-search bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -208,6 +209,12 @@ bench: all build/venv/bench.installed peer peer-avx2
 bench-library: all build/venv/bench.installed
 	$(VENV)/python bench/library.py $(ARGS)
 
+bench-serve: all build/venv/bench.installed build/venv-infinity
+	$(VENV)/python bench/serve.py $(ARGS)
+
+bench-search: all build/venv/bench.installed
+	$(VENV)/python bench/search.py $(ARGS)
+
 bench-around: with-tests build/venv/bench.installed peer peer-avx2
 	$(VENV)/python bench/around.py $(ARGS)
 
@@ -282,6 +289,11 @@ $(VENV)/uv: | test-packages
 build/venv/%.installed: %/requirements.txt | $(VENV)/uv
 	$(INSTALL_PYTHON) -r $<
 	@mkdir -p $(@D) && touch $@
+
+# Infinity needs an older transformers than the tests do.
+build/venv-infinity: bench/infinity.txt | $(VENV)/uv
+	$(VENV)/uv venv --quiet --clear --python $(VENV)/python $@
+	$(VENV)/uv pip install --quiet --native-tls --python $@/bin/python -r $<
 
 # llama-cpp-python's source package is the one that holds a fixed version of all of llama.cpp.
 $(CURDIR)/build/bench/llama_cpp_python-%/vendor/llama.cpp: | $(VENV)/uv

@@ -21,7 +21,8 @@ target_include_directories(percepta_media SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR}/
 percepta_layer(graph graph percepta_base)
 percepta_layer(reference backends/reference percepta_graph)
 percepta_layer(nn nn percepta_graph percepta_formats)
-percepta_layer(families families percepta_nn percepta_media)
+add_subdirectory(tokenizers)
+percepta_layer(families families percepta_nn percepta_media percepta_tokenizers)
 # Families only describe graphs, so their many files need not take twice as long to compile.
 target_compile_options(percepta_families PRIVATE $<$<CONFIG:Release>:-O1>)
 percepta_layer(runtime runtime percepta_families percepta_reference Threads::Threads)

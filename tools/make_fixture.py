@@ -19,6 +19,7 @@ import numpy as np
 import torch
 import transformers as hf
 from reference import Reference
+from reference_text import TextReference
 from safetensors.numpy import load_file, save_file
 
 INPUTS = Path(__file__).parents[1] / "tests/fixtures/inputs"
@@ -81,6 +82,18 @@ def write_rows(recipe: Recipe, folder: Path, name: str) -> dict[str, Any]:
     }
 
 
+def write_texts(recipe: Recipe, folder: Path) -> dict[str, Any]:
+    """Returns what case.json says of a tower for text."""
+    reference = TextReference(str(folder / "hf"))
+    texts = recipe["TEXTS"]
+    np.save(folder / "texts.npy", np.concatenate([reference.rows(text, True) for text in texts]))
+    np.save(folder / "first-text.npy", reference.rows(texts[0], False))
+    return {
+        "texts": [{"text": text, "tokens": reference.tokens(text)} for text in texts],
+        "logits": reference.logits(texts, INPUTS / recipe["INPUTS"][0]),
+    }
+
+
 def drop_tensors(checkpoint: Path, prefixes: tuple[str, ...]) -> None:
     weights = checkpoint / "model.safetensors"
     tensors = load_file(weights)
@@ -109,6 +122,7 @@ def make(recipe: Recipe, folder: Path) -> None:
         **recipe["FACTS"],
         "fingerprints": {},
         "inputs": inputs,
+        **(write_texts(recipe, folder) if "TEXTS" in recipe else {}),
     }
     (folder / "case.json").write_text(json.dumps(case, indent=1) + "\n")
 

@@ -107,6 +107,10 @@ class Reference:
             images=[image], return_tensors="pt", **processor_options(self.model.config)
         )
         pixels = inputs["pixel_values"] = inputs["pixel_values"].to(self.dtype)
+        if self.kind == "siglip2":
+            output = self.model.get_image_features(**inputs)
+            is_patch = inputs["pixel_attention_mask"].bool()
+            return output.pooler_output if pool else output.last_hidden_state[is_patch]
         if self.kind.startswith(PLAIN_TOWERS):
             if pool and self.kind == "clip":
                 return self.model.get_image_features(pixels).pooler_output

@@ -1,4 +1,5 @@
 /* Percepta turns pictures, sound and video into the embedding rows of a language model.
+ * With CLIP or SigLIP it embeds text too, in the space of the pictures.
  *
  * Open an encoder, plan an input, and encode the plan into a buffer of rows x width floats.
  *
@@ -30,7 +31,7 @@ typedef enum percepta_status {
   PERCEPTA_OK = 0,
   PERCEPTA_ERROR_ARGUMENT = 1, /**< The call or an option is wrong. */
   PERCEPTA_ERROR_MODEL = 2,    /**< The model is damaged, incomplete or of an unknown family. */
-  PERCEPTA_ERROR_INPUT = 3,    /**< This picture, sound or clip cannot be encoded. */
+  PERCEPTA_ERROR_INPUT = 3,    /**< This picture, sound, clip or text cannot be encoded. */
   PERCEPTA_ERROR_FILE = 4,
   PERCEPTA_ERROR_NETWORK = 5,
   PERCEPTA_ERROR_MEMORY = 6,
@@ -45,10 +46,11 @@ PERCEPTA_API const char* percepta_version(void);
 typedef enum percepta_modality {
   PERCEPTA_PICTURE = 0,
   PERCEPTA_SOUND = 1,
-  PERCEPTA_VIDEO = 2
+  PERCEPTA_VIDEO = 2,
+  PERCEPTA_TEXT = 3
 } percepta_modality;
 
-/** "picture", "sound" or "video". They are numbered from 0, and past the last this gives NULL. */
+/** "picture", "sound", "video" or "text". They are numbered from 0; past the last this is NULL. */
 PERCEPTA_API const char* percepta_modality_name(int modality);
 
 /** The name of a supported family, or NULL past the last. `modality` may be NULL. */
@@ -112,7 +114,7 @@ typedef struct percepta_options {
   /** Replace the model's own limits on an input's tokens. A model without them refuses these. */
   int32_t min_tokens;
   int32_t max_tokens;
-  /** Nonzero for one vector an image, from a tower that has a pooled output. */
+  /** Nonzero for one vector a picture or a text, from a tower that has a pooled output. */
   int32_t pool;
   /** Pieces run together while their working memory stays under this many bytes. Inputs that wait
    * for their turn are decoded ahead within eight times as many, and at most 1 GiB. */
@@ -144,6 +146,8 @@ typedef struct percepta_options {
   /** Nonzero to decode a JPEG at a half, a quarter or an eighth of its size, where the model
    * shrinks it further still. That is faster, but the rows are no longer the reference's. */
   int32_t reduced_decoding;
+  /** Nonzero, with `pool`, for vectors of unit length, whose dot product is their cosine. */
+  int32_t normalize;
 } percepta_options;
 
 /** `model` is a GGUF file, a checkpoint's folder, or a hub name:
@@ -161,6 +165,7 @@ typedef struct percepta_input_options {
   double fps;
   int32_t max_frames;
   percepta_track track;
+  int32_t normalize;
 } percepta_input_options;
 
 /** A second handle to the same weights, threads and cache, with these options in place of the
@@ -206,6 +211,12 @@ typedef struct percepta_tower_info {
   /** The model has tensors or settings that the family does not know, and a warning has named them.
    * Only the families of version 0.1 open such a model. */
   int32_t has_unused_parts;
+  /** Of a tower for text: the most tokens that it reads, its markers included. */
+  int32_t context_length;
+  /** Of a tower for text: a picture's logit for a text is logit_scale * cosine + logit_bias. The
+   * scale is the exponential of the checkpoint's, or 0 if that has none. */
+  double logit_scale;
+  double logit_bias;
 } percepta_tower_info;
 
 typedef struct percepta_encoder_info {
@@ -216,6 +227,7 @@ typedef struct percepta_encoder_info {
   const char* kernels;
   int32_t threads;
   const percepta_tower_info* video; /**< The pictures' tower, if it takes clips too. */
+  const percepta_tower_info* text;  /**< NULL also if its tokenizer is missing. */
 } percepta_encoder_info;
 
 PERCEPTA_API const percepta_encoder_info* percepta_describe(const percepta_encoder* encoder);
@@ -225,7 +237,8 @@ PERCEPTA_API const percepta_tower_info* percepta_tower(const percepta_encoder* e
 
 /** A number that tells models apart, whatever they are named: it sums up their settings and the
  * encoder's weights, which it reads. It is the same in every release, and so leaves out a tower
- * that became supported later than the model's others. It is no defence against forgery. */
+ * for text, or one that became supported later than the model's others. It is no defence against
+ * forgery. */
 PERCEPTA_API percepta_status percepta_fingerprint(const percepta_encoder* encoder,
                                                   uint64_t* fingerprint);
 /** The same of one tower's weights alone. That for video includes the settings for video. */
@@ -282,6 +295,10 @@ PERCEPTA_API percepta_status percepta_plan_frames(const percepta_encoder* encode
                                                   size_t count, int32_t width, int32_t height,
                                                   int64_t stride, double seconds,
                                                   percepta_plan** plan);
+/** `size` bytes of UTF-8, at most 1 MiB. They are tokenized now, and padded and cut short as the
+ * model was trained. Without pooling, each token gives a row. */
+PERCEPTA_API percepta_status percepta_plan_text(const percepta_encoder* encoder, const char* text,
+                                                size_t size, percepta_plan** plan);
 /** NULL is ignored. */
 PERCEPTA_API void percepta_plan_free(percepta_plan* plan);
 
@@ -319,6 +336,8 @@ typedef struct percepta_plan_info {
   int64_t samples;       /**< At the tower's sample rate. */
   size_t frame_count;    /**< Those that are taken of a clip. */
   int64_t clip_frames;   /**< All that it has. */
+  const int32_t* tokens; /**< A text's ids, with its markers and padding. */
+  size_t token_count;
 } percepta_plan_info;
 
 typedef enum percepta_role {
@@ -332,7 +351,7 @@ typedef enum percepta_role {
 /** What goes through the tower as one sequence. */
 typedef struct percepta_piece {
   percepta_role role;
-  int32_t width; /**< In pixels; for sound, frames by 1. */
+  int32_t width; /**< In pixels; for sound, frames by 1; for text, tokens by 1. */
   int32_t height;
   int32_t grid_width; /**< Of its rows. */
   int32_t grid_height;
@@ -374,8 +393,8 @@ PERCEPTA_API percepta_status percepta_plan_positions(const percepta_plan* plan, 
                                                      size_t capacity);
 
 /** Writes the input as the model's preprocessing receives it: a picture's upright 8-bit RGB pixels,
- * those of each frame that is taken of a clip, or a recording's mono floats. `capacity` counts
- * bytes. */
+ * those of each frame that is taken of a clip, a recording's mono floats, or a text's 32-bit ids.
+ * `capacity` counts bytes. */
 PERCEPTA_API percepta_status percepta_plan_decode(const percepta_plan* plan, void* input,
                                                   size_t capacity);
 

@@ -80,6 +80,7 @@ struct Options {
   int max_frames = 0;
   percepta_track track = PERCEPTA_TRACK_AUTO;
   bool reduced_decoding = false;
+  bool normalize = false;
 };
 
 struct InputOptions {
@@ -89,6 +90,7 @@ struct InputOptions {
   double fps = 0;
   int max_frames = 0;
   percepta_track track = PERCEPTA_TRACK_AUTO;
+  bool normalize = false;
 };
 
 struct Hooks {
@@ -121,6 +123,7 @@ inline percepta_options raw_options(Options& options) {
   raw.max_frames = options.max_frames;
   raw.track = options.track;
   raw.reduced_decoding = options.reduced_decoding ? 1 : 0;
+  raw.normalize = options.normalize ? 1 : 0;
   raw.background = options.background.data();
   raw.user = &options;
   raw.log = [](percepta_log_level level, const char* message, void* user) {
@@ -231,6 +234,9 @@ class Plan {
   std::vector<percepta_piece> pieces() const { return list(percepta_plan_piece); }
   std::vector<percepta_part> parts() const { return list(percepta_plan_part); }
   std::vector<percepta_frame> frames() const { return list(percepta_plan_frame); }
+  std::vector<int32_t> tokens() const {
+    return {info().tokens, info().tokens + info().token_count};
+  }
   std::vector<int32_t> positions() const {
     std::vector<int32_t> all(static_cast<size_t>(3 * info().rows));
     check(percepta_plan_positions(get(), all.data(), all.size()));
@@ -345,9 +351,9 @@ class Encoder {
 
   /// The same weights, threads and cache under other options.
   Encoder with(const InputOptions& options) const {
-    const percepta_input_options raw{sizeof raw,           options.min_tokens, options.max_tokens,
-                                     options.pool ? 1 : 0, options.fps,        options.max_frames,
-                                     options.track};
+    const percepta_input_options raw{
+        sizeof raw,  options.min_tokens, options.max_tokens, options.pool ? 1 : 0,
+        options.fps, options.max_frames, options.track,      options.normalize ? 1 : 0};
     Encoder view = *this;
     percepta_encoder* handle = nullptr;
     check(percepta_with_options(get(), &raw, &handle));
@@ -395,6 +401,9 @@ class Encoder {
   Plan plan_file(const std::string& path) const { return plan(percepta_plan_file, path.c_str()); }
   Plan plan_bytes(std::string_view bytes) const {
     return plan(percepta_plan_bytes, bytes.data(), bytes.size());
+  }
+  Plan plan_text(std::string_view text) const {
+    return plan(percepta_plan_text, text.data(), text.size());
   }
   Plan plan_pixels(const uint8_t* rgb, int width, int height, int64_t stride = 0) const {
     return plan(percepta_plan_pixels, rgb, width, height, stride);

@@ -1,5 +1,7 @@
 #include "api/handles.h"
 
+#include "families/text_family.h"
+
 namespace percepta::api {
 
 View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choices& choices,
@@ -19,16 +21,21 @@ View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choic
            .device = encoder_->device().name.c_str(),
            .kernels = kernels_.c_str(),
            .threads = encoder_->options().threads,
-           .video = tower(PERCEPTA_VIDEO)};
+           .video = tower(PERCEPTA_VIDEO),
+           .text = tower(PERCEPTA_TEXT)};
 }
 
 void View::describe(const families::Tower& tower, percepta_modality modality) {
-  const auto& [network, parameters, bindings] = tower.output(choices_.pools);
+  const auto& [network, parameters, bindings] = output_of(tower, choices_);
   const families::Traits traits = network->traits();
   const families::LimitSupport limits = tower.family->traits().limits;  // For pooled rows too.
   const backends::Backend& backend = *encoder_->device().backend;
   const int64_t saved = backend.keeps_weights_compact() ? nn::bytes_saved_if_compact(bindings) : 0;
   const auto* audio = dynamic_cast<const families::AudioFamily*>(tower.family.get());
+  const auto* text = dynamic_cast<const families::TextFamily*>(tower.family.get());
+  const families::TextTraits of_text =
+      text != nullptr ? text->text_traits() : families::TextTraits();
+  const int64_t loaded = parameters - of_text.table_parameters;
   Description& description = towers_[modality];
   description.placeholder = traits.placeholder;
   if (modality == PERCEPTA_VIDEO && !tower.video->form().placeholder.empty())
@@ -36,7 +43,7 @@ void View::describe(const families::Tower& tower, percepta_modality modality) {
   description.info = {
       .family = tower.name.c_str(),
       .parameters = parameters,
-      .weight_bytes = parameters * bytes_of(info_of(backend.precision()).operands) - saved,
+      .weight_bytes = loaded * bytes_of(info_of(backend.precision()).operands) - saved,
       .width = traits.width,
       .placeholder = description.placeholder.c_str(),
       .positions = static_cast<percepta_positions>(traits.positions),
@@ -47,7 +54,10 @@ void View::describe(const families::Tower& tower, percepta_modality modality) {
       .added_to_tokens = traits.added_to_tokens ? 1 : 0,
       .takes_min_tokens = limits.least ? 1 : 0,
       .lowest_max_tokens = limits.most ? static_cast<int32_t>(limits.fewest_rows) : 0,
-      .has_unused_parts = tower.has_leftovers ? 1 : 0};
+      .has_unused_parts = tower.has_leftovers ? 1 : 0,
+      .context_length = of_text.context,
+      .logit_scale = of_text.logit_scale,
+      .logit_bias = of_text.logit_bias};
 }
 
 const percepta_tower_info* View::tower(percepta_modality modality) const {

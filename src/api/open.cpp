@@ -83,7 +83,7 @@ percepta_status percepta_open(const char* model, const percepta_options* options
     const runtime::Options of_runtime = runtime_options_of(chosen);
     const runtime::Choices choices =
         choices_of({0, chosen.min_tokens, chosen.max_tokens, chosen.pool, chosen.fps,
-                    chosen.max_frames, chosen.track});
+                    chosen.max_frames, chosen.track, chosen.normalize});
     const frontends::Intake intake = intake_of(chosen);
     with_model(required(model, "model"), chosen, of_runtime.log, [&](const formats::Model& opened) {
       *encoder = new percepta_encoder{std::make_shared<const View>(
@@ -131,10 +131,14 @@ percepta_status percepta_tower_fingerprint(const percepta_encoder* encoder,
                                            percepta_modality modality, uint64_t* fingerprint) {
   return guarded([&] {
     const View& view = *required(encoder, "encoder")->view;
-    const runtime::TowerKind kind = tower_of(view, modality).kind;
-    *required(fingerprint, "fingerprint") = modality == PERCEPTA_VIDEO
-                                                ? view.fingerprints().video
-                                                : view.fingerprints().towers.at(kind);
+    const families::Tower& tower = tower_of(view, modality);
+    uint64_t& result = *required(fingerprint, "fingerprint");
+    if (modality == PERCEPTA_TEXT) {
+      result = runtime::Encoder::fingerprint(tower, view.choices());
+    } else {
+      const runtime::Fingerprints& all = view.fingerprints();
+      result = modality == PERCEPTA_VIDEO ? all.video : all.towers.at(tower.kind);
+    }
   });
 }
 

@@ -50,7 +50,8 @@ runtime::Choices choices_of(const percepta_input_options& options) {
           .sampling = {given(options.fps, "fps", 1000),
                        given(options.max_frames, "max_frames", kMostTokens)},
           .track = static_cast<runtime::Track>(
-              given<int>(options.track, "track", PERCEPTA_TRACK_SOUND).value_or(0))};
+              given<int>(options.track, "track", PERCEPTA_TRACK_SOUND).value_or(0)),
+          .normalizes = options.normalize != 0};
 }
 
 frontends::Intake intake_of(const percepta_options& options) {

@@ -3,6 +3,7 @@
 #include "api/handles.h"
 #include "frontends/picture.h"
 #include "frontends/sound.h"
+#include "frontends/text.h"
 #include "frontends/video.h"
 
 namespace percepta::api {
@@ -175,6 +176,13 @@ percepta_status percepta_plan_frames(const percepta_encoder* encoder, const uint
       views[i].data = required(frames[i], "frames[i]");
     return plan_frames(request, std::move(views),
                        {count > 0 ? required(times, "times") : times, count}, seconds);
+  });
+}
+
+percepta_status percepta_plan_text(const percepta_encoder* encoder, const char* text, size_t size,
+                                   percepta_plan** plan) {
+  return make_plan(encoder, "the given text", plan, [&](const Request& request) {
+    return plan_text(request, {size > 0 ? required(text, "text") : "", size});
   });
 }
 

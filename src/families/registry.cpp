@@ -6,6 +6,7 @@
 // Each has its entry, its first release, and the fields of `About`.
 #define PERCEPTA_FAMILIES(FAMILY)                                                               \
   FAMILY(kClip, 1, "CLIP", "", true)                                                            \
+  FAMILY(kClipText, 2, "CLIP", "", true)                                                        \
   FAMILY(kCogvlm, 1, "CogVLM", "cogvlm", false)                                                 \
   FAMILY(kCohere2Vision, 2, "Command A Vision", "cohere2v", true)                               \
   FAMILY(kDeepseekOcr, 1, "DeepSeek-OCR", "deepseekocr", false)                                 \
@@ -70,6 +71,8 @@
   FAMILY(kSiglip, 1, "SigLIP, SigLIP 2", "", true,                                              \
          "siglip-base-patch16-224, siglip2-base-patch16-224")                                   \
   FAMILY(kSiglip2Naflex, 2, "SigLIP 2 NaFlex", "", true)                                        \
+  FAMILY(kSiglipText, 2, "SigLIP, SigLIP 2, SigLIP 2 NaFlex", "", true,                         \
+         "siglip-base-patch16-224, siglip2-base-patch16-224")                                   \
   FAMILY(kStep3Vl, 2, "Step3-VL, Step 3.7", "step3vl", true)                                    \
   FAMILY(kUltravox, 1, "Ultravox 0.5 and later", "ultravox", false)                             \
   FAMILY(kVibevoiceAsr, 2, "VibeVoice-ASR", "vibevoice_asr", true)                              \

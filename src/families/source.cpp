@@ -75,6 +75,7 @@ Settings Source::processor() const {
 }
 
 bool Source::is_declared() const {
+  if (kind == TowerKind::kText) return false;  // Most models' text_config is a language model's.
   return is_gguf() ? !type.empty() : settings.has(config_key(kind));
 }
 

@@ -6,7 +6,7 @@
 
 namespace percepta::families {
 
-enum class TowerKind { kVision, kAudio };
+enum class TowerKind { kVision, kAudio, kText };
 
 struct TowerKindInfo {
   TowerKind kind;
@@ -25,6 +25,7 @@ inline constexpr std::array kTowerKinds{
                   "image_processor",
                   {"v.", "mm.", "resampler.", "adapter.", "model.image_newline"}},
     TowerKindInfo{TowerKind::kAudio, "audio", "feature_extractor", {"a.", "mm.a."}},
+    TowerKindInfo{TowerKind::kText, "text", "", {}},
 };
 
 constexpr const TowerKindInfo& info_of(TowerKind kind) {

@@ -1,6 +1,7 @@
 #include "families/towers.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "families/leftovers.h"
@@ -24,6 +25,17 @@ class Pooled : public Network {
   Pooling pooling_;
 };
 
+/// An RMS norm whose gain is 1 / √width leaves unit length.
+Pooling at_unit_length(Pooling pooling) {
+  const int64_t width = pooling.width;
+  const nn::Norm norm({.kind = NormKind::kRms,
+                       .epsilon = 1e-24F,
+                       .gain = nn::filled(1, width, 1 / std::sqrt(static_cast<float>(width)))});
+  return {width, [norm, pool = std::move(pooling.apply)](Value rows, Pieces pieces) {
+            return norm(pool(rows, pieces));
+          }};
+}
+
 const Registered* family_of(const Source& source, Registry families) {
   const Registered* found = nullptr;
   for (const Registered& family : families) {
@@ -44,8 +56,11 @@ void bind_pooling(Tower& tower, const Source& source) try {
   std::optional<Pooling> pooling = tower.family->bind_pooling(source);
   if (!pooling) return;
   const int64_t parameters = source.weights.finish(tower.name);
-  tower.pooled = {std::make_shared<Pooled>(tower.family, *std::move(pooling)), parameters,
+  tower.pooled = {std::make_shared<Pooled>(tower.family, *pooling), parameters,
                   source.weights.bindings()};
+  tower.normalized = tower.pooled;
+  tower.normalized.network =
+      std::make_shared<Pooled>(tower.family, at_unit_length(*std::move(pooling)));
 } catch (const Failure& failure) {
   if (failure.fault() == Fault::kCancelled) throw;
   tower.pooling_failure = std::current_exception();
@@ -123,6 +138,10 @@ Towers bind_towers(const formats::Model& model, const Log& log, Registry familie
     try {
       step();
     } catch (const Failure& failure) {
+      if (sources[i].kind == TowerKind::kText && failure.fault() != Fault::kCancelled) {
+        towers[i] = {.kind = TowerKind::kText, .failure = std::current_exception()};
+        return;
+      }
       if (failure.fault() != Fault::kModel || matches[i]->release == first_release) throw;
       towers[i] = {sources[i].kind, sources[i].type};
       log(LogLevel::kWarning, fmt::format("{} (so its {} tower is left out)", failure.what(),

@@ -22,9 +22,13 @@ struct Tower {
   int release = 0;
   /// Null if no family implements it.
   std::shared_ptr<const Family> family;
+  /// Why it is null, for a tower for text. Many a checkpoint has been saved without its tokenizer,
+  /// which only those who give it text need to know.
+  std::exception_ptr failure;
   Output rows;
   /// One vector for each piece, on the same weights. Its network is null if there is none.
   Output pooled;
+  Output normalized;  ///< The same, at unit length.
   /// Why not, where the family pools but this model's head cannot be bound.
   std::exception_ptr pooling_failure;
   /// Null unless it takes clips.
@@ -33,7 +37,10 @@ struct Tower {
   std::exception_ptr video_failure;
   bool has_leftovers = false;  ///< They have been logged.
 
-  const Output& output(bool pools) const { return pools && pooled.network ? pooled : rows; }
+  const Output& output(bool pools, bool normalizes) const {
+    if (!pools || !pooled.network) return rows;
+    return normalizes ? normalized : pooled;
+  }
 };
 
 /// In the order of `kTowerKinds`.

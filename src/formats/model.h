@@ -54,6 +54,10 @@ class Model {
 
   /// Another JSON file of the checkpoint; empty if there is none.
   Settings companion(const std::string& file) const;
+  /// Any other file of it; null if there is none.
+  std::shared_ptr<const File> companion_file(const std::string& file) const {
+    return source_(file);
+  }
 
   std::vector<std::string> tensor_names() const;
   bool has_tensor(std::string_view name) const;

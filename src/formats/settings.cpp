@@ -64,13 +64,17 @@ Settings::Settings(json values, std::string file)
 Settings Settings::empty(std::string file) { return {json::object(), std::move(file)}; }
 
 Settings Settings::from_json(std::string_view text, const std::string& file) {
+  return {parse_json(text, file), file};
+}
+
+json parse_json(std::string_view text, const std::string& file) {
   constexpr int kDeepest = 64;  // Printing and copying recurse.
   try {
     // Checked afterwards, since a callback makes the parser quadratic.
     json values = json::parse(text);
     if (!nests_within(values, kDeepest))
       fail(Fault::kModel, "{}: the JSON nests too deeply; it is damaged", file);
-    return {std::move(values), file};
+    return values;
   } catch (const json::exception& error) {
     const std::string_view what = error.what();
     fail(Fault::kModel, "{}: not valid JSON in UTF-8: {}", file, what.substr(what.find(' ') + 1));

@@ -13,6 +13,9 @@
 
 namespace percepta::formats {
 
+/// Fails, naming `file`, unless it is JSON that nests no more deeply than a sound file's.
+nlohmann::json parse_json(std::string_view text, const std::string& file);
+
 /// A model's settings, from GGUF metadata or a JSON file. A key may be a path, "size.height".
 /// Null counts as absent. A getter fails, naming the file and the key, if the value has the wrong
 /// type or range, or is absent and has no fallback.

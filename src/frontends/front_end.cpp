@@ -8,10 +8,18 @@ namespace percepta::frontends {
 
 extern const FrontEnd kPicture;
 extern const FrontEnd kSound;
+extern const FrontEnd kText;
 extern const FrontEnd kVideo;
 
+namespace {
+
+/// In the order in which they are offered a file.
+constexpr std::array kOfFiles{&kPicture, &kVideo, &kSound};
+
+}  // namespace
+
 std::span<const FrontEnd* const> front_ends() {
-  static constexpr std::array kAll{&kPicture, &kVideo, &kSound};
+  static constexpr std::array kAll{&kPicture, &kVideo, &kSound, &kText};
   return kAll;
 }
 
@@ -21,7 +29,7 @@ const FrontEnd* front_end_of(percepta_modality modality) {
 }
 
 const FrontEnd* front_end_of(const Content& content) {
-  for (const FrontEnd* front_end : front_ends()) {
+  for (const FrontEnd* front_end : kOfFiles) {
     if (content.size() > 0 && front_end->holds_one(content)) return front_end;
   }
   return nullptr;
@@ -44,6 +52,7 @@ const families::Tower& require_tower(const runtime::Encoder& encoder, const Fron
     if (family.empty()) family = tower->name;
   }
   const families::Tower* const own = encoder.tower(front_end.tower);
+  if (own != nullptr && own->failure) std::rethrow_exception(own->failure);
   if (own != nullptr && own->video_failure) std::rethrow_exception(own->video_failure);
   if (own != nullptr && own->family) {
     fail(Fault::kInput,
@@ -61,7 +70,7 @@ const families::Tower& require_tower(const runtime::Encoder& encoder, const Fron
 
 bool takes(const runtime::Encoder& encoder, const runtime::Choices& choices,
            const Content& content) {
-  return content.size() > 0 && std::ranges::any_of(front_ends(), [&](const FrontEnd* front_end) {
+  return content.size() > 0 && std::ranges::any_of(kOfFiles, [&](const FrontEnd* front_end) {
            if (front_end == &kVideo && choices.track == runtime::Track::kSound) return false;
            return find_tower(encoder, *front_end) != nullptr && front_end->holds_one(content);
          });
@@ -70,7 +79,7 @@ bool takes(const runtime::Encoder& encoder, const runtime::Choices& choices,
 std::unique_ptr<Input> plan_content(const Request& request, Content content) {
   if (content.size() == 0) fail(Fault::kInput, "the file is empty");
   std::vector<std::string> kinds;
-  for (const FrontEnd* front_end : front_ends()) {
+  for (const FrontEnd* front_end : kOfFiles) {
     if (std::unique_ptr<Input> input = front_end->plan_content(request, content)) return input;
     kinds.push_back(fmt::format("{} ({})", front_end->singular, front_end->formats));
   }

@@ -12,6 +12,7 @@ struct FrontEnd {
   const char* name;           ///< As programs see it: "picture".
   std::string_view singular;  ///< In messages: "a picture".
   std::string_view plural;
+  // Only for a kind of input that comes in files.
   std::string_view formats;
   /// By its header: whether it is worth planning.
   bool (*holds_one)(const Content& content);
@@ -19,7 +20,6 @@ struct FrontEnd {
   std::unique_ptr<Input> (*plan_content)(const Request& request, Content& content);
 };
 
-/// In the order in which they are offered a file.
 std::span<const FrontEnd* const> front_ends();
 /// Null for a number that is no modality.
 const FrontEnd* front_end_of(percepta_modality modality);

@@ -118,7 +118,9 @@ class Fetcher {
     has_doubts_ |= entry.state == HubEntry::State::kPerhapsAbsent;
     if (entry.state != HubEntry::State::kPresent) return nullptr;
     if (auto cached = cache_.open(commit_, file)) return cached;
-    if (request_.headers_only && !file.ends_with(".json")) return remote(file, entry);
+    const bool is_for_planning =
+        file.ends_with(".json") || file.ends_with(".model") || file.ends_with(".txt");
+    if (request_.headers_only && !is_for_planning) return remote(file, entry);
     cache_.add(file, entry, [&](File& draft) { client().download(file, entry, draft); });
     return cache_.open(commit_, file);
   }

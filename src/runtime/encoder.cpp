@@ -10,6 +10,17 @@ namespace percepta::runtime {
 
 using families::Tower;
 
+namespace {
+
+template <class Add>
+void read_fingerprinted(const Tower& tower, const Choices& choices, const Add& add) {
+  for (const auto& [name, binding] : output_of(tower, choices).bindings) {
+    if (binding.is_fingerprinted) binding.tensor.read_stored(add);
+  }
+}
+
+}  // namespace
+
 Encoder::Encoder(const formats::Model& model, Options options)
     : name_(model.name()),
       options_(std::move(options)),
@@ -53,7 +64,9 @@ void Encoder::check(const Choices& choices) const {
     fail(Fault::kArgument, "{}: this model gives at least {} rows, so it cannot keep to {} tokens",
          name_, limits.fewest_rows, *most);
   }
-  if (choices.pools && !pools) refuse("pooled output");
+  if ((choices.pools || choices.normalizes) && !pools) refuse("pooled output");
+  if (choices.normalizes && !choices.pools)
+    fail(Fault::kArgument, "only pooled vectors can be normalized; ask for pooling too");
   if (asks_for_video && !takes_video) refuse("way to take video");
   const Tower* const of_sound = tower(TowerKind::kAudio);
   if (choices.track == Track::kSound && (of_sound == nullptr || !of_sound->family))
@@ -64,7 +77,7 @@ void Encoder::check(const Choices& choices) const {
 
 Plan Encoder::plan(const Tower& tower, const Choices& choices, std::vector<nn::Piece> pieces,
                    const std::function<void(families::PromptLayout&)>& lay_out) const {
-  const families::Network& network = *tower.output(choices.pools).network;
+  const families::Network& network = *output_of(tower, choices).network;
   std::vector<families::PieceRows> rows_of_pieces;
   int64_t rows = 0;
   for (const nn::Piece& piece : pieces)
@@ -109,7 +122,7 @@ void Encoder::add_costs(Plan& plan) const {
 
 void Encoder::load(const Tower& tower, const Choices& choices) const {
   const std::shared_ptr<const Pass> pass = compiler_.pass_for(
-      *tower.output(choices.pools).network, std::array{tower.family->sample_pieces().front()});
+      *output_of(tower, choices).network, std::array{tower.family->sample_pieces().front()});
   scheduler_.run([&] { pass->program->load(); });
 }
 
@@ -128,15 +141,12 @@ Fingerprints Encoder::fingerprints(const Choices& choices) const {
   Checksum of_model;
   for (const formats::Settings& settings : settings_) of_model.add(settings.to_json());
   for (const Tower& tower : towers_) {
-    if (!tower.family) continue;
+    if (!tower.family || tower.kind == TowerKind::kText) continue;
     Checksum of_tower;
-    for (const auto& [name, binding] : tower.output(choices.pools).bindings) {
-      if (!binding.is_fingerprinted) continue;
-      binding.tensor.read_stored([&](std::string_view bytes) {
-        of_tower.add(bytes);
-        if (tower.release == first_release) of_model.add(bytes);
-      });
-    }
+    read_fingerprinted(tower, choices, [&](std::string_view bytes) {
+      of_tower.add(bytes);
+      if (tower.release == first_release) of_model.add(bytes);
+    });
     result.towers[tower.kind] = of_tower.value();
     if (!tower.video) continue;
     of_tower.add(tower.video->form().settings);
@@ -144,6 +154,12 @@ Fingerprints Encoder::fingerprints(const Choices& choices) const {
   }
   result.model = of_model.value();
   return result;
+}
+
+uint64_t Encoder::fingerprint(const Tower& tower, const Choices& choices) {
+  Checksum sum;
+  read_fingerprinted(tower, choices, [&](std::string_view bytes) { sum.add(bytes); });
+  return sum.value();
 }
 
 }  // namespace percepta::runtime

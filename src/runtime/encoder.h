@@ -31,12 +31,18 @@ struct Choices {
   bool pools = false;
   families::Sampling sampling;
   Track track = Track::kAuto;
+  bool normalizes = false;  ///< Pooled vectors get unit length.
 };
+
+inline const families::Output& output_of(const families::Tower& tower, const Choices& choices) {
+  return tower.output(choices.pools, choices.normalizes);
+}
 
 /// Jobs record them, so they must never change.
 struct Fingerprints {
   /// Sums up the settings, and the weights of the towers that were supported first. So it stays
-  /// the same when a later release can run another of the model's towers.
+  /// the same when a later release can run another of the model's towers. That for text is left
+  /// out of all these, so that a job on pictures never reads it.
   uint64_t model = 0;
   std::map<TowerKind, uint64_t> towers;  ///< Of each one's weights.
   uint64_t video = 0;  ///< Of the weights that take clips, and their settings for video.
@@ -64,6 +70,8 @@ class Encoder {
   void load(const families::Tower& tower, const Choices& choices) const;
   double measure_peak() const;
   Fingerprints fingerprints(const Choices& choices) const;
+  /// Of one tower's weights.
+  static uint64_t fingerprint(const families::Tower& tower, const Choices& choices);
 
  private:
   void add_costs(Plan& plan) const;

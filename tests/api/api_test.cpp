@@ -110,7 +110,9 @@ TEST(Batches, RowsDoNotDependOnTheirMatesOrTheBudgetInAnyPrecision) {
     }
     return Plan::encode_batch(plans);
   };
-  for (size_t index = 0; const char* family = percepta_family(index, nullptr); ++index) {
+  percepta_modality modality = PERCEPTA_PICTURE;
+  for (size_t index = 0; const char* family = percepta_family(index, &modality); ++index) {
+    if (modality == PERCEPTA_TEXT) continue;  // test_text.py has the same for those.
     for (const auto& [name, precision] : precisions()) {
       if (precision == PERCEPTA_PRECISION_AUTO) continue;
       const std::vector<Rows> alone = rows_of(family, precision, 1);

@@ -29,6 +29,10 @@ SPEECH = INPUTS / "speech.wav"
 CASES = {
     path.parent.name: json.loads(path.read_text()) for path in sorted(FIXTURES.glob("*/case.json"))
 }
+TEXT = FIXTURES / "text"
+TEXT_CASES = {
+    path.parent.name: json.loads(path.read_text()) for path in sorted(TEXT.glob("*/case.json"))
+}
 SOUND = [name for name, case in CASES.items() if case["inputs"][0]["input"] == "speech.wav"]
 VISION = [name for name in CASES if name not in SOUND]
 FIRST_RELEASE = re.findall(
@@ -47,6 +51,11 @@ def family_of(case):
 
 def model_of(family):
     return FIXTURES / family / CASES[family]["models"][0]
+
+
+def with_text(name="siglip"):
+    """A checkpoint with towers for pictures and for text."""
+    return TEXT / name / "hf"
 
 
 def example(path, *words):
@@ -91,9 +100,14 @@ def encode(model, path, *words, precision="f32", **options):
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "rows.npy"
         succeed(
-            "encode", "-m", model, path, "-o", output, "--precision", precision, *words, **options
+            "encode", "-m", model, "-o", output, "--precision", precision, path, *words, **options
         )
         return np.load(output)
+
+
+def encode_texts(model, texts, *words, precision="f32"):
+    given = [word for text in texts for word in ("--text", text)]
+    return encode(model, *given, *words, precision=precision)
 
 
 def encode_with_warnings(model, path, *words):
@@ -163,6 +177,10 @@ def check_case(folder, model, entries, precision, *words, **options):
                     entry["tolerance"], LOOSEST[precision]
                 )
     return said
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
 
 
 def write_wav(path, samples):

@@ -10,6 +10,7 @@ from support import (
     LOOSEST,
     PHOTO,
     SOUND,
+    TEXT_CASES,
     check_case,
     family_of,
     inspect,
@@ -26,7 +27,8 @@ def starred(parts):
 
 def test_every_family_has_a_case():
     listed = [entry["family"] for entry in json.loads(succeed("families", "--json"))]
-    assert sorted(listed) == sorted({*map(family_of, CASES)})
+    of_text = {case["family"] for case in TEXT_CASES.values()}
+    assert sorted(listed) == sorted({*map(family_of, CASES), *of_text})
 
 
 def test_the_list_has_each_cases_formats():

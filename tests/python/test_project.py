@@ -16,13 +16,14 @@ MAY_USE = {
     "graph": ["base"],
     "backends": ["graph", "base"],
     "nn": ["graph", "formats", "base"],
-    "families": ["nn", "media", "graph", "formats", "base"],
-    "runtime": ["families", "backends", "nn", "media", "graph", "formats", "base"],
+    "tokenizers": ["formats", "base"],
+    "families": ["nn", "media", "tokenizers", "graph", "formats", "base"],
     "io": ["media", "base"],
     "cli": ["percepta"],
     "mtmd": ["percepta"],
     "percepta": [],
 }
+MAY_USE["runtime"] = ["families", "backends", *MAY_USE["families"]]
 MAY_USE["frontends"] = ["percepta", "io", "runtime", *MAY_USE["runtime"]]
 MAY_USE["api"] = ["frontends", *MAY_USE["frontends"]]
 SOURCES = {

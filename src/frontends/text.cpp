@@ -1,0 +1,74 @@
+#include "frontends/text.h"
+
+#include <algorithm>
+
+#include "families/text_family.h"
+
+namespace percepta::frontends {
+
+extern const FrontEnd kText;
+
+namespace {
+
+class Text final : public Input {
+ public:
+  Text(const Request& request, std::string_view text) {
+    const families::Tower& tower = require_tower(request.encoder, kText);
+    const auto& family = dynamic_cast<const families::TextFamily&>(*tower.family);
+    const tokenizers::Tokenized tokens = family.tokenize(text);
+    ids_ = tokens.ids;
+    plan_ = request.encoder.plan(tower, request.choices, {family.piece_of(tokens)},
+                                 [](auto& layout) { layout.add_all_pieces(); });
+    if (tokens.discarded > 0) {
+      request.warn(fmt::format(
+          "this model reads only {} tokens, and so discards the last {}; shorten it to keep them",
+          family.text_traits().context, tokens.discarded));
+    }
+    if (tokens.has_untrained_capitals) {
+      request.warn(
+          "this model was trained on lower case, but its tokenizer keeps capitals, which match "
+          "worse; write it in lower case");
+    }
+  }
+
+  const runtime::Plan& plan() const override { return plan_; }
+
+  void describe(percepta_plan_info& info) const override {
+    info.modality = PERCEPTA_TEXT;
+    info.tokens = ids_.data();
+    info.token_count = ids_.size();
+    info.working_bytes = std::ssize(bytes());
+  }
+  void describe(size_t /*index*/, percepta_piece& piece) const override {
+    piece.role = PERCEPTA_ROLE_WHOLE;
+  }
+
+  bool has_content() const override { return true; }
+  void add_content_to(Digest& digest) const override { digest.add(bytes()); }
+  media::Prepared prepare(int /*threads*/) const override { return {.pieces = {TokenIds(ids_)}}; }
+  size_t decoded_bytes() const override { return bytes().size(); }
+  void decode(std::byte* out) const override { std::ranges::copy(bytes(), out); }
+  media::Image illustrate(const float* /*rows*/) const override {
+    fail(Fault::kArgument, "a text cannot be drawn; leave the picture out");
+  }
+
+ private:
+  std::span<const std::byte> bytes() const { return std::as_bytes(std::span(ids_)); }
+
+  std::vector<int32_t> ids_;
+  runtime::Plan plan_;
+};
+
+}  // namespace
+
+const FrontEnd kText{.modality = PERCEPTA_TEXT,
+                     .tower = runtime::TowerKind::kText,
+                     .name = "text",
+                     .singular = "text",
+                     .plural = "text"};
+
+std::unique_ptr<Input> plan_text(const Request& request, std::string_view text) {
+  return std::make_unique<Text>(request, text);
+}
+
+}  // namespace percepta::frontends

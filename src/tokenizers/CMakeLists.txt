@@ -1,0 +1,18 @@
+if(PERCEPTA_TEXT)
+  if(NOT PERCEPTA_TEXT STREQUAL AUTO)
+    set(need REQUIRED)
+  endif()
+  find_package(ICU ${need} COMPONENTS uc i18n)
+  find_library(SENTENCEPIECE_LIBRARY sentencepiece ${need})
+  find_path(SENTENCEPIECE_INCLUDE_DIR sentencepiece_processor.h ${need})
+endif()
+if(NOT (PERCEPTA_TEXT AND ICU_FOUND AND SENTENCEPIECE_LIBRARY AND SENTENCEPIECE_INCLUDE_DIR))
+  percepta_layer(tokenizers tokenizers/absent percepta_formats)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(percepta_tokenizers STATIC ${sources})
+target_include_directories(percepta_tokenizers SYSTEM PRIVATE ${SENTENCEPIECE_INCLUDE_DIR})
+target_link_libraries(percepta_tokenizers PUBLIC percepta_formats
+                                          PRIVATE ICU::uc ICU::i18n ${SENTENCEPIECE_LIBRARY})

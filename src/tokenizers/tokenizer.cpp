@@ -1,0 +1,137 @@
+#include "tokenizers/tokenizer.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/error.h"
+#include "tokenizers/files.h"
+#include "tokenizers/unicode.h"
+
+namespace percepta::tokenizers {
+namespace {
+
+using Ids = std::vector<int32_t>;
+
+constexpr size_t kMostBytes = size_t{1} << 20;
+
+/// In the order of `Scheme`.
+constexpr std::array<std::string_view, 4> kClassNames{"CLIPTokenizer", "SiglipTokenizer",
+                                                      "GemmaTokenizer", "Siglip2Tokenizer"};
+
+Scheme scheme_of(const formats::Settings& config, const std::vector<Scheme>& schemes) {
+  constexpr std::string_view kKey = "tokenizer_class";
+  if (!config.has(kKey)) return schemes.front();
+  std::vector<std::string_view> names;
+  for (const Scheme scheme : schemes) {
+    if (!config.text(kKey).starts_with(
+            names.emplace_back(kClassNames.at(static_cast<int>(scheme)))))
+      continue;
+    // transformers does not believe a SigLIP 2 model that names Gemma's.
+    return scheme == Scheme::kGemma && schemes.front() == Scheme::kSiglip2 ? schemes.front()
+                                                                           : scheme;
+  }
+  config.reject(kKey, fmt::format("only {} is implemented", fmt::join(names, " or ")));
+}
+
+Ids encode_clip_words(const Vocabulary& vocabulary, std::string_view text) {
+  Ids ids;
+  for (const std::string& word :
+       find_all(R"('(?:s|t|re|ve|m|ll|d)|\p{L}+|\p{N}|[^\p{White_Space}\p{L}\p{N}]+)", text))
+    std::ranges::copy(vocabulary.encode(word), std::back_inserter(ids));
+  return ids;
+}
+
+/// The text is joined to a prefix, whose tokens are then dropped, so that SentencePiece adds no
+/// space of its own after an added token.
+Ids encode_siglip_words(const Vocabulary& vocabulary, std::string text) {
+  constexpr std::string_view kPrefix = "<unk>";
+  constexpr std::string_view kPunctuation = R"(!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~)";
+  std::erase_if(text, [&](char c) { return kPunctuation.find(c) != std::string_view::npos; });
+  const std::vector words = find_all(R"([^\p{White_Space}\x1C-\x1F]+)", text);
+  Ids ids = vocabulary.encode(fmt::format("{}{}", kPrefix, fmt::join(words, " ")));
+  const auto of_prefix = std::ssize(vocabulary.encode(kPrefix));
+  if (of_prefix <= std::ssize(ids)) ids.erase(ids.begin(), ids.begin() + of_prefix);
+  return ids;
+}
+
+class CheckpointTokenizer final : public Tokenizer {
+ public:
+  CheckpointTokenizer(const formats::Model& model, const formats::Settings& config, Scheme scheme)
+      : scheme_(scheme),
+        lowers_(config.flag("do_lower_case", true)),
+        files_(model, config, scheme) {}
+
+  Tokenized encode(std::string_view text, int context) const override {
+    if (text.size() > kMostBytes) {
+      fail(Fault::kInput, "it has over {} bytes, and this model reads only {} tokens; shorten it",
+           kMostBytes, context);
+    }
+    if (!is_utf8(text)) fail(Fault::kInput, "it is not UTF-8; convert it");
+    const Lexicon& known = lexicon();
+    Ids ids = scheme_ == Scheme::kSiglip ? encode_siglip(known, text) : encode_text(known, text);
+    if (scheme_ == Scheme::kClip) ids.insert(ids.begin(), known.start);
+    const int64_t discarded = std::max<int64_t>(0, std::ssize(ids) - (context - 1));
+    ids.resize(ids.size() - discarded);
+    if (scheme_ != Scheme::kSiglip || ids.empty() || ids.back() != known.end)
+      ids.push_back(known.end);
+    const int64_t end = std::ranges::find(ids, known.end) - ids.begin();
+    if (scheme_ != Scheme::kClip) ids.resize(context, known.padding);
+    return {std::move(ids), end, discarded,
+            scheme_ == Scheme::kGemma && lowers_ && to_lower(text) != text};
+  }
+
+ private:
+  const Lexicon& lexicon() const {
+    const std::scoped_lock lock(mutex_);
+    if (!lexicon_) lexicon_ = files_.read();
+    return *lexicon_;
+  }
+
+  std::string normalized(std::string_view text) const {
+    switch (scheme_) {
+      case Scheme::kClip:
+        return to_lower_each(to_nfc(text));
+      case Scheme::kSiglip:
+        return lowers_ ? to_lower(text) : std::string(text);
+      case Scheme::kSiglip2:
+        return to_lower_each(text);
+      case Scheme::kGemma:
+        break;
+    }
+    return std::string(text);
+  }
+
+  Ids encode_text(const Lexicon& known, std::string_view text) const {
+    const Vocabulary& vocabulary = *known.vocabulary;
+    return known.added.encode(text, [&](std::string_view part) {
+      return known.added_normalized.encode(normalized(part), [&](std::string_view rest) {
+        if (scheme_ == Scheme::kClip) return encode_clip_words(vocabulary, rest);
+        if (scheme_ == Scheme::kSiglip) return encode_siglip_words(vocabulary, std::string(rest));
+        return vocabulary.encode(rest);
+      });
+    });
+  }
+
+  /// A space comes before the first word.
+  Ids encode_siglip(const Lexicon& known, std::string_view text) const {
+    return encode_text(known, std::string(kSpaceMark) + replace_all(text, kSpaceMark, " "));
+  }
+
+  Scheme scheme_;
+  bool lowers_;  ///< Only SigLIP's own tokenizer heeds it.
+  TokenizerFiles files_;
+  mutable std::mutex mutex_;
+  mutable std::optional<Lexicon> lexicon_;
+};
+
+}  // namespace
+
+std::unique_ptr<Tokenizer> open_tokenizer(const formats::Model& model,
+                                          const std::vector<Scheme>& schemes) {
+  const formats::Settings config = model.companion("tokenizer_config.json");
+  return std::make_unique<CheckpointTokenizer>(model, config, scheme_of(config, schemes));
+}
+
+}  // namespace percepta::tokenizers

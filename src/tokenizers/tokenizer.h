@@ -1,0 +1,41 @@
+// Text to token ids, as a checkpoint's tokenizer in transformers gives them.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "formats/model.h"
+
+namespace percepta::tokenizers {
+
+enum class Scheme {
+  kClip,     ///< Byte-level BPE on lower-case words, between a start and an end token.
+  kSiglip,   ///< SentencePiece on lower case without punctuation, then an end token and padding.
+  kGemma,    ///< Gemma's BPE on the text as it is, then an end token and padding.
+  kSiglip2,  ///< The same on lower case.
+};
+
+struct Tokenized {
+  /// As the model takes them. CLIP's are not padded, since no token there sees a later one.
+  std::vector<int32_t> ids;
+  int64_t end = 0;        ///< The index of the first end token.
+  int64_t discarded = 0;  ///< Tokens that did not fit.
+  /// The model was trained on lower case, but its tokenizer has kept capitals.
+  bool has_untrained_capitals = false;
+};
+
+/// Safe from several threads.
+class Tokenizer {
+ public:
+  virtual ~Tokenizer() = default;
+  /// `context` is the most ids that the model takes.
+  virtual Tokenized encode(std::string_view text, int context) const = 0;
+};
+
+/// Finds the checkpoint's files, which are read on first use. tokenizer_config.json must name one
+/// of `schemes`, or else none, which means the first.
+std::unique_ptr<Tokenizer> open_tokenizer(const formats::Model& model,
+                                          const std::vector<Scheme>& schemes);
+
+}  // namespace percepta::tokenizers
