@@ -67,11 +67,11 @@ class Model {
       : encoder_(open(bytes_of(name), std::move(options), download)) {}
 
   const Encoder& encoder() const { return encoder_; }
-  Model with(int min_tokens, int max_tokens, bool pool, double fps, int max_frames,
-             int track) const {
+  Model with(int min_tokens, int max_tokens, bool pool, double fps, int max_frames, int track,
+             bool normalize) const {
     Model view = *this;
-    view.encoder_ = encoder_.with(
-        {min_tokens, max_tokens, pool, fps, max_frames, static_cast<percepta_track>(track)});
+    view.encoder_ = encoder_.with({min_tokens, max_tokens, pool, fps, max_frames,
+                                   static_cast<percepta_track>(track), normalize});
     return view;
   }
 
@@ -184,7 +184,8 @@ nb::object describe_tower(const percepta_tower_info* tower) {
   return nb::make_tuple(tower->family, tower->parameters, tower->width, tower->placeholder,
                         std::array{"consecutive", "mrope", "shared", "xdrope"}.at(tower->positions),
                         tower->non_causal != 0, tower->cross_attention != 0, tower->deepstack,
-                        tower->weight_bytes, tower->sample_rate, tower->added_to_tokens != 0);
+                        tower->weight_bytes, tower->sample_rate, tower->added_to_tokens != 0,
+                        tower->context_length, tower->logit_scale, tower->logit_bias);
 }
 
 nb::tuple describe_plan(const Plan& plan) {
@@ -215,7 +216,7 @@ nb::tuple describe_plan(const Plan& plan) {
                             ? nb::object(nb::make_tuple(info.picture_width, info.picture_height))
                             : nb::none(),
                         nb::make_tuple(info.tile_columns, info.tile_rows), info.seconds,
-                        nb::tuple(frames), nb::tuple(times));
+                        nb::tuple(frames), nb::tuple(times), nb::tuple(nb::cast(plan.tokens())));
 }
 
 nb::ndarray<nb::array_api, float> allocate(const Model& model, size_t rows, size_t width) {
@@ -248,6 +249,12 @@ Plan plan_frames(const Model& model, const std::vector<Pixels>& frames,
   });
 }
 
+/// The package has checked the name.
+percepta_modality modality_of(const std::string& name) {
+  const auto all = modalities();
+  return std::ranges::find(all, name, [](const auto& any) { return any.first; })->second;
+}
+
 void define_options(nb::module_& module) {
   module.def("devices", [] {
     const nb::dict all;
@@ -259,7 +266,7 @@ void define_options(nb::module_& module) {
            [](Options* self, int precision, const std::string& device, int threads, int min_tokens,
               int max_tokens, bool pool, int64_t max_pixels, double max_seconds, int64_t max_rows,
               int64_t max_metadata_bytes, int64_t cache_bytes, std::array<uint8_t, 3> background,
-              double fps, int max_frames, int track, bool reduced_decoding) {
+              double fps, int max_frames, int track, bool normalize, bool reduced_decoding) {
              new (self) Options{static_cast<percepta_precision>(precision),
                                 device,
                                 threads,
@@ -276,6 +283,7 @@ void define_options(nb::module_& module) {
              self->fps = fps;
              self->max_frames = max_frames;
              self->track = static_cast<percepta_track>(track);
+             self->normalize = normalize;
              self->reduced_decoding = reduced_decoding;
            });
 }
@@ -289,25 +297,17 @@ void define_model(nb::module_& module) {
       .def("allocate", allocate)
       .def(
           "load",
-          [](const Model& self) {
-            for (const auto& [name, modality] : modalities()) {
-              if (self.encoder().tower(modality) != nullptr) self.encoder().load(modality);
-            }
+          [](const Model& self, const std::string& tower) {
+            self.encoder().load(modality_of(tower));
           },
           nb::call_guard<nb::gil_scoped_release>())
       .def(
-          "fingerprint", [](const Model& self) { return self.encoder().fingerprint(); },
+          "fingerprint",
+          [](const Model& self, const std::string& tower) {
+            return tower.empty() ? self.encoder().fingerprint()
+                                 : self.encoder().tower_fingerprint(modality_of(tower));
+          },
           nb::call_guard<nb::gil_scoped_release>())
-      .def("tower_fingerprints",
-           [](const Model& self) {
-             const nb::dict all;
-             for (const auto& [name, modality] : modalities()) {
-               if (self.encoder().tower(modality) == nullptr) continue;
-               all[name.c_str()] =
-                   without_gil([&, of = modality] { return self.encoder().tower_fingerprint(of); });
-             }
-             return all;
-           })
       .def("describe",
            [](const Model& self) {
              const percepta_encoder_info& info = self.encoder().info();
@@ -328,6 +328,11 @@ void define_model(nb::module_& module) {
                return self.encoder().plan_bytes(view);
              });
            })
+      .def(
+          "plan_text",
+          [](const Model& self, const nb::bytes& text) {
+            return without_gil([&, own = bytes_of(text)] { return self.encoder().plan_text(own); });
+          })
       .def(
           "plan_pixels",
           [](const Model& self, const Pixels& pixels) {

@@ -26,6 +26,7 @@ class Choices(TypedDict, total=False):
     fps: float | None
     max_frames: int | None
     track: Track | None
+    normalize: bool | None
 
 
 def _number_of(option: str, value: str, kind: object) -> int:
@@ -97,6 +98,7 @@ class Encoder:
         min_tokens: int | None = None,
         max_tokens: int | None = None,
         pool: bool = False,
+        normalize: bool = False,
         fps: float | None = None,
         max_frames: int | None = None,
         track: Track = "auto",
@@ -126,9 +128,10 @@ class Encoder:
             cache_bytes or 0,
             background,
             *of_clips,
+            bool(normalize),
             bool(reduced_decoding),
         )
-        self._choices = (min_tokens or 0, max_tokens or 0, bool(pool), *of_clips)
+        self._choices = (min_tokens or 0, max_tokens or 0, bool(pool), *of_clips, bool(normalize))
         with self._calling():
             self._model = _native.Model(encoded_name(model), options, download)
         towers, chosen, self.device, self.kernels, self.threads = self._model.describe()
@@ -136,20 +139,24 @@ class Encoder:
         self.picture: Tower | None = self.towers.get("picture")
         self.sound: Tower | None = self.towers.get("sound")
         self.video: Tower | None = self.towers.get("video")
+        self.text: Tower | None = self.towers.get("text")
         self.precision: Precision = get_args(Precision)[chosen]
 
-    def load(self) -> None:
-        """Reads the weights now, so that the first input does not wait for them."""
+    def load(self, tower: str | None = None) -> None:
+        """Reads weights now, so that the first input does not wait for them.
+
+        Those of one of `towers`, or else of all but the one for text.
+        """
+        self._require(tower)
         with self._calling():
-            self._model.load()
+            for name in [tower] if tower else [name for name in self.towers if name != "text"]:
+                self._model.load(name)
 
     def fingerprint(self, tower: str | None = None) -> str:
         """What a job records to tell models apart; or the same of one of `towers` alone."""
-        if tower is not None and tower not in self.towers:
-            raise ValueError(f"tower is {tower!r}, but this model has {', '.join(self.towers)}")
+        self._require(tower)
         with self._calling():
-            number = self._model.tower_fingerprints()[tower] if tower else self._model.fingerprint()
-        return f"{number:016x}"
+            return f"{self._model.fingerprint(tower or ''):016x}"
 
     def plan(
         self,
@@ -191,7 +198,7 @@ class Encoder:
         progress: Progress | None = None,
         **choices: "Unpack[Choices]",
     ) -> Rows | list[Rows]:
-        """The rows of a path, a file's bytes, a PIL image, an array or `Frames`; or of a list.
+        """The rows of a path, a file's bytes, a PIL image, an array, `Frames`, `Text` or a list.
 
         An array is a picture, or sound if `sample_rate` is given. A list runs as one batch, and is
         numbered as the pictures of one prompt. `progress` is told the share that is done, and may
@@ -279,6 +286,10 @@ class Encoder:
                 results[index] = error_of(*failure)
         return results
 
+    def _require(self, tower: str | None) -> None:
+        if tower is not None and tower not in self.towers:
+            raise ValueError(f"tower is {tower!r}, but this model has {', '.join(self.towers)}")
+
     def _under(
         self,
         *,
@@ -288,6 +299,7 @@ class Encoder:
         fps: float | None = None,
         max_frames: int | None = None,
         track: Track | None = None,
+        normalize: bool | None = None,
     ) -> _native.Model:
         given: tuple[Any, ...] = (
             min_tokens,
@@ -296,6 +308,7 @@ class Encoder:
             fps,
             max_frames,
             None if track is None else _number_of("track", track, Track),
+            None if normalize is None else bool(normalize),
         )
         if all(value is None for value in given):
             return self._model

@@ -15,7 +15,7 @@ class ModelError(Error):
 
 
 class InputError(Error, ValueError):
-    """This picture or sound cannot be encoded."""
+    """This input cannot be encoded, or these stored rows cannot be read."""
 
 
 class NetworkError(Error, ConnectionError):

@@ -28,8 +28,21 @@ class Frames:
     seconds: float | None = None
 
 
+@dataclass(frozen=True)
+class Text:
+    """Words to encode, where a bare `str` would be a path."""
+
+    text: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise TypeError(f"Text takes one str, not {type(self.text).__name__}")
+
+
 Path: TypeAlias = str | os.PathLike[str]
-Input: TypeAlias = Path | bytes | bytearray | memoryview | Image.Image | NDArray[Any] | Frames
+Input: TypeAlias = (
+    Path | bytes | bytearray | memoryview | Image.Image | NDArray[Any] | Frames | Text
+)
 
 
 def encoded_name(path: Path) -> bytes:
@@ -48,6 +61,8 @@ def plan_of(model: _native.Model, source: Input, sample_rate: int | None) -> _na
         return _plan_image(model, source)
     if isinstance(source, Frames):
         return _plan_frames(model, source)
+    if isinstance(source, Text):
+        return model.plan_text(source.text.encode(errors="surrogatepass"))
     if not hasattr(source, "__array__"):
         raise TypeError(f"give a path, bytes, a PIL image or an array, not {type(source).__name__}")
     array = np.asarray(source)

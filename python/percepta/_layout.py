@@ -22,6 +22,9 @@ class Tower:
     weight_bytes: int = 0
     sample_rate: int = 0
     added_to_tokens: bool = False
+    context_length: int = 0
+    logit_scale: float = 0  # A picture's logit for a text is logit_scale * cosine + logit_bias.
+    logit_bias: float = 0
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Layout:
     seconds: float = 0
     frames: tuple[int, ...] = ()  # The numbers of those that are taken of a clip.
     times: tuple[float, ...] = ()
+    tokens: tuple[int, ...] = ()  # A text's ids.
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -152,6 +152,10 @@ int check_rows(const Arguments& arguments) {
       return any.plan_samples(samples.data(), std::ssize(samples), PERCEPTA_SAMPLE_RATE);
     });
   }
+  if (arguments.inputs.empty() && encoder.tower(PERCEPTA_TEXT) != nullptr) {
+    compare("a made-up text",
+            [](const Encoder& any) { return any.plan_text("a red kite over the sea"); });
+  }
   return all_pass ? 0 : 1;
 }
 

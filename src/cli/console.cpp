@@ -80,4 +80,10 @@ Plan plan_input(const Encoder& encoder, const std::string& input) {
   return encoder.plan_file(input == "-" ? "/dev/stdin" : input);
 }
 
+std::optional<Plan> plan_given(const Encoder& encoder, const Arguments& arguments) {
+  if (!arguments.texts.empty()) return encoder.plan_text(arguments.texts.front());
+  if (!arguments.inputs.empty()) return plan_input(encoder, arguments.inputs.front());
+  return std::nullopt;
+}
+
 }  // namespace percepta::cli

@@ -28,5 +28,7 @@ Options with_console(Options options);
 Encoder open_encoder(const Arguments& arguments);
 /// "-" is standard input.
 Plan plan_input(const Encoder& encoder, const std::string& input);
+/// Of a command that takes one file or one text. Nothing if it was given neither.
+std::optional<Plan> plan_given(const Encoder& encoder, const Arguments& arguments);
 
 }  // namespace percepta::cli

@@ -1,6 +1,6 @@
 #include "cli/describe.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -30,6 +30,11 @@ Json frames_json(const Plan& plan) {
   return json;
 }
 
+Json logit_json(const percepta_tower_info& tower) {
+  if (tower.logit_scale == 0) return Json::object();
+  return {{"logit_scale", tower.logit_scale}, {"logit_bias", tower.logit_bias}};
+}
+
 }  // namespace
 
 std::string_view name_of(percepta_role role) {
@@ -51,16 +56,20 @@ std::string engine_text(const Encoder& encoder) {
 }
 
 Json tower_json(const percepta_tower_info& tower) {
-  return {{"family", tower.family},
-          {"parameters", tower.parameters},
-          {"weight_bytes", tower.weight_bytes},
-          {"width", tower.width},
-          {"placeholder", tower.placeholder},
-          {"positions", std::array{"consecutive", "mrope", "shared", "xdrope"}.at(tower.positions)},
-          {"non_causal", tower.non_causal != 0},
-          {"cross_attention", tower.cross_attention != 0},
-          {"added_to_tokens", tower.added_to_tokens != 0},
-          {"deepstack", tower.deepstack}};
+  Json json{
+      {"family", tower.family},
+      {"parameters", tower.parameters},
+      {"weight_bytes", tower.weight_bytes},
+      {"width", tower.width},
+      {"placeholder", tower.placeholder},
+      {"positions", std::array{"consecutive", "mrope", "shared", "xdrope"}.at(tower.positions)},
+      {"non_causal", tower.non_causal != 0},
+      {"cross_attention", tower.cross_attention != 0},
+      {"added_to_tokens", tower.added_to_tokens != 0},
+      {"deepstack", tower.deepstack}};
+  if (tower.context_length > 0) json["context_length"] = tower.context_length;
+  json.update(logit_json(tower));
+  return json;
 }
 
 Json plan_json(const Plan& plan) {
@@ -76,11 +85,21 @@ Json plan_json(const Plan& plan) {
     json["tiles"] = {info.tile_columns, info.tile_rows};
   }
   if (info.modality == PERCEPTA_VIDEO) json.update(frames_json(plan));
+  if (info.modality == PERCEPTA_TEXT) json["tokens"] = plan.tokens();
+  json.update(logit_json(*info.tower));
   json["working_bytes"] = info.working_bytes;
   json["flops"] = info.flops;
   for (const percepta_piece& piece : plan.pieces()) json["pieces"].push_back(piece_json(piece));
   for (const percepta_part& part : plan.parts())
     json["prompt"].push_back({{"text", part.text}, {"rows", part.rows}});
+  return json;
+}
+
+Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows* rows) {
+  json.update(plan_json(plan));
+  json.update(engine_json(encoder));
+  for (int64_t row = 0; rows != nullptr && row < rows->count; ++row)
+    json["values"].push_back(std::vector((*rows)[row], (*rows)[row + 1]));
   return json;
 }
 
@@ -100,6 +119,7 @@ Json stored_json(const Plan& plan) {
 std::string input_text(const Plan& plan) {
   const percepta_plan_info& info = plan.info();
   const std::vector<percepta_piece> pieces = plan.pieces();
+  if (info.modality == PERCEPTA_TEXT) return fmt::format("{} tokens", info.token_count);
   if (info.picture_width == 0) {
     return fmt::format("{:.2f} s in {} window{}", info.seconds, pieces.size(),
                        pieces.size() == 1 ? "" : "s");
@@ -115,6 +135,11 @@ std::string input_text(const Plan& plan) {
       std::ranges::count(pieces, PERCEPTA_ROLE_OVERVIEW, &percepta_piece::role) > 0;
   return fmt::format("{} in {} x {} tiles{}", size, info.tile_columns, info.tile_rows,
                      has_overview ? " and an overview" : "");
+}
+
+void print_first_row(const Rows& rows) {
+  fmt::print("  first row: {:.4f} ...\n  use -o rows.npy to keep them\n",
+             fmt::join(rows[0], rows[0] + std::min<int64_t>(6, rows.width), " "));
 }
 
 }  // namespace percepta::cli

@@ -13,10 +13,14 @@ std::string engine_text(const Encoder& encoder);
 
 Json tower_json(const percepta_tower_info& tower);
 Json plan_json(const Plan& plan);
+/// What `encode --json` says of an input, after the fields that `json` has.
+Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows* rows);
 /// What a job's manifest keeps of it.
 Json stored_json(const Plan& plan);
 
 /// Such as "640 x 427 pixels, 4 x 3 tiles and an overview".
 std::string input_text(const Plan& plan);
+/// The first numbers, for a result that is not kept.
+void print_first_row(const Rows& rows);
 
 }  // namespace percepta::cli

@@ -1,4 +1,4 @@
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -23,11 +23,17 @@ bool is_of_one_input(const Error& error) {
          error.status() == PERCEPTA_ERROR_MEMORY;
 }
 
-Json settings_of(const Arguments& arguments, const Encoder& encoder) {
+/// Where the rows of many inputs go.
+struct JobPlace {
+  std::string folder;
+  std::optional<ArrayFiles> array;
+};
+
+Json settings_of(const Arguments& arguments, const Encoder& encoder, const JobPlace& place) {
   const Options& options = arguments.options;
   Json towers = Json::object();
   for (const auto& [name, modality] : modalities()) {
-    if (encoder.tower(modality) != nullptr)
+    if (modality != PERCEPTA_TEXT && encoder.tower(modality) != nullptr)
       towers[name] = fmt::format("{:016x}", encoder.tower_fingerprint(modality));
   }
   Json settings{{"model", arguments.model},
@@ -43,15 +49,33 @@ Json settings_of(const Arguments& arguments, const Encoder& encoder) {
   if (options.max_frames > 0) settings["max_frames"] = options.max_frames;
   if (options.track != PERCEPTA_TRACK_AUTO) settings["track"] = kTracks.at(options.track);
   if (options.reduced_decoding) settings["reduced_decoding"] = true;
+  if (options.normalize) settings["normalize"] = true;
+  if (place.array) settings["format"] = "packed";
   return settings;
+}
+
+void save(const Rows& rows, const Arguments& arguments) {
+  const bool is_safetensors = arguments.format.empty() ? arguments.output.ends_with(".safetensors")
+                                                       : arguments.format == "safetensors";
+  is_safetensors ? rows.save_safetensors(arguments.output) : rows.save(arguments.output);
+}
+
+Json output_json(const std::string& output) { return output.empty() ? Json() : Json(output); }
+
+void print_summary(std::string_view input, const Plan& plan, const Rows& rows, double seconds) {
+  clear_progress();
+  fmt::print("{}: {} -> {} rows of {} ({}, {:.2f} s)\n", printable(input), input_text(plan),
+             rows.count, rows.width, plan.info().tower->family, seconds);
 }
 
 class Encoding {
  public:
-  Encoding(const Arguments& arguments, const std::vector<Input>& inputs, bool is_job)
+  Encoding(const Arguments& arguments, const std::vector<Input>& inputs,
+           const std::optional<JobPlace>& place)
       : arguments_(arguments), encoder_(open_encoder(arguments)) {
-    if (is_job) {
-      items_ = job_.emplace(arguments.output, settings_of(arguments, encoder_)).items_for(inputs);
+    if (place) {
+      job_.emplace(place->folder, settings_of(arguments, encoder_, *place), place->array);
+      items_ = job_->items_for(inputs);
     } else {
       for (const Input& input : inputs)
         items_.push_back({input.path, arguments.output, input.is_walked});
@@ -157,41 +181,24 @@ class Encoding {
     print_error(label);
   }
 
-  void save(const Rows& rows, const std::string& path) const {
-    std::error_code ignored;  // Writing names the cause.
-    if (job_) fs::create_directories(fs::path(path).parent_path(), ignored);
-    const bool is_safetensors = arguments_.format.empty() ? path.ends_with(".safetensors")
-                                                          : arguments_.format == "safetensors";
-    is_safetensors ? rows.save_safetensors(path) : rows.save(path);
-  }
-
   void deliver(const Item& item, const Plan& plan, const Rows& rows, double seconds) {
-    if (!item.output.empty()) save(rows, item.output);
+    if (job_) {
+      job_->keep(item, rows, stored_json(plan));
+    } else if (!item.output.empty()) {
+      save(rows, arguments_);
+    }
     if (!arguments_.picture.empty()) plan.draw(rows, arguments_.picture);
     ++encoded_;
-    if (job_) job_->record_rows(item, stored_json(plan));
     if (arguments_.json) {
-      Json json{{"input", item.input},
-                {"output", item.output.empty() ? Json() : Json(item.output)}};
-      json.update(plan_json(plan));
-      json.update(engine_json(encoder_));
       clear_progress();
-      print_json(json);
+      print_json(result_json({{"input", item.input}, {"output", output_json(item.output)}}, plan,
+                             encoder_, arguments_.values ? &rows : nullptr));
     } else if (!job_ && item.output != kStandardOutput) {
-      print_summary(item, plan, rows, seconds);
-    }
-  }
-
-  void print_summary(const Item& item, const Plan& plan, const Rows& rows, double seconds) const {
-    clear_progress();
-    fmt::print("{}: {} -> {} rows of {} ({}, {:.2f} s)\n", printable(item.input), input_text(plan),
-               rows.count, rows.width, plan.info().tower->family, seconds);
-    if (item.output.empty()) {
-      fmt::print("  first row: {:.4f} ...\n  use -o rows.npy to keep them\n",
-                 fmt::join(rows[0], rows[0] + std::min<int64_t>(6, rows.width), " "));
-    }
-    for (const std::string& path : {item.output, arguments_.picture}) {
-      if (!path.empty()) fmt::print("  wrote {}\n", printable(path));
+      print_summary(item.input, plan, rows, seconds);
+      if (item.output.empty()) print_first_row(rows);
+      for (const std::string& path : {item.output, arguments_.picture}) {
+        if (!path.empty()) fmt::print("  wrote {}\n", printable(path));
+      }
     }
   }
 
@@ -207,17 +214,75 @@ class Encoding {
   Stopwatch since_line_;
 };
 
-bool is_job(const Arguments& arguments) {
-  const std::string& output = arguments.output;
+bool names_folder(const std::string& output) {
   std::error_code ignored;
-  if (output.ends_with('/') || fs::is_directory(output, ignored)) return true;
+  return output.ends_with('/') || fs::is_directory(output, ignored);
+}
+
+/// Nothing unless the run is a job.
+std::optional<JobPlace> job_place_of(const Arguments& arguments) {
+  const std::string& output = arguments.output;
+  if (names_folder(output)) return JobPlace{output};
+  std::error_code ignored;
   if (output.empty() || (arguments.list.empty() && arguments.inputs.size() == 1 &&
                          !fs::is_directory(arguments.inputs[0], ignored)))
-    return false;
-  if (output.ends_with(".npy") || output.ends_with(".safetensors") || output == kStandardOutput)
+    return std::nullopt;
+  if (!output.ends_with(".npy") && !output.ends_with(".safetensors") && output != kStandardOutput)
+    return JobPlace{output};
+  if (!output.ends_with(".npy") || !arguments.options.pool || arguments.format == "safetensors") {
     throw Error(PERCEPTA_ERROR_ARGUMENT,
-                "several inputs cannot go into one file; give -o a folder");
-  return true;
+                "several inputs go into one file only with --pool, and as .npy; otherwise give -o "
+                "a folder");
+  }
+  const ArrayFiles files{output};
+  files.protect_other_list();
+  return JobPlace{files.job(), files};
+}
+
+void warn_of_odd_ending(const Arguments& arguments) {
+  const fs::path ending = fs::path(arguments.output).extension();
+  if (!arguments.format.empty() || ending.empty() || ending == ".npy" || ending == ".safetensors")
+    return;
+  print_error(fmt::format(
+      "warning: {} is written in NumPy's format, whatever its name; end it in .npy or .safetensors",
+      arguments.output));
+}
+
+/// Their rows go into one file, in their order.
+void encode_texts(const Arguments& arguments) {
+  const auto refuse_if = [](bool applies, const char* why) {
+    if (applies) throw Error(PERCEPTA_ERROR_ARGUMENT, why);
+  };
+  const std::string& output = arguments.output;
+  refuse_if(names_folder(output) || arguments.prune, "texts make no job; give -o a file");
+  refuse_if(!arguments.picture.empty(), "a text cannot be drawn; leave --picture out");
+  refuse_if(arguments.texts.size() > 1 && !output.empty() && !arguments.options.pool,
+            "several texts go into one file only with --pool");
+  warn_of_odd_ending(arguments);
+  const Encoder encoder = open_encoder(arguments);
+  std::vector<Plan> plans;
+  plans.reserve(arguments.texts.size());
+  for (const std::string& text : arguments.texts) plans.push_back(encoder.plan_text(text));
+  const Stopwatch since_start;
+  const std::vector<Rows> results = Plan::encode_batch(plans);
+  const double seconds = since_start.seconds() / static_cast<double>(plans.size());
+  Rows all{.width = results.front().width};
+  for (const Rows& rows : results) {
+    all.count += rows.count;
+    all.values.insert(all.values.end(), rows.values.begin(), rows.values.end());
+  }
+  if (!output.empty()) save(all, arguments);
+  if (output == kStandardOutput) return;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (arguments.json) {
+      print_json(result_json({{"text", arguments.texts[i]}, {"output", output_json(output)}},
+                             plans[i], encoder, arguments.values ? &results[i] : nullptr));
+    } else {
+      print_summary(to_text(arguments.texts[i]), plans[i], results[i], seconds);
+    }
+  }
+  if (arguments.json) return;
+  output.empty() ? print_first_row(all) : fmt::print("  wrote {}\n", printable(output));
 }
 
 }  // namespace
@@ -253,24 +318,20 @@ int encode(const Arguments& given) {
                   "-o - needs standard output to be a pipe or a file, and to itself");
     arguments.output = kStandardOutput;
   }
-  const std::vector<Input> inputs = gather_inputs(arguments);
+  protect_sources(arguments);
+  if (!arguments.texts.empty()) return encode_texts(arguments), 0;
+  if (arguments.inputs.empty() && arguments.list.empty())
+    throw Error(PERCEPTA_ERROR_ARGUMENT, "give files or folders to encode, --list or --text");
+  const std::optional<JobPlace> place = job_place_of(arguments);
+  const std::vector<Input> inputs = gather_inputs(arguments, place ? place->folder : "");
   if (!arguments.picture.empty() && inputs.size() > 1)
     throw Error(PERCEPTA_ERROR_ARGUMENT, "--picture draws one input, but several were given");
-  protect_sources(arguments);
-  const bool has_job = is_job(arguments);
-  if (arguments.prune && !has_job)
+  if (arguments.prune && !place)
     throw Error(PERCEPTA_ERROR_ARGUMENT, "--prune is for a job; give -o its folder");
-  if (has_job && arguments.options.precision == PERCEPTA_PRECISION_AUTO)
-    arguments.options.precision = Job::precision_in(arguments.output);
-  const fs::path ending = fs::path(arguments.output).extension();
-  if (!has_job && arguments.format.empty() && !ending.empty() && ending != ".npy" &&
-      ending != ".safetensors") {
-    print_error(
-        fmt::format("warning: {} is written in NumPy's format, whatever its name; end it in .npy "
-                    "or .safetensors",
-                    arguments.output));
-  }
-  return Encoding(arguments, inputs, has_job).run() ? 0 : 1;
+  if (place && arguments.options.precision == PERCEPTA_PRECISION_AUTO)
+    arguments.options.precision = Job::precision_in(place->folder);
+  if (!place) warn_of_odd_ending(arguments);
+  return Encoding(arguments, inputs, place).run() ? 0 : 1;
 }
 
 }  // namespace percepta::cli

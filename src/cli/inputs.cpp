@@ -134,15 +134,13 @@ bool is_named_as_media(const std::string& path, const Encoder& encoder) {
          is_among(PERCEPTA_SOUND, ".wav .flac .mp3 .m4a .aac .ogg .oga .opus .aif .aiff .mka ");
 }
 
-std::vector<Input> gather_inputs(const Arguments& arguments) {
-  if (arguments.inputs.empty() && arguments.list.empty())
-    throw Error(PERCEPTA_ERROR_ARGUMENT, "give files or folders to encode, or --list");
+std::vector<Input> gather_inputs(const Arguments& arguments, const std::string& job_folder) {
   const std::vector listed =
       arguments.list.empty() ? std::vector<std::string>() : read_list(arguments.list);
   CommonFolder common;
   for (const std::string& path : arguments.inputs) common.add(path, false);
   for (const std::string& path : listed) common.add(path, true);
-  Gatherer gatherer(arguments.output, common);
+  Gatherer gatherer(job_folder, common);
   for (const std::string& path : arguments.inputs) gatherer.add(path, false);
   for (const std::string& path : listed) gatherer.add(path, true);
   std::vector<Input> inputs = std::move(gatherer).finish();

@@ -16,7 +16,7 @@ struct Input {
 bool is_named_as_media(const std::string& path, const Encoder& encoder);
 
 /// The files that the command line names, lists, or has in its folders. Those of a folder come in
-/// order, and without hidden ones or the output's own.
-std::vector<Input> gather_inputs(const Arguments& arguments);
+/// order, and without hidden ones or those of the job's folder.
+std::vector<Input> gather_inputs(const Arguments& arguments, const std::string& job_folder);
 
 }  // namespace percepta::cli

@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/describe.h"
 
@@ -27,6 +27,9 @@ void print_tower(std::string_view modality, const percepta_tower_info* tower) {
   remark(tower->added_to_tokens != 0, "each row is added to a token's embedding");
   remark(tower->deepstack > 0,
          fmt::format("each row ends in {} deepstack vectors", tower->deepstack));
+  remark(tower->context_length > 0, fmt::format("it reads up to {} tokens", tower->context_length));
+  remark(tower->logit_scale != 0, fmt::format("a picture's logit is {:.3f} x its cosine {:+.3f}",
+                                              tower->logit_scale, tower->logit_bias));
 }
 
 void print_plan(const std::string& input, const Plan& plan) {
@@ -38,6 +41,8 @@ void print_plan(const std::string& input, const Plan& plan) {
                                                         : ""));
   print_field("cost", fmt::format("{:.1f} GFLOP, {:.0f} MB besides the weights", info.flops / 1e9,
                                   millions(info.working_bytes)));
+  if (info.modality == PERCEPTA_TEXT)
+    return print_field("tokens", fmt::format("{}", fmt::join(plan.tokens(), " ")));
   std::string_view label = "pieces";
   for (const percepta_piece& piece : plan.pieces()) {
     if (piece.role == PERCEPTA_ROLE_FRAMES) {
@@ -79,16 +84,17 @@ int inspect(const Arguments& arguments) {
   Arguments without_weights = arguments;
   without_weights.options.headers_only = true;
   const Encoder encoder = open_encoder(without_weights);
-  const std::optional<Plan> plan = arguments.inputs.empty()
-                                       ? std::nullopt
-                                       : std::optional(plan_input(encoder, arguments.inputs[0]));
+  const std::optional<Plan> plan = plan_given(encoder, arguments);
+  const std::vector<std::string>& given =
+      arguments.texts.empty() ? arguments.inputs : arguments.texts;
   if (!arguments.json) {
     print_field("model", printable(arguments.model));
     print_tower("pictures", encoder.info().picture);
     if (encoder.info().video != nullptr) print_field("video", "by the tower for pictures");
     print_tower("sound", encoder.info().sound);
+    print_tower("text", encoder.info().text);
     print_field("runs in", engine_text(encoder));
-    if (plan) print_plan(arguments.inputs[0], *plan);
+    if (plan) print_plan(given[0], *plan);
     return 0;
   }
   Json json{{"model", arguments.model}, {"family", nullptr}};
@@ -99,7 +105,7 @@ int inspect(const Arguments& arguments) {
   }
   json.update(engine_json(encoder));
   if (plan) {
-    json["input"] = arguments.inputs[0];
+    json["input"] = given[0];
     json.update(plan_json(*plan));
   }
   print_json(json);

@@ -11,9 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFormatVersion = 1;
-constexpr std::string_view kManifestName = "manifest.jsonl";
-
 std::string key_of(const std::string& input) {
   return input == "-" ? input : fs::absolute(input).lexically_normal().string();
 }
@@ -84,24 +81,13 @@ const std::string& digest_of(Item& item) {
 
 std::string_view size_in(std::string_view stamp) { return stamp.substr(0, stamp.find(' ')); }
 
-fs::path manifest_in(const fs::path& folder) {
-  std::error_code ignored;  // Opening the manifest names the cause.
-  fs::create_directories(folder, ignored);
-  return folder / kManifestName;
-}
-
-/// No object if they are missing or damaged.
-Json settings_in(const fs::path& folder) {
-  return Json::parse(std::ifstream(folder / "job.json"), nullptr, false);
-}
-
 /// Whether a job has yet to leave a line or rows, and so may still change its settings.
 bool is_unused(const fs::path& folder) {
   const auto holds_rows = [](const fs::path& file) {
     return file.extension() == ".npy" || file.extension() == ".safetensors";
   };
   std::error_code is_missing;
-  return (fs::file_size(folder / kManifestName, is_missing) == 0 || is_missing) &&
+  return (fs::file_size(folder / Manifest::kName, is_missing) == 0 || is_missing) &&
          files_below(folder, holds_rows).empty();
 }
 
@@ -147,15 +133,22 @@ class Job::Strays {
   std::unordered_map<std::string, std::vector<Entry*>> by_content_;
 };
 
-Job::Job(const std::string& folder, const Json& settings)
+Job::Job(const std::string& folder, const Json& settings, std::optional<ArrayFiles> array)
     : folder_(folder),
+      settings_(settings),
       extension_('.' + settings["format"].get<std::string>()),
-      manifest_(manifest_in(folder_)) {
+      manifest_(folder_, Manifest::Access::kWrite),
+      array_(std::move(array)) {
   if (fs::exists(folder_ / "job.json")) {
     for (const fs::path& draft : files_below(folder_, is_draft)) fs::remove(draft);
   }
-  settle(settings);
+  settle();
   manifest_.read();
+  if (array_) packed_.emplace(folder_, manifest_);
+}
+
+Json Job::settings_in(const fs::path& folder) {
+  return Json::parse(std::ifstream(folder / "job.json"), nullptr, false);
 }
 
 percepta_precision Job::precision_in(const std::string& folder) {
@@ -167,7 +160,7 @@ percepta_precision Job::precision_in(const std::string& folder) {
   return PERCEPTA_PRECISION_AUTO;
 }
 
-void Job::settle(const Json& settings) const {
+void Job::settle() const {
   const fs::path path = folder_ / "job.json";
   const Json before = settings_in(folder_);
   const bool is_ours = before.is_object() && before.contains("format_version");
@@ -178,7 +171,7 @@ void Job::settle(const Json& settings) const {
   if (is_ours ? is_unused(folder_)
               : manifest_.is_empty() && (!fs::exists(path) || fs::is_empty(path))) {
     Json now{{"format_version", kFormatVersion}};
-    now.update(settings);
+    now.update(settings_);
     if (!(std::ofstream(path) << now.dump(1, ' ', false, Json::error_handler_t::replace) << '\n'
                               << std::flush))
       cannot_write(path);
@@ -187,14 +180,17 @@ void Job::settle(const Json& settings) const {
   if (!is_ours) refuse("its job.json is missing, damaged or not Percepta's; restore it");
   if (before["format_version"] != kFormatVersion)
     refuse("a later Percepta began this job; use that");
-  if (before.value("fingerprint", Json()) != settings["fingerprint"] ||
-      !agree(before.value("towers", Json::object()), settings["towers"]))
+  if (before.value("fingerprint", Json()) != settings_["fingerprint"] ||
+      !agree(before.value("towers", Json::object()), settings_["towers"]))
     refuse(fmt::format("its rows come from another model, {}; use that",
                        to_text(before.value("model", Json()))));
   // These are recorded only if they were given.
-  Json options{
-      {"fps", nullptr}, {"max_frames", nullptr}, {"track", nullptr}, {"reduced_decoding", nullptr}};
-  options.update(settings);
+  Json options{{"fps", nullptr},
+               {"max_frames", nullptr},
+               {"track", nullptr},
+               {"reduced_decoding", nullptr},
+               {"normalize", nullptr}};
+  options.update(settings_);
   for (const auto& [key, value] : options.items()) {
     if (key != "model" && key != "towers" && before.value(key, Json()) != value)
       refuse(fmt::format(
@@ -211,11 +207,10 @@ std::string Job::free_name(const std::string& base) {
 }
 
 bool Job::has_rows_for(Entry& entry, Item& item) {
-  constexpr uint64_t kHeaderBytes = 128;  // Of both formats.
   if (!entry.rows || item.stamp.empty()) return false;
   Manifest::Stored& rows = *entry.rows;
   std::error_code ignored;
-  if (fs::file_size(folder_ / rows.output, ignored) != kHeaderBytes + sizeof(float) * rows.floats)
+  if (!packed_ && fs::file_size(folder_ / rows.output, ignored) != kHeaderBytes + rows.bytes())
     return false;
   if (item.stamp == rows.stamp) return true;
   if (rows.sha256.empty() || size_in(item.stamp) != size_in(rows.stamp) ||
@@ -269,7 +264,8 @@ std::vector<Item> Job::items_for(const std::vector<Input>& inputs) {
       continue;
     }
     if (entry->is_current()) mark(*entry, "it has yet to be encoded again");
-    item.output = folder_ / (entry->rows ? entry->rows->output : free_name(name));
+    item.output =
+        array_ ? array_->array : folder_ / (entry->rows ? entry->rows->output : free_name(name));
     item.may_be_skipped = input->is_walked && !entry->rows;
     items.push_back(std::move(item));
   }
@@ -280,12 +276,20 @@ std::vector<Item> Job::items_for(const std::vector<Input>& inputs) {
   return items;
 }
 
-void Job::record_rows(const Item& item, const Json& description) {
+void Job::keep(const Item& item, const Rows& rows, const Json& description) {
+  const fs::path output = item.output;
+  Manifest::Stored stored{output.lexically_relative(folder_), item.stamp, item.sha256,
+                          rows.values.size(), to_text(description)};
+  if (packed_) {
+    packed_->append(rows, stored);
+  } else {
+    std::error_code ignored;  // Writing names the cause.
+    fs::create_directories(output.parent_path(), ignored);
+    extension_ == ".safetensors" ? rows.save_safetensors(output) : rows.save(output);
+  }
   Entry& entry = manifest_.entry_of(key_of(item.input));
   mark(entry, "");
-  entry.rows = {fs::path(item.output).lexically_relative(folder_), item.stamp, item.sha256,
-                description["rows"].get<uint64_t>() * description["width"].get<uint64_t>(),
-                to_text(description)};
+  entry.rows = std::move(stored);
   manifest_.append(entry);
 }
 
@@ -299,24 +303,32 @@ void Job::record_error(const Item& item, const std::string& error) {
 
 void Job::record_skip(const Item& item) { mark(manifest_.entry_of(key_of(item.input)), ""); }
 
+/// Only a file of rows, whatever an edited manifest says. Folders go once they are empty.
+void Job::remove_file_of(const Manifest::Stored& rows) const {
+  fs::path path = fs::path(rows.output).lexically_normal();
+  if (path.extension() == extension_) fs::remove(folder_ / path);
+  std::error_code is_not_empty;
+  while (!(path = path.parent_path()).empty() && !fs::is_symlink(folder_ / path) &&
+         fs::remove(folder_ / path, is_not_empty)) {
+  }
+}
+
 int64_t Job::finish(bool prunes) {
   int64_t stale = 0;
   for (Entry& entry : manifest_.entries()) {
     if (!entry.is_stale()) continue;
     ++stale;
     if (!prunes) continue;
-    // Only a file of rows, whatever an edited manifest says. Folders go once they are empty.
-    fs::path path = fs::path(entry.rows.value().output).lexically_normal();
-    if (path.extension() == extension_) fs::remove(folder_ / path);
-    std::error_code is_not_empty;
-    while (!(path = path.parent_path()).empty() && !fs::is_symlink(folder_ / path) &&
-           fs::remove(folder_ / path, is_not_empty)) {
-    }
+    if (!packed_) remove_file_of(entry.rows.value());
     entry.rows.reset();
     if (is_gone(entry.input)) entry.error.clear();
     manifest_.touch();
   }
   manifest_.tidy();
+  if (packed_) {
+    packed_->compact();
+    array_->write(manifest_, *packed_, settings_);
+  }
   return stale;
 }
 

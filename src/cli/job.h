@@ -2,8 +2,8 @@
 
 #include <unordered_set>
 
+#include "cli/array.h"
 #include "cli/inputs.h"
-#include "cli/manifest.h"
 
 namespace percepta::cli {
 
@@ -21,28 +21,33 @@ struct Item {
 /// A folder of rows. job.json says what made them, and manifest.jsonl whose they are.
 class Job {
  public:
-  /// Fails if another run has the folder, or if its rows were made with other `settings`.
-  Job(const std::string& folder, const Json& settings);
+  /// Fails if another run has the folder, or if its rows were made with other `settings`. With an
+  /// `array`, the folder packs all the rows in one file, and `finish` writes the array from that.
+  Job(const std::string& folder, const Json& settings, std::optional<ArrayFiles> array);
 
+  /// No object if they are missing or damaged.
+  static Json settings_in(const std::filesystem::path& folder);
+  static constexpr int kFormatVersion = 1;
   /// That in which the folder's rows were made, or auto if it has none.
   static percepta_precision precision_in(const std::string& folder);
 
-  /// Of those inputs that are not finished, or have changed since. Each gets a file of its own.
-  /// Inputs that have moved keep their rows, and those that are gone stop being current.
+  /// Of those inputs that are not finished, or have changed since. Inputs that have moved keep
+  /// their rows, and those that are gone stop being current.
   std::vector<Item> items_for(const std::vector<Input>& inputs);
   int64_t finished_before() const { return finished_before_; }
 
-  void record_rows(const Item& item, const Json& description);
+  void keep(const Item& item, const Rows& rows, const Json& description);
   void record_error(const Item& item, const std::string& error);
   void record_skip(const Item& item);
-  /// Returns how many files of rows are stale. If it `prunes`, they are deleted.
+  /// Returns how many inputs' rows are stale. If it `prunes`, they are deleted.
   int64_t finish(bool prunes);
 
  private:
   using Entry = Manifest::Entry;
   class Strays;
 
-  void settle(const Json& settings) const;
+  void settle() const;
+  void remove_file_of(const Manifest::Stored& rows) const;
   /// Also takes a new stamp for an input whose content is the same.
   bool has_rows_for(Entry& entry, Item& item);
   void mark(Entry& entry, const std::string& error);
@@ -50,8 +55,11 @@ class Job {
   std::string free_name(const std::string& base);
 
   std::filesystem::path folder_;
+  Json settings_;
   std::string extension_;
   Manifest manifest_;
+  std::optional<ArrayFiles> array_;
+  std::optional<PackedRows> packed_;       ///< For an array.
   std::unordered_set<std::string> taken_;  ///< In lower case, as some disks see names.
   std::unordered_map<std::string, int> copies_;
   int64_t finished_before_ = 0;

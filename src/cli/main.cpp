@@ -92,7 +92,8 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
                   "Shrink a picture or a clip to at most this many tokens")
       ->check(positive);
   command.add_flag("--pool", options.pool,
-                   "One vector for each picture or frame, from a plain tower");
+                   "One vector for each picture, frame or text, from a plain tower");
+  command.add_flag("--normalize", options.normalize, "Scale pooled vectors to unit length");
   add_background(command, options);
   command.add_flag("--reduced-decoding", options.reduced_decoding,
                    "Decode a large JPEG at a fraction of its size: faster, but less exact");
@@ -105,10 +106,20 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
   add_common_options(command, arguments);
 }
 
+/// Each is taken as it is, where CLI11's own conversion would read "[a,b]" as a list.
+CLI::Option* add_text_option(CLI::App& command, Arguments& arguments, const std::string& help) {
+  const CLI::callback_t read = [&arguments](const CLI::results_t& texts) {
+    arguments.texts = texts;
+    return true;
+  };
+  return command.add_option("--text", read, help)->type_name("TEXT");
+}
+
 void add_encode_options(CLI::App& command, Arguments& arguments) {
   command.add_option("-m,--model", arguments.model, kModelHelp)->required();
-  command.add_option("-o,--output", arguments.output,
-                     "A file, - for standard output or, for a job that can be resumed, a folder");
+  command.add_option(
+      "-o,--output", arguments.output,
+      "A file, or - for standard output; for many inputs, a folder or one .npy file");
   command.add_option("--picture", arguments.picture, "Draw what the model saw into this PNG");
   add_model_options(command, arguments);
 }
@@ -130,6 +141,61 @@ void add_bench_options(CLI::App& command, Arguments& arguments) {
   add_encode_options(command, arguments);
 }
 
+void add_job_options(CLI::App& command, Arguments& arguments) {
+  CLI::Option* const inputs = command.add_option(
+      "input", arguments.inputs, "Pictures, recordings, clips or folders; - for standard input");
+  CLI::Option* const list = command.add_option(
+      "--list", arguments.list, "A file of inputs, one on each line; - for standard input");
+  add_text_option(command, arguments, "A text, in place of files; it may be repeated")
+      ->take_all()
+      ->excludes(inputs, list);
+  command.add_option("--format", arguments.format, "Of the rows; by default as -o ends, else npy")
+      ->check(CLI::IsMember({"npy", "safetensors"}));
+  command.add_flag("--prune", arguments.prune,
+                   "In a job, delete the rows of inputs that are gone or spoilt");
+  add_encode_options(command, arguments);
+  command.add_flag("--values", arguments.values, "With --json, print the rows' numbers too")
+      ->needs("--json");
+}
+
+void add_search_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("-m,--model", arguments.model, "The one that made the index")->required();
+  command
+      .add_option("index", arguments.index, "What `encode --pool` wrote: a .npy file or a folder")
+      ->required();
+  CLI::Option* const like =
+      command.add_option("--like", arguments.inputs, "Rank by a picture; - for standard input")
+          ->expected(1)
+          ->allow_extra_args(false);
+  add_text_option(command, arguments, "Rank by a text")->excludes(like);
+  command.add_option("-k", arguments.hits, "The number of results; 10 by default")
+      ->check(CLI::Range(1, 1 << 30).description(""));
+  add_model_options(command, arguments);
+}
+
+void add_serve_options(CLI::App& command, Arguments& arguments) {
+  ServerArguments& server = arguments.server;
+  const auto add_limit = [&](const char* name, auto& limit, double lowest, const char* help) {
+    command.add_option(name, limit, help)
+        ->check(CLI::Range(lowest, 1e18).description(""))
+        ->capture_default_str();
+  };
+  command.add_option("-m,--model", arguments.model, kModelHelp)->required();
+  command.add_option("--host", server.host, "The address to listen on")->capture_default_str();
+  command.add_option("--port", server.port, "0 for any that is free")
+      ->check(CLI::Range(0, 65535).description(""))
+      ->capture_default_str();
+  command.add_option("--api-key", server.api_key, "Demand it as a bearer token under /v1")
+      ->envname("PERCEPTA_API_KEY");
+  add_limit("--max-body-bytes", server.max_body_bytes, 1, "Of a request");
+  add_limit("--max-queue", server.max_queue, 1, "Requests in hand at once");
+  add_limit("--max-flops", server.max_flops, 1, "Their planned operations, together");
+  add_limit("--max-memory-bytes", server.max_memory_bytes, 1, "Their inputs and rows, together");
+  add_limit("--timeout", server.timeout, 0.1, "Seconds that a client may keep the server waiting");
+  add_limit("--cache-bytes", server.cache_bytes, 0, "For the latest inputs' rows; 0 for none");
+  add_model_options(command, arguments);
+}
+
 int run(int count, char** words) {
   CLI::App app("Turns pictures, sound and video into the embedding rows of a language model.",
                "percepta");
@@ -142,17 +208,12 @@ int run(int count, char** words) {
     return *app.add_subcommand(name, help)->callback([&chosen, function] { chosen = function; });
   };
 
-  CLI::App& encoding =
-      add_command("encode", encode, "Compute the rows of pictures, recordings or clips");
-  encoding.add_option("input", arguments.inputs,
-                      "Pictures, recordings, clips or folders; - for standard input");
-  encoding.add_option("--list", arguments.list,
-                      "A file of inputs, one on each line; - for standard input");
-  encoding.add_option("--format", arguments.format, "Of the rows; by default as -o ends, else npy")
-      ->check(CLI::IsMember({"npy", "safetensors"}));
-  encoding.add_flag("--prune", arguments.prune,
-                    "In a job, delete the rows of inputs that are gone or spoilt");
-  add_encode_options(encoding, arguments);
+  add_job_options(
+      add_command("encode", encode, "Compute the rows of pictures, recordings, clips or texts"),
+      arguments);
+  add_search_options(add_command("search", search, "Rank encoded pictures by a text or a picture"),
+                     arguments);
+  add_serve_options(add_command("serve", serve, "Serve embeddings and rows over HTTP"), arguments);
 
   CLI::App& inspecting =
       add_command("inspect", inspect, "Describe a model, and what it would make of an input");
@@ -160,6 +221,7 @@ int run(int count, char** words) {
   inspecting.add_option("input", arguments.inputs, kInputHelp)
       ->expected(1)
       ->allow_extra_args(false);
+  add_text_option(inspecting, arguments, "A text, in place of a file")->excludes("input");
   add_model_options(inspecting, arguments);
 
   add_bench_options(add_command("bench", bench, "Time the encoding of one input"), arguments);

@@ -1,8 +1,6 @@
 #include "cli/manifest.h"
 
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <fstream>
 
@@ -15,23 +13,24 @@ Manifest::Stored stored_of(Json fields) {
   Manifest::Stored stored{fields.at("output"), fields.value("stamp", ""),
                           fields.value("sha256", ""),
                           fields.value("rows", uint64_t{0}) * fields.value("width", uint64_t{0})};
+  if (fields.contains("offset")) stored.offset = fields["offset"];
   const fs::path output = fs::path(stored.output).lexically_normal();
   if (output.is_absolute() || output.native().starts_with("../"))
     throw std::out_of_range(stored.output);
-  for (const char* key : {"input", "input_bytes", "output", "stamp", "sha256"}) fields.erase(key);
+  for (const char* key : {"input", "input_bytes", "output", "offset", "stamp", "sha256"})
+    fields.erase(key);
   stored.description = to_text(fields);
   return stored;
 }
 
 /// Rows that are not current go under "stale", where no reader takes them for results.
 std::string line_of(const Manifest::Entry& entry) {
-  Json line{{"input", entry.input}};
-  if (as_text(entry.input) != entry.input)
-    line["input_bytes"] = std::vector<unsigned char>(entry.input.begin(), entry.input.end());
+  Json line = input_json(entry.input);
   if (!entry.error.empty()) line["error"] = entry.error;
   if (const auto& rows = entry.rows) {
     Json& fields = entry.error.empty() ? line : line["stale"];
     fields.update({{"output", rows->output}, {"stamp", rows->stamp}});
+    if (rows->offset) fields["offset"] = *rows->offset;
     if (!rows->sha256.empty()) fields["sha256"] = rows->sha256;
     fields.update(Json::parse(rows->description));
   }
@@ -42,18 +41,29 @@ std::string line_of(const Manifest::Entry& entry) {
 
 std::string as_text(const std::string& bytes) { return Json::parse(to_text(bytes)); }
 
-void cannot_write(const fs::path& path) {
-  throw std::system_error(errno, std::generic_category(), path.string() + ": cannot write it");
+Json input_json(const std::string& path) {
+  Json line{{"input", path}};
+  if (as_text(path) != path)
+    line["input_bytes"] = std::vector<unsigned char>(path.begin(), path.end());
+  return line;
 }
 
-Manifest::Manifest(const fs::path& path) : path_(path) {
-  streams_.push_back(open_locked(path, "ae"));
+std::string input_in(const Json& line) {
+  const auto bytes = line.value("input_bytes", std::vector<unsigned char>());
+  return bytes.empty() ? line.at("input").get<std::string>()
+                       : std::string(bytes.begin(), bytes.end());
 }
 
-Manifest::Stream Manifest::open_locked(const fs::path& path, const char* mode) const {
-  Stream stream(std::fopen(path.c_str(), mode), std::fclose);
-  if (!stream) cannot_write(path_);
-  if (::flock(::fileno(stream.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+Manifest::Manifest(const fs::path& folder, Access access) : path_(folder / kName) {
+  if (access == Access::kRead) return;
+  std::error_code ignored;  // Opening the manifest names the cause.
+  fs::create_directories(folder, ignored);
+  streams_.push_back(open_locked(path_, "ae"));
+}
+
+Stream Manifest::open_locked(const fs::path& path, const char* mode) const {
+  Stream stream(path, mode);
+  if (!stream.try_lock()) {
     throw Error(
         PERCEPTA_ERROR_FILE,
         fmt::format("{}: another run is writing there; wait for it, or choose another folder",
@@ -69,9 +79,7 @@ Manifest::Entry& Manifest::entry_of(const std::string& input) {
 }
 
 void Manifest::read_line(const Json& line) {
-  const auto bytes = line.value("input_bytes", std::vector<unsigned char>());
-  Entry& entry = entry_of(bytes.empty() ? line.at("input").get<std::string>()
-                                        : std::string(bytes.begin(), bytes.end()));
+  Entry& entry = entry_of(input_in(line));
   if (entry.rows || !entry.error.empty()) touch();
   entry.error = line.value("error", "");
   if (!line.contains("error")) entry.rows = stored_of(line);
@@ -98,23 +106,16 @@ void Manifest::read() {
   }
 }
 
-void Manifest::append(const Entry& entry) {
-  std::FILE* const stream = streams_.back().get();
-  if (std::fputs(line_of(entry).c_str(), stream) == EOF || std::fflush(stream) != 0)
-    cannot_write(path_);
-}
+void Manifest::append(const Entry& entry) { streams_.back().write(line_of(entry)); }
 
 void Manifest::tidy() {
   if (is_tidy_) return;
-  const fs::path draft = path_.parent_path() / ".percepta-manifest.tmp";
-  Stream stream = open_locked(draft, "we");
+  Stream stream = open_locked(path_.parent_path() / ".percepta-manifest.tmp", "we");
   for (const Entry& entry : entries_) {
-    const bool has_line = entry.rows || !entry.error.empty();
-    if (has_line && std::fputs(line_of(entry).c_str(), stream.get()) == EOF) cannot_write(path_);
+    if (entry.rows || !entry.error.empty()) stream.buffer(line_of(entry));
   }
-  if (std::fflush(stream.get()) != 0 || ::fsync(::fileno(stream.get())) != 0 ||
-      std::rename(draft.c_str(), path_.c_str()) != 0)
-    cannot_write(path_);
+  stream.sync();
+  stream.rename(path_);
   streams_.push_back(std::move(stream));
   is_tidy_ = true;
 }

@@ -1,17 +1,20 @@
 #pragma once
 
-#include <cstdio>
 #include <deque>
 #include <filesystem>
 #include <unordered_map>
 
 #include "cli/console.h"
+#include "cli/stream.h"
 
 namespace percepta::cli {
 
 /// With U+FFFD for what is not UTF-8.
 std::string as_text(const std::string& bytes);
-[[noreturn]] void cannot_write(const std::filesystem::path& path);
+/// With `input_bytes` beside it, if the path is not UTF-8.
+Json input_json(const std::string& path);
+/// The path that such fields name.
+std::string input_in(const Json& line);
 
 /// A job's manifest.jsonl. A result is appended as soon as its file is whole, so that a run may be
 /// killed at any moment. `tidy` leaves one line for each input.
@@ -24,6 +27,10 @@ class Manifest {
     std::string sha256;  ///< Empty in lines of the first release.
     uint64_t floats = 0;
     std::string description;  ///< The line's other fields, in JSON.
+    /// In bytes, where the output is shared with other inputs and so has no header.
+    std::optional<uint64_t> offset;
+
+    uint64_t bytes() const { return floats * sizeof(float); }
   };
 
   /// It is current if it has rows and no error. With neither, it has no line.
@@ -36,8 +43,11 @@ class Manifest {
     bool is_stale() const { return rows && !error.empty(); }
   };
 
-  /// Fails if another run has it.
-  explicit Manifest(const std::filesystem::path& path);
+  enum class Access { kRead, kWrite };
+
+  /// To write, it fails if another run has it.
+  Manifest(const std::filesystem::path& folder, Access access);
+  static constexpr std::string_view kName = "manifest.jsonl";
 
   bool is_empty() const { return std::filesystem::file_size(path_) == 0; }
   void read();
@@ -52,8 +62,6 @@ class Manifest {
   void tidy();
 
  private:
-  using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
   Stream open_locked(const std::filesystem::path& path, const char* mode) const;
   void read_line(const Json& line);
 

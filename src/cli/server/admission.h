@@ -1,0 +1,53 @@
+#pragma once
+
+#include <mutex>
+
+#include "cli/commands.h"
+
+namespace percepta::cli::server {
+
+/// What requests in hand ask of the server.
+struct Load {
+  double requests = 0;
+  double flops = 0;
+  double bytes = 0;
+};
+
+/// Keeps the load within the limits. Safe from several threads.
+class Admission {
+ public:
+  /// One request's share, which is given back with it.
+  class Claim {
+   public:
+    explicit Claim(Admission& admission) : admission_(admission) {}
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim();
+
+    /// Refuses with 413 what could never be served, and with 429 what cannot be now.
+    void add(const Load& more);
+    /// Only the first, for what is not held while the request waits.
+    void require_possible(const Load& load) const;
+
+   private:
+    Admission& admission_;
+    Load own_;
+  };
+
+  explicit Admission(const ServerArguments& limits)
+      : limits_{static_cast<double>(limits.max_queue), limits.max_flops,
+                static_cast<double>(limits.max_memory_bytes)} {}
+
+  Load load() const;
+  /// Refuses with 429 if the queue is full.
+  void require_room() const;
+
+ private:
+  void require_room_for(const Load& more) const;
+
+  Load limits_;
+  mutable std::mutex mutex_;
+  Load load_;
+};
+
+}  // namespace percepta::cli::server

@@ -1,0 +1,107 @@
+#include "cli/server/batch.h"
+
+#include <fmt/format.h>
+
+#include "cli/console.h"
+
+namespace percepta::cli::server {
+namespace {
+
+thread_local std::optional<std::vector<std::string>> warnings_of_plan;
+
+/// The library calls an input "the given bytes" or the like, where the client has a better name.
+std::string renamed(std::string_view message, const std::string& name) {
+  if (message.starts_with("the given ")) message.remove_prefix(message.find(": ") + 2);
+  return fmt::format("{}: {}", name, message);
+}
+
+Status status_of(const Error& error) {
+  switch (error.status()) {
+    case PERCEPTA_ERROR_ARGUMENT:
+    case PERCEPTA_ERROR_INPUT:
+      return kBadRequest;
+    case PERCEPTA_ERROR_CANCELLED:
+      return kClientLeft;
+    case PERCEPTA_ERROR_MEMORY:
+      return kUnavailable;
+    default:
+      return kInternalError;
+  }
+}
+
+}  // namespace
+
+void log_for_clients(percepta_log_level level, std::string_view message) {
+  if (warnings_of_plan) return void(warnings_of_plan->emplace_back(message));
+  with_console({}).log(level, message);
+}
+
+Batch::Batch(Resources& resources, const Request& request)
+    : resources_(resources), request_(request), claim_(resources.admission) {
+  // The plans hold copies.
+  claim_.add({.requests = 1, .bytes = 2 * static_cast<double>(request.body.size())});
+}
+
+void Batch::add_text(const std::string& name, const Encoder& encoder, std::string_view text) {
+  add(name, [&] { return encoder.plan_text(text); });
+}
+
+void Batch::add_file(const std::string& name, const Encoder& encoder, std::string_view bytes) {
+  add(name, [&] {
+    if (encoder.tower(PERCEPTA_SOUND) == nullptr) return encoder.plan_bytes(bytes);
+    resources_.decoders.acquire();
+    const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> turn(
+        &resources_.decoders, [](std::counting_semaphore<>* decoders) { decoders->release(); });
+    return encoder.plan_bytes(bytes);
+  });
+}
+
+void Batch::add(const std::string& name, const std::function<Plan()>& make_plan) {
+  if (request_.has_client_left()) throw Refusal(kClientLeft, "the client has left");
+  warnings_of_plan.emplace();
+  try {
+    plans_.push_back(make_plan());
+  } catch (const Error& error) {
+    warnings_of_plan.reset();
+    throw Refusal(status_of(error), renamed(error.what(), name));
+  }
+  names_.push_back(name);
+  const std::vector<std::string> warnings = *std::exchange(warnings_of_plan, std::nullopt);
+  for (const std::string& warning : warnings) warnings_.push_back(renamed(warning, name));
+  const percepta_plan_info& info = plans_.back().info();
+  // The scheduler bounds the working memory of all inputs together, but runs a larger one alone.
+  claim_.require_possible({.bytes = static_cast<double>(info.working_bytes)});
+  const int64_t floats = 2 * info.rows * info.width + info.samples;  // The reply has a copy.
+  claim_.add({.flops = info.flops, .bytes = static_cast<double>(floats) * sizeof(float)});
+}
+
+std::vector<Rows> Batch::encode() {
+  std::vector<Rows> results(plans_.size());
+  std::vector<float*> buffers;
+  std::vector<size_t> capacities;
+  for (size_t i = 0; i < plans_.size(); ++i) {
+    results[i] = {plans_[i].info().rows, plans_[i].info().width,
+                  std::vector<float>(capacities.emplace_back(plans_[i].size()))};
+    buffers.push_back(results[i].values.data());
+  }
+  const std::vector<Ticket> tickets = Plan::submit(plans_, buffers, capacities);
+  const auto cancel_all = [&] {
+    for (const Ticket& ticket : tickets) ticket.cancel();
+  };
+  // All at once, since a pass stops early only when none of its inputs is wanted.
+  const Hooks hooks{.progress = [&](double /*done*/) {
+    return !request_.has_client_left() || (cancel_all(), false);
+  }};
+  for (size_t i = 0; i < tickets.size(); ++i) {
+    try {
+      tickets[i].wait(hooks);
+    } catch (const Error& error) {
+      cancel_all();
+      throw Refusal(status_of(error), renamed(error.what(), names_[i]));
+    }
+    resources_.metrics.add_input(plans_[i].info(), tickets[i].poll());
+  }
+  return results;
+}
+
+}  // namespace percepta::cli::server

@@ -1,0 +1,58 @@
+// What passes between the HTTP server and its routes.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <stdexcept>
+#include <string>
+
+namespace percepta::cli::server {
+
+enum Status {
+  kOk = 200,
+  kBadRequest = 400,
+  kUnauthorized = 401,
+  kNotFound = 404,
+  kMethodNotAllowed = 405,
+  kTooLarge = 413,
+  kUnsupportedType = 415,
+  kTooManyRequests = 429,
+  kClientLeft = 499,  ///< nginx's number.
+  kInternalError = 500,
+  kUnavailable = 503,
+};
+
+using Fields = std::map<std::string, std::string>;
+
+struct Request {
+  std::string method;
+  std::string path;
+  Fields query;
+  Fields headers;  ///< By their names in lower case.
+  std::string body;
+  std::function<bool()> has_client_left;
+
+  std::string header(const std::string& name) const {
+    return headers.contains(name) ? headers.at(name) : "";
+  }
+};
+
+struct Reply {
+  std::string body;
+  std::string type = "application/json";
+  Status status = kOk;
+  Fields headers;
+};
+
+/// Thrown to end a request with an error.
+class Refusal : public std::runtime_error {
+ public:
+  Refusal(Status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+  Status status() const { return status_; }
+
+ private:
+  Status status_;
+};
+
+}  // namespace percepta::cli::server

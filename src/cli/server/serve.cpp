@@ -1,0 +1,77 @@
+// The server's life: listening, loading, and stopping.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/console.h"
+#include "cli/server/listener.h"
+#include "cli/server/service.h"
+
+namespace percepta::cli {
+namespace {
+
+/// Until then a signal ends the process, since nothing has been accepted.
+std::atomic<bool> is_serving = false;
+std::atomic<bool> is_asked_to_stop = false;
+
+void ask_to_stop(int signal) {
+  if (!is_serving) ::_exit(0);
+  if (is_asked_to_stop.exchange(true)) ::_exit(128 + signal);
+}
+
+server::Served load_model(const Arguments& arguments) {
+  constexpr double kUsualSeconds = 3600;  // A recording is decoded before its cost is known.
+  Options options = with_console(arguments.options);
+  options.log = server::log_for_clients;
+  options.cache_bytes = arguments.server.cache_bytes;
+  if (options.max_seconds == 0) options.max_seconds = kUsualSeconds;
+  server::Served model{arguments.model,
+                       Encoder(arguments.model, options),
+                       {options.min_tokens, options.max_tokens, options.pool, options.fps,
+                        options.max_frames, options.track, options.normalize}};
+  clear_progress();
+  try {
+    InputOptions pooled = model.options;
+    pooled.pool = pooled.normalize = true;
+    model.vectors = model.encoder.with(pooled);
+  } catch (const Error& error) {
+    if (error.status() != PERCEPTA_ERROR_ARGUMENT)
+      print_error(fmt::format("warning: {} (so only /v1/rows is served)", error.what()));
+  }
+  for (const auto& [name, modality] : modalities()) {
+    if (model.encoder.tower(modality) != nullptr)
+      model.vectors.value_or(model.encoder).load(modality);
+  }
+  return model;
+}
+
+void announce(const std::string& status, const server::Listener& listener, bool as_json) {
+  as_json ? print_json({{"status", status}, {"url", listener.url}})
+          : fmt::print("{} at {}\n", status, listener.url);
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+int serve(const Arguments& given) {
+  std::signal(SIGPIPE, SIG_IGN);
+  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, ask_to_stop);
+  const server::Listener listener = server::listen_on(given.server.host, given.server.port);
+  if (!listener.is_loopback && given.server.api_key.empty()) {
+    print_error(
+        fmt::format("warning: anyone who can reach {} may use it; give --api-key", listener.url));
+  }
+  server::Service service(given.server);
+  server::HttpServer http(listener.socket, given.server, service);
+  announce("loading", listener, given.json);
+  server::Served model = load_model(given);
+  is_serving = true;
+  service.make_ready(std::move(model));
+  announce("ready", listener, given.json);
+  while (!is_asked_to_stop) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  http.drain();
+  return 0;
+}
+
+}  // namespace percepta::cli

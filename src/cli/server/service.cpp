@@ -1,0 +1,133 @@
+#include "cli/server/service.h"
+
+#include <fmt/format.h>
+#include <openssl/crypto.h>
+#include <strings.h>
+
+#include <algorithm>
+
+#include "cli/describe.h"
+
+namespace percepta::cli::server {
+namespace {
+
+constexpr std::string_view kDescription =
+#include <openapi.inc>
+    ;
+
+enum class Route { kEmbeddings, kRows, kModels, kHealth, kMetrics, kOpenApi };
+
+struct RouteInfo {
+  Route route;
+  std::string_view method;
+  std::string_view path;
+};
+
+constexpr std::array kRoutes{RouteInfo{Route::kEmbeddings, "POST", "/v1/embeddings"},
+                             RouteInfo{Route::kRows, "POST", "/v1/rows"},
+                             RouteInfo{Route::kModels, "GET", "/v1/models"},
+                             RouteInfo{Route::kHealth, "GET", "/health"},
+                             RouteInfo{Route::kMetrics, "GET", "/metrics"},
+                             RouteInfo{Route::kOpenApi, "GET", "/openapi.json"}};
+
+/// Null if there is none. Infinity's clients leave the version out.
+const RouteInfo* route_of(const Request& request) {
+  const auto* const found = std::ranges::find_if(kRoutes, [&](const RouteInfo& info) {
+    return info.path == request.path || info.path == "/v1" + request.path;
+  });
+  return found != kRoutes.end() ? found : nullptr;
+}
+
+/// OpenAI's names.
+std::string_view type_of(Status status) {
+  if (status == kUnauthorized) return "authentication_error";
+  if (status == kTooManyRequests) return "rate_limit_error";
+  return status >= kInternalError ? "server_error" : "invalid_request_error";
+}
+
+}  // namespace
+
+void Service::make_ready(Served model) {
+  model_ = std::move(model);
+  ready_since_ = std::time(nullptr);
+  is_ready_ = true;
+}
+
+void Service::require_key(const Request& head) const {
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string given = head.header("authorization");
+  if (api_key_.empty() ||
+      (given.size() == kScheme.size() + api_key_.size() &&
+       ::strncasecmp(given.data(), kScheme.data(), kScheme.size()) == 0 &&
+       CRYPTO_memcmp(given.data() + kScheme.size(), api_key_.data(), api_key_.size()) == 0))
+    return;
+  throw Refusal(kUnauthorized, "the API key is missing or wrong; send `Authorization: Bearer KEY`");
+}
+
+void Service::screen(const Request& head) const {
+  const RouteInfo* const info = route_of(head);
+  if (info == nullptr) throw Refusal(kNotFound, "there is no such route; /openapi.json lists them");
+  if (info->method != (head.method == "HEAD" ? "GET" : head.method))
+    throw Refusal(kMethodNotAllowed, fmt::format("{} takes only {}", info->path, info->method));
+  if (info->path.starts_with("/v1/")) require_key(head);
+  if (!is_ready_ && info->route != Route::kMetrics && info->route != Route::kOpenApi)
+    throw Refusal(kUnavailable, "the model is still being loaded; try again");
+  if (info->method == "POST") resources_.admission.require_room();
+}
+
+Reply Service::answer(Request& request) {
+  switch (route_of(request)->route) {
+    case Route::kEmbeddings:
+      return embed(*model_, request, resources_);
+    case Route::kRows:
+      return encode_rows(*model_, request, resources_);
+    case Route::kModels:
+      return list_models();
+    case Route::kHealth:
+      return {R"({"status":"ok"})"};
+    case Route::kMetrics:
+      return {resources_.metrics.to_text(is_ready_, resources_.admission.load()),
+              "text/plain; version=0.0.4"};
+    case Route::kOpenApi:
+      break;
+  }
+  Json description = Json::parse(kDescription);
+  description["info"]["version"] = percepta_version();
+  return {to_text(description)};
+}
+
+Reply Service::list_models() const {
+  Json model{{"id", model_->name},
+             {"object", "model"},
+             {"created", ready_since_},
+             {"owned_by", "percepta"}};
+  const Encoder& encoder = model_->vectors ? *model_->vectors : model_->encoder;
+  for (const auto& [name, modality] : modalities()) {
+    if (const percepta_tower_info* tower = encoder.tower(modality))
+      model["towers"][name] = tower_json(*tower);
+  }
+  model.update(engine_json(encoder));
+  return {to_text({{"object", "list"}, {"data", Json::array({model})}})};
+}
+
+Reply Service::explain(const Request& request, const Refusal& refusal) const {
+  const Status status = refusal.status();
+  if (status == kInternalError) print_error(refusal.what());
+  const Json error{{"message", refusal.what()},
+                   {"type", type_of(status)},
+                   {"param", nullptr},
+                   {"code", nullptr}};
+  Reply reply{.body = to_text({{"error", error}}), .status = status};
+  if (status == kUnauthorized) reply.headers["WWW-Authenticate"] = "Bearer";
+  if (status == kMethodNotAllowed) reply.headers["Allow"] = route_of(request)->method;
+  if (status == kTooManyRequests || status == kUnavailable) reply.headers["Retry-After"] = "1";
+  return reply;
+}
+
+void Service::record(const Request& request, Status status, double seconds) {
+  const RouteInfo* const info = route_of(request);
+  resources_.metrics.add_request(std::string(info != nullptr ? info->path : "other"), status,
+                                 seconds);
+}
+
+}  // namespace percepta::cli::server

@@ -1,0 +1,155 @@
+"""The server's start and end, and clients that ask too much or stall."""
+
+import io
+import json
+import socket
+from contextlib import ExitStack, suppress
+
+import pytest
+from libraries import MODEL
+from PIL import Image
+from servers import Server, data_url, reply_on, until
+from support import PHOTO, inspect, refusal, run
+from test_hub import NAME, Hub
+
+SHORT = json.dumps({"input": "a cat"}).encode()
+
+
+def is_serving(server):
+    return server.ask("/v1/embeddings", SHORT)[0] == 200
+
+
+def long_request():
+    """Seconds of work on the reference device."""
+    file = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(file, "PNG")
+    return json.dumps({"input": [data_url(file.getvalue())] * 2048}).encode()
+
+
+def test_it_is_not_ready_until_the_model_is_loaded(tmp_path):
+    hub = Hub(tmp_path)
+    hub.stalls = True
+    with Server(NAME, env=hub.env, waits=False) as server:
+        assert "being loaded" in server.refusal("/health", status=503)
+        assert "being loaded" in server.refusal("/v1/embeddings", SHORT, 503)
+        assert server.metric("ready") == 0
+    hub.close()
+    with Server(MODEL) as server:
+        assert server.ask("/health")[0] == 200 and server.metric("ready") == 1
+
+
+def test_what_keeps_it_from_starting(tmp_path):
+    assert "config.json" in refusal("serve", "-m", tmp_path, "--port", 0)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "--port" in refusal("serve", "-m", MODEL, "--port", taken.getsockname()[1])
+
+
+def test_only_an_open_address_without_a_key_gets_a_warning(tmp_path):
+    def warns(*words):  # The model is missing, so nothing is ever served.
+        return "give --api-key" in run("serve", "-m", tmp_path, "--port", 0, *words).stderr
+
+    assert warns("--host", "0.0.0.0")
+    assert not warns() and not warns("--host", "0.0.0.0", "--api-key", "secret")
+
+
+def test_sigterm_finishes_what_was_accepted():
+    with Server(MODEL) as server, socket.create_connection(server.address) as accepted:
+        head = f"POST /v1/embeddings HTTP/1.1\r\nHost: here\r\nContent-Length: {len(SHORT)}\r\n"
+        accepted.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
+        assert b" 100 " in accepted.recv(99)
+        server.process.terminate()
+        until(lambda: server.ask("/health")[0] == 503)
+        assert "shutting down" in server.refusal("/v1/embeddings", SHORT, 503)
+        accepted.sendall(SHORT)
+        status, content = reply_on(accepted)
+        assert status == 200 and len(json.loads(content)["data"]) == 1
+        assert server.process.wait(120) == 0
+
+
+@pytest.mark.parametrize("option", ["--max-queue", "--max-flops"])
+def test_a_full_server_says_so_until_a_client_leaves(option):
+    flops = 2048 * inspect(MODEL, PHOTO, "--pool")["flops"]
+    limit = 1 if option == "--max-queue" else flops
+    with Server(MODEL, "--device", "reference", "--cache-bytes", 0, option, limit) as server:
+        with server.begin("/v1/embeddings", long_request()):
+            until(lambda: server.metric("queue_flops") == flops)
+            status, content, headers = server.ask("/v1/embeddings", SHORT)
+            assert (status, headers["Retry-After"]) == (429, "1") and option.encode() in content
+        until(lambda: server.metric("requests_total", status="499") == 1)
+        assert server.metric("inputs_total") < 2048 and server.metric("queue_requests") == 0
+        assert is_serving(server)
+
+
+def test_what_is_too_large_by_itself():
+    flops = 2 * inspect(MODEL, PHOTO, "--pool")["flops"]
+    with Server(MODEL, "--max-body-bytes", 20000, "--max-flops", flops) as server:
+        with server.begin("/v1/rows", b"", length=10**12) as connection:
+            assert reply_on(connection)[0] == 413
+        chunks = iter([b" " * 9000] * 3)
+        assert "--max-body-bytes" in server.refusal("/v1/embeddings", chunks, 413)
+        assert server.ask("/v1/embeddings", SHORT.ljust(20000))[0] == 200
+        assert "--max-flops" in server.refusal("/v1/embeddings", {"input": ["a"] * 99}, 413)
+        assert "2048" in server.refusal("/v1/embeddings", {"input": [""] * 2049}, 413)
+        assert is_serving(server)
+    with Server(MODEL, "--max-memory-bytes", 10**7) as server:
+        file = io.BytesIO()
+        Image.new("1", (4000, 4000)).save(file, "PNG")
+        assert "--max-memory-bytes" in server.refusal("/v1/rows", file.getvalue(), 413)
+        assert "too many values" in server.refusal("/v1/embeddings", {"input": [0] * 99999}, 413)
+        assert server.ask("/v1/rows", PHOTO.read_bytes())[0] == 200
+
+
+def is_closed(connection):
+    try:
+        return connection.recv(1, socket.MSG_DONTWAIT) == b""
+    except BlockingIOError:
+        return False
+    except ConnectionError:
+        return True
+
+
+def test_slow_clients_hold_up_nobody_and_are_dropped():
+    with Server(MODEL, "--timeout", 1, "--max-queue", 1) as server, ExitStack() as stack:
+        silent, in_head = (socket.create_connection(server.address) for _ in range(2))
+        in_head.sendall(b"GET /health HTTP/1.1\r\nX-Endless: ")
+        in_body = server.begin("/v1/rows", b"", length=10**6)
+        for connection in (silent, in_head, in_body):
+            stack.enter_context(connection).settimeout(None)
+        assert is_serving(server)
+
+        def have_been_dropped():
+            for connection in (in_head, in_body):
+                with suppress(ConnectionError):
+                    connection.send(b"a")
+            return all(map(is_closed, (silent, in_head, in_body)))
+
+        until(have_been_dropped)
+        assert is_serving(server)
+
+
+def test_idle_connections_make_room_for_new_ones():
+    with Server(MODEL, "--timeout", 600) as server, ExitStack() as stack:
+        idle = [stack.enter_context(socket.create_connection(server.address)) for _ in range(600)]
+        assert is_serving(server)
+        until(lambda: is_closed(idle[0]))
+        assert not is_closed(idle[-1])
+
+
+def test_what_is_not_http():
+    requests = [
+        b"\x16\x03\x01\x02\x00\x01\x00\r\n\r\n",
+        b"GET\r\n\r\n",
+        b"GET /" + b"a" * 200000 + b" HTTP/1.1\r\n\r\n",
+        b"GET /\xff%00%zz?\xff=\xff HTTP/1.1\r\nHost: here\r\n\r\n",
+        b"POST /v1/rows HTTP/1.1\r\nHost: here\r\nContent-Length: -1\r\n\r\n",
+        b"POST /v1/rows HTTP/1.1\r\nHost: here\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
+        b"POST /v1/rows HTTP/1.1\r\nHost: here\r\nContent-Length: 99\r\n\r\ncut short",
+    ]
+    with Server(MODEL) as server:
+        for request in requests:
+            with socket.create_connection(server.address, 120) as client, suppress(OSError):
+                client.sendall(request)
+                client.shutdown(socket.SHUT_WR)
+                assert b" 200 " not in client.recv(99)
+            assert is_serving(server)
+        assert server.metric("queue_requests") == 0
