@@ -12,8 +12,8 @@ OUTPUTS = re.compile(r".*_(gen|spkenc)|soprano|kokoro|tiny_voca|chatterbox")
 
 PAGE = """# Models
 
-Percepta runs the picture, sound and text encoders of these models. Give it the model's `mmproj` file if
-a GGUF projector type is listed, or its Hugging Face folder or name if it reads checkpoints.
+Percepta runs the picture, sound and text encoders of these models. Give it the model's `mmproj`
+file if a GGUF projector type is listed, or its Hugging Face folder or name if it reads checkpoints.
 `percepta families` prints the same list. [Families](families.md) has the particulars and the speed,
 and [Video](video.md#what-each-model-takes) says which of a family's models take clips.
 

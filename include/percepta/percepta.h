@@ -385,6 +385,9 @@ PERCEPTA_API const percepta_plan_info* percepta_plan_describe(const percepta_pla
 PERCEPTA_API const percepta_piece* percepta_plan_piece(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t index);
+/** What the log has been told of this input, without its name; NULL past the last. Encoding a clip
+ * may add to them. */
+PERCEPTA_API const char* percepta_plan_warning(const percepta_plan* plan, size_t index);
 /** Writes time, line and column for each row, counted from the first row's position. Without
  * M-RoPE the three are equal. Under XD-RoPE, line and column are those within the picture, or -1
  * for a row that has its own position on every axis. MiniCPM-V 4.7's start at -1, the position of

@@ -234,6 +234,12 @@ class Plan {
   std::vector<percepta_piece> pieces() const { return list(percepta_plan_piece); }
   std::vector<percepta_part> parts() const { return list(percepta_plan_part); }
   std::vector<percepta_frame> frames() const { return list(percepta_plan_frame); }
+  std::vector<std::string> warnings() const {
+    std::vector<std::string> all;
+    while (const char* warning = percepta_plan_warning(get(), all.size()))
+      all.emplace_back(warning);
+    return all;
+  }
   std::vector<int32_t> tokens() const {
     return {info().tokens, info().tokens + info().token_count};
   }

@@ -47,6 +47,7 @@ def _lines_of(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _load_array(path: Path) -> Stored:
+    before = path.stat()
     try:
         rows = np.load(path)
     except (ValueError, EOFError):
@@ -57,6 +58,8 @@ def _load_array(path: Path) -> Stored:
             f"{path}: its list of inputs, {listing}, is missing; copy that too, or use numpy.load"
         )
     inputs = [name for name, _ in _lines_of(listing)]
+    if not os.path.samestat(before, path.stat()):
+        raise InputError(f"{path}: it has just been replaced; try again")
     if len(inputs) != len(rows):
         raise InputError(
             f"{path}: it has {len(rows)} rows, but {listing} names {len(inputs)} inputs; {_REMEDY}"

@@ -74,6 +74,7 @@ struct percepta_encoder {
 
 struct percepta_plan {
   percepta::api::Planned planned;
+  std::shared_ptr<const percepta::frontends::Warnings> warnings;
   void* stream = nullptr;
   percepta_plan_info info{};
   std::vector<percepta_piece> pieces;

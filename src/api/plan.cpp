@@ -87,8 +87,9 @@ percepta_status make_plan(const percepta_encoder* encoder, const char* name, per
     auto handle = std::make_unique<percepta_plan>(
         percepta_plan{{required(encoder, "encoder")->view, required(name, "path")}});
     Planned& planned = handle->planned;
-    planned.input =
-        naming(planned.name, [&] { return plan_input(planned.view->request(planned.name)); });
+    const Request request = planned.view->request(planned.name);
+    handle->warnings = request.warnings;
+    planned.input = naming(planned.name, [&] { return plan_input(request); });
     describe(*handle);
     *plan = handle.release();
   });
@@ -240,6 +241,10 @@ const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index)
 const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t index) {
   if (plan == nullptr || index >= plan->info.frame_count) return nullptr;
   return &plan->planned.input->frames()[index];
+}
+
+const char* percepta_plan_warning(const percepta_plan* plan, size_t index) {
+  return plan != nullptr ? plan->warnings->at(index) : nullptr;
 }
 
 percepta_status percepta_plan_positions(const percepta_plan* plan, int32_t* positions,

@@ -19,11 +19,18 @@ std::string header_of(ArrayShape shape) {
 
 }  // namespace
 
-void ArrayFiles::protect_other_list() const {
+bool ArrayFiles::has_list() const {
+  std::error_code ignored;
+  if (array.extension() != ".npy" || !fs::is_regular_file(list(), ignored)) return false;
   std::string first;
-  if (!std::getline(std::ifstream(list()), first)) return;
+  std::getline(std::ifstream(list()), first);
   const Json line = Json::parse(first, nullptr, false);
-  if (line.contains("input") && line.contains("fingerprint")) return;
+  return line.contains("input") && line.contains("fingerprint");
+}
+
+void ArrayFiles::protect_other_list() const {
+  std::error_code ignored;
+  if (has_list() || !fs::exists(list(), ignored)) return;
   throw Error(PERCEPTA_ERROR_ARGUMENT,
               fmt::format("{}: the list of inputs would replace this file; move it, or give -o "
                           "another name",
@@ -42,14 +49,14 @@ std::string lines_for(const Manifest::Entry& entry, const Json& settings) {
   return lines;
 }
 
-void ArrayFiles::write(Manifest& manifest, const PackedRows& rows, const Json& settings) const {
+bool ArrayFiles::write(Manifest& manifest, const PackedRows& rows, const Json& settings) const {
   ArrayShape shape;
   for (const Manifest::Entry& entry : manifest.entries()) {
     if (!entry.is_current()) continue;
     if (shape.width == 0) shape.width = Json::parse(entry.rows->description).at("width");
     shape.rows += static_cast<int64_t>(entry.rows->floats) / shape.width;
   }
-  if (shape.rows == 0) return;
+  if (shape.rows == 0) return false;
   Stream new_array(job() / ".percepta-array.tmp", "we");
   Stream new_list(job() / ".percepta-list.tmp", "we");
   new_array.buffer(header_of(shape));
@@ -63,6 +70,12 @@ void ArrayFiles::write(Manifest& manifest, const PackedRows& rows, const Json& s
   fs::remove(list());
   new_array.rename(array);
   new_list.rename(list());
+  return true;
+}
+
+void ArrayFiles::remove() const {
+  fs::remove(list());
+  fs::remove(array);
 }
 
 ArrayShape read_shape(const Stream& array) {

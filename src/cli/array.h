@@ -17,11 +17,14 @@ struct ArrayFiles {
   /// The job from which both are written.
   std::filesystem::path job() const { return array.string() + ".job"; }
 
+  /// Whether such a list lies beside the array.
+  bool has_list() const;
   /// Fails if a file that is no such list has the list's name.
   void protect_other_list() const;
-  /// Writes the current rows, if there are any. At no moment does a list lie beside another array
-  /// than its own. `settings` are the job's.
-  void write(Manifest& manifest, const PackedRows& rows, const Json& settings) const;
+  /// Writes the current rows, or returns false if there are none. At no moment does a list lie
+  /// beside another array than its own. `settings` are the job's.
+  bool write(Manifest& manifest, const PackedRows& rows, const Json& settings) const;
+  void remove() const;
 };
 
 /// The list's lines for a current entry, one for each of its rows.

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "cli/describe.h"
+#include "cli/output.h"
 #include "cli/stopwatch.h"
 
 namespace percepta::cli {

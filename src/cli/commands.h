@@ -47,10 +47,8 @@ struct Arguments {
   ServerArguments server;
 };
 
-/// Refuses outputs that would overwrite an input or each other.
-void protect_sources(const Arguments& arguments);
-
 int encode(const Arguments& given);
+int encode_texts(const Arguments& arguments);
 int search(const Arguments& given);
 int serve(const Arguments& given);
 int inspect(const Arguments& arguments);

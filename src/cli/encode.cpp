@@ -7,14 +7,13 @@
 
 #include "cli/describe.h"
 #include "cli/job.h"
+#include "cli/output.h"
 #include "cli/stopwatch.h"
 
 namespace percepta::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kStandardOutput = "/dev/stdout";
 
 /// Whether the others may still succeed.
 bool is_of_one_input(const Error& error) {
@@ -52,20 +51,6 @@ Json settings_of(const Arguments& arguments, const Encoder& encoder, const JobPl
   if (options.normalize) settings["normalize"] = true;
   if (place.array) settings["format"] = "packed";
   return settings;
-}
-
-void save(const Rows& rows, const Arguments& arguments) {
-  const bool is_safetensors = arguments.format.empty() ? arguments.output.ends_with(".safetensors")
-                                                       : arguments.format == "safetensors";
-  is_safetensors ? rows.save_safetensors(arguments.output) : rows.save(arguments.output);
-}
-
-Json output_json(const std::string& output) { return output.empty() ? Json() : Json(output); }
-
-void print_summary(std::string_view input, const Plan& plan, const Rows& rows, double seconds) {
-  clear_progress();
-  fmt::print("{}: {} -> {} rows of {} ({}, {:.2f} s)\n", printable(input), input_text(plan),
-             rows.count, rows.width, plan.info().tower->family, seconds);
 }
 
 class Encoding {
@@ -214,19 +199,17 @@ class Encoding {
   Stopwatch since_line_;
 };
 
-bool names_folder(const std::string& output) {
-  std::error_code ignored;
-  return output.ends_with('/') || fs::is_directory(output, ignored);
-}
-
 /// Nothing unless the run is a job.
 std::optional<JobPlace> job_place_of(const Arguments& arguments) {
   const std::string& output = arguments.output;
   if (names_folder(output)) return JobPlace{output};
   std::error_code ignored;
-  if (output.empty() || (arguments.list.empty() && arguments.inputs.size() == 1 &&
-                         !fs::is_directory(arguments.inputs[0], ignored)))
-    return std::nullopt;
+  const ArrayFiles files{output};
+  const bool is_one_input = arguments.list.empty() && arguments.inputs.size() == 1 &&
+                            !fs::is_directory(arguments.inputs[0], ignored);
+  const bool adds_to_array =
+      arguments.options.pool && output.ends_with(".npy") && fs::is_directory(files.job(), ignored);
+  if (output.empty() || (is_one_input && !adds_to_array)) return std::nullopt;
   if (!output.ends_with(".npy") && !output.ends_with(".safetensors") && output != kStandardOutput)
     return JobPlace{output};
   if (!output.ends_with(".npy") || !arguments.options.pool || arguments.format == "safetensors") {
@@ -234,81 +217,11 @@ std::optional<JobPlace> job_place_of(const Arguments& arguments) {
                 "several inputs go into one file only with --pool, and as .npy; otherwise give -o "
                 "a folder");
   }
-  const ArrayFiles files{output};
   files.protect_other_list();
   return JobPlace{files.job(), files};
 }
 
-void warn_of_odd_ending(const Arguments& arguments) {
-  const fs::path ending = fs::path(arguments.output).extension();
-  if (!arguments.format.empty() || ending.empty() || ending == ".npy" || ending == ".safetensors")
-    return;
-  print_error(fmt::format(
-      "warning: {} is written in NumPy's format, whatever its name; end it in .npy or .safetensors",
-      arguments.output));
-}
-
-/// Their rows go into one file, in their order.
-void encode_texts(const Arguments& arguments) {
-  const auto refuse_if = [](bool applies, const char* why) {
-    if (applies) throw Error(PERCEPTA_ERROR_ARGUMENT, why);
-  };
-  const std::string& output = arguments.output;
-  refuse_if(names_folder(output) || arguments.prune, "texts make no job; give -o a file");
-  refuse_if(!arguments.picture.empty(), "a text cannot be drawn; leave --picture out");
-  refuse_if(arguments.texts.size() > 1 && !output.empty() && !arguments.options.pool,
-            "several texts go into one file only with --pool");
-  warn_of_odd_ending(arguments);
-  const Encoder encoder = open_encoder(arguments);
-  std::vector<Plan> plans;
-  plans.reserve(arguments.texts.size());
-  for (const std::string& text : arguments.texts) plans.push_back(encoder.plan_text(text));
-  const Stopwatch since_start;
-  const std::vector<Rows> results = Plan::encode_batch(plans);
-  const double seconds = since_start.seconds() / static_cast<double>(plans.size());
-  Rows all{.width = results.front().width};
-  for (const Rows& rows : results) {
-    all.count += rows.count;
-    all.values.insert(all.values.end(), rows.values.begin(), rows.values.end());
-  }
-  if (!output.empty()) save(all, arguments);
-  if (output == kStandardOutput) return;
-  for (size_t i = 0; i < plans.size(); ++i) {
-    if (arguments.json) {
-      print_json(result_json({{"text", arguments.texts[i]}, {"output", output_json(output)}},
-                             plans[i], encoder, arguments.values ? &results[i] : nullptr));
-    } else {
-      print_summary(to_text(arguments.texts[i]), plans[i], results[i], seconds);
-    }
-  }
-  if (arguments.json) return;
-  output.empty() ? print_first_row(all) : fmt::print("  wrote {}\n", printable(output));
-}
-
 }  // namespace
-
-void protect_sources(const Arguments& arguments) {
-  std::vector<std::string> sources = arguments.inputs;
-  sources.push_back(arguments.model);
-  std::error_code ignored;
-  for (const fs::path& file : fs::directory_iterator(arguments.model, ignored)) {
-    if ((file.filename().native().starts_with("model") && file.extension() == ".safetensors") ||
-        file.extension() == ".json")
-      sources.push_back(file);
-  }
-  for (const std::string& output : {arguments.output, arguments.picture}) {
-    for (const std::string& source : sources) {
-      if (fs::is_regular_file(output, ignored) && fs::equivalent(output, source, ignored)) {
-        throw Error(
-            PERCEPTA_ERROR_ARGUMENT,
-            fmt::format("{}: writing there would destroy an input; choose another name", output));
-      }
-    }
-  }
-  if (!arguments.picture.empty() && arguments.picture == arguments.output) {
-    throw Error(PERCEPTA_ERROR_ARGUMENT, "the rows and the picture need different names");
-  }
-}
 
 int encode(const Arguments& given) {
   Arguments arguments = given;
@@ -319,7 +232,7 @@ int encode(const Arguments& given) {
     arguments.output = kStandardOutput;
   }
   protect_sources(arguments);
-  if (!arguments.texts.empty()) return encode_texts(arguments), 0;
+  if (!arguments.texts.empty()) return encode_texts(arguments);
   if (arguments.inputs.empty() && arguments.list.empty())
     throw Error(PERCEPTA_ERROR_ARGUMENT, "give files or folders to encode, --list or --text");
   const std::optional<JobPlace> place = job_place_of(arguments);
@@ -330,7 +243,7 @@ int encode(const Arguments& given) {
     throw Error(PERCEPTA_ERROR_ARGUMENT, "--prune is for a job; give -o its folder");
   if (place && arguments.options.precision == PERCEPTA_PRECISION_AUTO)
     arguments.options.precision = Job::precision_in(place->folder);
-  if (!place) warn_of_odd_ending(arguments);
+  if (!place) check_lone_output(arguments);
   return Encoding(arguments, inputs, place).run() ? 0 : 1;
 }
 

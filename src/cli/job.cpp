@@ -325,9 +325,14 @@ int64_t Job::finish(bool prunes) {
     manifest_.touch();
   }
   manifest_.tidy();
-  if (packed_) {
-    packed_->compact();
-    array_->write(manifest_, *packed_, settings_);
+  if (!packed_) return stale;
+  packed_->compact();
+  if (array_->write(manifest_, *packed_, settings_) || !array_->has_list()) return stale;
+  if (prunes && stale > 0) {
+    array_->remove();
+  } else {
+    print_error(fmt::format("warning: no input has current rows, so {} is left as it was",
+                            array_->array.string()));
   }
   return stale;
 }

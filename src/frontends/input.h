@@ -1,6 +1,8 @@
 // An input of any kind, once it is planned.
 #pragma once
 
+#include <deque>
+#include <mutex>
 #include <span>
 
 #include "base/digest.h"
@@ -18,17 +20,37 @@ struct Intake {
   bool reduces = false;  ///< Whether a JPEG may be decoded at a fraction of its size.
 };
 
+/// Of one input. Some arise only while it is encoded, on other threads.
+class Warnings {
+ public:
+  void add(std::string_view message) {
+    const std::scoped_lock lock(mutex_);
+    messages_.emplace_back(message);
+  }
+  /// Null past the last.
+  const char* at(size_t index) const {
+    const std::scoped_lock lock(mutex_);
+    return index < messages_.size() ? messages_[index].c_str() : nullptr;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::deque<std::string> messages_;  ///< They never move.
+};
+
 /// All that a front end plans with, besides the input itself.
 struct Request {
   const runtime::Encoder& encoder;
   const runtime::Choices& choices;
   const Intake& intake;
   const std::string& name;
+  std::shared_ptr<Warnings> warnings = std::make_shared<Warnings>();
 
   void warn(std::string_view message) const { warner()(message); }
   /// The same for later, as long as the encoder lives.
   std::function<void(std::string_view)> warner() const {
-    return [&log = encoder.options().log, of = name](std::string_view message) {
+    return [&log = encoder.options().log, of = name, kept = warnings](std::string_view message) {
+      kept->add(message);
       log(LogLevel::kWarning, fmt::format("{}: {}", of, message));
     };
   }

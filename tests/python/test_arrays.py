@@ -88,6 +88,25 @@ def test_a_run_that_is_killed_again_and_again(tmp_path):
         assert resumed.read_bytes() == whole.read_bytes()
 
 
+def test_one_more_input_joins_the_array_and_nothing_else_replaces_it(photos, tmp_path):
+    array = tmp_path / "all.npy"
+    succeed(*indexing(*photos[:2], "-o", array))
+    succeed(*indexing(photos[2], "-o", array))
+    shutil.rmtree(tmp_path / "all.npy.job")
+    for words in (["--text", "a cat"], [photos[3]]):
+        assert "remove both" in refusal(*indexing(*words, "-o", array), status=2)
+    assert_holds(array, photos[:3])
+
+
+def test_when_no_input_is_left(tmp_path):
+    (photo,), array = write_photos(tmp_path / "photos", 1), tmp_path / "all.npy"
+    succeed(*indexing(photo.parent, "-o", array))
+    photo.write_text("spoilt")
+    assert "left as it was" in run(*indexing(photo.parent, "-o", array)).stderr and array.exists()
+    run(*indexing(photo.parent, "-o", array, "--prune"))
+    assert not array.exists() and not array.with_suffix(".jsonl").exists()
+
+
 def test_what_is_refused_loses_nothing(photos, tmp_path):
     folder, array = photos[0].parent, tmp_path / "all.npy"
     succeed(*indexing(folder, "-o", array))

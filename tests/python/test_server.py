@@ -19,6 +19,7 @@ from support import (
     SPEECH,
     encode,
     encode_texts,
+    ffmpeg,
     inspect,
     model_of,
     succeed,
@@ -197,6 +198,16 @@ def test_rows_with_their_layout(tmp_path):
             assert cause in server.refusal(f"/v1/rows?{query}", PHOTO.read_bytes())
         form = {"Content-Type": "multipart/form-data; boundary=x"}
         assert "--data-binary" in server.refusal("/v1/rows", b"--x", 415, headers=form)
+
+
+def test_damage_that_shows_only_in_decoding_is_told_too(server, tmp_path):
+    clip = ffmpeg("-i", INPUTS / "clip-224x224.mkv", "-c:v", "mpeg4", tmp_path / "clip.mp4")
+    assert rows_from(server, clip)[1]["warnings"] == []
+    data = clip.read_bytes()
+    start = data.index(b"mdat") + 400
+    clip.write_bytes(data[:start] + bytes(100) + data[start + 100 :])
+    (warning,) = rows_from(server, clip)[1]["warnings"]
+    assert warning.startswith("the body: ") and "patch" in warning
 
 
 def test_a_pictures_number_in_its_prompt():

@@ -2,14 +2,16 @@
 
 import io
 import json
+import shutil
 import socket
 from contextlib import ExitStack, suppress
 
+import numpy as np
 import pytest
 from libraries import MODEL
 from PIL import Image
 from servers import Server, data_url, reply_on, until
-from support import PHOTO, inspect, refusal, run
+from support import PHOTO, inspect, model_of, refusal, run, write_wav
 from test_hub import NAME, Hub
 
 SHORT = json.dumps({"input": "a cat"}).encode()
@@ -42,6 +44,14 @@ def test_what_keeps_it_from_starting(tmp_path):
     assert "config.json" in refusal("serve", "-m", tmp_path, "--port", 0)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in refusal("serve", "-m", MODEL, "--port", taken.getsockname()[1])
+
+
+def test_a_missing_tokenizer_is_named_at_the_start(tmp_path):
+    model = shutil.copytree(MODEL, tmp_path / "model")
+    (model / "spiece.model").unlink()
+    with Server(model) as server:
+        assert "spiece.model" in server.errors()
+        assert server.ask("/v1/rows", PHOTO.read_bytes())[0] == 200
 
 
 def test_only_an_open_address_without_a_key_gets_a_warning(tmp_path):
@@ -109,7 +119,7 @@ def is_closed(connection):
 
 
 def test_slow_clients_hold_up_nobody_and_are_dropped():
-    with Server(MODEL, "--timeout", 1, "--max-queue", 1) as server, ExitStack() as stack:
+    with Server(MODEL, "--timeout", 4, "--max-queue", 1) as server, ExitStack() as stack:
         silent, in_head = (socket.create_connection(server.address) for _ in range(2))
         in_head.sendall(b"GET /health HTTP/1.1\r\nX-Endless: ")
         in_body = server.begin("/v1/rows", b"", length=10**6)
@@ -125,6 +135,18 @@ def test_slow_clients_hold_up_nobody_and_are_dropped():
 
         until(have_been_dropped)
         assert is_serving(server)
+
+
+def test_a_reply_that_is_not_read_counts_until_its_client_is_dropped(tmp_path):
+    sound = write_wav(tmp_path / "a.wav", np.zeros(16000 * 1800)).read_bytes()
+    with Server(model_of("whisper"), "--timeout", 4) as server, socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.connect(server.address)
+        head = f"POST /v1/rows HTTP/1.1\r\nHost: here\r\nContent-Length: {len(sound)}\r\n\r\n"
+        client.sendall(head.encode() + sound)
+        assert b" 200 " in client.recv(20)
+        assert server.metric("queue_bytes") > 0
+        until(lambda: server.metric("queue_requests") == 0)
 
 
 def test_idle_connections_make_room_for_new_ones():

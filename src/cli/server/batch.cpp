@@ -2,16 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "cli/console.h"
-
 namespace percepta::cli::server {
 namespace {
 
-thread_local std::optional<std::vector<std::string>> warnings_of_plan;
-
 /// The library calls an input "the given bytes" or the like, where the client has a better name.
 std::string renamed(std::string_view message, const std::string& name) {
-  if (message.starts_with("the given ")) message.remove_prefix(message.find(": ") + 2);
+  if (is_about_input(message)) message.remove_prefix(message.find(": ") + 2);
   return fmt::format("{}: {}", name, message);
 }
 
@@ -31,15 +27,14 @@ Status status_of(const Error& error) {
 
 }  // namespace
 
-void log_for_clients(percepta_log_level level, std::string_view message) {
-  if (warnings_of_plan) return void(warnings_of_plan->emplace_back(message));
-  with_console({}).log(level, message);
-}
+bool is_about_input(std::string_view message) { return message.starts_with("the given "); }
 
 Batch::Batch(Resources& resources, const Request& request)
-    : resources_(resources), request_(request), claim_(resources.admission) {
+    : resources_(resources),
+      request_(request),
+      claim_(std::make_shared<Admission::Claim>(resources.admission)) {
   // The plans hold copies.
-  claim_.add({.requests = 1, .bytes = 2 * static_cast<double>(request.body.size())});
+  claim_->add({.requests = 1, .bytes = 2 * static_cast<double>(request.body.size())});
 }
 
 void Batch::add_text(const std::string& name, const Encoder& encoder, std::string_view text) {
@@ -47,32 +42,32 @@ void Batch::add_text(const std::string& name, const Encoder& encoder, std::strin
 }
 
 void Batch::add_file(const std::string& name, const Encoder& encoder, std::string_view bytes) {
-  add(name, [&] {
-    if (encoder.tower(PERCEPTA_SOUND) == nullptr) return encoder.plan_bytes(bytes);
-    resources_.decoders.acquire();
-    const std::unique_ptr<std::counting_semaphore<>, void (*)(std::counting_semaphore<>*)> turn(
-        &resources_.decoders, [](std::counting_semaphore<>* decoders) { decoders->release(); });
-    return encoder.plan_bytes(bytes);
-  });
+  const std::scoped_lock turn(resources_.planners);
+  add(name, [&] { return encoder.plan_bytes(bytes); });
 }
 
 void Batch::add(const std::string& name, const std::function<Plan()>& make_plan) {
   if (request_.has_client_left()) throw Refusal(kClientLeft, "the client has left");
-  warnings_of_plan.emplace();
   try {
     plans_.push_back(make_plan());
   } catch (const Error& error) {
-    warnings_of_plan.reset();
     throw Refusal(status_of(error), renamed(error.what(), name));
   }
   names_.push_back(name);
-  const std::vector<std::string> warnings = *std::exchange(warnings_of_plan, std::nullopt);
-  for (const std::string& warning : warnings) warnings_.push_back(renamed(warning, name));
   const percepta_plan_info& info = plans_.back().info();
   // The scheduler bounds the working memory of all inputs together, but runs a larger one alone.
-  claim_.require_possible({.bytes = static_cast<double>(info.working_bytes)});
+  claim_->require_possible({.bytes = static_cast<double>(info.working_bytes)});
   const int64_t floats = 2 * info.rows * info.width + info.samples;  // The reply has a copy.
-  claim_.add({.flops = info.flops, .bytes = static_cast<double>(floats) * sizeof(float)});
+  claim_->add({.flops = info.flops, .bytes = static_cast<double>(floats) * sizeof(float)});
+}
+
+std::vector<std::string> Batch::warnings() const {
+  std::vector<std::string> all;
+  for (size_t i = 0; i < plans_.size(); ++i) {
+    for (const std::string& warning : plans_[i].warnings())
+      all.push_back(renamed(warning, names_[i]));
+  }
+  return all;
 }
 
 std::vector<Rows> Batch::encode() {

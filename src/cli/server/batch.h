@@ -1,7 +1,6 @@
 #pragma once
 
-#include <semaphore>
-
+#include "cli/server/gate.h"
 #include "cli/server/message.h"
 #include "cli/server/metrics.h"
 
@@ -11,17 +10,16 @@ namespace percepta::cli::server {
 struct Resources {
   Admission admission;
   Metrics metrics;
-  /// Planning a recording decodes it, before its cost is known. So few do that at a time.
-  std::counting_semaphore<> decoders{2};
+  /// Planning a file decodes its sound and builds its graph, before its cost is known.
+  Gate planners{2};
 };
 
-/// An encoder's log. What it says while this thread plans for a batch goes to that batch's client.
-void log_for_clients(percepta_log_level level, std::string_view message);
+/// Whether the library's message is about a request's input, and so is for its client.
+bool is_about_input(std::string_view message);
 
 /// The inputs of one request, from their admission to their rows.
 class Batch {
  public:
-  /// The request's body counts as held until the batch goes.
   Batch(Resources& resources, const Request& request);
 
   /// Errors and warnings call the input `name`.
@@ -29,7 +27,9 @@ class Batch {
   void add_file(const std::string& name, const Encoder& encoder, std::string_view bytes);
 
   std::vector<Plan>& plans() { return plans_; }
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  std::vector<std::string> warnings() const;
+  /// The request counts as in hand for as long as this is held.
+  std::shared_ptr<void> claim() const { return claim_; }
   /// In common passes with other requests' inputs. It is cancelled if the client leaves.
   std::vector<Rows> encode();
 
@@ -38,10 +38,9 @@ class Batch {
 
   Resources& resources_;
   const Request& request_;
-  Admission::Claim claim_;
+  std::shared_ptr<Admission::Claim> claim_;
   std::vector<std::string> names_;
   std::vector<Plan> plans_;
-  std::vector<std::string> warnings_;
 };
 
 }  // namespace percepta::cli::server

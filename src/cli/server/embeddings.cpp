@@ -165,7 +165,8 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
   Json rest{{"model", model.name},
             {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}};
   if (!batch.warnings().empty()) rest["warnings"] = batch.warnings();
-  return {fmt::format(R"({{"object":"list","data":[{}],{})", data, to_text(rest).substr(1))};
+  return {.body = fmt::format(R"({{"object":"list","data":[{}],{})", data, to_text(rest).substr(1)),
+          .claim = batch.claim()};
 }
 
 }  // namespace percepta::cli::server

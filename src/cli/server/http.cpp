@@ -15,6 +15,7 @@ constexpr unsigned kMostClients = 512;
 constexpr unsigned kMostConnections = 768;
 /// The bodies that are arriving may take so many times the limit on one.
 constexpr int64_t kLargestBodiesHeld = 16;
+constexpr size_t kBlockBytes = size_t{1} << 16;
 
 int socket_of(MHD_Connection* connection) {
   return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
@@ -107,12 +108,11 @@ class HttpServer::Exchange {
     attempt([&] { reply_ = server_.handler_.answer(request_); });
     if (refusal_) reply_ = server_.handler_.explain(request_, *refusal_);
     server_.handler_.record(request_, reply_.status, since_start_.seconds());
-    server_.watchdog_.await(socket_, reply_.body.size());
+    server_.watchdog_.await(socket_);
     reply_.headers["Content-Type"] = reply_.type;
     if (server_.is_draining_) reply_.headers["Connection"] = "close";
     const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> response(
-        MHD_create_response_from_buffer(reply_.body.size(), reply_.body.data(),
-                                        MHD_RESPMEM_PERSISTENT),
+        MHD_create_response_from_callback(reply_.body.size(), kBlockBytes, send, this, nullptr),
         MHD_destroy_response);
     if (!response) return MHD_NO;
     for (const auto& [name, value] : reply_.headers)
@@ -121,6 +121,15 @@ class HttpServer::Exchange {
   }
 
  private:
+  /// Block by block, so that the watchdog sees whether the client keeps reading.
+  static ssize_t send(void* exchange, uint64_t offset, char* block, size_t capacity) noexcept {
+    Exchange& self = *static_cast<Exchange*>(exchange);
+    const size_t count = self.reply_.body.copy(block, capacity, offset);
+    self.server_.watchdog_.credit(self.socket_, count);
+    if (offset + count == self.reply_.body.size()) self.reply_.claim.reset();
+    return static_cast<ssize_t>(count);
+  }
+
   /// Does nothing once the request has been refused.
   template <class Step>
   void attempt(const Step& step) try {
@@ -189,13 +198,12 @@ HttpServer::HttpServer(int socket, const ServerArguments& limits, Handler& handl
     : handler_(handler),
       max_body_bytes_(limits.max_body_bytes),
       watchdog_(limits.timeout, kMostClients) {
-  constexpr size_t kBufferBytes = size_t{1} << 17;
   daemon_ =
       MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC,
                        0, nullptr, nullptr, &Callbacks::advance, this,           //
                        MHD_OPTION_LISTEN_SOCKET, socket,                         //
                        MHD_OPTION_CONNECTION_LIMIT, kMostConnections,            //
-                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, kBufferBytes,         //
+                       MHD_OPTION_CONNECTION_MEMORY_LIMIT, 2 * kBlockBytes,      //
                        MHD_OPTION_NOTIFY_COMPLETED, &Callbacks::complete, this,  //
                        MHD_OPTION_NOTIFY_CONNECTION, &Callbacks::connect, this,  //
                        MHD_OPTION_END);

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -42,6 +43,7 @@ struct Reply {
   std::string type = "application/json";
   Status status = kOk;
   Fields headers;
+  std::shared_ptr<void> claim;  ///< It is let go with the last of the body.
 };
 
 /// Thrown to end a request with an error.

@@ -104,11 +104,13 @@ Reply encode_rows(const Served& model, const Request& request, Resources& resour
   batch.add_file("the body", encoder, request.body);
   Plan& plan = batch.plans().front();
   plan.set_number(query.number);
+  const std::vector<Rows> rows = batch.encode();
   Json layout{{"model", model.name}, {"tower", tower_json(*plan.info().tower)}};
   layout.update(plan_json(plan));
   layout["warnings"] = batch.warnings();
-  return {safetensors_of(batch.encode().front(), plan.positions(), layout),
-          "application/octet-stream"};
+  return {.body = safetensors_of(rows.front(), plan.positions(), layout),
+          .type = "application/octet-stream",
+          .claim = batch.claim()};
 }
 
 }  // namespace percepta::cli::server

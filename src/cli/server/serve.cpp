@@ -23,7 +23,9 @@ void ask_to_stop(int signal) {
 server::Served load_model(const Arguments& arguments) {
   constexpr double kUsualSeconds = 3600;  // A recording is decoded before its cost is known.
   Options options = with_console(arguments.options);
-  options.log = server::log_for_clients;
+  options.log = [print = options.log](percepta_log_level level, std::string_view message) {
+    if (!server::is_about_input(message)) print(level, message);
+  };
   options.cache_bytes = arguments.server.cache_bytes;
   if (options.max_seconds == 0) options.max_seconds = kUsualSeconds;
   server::Served model{arguments.model,
@@ -38,6 +40,12 @@ server::Served load_model(const Arguments& arguments) {
   } catch (const Error& error) {
     if (error.status() != PERCEPTA_ERROR_ARGUMENT)
       print_error(fmt::format("warning: {} (so only /v1/rows is served)", error.what()));
+  }
+  try {
+    model.encoder.plan_text("");
+  } catch (const Error& error) {
+    if (error.status() != PERCEPTA_ERROR_INPUT && model.encoder.tower(PERCEPTA_TEXT) == nullptr)
+      print_error(fmt::format("warning: {} (so no text is served)", error.what()));
   }
   for (const auto& [name, modality] : modalities()) {
     if (model.encoder.tower(modality) != nullptr)

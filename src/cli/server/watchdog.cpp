@@ -36,7 +36,7 @@ Watchdog::~Watchdog() {
   thread_.join();
 }
 
-void Watchdog::await(int socket, size_t bytes) {
+void Watchdog::await(int socket) {
   const std::scoped_lock lock(mutex_);
   if (!deadlines_.contains(socket) && deadlines_.size() >= most_clients_) {
     const auto nearest =
@@ -46,7 +46,7 @@ void Watchdog::await(int socket, size_t bytes) {
       deadlines_.erase(nearest);
     }
   }
-  deadlines_[socket] = Clock::now() + timeout_ + time_for(bytes);
+  deadlines_[socket] = Clock::now() + timeout_;
 }
 
 void Watchdog::credit(int socket, size_t bytes) {

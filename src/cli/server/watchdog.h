@@ -18,9 +18,9 @@ class Watchdog {
   Watchdog(double timeout_seconds, size_t most_clients);
   ~Watchdog();
 
-  /// From now the client has the timeout, and the time for so many bytes on a slow line.
-  void await(int socket, size_t bytes = 0);
-  /// It has sent so many bytes, which earns it their time.
+  /// From now the client has the timeout.
+  void await(int socket);
+  /// It has sent or taken so many bytes, which earns it their time on a slow line.
   void credit(int socket, size_t bytes);
   /// It is the server's turn.
   void excuse(int socket);

@@ -1,0 +1,47 @@
+// The rows of several texts go into one file, in their order.
+#include <fmt/format.h>
+
+#include "cli/describe.h"
+#include "cli/output.h"
+#include "cli/stopwatch.h"
+
+namespace percepta::cli {
+
+int encode_texts(const Arguments& arguments) {
+  const auto refuse_if = [](bool applies, const char* why) {
+    if (applies) throw Error(PERCEPTA_ERROR_ARGUMENT, why);
+  };
+  const std::string& output = arguments.output;
+  refuse_if(names_folder(output) || arguments.prune, "texts make no job; give -o a file");
+  refuse_if(!arguments.picture.empty(), "a text cannot be drawn; leave --picture out");
+  refuse_if(arguments.texts.size() > 1 && !output.empty() && !arguments.options.pool,
+            "several texts go into one file only with --pool");
+  check_lone_output(arguments);
+  const Encoder encoder = open_encoder(arguments);
+  std::vector<Plan> plans;
+  plans.reserve(arguments.texts.size());
+  for (const std::string& text : arguments.texts) plans.push_back(encoder.plan_text(text));
+  const Stopwatch since_start;
+  const std::vector<Rows> results = Plan::encode_batch(plans);
+  const double seconds = since_start.seconds() / static_cast<double>(plans.size());
+  Rows all{.width = results.front().width};
+  for (const Rows& rows : results) {
+    all.count += rows.count;
+    all.values.insert(all.values.end(), rows.values.begin(), rows.values.end());
+  }
+  if (!output.empty()) save(all, arguments);
+  if (output == kStandardOutput) return 0;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (arguments.json) {
+      print_json(result_json({{"text", arguments.texts[i]}, {"output", output_json(output)}},
+                             plans[i], encoder, arguments.values ? &results[i] : nullptr));
+    } else {
+      print_summary(to_text(arguments.texts[i]), plans[i], results[i], seconds);
+    }
+  }
+  if (arguments.json) return 0;
+  output.empty() ? print_first_row(all) : fmt::print("  wrote {}\n", printable(output));
+  return 0;
+}
+
+}  // namespace percepta::cli

@@ -1,0 +1,69 @@
+#include "cli/output.h"
+
+#include <fmt/format.h>
+
+#include "cli/array.h"
+#include "cli/describe.h"
+
+namespace percepta::cli {
+
+namespace fs = std::filesystem;
+
+void save(const Rows& rows, const Arguments& arguments) {
+  const bool is_safetensors = arguments.format.empty() ? arguments.output.ends_with(".safetensors")
+                                                       : arguments.format == "safetensors";
+  is_safetensors ? rows.save_safetensors(arguments.output) : rows.save(arguments.output);
+}
+
+Json output_json(const std::string& output) { return output.empty() ? Json() : Json(output); }
+
+void print_summary(std::string_view input, const Plan& plan, const Rows& rows, double seconds) {
+  clear_progress();
+  fmt::print("{}: {} -> {} rows of {} ({}, {:.2f} s)\n", printable(input), input_text(plan),
+             rows.count, rows.width, plan.info().tower->family, seconds);
+}
+
+bool names_folder(const std::string& output) {
+  std::error_code ignored;
+  return output.ends_with('/') || fs::is_directory(output, ignored);
+}
+
+void check_lone_output(const Arguments& arguments) {
+  if (const ArrayFiles files{arguments.output}; files.has_list()) {
+    throw Error(PERCEPTA_ERROR_ARGUMENT,
+                fmt::format("{}: it holds the vectors of the inputs in {}; remove both, or give -o "
+                            "another name",
+                            arguments.output, files.list().string()));
+  }
+  const fs::path ending = fs::path(arguments.output).extension();
+  if (!arguments.format.empty() || ending.empty() || ending == ".npy" || ending == ".safetensors")
+    return;
+  print_error(fmt::format(
+      "warning: {} is written in NumPy's format, whatever its name; end it in .npy or .safetensors",
+      arguments.output));
+}
+
+void protect_sources(const Arguments& arguments) {
+  std::vector<std::string> sources = arguments.inputs;
+  sources.push_back(arguments.model);
+  std::error_code ignored;
+  for (const fs::path& file : fs::directory_iterator(arguments.model, ignored)) {
+    if ((file.filename().native().starts_with("model") && file.extension() == ".safetensors") ||
+        file.extension() == ".json")
+      sources.push_back(file);
+  }
+  for (const std::string& output : {arguments.output, arguments.picture}) {
+    for (const std::string& source : sources) {
+      if (fs::is_regular_file(output, ignored) && fs::equivalent(output, source, ignored)) {
+        throw Error(
+            PERCEPTA_ERROR_ARGUMENT,
+            fmt::format("{}: writing there would destroy an input; choose another name", output));
+      }
+    }
+  }
+  if (!arguments.picture.empty() && arguments.picture == arguments.output) {
+    throw Error(PERCEPTA_ERROR_ARGUMENT, "the rows and the picture need different names");
+  }
+}
+
+}  // namespace percepta::cli

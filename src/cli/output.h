@@ -1,0 +1,21 @@
+// Where the rows of one input, or of some texts, go.
+#pragma once
+
+#include "cli/console.h"
+
+namespace percepta::cli {
+
+inline constexpr std::string_view kStandardOutput = "/dev/stdout";
+
+bool names_folder(const std::string& output);
+/// Refuses outputs that would overwrite an input or each other.
+void protect_sources(const Arguments& arguments);
+/// For an output that is no job: refuses to replace a job's array, and warns of an odd name.
+void check_lone_output(const Arguments& arguments);
+
+void save(const Rows& rows, const Arguments& arguments);
+/// Null if the rows are not kept.
+Json output_json(const std::string& output);
+void print_summary(std::string_view input, const Plan& plan, const Rows& rows, double seconds);
+
+}  // namespace percepta::cli
