@@ -174,7 +174,9 @@ Recording decode_sound(const Content& content, int rate, double max_seconds) {
     decoder.decode(&packet);
     if (packet.pts == AV_NOPTS_VALUE) return;
     if (!start) start = static_cast<double>(packet.pts) * av_q2d(stream.time_base);
-    const double end = static_cast<double>(packet.pts) + static_cast<double>(packet.duration);
+    // An Ogg file that trims more than its last packet gives that a negative length, wrapped.
+    const int64_t duration = packet.duration <= INT32_MAX ? packet.duration : 0;
+    const double end = static_cast<double>(packet.pts) + static_cast<double>(duration);
     reached = std::max(reached, end * av_q2d(stream.time_base));
   });
   decoder.decode(nullptr);

@@ -76,6 +76,22 @@ def test_damage_in_the_middle_is_skipped_with_a_warning(kind, warning, tmp_path)
     assert 0.6 * 25 * SECONDS < len(rows) < 25 * SECONDS and warning in said
 
 
+def test_an_ogg_file_that_trims_its_end_has_no_gaps(tmp_path):
+    path = saved(tmp_path, "ogg")
+    whole = path.read_bytes()
+    start = whole.rindex(b"OggS")
+    page = bytearray(whole[start:])
+    page[6:14] = (int.from_bytes(page[6:14], "little") - 1500).to_bytes(8, "little")
+    page[22:26], checksum = bytes(4), 0
+    for byte in page:
+        checksum ^= byte << 24
+        for _ in range(8):
+            checksum = checksum << 1 ^ (0x104C11DB7 if checksum >> 31 else 0)
+    page[22:26] = checksum.to_bytes(4, "little")
+    path.write_bytes(whole[:start] + page)
+    assert encode_with_warnings(MODEL, path)[1] == ""
+
+
 def test_a_file_of_which_nothing_decodes(tmp_path):
     path = saved(tmp_path, "m4a", "-c:a", "alac")
     data = path.read_bytes()
