@@ -8,6 +8,7 @@ import json
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def main() -> None:
         write_index(one, many, given.vectors)
         subprocess.run(["sync", many], check=True)
         search = ["env", "HF_HUB_OFFLINE=1", PERCEPTA, "search", "-m", MODEL, "--json"]
-        work = {
+        work: dict[str, Callable[[], object]] = {
             "One vector, with loading the model": partial(result_of, [*search, one, "--text", "a"]),
             "All, with loading the model": partial(result_of, [*search, many, "--text", "a"]),
             "NumPy's cosines alone, on the mapped file": partial(with_numpy, many),

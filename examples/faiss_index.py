@@ -11,7 +11,7 @@ import percepta
 model, stored, text = sys.argv[1:]
 vectors, inputs = percepta.load(stored)
 faiss.normalize_L2(vectors)  # So that the inner product is the cosine.
-index = faiss.index_factory(vectors.shape[1], "HNSW32", faiss.METRIC_INNER_PRODUCT)
+index = faiss.IndexHNSWFlat(vectors.shape[1], 32, faiss.METRIC_INNER_PRODUCT)
 index.add(vectors)  # Keep it with faiss.write_index, and add to it later.
 index.hnsw.efSearch = 256  # Texts lie far from pictures, so the usual 16 misses some.
 

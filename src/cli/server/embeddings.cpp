@@ -46,7 +46,7 @@ std::string_view string_in(const Json& value, const std::string& name) {
 
 /// Of a string that may be absent.
 std::string_view choice_of(const Json& body, const char* key,
-                           std::initializer_list<std::string_view> choices) {
+                           const std::vector<std::string_view>& choices) {
   if (member(body, key).is_null()) return {};
   const std::string_view chosen = string_in(body[key], key);
   if (std::ranges::count(choices, chosen) == 0)

@@ -91,7 +91,8 @@ class HttpServer::Exchange {
     attempt([&] {
       require_within_limit(received_);
       counted_ += std::ssize(bytes);
-      if ((server_.held_bytes_ += std::ssize(bytes)) / kLargestBodiesHeld > server_.max_body_bytes_)
+      server_.held_bytes_ += std::ssize(bytes);
+      if (server_.held_bytes_ / kLargestBodiesHeld > server_.max_body_bytes_)
         throw Refusal(kTooManyRequests, "too many large requests are arriving; try again");
       request_.body += bytes;
     });
