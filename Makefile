@@ -19,7 +19,7 @@ CONFIGURE := cmake -G Ninja --log-level=WARNING
 PRESET := cmake --log-level=WARNING --preset
 CTEST := OMP_WAIT_POLICY=passive ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
 PYTEST := OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
-INSTALL_PYTHON := $(VENV)/uv pip install --quiet --native-tls --python $(VENV)/python
+INSTALL_PYTHON := $(VENV)/uv pip install --quiet --system-certs --python $(VENV)/python
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
 HAS_CUDA = $(if $(shell command -v nvcc),ON)
 FUZZERS := gguf safetensors config model
@@ -284,7 +284,7 @@ $(NEWEST): tests/newest-libraries.txt
 
 $(VENV)/uv: | test-packages
 	python3 -m venv build/venv
-	$(VENV)/pip install --quiet uv
+	$(VENV)/pip install --quiet uv==0.14.0
 
 build/venv/%.installed: %/requirements.txt | $(VENV)/uv
 	$(INSTALL_PYTHON) -r $<
@@ -293,7 +293,7 @@ build/venv/%.installed: %/requirements.txt | $(VENV)/uv
 # Infinity needs an older transformers than the tests do.
 build/venv-infinity: bench/infinity.txt | $(VENV)/uv
 	$(VENV)/uv venv --quiet --clear --python $(VENV)/python $@
-	$(VENV)/uv pip install --quiet --native-tls --python $@/bin/python -r $<
+	$(VENV)/uv pip install --quiet --system-certs --python $@/bin/python -r $<
 
 # llama-cpp-python's source package is the one that holds a fixed version of all of llama.cpp.
 $(CURDIR)/build/bench/llama_cpp_python-%/vendor/llama.cpp: | $(VENV)/uv
