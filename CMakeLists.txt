@@ -1,12 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
-project(Percepta VERSION 0.1.0 LANGUAGES C CXX
+project(Percepta VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Turns pictures, sound and video into the embedding rows of a language model")
 
 option(PERCEPTA_CPU "Build the tuned CPU back end (needs Highway)" ON)
 set(PERCEPTA_ONEDNN AUTO CACHE STRING "Offer oneDNN's matrix products too: ON, OFF, or AUTO if it is found")
 option(PERCEPTA_CUDA "Build the back end for NVIDIA's GPUs (needs the CUDA toolkit)" OFF)
 set(PERCEPTA_GGML "" CACHE PATH "Reach the devices of the libggml that is installed there")
-option(PERCEPTA_IO "Decode files and fetch models from the hub (needs libvips, FFmpeg, libcurl, OpenSSL)" ON)
+option(PERCEPTA_IO "Decode files and cache rows (needs libvips and OpenSSL)" ON)
+option(PERCEPTA_FFMPEG "With PERCEPTA_IO, decode sound and video too (needs FFmpeg)" ON)
+option(PERCEPTA_HUB "With PERCEPTA_IO, fetch models from the hub (needs libcurl)" ON)
 set(PERCEPTA_TEXT AUTO CACHE STRING "Tokenize text: ON, OFF, or AUTO if SentencePiece and ICU are found")
 option(PERCEPTA_CLI "Build the percepta command (needs CLI11)" ON)
 set(PERCEPTA_SERVER AUTO CACHE STRING "Give it `percepta serve`: ON, OFF, or AUTO if libmicrohttpd and OpenSSL are found")

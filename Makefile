@@ -1,10 +1,10 @@
 # Each target does all its own set-up, and leaves what it makes in build/. Those that need other
 # options have a preset in CMakePresets.json, and a folder of that name below build/.
 
-BUILD_PACKAGES := g++ cmake ninja-build pkg-config ca-certificates libdnnl-dev libhwy-dev \
-  libvips-dev libavformat-dev libavcodec-dev libswresample-dev libswscale-dev libkissfft-dev \
-  libcurl4-openssl-dev libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev \
-  libsentencepiece-dev libicu-dev libmicrohttpd-dev
+PICTURE_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libvips-dev libkissfft-dev \
+  libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev
+BUILD_PACKAGES := $(PICTURE_PACKAGES) libavformat-dev libavcodec-dev libswresample-dev libswscale-dev \
+  ca-certificates libcurl4-openssl-dev libdnnl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
 CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
 EMULATION_PACKAGES := libboost-context-dev
@@ -27,6 +27,13 @@ FUZZ_SECONDS := 1200
 GGML := $(CURDIR)/build/ggml
 NEWEST := build/newest-libraries
 COMPILERS := gcc clang
+DIST := $(CURDIR)/build/dist
+IN_DIST := micromamba run --prefix $(DIST)/tools
+CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
+# Python's stable ABI serves 3.12 and later. Each of these needs a wheel of its own.
+OLDER_PYTHONS := $(DIST)/python3.10 $(DIST)/python3.11
+DIST_TOOLS_x86_64 := gxx_linux-64=15 sysroot_linux-64=2.28 nasm
+DIST_TOOLS_aarch64 := gxx_linux-aarch64=15 sysroot_linux-aarch64=2.28
 # The oldest llama.cpp whose libmtmd ours replaces, and the newest, which is also the benchmarks' peer
 # and the fixtures' converter.
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-0.3.36/vendor/llama.cpp
@@ -52,6 +59,7 @@ endef
 .PHONY: all demo test test-exhaustive test-references test-integration test-neon test-newest lint format fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
+.PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-mtmd test-mtmd-tsan llama-libraries
 .PHONY: bench-serve bench-search bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
@@ -59,6 +67,18 @@ all:
 	@tools/install-packages $(BUILD_PACKAGES)
 	$(PRESET) default
 	cmake --build build -j $(JOBS) --target percepta_cli
+
+pictures-only:
+	@tools/install-packages $(PICTURE_PACKAGES)
+	$(PRESET) $@
+	cmake --build build/$@ -j $(JOBS) --target percepta_cli
+
+# The wheels and the archive, which need nothing of a machine but glibc 2.28.
+dist: $(DIST)/tools $(OLDER_PYTHONS)
+	$(IN_DIST) release/build-libraries $(DIST)
+	$(IN_DIST) release/build-wheels $(DIST) $(addsuffix /bin/python,$^)
+	rm -f dist/percepta-*
+	$(IN_DIST) python release/bundle.py $(DIST) dist
 
 # make mtmd FOR=/path/to/llama.cpp/build, or FOR=python3 for that Python's llama-cpp-python.
 # A wrong one is not kept, or `make` would fail too.
@@ -178,6 +198,26 @@ test-neon: | test-packages
 	cmake --build build/neon -j $(JOBS) --target test_ops
 	$(CTEST) build/neon -R 'ops.neon.*tiles'
 
+test-pictures-only: pictures-only build/venv/tests.installed
+	PERCEPTA_BUILD=build/pictures-only $(PYTEST) tests/variants/test_pictures_only.py
+
+# What is in dist/: on a bare Debian, which needs root, and then its command in the tests of files.
+test-dist: with-tests
+	@tools/install-packages debootstrap
+	$(VENV)/pytest -q -s tests/dist
+	rm -rf $(DIST)/unpacked && mkdir -p $(DIST)/unpacked
+	tar -C $(DIST)/unpacked --strip-components=1 -xf dist/percepta-*.tar.gz
+	PERCEPTA_COMMAND=$(DIST)/unpacked/bin/percepta $(PYTEST) -m 'not exhaustive' \
+	  $(foreach name,awkward_* families hub pixels server sound text video,tests/python/test_$(name).py)
+
+# The core must compile and link for these systems. Nothing is run.
+test-cross: test-cross-windows test-cross-macos
+
+test-cross-%: build/macos-tools | test-packages
+	@tools/install-packages g++-mingw-w64-x86-64-posix llvm-22
+	$(PRESET) $*
+	cmake --build build/$* -j $(JOBS)
+
 # clang-tidy needs precompiled headers that clang made. It cannot read what nvcc compiles.
 lint: build/venv/tools.installed $(LLAMA) $(PEER) | lint-packages
 	clang-format-22 --dry-run --Werror $(SOURCES)
@@ -276,11 +316,22 @@ test-packages:
 	@tools/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 
 $(GGML):
-	micromamba create --quiet --yes --prefix $@ --channel conda-forge 'llama.cpp=9222=cpu*'
+	$(CONDA_CREATE) $@ 'llama.cpp=9222=cpu*'
+
+build/macos-tools: | $(VENV)/uv
+	$(CONDA_CREATE) $(CURDIR)/$@ --platform osx-arm64 llvm-openmp
+	$(INSTALL_PYTHON) --target $@ ziglang==0.15.2
+
+$(DIST)/tools: release/environment.txt
+	rm -rf $(DIST)
+	$(CONDA_CREATE) $@ --file $< $(DIST_TOOLS_$(shell uname -m))
+
+$(DIST)/python%: | $(DIST)/tools
+	$(CONDA_CREATE) $@ python=$* nanobind pip scikit-build-core
 
 $(NEWEST): tests/newest-libraries.txt
 	rm -rf $@
-	micromamba create --quiet --yes --prefix $@ --channel conda-forge --file $<
+	$(CONDA_CREATE) $@ --file $<
 
 $(VENV)/uv: | test-packages
 	python3 -m venv build/venv

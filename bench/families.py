@@ -80,12 +80,12 @@ def main() -> None:
     rows = [row_of(family, result, peak, SCRATCH) for family, result in results.items()]
     heading = [
         "Family",
-        "Error, f32 / bf16",
-        "Size of",
-        "Rows",
-        "Seconds",
-        "Of peak",
-        "MB",
+        "Error to the reference, f32 / bf16",
+        "Timed at the size of",
+        "Rows given",
+        "Seconds to encode",
+        "Share of the CPU's peak",
+        "Peak memory, MB",
     ]
     print(f"{machine()}\n\n{table(heading, rows)}")
 

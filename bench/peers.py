@@ -102,7 +102,7 @@ def report(heats: dict[str, list[list[Contender]]]) -> str:
                 cells[f"Share of the peak, {ours.name.removeprefix('Percepta ')}"] = f"{share:.0%}"
         for ours, *_ in of_workload[:2]:
             used = f"{ours.median('peak_rss_mb'):.0f} ({ours.median('weights_mb'):.0f})"
-            cells[f"MB (of weights), {ours.name.removeprefix('Percepta ')}"] = used
+            cells[f"Peak memory (weights alone), MB, {ours.name.removeprefix('Percepta ')}"] = used
         return cells
 
     columns = [column(of_workload) for of_workload in heats.values()]

@@ -1,10 +1,17 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             OPTIONAL_COMPONENTS ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp)
-target_compile_options(nanobind-static PRIVATE -w)
+# A wheel that asks for the stable ABI serves every Python from 3.12 on.
+if(SKBUILD_SABI_COMPONENT)
+  nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS native.cpp)
+  target_compile_options(nanobind-static-abi3 PRIVATE -w)
+else()
+  nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp)
+  target_compile_options(nanobind-static PRIVATE -w)
+endif()
 target_link_libraries(_native PRIVATE percepta)
 set(package ${PROJECT_BINARY_DIR}/python/percepta)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}

@@ -67,7 +67,7 @@ add_executable(probe probe/probe.cpp)
 target_link_libraries(probe PRIVATE percepta_frontends)
 
 # The stand-ins for a build without some libraries must define what the layers declare.
-file(GLOB_RECURSE stand_ins CONFIGURE_DEPENDS ../src/*/absent.cpp)
+file(GLOB stand_ins CONFIGURE_DEPENDS ../src/*/absent/*.cpp ../src/*/*/absent/*.cpp)
 add_library(stand_ins OBJECT ${stand_ins})
 target_link_libraries(stand_ins PRIVATE percepta_base nlohmann_json::nlohmann_json)
 target_include_directories(stand_ins PRIVATE ../include)

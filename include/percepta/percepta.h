@@ -18,7 +18,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#if !defined(_WIN32)
 #define PERCEPTA_API __attribute__((visibility("default")))
+#elif defined(percepta_EXPORTS)
+#define PERCEPTA_API __declspec(dllexport)
+#else
+#define PERCEPTA_API
+#endif
 
 /** The usual samples a second of a tower for sound. percepta_tower_info has a tower's own. */
 #define PERCEPTA_SAMPLE_RATE 16000

@@ -8,7 +8,7 @@ target_include_directories(percepta PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 if(NOT SKBUILD)  # A wheel cannot hold links.
   set_target_properties(percepta PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 endif()
-if(NOT APPLE)
+if(NOT APPLE AND NOT WIN32)
   target_link_options(percepta PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
 

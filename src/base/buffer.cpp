@@ -1,12 +1,10 @@
 #include "base/buffer.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <new>
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "os/os.h"
 
 namespace percepta {
 namespace {
@@ -27,33 +25,17 @@ Buffer::Buffer(int64_t bytes) {
     memory_ = {new (kHeapAlignment) std::byte[bytes](), Unmap{bytes}};
     return;
   }
-  constexpr int64_t kHugePage = 2 << 20;
-  bytes = round_up(bytes, ::sysconf(_SC_PAGESIZE));
-  const int64_t slack = bytes >= kHugePage ? kHugePage : 0;
-  void* mapping =
-      ::mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) {
+  bytes = round_up(bytes, os::page_bytes());
+  memory_ = {os::map_pages(bytes), Unmap{bytes}};
+  if (!memory_) {
     fail(Fault::kMemory, "cannot allocate {} MB; free some memory or lower the token limit",
          ceil_div(bytes, 1 << 20));
   }
-
-  auto* start = static_cast<std::byte*>(mapping);
-  if (slack > 0) {
-    const auto address = reinterpret_cast<intptr_t>(mapping);
-    const int64_t head = round_up(address, kHugePage) - address;
-    if (head > 0) ::munmap(start, head);
-    start += head;
-    ::munmap(start + bytes, slack - head);
-#ifdef MADV_HUGEPAGE
-    ::madvise(start, bytes, MADV_HUGEPAGE);
-#endif
-  }
-  memory_ = {start, Unmap{bytes}};
 }
 
 void Buffer::Unmap::operator()(std::byte* memory) const {
   if constexpr (kIsOnHeap) return ::operator delete[](memory, kHeapAlignment);
-  ::munmap(memory, bytes);
+  os::unmap_pages(memory, bytes);
 }
 
 }  // namespace percepta

@@ -55,7 +55,7 @@ template <class Read>
 void add_in_chunks(Digest& digest, int64_t size, const Read& read) {
   std::vector<std::byte> chunk(std::min<int64_t>(size, 1 << 18));
   for (int64_t done = 0; done < size; done += std::ssize(chunk)) {
-    chunk.resize(std::min(std::ssize(chunk), size - done));
+    chunk.resize(std::min<int64_t>(std::ssize(chunk), size - done));
     read(done, std::ssize(chunk), chunk.data());
     digest.add(chunk);
   }

@@ -1,12 +1,6 @@
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <array>
-#include <cerrno>
 #include <limits>
 #include <random>
 #include <system_error>
@@ -18,13 +12,6 @@ namespace percepta {
 namespace {
 
 namespace fs = std::filesystem;
-
-template <class Call>
-auto uninterrupted(Call call) {
-  auto result = call();
-  while (result < 0 && errno == EINTR) result = call();
-  return result;
-}
 
 /// Is removed unless it has been renamed.
 struct Draft {
@@ -38,17 +25,17 @@ struct Draft {
 
 }  // namespace
 
-File::File(fs::path path, int flags)
-    : path_(std::move(path)),
-      descriptor_(uninterrupted([&] { return ::open(path_.c_str(), flags | O_CLOEXEC, 0666); })) {
-  if (descriptor_ < 0) report((flags & O_CREAT) != 0 ? "write" : "open");
+File::File(fs::path path, os::Access access)
+    : path_(std::move(path)), handle_(os::open(path_, access)) {
+  if (handle_ < 0)
+    report(access == os::Access::kCreate || access == os::Access::kAppend ? "write" : "open");
 }
 
-File File::for_reading(fs::path path) { return {std::move(path), O_RDONLY}; }
+File File::for_reading(fs::path path) { return {std::move(path), os::Access::kRead}; }
 
 File File::for_seeking(fs::path path) {
-  File file(std::move(path), O_RDONLY | O_NONBLOCK);
-  file.opened_version_ = file.version();
+  File file(std::move(path), os::Access::kReadAtOnce);
+  file.opened_version_ = file.status().version;
   return file;
 }
 
@@ -62,44 +49,33 @@ File File::remote(fs::path name, int64_t size, Reader reader) {
 
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)),
-      descriptor_(std::exchange(other.descriptor_, -1)),
+      handle_(std::exchange(other.handle_, -1)),
       opened_version_(other.opened_version_),
       remote_size_(other.remote_size_),
       remote_reader_(std::move(other.remote_reader_)) {}
 
 File::~File() {
-  if (descriptor_ >= 0) ::close(descriptor_);
+  if (handle_ >= 0) os::close(handle_);
 }
 
 void File::report(std::string_view action) const {
-  const std::string cause = std::generic_category().message(errno);
+  const std::string cause = os::last_error().message();
   fail(Fault::kFile, "{}: cannot {} it: {}", path_.string(), action, cause);
 }
 
-int64_t File::version() const {
-  struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) report("examine");
-#ifdef __APPLE__
-  const timespec time = status.st_mtimespec;
-#else
-  const timespec time = status.st_mtim;
-#endif
-  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000U + time.tv_nsec);
+os::FileStatus File::status() const {
+  const std::optional<os::FileStatus> status = os::status_of(handle_);
+  if (!status) report("examine");
+  return *status;
 }
 
-int64_t File::size() const {
-  if (remote_reader_) return remote_size_;
-  struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) report("examine");
-  return status.st_size;
-}
+int64_t File::size() const { return remote_reader_ ? remote_size_ : status().bytes; }
 
 void File::read_at(int64_t offset, int64_t count, void* out) const {
   if (remote_reader_) return remote_reader_(offset, count, out);
   for (int64_t done = 0; done < count;) {
-    const ssize_t got = uninterrupted([&] {
-      return ::pread(descriptor_, static_cast<char*>(out) + done, count - done, offset + done);
-    });
+    const int64_t got =
+        os::read_at(handle_, static_cast<char*>(out) + done, count - done, offset + done);
     if (got < 0) report("read");
     if (got == 0) {
       fail(Fault::kFile, "{}: the file became shorter while it was in use; open it again",
@@ -107,7 +83,7 @@ void File::read_at(int64_t offset, int64_t count, void* out) const {
     }
     done += got;
   }
-  if (opened_version_ && *opened_version_ != version())
+  if (opened_version_ && *opened_version_ != status().version)
     fail(Fault::kFile, "{}: the file was written to while it was in use; open it again",
          path_.string());
 }
@@ -116,10 +92,9 @@ std::optional<std::string> File::read_rest(int64_t most) {
   std::array<char, 1 << 16> chunk;
   if (size() > most) return std::nullopt;
   std::string bytes;
-  bytes.reserve(std::max(size(), std::ssize(chunk)));
+  bytes.reserve(std::max<int64_t>(size(), chunk.size()));
   while (true) {
-    const ssize_t got =
-        uninterrupted([&] { return ::read(descriptor_, chunk.data(), chunk.size()); });
+    const int64_t got = os::read(handle_, chunk.data(), chunk.size());
     if (got < 0) report("read");
     if (got == 0) return bytes;
     // Before it is added, since growing past the limit would take twice the memory.
@@ -130,23 +105,22 @@ std::optional<std::string> File::read_rest(int64_t most) {
 
 void File::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t put =
-        uninterrupted([&] { return ::write(descriptor_, bytes.data(), bytes.size()); });
+    const int64_t put = os::write(handle_, bytes.data(), std::ssize(bytes));
     if (put < 0) report("write");
     bytes.remove_prefix(put);
   }
 }
 
 void File::truncate() {
-  if (::ftruncate(descriptor_, 0) != 0) report("write");
+  if (!os::truncate(handle_)) report("write");
 }
 
 void File::sync() {
-  if (::fsync(descriptor_) != 0) report("write");
+  if (!os::sync(handle_)) report("write");
 }
 
 void File::lock() {
-  if (uninterrupted([&] { return ::flock(descriptor_, LOCK_EX); }) != 0) report("lock");
+  if (!os::lock(handle_)) report("lock");
 }
 
 std::string read_file(const fs::path& path) {
@@ -158,7 +132,7 @@ void write_file(const fs::path& path, const std::function<void(File&)>& fill) {
   const fs::file_status status = fs::status(path, ignored);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     // A device or a pipe must not be replaced by a file.
-    File stream(path, O_WRONLY);
+    File stream(path, os::Access::kWrite);
     return fill(stream);
   }
 
@@ -166,7 +140,7 @@ void write_file(const fs::path& path, const std::function<void(File&)>& fill) {
   const Draft draft{target.parent_path() /
                     fmt::format(".percepta-{:08x}.tmp", std::random_device()())};
   try {
-    File file(draft.path, O_WRONLY | O_CREAT | O_EXCL);
+    File file(draft.path, os::Access::kCreate);
     if (fs::exists(status)) fs::permissions(draft.path, status.permissions(), ignored);
     fill(file);
     file.sync();

@@ -8,13 +8,14 @@
 #include <string>
 #include <string_view>
 
+#include "os/os.h"
+
 namespace percepta {
 
 /// An open file, closed with its owner.
 class File {
  public:
-  /// `flags` are those of open(2).
-  File(std::filesystem::path path, int flags);
+  File(std::filesystem::path path, os::Access access);
   static File for_reading(std::filesystem::path path);
   /// For a model. Does not wait for a writer if the path turns out to be a pipe, which then seems
   /// empty. Reading fails once the file has been written to, since its header no longer holds.
@@ -46,11 +47,10 @@ class File {
   File() = default;
 
   [[noreturn]] void report(std::string_view action) const;
-  /// When it was last written to, in nanoseconds.
-  int64_t version() const;
+  os::FileStatus status() const;
 
   std::filesystem::path path_;
-  int descriptor_ = -1;
+  os::Handle handle_ = -1;
   std::optional<int64_t> opened_version_;
   int64_t remote_size_ = 0;
   Reader remote_reader_;

@@ -5,14 +5,10 @@
 #include <string>
 
 #include "base/error.h"
+#include "os/os.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#endif
-#if defined(__linux__)
-#include <sys/auxv.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #endif
 
 namespace percepta {
@@ -25,19 +21,11 @@ bool has_avx_vnni() {
   return (registers[0] & bit_AVXVNNI) != 0;
 }
 
-/// Linux grants the tiles on request, unless a signal stack is too small to save them on.
 bool may_use_amx() {
-#if defined(__linux__)
   constexpr unsigned kBf16TilesAndInt8 = 1U << 22U | 1U << 24U | 1U << 25U;
-  constexpr int kRequestPermission = 0x1023;
-  constexpr int kTileData = 18;
   std::array<unsigned, 4> registers{};
   __get_cpuid_count(7, 0, registers.data(), &registers[1], &registers[2], &registers[3]);
-  return (registers[3] & kBf16TilesAndInt8) == kBf16TilesAndInt8 &&
-         ::syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-#else
-  return false;
-#endif
+  return (registers[3] & kBf16TilesAndInt8) == kBf16TilesAndInt8 && os::request_amx();
 }
 #endif
 
@@ -82,14 +70,10 @@ std::vector<Isa> supported_isas() {
   if (may_use_amx()) isas.push_back(Isa::kAmx);
 #elif defined(__aarch64__)
   isas.push_back(Isa::kNeon);
-#if defined(__linux__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return isas;
+  const os::ArmFeatures features = os::arm_features();
+  if (!features.has_dot_product) return isas;
   isas.push_back(Isa::kNeonDotprod);
-  constexpr auto kMatrices = HWCAP2_I8MM | HWCAP2_BF16;
-  if ((getauxval(AT_HWCAP2) & kMatrices) == kMatrices) isas.push_back(Isa::kNeonI8mm);
-#elif defined(__APPLE__)
-  isas.push_back(Isa::kNeonDotprod);
-#endif
+  if (features.has_matrices) isas.push_back(Isa::kNeonI8mm);
 #endif
   return isas;
 }

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <optional>
 
 namespace percepta {
 
@@ -24,9 +22,5 @@ void parallel_for(int threads, int64_t count, const Task& task) {
 
 /// One thread for each physical core that this process may use, within its container's quota.
 int default_thread_count();
-
-/// The tightest CPU quota of this process's control groups, in whole CPUs. `root` holds `proc`
-/// and `sys`.
-std::optional<int> cpu_quota(const std::filesystem::path& root = "/");
 
 }  // namespace percepta

@@ -1,13 +1,12 @@
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
-#include <fstream>
 #include <map>
 
 #include "cli/describe.h"
 #include "cli/output.h"
 #include "cli/stopwatch.h"
+#include "os/os.h"
 
 namespace percepta::cli {
 namespace {
@@ -17,22 +16,7 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-double peak_rss_mb() {
-#ifdef __linux__
-  // getrusage would count what the parent held before this program replaced it.
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  double kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024 / 1e6;
-#else
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) / 1e6;
-#endif
-}
+double peak_rss_mb() { return static_cast<double>(os::peak_resident_bytes()) / 1e6; }
 
 /// Time by kind of step. Products of different sizes are different kinds.
 class Profile {
@@ -105,6 +89,7 @@ int bench(const Arguments& arguments) {
   std::vector<double> peaks;
   Profile profile;
   for (int run = 0; run < arguments.runs; ++run) {
+    show_progress("timing", static_cast<double>(run) / arguments.runs);
     const Stopwatch whole;
     const Plan plan = input == "-" ? first : plan_input(encoder, input);
     double preparing = whole.milliseconds();
@@ -119,6 +104,7 @@ int bench(const Arguments& arguments) {
     prepare_ms.push_back(preparing);
     if (arguments.profile) peaks.push_back(encoder.measure_peak() / 1e12);
   }
+  clear_progress();
   if (on_device && !(arguments.output.empty() && arguments.picture.empty())) rows = first.encode();
   if (!arguments.output.empty()) rows.save(arguments.output);
   if (!arguments.picture.empty()) first.draw(rows, arguments.picture);

@@ -116,8 +116,10 @@ int check_rows(const Arguments& arguments) {
   bool all_pass = true;
   const auto compare = [&](const std::string& input, const Planner& planner) {
     const Plan plan = planner(encoder);
-    const Rows rows = plan.encode();
-    const auto [error, mean_cosine, worst_cosine] = difference_of(rows, planner(baseline).encode());
+    const Rows rows = plan.encode(with_progress("encoding"));
+    const Rows wanted = planner(baseline).encode(with_progress("encoding in f32"));
+    clear_progress();
+    const auto [error, mean_cosine, worst_cosine] = difference_of(rows, wanted);
     const bool passes = error <= tolerance;
     all_pass &= passes;
     Json result{{"input", input},

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "cli/stopwatch.h"
+
 namespace percepta::cli {
 namespace {
 
@@ -14,6 +16,7 @@ bool is_terminal() { return ::isatty(STDERR_FILENO) != 0; }
 // Threads that read ahead may have warnings.
 std::recursive_mutex mutex;
 std::string shown_bar;
+Stopwatch since_progress_line;
 
 bool show_download(std::string_view file, int64_t done, int64_t total) {
   static std::string announced;
@@ -46,15 +49,25 @@ void print_error(std::string_view message) {
   fmt::print(stderr, "percepta: {}\n", printable(message));
 }
 
-bool show_progress(std::string_view label, double done) {
+void show_progress(std::string_view label, double done) {
   constexpr int kWidth = 24;
-  if (!is_terminal()) return false;
-  const std::string bar =
-      fmt::format("[{:<{}}] {:3.0f}% {}", std::string(static_cast<size_t>(done * kWidth), '#'),
-                  kWidth, 100 * done, label);
+  constexpr double kSecondsBetweenLines = 10;
   const std::scoped_lock lock(mutex);
-  if (bar != shown_bar) fmt::print(stderr, "\r{}\033[K", shown_bar = bar);
-  return true;
+  if (is_terminal()) {
+    const std::string bar =
+        fmt::format("[{:<{}}] {:3.0f}% {}", std::string(static_cast<size_t>(done * kWidth), '#'),
+                    kWidth, 100 * done, label);
+    if (bar != shown_bar) fmt::print(stderr, "\r{}\033[K", shown_bar = bar);
+  } else if (since_progress_line.seconds() >= kSecondsBetweenLines) {
+    since_progress_line = {};
+    fmt::print(stderr, "percepta: {:.0f}% done: {}\n", 100 * done, label);
+  }
+}
+
+Hooks with_progress(std::string label) {
+  return {.progress = [label = std::move(label)](double done) {
+    return show_progress(label, done), true;
+  }};
 }
 
 void clear_progress() {

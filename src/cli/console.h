@@ -19,8 +19,9 @@ void print_json(const Json& value);
 std::string printable(std::string_view text);
 void print_error(std::string_view message);
 
-/// Redraws a bar in place. Returns false, and does nothing, off a terminal.
-bool show_progress(std::string_view label, double done);
+/// Redraws a bar in place or, off a terminal, writes a line every ten seconds.
+void show_progress(std::string_view label, double done);
+Hooks with_progress(std::string label);
 void clear_progress();
 
 /// With downloads and warnings shown.

@@ -150,20 +150,14 @@ class Encoding {
     if (job_) job_->record_error(item, error.what());
   }
 
-  /// `in_hand` is the share of the oldest input that is done. Off a terminal, a job writes a line
-  /// now and then.
-  void show(double in_hand) {
-    constexpr double kSecondsBetweenLines = 10;
+  /// `in_hand` is the share of the oldest input that is done.
+  void show(double in_hand) const {
     const double done = static_cast<double>(encoded_ + failed_ + skipped_) + in_hand;
     const std::string label =
         items_.size() == 1 ? "encoding"
                            : fmt::format("{} of {}, {:.1f} a second", encoded_ + failed_ + skipped_,
                                          items_.size(), done / since_start_.seconds());
-    if (show_progress(label, done / static_cast<double>(items_.size())) || !job_ ||
-        since_line_.seconds() < kSecondsBetweenLines)
-      return;
-    since_line_ = {};
-    print_error(label);
+    show_progress(label, done / static_cast<double>(items_.size()));
   }
 
   void deliver(const Item& item, const Plan& plan, const Rows& rows, double seconds) {
@@ -196,7 +190,6 @@ class Encoding {
   int64_t failed_ = 0;
   int64_t skipped_ = 0;
   Stopwatch since_start_;
-  Stopwatch since_line_;
 };
 
 /// Nothing unless the run is a job.

@@ -22,7 +22,8 @@ int encode_texts(const Arguments& arguments) {
   plans.reserve(arguments.texts.size());
   for (const std::string& text : arguments.texts) plans.push_back(encoder.plan_text(text));
   const Stopwatch since_start;
-  const std::vector<Rows> results = Plan::encode_batch(plans);
+  const std::vector<Rows> results = Plan::encode_batch(plans, with_progress("encoding"));
+  clear_progress();
   const double seconds = since_start.seconds() / static_cast<double>(plans.size());
   Rows all{.width = results.front().width};
   for (const Rows& rows : results) {

@@ -1,4 +1,6 @@
 // Reads the command line.
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
@@ -92,7 +94,7 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
                   "Shrink a picture or a clip to at most this many tokens")
       ->check(positive);
   command.add_flag("--pool", options.pool,
-                   "One vector for each picture, frame or text, from a plain tower");
+                   "One vector for each picture, frame or text, from ViT, DINO, CLIP or SigLIP");
   command.add_flag("--normalize", options.normalize, "Scale pooled vectors to unit length");
   add_background(command, options);
   command.add_flag("--reduced-decoding", options.reduced_decoding,
@@ -196,6 +198,15 @@ void add_serve_options(CLI::App& command, Arguments& arguments) {
   add_model_options(command, arguments);
 }
 
+/// `given` is null if there was no word at all.
+std::string no_such_command(const CLI::App& app, const char* given) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+  return fmt::format("{}; give one of {}, or --help",
+                     given == nullptr ? "no command" : fmt::format("'{}' is no command", given),
+                     fmt::join(names, ", "));
+}
+
 int run(int count, char** words) {
   CLI::App app("Turns pictures, sound and video into the embedding rows of a language model.",
                "percepta");
@@ -247,6 +258,10 @@ int run(int count, char** words) {
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0 && app.get_subcommands().empty()) {
+      print_error(no_such_command(app, count > 1 ? words[1] : nullptr));
+      return kBadUsage;
+    }
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
   const int status = chosen(arguments);

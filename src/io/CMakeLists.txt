@@ -1,16 +1,31 @@
-if(NOT PERCEPTA_IO)
-  percepta_layer(io io/absent percepta_media)
-  return()
+# Each part of this layer has a stand-in, for a build without its library.
+add_library(percepta_io STATIC)
+target_link_libraries(percepta_io PUBLIC percepta_media)
+
+if(PERCEPTA_IO)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(VIPS REQUIRED IMPORTED_TARGET vips-cpp>=8.14)
+  target_sources(percepta_io PRIVATE animation.cpp picture.cpp tags.cpp vips.cpp)
+  target_link_libraries(percepta_io PRIVATE PkgConfig::VIPS)
+else()
+  target_sources(percepta_io PRIVATE absent/vips.cpp)
 endif()
 
-find_package(CURL 7.85 REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(VIPS REQUIRED IMPORTED_TARGET vips-cpp>=8.14)
-pkg_check_modules(FFMPEG REQUIRED IMPORTED_TARGET
-                  libavformat>=59.27 libavcodec libavutil libswresample libswscale)
+if(PERCEPTA_IO AND PERCEPTA_FFMPEG)
+  pkg_check_modules(FFMPEG REQUIRED IMPORTED_TARGET
+                    libavformat>=59.27 libavcodec libavutil libswresample libswscale)
+  target_sources(percepta_io PRIVATE ffmpeg.cpp mixer.cpp sound.cpp video.cpp video_decoder.cpp
+                                     video_index.cpp video_pixels.cpp)
+  target_link_libraries(percepta_io PRIVATE PkgConfig::FFMPEG)
+else()
+  target_sources(percepta_io PRIVATE absent/ffmpeg.cpp)
+endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(percepta_io STATIC ${sources})
-target_link_libraries(percepta_io PUBLIC percepta_media
-                                  PRIVATE CURL::libcurl PkgConfig::VIPS PkgConfig::FFMPEG)
-target_compile_definitions(percepta_io PRIVATE PERCEPTA_VERSION="${PROJECT_VERSION}")
+if(PERCEPTA_IO AND PERCEPTA_HUB)
+  find_package(CURL 7.85 REQUIRED)
+  target_sources(percepta_io PRIVATE http.cpp hub.cpp hub_client.cpp hub_settings.cpp)
+  target_link_libraries(percepta_io PRIVATE CURL::libcurl)
+  set_property(SOURCE http.cpp PROPERTY COMPILE_DEFINITIONS PERCEPTA_VERSION="${PROJECT_VERSION}")
+else()
+  target_sources(percepta_io PRIVATE absent/hub.cpp)
+endif()

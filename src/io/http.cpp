@@ -7,6 +7,8 @@
 #include <exception>
 #include <memory>
 
+#include "os/os.h"
+
 namespace percepta::io {
 namespace {
 
@@ -28,6 +30,17 @@ struct Transfer {
     }
   }
 };
+
+/// The packages' libcurl has no place of its own for them, since that differs between systems.
+void trust_certificates(CURL* curl) {
+  const char* named = std::getenv("SSL_CERT_FILE");
+  if (named != nullptr && *named != '\0') {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, named);
+  } else if (curl_version_info(CURLVERSION_NOW)->cainfo == nullptr) {
+    if (const auto bundle = os::certificate_bundle())
+      curl_easy_setopt(curl, CURLOPT_CAINFO, bundle->string().c_str());
+  }
+}
 
 void read_headers(CURL* curl, Response& response) {
   for (curl_header* header = nullptr;
@@ -69,13 +82,14 @@ Response send(const Request& request) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
   }
-  if (const char* certificates = std::getenv("SSL_CERT_FILE"))
-    curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);
+  trust_certificates(curl);
 
   const CURLcode result = curl_easy_perform(curl);
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
   Response response{.ignored_range = result == CURLE_RANGE_ERROR,
-                    .has_stalled = result == CURLE_OPERATION_TIMEDOUT};
+                    .has_stalled = result == CURLE_OPERATION_TIMEDOUT,
+                    .is_untrusted = result == CURLE_PEER_FAILED_VERIFICATION ||
+                                    result == CURLE_SSL_CACERT_BADFILE};
   if (result != CURLE_OK && result != CURLE_HTTP_RETURNED_ERROR && transfer.bytes_left > 0)
     response.trouble = curl_easy_strerror(result);
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);

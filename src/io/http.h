@@ -27,7 +27,8 @@ struct Response {
   long status = 0;  // NOLINT(google-runtime-int): libcurl's type
   bool ignored_range = false;
   bool has_stalled = false;
-  std::string redirect;  ///< The whole URL of one that was not followed.
+  bool is_untrusted = false;  ///< The server's certificate could not be verified.
+  std::string redirect;       ///< The whole URL of one that was not followed.
   std::map<std::string, std::string, std::less<>> headers;  ///< By lower-case name.
 
   std::string header(std::string_view name) const {

@@ -1,7 +1,5 @@
 #include "io/hub.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -68,10 +66,10 @@ class Cache {
              folder.string(), error.message());
       }
     }
-    File lock(locks / (entry.digest + ".lock"), O_RDWR | O_CREAT);
+    File lock(locks / (entry.digest + ".lock"), os::Access::kAppend);
     lock.lock();
     if (!fs::exists(blob)) {
-      File draft(blob.string() + ".incomplete", O_RDWR | O_CREAT | O_APPEND);
+      File draft(blob.string() + ".incomplete", os::Access::kAppend);
       download(draft);
       draft.sync();
       fs::rename(draft.path(), blob);

@@ -197,6 +197,12 @@ void HubClient::report(const std::string& file, const Response& response) const 
   if (code == "RevisionNotFound")
     refuse(
         fmt::format("it has no branch, tag or commit '{}'; check the revision", request_.revision));
+  if (response.is_untrusted) {
+    refuse(fmt::format(
+        "the hub's certificate cannot be verified ({}); install the package ca-certificates, or "
+        "name a file of trusted certificates in SSL_CERT_FILE",
+        response.trouble));
+  }
   if (response.status == 407) refuse("the proxy asks for a password; put it into https_proxy");
   if (response.status == 401 || response.status == 403 || response.status == 404) {
     refuse(fmt::format(

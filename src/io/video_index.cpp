@@ -100,7 +100,7 @@ VideoIndex::VideoIndex(VideoTrack& track, const media::ClipLimits& limits,
     // The header's length is judged at once, so that a refusal need not wait for the packets.
     const double start = seconds_of(frames.front(), stream);
     limits.check(std::max(end - start, announced - std::max(start, 0.0) - kSlack),
-                 std::max(std::ssize(frames), stream.nb_frames));
+                 std::max<int64_t>(std::ssize(frames), stream.nb_frames));
   }
   if (frames.empty())
     fail(Fault::kInput, "it holds no whole frame, so it is damaged or cut short; get a whole copy");

@@ -1,7 +1,5 @@
 #include "io/vips.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -10,6 +8,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "os/os.h"
 
 namespace percepta::io {
 namespace {
@@ -90,9 +89,10 @@ void read_with_vips(const std::function<void()>& body) {
 }
 
 void claim_vips_threads() {
-  static std::atomic<pid_t> owner = 0;
-  pid_t earlier = 0;
-  if (owner.compare_exchange_strong(earlier, ::getpid()) || earlier == ::getpid()) return;
+  static std::atomic<int64_t> owner = 0;
+  int64_t earlier = 0;
+  if (owner.compare_exchange_strong(earlier, os::process_id()) || earlier == os::process_id())
+    return;
   fail(Fault::kArgument,
        "libvips cannot work in a child of fork once its parent has decoded a picture; start "
        "processes with spawn or forkserver, or give pixels instead of files");

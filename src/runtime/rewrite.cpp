@@ -169,7 +169,7 @@ void protect(const fs::path& output, const formats::Model& model) {
   if (fs::is_regular_file(output)) {
     const File existing = File::for_reading(output);
     if (existing.size() == 0) return;
-    existing.read_at(0, std::min(existing.size(), std::ssize(start)), start.data());
+    existing.read_at(0, std::min<int64_t>(existing.size(), std::ssize(start)), start.data());
   }
   if (start != formats::kGgufMagic)
     fail(Fault::kArgument,

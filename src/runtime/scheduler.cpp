@@ -1,8 +1,7 @@
 #include "runtime/scheduler.h"
 
-#include <unistd.h>
-
 #include "base/error.h"
+#include "os/os.h"
 
 namespace percepta::runtime {
 
@@ -28,9 +27,9 @@ void Ticket::cancel() const noexcept { queue_->cancel(*work_); }
 struct Scheduler::Started {
   explicit Started(const Engine& engine) : worker(engine) {}
 
-  bool is_ours() const { return process == ::getpid(); }
+  bool is_ours() const { return process == os::process_id(); }
 
-  pid_t process = ::getpid();
+  int64_t process = os::process_id();
   Worker worker;
 };
 

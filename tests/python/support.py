@@ -18,7 +18,7 @@ from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("PERCEPTA_BUILD", ROOT / "build")).resolve()
-PERCEPTA = BUILD / "percepta"
+PERCEPTA = Path(os.environ.get("PERCEPTA_COMMAND", BUILD / "percepta"))
 CMAKE_CACHE = dict(re.findall(r"(?m)^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text()))
 IS_SANITIZED = CMAKE_CACHE["PERCEPTA_SANITIZE"].startswith("address")
 FIXTURES = ROOT / "tests/fixtures"
@@ -71,8 +71,9 @@ def first_release(folder):
     return folder
 
 
-def run(*words, env=None, **options):
-    return subprocess.run(
+def run(*words, env=None, keeps_progress=False, **options):
+    """Lines of progress are dropped, since they come only on a machine that is slow enough."""
+    result = subprocess.run(
         [PERCEPTA, *map(str, words)],
         capture_output=True,
         encoding="utf-8",
@@ -81,6 +82,9 @@ def run(*words, env=None, **options):
         timeout=300,
         **options,
     )
+    if not keeps_progress:
+        result.stderr = re.sub(r"(?m)^percepta: \d+% done: .*\n", "", result.stderr)
+    return result
 
 
 def succeed(*words, **options):

@@ -181,3 +181,9 @@ def test_inputs_that_are_no_files(tmp_path):
 def test_bad_usage_exits_2(words):
     result = run(*words)
     assert (result.returncode, result.stdout) == (2, "") and result.stderr
+
+
+@pytest.mark.parametrize("words", [["encdoe"], ["encdoe", "-m", "a.gguf", "a.jpg"], ["--frob"]])
+def test_an_unknown_command_is_named(words):
+    said = refusal(*words, status=2)
+    assert f"'{words[0]}' is no command" in said and "encode, search" in said

@@ -2,7 +2,10 @@
 
 import contextlib
 import hashlib
+import re
 import shutil
+import ssl
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -37,6 +40,8 @@ class Handler(BaseHTTPRequestHandler):
         revision, name = map(unquote, self.path.split("/", 5)[4:])
         hub.requests.append((self.server, self.command, name, self.headers))
         hub.revisions.append(revision)
+        if hub.pauses and self.server is hub.storage:
+            hub.closed.wait(hub.pauses.pop())
         if hub.stalls:
             return hub.closed.wait()
         if hub.scripted:
@@ -87,7 +92,7 @@ class Hub:
         }
         self.files["in folder/mm#proj.gguf"] = model_of("gemma3").read_bytes()
         self.requests, self.scripted, self.cuts, self.resumes = [], [], [], True
-        self.commit, self.revisions = COMMIT, []
+        self.commit, self.revisions, self.pauses = COMMIT, [], []
         self.refused, self.spoilt, self.stalls, self.closed = {}, set(), False, threading.Event()
         self.front, self.storage = (
             ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)
@@ -154,6 +159,33 @@ def test_the_token_stays_with_the_hub(hub):
         (server is hub.front, headers["Authorization"]) for server, _, _, headers in hub.requests
     }
     assert seen == {(True, "Bearer secret"), (False, None)}
+
+
+@pytest.mark.exhaustive
+def test_long_work_shows_progress_off_a_terminal(hub):
+    hub.files["large.gguf"] = model_of("gemma3").read_bytes() + bytes(1_000_000)
+    hub.pauses = [10]
+    result = run("encode", "-m", f"{NAME}:large.gguf", PHOTO, env=hub.env, keeps_progress=True)
+    assert re.search(r"(?m)^percepta: \d+% done: downloading large.gguf", result.stderr)
+    assert result.returncode == 0 and "\033" not in result.stderr
+
+
+def test_a_hub_is_trusted_only_by_its_certificate(hub, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    accept = hub.front.get_request
+
+    def accept_securely():
+        connection, address = accept()
+        return context.wrap_socket(connection, server_side=True), address
+
+    hub.front.get_request = accept_securely
+    endpoint = url_of(hub.front).replace("http", "https")
+    assert "in SSL_CERT_FILE" in fetch(hub, GGUF, HF_ENDPOINT=endpoint, SSL_CERT_FILE="").stderr
+    assert fetch(hub, GGUF, HF_ENDPOINT=endpoint, SSL_CERT_FILE=certificate).returncode == 0
 
 
 def test_a_cut_download_resumes(hub):

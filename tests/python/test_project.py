@@ -10,6 +10,7 @@ from support import BUILD, PHOTO, ROOT, encode, model_of
 
 # What a layer includes may in turn include only what the layer itself may.
 MAY_USE = {
+    "os": [],
     "base": [],
     "formats": ["base"],
     "media": ["base"],
@@ -26,6 +27,8 @@ MAY_USE = {
 MAY_USE["runtime"] = ["families", "backends", *MAY_USE["families"]]
 MAY_USE["frontends"] = ["percepta", "io", "runtime", *MAY_USE["runtime"]]
 MAY_USE["api"] = ["frontends", *MAY_USE["frontends"]]
+for layer in MAY_USE.keys() - {"percepta", "mtmd"}:
+    MAY_USE[layer].append("os")
 SOURCES = {
     path.relative_to(root).as_posix(): path
     for root in (ROOT / "src", ROOT / "include")
@@ -58,6 +61,28 @@ def test_only_the_list_of_devices_knows_a_back_end_and_only_families_a_family():
                 assert name.startswith(backend[0]) or name == "runtime/device.cpp", (name, included)
             if re.match(r"families/\w+/", included):
                 assert re.match(r"families/\w+/", name), (name, included)
+
+
+def test_only_one_layer_knows_which_system_it_is_on():
+    particular = re.compile(r'__linux__|__APPLE__|_WIN32|"/proc/|"/sys/|<linux/|<windows')
+    posix = re.compile(r"#include <(unistd|fcntl|pthread|sched|dlfcn|sys/\w+)\.h>")
+    for name, path in SOURCES.items():
+        if not name.startswith(("os/", "percepta/")):
+            assert not particular.search(path.read_text()), name
+        if not name.startswith(("os/", "cli/", "mtmd/", "backends/cuda/")):
+            assert not posix.search(path.read_text()), name
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors_of(target)), (page, anchor)
 
 
 def shell(command, folder, **env):

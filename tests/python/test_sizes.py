@@ -25,11 +25,7 @@ def check_rows_or_refusals(family, pictures, tmp_path):
     """Returns how many were refused."""
     result = run("encode", "-m", model_of(family), *pictures, "-o", tmp_path)
     plans = plans_of(model_of(family), [path.stem.split("x") for path in pictures])
-    refusals = [
-        line
-        for line in result.stderr.splitlines()
-        if not line.endswith((" a second", ": encoding"))
-    ]
+    refusals = result.stderr.splitlines()
     for path, plan in zip(pictures, plans, strict=True):
         if plan is None:
             line = refusals.pop(0)

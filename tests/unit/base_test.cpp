@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
+#include "os/linux.h"
 
 namespace percepta {
 namespace {
@@ -26,15 +27,16 @@ void put(const fs::path& path, std::string_view text) {
   write_file(path, {text});
 }
 
+#ifdef __linux__
 TEST(Threads, TheTightestQuotaOfNestedGroupsCounts) {
   const fs::path root = empty_folder();
   put(root / "proc/self/cgroup", "0::/pod/container\n");
   put(root / "sys/fs/cgroup/pod/container/cpu.max", "max 100000\n");
-  EXPECT_EQ(cpu_quota(root), std::nullopt);
+  EXPECT_EQ(os::cpu_quota(root), std::nullopt);
   put(root / "sys/fs/cgroup/pod/cpu.max", "350000 100000\n");
-  EXPECT_EQ(cpu_quota(root), 3);
+  EXPECT_EQ(os::cpu_quota(root), 3);
   put(root / "sys/fs/cgroup/pod/container/cpu.max", "50000 100000\n");
-  EXPECT_EQ(cpu_quota(root), 1);
+  EXPECT_EQ(os::cpu_quota(root), 1);
 }
 
 TEST(Threads, TheOlderControlGroupsAreReadToo) {
@@ -42,10 +44,9 @@ TEST(Threads, TheOlderControlGroupsAreReadToo) {
   put(root / "proc/self/cgroup", "4:cpu,cpuacct:/\n");
   put(root / "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000\n");
   put(root / "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(cpu_quota(root), 4);
+  EXPECT_EQ(os::cpu_quota(root), 4);
 }
 
-#ifdef __linux__
 TEST(Threads, TheDefaultKeepsToTheAffinity) {
   cpu_set_t before;
   ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);

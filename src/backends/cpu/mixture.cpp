@@ -48,7 +48,7 @@ struct Assignment {
     for (int64_t expert = 0; expert < shares.columns; ++expert) {
       next_results.push_back(static_cast<int32_t>(results));
       for (std::span<const int64_t> rest = rows_of_experts[expert]; !rest.empty();) {
-        const int64_t count = std::min(std::ssize(rest), kLargestBatch);
+        const int64_t count = std::min<int64_t>(std::ssize(rest), kLargestBatch);
         batches.push_back({expert, rest.first(count), results});
         results += round_up(count, kSmallestBatch);
         rest = rest.subspan(count);

@@ -1,0 +1,86 @@
+"""Makes the manylinux wheels and the archive from the wheels that build-wheels left."""
+
+import argparse
+import importlib.resources
+import json
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import notices
+
+PLATFORM = f"manylinux_2_28_{platform.machine()}"
+# manylinux takes these for granted, but a minimal system lacks them, or has them too old.
+BUNDLED_TOO = ("libatomic", "libexpat", "libglib", "libgobject", "libz.")
+
+
+def run(*words: str | Path, cwd: Path | None = None) -> None:
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL, cwd=cwd)
+
+
+def repair(wheel: Path, output: Path) -> None:
+    """auditwheel has no option to bundle more, so a copy of it runs with a stricter policy."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch) / "auditwheel"
+        shutil.copytree(str(importlib.resources.files("auditwheel")), copy)
+        path = copy / "policy/manylinux-policy.json"
+        policies = json.loads(path.read_text())
+        for policy in policies:
+            policy["lib_whitelist"] = [
+                name for name in policy["lib_whitelist"] if not name.startswith(BUNDLED_TOO)
+            ]
+        path.write_text(json.dumps(policies))
+        options = ["--plat", PLATFORM, "--only-plat", "--wheel-dir", str(output)]
+        run(sys.executable, "-m", "auditwheel", "repair", *options, wheel.resolve(), cwd=copy.parent)
+
+
+def unpack_repaired(wheel: Path, prefix: Path, scratch: Path) -> Path:
+    """With the shared libraries that it needs, under names that clash with no others."""
+    repair(wheel, scratch)
+    run("wheel", "unpack", "--dest", scratch, next(scratch.glob("*.whl")))
+    tree = next(path for path in scratch.iterdir() if path.is_dir())
+    bundled = [path.name for path in (tree / "percepta.libs").iterdir()]
+    libraries = notices.built_from_source(prefix) + notices.from_conda(Path(sys.prefix), bundled)
+    notices.write(libraries, tree / "percepta/share/doc/percepta")
+    return tree
+
+
+def write_archive(tree: Path, output: Path) -> None:
+    """The wheel's own binaries, laid out as `cmake --install` does."""
+    folder = tree.parent / f"{tree.name}-linux-{platform.machine()}"
+    for part in ("bin", "include", "lib", "share"):
+        shutil.copytree(tree / "percepta" / part, folder / part)
+    shutil.copytree(tree / "percepta.libs", folder / "lib/percepta")
+
+    library = (folder / "lib/libpercepta.so").rename(folder / "lib/libpercepta.so.0")
+    (folder / "lib/libpercepta.so").symlink_to(library.name)
+    command = folder / "bin/percepta"
+    run("patchelf", "--set-soname", library.name, library)
+    run("patchelf", "--replace-needed", "libpercepta.so", library.name, command)
+    run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/percepta", library)
+    run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib:$ORIGIN/../lib/percepta", command)
+    archive = output / f"{folder.name}.tar.gz"
+    run("tar", "--owner=0", "--group=0", "-czf", archive, "-C", folder.parent, folder.name)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, help="the folder that has prefix/ and wheels/")
+    parser.add_argument("output", type=Path)
+    arguments = parser.parse_args()
+    arguments.output.mkdir(exist_ok=True)
+    for wheel in sorted(arguments.work.glob("wheels/*.whl")):
+        with tempfile.TemporaryDirectory() as scratch:
+            tree = unpack_repaired(wheel, arguments.work / "prefix", Path(scratch))
+            run("wheel", "pack", "--dest-dir", arguments.output, tree)
+            if "-abi3-" in wheel.name:
+                write_archive(tree, arguments.output)
+    for package in sorted(arguments.output.iterdir()):
+        print(f"{package}: {package.stat().st_size / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

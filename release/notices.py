@@ -1,0 +1,88 @@
+"""Lists the libraries in a package with their licences, and refuses any under the GPL."""
+
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+# From conda-forge, but compiled or linked into our own files. "gcc" is libgcc and libstdc++.
+COMPILED_IN = ("cli11", "gcc", "nanobind", "nlohmann_json")
+# GCC's runtime libraries, whose exception frees the programs that use them from the GPL.
+RUNTIME_LICENCE = "GPL-3.0-only WITH GCC-exception-3.1"
+
+PAGE = """# Libraries in this package
+
+Percepta is under Apache-2.0. These libraries come with it, unchanged, and `licenses/` has the terms of each.
+Those under the LGPL may be replaced: change them, and run `make dist` in Percepta's source.
+
+This software is based in part on the work of the Independent JPEG Group.
+
+| Library | Version | Licence | Source |
+|---|---|---|---|
+{rows}
+"""
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    version: str
+    licence: str
+    source: str
+    texts: Path
+
+
+def built_from_source(prefix: Path) -> list[Library]:
+    return [
+        Library(path.stem, **json.loads(path.read_text()), texts=path.with_suffix(""))
+        for path in (prefix / "notices").glob("*.json")
+    ]
+
+
+def original_name(bundled: str) -> str:
+    """auditwheel puts a hash before the first dot of a library's name."""
+    return re.sub(r"-[0-9a-f]{8}\.", ".", bundled, count=1)
+
+
+def texts_of(package: Path) -> Path:
+    """GCC's packages keep theirs in another place than all the others."""
+    usual = package / "info/licenses"
+    return usual if usual.exists() else package / "share/licenses"
+
+
+def from_conda(environment: Path, bundled: list[str]) -> list[Library]:
+    records = [json.loads(path.read_text()) for path in environment.glob("conda-meta/*.json")]
+    owners = {Path(file).name: record["name"] for record in records for file in record["files"]}
+    names = set(COMPILED_IN)
+    for file in map(original_name, bundled):
+        if file not in owners:
+            raise SystemExit(f"{file} is bundled, but is in no package of {environment}")
+        names.add(owners[file])
+    by_name = {re.sub("^gcc_impl_.*", "gcc", record["name"]): record for record in records}
+    return [
+        Library(
+            name,
+            by_name[name]["version"],
+            by_name[name]["license"],
+            f"conda-forge's build {by_name[name]['build']}",
+            texts_of(Path(by_name[name]["extracted_package_dir"])),
+        )
+        for name in names
+    ]
+
+
+def is_under_the_gpl(licence: str) -> bool:
+    return licence != RUNTIME_LICENCE and re.search(r"(?<!L)GPL", licence) is not None
+
+
+def write(libraries: list[Library], folder: Path) -> None:
+    rows = []
+    for library in sorted(libraries, key=lambda library: library.name.lower()):
+        if is_under_the_gpl(library.licence):
+            raise SystemExit(f"{library.name} is under {library.licence}, and may not be bundled")
+        shutil.copytree(library.texts, folder / "licenses" / library.name)
+        rows.append(
+            f"| {library.name} | {library.version} | {library.licence} | {library.source} |"
+        )
+    (folder / "THIRD-PARTY.md").write_text(PAGE.format(rows="\n".join(rows)))

@@ -1,0 +1,34 @@
+// Takes the place of FFmpeg in a build without it.
+#include "base/error.h"
+#include "io/picture.h"
+#include "io/sound.h"
+#include "io/video.h"
+
+namespace percepta::io {
+namespace {
+
+constexpr std::string_view kRemedy = "configure it with -DPERCEPTA_IO=ON -DPERCEPTA_FFMPEG=ON";
+
+/// A file is offered here only once it has been found to be no picture. It fails alone.
+[[noreturn]] void refuse_file() {
+  fail(Fault::kInput, "this is no picture ({}), and this build cannot decode sound or video; {}",
+       kPictureFormats, kRemedy);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-named-parameter)
+bool holds_sound(const Content&) { return false; }
+bool holds_video(const Content&) { return false; }
+bool is_sound(const Content&) { refuse_file(); }
+bool has_video(const Content&) { refuse_file(); }
+Recording decode_sound(const Content&, int, double) { refuse_file(); }
+std::unique_ptr<media::Clip> open_video(const Content&, const media::ClipLimits&, media::Colour) {
+  refuse_file();
+}
+std::vector<float> resample(std::span<const float>, int, int) {
+  fail(Fault::kArgument, "this build cannot resample sound; {}", kRemedy);
+}
+// NOLINTEND(readability-named-parameter)
+
+}  // namespace percepta::io

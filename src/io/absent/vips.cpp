@@ -1,0 +1,27 @@
+// Takes the place of libvips in a build without it.
+#include "base/error.h"
+#include "io/picture.h"
+#include "io/video.h"
+
+namespace percepta::io {
+namespace {
+
+[[noreturn]] void refuse(std::string_view action) {
+  fail(Fault::kArgument, "this build cannot {}; configure it with -DPERCEPTA_IO=ON", action);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-named-parameter)
+bool is_picture(const Content&) { refuse("decode files"); }
+std::optional<PictureHeader> read_picture_header(const Content&) { refuse("decode files"); }
+media::Image decode_picture(const Content&, media::Colour, int) { refuse("decode files"); }
+std::string encode_png(const media::Image&) { refuse("write pictures"); }
+bool is_animation(const Content&) { refuse("decode files"); }
+std::unique_ptr<media::Clip> open_animation(const Content&, const media::ClipLimits&,
+                                            media::Colour) {
+  refuse("decode files");
+}
+// NOLINTEND(readability-named-parameter)
+
+}  // namespace percepta::io

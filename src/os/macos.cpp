@@ -1,0 +1,36 @@
+#include <sys/resource.h>
+#include <sys/sysctl.h>
+
+#include "os/os.h"
+
+namespace percepta::os {
+namespace {
+
+/// 0 if the system has no such figure.
+int figure_of(const char* name) {
+  int value = 0;
+  size_t size = sizeof value;
+  return ::sysctlbyname(name, &value, &size, nullptr, 0) == 0 ? value : 0;
+}
+
+}  // namespace
+
+std::optional<int> usable_cores() {
+  const int cores = figure_of("hw.physicalcpu");
+  return cores > 0 ? std::optional(cores) : std::nullopt;
+}
+
+bool request_amx() { return false; }
+
+ArmFeatures arm_features() {
+  return {true, figure_of("hw.optional.arm.FEAT_I8MM") != 0 &&
+                    figure_of("hw.optional.arm.FEAT_BF16") != 0};
+}
+
+int64_t peak_resident_bytes() {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss;
+}
+
+}  // namespace percepta::os

@@ -1,0 +1,73 @@
+// All that the core asks of the operating system. Each system has its own file in this folder.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <system_error>
+
+namespace percepta::os {
+
+// Processes.
+
+int64_t process_id();
+/// Has `handler` called in each child of fork, on systems that have that.
+void call_after_fork(void (*handler)());
+/// The most memory that this program has held.
+int64_t peak_resident_bytes();
+
+// Processors.
+
+/// The physical cores that this process may keep busy. Nothing if the system does not tell.
+std::optional<int> usable_cores();
+/// Asks that this process may use AMX's tiles.
+bool request_amx();
+
+struct ArmFeatures {
+  bool has_dot_product = false;
+  bool has_matrices = false;  ///< Both i8mm and bf16.
+};
+ArmFeatures arm_features();
+
+// Memory.
+
+int64_t page_bytes();
+/// Zeroed pages, and huge ones where that pays. Null if there are none to be had.
+std::byte* map_pages(int64_t bytes);
+void unmap_pages(std::byte* pages, int64_t bytes);
+
+// Files. A call that fails returns false, a negative number or nothing, and `last_error` says why.
+
+using Handle = intptr_t;
+
+enum class Access {
+  kRead,
+  kReadAtOnce,  ///< Without waiting for the writer of a pipe.
+  kWrite,       ///< What exists.
+  kCreate,      ///< What does not exist.
+  kAppend,      ///< And read. The file is made if need be.
+};
+
+struct FileStatus {
+  int64_t bytes;
+  int64_t version;  ///< When it was last written to, in the system's finest unit.
+};
+
+std::error_code last_error();
+Handle open(const std::filesystem::path& path, Access access);
+void close(Handle file);
+std::optional<FileStatus> status_of(Handle file);
+/// These three return how many bytes they moved, which may be fewer than `count`.
+int64_t read(Handle file, void* out, int64_t count);
+int64_t read_at(Handle file, void* out, int64_t count, int64_t offset);
+int64_t write(Handle file, const void* bytes, int64_t count);
+bool truncate(Handle file);
+bool sync(Handle file);
+/// Waits for the file's advisory lock.
+bool lock(Handle file);
+
+/// The file of the certificates that this machine trusts, if it keeps them in one.
+std::optional<std::filesystem::path> certificate_bundle();
+
+}  // namespace percepta::os

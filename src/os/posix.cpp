@@ -1,0 +1,128 @@
+// What Linux and macOS do alike.
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+
+#include "os/os.h"
+
+namespace percepta::os {
+namespace {
+
+template <class Call>
+auto uninterrupted(Call call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+int descriptor_of(Handle file) { return static_cast<int>(file); }
+
+/// macOS refuses to move more in one call.
+size_t at_most_int(int64_t count) { return std::min<int64_t>(count, INT_MAX); }
+
+int flags_of(Access access) {
+  switch (access) {
+    case Access::kRead:
+      break;
+    case Access::kReadAtOnce:
+      return O_RDONLY | O_NONBLOCK;
+    case Access::kWrite:
+      return O_WRONLY;
+    case Access::kCreate:
+      return O_WRONLY | O_CREAT | O_EXCL;
+    case Access::kAppend:
+      return O_RDWR | O_CREAT | O_APPEND;
+  }
+  return O_RDONLY;
+}
+
+}  // namespace
+
+int64_t process_id() { return ::getpid(); }
+
+void call_after_fork(void (*handler)()) { ::pthread_atfork(nullptr, nullptr, handler); }
+
+int64_t page_bytes() { return ::sysconf(_SC_PAGESIZE); }
+
+std::byte* map_pages(int64_t bytes) {
+  constexpr int64_t kHugePage = 2 << 20;
+  const int64_t slack = bytes >= kHugePage ? kHugePage : 0;
+  void* mapping =
+      ::mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+
+  auto* start = static_cast<std::byte*>(mapping);
+  if (slack == 0) return start;
+  const int64_t head = (kHugePage - reinterpret_cast<intptr_t>(mapping) % kHugePage) % kHugePage;
+  if (head > 0) ::munmap(start, head);
+  start += head;
+  ::munmap(start + bytes, slack - head);
+#ifdef MADV_HUGEPAGE
+  ::madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+  return start;
+}
+
+void unmap_pages(std::byte* pages, int64_t bytes) { ::munmap(pages, bytes); }
+
+std::error_code last_error() { return {errno, std::generic_category()}; }
+
+Handle open(const std::filesystem::path& path, Access access) {
+  return uninterrupted([&] { return ::open(path.c_str(), flags_of(access) | O_CLOEXEC, 0666); });
+}
+
+void close(Handle file) { ::close(descriptor_of(file)); }
+
+std::optional<FileStatus> status_of(Handle file) {
+  struct stat status{};
+  if (::fstat(descriptor_of(file), &status) != 0) return std::nullopt;
+#ifdef __APPLE__
+  const timespec time = status.st_mtimespec;
+#else
+  const timespec time = status.st_mtim;
+#endif
+  const uint64_t nanoseconds = static_cast<uint64_t>(time.tv_sec) * 1'000'000'000U + time.tv_nsec;
+  return FileStatus{status.st_size, static_cast<int64_t>(nanoseconds)};
+}
+
+int64_t read(Handle file, void* out, int64_t count) {
+  return uninterrupted([&] { return ::read(descriptor_of(file), out, at_most_int(count)); });
+}
+
+int64_t read_at(Handle file, void* out, int64_t count, int64_t offset) {
+  return uninterrupted(
+      [&] { return ::pread(descriptor_of(file), out, at_most_int(count), offset); });
+}
+
+int64_t write(Handle file, const void* bytes, int64_t count) {
+  return uninterrupted([&] { return ::write(descriptor_of(file), bytes, at_most_int(count)); });
+}
+
+bool truncate(Handle file) { return ::ftruncate(descriptor_of(file), 0) == 0; }
+
+bool sync(Handle file) { return ::fsync(descriptor_of(file)) == 0; }
+
+bool lock(Handle file) {
+  return uninterrupted([&] { return ::flock(descriptor_of(file), LOCK_EX); }) == 0;
+}
+
+std::optional<std::filesystem::path> certificate_bundle() {
+  for (const char* path : {
+           "/etc/ssl/certs/ca-certificates.crt",                 // Debian, Ubuntu, Arch, Gentoo
+           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
+           "/etc/ssl/ca-bundle.pem",                             // SUSE
+           "/etc/ssl/cert.pem",                                  // macOS, Alpine
+       }) {
+    if (::access(path, R_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+}  // namespace percepta::os

@@ -1,0 +1,99 @@
+"""The packages in dist/, on a Debian that has no compiler and none of their libraries."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+import zipfile
+
+import numpy as np
+import pytest
+from support import PHOTO, ROOT, encode, error, model_of
+
+DIST = ROOT / "dist"
+WHEELS = sorted(DIST.glob("*.whl"))
+(ARCHIVE,) = DIST.glob("*.tar.gz")
+JOBS = {"photo.heic": "vit", "speech.mp3": "whisper", "clip.mp4": "vit"}
+
+
+def inside(root, script):
+    """With /proc, from which the loader learns where a program is."""
+    command = ["unshare", f"--mount-proc={root}/proc", "chroot", root, "sh", "-ec"]
+    subprocess.run([*command, f"cd /root; {script}"], env={"PATH": "/usr/sbin:/usr/bin"}, check=True)
+
+
+def assert_encodes(root, command, began):
+    for name, family in (JOBS | {"ios18.heic": "vit"}).items():
+        inside(root, f"{command} encode -m {family} {name} --precision f32 -o {name}.npy")
+    print(f"\n{time.monotonic() - began:.1f} s from starting to install {command}")
+    for name, family in JOBS.items():
+        wanted = encode(model_of(family), root / "root" / name)
+        # Decoders of other versions round differently.
+        assert error(np.load(root / f"root/{name}.npy"), wanted) < 5e-3, name
+
+
+def test_the_archive(bare_debian):
+    shutil.copy(ARCHIVE, bare_debian / "root")
+    began = time.monotonic()
+    inside(bare_debian, "tar -xf percepta-*.tar.gz; mv percepta-*/ 'any name'")
+    assert_encodes(bare_debian, "'any name/bin/percepta'", began)
+
+
+def test_the_wheel(debian_with_python):
+    root = debian_with_python
+    (wheel,) = DIST.glob("*-cp311-*.whl")
+    began = time.monotonic()
+    # Fetched out here, where pip knows this machine's index.
+    fetch = ["download", "-q", "--python-version=3.11", "--only-binary=:all:", "-d", root / "wheels"]
+    subprocess.run([sys.executable, "-m", "pip", *fetch, wheel], check=True)
+    inside(root, "python3 -m venv env; env/bin/pip install -q --no-index -f /wheels percepta")
+    assert_encodes(root, "env/bin/percepta", began)
+    script = (
+        "import numpy, percepta;"
+        "rows = percepta.Encoder('vit', precision='f32').encode('photo.heic');"
+        "assert (rows == numpy.load('photo.heic.npy')).all()"
+    )
+    inside(root, f'env/bin/python -c "{script}"')
+
+
+@pytest.mark.parametrize("wheel", WHEELS, ids=lambda wheel: wheel.name.split("-")[2])
+def test_each_wheel_is_manylinux_and_works_in_its_python(wheel, tmp_path):
+    audit = [ROOT / "build/dist/tools/bin/auditwheel", "show", wheel]
+    said = " ".join(subprocess.check_output(audit, text=True).split())
+    assert int(re.search(r'platform tag: "manylinux_2_(\d+)', said)[1]) <= 28
+    minor = wheel.name.split("-")[2].removeprefix("cp3")
+    python = ROOT / "build/dist" / ("tools" if minor == "12" else f"python3.{minor}") / "bin/python"
+    subprocess.run([python, "-m", "pip", "install", "-q", "--target", tmp_path, wheel], check=True)
+    script = "import sys, numpy, percepta as p; numpy.save('a', p.Encoder(sys.argv[1]).encode(sys.argv[2]))"
+    subprocess.run([python, "-c", script, model_of("vit"), PHOTO], cwd=tmp_path, check=True)
+    assert error(np.load(tmp_path / "a.npy"), encode(model_of("vit"), PHOTO)) < 2e-2
+
+
+def test_the_packages_are_small_and_list_what_they_bundle():
+    assert len(WHEELS) == 3
+    for package in (*WHEELS, ARCHIVE):
+        assert package.stat().st_size < 80e6
+    for wheel in map(zipfile.Path, WHEELS):
+        folder = wheel / "percepta/share/doc/percepta"
+        page = (folder / "THIRD-PARTY.md").read_text()
+        names = re.findall(r"(?m)^\| (\S+) \| \d", page)
+        assert {"FFmpeg", "libheif", "libglib", "openssl"} <= set(names)
+        assert all((folder / "licenses" / name).exists() for name in names)
+        library = (wheel / "percepta/lib/libpercepta.so").read_bytes()
+        assert b"--enable-gpl" not in library and b"x265_encoder_open" not in library
+
+
+def test_programs_build_against_the_archive(tmp_path):
+    subprocess.run(["tar", "-C", tmp_path, "--strip-components=1", "-xf", ARCHIVE], check=True)
+    script = """cmake -S "$0/examples" -B built -DCMAKE_PREFIX_PATH="$PWD" && cmake --build built
+        cc "$0/examples/encode.c" $(pkg-config --cflags --libs percepta) -Wl,-rpath,"$PWD/lib"
+        built/prompt "$1" "$2" && ./a.out "$1" "$2" rows.npy"""
+    subprocess.run(
+        ["sh", "-ec", script, ROOT, model_of("llava"), PHOTO],
+        cwd=tmp_path,
+        env=os.environ | {"PKG_CONFIG_PATH": "lib/pkgconfig"},
+        check=True,
+    )
+    assert error(np.load(tmp_path / "rows.npy"), encode(model_of("llava"), PHOTO)) < 2e-2
