@@ -8,7 +8,8 @@ BUILD_PACKAGES := $(PICTURE_PACKAGES) libavformat-dev libavcodec-dev libswresamp
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
 CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
 EMULATION_PACKAGES := libboost-context-dev
-LINT_PACKAGES := $(CLANG_PACKAGES) $(EMULATION_PACKAGES) git clang-format-22 clang-tidy-22
+LINT_PACKAGES := $(CLANG_PACKAGES) $(EMULATION_PACKAGES) git clang-format-22 clang-tidy-22 \
+  g++-mingw-w64-x86-64-posix
 
 # Without its bytecode, transformers takes four times as long to import.
 unexport PYTHONDONTWRITEBYTECODE
@@ -202,33 +203,37 @@ test-pictures-only: pictures-only build/venv/tests.installed
 	PERCEPTA_BUILD=build/pictures-only $(PYTEST) tests/variants/test_pictures_only.py
 
 # What is in dist/: on a bare Debian, which needs root, and then its command in the tests of files.
-test-dist: with-tests
+test-dist: with-tests $(NEWEST)
 	@tools/install-packages debootstrap
 	$(VENV)/pytest -q -s tests/dist
 	rm -rf $(DIST)/unpacked && mkdir -p $(DIST)/unpacked
 	tar -C $(DIST)/unpacked --strip-components=1 -xf dist/percepta-*.tar.gz
-	PERCEPTA_COMMAND=$(DIST)/unpacked/bin/percepta $(PYTEST) -m 'not exhaustive' \
+	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" PERCEPTA_COMMAND=$(DIST)/unpacked/bin/percepta \
+	  $(PYTEST) -m 'not exhaustive' \
 	  $(foreach name,awkward_* families hub pixels server sound text video,tests/python/test_$(name).py)
 
 # The core must compile and link for these systems. Nothing is run.
 test-cross: test-cross-windows test-cross-macos
 
-test-cross-%: build/macos-tools | test-packages
-	@tools/install-packages g++-mingw-w64-x86-64-posix llvm-22
+test-cross-%: build/macos-tools | test-packages lint-packages
 	$(PRESET) $*
 	cmake --build build/$* -j $(JOBS)
 
 # clang-tidy needs precompiled headers that clang made. It cannot read what nvcc compiles.
-lint: build/venv/tools.installed $(LLAMA) $(PEER) | lint-packages
+lint: build/venv/tools.installed build/macos-tools $(LLAMA) $(PEER) | lint-packages
 	clang-format-22 --dry-run --Werror $(SOURCES)
 	$(VENV)/ruff format --check --quiet
 	$(VENV)/ruff check --quiet
 	$(VENV)/mypy
 	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(PEER) -DPERCEPTA_GGML=$(LLAMA)/ggml
 	ninja -C build/lint -t targets all | sed -n 's/\.pch: .*/.pch/p' | xargs ninja -C build/lint
-	ls -S build/lint/src/mtmd/exports.cpp $(filter-out %/versions/v0.cpp $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES))) | \
+	ls -S build/lint/src/mtmd/exports.cpp $(filter-out %/versions/v0.cpp %/windows.cpp %/macos.cpp $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES))) | \
 	  xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
 	clang-tidy-22 --quiet -p build/lint --extra-arg-before=-isystem$(LLAMA)/tools/mtmd src/mtmd/versions/v0.cpp
+	clang-tidy-22 --quiet src/os/windows.cpp -- -std=c++20 -Isrc --target=x86_64-w64-mingw32
+	clang-tidy-22 --quiet src/os/macos.cpp -- -std=c++20 -Isrc \
+	  $$(build/macos-tools/ziglang/zig c++ -target aarch64-macos -\#\#\# -c src/os/macos.cpp -o build/macos.o 2>&1 | \
+	     tr -d '"' | grep -oE -- '-isystem [^ ]+|-D [^ ]+') --target=arm64-apple-macos -nostdinc
 
 format: build/venv/tools.installed | lint-packages
 	clang-format-22 -i $(SOURCES)

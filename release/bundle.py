@@ -34,7 +34,9 @@ def repair(wheel: Path, output: Path) -> None:
             ]
         path.write_text(json.dumps(policies))
         options = ["--plat", PLATFORM, "--only-plat", "--wheel-dir", str(output)]
-        run(sys.executable, "-m", "auditwheel", "repair", *options, wheel.resolve(), cwd=copy.parent)
+        run(
+            sys.executable, "-m", "auditwheel", "repair", *options, wheel.resolve(), cwd=copy.parent
+        )
 
 
 def unpack_repaired(wheel: Path, prefix: Path, scratch: Path) -> Path:
@@ -61,7 +63,13 @@ def write_archive(tree: Path, output: Path) -> None:
     run("patchelf", "--set-soname", library.name, library)
     run("patchelf", "--replace-needed", "libpercepta.so", library.name, command)
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/percepta", library)
-    run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib:$ORIGIN/../lib/percepta", command)
+    run(
+        "patchelf",
+        "--force-rpath",
+        "--set-rpath",
+        "$ORIGIN/../lib:$ORIGIN/../lib/percepta",
+        command,
+    )
     archive = output / f"{folder.name}.tar.gz"
     run("tar", "--owner=0", "--group=0", "-czf", archive, "-C", folder.parent, folder.name)
 

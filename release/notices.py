@@ -13,8 +13,9 @@ RUNTIME_LICENCE = "GPL-3.0-only WITH GCC-exception-3.1"
 
 PAGE = """# Libraries in this package
 
-Percepta is under Apache-2.0. These libraries come with it, unchanged, and `licenses/` has the terms of each.
-Those under the LGPL may be replaced: change them, and run `make dist` in Percepta's source.
+Percepta is under Apache-2.0. These libraries come with it, unchanged, and `licenses/` has the terms
+of each. Those under the LGPL may be replaced: change them, and run `make dist` in Percepta's
+source.
 
 This software is based in part on the work of the Independent JPEG Group.
 

@@ -20,6 +20,12 @@ percepta_status record(percepta_status status, std::initializer_list<std::string
   return status;
 }
 
+percepta_status record_file_error(const std::filesystem::filesystem_error& error) noexcept try {
+  return record(PERCEPTA_ERROR_FILE, {error.path1().string(), ": ", error.code().message()});
+} catch (...) {
+  return record(PERCEPTA_ERROR_FILE, {error.what()});  // That needs no memory.
+}
+
 percepta_status status_of(Fault fault) {
   switch (fault) {
     case Fault::kArgument:
@@ -53,8 +59,7 @@ percepta_status record_failure() noexcept {
     return record(PERCEPTA_ERROR_MEMORY,
                   {"there is not enough memory; free some, or give a smaller input"});
   } catch (const std::filesystem::filesystem_error& error) {
-    return record(PERCEPTA_ERROR_FILE,
-                  {error.path1().native(), ": ", std::strerror(error.code().value())});
+    return record_file_error(error);
   } catch (const std::exception& error) {
     return record(PERCEPTA_ERROR_INTERNAL, {error.what(), "; please report this"});
   } catch (...) {

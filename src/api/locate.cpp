@@ -68,7 +68,7 @@ void with_model(const std::string& name, const percepta_options& options, const 
     const std::shared_ptr<const File> file = files(hub_name->file);
     if (!file) fail(Fault::kModel, "{}: the repository has no such file; check its name", name);
     const auto beside = [&](const std::string& part) {
-      return files(fs::path(hub_name->file).replace_filename(part));
+      return files(fs::path(hub_name->file).replace_filename(part).generic_string());
     };
     use_in_any_layout(formats::Model::open_gguf(file->path().string(), file, beside, limit));
   });

@@ -17,7 +17,7 @@ std::shared_ptr<const File> open_part(const File& file, int number, int count,
   const auto ending = [count](int part) {
     return fmt::format("-{:05}-of-{:05}.gguf", part, count);
   };
-  std::string name = file.path().filename();
+  std::string name = file.path().filename().string();
   constexpr size_t kNumber = 6;
   if (name.size() < ending(1).size() || !name.ends_with(ending(1).substr(kNumber))) {
     fail(Fault::kModel,

@@ -4,7 +4,18 @@ import shutil
 import subprocess
 
 import numpy as np
-from support import BUILD, CASES, FIXTURES, INPUTS, PHOTO, SPEECH, check_case, model_of, refusal, run
+from support import (
+    BUILD,
+    CASES,
+    FIXTURES,
+    INPUTS,
+    PHOTO,
+    SPEECH,
+    check_case,
+    model_of,
+    refusal,
+    run,
+)
 
 
 def test_it_links_neither():

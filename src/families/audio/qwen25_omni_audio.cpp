@@ -44,7 +44,8 @@ class Qwen25OmniAudio : public AudioFamily {
   /// The reference pads to five minutes. A window's length of that silence gives the same frames.
   media::Prepared log_mel(std::span<const float> samples, const AudioWindows& windows,
                           int threads) const override {
-    const int64_t length = std::min<int64_t>(std::ssize(samples) + 4 * int64_t{media::kHop}, kMostSamples);
+    const int64_t length =
+        std::min<int64_t>(std::ssize(samples) + 4 * int64_t{media::kHop}, kMostSamples);
     return tower_.log_mel_of_whole(samples, length, windows, threads);
   }
 

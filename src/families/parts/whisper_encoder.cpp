@@ -112,8 +112,8 @@ media::Prepared log_mel_of_each(std::span<const float> samples, const AudioWindo
                                 int bins, int threads) {
   media::Prepared prepared;
   for (const auto& [piece, range] : windows) {
-    const auto within =
-        samples.subspan(range.begin, std::min<int64_t>(range.size, std::ssize(samples) - range.begin));
+    const auto within = samples.subspan(
+        range.begin, std::min<int64_t>(range.size, std::ssize(samples) - range.begin));
     media::Spectrogram spectrogram = media::whisper_log_mel(within, kWindowSamples, bins, threads);
     prepared.pieces.emplace_back(spectrogram.view(0, piece.size.width));
     prepared.floats.push_back(std::move(spectrogram.values));
