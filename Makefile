@@ -203,12 +203,12 @@ test-pictures-only: pictures-only build/venv/tests.installed
 	PERCEPTA_BUILD=build/pictures-only $(PYTEST) tests/variants/test_pictures_only.py
 
 # What is in dist/: on a bare Debian, which needs root, and then its command in the tests of files.
-test-dist: with-tests $(NEWEST)
+test-dist: with-tests $(DIST)/ffmpeg
 	@tools/install-packages debootstrap
 	$(VENV)/pytest -q -s tests/dist
 	rm -rf $(DIST)/unpacked && mkdir -p $(DIST)/unpacked
 	tar -C $(DIST)/unpacked --strip-components=1 -xf dist/percepta-*.tar.gz
-	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" PERCEPTA_COMMAND=$(DIST)/unpacked/bin/percepta \
+	PATH="$(DIST)/ffmpeg/bin:$$PATH" PERCEPTA_COMMAND=$(DIST)/unpacked/bin/percepta \
 	  $(PYTEST) -m 'not exhaustive' \
 	  $(foreach name,awkward_* families hub pixels server sound text video,tests/python/test_$(name).py)
 
@@ -330,6 +330,10 @@ build/macos-tools: | $(VENV)/uv
 $(DIST)/tools: release/environment.txt
 	rm -rf $(DIST)
 	$(CONDA_CREATE) $@ --file $< $(DIST_TOOLS_$(shell uname -m))
+
+# Of the version that the packages hold, for the tests that compare sound with what it decodes.
+$(DIST)/ffmpeg:
+	$(CONDA_CREATE) $@ ffmpeg=9
 
 $(DIST)/python%: | $(DIST)/tools
 	$(CONDA_CREATE) $@ python=$* nanobind pip scikit-build-core
