@@ -1,7 +1,6 @@
 // What the fuzzers share.
 #pragma once
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,7 +31,7 @@ inline const fs::path& scratch() {
 inline fs::path put(const std::string& name, std::string_view bytes) {
   const fs::path path = scratch() / name;
   fs::remove(path);  // Truncating would make the file system flush it.
-  File(path, O_WRONLY | O_CREAT).write(bytes);
+  File(path, os::Access::kCreate).write(bytes);
   return path;
 }
 
