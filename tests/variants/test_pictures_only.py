@@ -32,12 +32,13 @@ def test_the_rest_is_refused_with_the_option_that_adds_it():
     assert "PERCEPTA_HUB=ON" in refusal("encode", "-m", "owner/name", PHOTO, status=2)
 
 
-def test_a_clip_among_photos_fails_alone(tmp_path):
+def test_a_clip_is_skipped_in_a_folder_and_fails_alone_if_it_is_named(tmp_path):
+    clip = INPUTS / "clip-224x224.mkv"
     (tmp_path / "in").mkdir()
-    for path in (INPUTS / "clip-224x224.mkv", PHOTO):
+    for path in (clip, PHOTO):
         shutil.copy(path, tmp_path / "in")
-    (tmp_path / "in/notes.txt").write_text("no media")
-    result = run("encode", "-m", model_of("vit"), "in", "--pool", "-o", "all.npy", cwd=tmp_path)
+    words = ["encode", "-m", model_of("vit"), clip, "in", "--pool", "-o", "all.npy"]
+    result = run(*words, cwd=tmp_path)
     assert result.returncode == 1 and "1 failed, 1 skipped" in result.stdout
-    assert "clip-224x224.mkv" in result.stderr and "PERCEPTA_FFMPEG=ON" in result.stderr
+    assert str(clip) in result.stderr and "PERCEPTA_FFMPEG=ON" in result.stderr
     assert len(np.load(tmp_path / "all.npy")) == 1
