@@ -25,7 +25,7 @@ jobs:
         run: |
           sudo apt-get update
           sudo apt-get install -y debian-archive-keyring
-          sudo make test-dist
+          sudo env "PATH=$PATH" make test-dist
       - name: Build the container's image
         run: |
           docker build -t percepta .
