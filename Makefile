@@ -205,7 +205,7 @@ test-pictures-only: pictures-only build/venv/tests.installed
 # What is in dist/: on a bare Debian, which needs root, and then its command in the tests of files.
 test-dist: with-tests $(DIST)/ffmpeg
 	@tools/install-packages debootstrap
-	$(VENV)/pytest -q -s tests/dist
+	$(VENV)/pytest -q -s tests/packages
 	rm -rf $(DIST)/unpacked && mkdir -p $(DIST)/unpacked
 	tar -C $(DIST)/unpacked --strip-components=1 -xf dist/percepta-*.tar.gz
 	PATH="$(DIST)/ffmpeg/bin:$$PATH" PERCEPTA_COMMAND=$(DIST)/unpacked/bin/percepta \

@@ -7,7 +7,9 @@ set(make make -s -j ${cores})
 #   POOL, SHA1, SHA256  its source in Debian's archive. A mirror drops old versions, which Debian's
 #                       snapshots then serve by their SHA-1.
 #   PYPI                or its source package there.
-#   OPTIONS             for CMake. All other arguments go to ExternalProject_Add.
+#   LICENCE, NOTICES    its licence's SPDX name, and the files of its source that have the terms.
+#   OPTIONS             for its CMake.
+#   WITH                further arguments of ExternalProject_Add.
 function(from_source name version)
   cmake_parse_arguments(PARSE_ARGV 2 "" "" "POOL;SHA1;SHA256;PYPI;LICENCE" "NOTICES;OPTIONS;WITH")
   set(source ${CMAKE_BINARY_DIR}/${name}/source)

@@ -21,7 +21,9 @@ JOBS = {"photo.heic": "vit", "speech.mp3": "whisper", "clip.mp4": "vit"}
 def inside(root, script):
     """With /proc, from which the loader learns where a program is."""
     command = ["unshare", f"--mount-proc={root}/proc", "chroot", root, "sh", "-ec"]
-    subprocess.run([*command, f"cd /root; {script}"], env={"PATH": "/usr/sbin:/usr/bin"}, check=True)
+    subprocess.run(
+        [*command, f"cd /root; {script}"], env={"PATH": "/usr/sbin:/usr/bin"}, check=True
+    )
 
 
 def assert_encodes(root, command, began):
@@ -46,7 +48,14 @@ def test_the_wheel(debian_with_python):
     (wheel,) = DIST.glob("*-cp311-*.whl")
     began = time.monotonic()
     # Fetched out here, where pip knows this machine's index.
-    fetch = ["download", "-q", "--python-version=3.11", "--only-binary=:all:", "-d", root / "wheels"]
+    fetch = [
+        "download",
+        "-q",
+        "--python-version=3.11",
+        "--only-binary=:all:",
+        "-d",
+        root / "wheels",
+    ]
     subprocess.run([sys.executable, "-m", "pip", *fetch, wheel], check=True)
     inside(root, "python3 -m venv env; env/bin/pip install -q --no-index -f /wheels percepta")
     assert_encodes(root, "env/bin/percepta", began)
@@ -66,7 +75,10 @@ def test_each_wheel_is_manylinux_and_works_in_its_python(wheel, tmp_path):
     minor = wheel.name.split("-")[2].removeprefix("cp3")
     python = ROOT / "build/dist" / ("tools" if minor == "12" else f"python3.{minor}") / "bin/python"
     subprocess.run([python, "-m", "pip", "install", "-q", "--target", tmp_path, wheel], check=True)
-    script = "import sys, numpy, percepta as p; numpy.save('a', p.Encoder(sys.argv[1]).encode(sys.argv[2]))"
+    script = (
+        "import sys, numpy, percepta;"
+        "numpy.save('a', percepta.Encoder(sys.argv[1]).encode(sys.argv[2]))"
+    )
     subprocess.run([python, "-c", script, model_of("vit"), PHOTO], cwd=tmp_path, check=True)
     assert error(np.load(tmp_path / "a.npy"), encode(model_of("vit"), PHOTO)) < 2e-2
 
