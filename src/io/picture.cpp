@@ -156,6 +156,7 @@ PictureHeader header_of(const Content& content, std::string_view loader) {
   const VImage& image = loaded.image();
   const Size stored{image.width(), image.height()};
   PictureHeader header{.size = loaded.turn()(stored), .turn = loaded.turn()};
+  header.has_float_samples = vips_band_format_isfloat(image.format()) != 0;
   // The other decoders, and turning, hold the whole picture, and some a second copy as well.
   const bool streams = (loader == kJpeg || loader == kPng) && !loaded.turn().changes() &&
                        image.get_typeof("interlaced") == 0;

@@ -19,6 +19,7 @@ struct PictureHeader {
   std::vector<std::string> warnings;
   int most_reduction = 1;  ///< A power of two.
   media::Turn turn;
+  bool has_float_samples = false;
 };
 
 /// Whether it is in one of the formats. A camera's raw file with only a thumbnail is not.
