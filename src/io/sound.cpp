@@ -158,6 +158,15 @@ bool holds_sound(const Content& content) try {
   return true;  // It is damaged, which planning will say.
 }
 
+int sound_track_count(const Content& content) try {
+  const Quiet quiet;
+  if (!is_sound(content)) return 0;
+  const Input source(content);
+  return static_cast<int>(std::ranges::count_if(streams_of(*source.open()), carries_sound));
+} catch (const Failure&) {
+  return 0;
+}
+
 Recording decode_sound(const Content& content, int rate, double max_seconds) {
   const Quiet quiet;
   Mixer mixer(rate);

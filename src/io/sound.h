@@ -31,6 +31,9 @@ bool is_sound(const Content& content);
 /// Stricter: the header is beyond doubt, and it is no video without a sound track.
 bool holds_sound(const Content& content);
 
+/// The sound tracks that the header lists. It is 0 for other formats and for a damaged header.
+int sound_track_count(const Content& content);
+
 struct Recording {
   std::vector<float> samples;
   std::vector<std::string> warnings;  ///< What was skipped or lost.

@@ -20,6 +20,7 @@ constexpr std::string_view kRemedy = "configure it with -DPERCEPTA_IO=ON -DPERCE
 // NOLINTBEGIN(readability-named-parameter)
 bool holds_sound(const Content&) { return false; }
 bool holds_video(const Content&) { return false; }
+int sound_track_count(const Content&) { return 0; }
 bool is_sound(const Content&) { refuse_file(); }
 bool has_video(const Content&) { refuse_file(); }
 Recording decode_sound(const Content&, int, double) { refuse_file(); }
