@@ -60,7 +60,7 @@ class Encoding {
       : arguments_(arguments), encoder_(open_encoder(arguments)) {
     if (place) {
       job_.emplace(place->folder, settings_of(arguments, encoder_, *place), place->array);
-      items_ = job_->items_for(inputs);
+      items_ = job_->items_for(inputs, arguments.inputs);
     } else {
       for (const Input& input : inputs)
         items_.push_back({input.path, arguments.output, input.is_walked});

@@ -79,6 +79,11 @@ const std::string& digest_of(Item& item) {
   return item.sha256;
 }
 
+bool lies_in(const std::string& input, const std::vector<std::string>& folders) {
+  return std::ranges::any_of(folders,
+                             [&](const std::string& folder) { return input.starts_with(folder); });
+}
+
 std::string_view size_in(std::string_view stamp) { return stamp.substr(0, stamp.find(' ')); }
 
 /// Whether a job has yet to leave a line or rows, and so may still change its settings.
@@ -235,7 +240,8 @@ void Job::review(Entry& entry) {
   if (entry.error.empty()) mark(entry, "the file or its rows have changed since it was encoded");
 }
 
-std::vector<Item> Job::items_for(const std::vector<Input>& inputs) {
+std::vector<Item> Job::items_for(const std::vector<Input>& inputs,
+                                 const std::vector<std::string>& given) {
   std::unordered_set<const Entry*> named;
   std::vector<std::pair<const Input*, Entry*>> distinct;
   for (const Input& input : inputs) {
@@ -269,11 +275,29 @@ std::vector<Item> Job::items_for(const std::vector<Input>& inputs) {
     item.may_be_skipped = input->is_walked && !entry->rows;
     items.push_back(std::move(item));
   }
+  sort_folders(given);
   for (Entry& entry : manifest_.entries()) {
-    if (!named.contains(&entry)) review(entry);
+    if (!named.contains(&entry) && !lies_in(entry.input, absent_folders_)) review(entry);
   }
   manifest_.tidy();
   return items;
+}
+
+void Job::sort_folders(const std::vector<std::string>& given) {
+  for (const std::string& path : given) {
+    const std::string folder = fs::path(key_of(path)) / "";
+    const bool is_present = std::ranges::any_of(manifest_.entries(), [&](const Entry& entry) {
+      return entry.rows && entry.input.starts_with(folder) && !is_gone(entry.input);
+    });
+    (is_present ? present_folders_ : absent_folders_).push_back(folder);
+  }
+}
+
+/// A file is deleted for good only if what lay around it is still there.
+bool Job::may_prune(const Entry& entry) const {
+  std::error_code error;
+  if (!is_gone(entry.input) || lies_in(entry.input, present_folders_)) return true;
+  return !fs::is_empty(fs::path(entry.input).parent_path(), error) && !error;
 }
 
 void Job::keep(const Item& item, const Rows& rows, const Json& description) {
@@ -317,6 +341,7 @@ int64_t Job::finish(bool prunes) {
   int64_t stale = 0;
   for (Entry& entry : manifest_.entries()) {
     if (!entry.is_stale()) continue;
+    if (prunes && !may_prune(entry)) continue;
     ++stale;
     if (!prunes) continue;
     if (!packed_) remove_file_of(entry.rows.value());

@@ -33,7 +33,8 @@ class Job {
 
   /// Of those inputs that are not finished, or have changed since. Inputs that have moved keep
   /// their rows, and those that are gone stop being current.
-  std::vector<Item> items_for(const std::vector<Input>& inputs);
+  std::vector<Item> items_for(const std::vector<Input>& inputs,
+                              const std::vector<std::string>& given);
   int64_t finished_before() const { return finished_before_; }
 
   void keep(const Item& item, const Rows& rows, const Json& description);
@@ -52,6 +53,8 @@ class Job {
   bool has_rows_for(Entry& entry, Item& item);
   void mark(Entry& entry, const std::string& error);
   void review(Entry& entry);
+  void sort_folders(const std::vector<std::string>& given);
+  bool may_prune(const Entry& entry) const;
   std::string free_name(const std::string& base);
 
   std::filesystem::path folder_;
@@ -62,6 +65,8 @@ class Job {
   std::optional<PackedRows> packed_;       ///< For an array.
   std::unordered_set<std::string> taken_;  ///< In lower case, as some disks see names.
   std::unordered_map<std::string, int> copies_;
+  std::vector<std::string> absent_folders_;
+  std::vector<std::string> present_folders_;
   int64_t finished_before_ = 0;
 };
 

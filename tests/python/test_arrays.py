@@ -118,3 +118,20 @@ def test_what_is_refused_loses_nothing(photos, tmp_path):
     (tmp_path / "mine.jsonl").write_text('{"caption": "mine"}\n')
     assert "would replace" in refusal(*indexing(folder, "-o", tmp_path / "mine.npy"), status=2)
     assert lines_of(tmp_path / "mine.jsonl") == [{"caption": "mine"}]
+
+
+@pytest.mark.parametrize("state", ["missing", "empty", "not named"])
+def test_pruning_loses_nothing_of_a_folder_that_is_not_mounted(state, photos, tmp_path):
+    disk, array = tmp_path / "disk", tmp_path / "all.npy"
+    disk.mkdir()
+    shutil.copy(PHOTO, disk)
+    words = indexing(photos[0].parent, disk, "-o", array)
+    succeed(*words)
+    disk.rename(tmp_path / "unmounted")
+    if state == "empty":
+        disk.mkdir()
+    run(*(word for word in words if word != disk or state != "not named"), "--prune")
+    assert len(np.load(array)) == (5 if state == "not named" else 6)
+    (tmp_path / "unmounted").rename(disk)
+    assert "0 encoded" in succeed(*words)
+    assert_holds(array, [*photos, disk / PHOTO.name])
