@@ -130,8 +130,8 @@ std::string read_file(const fs::path& path) {
 void write_file(const fs::path& path, const std::function<void(File&)>& fill) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    // A device or a pipe must not be replaced by a file.
+  if (os::names_descriptor(path) || (fs::exists(status) && !fs::is_regular_file(status))) {
+    // A device, a pipe or the file behind standard output must not be replaced.
     File stream(path, os::Access::kWrite);
     return fill(stream);
   }

@@ -55,6 +55,9 @@ struct FileStatus {
 };
 
 std::error_code last_error();
+/// Whether the path stands for a descriptor of this process, as /dev/stdout does. Opening it with
+/// `kWrite` shares that descriptor's position and mode.
+bool names_descriptor(const std::filesystem::path& path);
 Handle open(const std::filesystem::path& path, Access access);
 void close(Handle file);
 std::optional<FileStatus> status_of(Handle file);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <climits>
 
 #include "os/os.h"
@@ -43,6 +44,21 @@ int flags_of(Access access) {
   return O_RDONLY;
 }
 
+std::optional<int> descriptor_named_by(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  for (int links = 0; links < kMostLinks && !error; ++links) {
+    const std::string name = path.filename();
+    int number = 0;
+    if (std::from_chars(name.data(), name.data() + name.size(), number).ptr ==
+            name.data() + name.size() &&
+        std::filesystem::equivalent(path.parent_path(), "/dev/fd", error))
+      return number;
+    path = path.parent_path() / std::filesystem::read_symlink(path, error);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 int64_t process_id() { return ::getpid(); }
@@ -74,7 +90,14 @@ void unmap_pages(std::byte* pages, int64_t bytes) { ::munmap(pages, bytes); }
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
+bool names_descriptor(const std::filesystem::path& path) {
+  return descriptor_named_by(path).has_value();
+}
+
 Handle open(const std::filesystem::path& path, Access access) {
+  // Linux would open the descriptor's file anew, and write over its start.
+  if (const auto number = access == Access::kWrite ? descriptor_named_by(path) : std::nullopt)
+    return ::fcntl(*number, F_DUPFD_CLOEXEC, 0);
   return uninterrupted([&] { return ::open(path.c_str(), flags_of(access) | O_CLOEXEC, 0666); });
 }
 

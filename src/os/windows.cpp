@@ -77,6 +77,8 @@ std::error_code last_error() {
   return {static_cast<int>(::GetLastError()), std::system_category()};
 }
 
+bool names_descriptor(const std::filesystem::path& /*path*/) { return false; }
+
 Handle open(const std::filesystem::path& path, Access access) {
   const bool only_reads = access == Access::kRead || access == Access::kReadAtOnce;
   const DWORD creation = access == Access::kCreate   ? CREATE_NEW

@@ -187,3 +187,18 @@ def test_bad_usage_exits_2(words):
 def test_an_unknown_command_is_named(words):
     said = refusal(*words, status=2)
     assert f"'{words[0]}' is no command" in said and "encode, search" in said
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout", "/dev/fd/1"])
+@pytest.mark.parametrize("is_unlinked", [False, True])
+def test_standard_output_is_written_to_and_never_replaced(name, is_unlinked, tmp_path):
+    with (tmp_path / "log").open("ab+") as file:
+        file.write(b"earlier content")
+        file.flush()
+        if is_unlinked:
+            (tmp_path / "log").unlink()
+        words = ["encode", "-m", model_of("llava"), PHOTO, "--precision", "f32", "-o", name]
+        subprocess.run([PERCEPTA, *words], stdout=file, check=True)
+        file.seek(0)
+        assert file.read(15) == b"earlier content"
+        assert np.array_equal(np.load(file), encode(model_of("llava"), PHOTO))
