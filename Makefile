@@ -2,7 +2,7 @@
 # options have a preset in CMakePresets.json, and a folder of that name below build/.
 
 PICTURE_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libvips-dev libkissfft-dev \
-  libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev
+  libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev
 BUILD_PACKAGES := $(PICTURE_PACKAGES) libavformat-dev libavcodec-dev libswresample-dev libswscale-dev \
   ca-certificates libcurl4-openssl-dev libdnnl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev

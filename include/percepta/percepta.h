@@ -47,6 +47,10 @@ typedef enum percepta_status {
 
 /** One line on this thread's last failure: the file, the cause and the remedy. */
 PERCEPTA_API const char* percepta_last_error(void);
+/** The name of the input or file that the last failure was about, or "" if it was about none. */
+PERCEPTA_API const char* percepta_last_error_input(void);
+/** The last failure's line without that name. */
+PERCEPTA_API const char* percepta_last_error_cause(void);
 PERCEPTA_API const char* percepta_version(void);
 
 typedef enum percepta_modality {
@@ -103,12 +107,37 @@ typedef enum percepta_log_level { PERCEPTA_INFO = 0, PERCEPTA_WARNING = 1 } perc
 
 /** What is encoded of a file that has frames. */
 typedef enum percepta_track {
-  /** A video's frames if the model takes video, else its sound. An animation is a picture. A model
-   * whose tower for sound is one of version 0.1's hears a video that has sound, as it did then. */
+  /** A video's frames if the model takes video, else its sound. An animation is a picture. */
   PERCEPTA_TRACK_AUTO = 0,
   PERCEPTA_TRACK_VIDEO = 1, /**< The frames, of an animated GIF or WebP too. */
   PERCEPTA_TRACK_SOUND = 2
 } percepta_track;
+
+typedef enum percepta_option_type {
+  PERCEPTA_OPTION_FLAG = 0,    /**< "true" or "false". */
+  PERCEPTA_OPTION_INTEGER = 1, /**< "0" leaves the choice to the model. */
+  PERCEPTA_OPTION_NUMBER = 2,  /**< Likewise. */
+  PERCEPTA_OPTION_CHOICE = 3,
+  PERCEPTA_OPTION_COLOUR = 4 /**< "white", "black" or "RRGGBB". */
+} percepta_option_type;
+
+typedef struct percepta_option_info {
+  const char* name; /**< Such as "max_frames". */
+  percepta_option_type type;
+  const char* help;
+  const char* choices; /**< The values of a choice, with "|" between them; otherwise "". */
+} percepta_option_info;
+
+/** Gives one of the options that shape an input's rows, or NULL past the last. */
+PERCEPTA_API percepta_status percepta_input_option(size_t index,
+                                                   const percepta_option_info** option);
+
+/** One of those options with its value as text. Every such option can be given this way, also one
+ * that has no field in the structures below. */
+typedef struct percepta_named_option {
+  const char* name;
+  const char* value;
+} percepta_named_option;
 
 typedef struct percepta_options {
   size_t struct_size;
@@ -154,6 +183,11 @@ typedef struct percepta_options {
   int32_t reduced_decoding;
   /** Nonzero, with `pool`, for vectors of unit length, whose dot product is their cosine. */
   int32_t normalize;
+  /** Options of an input by name. They replace the fields above. */
+  const percepta_named_option* named;
+  size_t named_count;
+  /** Nonzero to keep an input's warnings out of the log. percepta_plan_warning() still has them. */
+  int32_t quiet_inputs;
 } percepta_options;
 
 /** `model` is a GGUF file, a checkpoint's folder, or a hub name:
@@ -179,6 +213,12 @@ typedef struct percepta_input_options {
 PERCEPTA_API percepta_status percepta_with_options(const percepta_encoder* encoder,
                                                    const percepta_input_options* options,
                                                    percepta_encoder** view);
+/** The same, with only the `count` named options changed. */
+PERCEPTA_API percepta_status percepta_with_named_options(const percepta_encoder* encoder,
+                                                         const percepta_named_option* options,
+                                                         size_t count, percepta_encoder** view);
+/** The value that an option of an input has in this handle, or NULL if there is no such option. */
+PERCEPTA_API const char* percepta_option_value(const percepta_encoder* encoder, const char* name);
 /** Its plans, tickets and other handles stay valid. NULL is ignored. */
 PERCEPTA_API void percepta_close(percepta_encoder* encoder);
 /** Reads a tower's weights now, so that the first input does not wait for them. */
@@ -241,13 +281,12 @@ PERCEPTA_API const percepta_encoder_info* percepta_describe(const percepta_encod
 PERCEPTA_API const percepta_tower_info* percepta_tower(const percepta_encoder* encoder,
                                                        percepta_modality modality);
 
-/** A number that tells models apart, whatever they are named: it sums up their settings and the
- * encoder's weights, which it reads. It is the same in every release, and so leaves out a tower
- * for text, or one that became supported later than the model's others. It is no defence against
- * forgery. */
+/** A number that tells models apart, whatever they are named. It sums up the weights of the towers
+ * for pictures and sound, which it reads, and the settings that those towers use. It is no defence
+ * against forgery. */
 PERCEPTA_API percepta_status percepta_fingerprint(const percepta_encoder* encoder,
                                                   uint64_t* fingerprint);
-/** The same of one tower's weights alone. That for video includes the settings for video. */
+/** The same of one tower alone. That for video includes the settings for video. */
 PERCEPTA_API percepta_status percepta_tower_fingerprint(const percepta_encoder* encoder,
                                                         percepta_modality modality,
                                                         uint64_t* fingerprint);

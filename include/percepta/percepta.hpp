@@ -5,6 +5,7 @@
 #include <array>
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -20,16 +21,28 @@ inline namespace v1 {
 
 class Error : public std::runtime_error {
  public:
-  Error(percepta_status status, const std::string& message)
-      : std::runtime_error(message), status_(status) {}
+  Error(percepta_status status, const std::string& message) : Error(status, message, "", message) {}
+  Error(percepta_status status, const std::string& message, const std::string& input,
+        const std::string& cause)
+      : std::runtime_error(message), status_(status), input_(input), cause_(cause) {}
+
   percepta_status status() const { return status_; }
+  /// The name of the input or file that failed, or "".
+  const char* input() const { return input_.what(); }
+  /// The message without that name.
+  const char* cause() const { return cause_.what(); }
 
  private:
   percepta_status status_;
+  // Unlike strings, these are copied without throwing, as an exception must be.
+  std::runtime_error input_;
+  std::runtime_error cause_;
 };
 
 inline void check(percepta_status status) {
-  if (status != PERCEPTA_OK) throw Error(status, percepta_last_error());
+  if (status == PERCEPTA_OK) return;
+  throw Error(status, percepta_last_error(), percepta_last_error_input(),
+              percepta_last_error_cause());
 }
 
 inline std::vector<percepta_device_info> devices() {
@@ -58,6 +71,18 @@ inline auto precisions() {
   return detail::named_values<percepta_precision>(percepta_precision_name);
 }
 
+/// The options that shape an input's rows.
+inline std::vector<percepta_option_info> input_options() {
+  std::vector<percepta_option_info> all;
+  for (const percepta_option_info* option = nullptr;; all.push_back(*option)) {
+    check(percepta_input_option(all.size(), &option));
+    if (option == nullptr) return all;
+  }
+}
+
+/// Some of those options by name, with their values as text: {{"max_frames", "8"}}.
+using NamedOptions = std::map<std::string, std::string>;
+
 struct Options {
   percepta_precision precision = PERCEPTA_PRECISION_AUTO;
   std::string device = "auto";
@@ -81,6 +106,8 @@ struct Options {
   percepta_track track = PERCEPTA_TRACK_AUTO;
   bool reduced_decoding = false;
   bool normalize = false;
+  NamedOptions named;
+  bool quiet_inputs = false;
 };
 
 struct InputOptions {
@@ -102,9 +129,20 @@ struct Hooks {
 
 namespace detail {
 
-/// It points into `options`.
-inline percepta_options raw_options(Options& options) {
+/// The result points into `options`.
+inline std::vector<percepta_named_option> raw_named(const NamedOptions& options) {
+  std::vector<percepta_named_option> raw;
+  for (const auto& [name, value] : options) raw.push_back({name.c_str(), value.c_str()});
+  return raw;
+}
+
+/// The result points into both arguments.
+inline percepta_options raw_options(Options& options,
+                                    const std::vector<percepta_named_option>& named = {}) {
   percepta_options raw{};
+  raw.named = named.data();
+  raw.named_count = named.size();
+  raw.quiet_inputs = options.quiet_inputs ? 1 : 0;
   raw.struct_size = sizeof raw;
   raw.precision = options.precision;
   raw.device = options.device.c_str();
@@ -349,7 +387,8 @@ class Encoder {
  public:
   explicit Encoder(const std::string& model, Options options = {})
       : options_(std::make_shared<Options>(std::move(options))) {
-    const percepta_options raw = detail::raw_options(*options_);
+    const std::vector<percepta_named_option> named = detail::raw_named(options_->named);
+    const percepta_options raw = detail::raw_options(*options_, named);
     percepta_encoder* handle = nullptr;
     check(percepta_open(model.c_str(), &raw, &handle));
     handle_.reset(handle, percepta_close);
@@ -365,6 +404,23 @@ class Encoder {
     check(percepta_with_options(get(), &raw, &handle));
     view.handle_.reset(handle, percepta_close);
     return view;
+  }
+
+  /// The same, with only the named options changed.
+  Encoder with_named(const NamedOptions& options) const {
+    const std::vector<percepta_named_option> raw = detail::raw_named(options);
+    Encoder view = *this;
+    percepta_encoder* handle = nullptr;
+    check(percepta_with_named_options(get(), raw.data(), raw.size(), &handle));
+    view.handle_.reset(handle, percepta_close);
+    return view;
+  }
+
+  /// The value of an input's option, as text.
+  std::string option(const std::string& name) const {
+    const char* value = percepta_option_value(get(), name.c_str());
+    if (value == nullptr) throw Error(PERCEPTA_ERROR_ARGUMENT, "there is no option named " + name);
+    return value;
   }
 
   const percepta_encoder_info& info() const { return *percepta_describe(get()); }

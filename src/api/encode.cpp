@@ -14,10 +14,10 @@ using namespace std::chrono_literals;
 constexpr std::chrono::milliseconds kBetweenHooks = 100ms;
 
 std::string cache_key_of(const percepta_plan& plan) {
-  const auto& [tokens, pools, sampling, track, normalizes] = plan.planned.view->choices();
   Digest digest;
-  digest.add_numbers({plan.info.modality, tokens.least.value_or(0), tokens.most.value_or(0),
-                      pools ? 1 : 0, normalizes ? 1 : 0});
+  digest.add_numbers({plan.info.modality});
+  const std::string options = plan.planned.view->options().to_text();
+  digest.add(std::as_bytes(std::span(options)));
   plan.planned.input->add_content_to(digest);
   return std::move(digest).finish();
 }

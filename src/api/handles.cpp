@@ -1,16 +1,19 @@
 #include "api/handles.h"
 
+#include "base/checksum.h"
 #include "families/text_family.h"
 
 namespace percepta::api {
 
-View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choices& choices,
-           const frontends::Intake& intake)
+View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::InputOptions& options,
+           const frontends::InputLimits& limits)
     : encoder_(std::move(encoder)),
-      choices_(choices),
-      intake_(intake),
+      options_(options),
+      limits_(limits),
       kernels_(encoder_->device().backend->kernels()) {
-  encoder_->check(choices);
+  encoder_->check(options);
+  for (const runtime::InputOption& option : runtime::input_options())
+    option_texts_[option.name] = option.text_in(options_);
   for (const frontends::FrontEnd* front_end : frontends::front_ends()) {
     if (const families::Tower* tower = find_tower(*encoder_, *front_end))
       describe(*tower, front_end->modality);
@@ -26,7 +29,7 @@ View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choic
 }
 
 void View::describe(const families::Tower& tower, percepta_modality modality) {
-  const auto& [network, parameters, bindings] = output_of(tower, choices_);
+  const auto& [network, parameters, bindings] = output_of(tower, options_);
   const families::Traits traits = network->traits();
   const families::LimitSupport limits = tower.family->traits().limits;  // For pooled rows too.
   const backends::Backend& backend = *encoder_->device().backend;
@@ -65,10 +68,32 @@ const percepta_tower_info* View::tower(percepta_modality modality) const {
   return found != towers_.end() ? &found->second.info : nullptr;
 }
 
-const runtime::Fingerprints& View::fingerprints() const {
-  const std::scoped_lock lock(summing_);
-  if (!fingerprints_) fingerprints_ = encoder_->fingerprints(choices_);
-  return *fingerprints_;
+const families::Tower& View::require_tower(percepta_modality modality) const {
+  const frontends::FrontEnd* front_end = frontends::front_end_of(modality);
+  if (front_end == nullptr) fail(Fault::kArgument, "{} is no modality", static_cast<int>(modality));
+  return frontends::require_tower(*encoder_, *front_end);
+}
+
+const char* View::option_text(std::string_view name) const {
+  const auto found = option_texts_.find(name);
+  return found != option_texts_.end() ? found->second.c_str() : nullptr;
+}
+
+const runtime::TowerIdentity& View::identity(percepta_modality modality) const {
+  const std::scoped_lock lock(identities_mutex_);
+  if (!identities_.contains(modality)) {
+    identities_[modality] =
+        identity_of(require_tower(modality), options_, modality == PERCEPTA_VIDEO);
+  }
+  return identities_.at(modality);
+}
+
+uint64_t View::fingerprint() const {
+  Checksum sum;
+  for (const percepta_modality modality : {PERCEPTA_PICTURE, PERCEPTA_SOUND}) {
+    if (tower(modality) != nullptr) sum.add(std::to_string(identity(modality).fingerprint()) + ' ');
+  }
+  return sum.value();
 }
 
 const frontends::Input& Planned::content() const {

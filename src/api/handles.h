@@ -9,33 +9,40 @@
 
 #include "frontends/front_end.h"
 #include "percepta/percepta.h"
+#include "runtime/identity.h"
 
 namespace percepta::api {
 
-/// An encoder under some choices, with the descriptions that callers point into. Its plans share
+/// An encoder under some options, with the descriptions that callers point into. Its plans share
 /// it.
 class View {
  public:
-  /// Fails if the model cannot honour the choices.
-  View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Choices& choices,
-       const frontends::Intake& intake);
+  /// Fails if the model cannot honour the options.
+  View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::InputOptions& options,
+       const frontends::InputLimits& limits);
   View(const View&) = delete;
   View& operator=(const View&) = delete;
 
-  std::shared_ptr<const View> with(const runtime::Choices& choices) const {
-    return std::make_shared<const View>(encoder_, choices, intake_);
+  std::shared_ptr<const View> with(const runtime::InputOptions& options) const {
+    return std::make_shared<const View>(encoder_, options, limits_);
   }
 
   const runtime::Encoder& encoder() const { return *encoder_; }
-  const runtime::Choices& choices() const { return choices_; }
+  const runtime::InputOptions& options() const { return options_; }
   frontends::Request request(const std::string& name) const {
-    return {*encoder_, choices_, intake_, name};
+    return {*encoder_, options_, limits_, name};
   }
   const percepta_encoder_info& info() const { return info_; }
   /// Null if there is none.
   const percepta_tower_info* tower(percepta_modality modality) const;
-  /// The weights are read for them once.
-  const runtime::Fingerprints& fingerprints() const;
+  /// Fails, saying what the model does take, if there is none.
+  const families::Tower& require_tower(percepta_modality modality) const;
+  /// Null if there is no such option.
+  const char* option_text(std::string_view name) const;
+  /// The first call for a tower reads its weights.
+  const runtime::TowerIdentity& identity(percepta_modality modality) const;
+  /// Sums up the towers for pictures and sound.
+  uint64_t fingerprint() const;
 
  private:
   struct Description {
@@ -46,13 +53,14 @@ class View {
   void describe(const families::Tower& tower, percepta_modality modality);
 
   std::shared_ptr<const runtime::Encoder> encoder_;
-  runtime::Choices choices_;
-  frontends::Intake intake_;
+  runtime::InputOptions options_;
+  frontends::InputLimits limits_;
   std::string kernels_;
   std::map<percepta_modality, Description> towers_;
   percepta_encoder_info info_{};
-  mutable std::mutex summing_;
-  mutable std::optional<runtime::Fingerprints> fingerprints_;
+  std::map<std::string_view, std::string> option_texts_;
+  mutable std::mutex identities_mutex_;
+  mutable std::map<percepta_modality, runtime::TowerIdentity> identities_;
 };
 
 /// What encoding needs of a plan. A ticket has a copy, so that the plan may be freed.

@@ -4,18 +4,6 @@
 #include "api/locate.h"
 #include "api/options.h"
 
-namespace percepta::api {
-namespace {
-
-const families::Tower& tower_of(const View& view, percepta_modality modality) {
-  const frontends::FrontEnd* front_end = frontends::front_end_of(modality);
-  if (front_end == nullptr) fail(Fault::kArgument, "{} is no modality", static_cast<int>(modality));
-  return require_tower(view.encoder(), *front_end);
-}
-
-}  // namespace
-}  // namespace percepta::api
-
 using namespace percepta;       // NOLINT(google-build-using-namespace)
 using namespace percepta::api;  // NOLINT(google-build-using-namespace)
 
@@ -81,13 +69,11 @@ percepta_status percepta_open(const char* model, const percepta_options* options
     *required(encoder, "encoder") = nullptr;
     const percepta_options chosen = current_version_of(options);
     const runtime::Options of_runtime = runtime_options_of(chosen);
-    const runtime::Choices choices =
-        choices_of({0, chosen.min_tokens, chosen.max_tokens, chosen.pool, chosen.fps,
-                    chosen.max_frames, chosen.track, chosen.normalize});
-    const frontends::Intake intake = intake_of(chosen);
+    const runtime::InputOptions of_inputs = input_options_of(chosen);
+    const frontends::InputLimits limits = input_limits_of(chosen);
     with_model(required(model, "model"), chosen, of_runtime.log, [&](const formats::Model& opened) {
       *encoder = new percepta_encoder{std::make_shared<const View>(
-          std::make_shared<const runtime::Encoder>(opened, of_runtime), choices, intake)};
+          std::make_shared<const runtime::Encoder>(opened, of_runtime), of_inputs, limits)};
     });
   });
 }
@@ -97,9 +83,37 @@ percepta_status percepta_with_options(const percepta_encoder* encoder,
                                       percepta_encoder** view) {
   return guarded([&] {
     *required(view, "view") = nullptr;
-    *view = new percepta_encoder{
-        required(encoder, "encoder")->view->with(choices_of(current_version_of(options)))};
+    const View& first = *required(encoder, "encoder")->view;
+    *view =
+        new percepta_encoder{first.with(with_fields(first.options(), current_version_of(options)))};
   });
+}
+
+percepta_status percepta_with_named_options(const percepta_encoder* encoder,
+                                            const percepta_named_option* options, size_t count,
+                                            percepta_encoder** view) {
+  return guarded([&] {
+    *required(view, "view") = nullptr;
+    const View& first = *required(encoder, "encoder")->view;
+    *view = new percepta_encoder{first.with(with_named(first.options(), options, count))};
+  });
+}
+
+percepta_status percepta_input_option(size_t index, const percepta_option_info** option) {
+  return guarded([&] {
+    static const std::vector<percepta_option_info> kOptions = [] {
+      std::vector<percepta_option_info> all;
+      for (const runtime::InputOption& row : runtime::input_options())
+        all.push_back(
+            {row.name, static_cast<percepta_option_type>(row.type), row.help, row.choices});
+      return all;
+    }();
+    *required(option, "option") = index < kOptions.size() ? &kOptions[index] : nullptr;
+  });
+}
+
+const char* percepta_option_value(const percepta_encoder* encoder, const char* name) {
+  return encoder != nullptr && name != nullptr ? encoder->view->option_text(name) : nullptr;
 }
 
 void percepta_close(percepta_encoder* encoder) { delete encoder; }
@@ -107,7 +121,7 @@ void percepta_close(percepta_encoder* encoder) { delete encoder; }
 percepta_status percepta_load(const percepta_encoder* encoder, percepta_modality modality) {
   return guarded([&] {
     const View& view = *required(encoder, "encoder")->view;
-    view.encoder().load(tower_of(view, modality), view.choices());
+    view.encoder().load(view.require_tower(modality), view.options());
   });
 }
 
@@ -122,8 +136,7 @@ const percepta_tower_info* percepta_tower(const percepta_encoder* encoder,
 
 percepta_status percepta_fingerprint(const percepta_encoder* encoder, uint64_t* fingerprint) {
   return guarded([&] {
-    *required(fingerprint, "fingerprint") =
-        required(encoder, "encoder")->view->fingerprints().model;
+    *required(fingerprint, "fingerprint") = required(encoder, "encoder")->view->fingerprint();
   });
 }
 
@@ -131,14 +144,7 @@ percepta_status percepta_tower_fingerprint(const percepta_encoder* encoder,
                                            percepta_modality modality, uint64_t* fingerprint) {
   return guarded([&] {
     const View& view = *required(encoder, "encoder")->view;
-    const families::Tower& tower = tower_of(view, modality);
-    uint64_t& result = *required(fingerprint, "fingerprint");
-    if (modality == PERCEPTA_TEXT) {
-      result = runtime::Encoder::fingerprint(tower, view.choices());
-    } else {
-      const runtime::Fingerprints& all = view.fingerprints();
-      result = modality == PERCEPTA_VIDEO ? all.video : all.towers.at(tower.kind);
-    }
+    *required(fingerprint, "fingerprint") = view.identity(modality).fingerprint();
   });
 }
 

@@ -1,5 +1,6 @@
 #include "api/options.h"
 
+#include "api/guard.h"
 #include "base/parallel.h"
 
 namespace percepta::api {
@@ -29,6 +30,7 @@ runtime::Options runtime_options_of(const percepta_options& options) {
   result.memory_budget = given(options.memory_budget, "memory_budget", int64_t{1} << 50);
   result.cache_bytes = given(options.cache_bytes, "cache_bytes", int64_t{1} << 50).value_or(0);
   result.max_rows = given(options.max_rows, "max_rows", int64_t{1} << 30).value_or(result.max_rows);
+  result.logs_input_warnings = options.quiet_inputs == 0;
   if (options.log != nullptr) {
     result.log = [log = options.log, user = options.user](LogLevel level,
                                                           const std::string& message) {
@@ -38,31 +40,47 @@ runtime::Options runtime_options_of(const percepta_options& options) {
   return result;
 }
 
-runtime::Choices choices_of(const percepta_input_options& options) {
-  constexpr int kMostTokens = 1 << 20;
-  if (options.max_tokens > 0 && options.min_tokens > options.max_tokens) {
-    fail(Fault::kArgument, "min_tokens, {}, is above max_tokens, {}", options.min_tokens,
-         options.max_tokens);
-  }
-  return {.tokens = {given(options.min_tokens, "min_tokens", kMostTokens),
-                     given(options.max_tokens, "max_tokens", kMostTokens)},
-          .pools = options.pool != 0,
-          .sampling = {given(options.fps, "fps", 1000),
-                       given(options.max_frames, "max_frames", kMostTokens)},
-          .track = static_cast<runtime::Track>(
-              given<int>(options.track, "track", PERCEPTA_TRACK_SOUND).value_or(0)),
-          .normalizes = options.normalize != 0};
+runtime::InputOptions with_fields(runtime::InputOptions options,
+                                  const percepta_input_options& fields) {
+  const auto set = [&](std::string_view name, auto value) {
+    options.set(name, fmt::format("{}", value));
+  };
+  set("min_tokens", fields.min_tokens);
+  set("max_tokens", fields.max_tokens);
+  set("pool", fields.pool != 0);
+  set("normalize", fields.normalize != 0);
+  set("fps", fields.fps);
+  set("max_frames", fields.max_frames);
+  options.track = static_cast<runtime::Track>(
+      given<int>(fields.track, "track", PERCEPTA_TRACK_SOUND).value_or(0));
+  return options;
 }
 
-frontends::Intake intake_of(const percepta_options& options) {
-  frontends::Intake intake;
-  intake.max_pixels =
-      given(options.max_pixels, "max_pixels", media::kMaxPixels).value_or(intake.max_pixels);
-  intake.max_seconds = given(options.max_seconds, "max_seconds", 1e6).value_or(intake.max_seconds);
+runtime::InputOptions with_named(runtime::InputOptions options, const percepta_named_option* named,
+                                 size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    const auto [name, value] = required(named, "named options")[i];
+    options.set(required(name, "name"), required(value, "value"));
+  }
+  return options;
+}
+
+runtime::InputOptions input_options_of(const percepta_options& options) {
+  runtime::InputOptions result =
+      with_fields({.reduced_decoding = options.reduced_decoding != 0},
+                  {0, options.min_tokens, options.max_tokens, options.pool, options.fps,
+                   options.max_frames, options.track, options.normalize});
   if (options.background != nullptr)
-    std::copy_n(options.background, kRgb, intake.background.begin());
-  intake.reduces = options.reduced_decoding != 0;
-  return intake;
+    std::copy_n(options.background, kRgb, result.background.begin());
+  return with_named(result, options.named, options.named_count);
+}
+
+frontends::InputLimits input_limits_of(const percepta_options& options) {
+  frontends::InputLimits limits;
+  limits.max_pixels =
+      given(options.max_pixels, "max_pixels", media::kMaxPixels).value_or(limits.max_pixels);
+  limits.max_seconds = given(options.max_seconds, "max_seconds", 1e6).value_or(limits.max_seconds);
+  return limits;
 }
 
 formats::MetadataLimit metadata_limit_of(const percepta_options& options) {

@@ -7,8 +7,13 @@
 namespace percepta::api {
 
 runtime::Options runtime_options_of(const percepta_options& options);
-runtime::Choices choices_of(const percepta_input_options& options);
-frontends::Intake intake_of(const percepta_options& options);
+runtime::InputOptions input_options_of(const percepta_options& options);
+/// These two return `options` with some of them replaced.
+runtime::InputOptions with_fields(runtime::InputOptions options,
+                                  const percepta_input_options& fields);
+runtime::InputOptions with_named(runtime::InputOptions options, const percepta_named_option* named,
+                                 size_t count);
+frontends::InputLimits input_limits_of(const percepta_options& options);
 formats::MetadataLimit metadata_limit_of(const percepta_options& options);
 io::DownloadObserver observer_of(const percepta_options& options);
 

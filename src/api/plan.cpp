@@ -106,7 +106,7 @@ percepta_status percepta_takes_file(const percepta_encoder* encoder, const char*
   return guarded([&] {
     const View& view = *required(encoder, "encoder")->view;
     const bool is_taken = naming(required(path, "path"), [&] {
-      return frontends::takes(view.encoder(), view.choices(), Content::of_file(path));
+      return frontends::takes(view.encoder(), view.options(), Content::of_file(path));
     });
     *required(takes, "takes") = is_taken ? 1 : 0;
   });

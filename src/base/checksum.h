@@ -1,31 +1,24 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
-#include <cstring>
+#include <memory>
 #include <string_view>
 
 namespace percepta {
 
-/// Tells data apart that differ by accident, at the speed of reading them.
+/// XXH3 in 64 bits. It tells apart data that differ by accident, at the speed of reading them.
 class Checksum {
  public:
-  void add(std::string_view bytes) {
-    mix(bytes.size());
-    for (; bytes.size() >= sizeof(uint64_t); bytes.remove_prefix(sizeof(uint64_t))) {
-      uint64_t word = 0;
-      std::memcpy(&word, bytes.data(), sizeof word);
-      mix(word);
-    }
-    for (const unsigned char byte : bytes) mix(byte);
-  }
+  Checksum();
 
-  uint64_t value() const { return state_; }
+  /// The result does not depend on how the bytes are divided among calls.
+  void add(std::string_view bytes);
+  uint64_t value() const;
 
  private:
-  void mix(uint64_t word) { state_ = std::rotl((state_ ^ word) * 0x9E3779B97F4A7C15U, 29); }
-
-  uint64_t state_ = 1;
+  std::shared_ptr<void> state_;
 };
+
+uint64_t checksum_of(std::string_view bytes);
 
 }  // namespace percepta

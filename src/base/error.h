@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <system_error>
 #include <utility>
 
 namespace percepta {
@@ -15,10 +16,26 @@ enum class Fault { kArgument, kModel, kInput, kFile, kNetwork, kMemory, kCancell
 class Failure : public std::runtime_error {
  public:
   Failure(Fault fault, const std::string& message) : std::runtime_error(message), fault_(fault) {}
+  /// A failure of one input or file, whose message is "INPUT: CAUSE".
+  Failure(Fault fault, std::string_view input, std::string_view cause,
+          std::error_code system_error = {})
+      : std::runtime_error(fmt::format("{}: {}", input, cause)),
+        fault_(fault),
+        input_size_(input.size()),
+        system_error_(system_error) {}
+
   Fault fault() const { return fault_; }
+  /// The name of the input or file that failed. Empty if the failure is not of a single one.
+  std::string_view input() const { return {what(), input_size_}; }
+  /// The message without that name.
+  std::string_view cause() const { return what() + (input_size_ > 0 ? input_size_ + 2 : 0); }
+  /// What the operating system reported, if it was the cause.
+  std::error_code system_error() const { return system_error_; }
 
  private:
   Fault fault_;
+  size_t input_size_ = 0;
+  std::error_code system_error_;
 };
 
 /// A message is one line: the file, the cause and, where there is one, the remedy.

@@ -59,8 +59,9 @@ File::~File() {
 }
 
 void File::report(std::string_view action) const {
-  const std::string cause = os::last_error().message();
-  fail(Fault::kFile, "{}: cannot {} it: {}", path_.string(), action, cause);
+  const std::error_code error = os::last_error();
+  throw Failure(Fault::kFile, path_.string(),
+                fmt::format("cannot {} it: {}", action, error.message()), error);
 }
 
 os::FileStatus File::status() const {

@@ -13,7 +13,7 @@ auto naming(const std::string& name, const Body& body) {
     return body();
   } catch (const Failure& failure) {
     if (failure.fault() != Fault::kInput) throw;
-    fail(Fault::kInput, "{}: {}", name, failure.what());
+    throw Failure(Fault::kInput, name, failure.what());
   }
 }
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "base/stopwatch.h"
 #include "cli/describe.h"
 #include "cli/output.h"
-#include "cli/stopwatch.h"
 #include "os/os.h"
 
 namespace percepta::cli {

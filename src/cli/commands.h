@@ -5,23 +5,9 @@
 #include <vector>
 
 #include "percepta/percepta.hpp"
+#include "server/settings.h"
 
 namespace percepta::cli {
-
-/// In the order of percepta_track.
-inline constexpr std::array<std::string_view, 3> kTracks{"auto", "video", "sound"};
-
-struct ServerArguments {
-  std::string host = "127.0.0.1";
-  int port = 8080;
-  std::string api_key;
-  int64_t max_body_bytes = int64_t{64} << 20;
-  int64_t max_queue = 256;
-  double max_flops = 1e14;
-  int64_t max_memory_bytes = int64_t{4} << 30;
-  double timeout = 30;
-  int64_t cache_bytes = int64_t{256} << 20;
-};
 
 /// What the command line said.
 struct Arguments {
@@ -44,7 +30,9 @@ struct Arguments {
   bool on_device = false;
   std::string index;
   int hits = 10;
-  ServerArguments server;
+  server::Settings server;
+
+  bool pools() const { return options.named.contains("pool"); }
 };
 
 int encode(const Arguments& given);

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "cli/stopwatch.h"
+#include "base/stopwatch.h"
 
 namespace percepta::cli {
 namespace {
@@ -30,10 +30,6 @@ bool show_download(std::string_view file, int64_t done, int64_t total) {
 }
 
 }  // namespace
-
-std::string to_text(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 void print_json(const Json& value) { fmt::print("{}\n", to_text(value)); }
 

@@ -1,18 +1,16 @@
 // Results go to standard output; progress, warnings and errors to standard error.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 
 #include "cli/commands.h"
+#include "describe/json.h"
 
 namespace percepta::cli {
 
-using Json = nlohmann::ordered_json;
+using namespace describe;  // NOLINT(google-build-using-namespace): every command prints JSON.
 
-/// On one line, whatever bytes its strings hold.
-std::string to_text(const Json& value);
 void print_json(const Json& value);
 
 /// Without the characters that would steer a terminal.

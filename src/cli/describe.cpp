@@ -5,49 +5,6 @@
 #include <algorithm>
 
 namespace percepta::cli {
-namespace {
-
-Json piece_json(const percepta_piece& piece) {
-  Json json{{"role", name_of(piece.role)},
-            {"size", {piece.width, piece.height}},
-            {"grid", {piece.grid_width, piece.grid_height}}};
-  if (piece.role == PERCEPTA_ROLE_TILE) json["tile"] = {piece.tile_column, piece.tile_row};
-  if (piece.role == PERCEPTA_ROLE_WINDOW) {
-    json["seconds"] = {piece.left, piece.right};
-  } else {
-    json["region"] = {piece.left, piece.top, piece.right, piece.bottom};
-  }
-  if (piece.role == PERCEPTA_ROLE_FRAMES) json["time"] = piece.time;
-  return json;
-}
-
-Json frames_json(const Plan& plan) {
-  Json json{{"seconds", plan.info().seconds}, {"clip_frames", plan.info().clip_frames}};
-  for (const auto [number, time] : plan.frames()) {
-    json["frames"].push_back(number);
-    json["times"].push_back(time);
-  }
-  return json;
-}
-
-Json logit_json(const percepta_tower_info& tower) {
-  if (tower.logit_scale == 0) return Json::object();
-  return {{"logit_scale", tower.logit_scale}, {"logit_bias", tower.logit_bias}};
-}
-
-}  // namespace
-
-std::string_view name_of(percepta_role role) {
-  return std::array{"whole", "tile", "overview", "window", "frames"}.at(role);
-}
-
-Json engine_json(const Encoder& encoder) {
-  const percepta_encoder_info& info = encoder.info();
-  return {{"device", info.device},
-          {"kernels", info.kernels},
-          {"precision", percepta_precision_name(info.precision)},
-          {"threads", info.threads}};
-}
 
 std::string engine_text(const Encoder& encoder) {
   const percepta_encoder_info& info = encoder.info();
@@ -55,60 +12,15 @@ std::string engine_text(const Encoder& encoder) {
                      info.device, info.kernels, info.threads, info.threads == 1 ? "" : "s");
 }
 
-Json tower_json(const percepta_tower_info& tower) {
-  Json json{
-      {"family", tower.family},
-      {"parameters", tower.parameters},
-      {"weight_bytes", tower.weight_bytes},
-      {"width", tower.width},
-      {"placeholder", tower.placeholder},
-      {"positions", std::array{"consecutive", "mrope", "shared", "xdrope"}.at(tower.positions)},
-      {"non_causal", tower.non_causal != 0},
-      {"cross_attention", tower.cross_attention != 0},
-      {"added_to_tokens", tower.added_to_tokens != 0},
-      {"deepstack", tower.deepstack}};
-  if (tower.context_length > 0) json["context_length"] = tower.context_length;
-  json.update(logit_json(tower));
-  return json;
-}
-
-Json plan_json(const Plan& plan) {
-  const percepta_plan_info& info = plan.info();
-  Json json{{"family", info.tower->family},
-            {"rows", info.rows},
-            {"width", info.width},
-            {"padding_rows", info.padding_rows},
-            {"position_count", info.position_count}};
-  if (info.seconds > 0) json["seconds"] = info.seconds;
-  if (info.picture_width > 0) {
-    json["size"] = {info.picture_width, info.picture_height};
-    json["tiles"] = {info.tile_columns, info.tile_rows};
-  }
-  if (info.modality == PERCEPTA_VIDEO) json.update(frames_json(plan));
-  if (info.modality == PERCEPTA_TEXT) json["tokens"] = plan.tokens();
-  json.update(logit_json(*info.tower));
-  json["working_bytes"] = info.working_bytes;
-  json["flops"] = info.flops;
-  for (const percepta_piece& piece : plan.pieces()) json["pieces"].push_back(piece_json(piece));
-  for (const percepta_part& part : plan.parts())
-    json["prompt"].push_back({{"text", part.text}, {"rows", part.rows}});
-  return json;
-}
-
-Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows* rows) {
-  json.update(plan_json(plan));
-  json.update(engine_json(encoder));
-  for (int64_t row = 0; rows != nullptr && row < rows->count; ++row)
-    json["values"].push_back(std::vector((*rows)[row], (*rows)[row + 1]));
-  return json;
-}
-
 Json stored_json(const Plan& plan) {
   const percepta_plan_info& info = plan.info();
   Json json{{"rows", info.rows}, {"width", info.width}, {"prompt", plan_json(plan)["prompt"]}};
   for (const percepta_piece& piece : plan.pieces())
     json["grids"].push_back({piece.grid_width, piece.grid_height});
-  if (info.modality == PERCEPTA_VIDEO) json.update(frames_json(plan));
+  if (info.modality == PERCEPTA_VIDEO) {
+    for (const char* key : {"seconds", "clip_frames", "frames", "times"})
+      json[key] = plan_json(plan)[key];
+  }
   if (info.modality != PERCEPTA_SOUND) return json;
   json["seconds"] = info.seconds;
   for (const percepta_piece& piece : plan.pieces())

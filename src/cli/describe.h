@@ -1,20 +1,13 @@
-// Encoders and plans in words and in JSON.
+// Encoders and plans in words.
 #pragma once
 
 #include "cli/console.h"
 
 namespace percepta::cli {
 
-std::string_view name_of(percepta_role role);
-
 /// The device, its kernels, the precision and the threads.
-Json engine_json(const Encoder& encoder);
 std::string engine_text(const Encoder& encoder);
 
-Json tower_json(const percepta_tower_info& tower);
-Json plan_json(const Plan& plan);
-/// What `encode --json` says of an input, after the fields that `json` has.
-Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows* rows);
 /// What a job's manifest keeps of it.
 Json stored_json(const Plan& plan);
 

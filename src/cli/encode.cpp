@@ -5,10 +5,10 @@
 #include <deque>
 #include <filesystem>
 
+#include "base/stopwatch.h"
 #include "cli/describe.h"
 #include "cli/job.h"
 #include "cli/output.h"
-#include "cli/stopwatch.h"
 
 namespace percepta::cli {
 namespace {
@@ -29,7 +29,6 @@ struct JobPlace {
 };
 
 Json settings_of(const Arguments& arguments, const Encoder& encoder, const JobPlace& place) {
-  const Options& options = arguments.options;
   Json towers = Json::object();
   for (const auto& [name, modality] : modalities()) {
     if (modality != PERCEPTA_TEXT && encoder.tower(modality) != nullptr)
@@ -39,16 +38,12 @@ Json settings_of(const Arguments& arguments, const Encoder& encoder, const JobPl
                 {"fingerprint", fmt::format("{:016x}", encoder.fingerprint())},
                 {"towers", towers},
                 {"precision", percepta_precision_name(encoder.info().precision)},
-                {"min_tokens", options.min_tokens},
-                {"max_tokens", options.max_tokens},
-                {"pool", options.pool},
-                {"background", options.background},
                 {"format", arguments.format.empty() ? "npy" : arguments.format}};
-  if (options.fps > 0) settings["fps"] = options.fps;
-  if (options.max_frames > 0) settings["max_frames"] = options.max_frames;
-  if (options.track != PERCEPTA_TRACK_AUTO) settings["track"] = kTracks.at(options.track);
-  if (options.reduced_decoding) settings["reduced_decoding"] = true;
-  if (options.normalize) settings["normalize"] = true;
+  for (const percepta_option_info& option : input_options()) {
+    const std::string value = encoder.option(option.name);
+    const bool is_text = option.type >= PERCEPTA_OPTION_CHOICE;
+    settings[option.name] = is_text ? Json(value) : Json::parse(value);
+  }
   if (place.array) settings["format"] = "packed";
   return settings;
 }
@@ -201,11 +196,11 @@ std::optional<JobPlace> job_place_of(const Arguments& arguments) {
   const bool is_one_input = arguments.list.empty() && arguments.inputs.size() == 1 &&
                             !fs::is_directory(arguments.inputs[0], ignored);
   const bool adds_to_array =
-      arguments.options.pool && output.ends_with(".npy") && fs::is_directory(files.job(), ignored);
+      arguments.pools() && output.ends_with(".npy") && fs::is_directory(files.job(), ignored);
   if (output.empty() || (is_one_input && !adds_to_array)) return std::nullopt;
   if (!output.ends_with(".npy") && !output.ends_with(".safetensors") && output != kStandardOutput)
     return JobPlace{output};
-  if (!output.ends_with(".npy") || !arguments.options.pool || arguments.format == "safetensors") {
+  if (!output.ends_with(".npy") || !arguments.pools() || arguments.format == "safetensors") {
     throw Error(PERCEPTA_ERROR_ARGUMENT,
                 "several inputs go into one file only with --pool, and as .npy; otherwise give -o "
                 "a folder");

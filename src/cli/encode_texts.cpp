@@ -1,9 +1,9 @@
 // The rows of several texts go into one file, in their order.
 #include <fmt/format.h>
 
+#include "base/stopwatch.h"
 #include "cli/describe.h"
 #include "cli/output.h"
-#include "cli/stopwatch.h"
 
 namespace percepta::cli {
 
@@ -14,7 +14,7 @@ int encode_texts(const Arguments& arguments) {
   const std::string& output = arguments.output;
   refuse_if(names_folder(output) || arguments.prune, "texts make no job; give -o a file");
   refuse_if(!arguments.picture.empty(), "a text cannot be drawn; leave --picture out");
-  refuse_if(arguments.texts.size() > 1 && !output.empty() && !arguments.options.pool,
+  refuse_if(arguments.texts.size() > 1 && !output.empty() && !arguments.pools(),
             "several texts go into one file only with --pool");
   check_lone_output(arguments);
   const Encoder encoder = open_encoder(arguments);

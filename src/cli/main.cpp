@@ -4,7 +4,6 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
-#include <map>
 
 #include "cli/console.h"
 
@@ -16,36 +15,27 @@ constexpr const char* kModelHelp =
     "A GGUF file, a checkpoint's folder, or owner/name[@revision][:file.gguf]";
 constexpr const char* kInputHelp = "A picture, a recording or a clip; - for standard input";
 
-void add_background(CLI::App& command, Options& options) {
-  const auto read = [&options](std::string text) {
-    const std::map<std::string, std::string> names{{"white", "ffffff"}, {"black", "000000"}};
-    if (names.contains(text)) text = names.at(text);
-    if (text.starts_with('#')) text.erase(0, 1);
-    if (text.size() != 6 || text.find_first_not_of("0123456789abcdefABCDEF") != std::string::npos) {
-      throw CLI::ValidationError("--background", "give white, black or six hexadecimal digits");
+/// Each of the library's options of an input becomes a flag. The library checks their values.
+void add_input_options(CLI::App& command, NamedOptions& named) {
+  for (const auto& [name, type, help, choices] : input_options()) {
+    std::string flag = std::string("--") + name;
+    std::ranges::replace(flag, '_', '-');
+    if (type == PERCEPTA_OPTION_FLAG) {
+      command.add_flag_callback(flag, [&named, key = name] { named[key] = "true"; }, help);
+      continue;
     }
-    for (size_t c = 0; c < 3; ++c)
-      options.background[c] = std::stoi(text.substr(2 * c, 2), nullptr, 16);
-  };
-  command
-      .add_option_function<std::string>("--background", read,
-                                        "What shows through transparency: white, black or RRGGBB")
-      ->type_name("COLOUR");
-}
-
-void add_video_options(CLI::App& command, Options& options) {
-  command
-      .add_option("--fps", options.fps, "Frames a second to take of a clip; by default the model's")
-      ->check(CLI::Range(1e-6, 1000.0).description(""));
-  command.add_option("--max-frames", options.max_frames, "Take at most this many frames of a clip")
-      ->check(CLI::Range(1, 1 << 20).description(""));
-  const auto read_track = [&options](const std::string& name) {
-    options.track = static_cast<percepta_track>(std::ranges::find(kTracks, name) - kTracks.begin());
-  };
-  command
-      .add_option_function<std::string>("--track", read_track,
-                                        "Of a clip; video also takes a GIF's or WebP's frames")
-      ->check(CLI::IsMember(std::vector<std::string>(kTracks.begin(), kTracks.end())));
+    const bool is_number = type == PERCEPTA_OPTION_INTEGER || type == PERCEPTA_OPTION_NUMBER;
+    const auto read = [&named, key = name, flag, is_number](const std::string& text) {
+      // The library takes zero for the default, which nobody who types it means.
+      char* end = nullptr;
+      const double number = std::strtod(text.c_str(), &end);
+      if (is_number && (number <= 0 || *end != '\0'))
+        throw CLI::ValidationError(flag, "give a number above 0");
+      named[key] = is_number ? fmt::format("{}", number) : text;
+    };
+    command.add_option_function<std::string>(flag, read, help)
+        ->type_name(std::array{"", "N", "NUMBER", choices, "COLOUR"}.at(type));
+  }
 }
 
 void add_common_options(CLI::App& command, Arguments& arguments) {
@@ -85,21 +75,7 @@ void add_model_options(CLI::App& command, Arguments& arguments) {
           "auto is bf16 where the device has it, else the faster of int16 and f32")
       ->check(CLI::IsMember(precision_names));
   command.add_option("--device", options.device, "auto, or one that `percepta devices` lists");
-  command
-      .add_option("--min-tokens", options.min_tokens,
-                  "Enlarge a picture or a clip to at least this many tokens")
-      ->check(positive);
-  command
-      .add_option("--max-tokens", options.max_tokens,
-                  "Shrink a picture or a clip to at most this many tokens")
-      ->check(positive);
-  command.add_flag("--pool", options.pool,
-                   "One vector for each picture, frame or text, from ViT, DINO, CLIP or SigLIP");
-  command.add_flag("--normalize", options.normalize, "Scale pooled vectors to unit length");
-  add_background(command, options);
-  command.add_flag("--reduced-decoding", options.reduced_decoding,
-                   "Decode a large JPEG at a fraction of its size: faster, but less exact");
-  add_video_options(command, options);
+  add_input_options(command, options.named);
   command.add_option("--max-pixels", options.max_pixels, "Refuse larger pictures")->check(positive);
   command.add_option("--max-seconds", options.max_seconds, "Refuse longer recordings and clips")
       ->check(positive);
@@ -176,7 +152,7 @@ void add_search_options(CLI::App& command, Arguments& arguments) {
 }
 
 void add_serve_options(CLI::App& command, Arguments& arguments) {
-  ServerArguments& server = arguments.server;
+  server::Settings& server = arguments.server;
   const auto add_limit = [&](const char* name, auto& limit, double lowest, const char* help) {
     command.add_option(name, limit, help)
         ->check(CLI::Range(lowest, 1e18).description(""))

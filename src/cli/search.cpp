@@ -38,7 +38,7 @@ int search(const Arguments& given) {
     throw Error(PERCEPTA_ERROR_ARGUMENT, "say what to look for, with --text or --like");
   const Index index(given.index);
   Arguments arguments = given;
-  arguments.options.pool = arguments.options.normalize = true;
+  arguments.options.named["pool"] = arguments.options.named["normalize"] = "true";
   const Encoder encoder = open_encoder(arguments);
   require_same_model(index.source_of(0), arguments, encoder);
   const Plan plan = plan_given(encoder, arguments).value();

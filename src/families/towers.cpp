@@ -75,10 +75,17 @@ void bind_video(Tower& tower, const Source& source) try {
 }
 
 Tower bind_tower(const Source& source, const Registered& family) {
+  formats::SettingsLog& log = source.model.settings_log();
+  log.start();
   Tower tower{source.kind, family.entry->name, family.release, family.entry->make(source)};
   tower.rows = {tower.family, source.weights.finish(tower.name), source.weights.bindings()};
   bind_pooling(tower, source);
+  // Making a source reads the settings that name the tower's type, so that the log has them too.
+  [[maybe_unused]] const Source again(source.model, source.kind);
+  tower.settings_read = log.finish();
+  log.start();
   bind_video(tower, source);
+  tower.video_settings_read = log.finish();
   return tower;
 }
 

@@ -35,6 +35,9 @@ struct Tower {
   std::shared_ptr<const VideoRule> video;
   /// Why not, where the family does but this model's settings for video cannot be followed.
   std::exception_ptr video_failure;
+  /// JSON objects of the settings that binding read, which are part of the tower's identity.
+  std::string settings_read = "{}";
+  std::string video_settings_read = "{}";
   bool has_leftovers = false;  ///< They have been logged.
 
   const Output& output(bool pools, bool normalizes) const {

@@ -59,12 +59,13 @@ FileSource files_in(const fs::path& folder) {
 }
 
 Model::Model(std::string name, Settings settings, Tensors tensors, FileSource source,
-             MetadataLimit limit, std::optional<Settings> processor)
+             MetadataLimit limit, const std::optional<Settings>& processor)
     : name_(std::move(name)),
       settings_(std::move(settings)),
+      logged_settings_(settings_.logged_to(log_, "config")),
       source_(std::move(source)),
       limit_(limit),
-      processor_(std::move(processor)),
+      processor_(processor ? std::optional(processor->logged_to(log_, "processor")) : std::nullopt),
       tensors_(std::move(tensors)) {}
 
 Model Model::open(const fs::path& path, MetadataLimit limit) {
@@ -101,7 +102,7 @@ const Settings& Model::processor() const {
   if (!processor_) {
     const std::optional<Settings> found = read_processor();
     lacks_processor_ = !found;
-    processor_ = found.value_or(Settings::empty(name_));
+    processor_ = found.value_or(Settings::empty(name_)).logged_to(log_, "processor");
   }
   return *processor_;
 }
@@ -112,18 +113,19 @@ bool Model::has_processor() const {
 }
 
 Settings Model::processor(std::string_view part) const {
-  if (is_gguf()) {
-    const std::string key = processor_key(part);
-    return settings_.has(key) ? Settings::from_json(settings_.text(key), name_) : processor();
-  }
-  return parts().has(part) ? parts().section(part) : processor();
+  const std::string key = processor_key(part);
+  if (is_gguf() ? !settings_.has(key) : !parts().has(part)) return processor();
+  const Settings own =
+      is_gguf() ? Settings::from_json(settings_.text(key), name_) : parts().section(part);
+  return own.logged_to(log_, part == kVideoPart ? kVideoPart : "processor");
 }
 
 std::optional<Settings> Model::video_processor() const {
   if (is_gguf() ? settings_.has(processor_key(kVideoPart)) : parts().has(kVideoPart))
     return processor(kVideoPart);
   const auto file = is_gguf() ? nullptr : source_("video_preprocessor_config.json");
-  return file ? std::optional(Settings::from_json_file(*file, limit_)) : std::nullopt;
+  if (!file) return std::nullopt;
+  return Settings::from_json_file(*file, limit_).logged_to(log_, kVideoPart);
 }
 
 const Settings& Model::parts() const {

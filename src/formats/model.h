@@ -29,7 +29,7 @@ class Model {
   static Model open_checkpoint(std::string name, FileSource source, MetadataLimit limit = {});
   /// Of tensors that are already known. Without a `source` it is a GGUF.
   Model(std::string name, Settings settings, Tensors tensors, FileSource source,
-        MetadataLimit limit, std::optional<Settings> processor = {});
+        MetadataLimit limit, const std::optional<Settings>& processor = {});
 
   MetadataLimit metadata_limit() const { return limit_; }
   const std::string& name() const { return name_; }
@@ -37,7 +37,9 @@ class Model {
   /// Of a model from `open_gguf`: its header, with the tensors of all its parts.
   const Gguf& gguf() const { return gguf_.value(); }
   /// The GGUF's metadata, or config.json.
-  const Settings& settings() const { return settings_; }
+  const Settings& settings() const { return logged_settings_; }
+  /// Hears of each of the model's and its processors' settings that is read.
+  SettingsLog& settings_log() const { return *log_; }
   /// The settings of the checkpoint's image processor, or else of its feature extractor. A GGUF
   /// has them only if Percepta converted it, under `kProcessorKey`. Empty if there are none.
   const Settings& processor() const;
@@ -71,7 +73,9 @@ class Model {
   void read_shard(const std::string& file) const;
 
   std::string name_;
+  std::shared_ptr<SettingsLog> log_ = std::make_shared<SettingsLog>();
   Settings settings_;
+  Settings logged_settings_;
   FileSource source_;
   MetadataLimit limit_;
   std::optional<Gguf> gguf_;

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
 #include "formats/impostor.h"
@@ -56,7 +57,24 @@ bool flatten(const json& value, int depth, std::vector<double>& numbers) {
                      [&](const json& item) { return flatten(item, depth - 1, numbers); });
 }
 
+/// An object counts only as present, since its members are logged when they are read. Every number
+/// becomes a double, since JSON does not tell 1 from 1.0.
+json as_logged(const json& value) {
+  if (value.is_object()) return json::object();
+  if (value.is_number()) return value.get<double>();
+  if (!value.is_array()) return value;
+  json items = json::array();
+  for (const json& item : value) items.push_back(as_logged(item));
+  return items;
+}
+
 }  // namespace
+
+void SettingsLog::start() { values_ = std::make_shared<json>(json::object()); }
+
+std::string SettingsLog::finish() {
+  return std::exchange(values_, nullptr)->dump(-1, ' ', false, json::error_handler_t::replace);
+}
 
 Settings::Settings(json values, std::string file)
     : values_(std::make_shared<const json>(std::move(values))), file_(std::move(file)) {}
@@ -98,6 +116,7 @@ std::string Settings::to_json() const {
 Settings Settings::section(std::string_view key) const {
   Settings inner = *this;
   inner.prefix_ += std::string(key) + '.';
+  inner.logged_prefix_ += std::string(key) + '.';
   return inner;
 }
 
@@ -105,6 +124,29 @@ Settings Settings::noting_reads() const {
   Settings copy = *this;
   copy.asked_ = std::make_shared<std::set<std::string>>();
   return copy;
+}
+
+Settings Settings::logged_to(std::shared_ptr<SettingsLog> log, std::string_view name) const {
+  Settings copy = *this;
+  copy.log_ = std::move(log);
+  copy.logged_prefix_ = std::string(name) + '.';
+  return copy;
+}
+
+void Settings::log_value(std::string_view key, const json& value) const {
+  if (!log_ || !log_->values_) return;
+  json& logged = (*log_->values_)[logged_prefix_ + std::string(key)];
+  if (logged.is_null()) logged = as_logged(value);
+}
+
+template <class T>
+T Settings::use_fallback(std::string_view key, T fallback) const {
+  log_value(key, fallback);
+  return fallback;
+}
+
+void Settings::ignore(std::string_view key) const {
+  if (asked_) asked_->insert(prefix_ + std::string(key));
 }
 
 void Settings::assume(std::string_view key, std::string_view value) const {
@@ -129,8 +171,10 @@ std::vector<std::string> Settings::unread_keys() const {
 }
 
 const json* Settings::find(std::string_view key) const {
-  if (asked_) asked_->insert(prefix_ + std::string(key));
+  static const json kAbsent;
+  ignore(key);
   const json* value = descend(*values_, prefix_ + std::string(key));
+  log_value(key, value != nullptr ? *value : kAbsent);
   return value == nullptr || value->is_null() ? nullptr : value;
 }
 
@@ -158,7 +202,7 @@ std::vector<std::string> Settings::keys(std::string_view key) const {
 int Settings::integer(std::string_view key, int lowest, int highest,
                       std::optional<int> fallback) const {
   const json* value = find(key);
-  if (value == nullptr && fallback) return *fallback;
+  if (value == nullptr && fallback) return use_fallback(key, *fallback);
   if (!has_number(key) || !is_integer_in(value->get<double>(), lowest, highest)) {
     reject(key, fmt::format("it must be a whole number from {} to {}", lowest, highest));
   }
@@ -170,7 +214,7 @@ int Settings::count(std::string_view key, std::optional<int> fallback) const {
 }
 
 double Settings::real(std::string_view key, std::optional<double> fallback) const {
-  if (!has(key) && fallback) return *fallback;
+  if (!has(key) && fallback) return use_fallback(key, *fallback);
   const double value = has_number(key) ? find(key)->get<double>() : 0;
   if (!std::isfinite(value) || value <= 0) reject(key, "it must be a positive number");
   return value;
@@ -178,14 +222,14 @@ double Settings::real(std::string_view key, std::optional<double> fallback) cons
 
 bool Settings::flag(std::string_view key, bool fallback) const {
   const json* value = find(key);
-  if (value == nullptr) return fallback;
+  if (value == nullptr) return use_fallback(key, fallback);
   if (!value->is_boolean()) reject(key, "it must be true or false");
   return value->get<bool>();
 }
 
 std::string Settings::text(std::string_view key, std::optional<std::string_view> fallback) const {
   const json* value = find(key);
-  if (value == nullptr && fallback) return std::string(*fallback);
+  if (value == nullptr && fallback) return use_fallback(key, std::string(*fallback));
   if (value == nullptr || !value->is_string()) reject(key, "it must be text");
   return value->get<std::string>();
 }

@@ -16,6 +16,19 @@ namespace percepta::formats {
 /// Fails, naming `file`, unless it is JSON that nests no more deeply than a sound file's.
 nlohmann::json parse_json(std::string_view text, const std::string& file);
 
+/// Collects the values of the settings that are read between `start` and `finish`.
+class SettingsLog {
+ public:
+  void start();
+  /// Returns a JSON object with a member for each setting.
+  std::string finish();
+
+ private:
+  friend class Settings;
+
+  std::shared_ptr<nlohmann::json> values_;  ///< Null while nothing is being collected.
+};
+
 /// A model's settings, from GGUF metadata or a JSON file. A key may be a path, "size.height".
 /// Null counts as absent. A getter fails, naming the file and the key, if the value has the wrong
 /// type or range, or is absent and has no fallback.
@@ -51,7 +64,7 @@ class Settings {
   /// A copy that notes each key that it, or a section of it, is asked about.
   Settings noting_reads() const;
   /// Says that the key is passed over on purpose.
-  void ignore(std::string_view key) const { find(key); }
+  void ignore(std::string_view key) const;
   /// The same, but only if it has the value that is taken for granted, given in JSON.
   void assume(std::string_view key, std::string_view value) const;
   /// Of such a copy: whether the key is there, and has not been asked about.
@@ -59,16 +72,25 @@ class Settings {
   /// Of such a copy: the outermost keys that have not been asked about, whole or in part.
   std::vector<std::string> unread_keys() const;
 
+  /// A copy whose keys appear in `log` as "NAME.KEY" when they are read.
+  Settings logged_to(std::shared_ptr<SettingsLog> log, std::string_view name) const;
+
   /// Fails with "FILE: KEY is VALUE, but `why`".
   [[noreturn]] void reject(std::string_view key, std::string_view why) const;
 
  private:
   const nlohmann::json* find(std::string_view key) const;
+  void log_value(std::string_view key, const nlohmann::json& value) const;
+  /// Logs the fallback, so that a setting which is later spelt out with that value is the same.
+  template <class T>
+  T use_fallback(std::string_view key, T fallback) const;
 
   std::shared_ptr<const nlohmann::json> values_;
   std::string file_;
   std::string prefix_;
   std::shared_ptr<std::set<std::string>> asked_;
+  std::shared_ptr<SettingsLog> log_;
+  std::string logged_prefix_;
 };
 
 }  // namespace percepta::formats

@@ -68,10 +68,10 @@ const families::Tower& require_tower(const runtime::Encoder& encoder, const Fron
        encoder.name(), family, fmt::join(taken, " and "));
 }
 
-bool takes(const runtime::Encoder& encoder, const runtime::Choices& choices,
+bool takes(const runtime::Encoder& encoder, const runtime::InputOptions& options,
            const Content& content) {
   return content.size() > 0 && std::ranges::any_of(kOfFiles, [&](const FrontEnd* front_end) {
-           if (front_end == &kVideo && choices.track == runtime::Track::kSound) return false;
+           if (front_end == &kVideo && options.track == runtime::Track::kSound) return false;
            return find_tower(encoder, *front_end) != nullptr && front_end->holds_one(content);
          });
 }

@@ -32,7 +32,7 @@ const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEn
 const families::Tower& require_tower(const runtime::Encoder& encoder, const FrontEnd& front_end);
 
 /// Whether it is of a kind that the model encodes.
-bool takes(const runtime::Encoder& encoder, const runtime::Choices& choices,
+bool takes(const runtime::Encoder& encoder, const runtime::InputOptions& options,
            const Content& content);
 
 /// A file's content, of whichever kind it is.

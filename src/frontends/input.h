@@ -12,12 +12,10 @@
 
 namespace percepta::frontends {
 
-/// How inputs are read.
-struct Intake {
+/// Larger inputs are refused.
+struct InputLimits {
   int64_t max_pixels = media::kMaxPixels;
   double max_seconds = 4 * 3600;
-  media::Colour background{255, 255, 255};
-  bool reduces = false;  ///< Whether a JPEG may be decoded at a fraction of its size.
 };
 
 /// Of one input. Some arise only while it is encoded, on other threads.
@@ -41,17 +39,18 @@ class Warnings {
 /// All that a front end plans with, besides the input itself.
 struct Request {
   const runtime::Encoder& encoder;
-  const runtime::Choices& choices;
-  const Intake& intake;
+  const runtime::InputOptions& options;
+  const InputLimits& limits;
   const std::string& name;
   std::shared_ptr<Warnings> warnings = std::make_shared<Warnings>();
 
   void warn(std::string_view message) const { warner()(message); }
   /// The same for later, as long as the encoder lives.
   std::function<void(std::string_view)> warner() const {
-    return [&log = encoder.options().log, of = name, kept = warnings](std::string_view message) {
+    return [&engine = encoder.options(), of = name, kept = warnings](std::string_view message) {
       kept->add(message);
-      log(LogLevel::kWarning, fmt::format("{}: {}", of, message));
+      if (engine.logs_input_warnings)
+        engine.log(LogLevel::kWarning, fmt::format("{}: {}", of, message));
     };
   }
 };

@@ -22,11 +22,11 @@ class Picture final : public Input {
   using Form = std::variant<std::monostate, Content, ImageView, Floats>;
 
   Picture(const Request& request, Size size)
-      : background_(request.intake.background), recipe_(within_limit(size, request.intake)) {
+      : background_(request.options.background), recipe_(within_limit(size, request.limits)) {
     const families::Tower& tower = require_tower(request.encoder, kPicture);
     const auto& family = dynamic_cast<const families::VisionFamily&>(*tower.family);
-    family.tile(recipe_, request.choices.tokens);
-    plan_ = request.encoder.plan(tower, request.choices, families::pieces_of(recipe_),
+    family.tile(recipe_, request.options.token_limits());
+    plan_ = request.encoder.plan(tower, request.options, families::pieces_of(recipe_),
                                  [&](auto& layout) { family.lay_out(recipe_, layout); });
   }
 
@@ -110,8 +110,8 @@ class Picture final : public Input {
   }
 
  private:
-  static Size within_limit(Size size, const Intake& intake) {
-    media::check_picture_size(size, intake.max_pixels);
+  static Size within_limit(Size size, const InputLimits& limits) {
+    media::check_picture_size(size, limits.max_pixels);
     return size;
   }
 
@@ -144,13 +144,13 @@ class Picture final : public Input {
 /// The file is read whole only once its header has passed the limits.
 std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
   const std::optional<io::PictureHeader> header = io::read_picture_header(content);
-  if (!header || (request.choices.track == runtime::Track::kVideo && io::is_animation(content)))
+  if (!header || (request.options.track == runtime::Track::kVideo && io::is_animation(content)))
     return nullptr;
   auto picture = std::make_unique<Picture>(request, header->size);
   for (const std::string& warning : header->warnings) request.warn(warning);
   content.hold();
   picture->set_content(std::move(content), header->decoding_bytes);
-  if (request.intake.reduces) picture->reduce(*header);
+  if (request.options.reduced_decoding) picture->reduce(*header);
   return picture;
 }
 

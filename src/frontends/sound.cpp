@@ -28,8 +28,8 @@ class Sound final : public Input {
            1000 * seconds_of(count));
     }
     plan_ = request.encoder.plan(
-        require_tower(request.encoder, kSound), request.choices, families::pieces_of(windows_),
-        [&](auto& layout) { family_.lay_out(layout, request.choices.tokens); });
+        require_tower(request.encoder, kSound), request.options, families::pieces_of(windows_),
+        [&](auto& layout) { family_.lay_out(layout, request.options.token_limits()); });
     if (const int64_t used = windows_.back().samples.end(); used < count) {
       request.warn(
           fmt::format("this model hears only the first {:g} s, so the last {:.2f} s are "
@@ -89,7 +89,7 @@ class Sound final : public Input {
 std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
   if (!io::is_sound(content)) return nullptr;
   io::Recording recording =
-      io::decode_sound(content, family_of(request).sample_rate(), request.intake.max_seconds);
+      io::decode_sound(content, family_of(request).sample_rate(), request.limits.max_seconds);
   auto sound = std::make_unique<Sound>(request, std::move(recording.samples));
   for (const std::string& warning : recording.warnings) request.warn(warning);
   return sound;
@@ -109,7 +109,7 @@ const FrontEnd kSound{.modality = PERCEPTA_SOUND,
 std::unique_ptr<Input> plan_samples(const Request& request, const float* samples, int64_t count,
                                     int rate) {
   const int wanted = family_of(request).sample_rate();
-  io::check_length(media::seconds_of(count, rate), request.intake.max_seconds);
+  io::check_length(media::seconds_of(count, rate), request.limits.max_seconds);
   if (samples == nullptr)
     return std::make_unique<Sound>(request, io::resampled_count(count, rate, wanted));
   return std::make_unique<Sound>(

@@ -17,7 +17,7 @@ class Text final : public Input {
     const auto& family = dynamic_cast<const families::TextFamily&>(*tower.family);
     const tokenizers::Tokenized tokens = family.tokenize(text);
     ids_ = tokens.ids;
-    plan_ = request.encoder.plan(tower, request.choices, {family.piece_of(tokens)},
+    plan_ = request.encoder.plan(tower, request.options, {family.piece_of(tokens)},
                                  [](auto& layout) { layout.add_all_pieces(); });
     if (tokens.discarded > 0) {
       request.warn(fmt::format(

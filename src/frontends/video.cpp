@@ -4,7 +4,6 @@
 
 #include "base/numbers.h"
 #include "frontends/illustration.h"
-#include "io/sound.h"
 #include "io/video.h"
 #include "media/frame_stream.h"
 
@@ -59,14 +58,15 @@ struct Selection {
 };
 
 Selection select_frames(const media::Clip::Header& clip, const VideoRule& rule,
-                        const runtime::Choices& choices, bool is_preselected) {
+                        const runtime::InputOptions& options, bool is_preselected) {
   const VideoRule::Form& form = rule.form();
   int64_t most = std::numeric_limits<int>::max();
-  if (choices.tokens.most && form.fewest_rows > 0)
-    most = std::max<int64_t>(*choices.tokens.most / form.fewest_rows, 1) * form.frames_a_piece;
+  if (options.token_limits().most && form.fewest_rows > 0)
+    most =
+        std::max<int64_t>(*options.token_limits().most / form.fewest_rows, 1) * form.frames_a_piece;
 
   Selection selection;
-  families::Sampling wishes = choices.sampling;
+  families::Sampling wishes = options.sampling();
   if (is_preselected && !wishes.fps &&
       std::ssize(clip.times) <= std::min<int64_t>(most, wishes.most_frames.value_or(most))) {
     for (const double time : clip.times)
@@ -114,7 +114,7 @@ class Video final : public Input {
     const families::Tower& tower = require_tower(request.encoder, kVideo);
     const VideoRule& rule = *tower.video;
     frames_a_piece_ = rule.form().frames_a_piece;
-    selection_ = select_frames(clip_->header(), rule, request.choices, source != Source::kFile);
+    selection_ = select_frames(clip_->header(), rule, request.options, source != Source::kFile);
     const int64_t taken = std::ssize(selection_.frames);
     if (taken > kMostTaken) {
       fail(Fault::kInput,
@@ -128,9 +128,9 @@ class Video final : public Input {
       sampled.times.push_back(time);
     }
     const int pieces = static_cast<int>(numbers_.size()) / frames_a_piece_;
-    rule.resize(recipe_, taken, share_of(request.choices.tokens, rule, pieces));
+    rule.resize(recipe_, taken, share_of(request.options.token_limits(), rule, pieces));
     const nn::Piece piece{.size = recipe_.cutouts().front().size(), .frames = frames_a_piece_};
-    plan_ = request.encoder.plan(tower, request.choices, std::vector(pieces, piece),
+    plan_ = request.encoder.plan(tower, request.options, std::vector(pieces, piece),
                                  [&](auto& layout) { rule.lay_out(sampled, layout); });
     for (const std::string& warning : clip_->header().warnings) warn_(warning);
     if (!rule.form().warning.empty()) warn_(rule.form().warning);
@@ -212,24 +212,22 @@ class Video final : public Input {
   runtime::Plan plan_;
 };
 
-/// The first release heard a video's sound with any model that could, and such a model still does.
-bool is_heard(const Request& request, const Content& content) {
-  if (request.choices.track != Track::kAuto) return request.choices.track == Track::kSound;
-  const families::Tower* of_sound = find_tower(request.encoder, kSound);
-  if (of_sound == nullptr) return false;
+/// A model that cannot take a video's frames hears its sound, if it has a tower for that.
+bool is_heard(const Request& request) {
+  if (request.options.track != Track::kAuto) return request.options.track == Track::kSound;
+  if (find_tower(request.encoder, kSound) == nullptr) return false;
   const families::Tower* of_video = request.encoder.tower(kVideo.tower);
-  if (of_video == nullptr || !(of_video->video || of_video->video_failure)) return true;
-  return of_sound->release == 1 && io::holds_sound(content);
+  return of_video == nullptr || !(of_video->video || of_video->video_failure);
 }
 
 std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
-  const bool is_animation = request.choices.track == Track::kVideo && io::is_animation(content);
-  if (is_heard(request, content) || !(is_animation || io::has_video(content))) return nullptr;
+  const bool is_animation = request.options.track == Track::kVideo && io::is_animation(content);
+  if (is_heard(request) || !(is_animation || io::has_video(content))) return nullptr;
   require_tower(request.encoder, kVideo);
-  const Intake& intake = request.intake;
+  const InputLimits& limits = request.limits;
   const auto open = is_animation ? io::open_animation : io::open_video;
   return std::make_unique<Video>(
-      request, open(content, {intake.max_seconds, intake.max_pixels}, intake.background),
+      request, open(content, {limits.max_seconds, limits.max_pixels}, request.options.background),
       Video::Source::kFile);
 }
 
@@ -253,9 +251,9 @@ std::unique_ptr<Input> plan_frames(const Request& request, std::vector<ImageView
   if (end != 0 && !(is_time(end) && end >= times.back()))
     fail(Fault::kInput, "the clip cannot end at {} s, since its last frame is at {} s", end,
          times.back());
-  media::ClipLimits{request.intake.max_seconds}.check(std::max(end, times.back()),
+  media::ClipLimits{request.limits.max_seconds}.check(std::max(end, times.back()),
                                                       std::ssize(frames));
-  media::check_picture_size(frames.front().size, request.intake.max_pixels);
+  media::check_picture_size(frames.front().size, request.limits.max_pixels);
   const auto source =
       frames.front().data != nullptr ? Video::Source::kFrames : Video::Source::kSizes;
   return std::make_unique<Video>(

@@ -1,25 +1,12 @@
 #include "runtime/encoder.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "base/checksum.h"
 #include "base/error.h"
 
 namespace percepta::runtime {
 
 using families::Tower;
-
-namespace {
-
-template <class Add>
-void read_fingerprinted(const Tower& tower, const Choices& choices, const Add& add) {
-  for (const auto& [name, binding] : output_of(tower, choices).bindings) {
-    if (binding.is_fingerprinted) binding.tensor.read_stored(add);
-  }
-}
-
-}  // namespace
 
 Encoder::Encoder(const formats::Model& model, Options options)
     : name_(model.name()),
@@ -37,18 +24,20 @@ const Tower* Encoder::tower(TowerKind kind) const {
   return found != towers_.end() ? &*found : nullptr;
 }
 
-void Encoder::check(const Choices& choices) const {
-  const auto [least, most] = choices.tokens;
+void Encoder::check(const InputOptions& options) const {
+  const auto [least, most] = options.token_limits();
+  if (least && most && *least > *most)
+    fail(Fault::kArgument, "min_tokens, {}, is above max_tokens, {}", *least, *most);
   const Tower* first = nullptr;
   families::LimitSupport limits;
   bool pools = false;
   const bool asks_for_video =
-      choices.sampling.fps || choices.sampling.most_frames || choices.track == Track::kVideo;
+      options.fps > 0 || options.max_frames > 0 || options.track == Track::kVideo;
   bool takes_video = false;
   for (const Tower& tower : towers_) {
     if (!tower.family) continue;
     if (first == nullptr) first = &tower;
-    if (choices.pools && tower.pooling_failure) std::rethrow_exception(tower.pooling_failure);
+    if (options.pool && tower.pooling_failure) std::rethrow_exception(tower.pooling_failure);
     if (asks_for_video && tower.video_failure) std::rethrow_exception(tower.video_failure);
     takes_video |= tower.video != nullptr;
     const families::LimitSupport own = tower.family->traits().limits;
@@ -64,20 +53,20 @@ void Encoder::check(const Choices& choices) const {
     fail(Fault::kArgument, "{}: this model gives at least {} rows, so it cannot keep to {} tokens",
          name_, limits.fewest_rows, *most);
   }
-  if ((choices.pools || choices.normalizes) && !pools) refuse("pooled output");
-  if (choices.normalizes && !choices.pools)
+  if ((options.pool || options.normalize) && !pools) refuse("pooled output");
+  if (options.normalize && !options.pool)
     fail(Fault::kArgument, "only pooled vectors can be normalized; ask for pooling too");
   if (asks_for_video && !takes_video) refuse("way to take video");
   const Tower* const of_sound = tower(TowerKind::kAudio);
-  if (choices.track == Track::kSound && (of_sound == nullptr || !of_sound->family))
+  if (options.track == Track::kSound && (of_sound == nullptr || !of_sound->family))
     refuse("tower for sound");
   if (least && !limits.least) refuse("lower limit on its tokens to set");
   if (most && !limits.most) refuse("upper limit on its tokens to set");
 }
 
-Plan Encoder::plan(const Tower& tower, const Choices& choices, std::vector<nn::Piece> pieces,
+Plan Encoder::plan(const Tower& tower, const InputOptions& options, std::vector<nn::Piece> pieces,
                    const std::function<void(families::PromptLayout&)>& lay_out) const {
-  const families::Network& network = *output_of(tower, choices).network;
+  const families::Network& network = *output_of(tower, options).network;
   std::vector<families::PieceRows> rows_of_pieces;
   int64_t rows = 0;
   for (const nn::Piece& piece : pieces)
@@ -120,9 +109,9 @@ void Encoder::add_costs(Plan& plan) const {
   }
 }
 
-void Encoder::load(const Tower& tower, const Choices& choices) const {
+void Encoder::load(const Tower& tower, const InputOptions& options) const {
   const std::shared_ptr<const Pass> pass = compiler_.pass_for(
-      *output_of(tower, choices).network, std::array{tower.family->sample_pieces().front()});
+      *output_of(tower, options).network, std::array{tower.family->sample_pieces().front()});
   scheduler_.run([&] { pass->program->load(); });
 }
 
@@ -130,36 +119,6 @@ double Encoder::measure_peak() const {
   double flops = 0;
   scheduler_.run([&] { flops = device_.backend->measure_peak(); });
   return flops;
-}
-
-Fingerprints Encoder::fingerprints(const Choices& choices) const {
-  int first_release = std::numeric_limits<int>::max();
-  for (const Tower& tower : towers_) {
-    if (tower.family) first_release = std::min(first_release, tower.release);
-  }
-  Fingerprints result;
-  Checksum of_model;
-  for (const formats::Settings& settings : settings_) of_model.add(settings.to_json());
-  for (const Tower& tower : towers_) {
-    if (!tower.family || tower.kind == TowerKind::kText) continue;
-    Checksum of_tower;
-    read_fingerprinted(tower, choices, [&](std::string_view bytes) {
-      of_tower.add(bytes);
-      if (tower.release == first_release) of_model.add(bytes);
-    });
-    result.towers[tower.kind] = of_tower.value();
-    if (!tower.video) continue;
-    of_tower.add(tower.video->form().settings);
-    result.video = of_tower.value();
-  }
-  result.model = of_model.value();
-  return result;
-}
-
-uint64_t Encoder::fingerprint(const Tower& tower, const Choices& choices) {
-  Checksum sum;
-  read_fingerprinted(tower, choices, [&](std::string_view bytes) { sum.add(bytes); });
-  return sum.value();
 }
 
 }  // namespace percepta::runtime

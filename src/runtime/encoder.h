@@ -5,6 +5,7 @@
 
 #include "families/towers.h"
 #include "runtime/device.h"
+#include "runtime/input_options.h"
 #include "runtime/scheduler.h"
 
 namespace percepta::runtime {
@@ -19,34 +20,14 @@ struct Options {
   int64_t cache_bytes = 0;
   int64_t max_rows = int64_t{1} << 20;
   Log log = [](LogLevel, const std::string&) {};
+  bool logs_input_warnings = true;
   families::Registry families = families::registry();
 };
 
-/// What is encoded of a file that has frames. The numbers are those of the C interface.
-enum class Track { kAuto, kVideo, kSound };
-
-/// What may differ from one input to the next.
-struct Choices {
-  families::TokenLimits tokens;
-  bool pools = false;
-  families::Sampling sampling;
-  Track track = Track::kAuto;
-  bool normalizes = false;  ///< Pooled vectors get unit length.
-};
-
-inline const families::Output& output_of(const families::Tower& tower, const Choices& choices) {
-  return tower.output(choices.pools, choices.normalizes);
+inline const families::Output& output_of(const families::Tower& tower,
+                                         const InputOptions& options) {
+  return tower.output(options.pool, options.normalize);
 }
-
-/// Jobs record them, so they must never change.
-struct Fingerprints {
-  /// Sums up the settings, and the weights of the towers that were supported first. So it stays
-  /// the same when a later release can run another of the model's towers. That for text is left
-  /// out of all these, so that a job on pictures never reads it.
-  uint64_t model = 0;
-  std::map<TowerKind, uint64_t> towers;  ///< Of each one's weights.
-  uint64_t video = 0;  ///< Of the weights that take clips, and their settings for video.
-};
 
 /// One model on one device. Safe from several threads.
 class Encoder {
@@ -61,17 +42,17 @@ class Encoder {
   /// Null if the model has none of that kind. Its family is null if it cannot be run.
   const families::Tower* tower(TowerKind kind) const;
 
-  /// Fails unless some tower can honour each choice.
-  void check(const Choices& choices) const;
+  /// Fails unless some tower can honour each option.
+  void check(const InputOptions& options) const;
   /// `lay_out` is called unless the rows are pooled.
-  Plan plan(const families::Tower& tower, const Choices& choices, std::vector<nn::Piece> pieces,
+  Plan plan(const families::Tower& tower, const InputOptions& options,
+            std::vector<nn::Piece> pieces,
             const std::function<void(families::PromptLayout&)>& lay_out) const;
 
-  void load(const families::Tower& tower, const Choices& choices) const;
+  void load(const families::Tower& tower, const InputOptions& options) const;
   double measure_peak() const;
-  Fingerprints fingerprints(const Choices& choices) const;
-  /// Of one tower's weights.
-  static uint64_t fingerprint(const families::Tower& tower, const Choices& choices);
+  /// All of the model's settings, and then all of its processor's.
+  std::span<const formats::Settings> settings() const { return settings_; }
 
  private:
   void add_costs(Plan& plan) const;
@@ -80,7 +61,7 @@ class Encoder {
   Options options_;
   Device device_;
   families::Towers towers_;
-  std::array<formats::Settings, 2> settings_;  ///< The model's and its processor's.
+  std::array<formats::Settings, 2> settings_;
   Compiler compiler_;
   mutable Scheduler scheduler_;
 };

@@ -26,29 +26,29 @@ runtime::Options options_of(FuzzedDataProvider& bytes) {
   return options;
 }
 
-runtime::Choices choices_of(FuzzedDataProvider& bytes) {
-  runtime::Choices choices;
+runtime::InputOptions input_options_of(FuzzedDataProvider& bytes) {
+  runtime::InputOptions of_input;
   const int size = bytes.ConsumeIntegral<uint8_t>();
   const int tokens = size < 200 ? 1 + size : 1 << std::min((size - 200) / 2, 20);
   const int choice = bytes.ConsumeIntegralInRange(0, 5);
-  if (choice == 1) choices.tokens.most = tokens;
-  if (choice == 2) choices.tokens.least = tokens;
-  choices.pools = choice == 3;
-  return choices;
+  if (choice == 1) of_input.max_tokens = tokens;
+  if (choice == 2) of_input.min_tokens = tokens;
+  of_input.pool = choice == 3;
+  return of_input;
 }
 
 /// Anything is planned, but only what is quick is also encoded.
-void encode(const runtime::Encoder& encoder, const runtime::Choices& choices, Size size,
+void encode(const runtime::Encoder& encoder, const runtime::InputOptions& of_input, Size size,
             double most_flops) {
   constexpr int64_t kMostBytes = 48 << 20;
   static const std::vector<uint8_t> kPixels(kMostBytes, 90);
   static const std::vector<float> kSamples(kMostBytes / sizeof(float), 0.1F);
-  encoder.check(choices);
-  const frontends::Intake intake{.max_seconds = 1e6};
+  encoder.check(of_input);
+  const frontends::InputLimits limits{.max_seconds = 1e6};
   const std::string name = "input";
   const bool is_sound = find_tower(encoder, *frontends::front_end_of(PERCEPTA_SOUND)) != nullptr;
   const auto plan_input = [&](bool has_content) {
-    const frontends::Request request{encoder, choices, intake, name};
+    const frontends::Request request{encoder, of_input, limits, name};
     if (is_sound) {
       return plan_samples(request, has_content ? kSamples.data() : nullptr,
                           size.area() % (int64_t{1} << 28), media::kMelSampleRate);
@@ -82,7 +82,7 @@ void run(FuzzedDataProvider& bytes) {
   const fs::path& fixture = pick(bytes, fixtures());
   Mutant mutant = originals.try_emplace(fixture, fixture).first->second;
   const runtime::Options options = options_of(bytes);
-  const runtime::Choices choices = choices_of(bytes);
+  const runtime::InputOptions of_input = input_options_of(bytes);
   const auto side = [&] {
     const int bits = bytes.ConsumeIntegralInRange(0, 67);
     return bytes.ConsumeIntegralInRange(1, 1 << (bits < 40 ? 7 : bits - 39));
@@ -91,7 +91,8 @@ void run(FuzzedDataProvider& bytes) {
   const int action = bytes.ConsumeIntegralInRange(0, 31);
   for (int left = 6; left > 0 && bytes.remaining_bytes() > 0; --left) mutant.mutate(bytes);
 
-  if (action < 31) return encode({mutant.model(), options}, choices, size, action == 0 ? 2e9 : 5e7);
+  if (action < 31)
+    return encode({mutant.model(), options}, of_input, size, action == 0 ? 2e9 : 5e7);
   // A GGUF would be read from its file again, without the mutations.
   if (fixture.extension() == ".gguf") return;
   runtime::rewrite(mutant.model(), scratch() / "converted.gguf",

@@ -40,8 +40,8 @@ void tensor(const std::vector<std::string>& words) {
 
 /// Without data the pixels are only a size.
 std::unique_ptr<frontends::Input> input_of(const runtime::Encoder& encoder, ImageView pixels,
-                                           const runtime::Choices& choices = {}) {
-  return frontends::plan_pixels({encoder, choices, {}, "the picture"}, pixels);
+                                           const runtime::InputOptions& options = {}) {
+  return frontends::plan_pixels({encoder, options, {}, "the picture"}, pixels);
 }
 
 void plan(const std::vector<std::string>& words) {
@@ -62,11 +62,11 @@ void plan(const std::vector<std::string>& words) {
 }
 
 void pieces(const std::vector<std::string>& words) {
-  runtime::Choices choices;
-  if (words.size() > 2) choices.tokens.most = std::stoi(words[2]);
+  runtime::InputOptions options;
+  if (words.size() > 2) options.max_tokens = std::stoi(words[2]);
   const runtime::Encoder encoder(formats::Model::open(words.at(0)), {});
   const media::Image picture = io::decode_picture(Content(read_file(words.at(1))), {});
-  const media::Prepared prepared = input_of(encoder, picture.view(), choices)->prepare(2);
+  const media::Prepared prepared = input_of(encoder, picture.view(), options)->prepare(2);
   for (const PieceData& piece : prepared.pieces) {
     const auto& view = std::get<ImageView>(piece);
     for (int y = 0; y < view.size.height; ++y)
@@ -77,10 +77,10 @@ void pieces(const std::vector<std::string>& words) {
 
 void frames(const std::vector<std::string>& words) {
   const runtime::Encoder encoder(formats::Model::open(words.at(0)), {});
-  const runtime::Choices choices{.sampling = {std::stod(words.at(2))},
-                                 .track = runtime::Track::kVideo};
+  const runtime::InputOptions options{.fps = std::stod(words.at(2)),
+                                      .track = runtime::Track::kVideo};
   const auto input =
-      frontends::plan_content({encoder, choices, {}, "the clip"}, Content::of_file(words.at(1)));
+      frontends::plan_content({encoder, options, {}, "the clip"}, Content::of_file(words.at(1)));
   std::vector<std::byte> pixels(input->decoded_bytes());
   input->decode(pixels.data());
   std::cout.write(reinterpret_cast<const char*>(pixels.data()), std::ssize(pixels));

@@ -20,7 +20,9 @@ MAY_USE = {
     "tokenizers": ["formats", "base"],
     "families": ["nn", "media", "tokenizers", "graph", "formats", "base"],
     "io": ["media", "base"],
-    "cli": ["percepta"],
+    "describe": ["percepta"],
+    "server": ["describe", "percepta"],
+    "cli": ["server", "describe", "percepta"],
     "mtmd": ["percepta"],
     "percepta": [],
 }
@@ -29,6 +31,8 @@ MAY_USE["frontends"] = ["percepta", "io", "runtime", *MAY_USE["runtime"]]
 MAY_USE["api"] = ["frontends", *MAY_USE["frontends"]]
 for layer in MAY_USE.keys() - {"percepta", "mtmd"}:
     MAY_USE[layer].append("os")
+# These headers need no library.
+FOR_EVERY_LAYER = {"base/stopwatch.h", "base/text.h"}
 SOURCES = {
     path.relative_to(root).as_posix(): path
     for root in (ROOT / "src", ROOT / "include")
@@ -50,7 +54,7 @@ def reached_from(name, reached):
 def test_layers_depend_downward_only():
     for name in SOURCES:
         layer = name.split("/")[0]
-        for included in reached_from(name, set()):
+        for included in reached_from(name, set()) - FOR_EVERY_LAYER:
             assert included.split("/")[0] in [layer, *MAY_USE[layer]], (name, included)
 
 
@@ -69,7 +73,7 @@ def test_only_one_layer_knows_which_system_it_is_on():
     for name, path in SOURCES.items():
         if not name.startswith(("os/", "percepta/")):
             assert not particular.search(path.read_text()), name
-        if not name.startswith(("os/", "cli/", "mtmd/", "backends/cuda/")):
+        if not name.startswith(("os/", "cli/", "server/", "mtmd/", "backends/cuda/")):
             assert not posix.search(path.read_text()), name
 
 

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/safetensors.h"
-#include "runtime/encoder.h"
+#include "runtime/identity.h"
 #include "runtime/rewrite.h"
 
 namespace percepta::families {
@@ -57,9 +57,9 @@ class TwoTowers : public testing::Test {
     return {"omni", {config, "config.json"}, tensors_, formats::files_in(folder_), {}};
   }
 
-  runtime::Fingerprints fingerprints(const std::vector<Registered>& families) const {
-    return runtime::Encoder(model(), {.device = "reference", .families = families})
-        .fingerprints({});
+  uint64_t fingerprint(TowerKind kind, const std::vector<Registered>& families) const {
+    const runtime::Encoder encoder(model(), {.device = "reference", .families = families});
+    return runtime::identity_of(*encoder.tower(kind), {}, false).fingerprint();
   }
 
   /// Under another name.
@@ -74,30 +74,15 @@ class TwoTowers : public testing::Test {
   formats::Tensors tensors_;
 };
 
-TEST_F(TwoTowers, TheFingerprintStaysWhenALaterReleaseRunsTheOtherTower) {
-  const Entry* vision = for_omni<&kQwen2Vl>();
-  const Entry* audio = for_omni<&kQwen2Audio>();
-  const runtime::Fingerprints vision_alone = fingerprints({{vision, 1}});
-  const runtime::Fingerprints with_later_audio = fingerprints({{vision, 1}, {audio, 2}});
-  EXPECT_EQ(with_later_audio.model, vision_alone.model);
-  EXPECT_EQ(fingerprints({{vision, 3}, {audio, 2}}).model, fingerprints({{audio, 2}}).model);
-  EXPECT_NE(fingerprints({{vision, 1}, {audio, 1}}).model, vision_alone.model);
+TEST_F(TwoTowers, ATowersIdentityDoesNotDependOnTheOther) {
+  const std::vector<Registered> both{{for_omni<&kQwen2Vl>()}, {for_omni<&kQwen2Audio>()}};
+  const uint64_t vision = fingerprint(TowerKind::kVision, {both.front()});
+  const uint64_t audio = fingerprint(TowerKind::kAudio, both);
+  EXPECT_EQ(fingerprint(TowerKind::kVision, both), vision);
 
   copy_tensor("audio_tower.layers.0.fc1.bias", "audio_tower.layers.1.fc1.bias");
-  const runtime::Fingerprints retrained = fingerprints({{vision, 1}, {audio, 2}});
-  EXPECT_EQ(retrained.towers.at(TowerKind::kVision), vision_alone.towers.at(TowerKind::kVision));
-  EXPECT_NE(retrained.towers.at(TowerKind::kAudio), with_later_audio.towers.at(TowerKind::kAudio));
-}
-
-TEST_F(TwoTowers, TheFingerprintStaysWhenAFamilyReadsAFurtherTensor) {
-  copy_tensor("visual.merger.ln_q.bias", "visual.extra");
-  const Entry later{"qwen2-vl", TowerKind::kVision, is_omni, [](const Source& source) {
-                      const nn::Binder extra =
-                          source.weights.outside_fingerprint() / "visual.extra";
-                      extra.vector(extra.axis(0));
-                      return kQwen2Vl.make(source);
-                    }};
-  EXPECT_EQ(fingerprints({{&later, 1}}).model, fingerprints({{for_omni<&kQwen2Vl>(), 1}}).model);
+  EXPECT_EQ(fingerprint(TowerKind::kVision, both), vision);
+  EXPECT_NE(fingerprint(TowerKind::kAudio, both), audio);
 }
 
 TEST_F(TwoTowers, ANewFamilyRefusesWhatAnOldOneWarnsOf) {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 /// Hangs up on clients that keep the server waiting. A timeout on each read would not, since a
 /// byte now and then renews it. Safe from several threads.
@@ -39,4 +39,4 @@ class Watchdog {
   std::thread thread_{&Watchdog::watch, this};
 };
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

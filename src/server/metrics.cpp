@@ -1,8 +1,8 @@
-#include "cli/server/metrics.h"
+#include "server/metrics.h"
 
 #include <fmt/format.h>
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 void Metrics::add_request(const std::string& route, int status, double seconds) {
   const std::scoped_lock lock(mutex_);
@@ -63,4 +63,4 @@ std::string Metrics::to_text(bool is_ready, const Load& load) const {
   return text;
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -3,13 +3,14 @@
 
 #include <atomic>
 
-#include "cli/commands.h"
-#include "cli/server/message.h"
-#include "cli/server/watchdog.h"
+#include "percepta/percepta.hpp"
+#include "server/message.h"
+#include "server/settings.h"
+#include "server/watchdog.h"
 
 struct MHD_Daemon;
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 /// Its functions are called from several threads.
 class Handler {
@@ -27,7 +28,7 @@ class Handler {
 class HttpServer {
  public:
   /// It takes the listening `socket`, and serves until it is destroyed.
-  HttpServer(int socket, const ServerArguments& limits, Handler& handler);
+  HttpServer(int socket, const Settings& limits, Handler& handler);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
@@ -48,4 +49,4 @@ class HttpServer {
   MHD_Daemon* daemon_ = nullptr;
 };
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -1,11 +1,11 @@
-#include "cli/server/base64.h"
+#include "server/base64.h"
 
 #include <openssl/evp.h>
 
 #include <climits>
 #include <memory>
 
-namespace percepta::cli::server {
+namespace percepta::server {
 namespace {
 
 const unsigned char* data_of(std::string_view text) {
@@ -39,4 +39,4 @@ std::optional<std::string> from_base64(std::string_view text) {
   return bytes;
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

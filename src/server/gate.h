@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 /// Lets so many threads in at a time. It is held as a mutex is. GCC 12's counting_semaphore, which
 /// would do the same, can lose a wake-up.
@@ -28,4 +28,4 @@ class Gate {
   int room_;
 };
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

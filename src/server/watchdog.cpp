@@ -1,10 +1,10 @@
-#include "cli/server/watchdog.h"
+#include "server/watchdog.h"
 
 #include <sys/socket.h>
 
 #include <algorithm>
 
-namespace percepta::cli::server {
+namespace percepta::server {
 namespace {
 
 using Clock = Watchdog::Clock;
@@ -76,4 +76,4 @@ void Watchdog::watch() {
   }
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

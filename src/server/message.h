@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 enum Status {
   kOk = 200,
@@ -57,4 +57,4 @@ class Refusal : public std::runtime_error {
   Status status_;
 };
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 /// A listening socket, which its taker must close.
 struct Listener {
@@ -14,4 +14,4 @@ struct Listener {
 /// Port 0 is any that is free.
 Listener listen_on(const std::string& host, int port);
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-namespace percepta::cli {
+namespace percepta {
 
 class Stopwatch {
  public:
@@ -16,4 +16,4 @@ class Stopwatch {
   Clock::time_point began_ = Clock::now();
 };
 
-}  // namespace percepta::cli
+}  // namespace percepta

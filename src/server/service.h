@@ -1,15 +1,15 @@
 #pragma once
 
-#include "cli/server/http.h"
-#include "cli/server/routes.h"
+#include "server/http.h"
+#include "server/routes.h"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 /// Leads each request to its route. It answers from the start, and encodes once it has its model.
 class Service final : public Handler {
  public:
-  explicit Service(const ServerArguments& arguments)
-      : api_key_(arguments.api_key), resources_{Admission(arguments)} {}
+  explicit Service(const Settings& settings)
+      : settings_(settings), resources_{Admission(settings)} {}
 
   /// Once.
   void make_ready(Served model);
@@ -23,11 +23,11 @@ class Service final : public Handler {
   void require_key(const Request& head) const;
   Reply list_models() const;
 
-  std::string api_key_;
+  Settings settings_;
   Resources resources_;
   std::optional<Served> model_;
   std::time_t ready_since_ = 0;
   std::atomic<bool> is_ready_ = false;
 };
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -1,4 +1,4 @@
-#include "cli/server/listener.h"
+#include "server/listener.h"
 
 #include <fmt/format.h>
 #include <netdb.h>
@@ -9,7 +9,7 @@
 
 #include "percepta/percepta.hpp"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 namespace {
 
 Listener listener_of(int socket) {
@@ -56,4 +56,4 @@ Listener listen_on(const std::string& host, int port) {
                           port, host, std::strerror(cause)));
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

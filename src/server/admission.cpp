@@ -1,10 +1,10 @@
-#include "cli/server/admission.h"
+#include "server/admission.h"
 
 #include <fmt/format.h>
 
-#include "cli/server/message.h"
+#include "server/message.h"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 namespace {
 
 struct Measure {
@@ -66,4 +66,4 @@ void Admission::require_room_for(const Load& more) const {
   }
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -1,14 +1,13 @@
-#include "cli/server/service.h"
+#include "server/service.h"
 
 #include <fmt/format.h>
 #include <openssl/crypto.h>
-#include <strings.h>
 
 #include <algorithm>
 
-#include "cli/describe.h"
+#include "base/text.h"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 namespace {
 
 constexpr std::string_view kDescription =
@@ -38,6 +37,18 @@ const RouteInfo* route_of(const Request& request) {
   return found != kRoutes.end() ? found : nullptr;
 }
 
+Json parameter_json(const percepta_option_info& option) {
+  const std::array schemas{
+      Json{{"type", "boolean"}}, Json{{"type", "integer"}, {"minimum", 0}},
+      Json{{"type", "number"}, {"minimum", 0}},
+      Json{{"type", "string"}, {"pattern", fmt::format("^({})$", option.choices)}},
+      Json{{"type", "string"}}};
+  return {{"name", option.name},
+          {"in", "query"},
+          {"description", option.help},
+          {"schema", schemas.at(option.type)}};
+}
+
 /// OpenAI's names.
 std::string_view type_of(Status status) {
   if (status == kUnauthorized) return "authentication_error";
@@ -54,12 +65,12 @@ void Service::make_ready(Served model) {
 }
 
 void Service::require_key(const Request& head) const {
-  constexpr std::string_view kScheme = "Bearer ";
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string& key = settings_.api_key;
   const std::string given = head.header("authorization");
-  if (api_key_.empty() ||
-      (given.size() == kScheme.size() + api_key_.size() &&
-       ::strncasecmp(given.data(), kScheme.data(), kScheme.size()) == 0 &&
-       CRYPTO_memcmp(given.data() + kScheme.size(), api_key_.data(), api_key_.size()) == 0))
+  if (key.empty() ||
+      (given.size() == kScheme.size() + key.size() && lower_case(given).starts_with(kScheme) &&
+       CRYPTO_memcmp(given.data() + kScheme.size(), key.data(), key.size()) == 0))
     return;
   throw Refusal(kUnauthorized, "the API key is missing or wrong; send `Authorization: Bearer KEY`");
 }
@@ -93,6 +104,8 @@ Reply Service::answer(Request& request) {
   }
   Json description = Json::parse(kDescription);
   description["info"]["version"] = percepta_version();
+  for (const percepta_option_info& option : input_options())
+    description["paths"]["/v1/rows"]["post"]["parameters"].push_back(parameter_json(option));
   return {to_text(description)};
 }
 
@@ -112,7 +125,7 @@ Reply Service::list_models() const {
 
 Reply Service::explain(const Request& request, const Refusal& refusal) const {
   const Status status = refusal.status();
-  if (status == kInternalError) print_error(refusal.what());
+  if (status == kInternalError) settings_.log_error(refusal.what());
   const Json error{{"message", refusal.what()},
                    {"type", type_of(status)},
                    {"param", nullptr},
@@ -130,4 +143,4 @@ void Service::record(const Request& request, Status status, double seconds) {
                                  seconds);
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "cli/server/gate.h"
-#include "cli/server/message.h"
-#include "cli/server/metrics.h"
+#include "server/gate.h"
+#include "server/message.h"
+#include "server/metrics.h"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 /// What all requests share.
 struct Resources {
@@ -13,9 +13,6 @@ struct Resources {
   /// Planning a file decodes its sound and builds its graph, before its cost is known.
   Gate planners{2};
 };
-
-/// Whether the library's message is about a request's input, and so is for its client.
-bool is_about_input(std::string_view message);
 
 /// The inputs of one request, from their admission to their rows.
 class Batch {
@@ -43,4 +40,4 @@ class Batch {
   std::vector<Plan> plans_;
 };
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

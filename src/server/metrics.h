@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "cli/server/admission.h"
+#include "server/admission.h"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 /// Safe from several threads.
 class Metrics {
@@ -35,4 +35,4 @@ class Metrics {
   double encoder_seconds_ = 0;
 };
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -1,15 +1,9 @@
-#include "cli/server/batch.h"
+#include "server/batch.h"
 
 #include <fmt/format.h>
 
-namespace percepta::cli::server {
+namespace percepta::server {
 namespace {
-
-/// The library calls an input "the given bytes" or the like, where the client has a better name.
-std::string renamed(std::string_view message, const std::string& name) {
-  if (is_about_input(message)) message.remove_prefix(message.find(": ") + 2);
-  return fmt::format("{}: {}", name, message);
-}
 
 Status status_of(const Error& error) {
   switch (error.status()) {
@@ -26,8 +20,6 @@ Status status_of(const Error& error) {
 }
 
 }  // namespace
-
-bool is_about_input(std::string_view message) { return message.starts_with("the given "); }
 
 Batch::Batch(Resources& resources, const Request& request)
     : resources_(resources),
@@ -51,7 +43,7 @@ void Batch::add(const std::string& name, const std::function<Plan()>& make_plan)
   try {
     plans_.push_back(make_plan());
   } catch (const Error& error) {
-    throw Refusal(status_of(error), renamed(error.what(), name));
+    throw Refusal(status_of(error), fmt::format("{}: {}", name, error.cause()));
   }
   names_.push_back(name);
   const percepta_plan_info& info = plans_.back().info();
@@ -65,7 +57,7 @@ std::vector<std::string> Batch::warnings() const {
   std::vector<std::string> all;
   for (size_t i = 0; i < plans_.size(); ++i) {
     for (const std::string& warning : plans_[i].warnings())
-      all.push_back(renamed(warning, names_[i]));
+      all.push_back(fmt::format("{}: {}", names_[i], warning));
   }
   return all;
 }
@@ -92,11 +84,11 @@ std::vector<Rows> Batch::encode() {
       tickets[i].wait(hooks);
     } catch (const Error& error) {
       cancel_all();
-      throw Refusal(status_of(error), renamed(error.what(), names_[i]));
+      throw Refusal(status_of(error), fmt::format("{}: {}", names_[i], error.cause()));
     }
     resources_.metrics.add_input(plans_[i].info(), tickets[i].poll());
   }
   return results;
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -3,11 +3,10 @@
 
 #include <algorithm>
 
-#include "cli/console.h"
-#include "cli/server/base64.h"
-#include "cli/server/routes.h"
+#include "server/base64.h"
+#include "server/routes.h"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 namespace {
 
 constexpr size_t kMostInputs = 2048;  // As at OpenAI.
@@ -169,4 +168,4 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
           .claim = batch.claim()};
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

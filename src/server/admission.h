@@ -2,9 +2,10 @@
 
 #include <mutex>
 
-#include "cli/commands.h"
+#include "percepta/percepta.hpp"
+#include "server/settings.h"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 
 /// What requests in hand ask of the server.
 struct Load {
@@ -34,7 +35,7 @@ class Admission {
     Load own_;
   };
 
-  explicit Admission(const ServerArguments& limits)
+  explicit Admission(const Settings& limits)
       : limits_{static_cast<double>(limits.max_queue), limits.max_flops,
                 static_cast<double>(limits.max_memory_bytes)} {}
 
@@ -50,4 +51,4 @@ class Admission {
   Load load_;
 };
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "cli/console.h"
-#include "cli/server/listener.h"
-#include "cli/server/service.h"
+#include "server/listener.h"
+#include "server/service.h"
 
 namespace percepta::cli {
 namespace {
@@ -23,20 +23,13 @@ void ask_to_stop(int signal) {
 server::Served load_model(const Arguments& arguments) {
   constexpr double kUsualSeconds = 3600;  // A recording is decoded before its cost is known.
   Options options = with_console(arguments.options);
-  options.log = [print = options.log](percepta_log_level level, std::string_view message) {
-    if (!server::is_about_input(message)) print(level, message);
-  };
+  options.quiet_inputs = true;  // An input's warnings go to its client.
   options.cache_bytes = arguments.server.cache_bytes;
   if (options.max_seconds == 0) options.max_seconds = kUsualSeconds;
-  server::Served model{arguments.model,
-                       Encoder(arguments.model, options),
-                       {options.min_tokens, options.max_tokens, options.pool, options.fps,
-                        options.max_frames, options.track, options.normalize}};
+  server::Served model{arguments.model, Encoder(arguments.model, options)};
   clear_progress();
   try {
-    InputOptions pooled = model.options;
-    pooled.pool = pooled.normalize = true;
-    model.vectors = model.encoder.with(pooled);
+    model.vectors = model.encoder.with_named({{"pool", "true"}, {"normalize", "true"}});
   } catch (const Error& error) {
     if (error.status() != PERCEPTA_ERROR_ARGUMENT)
       print_error(fmt::format("warning: {} (so only /v1/rows is served)", error.what()));
@@ -70,7 +63,9 @@ int serve(const Arguments& given) {
     print_error(
         fmt::format("warning: anyone who can reach {} may use it; give --api-key", listener.url));
   }
-  server::Service service(given.server);
+  server::Settings settings = given.server;
+  settings.log_error = print_error;
+  server::Service service(settings);
   server::HttpServer http(listener.socket, given.server, service);
   announce("loading", listener, given.json);
   server::Served model = load_model(given);

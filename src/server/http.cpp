@@ -1,13 +1,14 @@
-#include "cli/server/http.h"
+#include "server/http.h"
 
 #include <fmt/format.h>
 #include <microhttpd.h>
 
 #include <algorithm>
 
-#include "cli/stopwatch.h"
+#include "base/stopwatch.h"
+#include "base/text.h"
 
-namespace percepta::cli::server {
+namespace percepta::server {
 namespace {
 
 /// Both stay below the usual limit of 1,024 open files.
@@ -38,7 +39,7 @@ Fields fields_of(MHD_Connection* connection, MHD_ValueKind kind) {
   Fields fields;
   for (const auto& [given, value] : pairs) {
     std::string name = given;
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    name = lower_case(name);
     fields[name] = value;
   }
   return fields;
@@ -195,7 +196,7 @@ struct HttpServer::Callbacks {
   }
 };
 
-HttpServer::HttpServer(int socket, const ServerArguments& limits, Handler& handler)
+HttpServer::HttpServer(int socket, const Settings& limits, Handler& handler)
     : handler_(handler),
       max_body_bytes_(limits.max_body_bytes),
       watchdog_(limits.timeout, kMostClients) {
@@ -219,4 +220,4 @@ void HttpServer::drain() {
   while (accepted_ > 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
-}  // namespace percepta::cli::server
+}  // namespace percepta::server

@@ -1,0 +1,163 @@
+#include "runtime/input_options.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace percepta::runtime {
+namespace {
+
+[[noreturn]] void refuse(const InputOption& option, std::string_view text, std::string_view rule) {
+  constexpr size_t kLongestShown = 40;
+  fail(Fault::kArgument, "{} is '{}', but must be {}", option.name, text.substr(0, kLongestShown),
+       rule);
+}
+
+std::vector<std::string_view> choices_of(const InputOption& option) {
+  std::vector<std::string_view> choices;
+  for (std::string_view rest = option.choices; !rest.empty();) {
+    choices.push_back(rest.substr(0, rest.find('|')));
+    rest.remove_prefix(std::min(choices.back().size() + 1, rest.size()));
+  }
+  return choices;
+}
+
+bool parse_flag(const InputOption& option, std::string_view text) {
+  const std::string word = lower_case(std::string(text));
+  if (word == "false" || word == "0") return false;
+  if (word == "true" || word == "1" || word.empty()) return true;
+  refuse(option, text, "true or false");
+}
+
+/// JSON's parser reads a number in the same way under every locale.
+double parse_number(const InputOption& option, std::string_view text) {
+  constexpr size_t kLongest = 40;
+  const bool is_whole = option.type == OptionType::kInteger;
+  const auto parsed = nlohmann::json::parse(text.size() < kLongest ? text : "", nullptr, false);
+  const double value = parsed.is_number() ? parsed.get<double>() : -1;
+  if (value < 0 || value > option.highest || (is_whole && value != std::floor(value))) {
+    refuse(option, text,
+           fmt::format("a {}number between 0 and {}", is_whole ? "whole " : "", option.highest));
+  }
+  return value;
+}
+
+int parse_choice(const InputOption& option, std::string_view text) {
+  const std::vector<std::string_view> choices = choices_of(option);
+  const auto found = std::ranges::find(choices, text);
+  if (found == choices.end()) refuse(option, text, fmt::format("{}", fmt::join(choices, " or ")));
+  return static_cast<int>(found - choices.begin());
+}
+
+media::Colour parse_colour(const InputOption& option, std::string_view text) {
+  std::string_view digits = text == "white" ? "ffffff" : text == "black" ? "000000" : text;
+  if (digits.starts_with('#')) digits.remove_prefix(1);
+  uint32_t rgb = 0;
+  const char* const end = digits.data() + digits.size();
+  if (digits.size() != 6 || std::from_chars(digits.data(), end, rgb, 16).ptr != end)
+    refuse(option, text, "white, black or six hexadecimal digits");
+  return {static_cast<uint8_t>(rgb >> 16U), static_cast<uint8_t>(rgb >> 8U),
+          static_cast<uint8_t>(rgb)};
+}
+
+/// The member's type decides how the option is read and written.
+template <auto kMember>
+constexpr InputOption row(const char* name, const char* help, double highest = 0,
+                          const char* choices = "") {
+  using Value = std::remove_reference_t<decltype(InputOptions().*kMember)>;
+  constexpr OptionType kType = std::is_same_v<Value, bool>     ? OptionType::kFlag
+                               : std::is_same_v<Value, int>    ? OptionType::kInteger
+                               : std::is_same_v<Value, double> ? OptionType::kNumber
+                               : std::is_enum_v<Value>         ? OptionType::kChoice
+                                                               : OptionType::kColour;
+  const auto parse = [](const InputOption& option, std::string_view text, InputOptions& into) {
+    if constexpr (kType == OptionType::kFlag) {
+      into.*kMember = parse_flag(option, text);
+    } else if constexpr (kType == OptionType::kChoice) {
+      into.*kMember = static_cast<Value>(parse_choice(option, text));
+    } else if constexpr (kType == OptionType::kColour) {
+      into.*kMember = parse_colour(option, text);
+    } else {
+      into.*kMember = static_cast<Value>(parse_number(option, text));
+    }
+  };
+  const auto format = []([[maybe_unused]] const InputOption& option, const InputOptions& from) {
+    if constexpr (kType == OptionType::kChoice) {
+      return std::string(choices_of(option).at(static_cast<size_t>(from.*kMember)));
+    } else if constexpr (kType == OptionType::kColour) {
+      return fmt::format("{:02x}", fmt::join(from.*kMember, ""));
+    } else {
+      return fmt::format("{}", from.*kMember);
+    }
+  };
+  return {name, kType, help, choices, highest, parse, format};
+}
+
+constexpr double kMostTokens = 1 << 20;
+
+constexpr std::array kTable{
+    row<&InputOptions::min_tokens>(
+        "min_tokens", "Enlarge a picture or a clip to at least this many tokens", kMostTokens),
+    row<&InputOptions::max_tokens>(
+        "max_tokens", "Shrink a picture or a clip to at most this many tokens", kMostTokens),
+    row<&InputOptions::pool>(
+        "pool", "One vector for each picture, frame or text, from ViT, DINO, CLIP or SigLIP"),
+    row<&InputOptions::normalize>("normalize", "Scale pooled vectors to unit length"),
+    row<&InputOptions::fps>("fps", "Frames a second to take of a clip; by default the model's",
+                            1000),
+    row<&InputOptions::max_frames>("max_frames", "Take at most this many frames of a clip",
+                                   kMostTokens),
+    row<&InputOptions::track>("track",
+                              "What to take of a clip; video also takes a GIF's or WebP's frames",
+                              0, "auto|video|sound"),
+    row<&InputOptions::background>("background",
+                                   "What shows through transparency: white, black or RRGGBB"),
+    row<&InputOptions::reduced_decoding>(
+        "reduced_decoding",
+        "Decode a large JPEG at a fraction of its size: faster, but less exact"),
+};
+
+template <class Number>
+std::optional<Number> unless_zero(Number value) {
+  return value > 0 ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace
+
+families::TokenLimits InputOptions::token_limits() const {
+  return {unless_zero(min_tokens), unless_zero(max_tokens)};
+}
+
+families::Sampling InputOptions::sampling() const {
+  return {unless_zero(fps), unless_zero(max_frames)};
+}
+
+void InputOptions::set(std::string_view name, std::string_view text) {
+  const InputOption& option = input_option(name);
+  option.parse(option, text, *this);
+}
+
+std::string InputOptions::to_text() const {
+  std::string text;
+  for (const InputOption& option : kTable)
+    text += fmt::format("{}={};", option.name, option.text_in(*this));
+  return text;
+}
+
+std::span<const InputOption> input_options() { return kTable; }
+
+const InputOption& input_option(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const InputOption& option : kTable) {
+    if (names.emplace_back(option.name) == name) return option;
+  }
+  fail(Fault::kArgument, "there is no option named '{}'; the options of an input are {}", name,
+       fmt::join(names, ", "));
+}
+
+}  // namespace percepta::runtime

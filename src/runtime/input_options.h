@@ -1,0 +1,58 @@
+// The options that shape an input's rows. To add one, give it a member here and a row in the table
+// in input_options.cpp. The command's flags, the server's query, Python's keywords, a job's record
+// and the cache's key all come from that table.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "families/video_rule.h"
+#include "media/image.h"
+
+namespace percepta::runtime {
+
+/// Which part of a file with frames is encoded. The numbers are those of the C interface.
+enum class Track { kAuto, kVideo, kSound };
+
+/// A number that is zero leaves the choice to the model.
+struct InputOptions {
+  int min_tokens = 0;
+  int max_tokens = 0;
+  bool pool = false;
+  bool normalize = false;
+  double fps = 0;
+  int max_frames = 0;
+  Track track = Track::kAuto;
+  media::Colour background{255, 255, 255};
+  bool reduced_decoding = false;
+
+  families::TokenLimits token_limits() const;
+  families::Sampling sampling() const;
+
+  /// Sets an option from its text. Fails on an unknown name or a value that is out of range.
+  void set(std::string_view name, std::string_view text);
+  /// Options that are equal have the same text.
+  std::string to_text() const;
+};
+
+/// The numbers are those of the C interface.
+enum class OptionType { kFlag, kInteger, kNumber, kChoice, kColour };
+
+/// A row of the table.
+struct InputOption {
+  const char* name;
+  OptionType type;
+  const char* help;
+  const char* choices;  ///< The values of a choice, with "|" between them.
+  double highest;       ///< The largest value of an integer or a number.
+  void (*parse)(const InputOption& option, std::string_view text, InputOptions& into);
+  std::string (*format)(const InputOption& option, const InputOptions& from);
+
+  std::string text_in(const InputOptions& options) const { return format(*this, options); }
+};
+
+std::span<const InputOption> input_options();
+/// Fails if no option has that name.
+const InputOption& input_option(std::string_view name);
+
+}  // namespace percepta::runtime

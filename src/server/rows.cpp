@@ -1,0 +1,75 @@
+// A file's rows and their layout, as safetensors.
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "server/routes.h"
+
+namespace percepta::server {
+namespace {
+
+/// Takes the parameter that says which of its prompt's pictures the input is.
+int take_number(Fields& query) {
+  const auto field = query.extract("number");
+  if (!field) return 0;
+  const std::string& text = field.mapped();
+  int number = -1;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, number).ptr != end || number < 0)
+    throw Refusal(kBadRequest, "the parameter number must be a whole number, from 0 on");
+  return number;
+}
+
+template <class T>
+std::string_view bytes_of(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+std::string safetensors_of(const Rows& rows, const std::vector<int32_t>& positions,
+                           const Json& layout) {
+  const size_t middle = bytes_of(rows.values).size();
+  const auto tensor = [&](const char* type, int64_t width, size_t begin, size_t size) {
+    return Json{
+        {"dtype", type}, {"shape", {rows.count, width}}, {"data_offsets", {begin, begin + size}}};
+  };
+  std::string header =
+      to_text({{"__metadata__", {{"layout", to_text(layout)}}},
+               {"rows", tensor("F32", rows.width, 0, middle)},
+               {"positions", tensor("I32", 3, middle, bytes_of(positions).size())}});
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  std::string file(bytes_of(std::vector<uint64_t>{header.size()}));
+  file.reserve(file.size() + header.size() + middle + bytes_of(positions).size());
+  file.append(header).append(bytes_of(rows.values)).append(bytes_of(positions));
+  return file;
+}
+
+}  // namespace
+
+Reply encode_rows(const Served& model, const Request& request, Resources& resources) {
+  if (request.header("content-type").starts_with("multipart/")) {
+    throw Refusal(kUnsupportedType,
+                  "send the file itself as the body, as `curl --data-binary @FILE` does");
+  }
+  Fields options = request.query;
+  const int number = take_number(options);
+  const Encoder encoder = [&] {
+    try {
+      return model.encoder.with_named(options);
+    } catch (const Error& error) {
+      throw Refusal(kBadRequest, error.what());
+    }
+  }();
+  Batch batch(resources, request);
+  batch.add_file("the body", encoder, request.body);
+  Plan& plan = batch.plans().front();
+  plan.set_number(number);
+  const std::vector<Rows> rows = batch.encode();
+  Json layout{{"model", model.name}, {"tower", tower_json(*plan.info().tower)}};
+  layout.update(plan_json(plan));
+  layout["warnings"] = batch.warnings();
+  return {.body = safetensors_of(rows.front(), plan.positions(), layout),
+          .type = "application/octet-stream",
+          .claim = batch.claim()};
+}
+
+}  // namespace percepta::server
