@@ -3,15 +3,14 @@ project(Percepta VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Turns pictures, sound and video into the embedding rows of a language model")
 
 option(PERCEPTA_CPU "Build the tuned CPU back end (needs Highway)" ON)
-set(PERCEPTA_ONEDNN AUTO CACHE STRING "Offer oneDNN's matrix products too: ON, OFF, or AUTO if it is found")
 option(PERCEPTA_CUDA "Build the back end for NVIDIA's GPUs (needs the CUDA toolkit)" OFF)
 set(PERCEPTA_GGML "" CACHE PATH "Reach the devices of the libggml that is installed there")
 option(PERCEPTA_IO "Decode files and cache rows (needs libvips and OpenSSL)" ON)
 option(PERCEPTA_FFMPEG "With PERCEPTA_IO, decode sound and video too (needs FFmpeg)" ON)
 option(PERCEPTA_HUB "With PERCEPTA_IO, fetch models from the hub (needs libcurl)" ON)
-set(PERCEPTA_TEXT AUTO CACHE STRING "Tokenize text: ON, OFF, or AUTO if SentencePiece and ICU are found")
+option(PERCEPTA_TEXT "Tokenize text (needs SentencePiece and ICU)" ON)
 option(PERCEPTA_CLI "Build the percepta command (needs CLI11)" ON)
-set(PERCEPTA_SERVER AUTO CACHE STRING "Give it `percepta serve`: ON, OFF, or AUTO if libmicrohttpd and OpenSSL are found")
+option(PERCEPTA_SERVER "Give it `percepta serve` (needs libmicrohttpd and OpenSSL)" ON)
 option(PERCEPTA_PYTHON "Build the Python module (needs nanobind)" OFF)
 set(PERCEPTA_LLAMA "" CACHE PATH "Build a libmtmd for this llama.cpp: its build folder, its prefix, or a Python that has it")
 option(PERCEPTA_TESTS "Build the tests (needs GoogleTest)" OFF)
@@ -22,6 +21,9 @@ option(PERCEPTA_CUDA_EMULATED "For tests: run the CUDA kernels on the CPU (needs
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
+# Most of the time that a file takes goes into its headers, so a layer's files are compiled together.
+option(CMAKE_UNITY_BUILD "Compile each layer's files as one" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -33,6 +35,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Wshadow -Werror=switch -Wno-missing-field-initializers)
+# GCC takes the files of a unity build for headers, where an anonymous namespace would be a fault.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 # Pixels equal their references' bit for bit, which a fused multiply-add would spoil. The kernels
 # ask for theirs.
 add_compile_options(-ffp-contract=off)

@@ -4,7 +4,7 @@
 PICTURE_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libvips-dev libkissfft-dev \
   libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev
 BUILD_PACKAGES := $(PICTURE_PACKAGES) libavformat-dev libavcodec-dev libswresample-dev libswscale-dev \
-  ca-certificates libcurl4-openssl-dev libdnnl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev
+  ca-certificates libcurl4-openssl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
 CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
 EMULATION_PACKAGES := libboost-context-dev
@@ -31,8 +31,8 @@ COMPILERS := gcc clang
 DIST := $(CURDIR)/build/dist
 IN_DIST := micromamba run --prefix $(DIST)/tools
 CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
-# Python's stable ABI serves 3.12 and later. Each of these needs a wheel of its own.
-OLDER_PYTHONS := $(DIST)/python3.10 $(DIST)/python3.11
+# Python's stable ABI serves 3.12 and later. An older Python needs a wheel of its own.
+OLDER_PYTHONS := $(DIST)/python3.11
 DIST_TOOLS_x86_64 := gxx_linux-64=15 sysroot_linux-64=2.28 nasm
 DIST_TOOLS_aarch64 := gxx_linux-aarch64=15 sysroot_linux-aarch64=2.28
 # The oldest llama.cpp whose libmtmd ours replaces, and the newest, which is also the benchmarks' peer
@@ -197,7 +197,7 @@ test-neon: | test-packages
 	  $(foreach name,hwy fmt gtest gmock,lib$(name)-dev:arm64)
 	$(PRESET) neon
 	cmake --build build/neon -j $(JOBS) --target test_ops
-	$(CTEST) build/neon -R 'ops.neon.*tiles'
+	$(CTEST) build/neon -R ops.neon
 
 test-pictures-only: pictures-only build/venv/tests.installed
 	PERCEPTA_BUILD=build/pictures-only $(PYTEST) tests/variants/test_pictures_only.py

@@ -1,15 +1,16 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
              OPTIONAL_COMPONENTS ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+set(sources describe.cpp native.cpp store.cpp)
 # A wheel that asks for the stable ABI serves every Python from 3.12 on.
 if(SKBUILD_SABI_COMPONENT)
-  nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS native.cpp)
+  nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
   target_compile_options(nanobind-static-abi3 PRIVATE -w)
 else()
-  nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp)
+  nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
   target_compile_options(nanobind-static PRIVATE -w)
 endif()
 target_link_libraries(_native PRIVATE percepta)

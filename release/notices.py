@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # From conda-forge, but compiled or linked into our own files. "gcc" is libgcc and libstdc++.
-COMPILED_IN = ("cli11", "gcc", "nanobind", "nlohmann_json")
+COMPILED_IN = ("cli11", "gcc", "nanobind", "nlohmann_json", "xxhash")
 # GCC's runtime libraries, whose exception frees the programs that use them from the GPL.
 RUNTIME_LICENCE = "GPL-3.0-only WITH GCC-exception-3.1"
 

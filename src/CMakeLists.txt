@@ -5,6 +5,13 @@ function(percepta_layer name folder)
   target_link_libraries(percepta_${name} PUBLIC ${ARGN})
 endfunction()
 
+# Code that no input spends time in compiles twice as fast at -O1.
+function(percepta_glue)
+  foreach(target ${ARGN})
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endforeach()
+endfunction()
+
 add_subdirectory(os)
 percepta_layer(base base percepta_os fmt::fmt)
 target_link_libraries(percepta_base PRIVATE OpenMP::OpenMP_CXX)
@@ -25,20 +32,9 @@ percepta_layer(reference backends/reference percepta_graph)
 percepta_layer(nn nn percepta_graph percepta_formats)
 add_subdirectory(tokenizers)
 percepta_layer(families families percepta_nn percepta_media percepta_tokenizers)
-# Families only describe graphs, so their many files need not take twice as long to compile.
-target_compile_options(percepta_families PRIVATE $<$<CONFIG:Release>:-O1>)
+# Each family has a namespace of its own, so any may share a batch.
+set_target_properties(percepta_families PROPERTIES UNITY_BUILD_BATCH_SIZE 36)
 percepta_layer(runtime runtime percepta_families percepta_reference Threads::Threads)
-
-# Parsing these is half the time that most files take to compile.
-# The families have their own copy, since it must match the level of optimisation.
-foreach(layer graph families)
-  target_precompile_headers(percepta_${layer} PRIVATE <algorithm> <array> <chrono> <cmath> <filesystem>
-                            <functional> <map> <memory> <mutex> <optional> <span> <string> <variant>
-                            <vector> <fmt/format.h>)
-endforeach()
-foreach(layer formats media reference nn runtime)
-  target_precompile_headers(percepta_${layer} REUSE_FROM percepta_graph)
-endforeach()
 
 foreach(backend cpu cuda ggml)
   string(TOUPPER ${backend} name)
@@ -51,15 +47,19 @@ endforeach()
 add_subdirectory(io)
 
 percepta_layer(frontends frontends percepta_runtime percepta_io)
-target_precompile_headers(percepta_frontends REUSE_FROM percepta_graph)
 target_include_directories(percepta_frontends PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+percepta_layer(store store percepta_formats percepta_io)
+set_source_files_properties(store/cosine.cpp PROPERTIES COMPILE_OPTIONS -O3)
+percepta_glue(percepta_os percepta_families percepta_runtime percepta_frontends percepta_store)
 
 add_subdirectory(api)
 if(PERCEPTA_CLI)
   percepta_layer(describe describe percepta percepta_os fmt::fmt nlohmann_json::nlohmann_json)
-  target_precompile_headers(percepta_describe PRIVATE <filesystem> <fmt/format.h> <nlohmann/json.hpp>)
-  target_compile_options(percepta_describe PRIVATE -O1)
-  add_subdirectory(server)
+  percepta_glue(percepta_describe)
+  if(PERCEPTA_SERVER)
+    add_subdirectory(server)
+  endif()
   add_subdirectory(cli)
 endif()
 if(PERCEPTA_LLAMA)

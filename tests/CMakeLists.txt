@@ -51,25 +51,21 @@ endif()
 if(PERCEPTA_CPU)
   # The suite skips an instruction set that the CPU lacks.
   foreach(isa generic avx2 avx2-vnni avx512 avx512-vnni avx512-bf16 amx neon neon-dotprod neon-i8mm)
-    add_test(NAME ops.${isa}.tiles COMMAND test_ops)
-    # oneDNN has no int16.
-    add_test(NAME ops.${isa}.onednn COMMAND test_ops --gtest_filter=-*/int16)
-    foreach(products tiles onednn)
-      set_tests_properties(ops.${isa}.${products} PROPERTIES
-                           ENVIRONMENT "PERCEPTA_ISA=${isa};PERCEPTA_PRODUCTS=${products}"
-                           SKIP_REGULAR_EXPRESSION "this CPU has only")
-    endforeach()
-    set_tests_properties(ops.${isa}.onednn PROPERTIES LABELS exhaustive)
+    add_test(NAME ops.${isa} COMMAND test_ops)
+    set_tests_properties(ops.${isa} PROPERTIES ENVIRONMENT PERCEPTA_ISA=${isa}
+                                               SKIP_REGULAR_EXPRESSION "this CPU has only")
   endforeach()
 endif()
 
 add_executable(probe probe/probe.cpp)
 target_link_libraries(probe PRIVATE percepta_frontends)
+percepta_glue(probe)
 
 # The stand-ins for a build without some libraries must define what the layers declare.
 file(GLOB stand_ins CONFIGURE_DEPENDS ../src/*/absent/*.cpp ../src/*/*/absent/*.cpp)
 add_library(stand_ins OBJECT ${stand_ins})
 target_link_libraries(stand_ins PRIVATE percepta_base nlohmann_json::nlohmann_json)
+set_target_properties(stand_ins PROPERTIES UNITY_BUILD OFF)
 target_include_directories(stand_ins PRIVATE ../include)
 target_compile_options(stand_ins PRIVATE -O0 -Werror=missing-declarations)
 

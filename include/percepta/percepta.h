@@ -6,7 +6,7 @@
  * - A call that can fail returns a status, and percepta_last_error() then says why. Nothing
  *   aborts, exits or prints.
  * - Encoders and plans may be used from several threads at once. An encoder has one team of
- *   threads, and packs the inputs of all its callers into common passes.
+ *   threads, and packs the inputs of all its callers into common passes, at which they take turns.
  * - Text is UTF-8. What a handle returns a pointer to lives as long as the handle.
  * - Structures only ever grow at the end. One that you fill in begins with its own size, and zero
  *   is the default of every other field: `percepta_options options = {sizeof options};`
@@ -188,6 +188,9 @@ typedef struct percepta_options {
   size_t named_count;
   /** Nonzero to keep an input's warnings out of the log. percepta_plan_warning() still has them. */
   int32_t quiet_inputs;
+  /** Nonzero to open a model with tensors or settings that its family does not read. Its rows may
+   * then be wrong, and a warning names those parts. */
+  int32_t allow_unused;
 } percepta_options;
 
 /** `model` is a GGUF file, a checkpoint's folder, or a hub name:
@@ -254,8 +257,7 @@ typedef struct percepta_tower_info {
   int32_t takes_min_tokens;
   /** The lowest `max_tokens` that it can keep to, or 0 if it takes no such limit. */
   int32_t lowest_max_tokens;
-  /** The model has tensors or settings that the family does not know, and a warning has named them.
-   * Only the families of version 0.1 open such a model. */
+  /** The model has tensors or settings that the family does not know, and `allow_unused` was given. */
   int32_t has_unused_parts;
   /** Of a tower for text: the most tokens that it reads, its markers included. */
   int32_t context_length;
@@ -263,6 +265,14 @@ typedef struct percepta_tower_info {
    * scale is the exponential of the checkpoint's, or 0 if that has none. */
   double logit_scale;
   double logit_bias;
+  /** The highest `min_tokens` that it can keep to, or 0 if it takes no such limit. */
+  int32_t highest_min_tokens;
+  /** The most rows that llama.cpp makes of a picture, or 0 if that is the authors' limit. */
+  int32_t llama_cpp_max_tokens;
+  /** The GGUF key with which a file may state its own limit in place of that one, or "". */
+  const char* llama_cpp_limit_key;
+  int32_t is_pooled; /**< Under these options it gives one vector for each piece. */
+  int32_t llama_cpp_streams; /**< llama.cpp can take this tower's sound as a stream. */
 } percepta_tower_info;
 
 typedef struct percepta_encoder_info {
@@ -274,6 +284,9 @@ typedef struct percepta_encoder_info {
   int32_t threads;
   const percepta_tower_info* video; /**< The pictures' tower, if it takes clips too. */
   const percepta_tower_info* text;  /**< NULL also if its tokenizer is missing. */
+  int32_t pools;                    /**< The option `pool` may be set. */
+  const char* pool_error; /**< Why a family that pools cannot with this model, or else "". */
+  const char* text_error; /**< Why the model's tower for text cannot be used, or else "". */
 } percepta_encoder_info;
 
 PERCEPTA_API const percepta_encoder_info* percepta_describe(const percepta_encoder* encoder);
@@ -310,8 +323,8 @@ PERCEPTA_API percepta_status percepta_identify(const void* bytes, size_t size, i
 /** Writes a file's SHA-256, by which jobs know an input, as 64 hexadecimal digits and a zero. */
 PERCEPTA_API percepta_status percepta_hash_file(const char* path, char digest[65]);
 
-/** A picture, a recording or a clip, told apart by content. A clip's file is read again when it is
- * encoded, and so must stay as it is until then. */
+/** A picture, a recording or a clip, told apart by content. The file of a clip or of a long
+ * recording is read again when it is encoded, and so must not be changed until then. */
 PERCEPTA_API percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
                                                 percepta_plan** plan);
 /** The same from a file's bytes, which are copied. */
@@ -383,6 +396,8 @@ typedef struct percepta_plan_info {
   int64_t clip_frames;   /**< All that it has. */
   const int32_t* tokens; /**< A text's ids, with its markers and padding. */
   size_t token_count;
+  /** What decoding and preprocessing cost, roughly, in operations that take as long as `flops`'. */
+  double preparing_flops;
 } percepta_plan_info;
 
 typedef enum percepta_role {
@@ -431,7 +446,7 @@ PERCEPTA_API const percepta_piece* percepta_plan_piece(const percepta_plan* plan
 PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t index);
 /** What the log has been told of this input, without its name; NULL past the last. Encoding a clip
- * may add to them. */
+ * or a long recording may add to them. */
 PERCEPTA_API const char* percepta_plan_warning(const percepta_plan* plan, size_t index);
 /** Writes time, line and column for each row, counted from the first row's position. Without
  * M-RoPE the three are equal. Under XD-RoPE, line and column are those within the picture, or -1

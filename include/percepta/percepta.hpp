@@ -108,6 +108,7 @@ struct Options {
   bool normalize = false;
   NamedOptions named;
   bool quiet_inputs = false;
+  bool allow_unused = false;
 };
 
 struct InputOptions {
@@ -132,6 +133,7 @@ namespace detail {
 /// The result points into `options`.
 inline std::vector<percepta_named_option> raw_named(const NamedOptions& options) {
   std::vector<percepta_named_option> raw;
+  raw.reserve(options.size());
   for (const auto& [name, value] : options) raw.push_back({name.c_str(), value.c_str()});
   return raw;
 }
@@ -143,6 +145,7 @@ inline percepta_options raw_options(Options& options,
   raw.named = named.data();
   raw.named_count = named.size();
   raw.quiet_inputs = options.quiet_inputs ? 1 : 0;
+  raw.allow_unused = options.allow_unused ? 1 : 0;
   raw.struct_size = sizeof raw;
   raw.precision = options.precision;
   raw.device = options.device.c_str();
@@ -265,6 +268,13 @@ class Ticket {
 
 class Plan {
  public:
+  /// A view of a plan that the library owns, for as long as the library keeps it.
+  static Plan borrow(const percepta_plan* handle) {
+    Plan plan(nullptr, nullptr);
+    plan.handle_.reset(const_cast<percepta_plan*>(handle), [](percepta_plan* /*borrowed*/) {});
+    return plan;
+  }
+
   const percepta_plan_info& info() const { return *percepta_plan_describe(get()); }
   /// Floats in the result.
   size_t size() const { return static_cast<size_t>(info().rows * info().width); }

@@ -1,20 +1,32 @@
 """Turns pictures, sound and video into the embedding rows of a language model."""
 
+import atexit
+
+from percepta import _native
 from percepta._dlpack import DeviceRows
 from percepta._encoder import Encoder, devices
 from percepta._errors import Error, InputError, ModelError, NetworkError, PerceptaWarning
+from percepta._index import Hit, Index
 from percepta._inputs import Frames, Input, Text
-from percepta._layout import Layout, Part, Piece, Rows, Tower
+from percepta._layout import Layout, Part, Piece, Tower
 from percepta._native import version as __version__
-from percepta._stored import Stored, load
+from percepta._options import InputOption, input_options
+from percepta._rows import Rows, RowsList
+from percepta._stored import JobSummary, Stored, load
+
+atexit.register(_native.wait_for_other_threads)
 
 __all__ = [
     "DeviceRows",
     "Encoder",
     "Error",
     "Frames",
+    "Hit",
+    "Index",
     "Input",
     "InputError",
+    "InputOption",
+    "JobSummary",
     "Layout",
     "ModelError",
     "NetworkError",
@@ -22,10 +34,12 @@ __all__ = [
     "PerceptaWarning",
     "Piece",
     "Rows",
+    "RowsList",
     "Stored",
     "Text",
     "Tower",
     "__version__",
     "devices",
+    "input_options",
     "load",
 ]

@@ -1,5 +1,6 @@
 """Rows in memory that other libraries share, on the host or a GPU."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -37,6 +38,21 @@ class DeviceRows:
     def __dlpack_device__(self) -> tuple[int, int]:
         kind, number = self._array.__dlpack_device__()
         return kind, number
+
+
+def split(out: Any, count: int) -> Sequence[SupportsDLPack]:
+    """Where each of `count` inputs' rows go, given a list of arrays or one that stacks them."""
+    if isinstance(out, Sequence):
+        outs = out
+    elif len(out.shape) == 3:
+        outs = list(out)
+    elif len(out.shape) == 2 and out.shape[0] == count > 1:
+        outs = [out[index : index + 1] for index in range(count)]  # Pooled vectors.
+    else:
+        outs = [out]
+    if len(outs) != count:
+        raise ValueError(f"there are {count} inputs, but {len(outs)} arrays in out")
+    return outs
 
 
 def target_of(out: SupportsDLPack, layout: Layout, device: str) -> _native.Target:

@@ -1,5 +1,9 @@
+"""The package's exceptions and warnings."""
+
 import errno
+import inspect
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -48,6 +52,15 @@ def error_of(status: int, message: str) -> Exception:
     return kind(message)
 
 
+@contextmanager
+def library_call() -> Iterator[None]:
+    """Raises the library's failures as the package's exceptions."""
+    try:
+        yield
+    except _native.Failure as failure:
+        raise error_of(*failure.args) from None
+
+
 def of_item(error: Exception, index: int) -> Exception:
     """The same error, saying which input of a list met it."""
     named = type(error)(f"item {index}: {error}")
@@ -55,9 +68,9 @@ def of_item(error: Exception, index: int) -> Exception:
     return named
 
 
-@contextmanager
-def translated() -> Iterator[None]:
-    try:
-        yield
-    except _native.Failure as failure:
-        raise error_of(*failure.args) from None
+def warn(message: str) -> None:
+    """Issues a PerceptaWarning at the line that called into the package."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("percepta.", "contextlib")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, PerceptaWarning, stacklevel=level)

@@ -25,6 +25,7 @@ class Tower:
     context_length: int = 0
     logit_scale: float = 0  # A picture's logit for a text is logit_scale * cosine + logit_bias.
     logit_bias: float = 0
+    pooled: bool = False  # It gives one vector for each picture, frame or text.
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,12 @@ class Piece:
     time: float = 0  # In a clip: that of its first frame.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Layout:
     tower: Tower
     parts: tuple[Part, ...]
     pieces: tuple[Piece, ...]
-    positions: NDArray[np.int32] = field(repr=False, compare=False)  # Time, line and column.
+    positions: NDArray[np.int32] = field(compare=False)  # Time, line and column.
     position_count: int
     padding_rows: int
     working_bytes: int = 0
@@ -76,28 +77,28 @@ class Layout:
             return self.tower.placeholder
         return "".join(part.text + self.tower.placeholder * part.rows for part in self.parts)
 
+    def __repr__(self) -> str:
+        """A summary, since a long clip has thousands of pieces."""
+        facts = ["{} rows of {}".format(*self.shape)]
+        if self.size:
+            facts.append("{} x {} pixels".format(*self.size))
+        if self.tiles != (0, 0):
+            facts.append("{} x {} tiles".format(*self.tiles))
+        if self.seconds:
+            facts.append(f"{self.seconds:g} s")
+        if self.frames:
+            facts.append(f"{len(self.frames)} frames")
+        if self.tokens:
+            facts.append(f"{len(self.tokens)} tokens")
+        return f"<percepta.Layout of {self.tower.family}: {', '.join(facts)}>"
+
 
 def layout_of(plan: _native.Plan) -> Layout:
-    tower, parts, pieces, positions, *figures = plan.describe()
+    fields = plan.describe()
     return Layout(
-        Tower(*tower),
-        tuple(Part(*part) for part in parts),
-        tuple(Piece(*piece) for piece in pieces),
-        np.frombuffer(positions, np.int32).reshape(-1, 3),
-        *figures,
+        tower=Tower(**fields.pop("tower")),
+        parts=tuple(Part(**part) for part in fields.pop("parts")),
+        pieces=tuple(Piece(**piece) for piece in fields.pop("pieces")),
+        positions=np.frombuffer(fields.pop("positions"), np.int32).reshape(-1, 3),
+        **fields,
     )
-
-
-class Rows(np.ndarray[tuple[int, int], np.dtype[np.float32]]):
-    """A float32 array [rows, width] with its `layout`. What is made from it has none."""
-
-    layout: Layout
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.ndarray.view, (np.asarray(self), Rows), vars(self)
-
-    def __setstate__(self, state: Any) -> None:
-        vars(self).update(state)

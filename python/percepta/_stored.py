@@ -1,94 +1,59 @@
-"""Reads what `percepta encode` has written of many inputs."""
+"""Reads what a job has stored."""
 
-import json
-import os
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from percepta._errors import InputError
+from percepta import _native
+from percepta._errors import library_call, warn
+from percepta._inputs import Path, encoded_name
 
-_HEADER_BYTES = 128  # Of a job's files, in both formats.
-_REMEDY = "run the `percepta encode` that wrote it again"
+
+@dataclass(frozen=True, repr=False)
+class JobSummary:
+    """What `Encoder.encode_files` did. The numbers count inputs."""
+
+    encoded: int
+    copied: int  # These have the content of other files, whose rows were copied.
+    finished_before: int
+    failed: dict[str, str]  # Each input that failed, with the reason.
+    skipped: list[str]  # The files in folders that are no media for the model.
+    excluded: int
+    stale: int  # These were deleted, changed or excluded, so `prune` deletes their rows.
+    absent: int  # These lie in folders that are missing or empty, whose rows are kept.
+
+    def __repr__(self) -> str:
+        counts = {name: n if isinstance(n, int) else len(n) for name, n in vars(self).items()}
+        shown = [f"{n} {name.replace('_', ' ')}" for name, n in counts.items() if n]
+        return f"<percepta.JobSummary: {', '.join(shown) or 'no inputs'}>"
 
 
-class Stored(NamedTuple):
+class _RowsAndInputs(NamedTuple):
     rows: NDArray[np.float32]
     inputs: list[str]  # The path of each row's input.
 
 
-def load(path: str | os.PathLike[str]) -> Stored:
+class Stored(_RowsAndInputs):
+    """Unpacks as `rows, inputs`. `times` has each row's seconds in its clip, or else None."""
+
+    times: list[float | None]
+
+    def __repr__(self) -> str:
+        count, width = self.rows.shape
+        return f"<percepta.Stored: {count} rows of {width}, from {len(set(self.inputs))} inputs>"
+
+
+def load(path: Path) -> Stored:
     """The rows of an array such as all.npy, or the current ones of a job's folder.
 
     An input that has several rows, as a clip does, is named once for each.
     """
-    path = Path(path)
-    return _load_job(path) if path.is_dir() else _load_array(path)
-
-
-def _lines_of(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each line's input and fields."""
-    with path.open("rb") as file:
-        for number, text in enumerate(file, 1):
-            if not text.strip():
-                continue
-            try:
-                line = json.loads(text.decode("utf-8-sig"))
-                yield os.fsdecode(bytes(line.get("input_bytes", b"")) or line["input"]), line
-            except (ValueError, KeyError, TypeError, AttributeError):
-                if not text.endswith(b"\n") and number > 1:  # A kill may have cut it short.
-                    return
-                raise InputError(
-                    f"{path}: line {number} is not JSON in UTF-8 that names an input; restore it"
-                ) from None
-
-
-def _load_array(path: Path) -> Stored:
-    before = path.stat()
-    try:
-        rows = np.load(path)
-    except (ValueError, EOFError):
-        raise InputError(f"{path}: this is no whole NumPy array; {_REMEDY}") from None
-    listing = path.with_suffix(".jsonl")
-    if not listing.exists():
-        raise InputError(
-            f"{path}: its list of inputs, {listing}, is missing; copy that too, or use numpy.load"
-        )
-    inputs = [name for name, _ in _lines_of(listing)]
-    if not os.path.samestat(before, path.stat()):
-        raise InputError(f"{path}: it has just been replaced; try again")
-    if len(inputs) != len(rows):
-        raise InputError(
-            f"{path}: it has {len(rows)} rows, but {listing} names {len(inputs)} inputs; {_REMEDY}"
-        )
-    return Stored(rows, inputs)
-
-
-def _load_job(folder: Path) -> Stored:
-    try:
-        version = json.loads((folder / "job.json").read_bytes())["format_version"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{folder}: this folder has no sound job.json; give what `percepta encode` wrote"
-        ) from None
-    if version != 1:
-        raise InputError(f"{folder}: a later Percepta wrote this job; use that")
-    latest = dict(_lines_of(folder / "manifest.jsonl"))
-    current = {name: line for name, line in latest.items() if "error" not in line}
-    widths = {line["width"] for line in current.values()}
-    if len(widths) > 1:
-        raise InputError(f"{folder}: its rows differ in width; read its files one by one")
-    inputs = [name for name, line in current.items() for _ in range(line["rows"])]
-    rows = np.empty((len(inputs), max(widths, default=0)), np.float32)
-    first = 0
-    for line in current.values():
-        own = rows[first : first + line["rows"]]
-        first += len(own)
-        with (folder / line["output"]).open("rb") as file:
-            file.seek(line.get("offset", _HEADER_BYTES))
-            if file.readinto(own.data) != own.nbytes:
-                raise InputError(f"{file.name}: it is cut short; {_REMEDY}")
-    return Stored(rows, inputs)
+    with library_call():
+        fields = _native.load(encoded_name(path))
+    for message in fields["warnings"]:
+        warn(message)
+    stored = Stored(fields["rows"], fields["inputs"])
+    stored.times = fields["times"]
+    return stored

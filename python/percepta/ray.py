@@ -65,6 +65,21 @@ def _prompt(rows: Rows | None) -> str | None:
     return json.dumps([{"text": part.text, "rows": part.rows} for part in rows.layout.parts])
 
 
+def _actor_pool(actors: int | None, threads: int, cpus: int) -> tuple[dict[str, int], int]:
+    """The pool's sizes, and the CPUs that each actor reserves of the cluster's `cpus`.
+
+    Ray reads and writes in tasks that need a CPU too, and waits for ever if the actors hold all.
+    """
+    if actors and actors * threads == cpus:
+        return {"size": actors}, threads - 1
+    if threads == cpus:
+        return {"size": 1}, threads - 1
+    if actors and actors * threads < cpus:
+        return {"size": actors}, threads
+    # Ray leaves room for those tasks when it grows a pool itself.
+    return {"min_size": 1, **({"max_size": actors} if actors else {})}, threads
+
+
 def encode(
     dataset: Any,
     model: str | os.PathLike[str],
@@ -76,13 +91,13 @@ def encode(
     **options: Any,
 ) -> Any:
     """The dataset with `Encode`'s columns. Without `actors`, their number follows the cluster."""
-    pool = {"size": actors} if actors else {"min_size": 1}
+    pool, reserved_cpus = _actor_pool(actors, threads, int(ray.cluster_resources().get("CPU", 0)))
     return dataset.map_batches(
         Encode,
         fn_constructor_args=(model, column),
         fn_constructor_kwargs={"threads": threads, **options},
         compute=ray.data.ActorPoolStrategy(**pool),
-        num_cpus=threads,
+        num_cpus=reserved_cpus,
         batch_size=batch_size,
         batch_format="pyarrow",
     )

@@ -59,41 +59,26 @@ from_source(libtiff 4.7.2 LICENCE libtiff NOTICES LICENSE.md
   SHA256 c5086d8f7c5ba51ca98241f24a8bd1cb66218c399077aeccbf6a236cf3152acc
   OPTIONS tiff-tools=OFF tiff-tests=OFF tiff-contrib=OFF tiff-docs=OFF tiff-cxx=OFF jbig=OFF lerc=OFF)
 
-# libvips reads BMP through it, which takes none of its own libraries.
-set(delegates bzlib djvu dmr dps fftw flif fontconfig fpx freetype gslib gvc heic jbig jpeg jxl lcms
-              lqr lzma openexr openjp2 pango perl png raqm raw rsvg tiff uhdr webp wmf x
-              xml zip zlib zstd magick-plus-plus modules utilities)
-list(TRANSFORM delegates PREPEND --without-)
-from_source(ImageMagick 7.1.2.31 LICENCE ImageMagick NOTICES LICENSE NOTICE
-  POOL i/imagemagick/imagemagick_7.1.2.31+dfsg1.orig.tar.xz
-  SHA1 e6126f4101acd1cb76c00c20e6c2b3208396ebe1
-  SHA256 a24aca5eac73d22201169e6a68550ccf2dae5993a4209757c42c23884961d988
-  WITH CONFIGURE_COMMAND <SOURCE_DIR>/configure --prefix=${prefix} ${delegates} --disable-shared
-         --disable-openmp --disable-docs --disable-hdri --enable-zero-configuration "CFLAGS=-O1 -fPIC"
-       BUILD_COMMAND ${make} MagickCore/libMagickCore-7.Q16.la
-       INSTALL_COMMAND ${make} lib_LTLIBRARIES=MagickCore/libMagickCore-7.Q16.la
-         install-libLTLIBRARIES install-MagickCoreincHEADERS install-MagickCoreincarchHEADERS
-         install-pkgconfigDATA)
-
-set(formats exif heif jpeg jpeg-xl lcms magick png tiff webp zlib)
+set(formats exif heif jpeg jpeg-xl lcms png tiff webp zlib)
 list(TRANSFORM formats REPLACE ".+" "-D\\0=enabled")
 from_source(libvips 8.18.6 LICENCE LGPL-2.1-or-later NOTICES LICENSE libvips/foreign/libnsgif/COPYING
   POOL v/vips/vips_8.18.6.orig.tar.gz
   SHA1 5bca18a32a001ebc35a8af083bc78386257a3bb5
   SHA256 f410acb673e0b71c1eacbf757f28c9b235cbd29bf960001a0d2f21587bbce3ff
-  WITH DEPENDS libheif libjxl libtiff ImageMagick
+  WITH DEPENDS libheif libjxl libtiff
        CONFIGURE_COMMAND ${CMAKE_COMMAND} -E env "PKG_CONFIG=pkg-config --static"
          meson setup --reconfigure <SOURCE_DIR> --prefix=${prefix} --libdir=lib --buildtype=release
-         --default-library=static --auto-features=disabled ${formats} -Dmagick-features=load
+         --default-library=static --auto-features=disabled ${formats}
          -Dmodules=disabled -Ddeprecated=false -Dexamples=false -Dppm=false -Danalyze=false
          -Dradiance=false
        BUILD_COMMAND ninja INSTALL_COMMAND ninja install)
 
-# Sound and video. Every demuxer is kept, so that no other kind of file is mistaken for one of ours.
+# Sound, video and BMP. Every demuxer is kept, so that no other kind of file is mistaken for one of
+# ours.
 
 set(decoders aac* ac3* adpcm_* alac amrnb amrwb dca eac3 flac gsm* mp1* mp2* mp3* opus pcm_* speex
              truehd vorbis wavpack dnxhd dvvideo ffv1 ffvhuff h263 h264 hevc huffyuv libdav1d mjpeg
-             mpeg1video mpeg2video mpeg4 png prores qtrle rawvideo theora vp8 vp9)
+             mpeg1video mpeg2video mpeg4 png prores qtrle rawvideo theora vp8 vp9 bmp)
 list(JOIN decoders , decoders)
 from_source(FFmpeg 9.0.2 LICENCE LGPL-2.1-or-later NOTICES LICENSE.md COPYING.LGPLv2.1
   POOL f/ffmpeg/ffmpeg_9.0.2.orig.tar.xz

@@ -1,7 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(percepta SHARED ${sources})
 add_library(Percepta::percepta ALIAS percepta)
-target_link_libraries(percepta PRIVATE percepta_frontends)
+target_link_libraries(percepta PRIVATE percepta_frontends percepta_store)
+percepta_glue(percepta)
 target_compile_definitions(percepta PRIVATE PERCEPTA_VERSION="${PROJECT_VERSION}")
 target_include_directories(percepta PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -2,7 +2,7 @@
 #include <chrono>
 
 #include "api/guard.h"
-#include "api/handles.h"
+#include "api/plan.h"
 
 namespace percepta::api {
 namespace {
@@ -15,33 +15,39 @@ constexpr std::chrono::milliseconds kBetweenHooks = 100ms;
 
 std::string cache_key_of(const percepta_plan& plan) {
   Digest digest;
-  digest.add_numbers({plan.info.modality});
+  digest.add_numbers({plan.info.modality, plan.info.rows, plan.info.width});
+  // The same content can be cut into other pieces, as a clip's frames are by their number.
+  for (const auto& [size, valid, frames] : plan.planned.input->plan().pieces)
+    digest.add_numbers({size.width, size.height, valid, frames});
   const std::string options = plan.planned.view->options().to_text();
   digest.add(std::as_bytes(std::span(options)));
   plan.planned.input->add_content_to(digest);
   return std::move(digest).finish();
 }
 
-/// It points into what `plan.planned` shares with its copies.
+/// The task points into what `plan.planned` shares with its copies.
 runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
-  const Planned& planned = plan.planned;
+  const PlannedInput& planned = plan.planned;
   const frontends::Input& input = planned.content();
   if (std::cmp_less(capacity, input.plan().floats())) {
     fail(Fault::kArgument, "{}: the buffer holds {} floats, but its rows have {}", planned.name,
          capacity, input.plan().floats());
   }
   const auto prepare = [&input, name = planned.name,
-                        prepared = planned.prepared.get()](int threads) {
+                        prepared = planned.prepared.get()](int threads, const std::atomic<bool>& is_cancelled) {
     if (prepared != nullptr)
       return media::Prepared{.pieces = prepared->pieces, .stream = prepared->stream};
-    return naming(name, [&] { return input.prepare(threads); });
+    return with_input_name(name, [&] { return input.prepare(threads, is_cancelled); });
   };
   return {.plan = &input.plan(),
           .name = planned.name,
           .prepare = prepare,
+          .prepares_in_background = !planned.prepared && input.prepares_in_background(),
+          .has_raw_values = input.has_raw_values(),
           .bytes = plan.info.working_bytes - input.plan().cost.working_bytes,
           .rows = required(rows, "rows"),
           .fence = planned.view->encoder().device().backend->fence(rows, plan.stream),
+          .warnings = planned.warnings.get(),
           .cache_key = planned.view->encoder().scheduler().caches() ? cache_key_of(plan) : ""};
 }
 
@@ -95,7 +101,7 @@ void encode_all(runtime::Scheduler& scheduler, std::vector<runtime::Task> tasks,
       ticket.require_success();
     }
   } catch (...) {
-    // All at once, since a pass stops early only when none of its tasks is wanted.
+    // All are cancelled at once, since a pass stops early only when none of its tasks is wanted.
     for (const runtime::Ticket& ticket : tickets) ticket.cancel();
     throw;
   }
@@ -103,6 +109,11 @@ void encode_all(runtime::Scheduler& scheduler, std::vector<runtime::Task> tasks,
 }
 
 }  // namespace
+
+runtime::Ticket submit(const percepta_plan& plan, std::span<float> rows) {
+  return std::move(scheduler_of(plan).submit({task_of(plan, rows.data(), rows.size())}).front());
+}
+
 }  // namespace percepta::api
 
 using namespace percepta;       // NOLINT(google-build-using-namespace)

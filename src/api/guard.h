@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/naming.h"
+#include "base/error.h"
 #include "percepta/percepta.h"
 
 namespace percepta::api {

@@ -26,6 +26,15 @@ View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Input
            .threads = encoder_->options().threads,
            .video = tower(PERCEPTA_VIDEO),
            .text = tower(PERCEPTA_TEXT)};
+  for (const families::Tower& tower : encoder_->towers()) {
+    if (tower.pooled.network) info_.pools = 1;
+    if (tower.pooling_failure) pool_error_ = message_of(tower.pooling_failure);
+    if (tower.failure && tower.kind == runtime::TowerKind::kText)
+      text_error_ = message_of(tower.failure);
+  }
+  if (!pool_error_.empty()) info_.pools = 0;
+  info_.pool_error = pool_error_.c_str();
+  info_.text_error = text_error_.c_str();
 }
 
 void View::describe(const families::Tower& tower, percepta_modality modality) {
@@ -57,10 +66,15 @@ void View::describe(const families::Tower& tower, percepta_modality modality) {
       .added_to_tokens = traits.added_to_tokens ? 1 : 0,
       .takes_min_tokens = limits.least ? 1 : 0,
       .lowest_max_tokens = limits.most ? static_cast<int32_t>(limits.fewest_rows) : 0,
-      .has_unused_parts = tower.has_leftovers ? 1 : 0,
+      .has_unused_parts = tower.has_unused_parts ? 1 : 0,
       .context_length = of_text.context,
       .logit_scale = of_text.logit_scale,
-      .logit_bias = of_text.logit_bias};
+      .logit_bias = of_text.logit_bias,
+      .highest_min_tokens = limits.least ? limits.highest_least : 0,
+      .llama_cpp_max_tokens = tower.llama_cpp.most_rows,
+      .llama_cpp_limit_key = tower.llama_cpp.limit_key,
+      .is_pooled = network != tower.family ? 1 : 0,
+      .llama_cpp_streams = tower.llama_cpp.streams_sound ? 1 : 0};
 }
 
 const percepta_tower_info* View::tower(percepta_modality modality) const {
@@ -96,7 +110,7 @@ uint64_t View::fingerprint() const {
   return sum.value();
 }
 
-const frontends::Input& Planned::content() const {
+const frontends::Input& PlannedInput::content() const {
   if (!input->has_content())
     fail(Fault::kArgument, "this plan has only a size; plan the input itself");
   return *input;

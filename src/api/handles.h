@@ -28,8 +28,9 @@ class View {
   }
 
   const runtime::Encoder& encoder() const { return *encoder_; }
+  const std::shared_ptr<const runtime::Encoder>& shared_encoder() const { return encoder_; }
   const runtime::InputOptions& options() const { return options_; }
-  frontends::Request request(const std::string& name) const {
+  frontends::PlanContext context(const std::string& name) const {
     return {*encoder_, options_, limits_, name};
   }
   const percepta_encoder_info& info() const { return info_; }
@@ -56,6 +57,8 @@ class View {
   runtime::InputOptions options_;
   frontends::InputLimits limits_;
   std::string kernels_;
+  std::string pool_error_;
+  std::string text_error_;
   std::map<percepta_modality, Description> towers_;
   percepta_encoder_info info_{};
   std::map<std::string_view, std::string> option_texts_;
@@ -64,9 +67,10 @@ class View {
 };
 
 /// What encoding needs of a plan. A ticket has a copy, so that the plan may be freed.
-struct Planned {
+struct PlannedInput {
   std::shared_ptr<const View> view;
   std::string name;
+  std::shared_ptr<runtime::Warnings> warnings;
   std::shared_ptr<const frontends::Input> input;
   std::shared_ptr<const media::Prepared> prepared;  ///< Null unless the caller has prepared it.
 
@@ -81,8 +85,7 @@ struct percepta_encoder {
 };
 
 struct percepta_plan {
-  percepta::api::Planned planned;
-  std::shared_ptr<const percepta::frontends::Warnings> warnings;
+  percepta::api::PlannedInput planned;
   void* stream = nullptr;
   percepta_plan_info info{};
   std::vector<percepta_piece> pieces;
@@ -91,6 +94,6 @@ struct percepta_plan {
 };
 
 struct percepta_ticket {
-  percepta::api::Planned planned;
+  percepta::api::PlannedInput planned;
   std::optional<percepta::runtime::Ticket> ticket;  ///< Last, so that it is the first to go.
 };

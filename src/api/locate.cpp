@@ -4,7 +4,7 @@
 
 #include "api/options.h"
 #include "base/error.h"
-#include "families/ollama.h"
+#include "families/importers.h"
 
 namespace percepta::api {
 namespace {
@@ -49,22 +49,19 @@ std::optional<HubName> hub_name_of(const std::string& name) {
   return parts;
 }
 
-}  // namespace
-
-void with_model(const std::string& name, const percepta_options& options, const Log& log,
-                const std::function<void(const formats::Model&)>& use) {
+void open_model(const std::string& name, const percepta_options& options, bool is_offline,
+                const Log& log, const std::function<void(const formats::Model&)>& use) {
   const formats::MetadataLimit limit = metadata_limit_of(options);
   const std::optional<HubName> hub_name = hub_name_of(name);
   const auto use_in_any_layout = [&](const formats::Model& model) {
-    const std::optional<formats::Model> translated = families::from_ollama(model);
-    use(translated ? *translated : model);
+    use(families::import_model(model));
   };
   if (!hub_name) return use_in_any_layout(formats::Model::open(name, limit));
 
   const io::HubRequest request{hub_name->repository, hub_name->revision, options.headers_only != 0,
-                               observer_of(options), log};
+                               observer_of(options), log, is_offline};
   io::with_repository(request, [&](const io::HubFiles& files) {
-    if (hub_name->file.empty()) return use(formats::Model::open_checkpoint(name, files, limit));
+    if (hub_name->file.empty()) return use_in_any_layout(formats::Model::open_checkpoint(name, files, limit));
     const std::shared_ptr<const File> file = files(hub_name->file);
     if (!file) fail(Fault::kModel, "{}: the repository has no such file; check its name", name);
     const auto beside = [&](const std::string& part) {
@@ -72,6 +69,17 @@ void with_model(const std::string& name, const percepta_options& options, const 
     };
     use_in_any_layout(formats::Model::open_gguf(file->path().string(), file, beside, limit));
   });
+}
+
+}  // namespace
+
+void with_model(const std::string& name, const percepta_options& options, const Log& log,
+                const std::function<void(const formats::Model&)>& use) {
+  open_model(name, options, false, log, use);
+}
+
+void with_local_model(const std::string& name, const std::function<void(const formats::Model&)>& use) {
+  open_model(name, {}, true, log_of(nullptr, nullptr), use);
 }
 
 }  // namespace percepta::api

@@ -13,5 +13,7 @@ namespace percepta::api {
 /// further files are fetched as they are needed. What exists locally comes first.
 void with_model(const std::string& name, const percepta_options& options, const Log& log,
                 const std::function<void(const formats::Model&)>& use);
+/// The same without the network, so that a hub's model must be in the cache.
+void with_local_model(const std::string& name, const std::function<void(const formats::Model&)>& use);
 
 }  // namespace percepta::api

@@ -3,6 +3,7 @@
 #include "api/handles.h"
 #include "api/locate.h"
 #include "api/options.h"
+#include "store/paths.h"
 
 using namespace percepta;       // NOLINT(google-build-using-namespace)
 using namespace percepta::api;  // NOLINT(google-build-using-namespace)
@@ -68,10 +69,13 @@ percepta_status percepta_open(const char* model, const percepta_options* options
   return guarded([&] {
     *required(encoder, "encoder") = nullptr;
     const percepta_options chosen = current_version_of(options);
-    const runtime::Options of_runtime = runtime_options_of(chosen);
+    runtime::Options of_runtime = runtime_options_of(chosen);
+    of_runtime.given_name = required(model, "model");
+    if (std::error_code ignored; std::filesystem::exists(model, ignored))
+      of_runtime.path = store::absolute_path(model);
     const runtime::InputOptions of_inputs = input_options_of(chosen);
     const frontends::InputLimits limits = input_limits_of(chosen);
-    with_model(required(model, "model"), chosen, of_runtime.log, [&](const formats::Model& opened) {
+    with_model(model, chosen, of_runtime.log, [&](const formats::Model& opened) {
       *encoder = new percepta_encoder{std::make_shared<const View>(
           std::make_shared<const runtime::Encoder>(opened, of_runtime), of_inputs, limits)};
     });

@@ -23,6 +23,13 @@ std::optional<Precision> precision_of(percepta_precision precision) {
 
 }  // namespace
 
+Log log_of(void (*log)(percepta_log_level, const char*, void*), void* user) {
+  return [=](LogLevel level, const std::string& message) {
+    if (log != nullptr)
+      log(level == LogLevel::kInfo ? PERCEPTA_INFO : PERCEPTA_WARNING, message.c_str(), user);
+  };
+}
+
 runtime::Options runtime_options_of(const percepta_options& options) {
   runtime::Options result{.precision = precision_of(options.precision)};
   if (options.device != nullptr) result.device = options.device;
@@ -30,13 +37,9 @@ runtime::Options runtime_options_of(const percepta_options& options) {
   result.memory_budget = given(options.memory_budget, "memory_budget", int64_t{1} << 50);
   result.cache_bytes = given(options.cache_bytes, "cache_bytes", int64_t{1} << 50).value_or(0);
   result.max_rows = given(options.max_rows, "max_rows", int64_t{1} << 30).value_or(result.max_rows);
+  result.allows_unused = options.allow_unused != 0;
   result.logs_input_warnings = options.quiet_inputs == 0;
-  if (options.log != nullptr) {
-    result.log = [log = options.log, user = options.user](LogLevel level,
-                                                          const std::string& message) {
-      log(level == LogLevel::kInfo ? PERCEPTA_INFO : PERCEPTA_WARNING, message.c_str(), user);
-    };
-  }
+  result.log = log_of(options.log, options.user);
   return result;
 }
 

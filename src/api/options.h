@@ -6,6 +6,8 @@
 
 namespace percepta::api {
 
+/// The callback may be null.
+Log log_of(void (*log)(percepta_log_level, const char*, void*), void* user);
 runtime::Options runtime_options_of(const percepta_options& options);
 runtime::InputOptions input_options_of(const percepta_options& options);
 /// These two return `options` with some of them replaced.

@@ -1,6 +1,7 @@
 // Planning inputs and describing the plans.
+#include "api/plan.h"
+
 #include "api/guard.h"
-#include "api/handles.h"
 #include "frontends/picture.h"
 #include "frontends/sound.h"
 #include "frontends/text.h"
@@ -10,7 +11,7 @@ namespace percepta::api {
 namespace {
 
 using families::PromptLayout;
-using frontends::Request;
+using frontends::PlanContext;
 
 static_assert(PERCEPTA_SAMPLE_RATE == media::kMelSampleRate);
 
@@ -78,24 +79,37 @@ Content content_of(const void* bytes, size_t size) {
                            : std::string(static_cast<const char*>(required(bytes, "bytes")), size));
 }
 
-/// `plan_input` is given a request, and returns the input.
-template <class PlanInput>
+using PlanInput = std::function<std::unique_ptr<frontends::Input>(const PlanContext&)>;
+
+std::unique_ptr<percepta_plan> new_plan(const std::shared_ptr<const View>& view,
+                                        const std::string& name, const PlanInput& plan_input) {
+  auto handle = std::make_unique<percepta_plan>(percepta_plan{{view, name}});
+  PlannedInput& planned = handle->planned;
+  const PlanContext context = view->context(planned.name);
+  planned.warnings = context.warnings;
+  planned.input = with_input_name(name, [&] { return plan_input(context); });
+  planned.warnings->end_planning();
+  describe(*handle);
+  return handle;
+}
+
 percepta_status make_plan(const percepta_encoder* encoder, const char* name, percepta_plan** plan,
                           const PlanInput& plan_input) {
   return guarded([&] {
     *required(plan, "plan") = nullptr;
-    auto handle = std::make_unique<percepta_plan>(
-        percepta_plan{{required(encoder, "encoder")->view, required(name, "path")}});
-    Planned& planned = handle->planned;
-    const Request request = planned.view->request(planned.name);
-    handle->warnings = request.warnings;
-    planned.input = naming(planned.name, [&] { return plan_input(request); });
-    describe(*handle);
-    *plan = handle.release();
+    *plan = new_plan(required(encoder, "encoder")->view, required(name, "path"), plan_input).release();
   });
 }
 
 }  // namespace
+
+std::unique_ptr<percepta_plan> plan_content(const std::shared_ptr<const View>& view,
+                                            const std::string& name, Content content) {
+  return new_plan(view, name, [&](const PlanContext& context) {
+    return frontends::plan_content(context, std::move(content));
+  });
+}
+
 }  // namespace percepta::api
 
 using namespace percepta;       // NOLINT(google-build-using-namespace)
@@ -105,7 +119,7 @@ percepta_status percepta_takes_file(const percepta_encoder* encoder, const char*
                                     int32_t* takes) {
   return guarded([&] {
     const View& view = *required(encoder, "encoder")->view;
-    const bool is_taken = naming(required(path, "path"), [&] {
+    const bool is_taken = with_input_name(required(path, "path"), [&] {
       return frontends::takes(view.encoder(), view.options(), Content::of_file(path));
     });
     *required(takes, "takes") = is_taken ? 1 : 0;
@@ -130,40 +144,40 @@ percepta_status percepta_hash_file(const char* path, char digest[65]) {
 
 percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
                                    percepta_plan** plan) {
-  return make_plan(encoder, path, plan, [&](const Request& request) {
-    return plan_content(request, Content::of_file(path));
+  return make_plan(encoder, path, plan, [&](const PlanContext& context) {
+    return frontends::plan_content(context, Content::of_file(path));
   });
 }
 
 percepta_status percepta_plan_bytes(const percepta_encoder* encoder, const void* bytes, size_t size,
                                     percepta_plan** plan) {
-  return make_plan(encoder, "the given bytes", plan, [&](const Request& request) {
-    return plan_content(request, content_of(bytes, size));
+  return make_plan(encoder, "the given bytes", plan, [&](const PlanContext& context) {
+    return frontends::plan_content(context, content_of(bytes, size));
   });
 }
 
 percepta_status percepta_plan_pixels(const percepta_encoder* encoder, const uint8_t* rgb,
                                      int32_t width, int32_t height, int64_t stride,
                                      percepta_plan** plan) {
-  return make_plan(encoder, "the given pixels", plan, [&](const Request& request) {
-    return plan_pixels(request, view_of(rgb, width, height, stride));
+  return make_plan(encoder, "the given pixels", plan, [&](const PlanContext& context) {
+    return plan_pixels(context, view_of(rgb, width, height, stride));
   });
 }
 
 percepta_status percepta_plan_floats(const percepta_encoder* encoder, const float* floats,
                                      int64_t count, int32_t width, int32_t height,
                                      percepta_plan** plan) {
-  return make_plan(encoder, "the given floats", plan, [&](const Request& request) {
-    return plan_floats(request, {width, height}, required(floats, "floats"), count);
+  return make_plan(encoder, "the given floats", plan, [&](const PlanContext& context) {
+    return plan_floats(context, {width, height}, required(floats, "floats"), count);
   });
 }
 
 percepta_status percepta_plan_samples(const percepta_encoder* encoder, const float* samples,
                                       int64_t count, int32_t rate, percepta_plan** plan) {
-  return make_plan(encoder, "the given samples", plan, [&](const Request& request) {
+  return make_plan(encoder, "the given samples", plan, [&](const PlanContext& context) {
     if (count < 0 || rate <= 0)
       fail(Fault::kArgument, "{} samples at {} Hz make no recording", count, rate);
-    return plan_samples(request, samples, count, rate);
+    return plan_samples(context, samples, count, rate);
   });
 }
 
@@ -171,19 +185,19 @@ percepta_status percepta_plan_frames(const percepta_encoder* encoder, const uint
                                      const double* times, size_t count, int32_t width,
                                      int32_t height, int64_t stride, double seconds,
                                      percepta_plan** plan) {
-  return make_plan(encoder, "the given frames", plan, [&](const Request& request) {
+  return make_plan(encoder, "the given frames", plan, [&](const PlanContext& context) {
     std::vector views(count, view_of(nullptr, width, height, stride));
     for (size_t i = 0; frames != nullptr && i < count; ++i)
       views[i].data = required(frames[i], "frames[i]");
-    return plan_frames(request, std::move(views),
+    return plan_frames(context, std::move(views),
                        {count > 0 ? required(times, "times") : times, count}, seconds);
   });
 }
 
 percepta_status percepta_plan_text(const percepta_encoder* encoder, const char* text, size_t size,
                                    percepta_plan** plan) {
-  return make_plan(encoder, "the given text", plan, [&](const Request& request) {
-    return plan_text(request, {size > 0 ? required(text, "text") : "", size});
+  return make_plan(encoder, "the given text", plan, [&](const PlanContext& context) {
+    return plan_text(context, {size > 0 ? required(text, "text") : "", size});
   });
 }
 
@@ -198,10 +212,10 @@ percepta_status percepta_plan_set_number(percepta_plan* plan, int32_t number) {
 
 percepta_status percepta_plan_prepare(percepta_plan* plan) {
   return guarded([&] {
-    Planned& planned = required(plan, "plan")->planned;
+    PlannedInput& planned = required(plan, "plan")->planned;
     if (planned.prepared) return;
-    naming(planned.name, [&] {
-      media::Prepared prepared = planned.content().prepare(1);
+    with_input_name(planned.name, [&] {
+      media::Prepared prepared = planned.content().prepare(1, false);
       if (prepared.stream)
         prepared.stream = drained(*prepared.stream, static_cast<int>(plan->pieces.size()));
       planned.prepared = std::make_shared<const media::Prepared>(std::move(prepared));
@@ -215,13 +229,13 @@ percepta_status percepta_plan_set_stream(percepta_plan* plan, void* stream) {
 
 percepta_status percepta_plan_decode(const percepta_plan* plan, void* input, size_t capacity) {
   return guarded([&] {
-    const Planned& planned = required(plan, "plan")->planned;
+    const PlannedInput& planned = required(plan, "plan")->planned;
     const frontends::Input& content = planned.content();
     if (capacity < content.decoded_bytes()) {
       fail(Fault::kArgument, "{}: the buffer holds {} bytes, but {} are needed", planned.name,
            capacity, content.decoded_bytes());
     }
-    naming(planned.name,
+    with_input_name(planned.name,
            [&] { content.decode(static_cast<std::byte*>(required(input, "input"))); });
   });
 }
@@ -244,7 +258,7 @@ const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t inde
 }
 
 const char* percepta_plan_warning(const percepta_plan* plan, size_t index) {
-  return plan != nullptr ? plan->warnings->at(index) : nullptr;
+  return plan != nullptr ? plan->planned.warnings->at(index) : nullptr;
 }
 
 percepta_status percepta_plan_positions(const percepta_plan* plan, int32_t* positions,

@@ -106,7 +106,7 @@ class Backend {
   }
 };
 
-struct Request {
+struct DeviceOptions {
   std::optional<Precision> precision;  ///< By default the fastest but for int8.
   int threads = 1;
   Log log = [](LogLevel, const std::string&) {};
@@ -116,7 +116,7 @@ struct Request {
 struct Offer {
   std::string name;
   std::string description;
-  std::function<std::unique_ptr<Backend>(const Request&)> open;
+  std::function<std::unique_ptr<Backend>(const DeviceOptions&)> open;
 };
 
 /// The name of one among several devices of a kind.
@@ -127,17 +127,17 @@ inline std::string numbered(const std::string& kind, int index) {
 /// The precisions of CUDA and of ggml's devices.
 inline constexpr std::array kFloatPrecisions{Precision::kF32, Precision::kBf16};
 
-inline bool suits(const Request& request, std::span<const Precision> offered) {
-  return !request.precision || std::ranges::count(offered, *request.precision) > 0;
+inline bool suits(const DeviceOptions& options, std::span<const Precision> offered) {
+  return !options.precision || std::ranges::count(offered, *options.precision) > 0;
 }
 
-inline void require_precision(std::string_view device, const Request& request,
+inline void require_precision(std::string_view device, const DeviceOptions& options,
                               std::span<const Precision> offered) {
-  if (suits(request, offered)) return;
+  if (suits(options, offered)) return;
   std::string names;
   for (const Precision precision : offered) names += fmt::format("{}, ", name_of(precision));
   fail(Fault::kArgument, "the device {} has no {}; choose {}or the cpu device", device,
-       name_of(*request.precision), names);
+       name_of(*options.precision), names);
 }
 
 }  // namespace percepta::backends

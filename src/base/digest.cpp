@@ -76,4 +76,10 @@ void Digest::add(const Content& content) {
   add_in_chunks(*this, content.size(), std::bind_front(&Content::read, &content));
 }
 
+std::string sha256_of(const Content& content) {
+  Digest digest;
+  digest.add(content);
+  return std::move(digest).finish();
+}
+
 }  // namespace percepta

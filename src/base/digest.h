@@ -33,4 +33,6 @@ class Digest {
   std::shared_ptr<evp_md_ctx_st> context_;
 };
 
+std::string sha256_of(const Content& content);
+
 }  // namespace percepta

@@ -44,4 +44,20 @@ template <class... Args>
   throw Failure(fault, fmt::format(message, std::forward<Args>(args)...));
 }
 
+/// The message of a failure that was kept for later.
+inline std::string message_of(const std::exception_ptr& failure) try {
+  std::rethrow_exception(failure);
+} catch (const std::exception& error) {
+  return error.what();
+}
+
+/// Runs `body`, and puts `name` before the message of any fault that it finds with an input.
+template <class Body>
+auto with_input_name(const std::string& name, const Body& body) try {
+  return body();
+} catch (const Failure& failure) {
+  if (failure.fault() != Fault::kInput) throw;
+  throw Failure(Fault::kInput, name, failure.what());
+}
+
 }  // namespace percepta

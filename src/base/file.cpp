@@ -13,15 +13,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Is removed unless it has been renamed.
-struct Draft {
-  fs::path path;
+constexpr std::string_view kDraftPrefix = ".percepta-";
 
-  ~Draft() {
-    std::error_code ignored;
-    fs::remove(path, ignored);
+/// Follows links, also one whose file does not exist yet.
+fs::path followed(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code is_no_link;
+  for (int links = 0; links < kMostLinks; ++links) {
+    const fs::path next = fs::read_symlink(path, is_no_link);
+    if (is_no_link) break;
+    path = path.parent_path() / next;
   }
-};
+  return path;
+}
 
 }  // namespace
 
@@ -35,7 +39,7 @@ File File::for_reading(fs::path path) { return {std::move(path), os::Access::kRe
 
 File File::for_seeking(fs::path path) {
   File file(std::move(path), os::Access::kReadAtOnce);
-  file.opened_version_ = file.status().version;
+  file.opened_version_ = file.status().modified;
   return file;
 }
 
@@ -84,7 +88,7 @@ void File::read_at(int64_t offset, int64_t count, void* out) const {
     }
     done += got;
   }
-  if (opened_version_ && *opened_version_ != status().version)
+  if (opened_version_ && *opened_version_ != status().modified)
     fail(Fault::kFile, "{}: the file was written to while it was in use; open it again",
          path_.string());
 }
@@ -98,7 +102,7 @@ std::optional<std::string> File::read_rest(int64_t most) {
     const int64_t got = os::read(handle_, chunk.data(), chunk.size());
     if (got < 0) report("read");
     if (got == 0) return bytes;
-    // Before it is added, since growing past the limit would take twice the memory.
+    // The size is checked before appending, since growing past the limit would take twice the memory.
     if (std::ssize(bytes) + got > most) return std::nullopt;
     bytes.append(chunk.data(), got);
   }
@@ -112,8 +116,8 @@ void File::write(std::string_view bytes) {
   }
 }
 
-void File::truncate() {
-  if (!os::truncate(handle_)) report("write");
+void File::truncate(int64_t bytes) {
+  if (!os::truncate(handle_, bytes)) report("write");
 }
 
 void File::sync() {
@@ -124,39 +128,73 @@ void File::lock() {
   if (!os::lock(handle_)) report("lock");
 }
 
+bool File::is_in_place() const {
+  const std::optional<os::FileStatus> named = os::status_of(path_);
+  return named && named->inode == status().inode;
+}
+
+Draft::Draft(const fs::path& path, std::string name) : target_(followed(path)) {
+  if (name.empty()) name = fmt::format("{:08x}", std::random_device()());
+  draft_ = target_.parent_path() / fmt::format("{}{}.tmp", kDraftPrefix, name);
+  std::error_code ignored;
+  fs::remove(draft_, ignored);
+  file_.path_ = path;
+  file_.handle_ = os::open(draft_, os::Access::kCreate);
+  if (file_.handle_ < 0) file_.report("write");
+  if (const fs::file_status status = fs::status(target_, ignored); fs::exists(status))
+    fs::permissions(draft_, status.permissions(), ignored);
+}
+
+Draft::~Draft() {
+  std::error_code ignored;
+  if (!draft_.empty()) fs::remove(draft_, ignored);
+}
+
+bool Draft::is_one(const fs::path& path) {
+  return path.filename().string().starts_with(kDraftPrefix) && path.extension() == ".tmp";
+}
+
+void Draft::write(std::string_view bytes) {
+  constexpr size_t kLargestSmallWrite = 1 << 20;
+  unwritten_ += bytes;
+  if (unwritten_.size() < kLargestSmallWrite) return;
+  file_.write(unwritten_);
+  unwritten_.clear();
+}
+
+void Draft::sync() {
+  file_.write(std::exchange(unwritten_, {}));
+  file_.sync();
+}
+
+void Draft::commit() {
+  sync();
+  std::error_code error;
+  fs::rename(draft_, target_, error);
+  if (error)
+    throw Failure(Fault::kFile, file_.path().string(), "cannot write it: " + error.message(), error);
+  draft_.clear();
+}
+
 std::string read_file(const fs::path& path) {
   return File::for_reading(path).read_rest(std::numeric_limits<int64_t>::max()).value();
 }
 
-void write_file(const fs::path& path, const std::function<void(File&)>& fill) {
+void write_file(const fs::path& path, const std::function<void(File&, const fs::path&)>& fill) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
   if (os::names_descriptor(path) || (fs::exists(status) && !fs::is_regular_file(status))) {
     // A device, a pipe or the file behind standard output must not be replaced.
     File stream(path, os::Access::kWrite);
-    return fill(stream);
+    return fill(stream, path);
   }
-
-  const fs::path target = fs::exists(status) ? fs::canonical(path) : path;
-  const Draft draft{target.parent_path() /
-                    fmt::format(".percepta-{:08x}.tmp", std::random_device()())};
-  try {
-    File file(draft.path, os::Access::kCreate);
-    if (fs::exists(status)) fs::permissions(draft.path, status.permissions(), ignored);
-    fill(file);
-    file.sync();
-    fs::rename(draft.path, target);
-  } catch (const Failure& failure) {
-    const std::string_view message = failure.what();
-    if (!message.starts_with(draft.path.string())) throw;
-    fail(failure.fault(), "{}{}", path.string(), message.substr(draft.path.string().size()));
-  } catch (const fs::filesystem_error& error) {
-    fail(Fault::kFile, "{}: cannot write it: {}", path.string(), error.code().message());
-  }
+  Draft draft(path);
+  fill(draft.file(), draft.path());
+  draft.commit();
 }
 
 void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
-  write_file(path, [&](File& file) {
+  write_file(path, [&](File& file, const fs::path& /*draft*/) {
     for (const std::string_view part : parts) file.write(part);
   });
 }

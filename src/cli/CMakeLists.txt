@@ -4,10 +4,10 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(percepta_cli ${sources})
 target_link_libraries(percepta_cli PRIVATE percepta_describe percepta_os CLI11::CLI11 fmt::fmt
                                            nlohmann_json::nlohmann_json Threads::Threads)
-target_precompile_headers(percepta_cli PRIVATE <filesystem> <fmt/format.h> <nlohmann/json.hpp>)
-target_compile_options(percepta_cli PRIVATE -O1)  # Little here is hot, and it compiles faster.
-set_source_files_properties(cosine.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
-if(TARGET percepta_server)
+percepta_glue(percepta_cli)
+# CLI11 is large, and runs once. Unoptimised, it compiles in a third of the time.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+if(PERCEPTA_SERVER)
   target_link_libraries(percepta_cli PRIVATE percepta_server)
 else()
   set_source_files_properties(serve.cpp PROPERTIES HEADER_FILE_ONLY ON)

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "percepta/percepta.hpp"
+#include "percepta/store.hpp"
 #include "server/settings.h"
 
 namespace percepta::cli {
@@ -23,12 +23,15 @@ struct Arguments {
   bool json = false;
   bool values = false;
   bool prune = false;
+  std::vector<std::string> exclude;
+  bool reset_exclude = false;
   int runs = 5;
   int batch = 1;
   int warm_ups = 1;
   bool profile = false;
   bool on_device = false;
   std::string index;
+  std::optional<std::string> query;
   int hits = 10;
   server::Settings server;
 
@@ -42,7 +45,7 @@ int serve(const Arguments& given);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int check_rows(const Arguments& arguments);
-int rewrite(const Arguments& arguments);
+int convert(const Arguments& arguments);
 int list_devices(const Arguments& arguments);
 int list_families(const Arguments& arguments);
 

@@ -45,6 +45,10 @@ void print_error(std::string_view message) {
   fmt::print(stderr, "percepta: {}\n", printable(message));
 }
 
+void print_log(percepta_log_level level, std::string_view message) {
+  print_error(fmt::format("{}{}", level == PERCEPTA_WARNING ? "warning: " : "", message));
+}
+
 void show_progress(std::string_view label, double done) {
   constexpr int kWidth = 24;
   constexpr double kSecondsBetweenLines = 10;
@@ -62,7 +66,8 @@ void show_progress(std::string_view label, double done) {
 
 Hooks with_progress(std::string label) {
   return {.progress = [label = std::move(label)](double done) {
-    return show_progress(label, done), true;
+    show_progress(label, done);
+    return true;
   }};
 }
 
@@ -73,9 +78,7 @@ void clear_progress() {
 
 Options with_console(Options options) {
   options.download = show_download;
-  options.log = [](percepta_log_level level, std::string_view message) {
-    print_error(fmt::format("{}{}", level == PERCEPTA_WARNING ? "warning: " : "", message));
-  };
+  options.log = print_log;
   return options;
 }
 

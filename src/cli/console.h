@@ -16,6 +16,7 @@ void print_json(const Json& value);
 /// Without the characters that would steer a terminal.
 std::string printable(std::string_view text);
 void print_error(std::string_view message);
+void print_log(percepta_log_level level, std::string_view message);
 
 /// Redraws a bar in place or, off a terminal, writes a line every ten seconds.
 void show_progress(std::string_view label, double done);

@@ -12,22 +12,6 @@ std::string engine_text(const Encoder& encoder) {
                      info.device, info.kernels, info.threads, info.threads == 1 ? "" : "s");
 }
 
-Json stored_json(const Plan& plan) {
-  const percepta_plan_info& info = plan.info();
-  Json json{{"rows", info.rows}, {"width", info.width}, {"prompt", plan_json(plan)["prompt"]}};
-  for (const percepta_piece& piece : plan.pieces())
-    json["grids"].push_back({piece.grid_width, piece.grid_height});
-  if (info.modality == PERCEPTA_VIDEO) {
-    for (const char* key : {"seconds", "clip_frames", "frames", "times"})
-      json[key] = plan_json(plan)[key];
-  }
-  if (info.modality != PERCEPTA_SOUND) return json;
-  json["seconds"] = info.seconds;
-  for (const percepta_piece& piece : plan.pieces())
-    json["windows"].push_back({{"seconds", {piece.left, piece.right}}, {"rows", piece.grid_width}});
-  return json;
-}
-
 std::string input_text(const Plan& plan) {
   const percepta_plan_info& info = plan.info();
   const std::vector<percepta_piece> pieces = plan.pieces();

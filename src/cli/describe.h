@@ -8,9 +8,6 @@ namespace percepta::cli {
 /// The device, its kernels, the precision and the threads.
 std::string engine_text(const Encoder& encoder);
 
-/// What a job's manifest keeps of it.
-Json stored_json(const Plan& plan);
-
 /// Such as "640 x 427 pixels, 4 x 3 tiles and an overview".
 std::string input_text(const Plan& plan);
 /// The first numbers, for a result that is not kept.

@@ -46,10 +46,12 @@ void add_common_options(CLI::App& command, Arguments& arguments) {
       .add_option("--max-metadata-bytes", arguments.options.max_metadata_bytes,
                   "Refuse a model with a larger header or JSON file")
       ->check(CLI::Range(1.0, 1e12).description(""));
+  command.add_flag("--allow-unused", arguments.options.allow_unused,
+                   "Open a model with tensors or settings that Percepta does not read");
   command.add_flag("--json", arguments.json, "Print JSON, one line a result");
 }
 
-void add_rewrite_options(CLI::App& command, Arguments& arguments, bool needs_type) {
+void add_convert_options(CLI::App& command, Arguments& arguments, bool needs_type) {
   command.add_option("model", arguments.model, kModelHelp)->required();
   command.add_option("output", arguments.output, "The GGUF to write")->required();
   command
@@ -130,14 +132,25 @@ void add_job_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--format", arguments.format, "Of the rows; by default as -o ends, else npy")
       ->check(CLI::IsMember({"npy", "safetensors"}));
   command.add_flag("--prune", arguments.prune,
-                   "In a job, delete the rows of inputs that are gone or spoilt");
+                   "In a job, delete the rows of inputs that were deleted, changed or excluded");
+  const CLI::callback_t read_patterns = [&arguments](const CLI::results_t& patterns) {
+    arguments.exclude = patterns;
+    return true;
+  };
+  command
+      .add_option("--exclude", read_patterns,
+                  "Leave out a name or a relative path, with wildcards; the job remembers it")
+      ->type_name("GLOB")
+      ->take_all();
+  command.add_flag("--reset-exclude", arguments.reset_exclude,
+                   "Forget the patterns that earlier runs excluded");
   add_encode_options(command, arguments);
   command.add_flag("--values", arguments.values, "With --json, print the rows' numbers too")
       ->needs("--json");
 }
 
 void add_search_options(CLI::App& command, Arguments& arguments) {
-  command.add_option("-m,--model", arguments.model, "The one that made the index")->required();
+  command.add_option("-m,--model", arguments.model, "By default the one that made the index");
   command
       .add_option("index", arguments.index, "What `encode --pool` wrote: a .npy file or a folder")
       ->required();
@@ -145,7 +158,13 @@ void add_search_options(CLI::App& command, Arguments& arguments) {
       command.add_option("--like", arguments.inputs, "Rank by a picture; - for standard input")
           ->expected(1)
           ->allow_extra_args(false);
-  add_text_option(command, arguments, "Rank by a text")->excludes(like);
+  CLI::Option* const text =
+      add_text_option(command, arguments, "The same as giving words")->excludes(like);
+  const CLI::callback_t read_words = [&arguments](const CLI::results_t& words) {
+    arguments.query = words.front();
+    return true;
+  };
+  command.add_option("words", read_words, "What to look for")->type_name("TEXT")->excludes(like, text);
   command.add_option("-k", arguments.hits, "The number of results; 10 by default")
       ->check(CLI::Range(1, 1 << 30).description(""));
   add_model_options(command, arguments);
@@ -158,7 +177,9 @@ void add_serve_options(CLI::App& command, Arguments& arguments) {
         ->check(CLI::Range(lowest, 1e18).description(""))
         ->capture_default_str();
   };
-  command.add_option("-m,--model", arguments.model, kModelHelp)->required();
+  command.add_option("-m,--model", arguments.model, kModelHelp);
+  command.add_option("--index", arguments.index,
+                     "Search this array or job at /v1/search; it names its model");
   command.add_option("--host", server.host, "The address to listen on")->capture_default_str();
   command.add_option("--port", server.port, "0 for any that is free")
       ->check(CLI::Range(0, 65535).description(""))
@@ -221,9 +242,9 @@ int run(int count, char** words) {
       ->allow_extra_args(false);
   add_model_options(checking, arguments);
 
-  add_rewrite_options(add_command("quantize", rewrite, "Write a model in a smaller number type"),
+  add_convert_options(add_command("quantize", convert, "Write a model in a smaller number type"),
                       arguments, true);
-  add_rewrite_options(add_command("convert", rewrite,
+  add_convert_options(add_command("convert", convert,
                                   "Write a checkpoint's encoder as an mmproj, by default in f16"),
                       arguments, false);
   add_command("devices", list_devices, "List the devices that can be used here")

@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "cli/array.h"
+#include <filesystem>
+
 #include "cli/describe.h"
 
 namespace percepta::cli {
@@ -29,11 +30,11 @@ bool names_folder(const std::string& output) {
 }
 
 void check_lone_output(const Arguments& arguments) {
-  if (const ArrayFiles files{arguments.output}; files.has_list()) {
+  if (arguments.output.ends_with(".npy") && describe_output(arguments.output).is_array != 0) {
     throw Error(PERCEPTA_ERROR_ARGUMENT,
-                fmt::format("{}: it holds the vectors of the inputs in {}; remove both, or give -o "
-                            "another name",
-                            arguments.output, files.list().string()));
+                fmt::format("{}: Percepta refuses to overwrite an index with one input's rows; "
+                            "remove it with its list and its job, or give -o another name",
+                            arguments.output));
   }
   const fs::path ending = fs::path(arguments.output).extension();
   if (!arguments.format.empty() || ending.empty() || ending == ".npy" || ending == ".safetensors")

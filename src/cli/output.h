@@ -10,7 +10,7 @@ inline constexpr std::string_view kStandardOutput = "/dev/stdout";
 bool names_folder(const std::string& output);
 /// Refuses outputs that would overwrite an input or each other.
 void protect_sources(const Arguments& arguments);
-/// For an output that is no job: refuses to replace a job's array, and warns of an odd name.
+/// Refuses to replace a job's array with an output that is no job, and warns of an odd name.
 void check_lone_output(const Arguments& arguments);
 
 void save(const Rows& rows, const Arguments& arguments);

@@ -21,25 +21,27 @@ void ask_to_stop(int signal) {
 }
 
 server::Served load_model(const Arguments& arguments) {
-  constexpr double kUsualSeconds = 3600;  // A recording is decoded before its cost is known.
+  constexpr double kUsualSeconds = 3600;
   Options options = with_console(arguments.options);
   options.quiet_inputs = true;  // An input's warnings go to its client.
   options.cache_bytes = arguments.server.cache_bytes;
   if (options.max_seconds == 0) options.max_seconds = kUsualSeconds;
-  server::Served model{arguments.model, Encoder(arguments.model, options)};
+  std::optional<Index> index;
+  if (!arguments.index.empty()) index.emplace(arguments.index, print_log);
+  const std::string source = arguments.model.empty() ? index.value().info().model : arguments.model;
+  server::Served model{source, Encoder(source, options)};
   clear_progress();
-  try {
+  const percepta_encoder_info& info = model.encoder.info();
+  if (info.pools != 0)
     model.vectors = model.encoder.with_named({{"pool", "true"}, {"normalize", "true"}});
-  } catch (const Error& error) {
-    if (error.status() != PERCEPTA_ERROR_ARGUMENT)
-      print_error(fmt::format("warning: {} (so only /v1/rows is served)", error.what()));
+  if (index) {
+    index->check_model(model.vectors.value_or(model.encoder));
+    model.index = std::make_shared<server::LiveIndex>(arguments.index, *index, print_log);
   }
-  try {
-    model.encoder.plan_text("");
-  } catch (const Error& error) {
-    if (error.status() != PERCEPTA_ERROR_INPUT && model.encoder.tower(PERCEPTA_TEXT) == nullptr)
-      print_error(fmt::format("warning: {} (so no text is served)", error.what()));
-  }
+  if (*info.pool_error != '\0')
+    print_error(fmt::format("warning: {} (so only /v1/rows is served)", info.pool_error));
+  if (*info.text_error != '\0')
+    print_error(fmt::format("warning: {} (so no text is served)", info.text_error));
   for (const auto& [name, modality] : modalities()) {
     if (model.encoder.tower(modality) != nullptr)
       model.vectors.value_or(model.encoder).load(modality);
@@ -56,10 +58,16 @@ void announce(const std::string& status, const server::Listener& listener, bool 
 }  // namespace
 
 int serve(const Arguments& given) {
+  if (given.model.empty() && given.index.empty())
+    throw Error(PERCEPTA_ERROR_ARGUMENT, "give the model with -m, or an index that names it with --index");
   std::signal(SIGPIPE, SIG_IGN);
   for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, ask_to_stop);
   const server::Listener listener = server::listen_on(given.server.host, given.server.port);
   if (!listener.is_loopback && given.server.api_key.empty()) {
+    if (!given.index.empty()) {
+      throw Error(PERCEPTA_ERROR_ARGUMENT,
+                  "anyone who can reach this address could search the index; give --api-key");
+    }
     print_error(
         fmt::format("warning: anyone who can reach {} may use it; give --api-key", listener.url));
   }

@@ -37,6 +37,14 @@ std::string to_text(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+Json with_input(const Json& fields, const std::string& path) {
+  Json json{{"input", path}};
+  if (to_text(path) != Json(path).dump(-1, ' ', false, Json::error_handler_t::ignore))
+    json["input_bytes"] = std::vector<unsigned char>(path.begin(), path.end());
+  json.update(fields);
+  return json;
+}
+
 std::string_view name_of(percepta_role role) {
   return std::array{"whole", "tile", "overview", "window", "frames"}.at(role);
 }
@@ -94,6 +102,13 @@ Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows
   json.update(engine_json(encoder));
   for (int64_t row = 0; rows != nullptr && row < rows->count; ++row)
     json["values"].push_back(std::vector((*rows)[row], (*rows)[row + 1]));
+  return json;
+}
+
+Json hit_json(const Hit& hit, const percepta_tower_info& of_query) {
+  Json json = with_input({{"row", hit.row}, {"score", hit.score}}, hit.input);
+  if (hit.time) json["time"] = *hit.time;
+  if (of_query.logit_scale != 0) json["logit"] = of_query.logit_scale * hit.score + of_query.logit_bias;
   return json;
 }
 

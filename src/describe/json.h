@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "percepta/percepta.hpp"
+#include "percepta/store.hpp"
 
 namespace percepta::describe {
 
@@ -11,6 +11,9 @@ using Json = nlohmann::ordered_json;
 
 /// Writes the value on one line, whatever bytes its strings hold.
 std::string to_text(const Json& value);
+
+/// Puts `input` before the fields, with `input_bytes` if the path is not UTF-8.
+Json with_input(const Json& fields, const std::string& path);
 
 std::string_view name_of(percepta_role role);
 
@@ -20,5 +23,7 @@ Json tower_json(const percepta_tower_info& tower);
 Json plan_json(const Plan& plan);
 /// What `encode --json` says of an input, after the fields that `json` already has.
 Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows* rows);
+/// `of_query` is the tower that encoded the query, whose scale gives a text's logit.
+Json hit_json(const Hit& hit, const percepta_tower_info& of_query);
 
 }  // namespace percepta::describe

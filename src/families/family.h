@@ -39,6 +39,7 @@ struct LimitSupport {
   bool least = false;
   bool most = false;
   int64_t fewest_rows = 1;  ///< No upper limit can be lower.
+  int highest_least = 1 << 20;  ///< No lower limit can be higher.
 };
 
 /// What callers must know of a family's rows.
@@ -80,6 +81,11 @@ class Network {
   virtual std::optional<media::Prepared> run_first_stage(Pieces /*pieces*/,
                                                          std::span<const PieceData> /*data*/,
                                                          const Evaluate& /*evaluate*/) const {
+    return {};
+  }
+  /// The runs that the first stage makes for these pieces, at their largest, so that a plan can
+  /// count their cost.
+  virtual std::vector<std::pair<const Network*, Piece>> first_stage_runs(Pieces /*pieces*/) const {
     return {};
   }
 };
@@ -151,23 +157,37 @@ class AudioFamily : public Family {
   std::vector<Piece> sample_pieces() const final { return pieces_of(windows_of(sample_rate())); }
 };
 
-/// What a family's file gives the registry.
+/// How llama.cpp's own libmtmd treats a family, which Percepta's replacement for it follows.
+struct LlamaCppTraits {
+  /// The most rows that llama.cpp makes of a picture, where that is below the authors' limit.
+  int most_rows = 0;
+  /// The GGUF key with which a file may state its own limit instead.
+  const char* limit_key = "";
+  bool streams_sound = false;
+};
+
+/// What a family's file gives the registry, under the name `kEntry` in the family's namespace.
 struct Entry {
   const char* name;
   TowerKind kind;
   bool (*matches)(const Source& source);
   std::unique_ptr<Family> (*make)(const Source& source);
   bool takes_video = false;
+  LlamaCppTraits llama_cpp;
 };
 
 /// `Class` has a constructor from a Source.
 template <class Class>
-constexpr Entry entry(const char* name, bool (*matches)(const Source&)) noexcept {
-  return {name, Class::kKind, matches,
+constexpr Entry entry(const char* name, bool (*matches)(const Source&),
+                      LlamaCppTraits llama_cpp = {}) noexcept {
+  return {name,
+          Class::kKind,
+          matches,
           [](const Source& source) -> std::unique_ptr<Family> {
             return std::make_unique<Class>(source);
           },
-          !std::is_same_v<decltype(&Class::bind_video), decltype(&Family::bind_video)>};
+          !std::is_same_v<decltype(&Class::bind_video), decltype(&Family::bind_video)>,
+          llama_cpp};
 }
 
 }  // namespace percepta::families

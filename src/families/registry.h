@@ -16,9 +16,6 @@ struct About {
 
 struct Registered {
   const Entry* entry;
-  /// The number of the first release that had the family. It never changes, since fingerprints
-  /// depend on it.
-  int release;
   About about;
 };
 using Registry = std::span<const Registered>;

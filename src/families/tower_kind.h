@@ -18,7 +18,6 @@ struct TowerKindInfo {
   std::array<std::string_view, 5> prefixes;
 };
 
-/// Fingerprints sum the towers in this order, so a new kind goes last.
 inline constexpr std::array kTowerKinds{
     TowerKindInfo{TowerKind::kVision,
                   "vision",

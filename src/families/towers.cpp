@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
-#include "families/leftovers.h"
+#include "families/unused_parts.h"
 
 namespace percepta::families {
 namespace {
@@ -77,7 +76,8 @@ void bind_video(Tower& tower, const Source& source) try {
 Tower bind_tower(const Source& source, const Registered& family) {
   formats::SettingsLog& log = source.model.settings_log();
   log.start();
-  Tower tower{source.kind, family.entry->name, family.release, family.entry->make(source)};
+  Tower tower{source.kind, family.entry->name, family.entry->llama_cpp,
+              family.entry->make(source)};
   tower.rows = {tower.family, source.weights.finish(tower.name), source.weights.bindings()};
   bind_pooling(tower, source);
   // Making a source reads the settings that name the tower's type, so that the log has them too.
@@ -110,60 +110,70 @@ Tower bind_tower(const Source& source, const Registered& family) {
        model.is_gguf() ? unknown.front().name : settings.text("model_type"));
 }
 
-void judge_leftovers(const Source& source, std::span<const Source> all, Tower& tower, bool is_first,
-                     const Log& log) {
-  const std::string leftovers = leftovers_of(source, all, is_first);
-  if (leftovers.empty()) return;
+void check_unused(const Source& source, std::span<const Source> all, Tower& tower, bool is_first,
+                  const BindOptions& options) {
+  const std::string unused = unused_parts_of(source, all, is_first);
+  if (unused.empty()) return;
   const std::string cause =
-      fmt::format("{}: a {} model has no use for {}", source.model.name(), tower.name, leftovers);
-  const std::string_view remedy =
-      "it may be a newer model, or damaged, so try a newer Percepta or convert it again";
-  // The first release opened such files, and so they still open.
-  if (tower.release > 1) fail(Fault::kModel, "{}; {}", cause, remedy);
-  tower.has_leftovers = true;
-  log(LogLevel::kWarning, fmt::format("{}, and so its rows may be wrong; {}", cause, remedy));
+      fmt::format("{}: a {} model has no use for {}, and so its rows may be wrong",
+                  source.model.name(), tower.name, unused);
+  if (!options.allows_unused) {
+    fail(Fault::kModel,
+         "{}; it may be a newer model, or damaged, so try a newer Percepta, convert it again, or "
+         "give --allow-unused",
+         cause);
+  }
+  tower.has_unused_parts = true;
+  options.log(LogLevel::kWarning, cause);
+}
+
+/// Leaves the tower out if `step` finds fault with the model, and keeps the reason.
+template <class Step>
+void try_for_tower(const Source& source, Tower& tower, const Step& step) try {
+  step();
+} catch (const Failure& failure) {
+  const bool is_the_towers = source.kind == TowerKind::kText ? failure.fault() != Fault::kCancelled
+                                                             : failure.fault() == Fault::kModel;
+  if (!is_the_towers) throw;
+  tower = {.kind = source.kind, .name = source.type, .failure = std::current_exception()};
+}
+
+/// Fails if no tower can run, and otherwise warns of those for pictures or sound that cannot.
+void report_failures(const formats::Model& model, const Towers& towers, const Log& log) {
+  const auto takes_files = [](const Tower& tower) {
+    return tower.family && tower.kind != TowerKind::kText;
+  };
+  for (const Tower& tower : towers) {
+    if (!tower.failure || tower.kind == TowerKind::kText) continue;
+    if (std::ranges::none_of(towers, takes_files)) std::rethrow_exception(tower.failure);
+    log(LogLevel::kWarning, fmt::format("{} (so its {} tower is left out)",
+                                        message_of(tower.failure), info_of(tower.kind).name));
+  }
+  if (std::ranges::none_of(towers, [](const Tower& tower) { return tower.family != nullptr; }))
+    refuse_model(model, towers);
 }
 
 }  // namespace
 
-Towers bind_towers(const formats::Model& model, const Log& log, Registry families) {
+Towers bind_towers(const formats::Model& model, const BindOptions& options) {
   std::vector<Source> sources;
-  std::vector<const Registered*> matches;
-  int first_release = std::numeric_limits<int>::max();
+  Towers towers;
   for (const TowerKindInfo& info : kTowerKinds) {
     const Source source(model, info.kind);
-    // Matched on a source of its own, since a key that a match looks at has not been used.
-    const Registered* family = family_of({model, info.kind}, families);
+    // Matching gets a source of its own, since a key that a match looks at has not been used.
+    const Registered* family = family_of({model, info.kind}, options.families);
     if (family == nullptr && !source.is_declared()) continue;
     sources.push_back(source);
-    matches.push_back(family);
-    if (family != nullptr) first_release = std::min(first_release, family->release);
+    Tower& tower = towers.emplace_back(Tower{source.kind, source.type});
+    if (family != nullptr)
+      try_for_tower(source, tower, [&] { tower = bind_tower(source, *family); });
   }
-  Towers towers;
-  for (const Source& source : sources) towers.push_back({source.kind, source.type});
-  const auto attempt = [&](size_t i, const auto& step) {
-    try {
-      step();
-    } catch (const Failure& failure) {
-      if (sources[i].kind == TowerKind::kText && failure.fault() != Fault::kCancelled) {
-        towers[i] = {.kind = TowerKind::kText, .failure = std::current_exception()};
-        return;
-      }
-      if (failure.fault() != Fault::kModel || matches[i]->release == first_release) throw;
-      towers[i] = {sources[i].kind, sources[i].type};
-      log(LogLevel::kWarning, fmt::format("{} (so its {} tower is left out)", failure.what(),
-                                          info_of(sources[i].kind).name));
-    }
-  };
   for (size_t i = 0; i < towers.size(); ++i) {
-    if (matches[i] != nullptr) attempt(i, [&] { towers[i] = bind_tower(sources[i], *matches[i]); });
+    const auto check = [&] { check_unused(sources[i], sources, towers[i], i == 0, options); };
+    if (!towers[i].family) continue;
+    towers[i].kind == TowerKind::kText ? try_for_tower(sources[i], towers[i], check) : check();
   }
-  if (std::ranges::none_of(towers, [](const Tower& tower) { return tower.family != nullptr; }))
-    refuse_model(model, towers);
-  for (size_t i = 0; i < towers.size(); ++i) {
-    if (towers[i].family)
-      attempt(i, [&] { judge_leftovers(sources[i], sources, towers[i], i == 0, log); });
-  }
+  report_failures(model, towers, options.log);
   return towers;
 }
 

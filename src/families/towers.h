@@ -17,28 +17,27 @@ struct Output {
 
 struct Tower {
   TowerKind kind;
-  /// The family's, or else the type that the model gives it.
+  /// The family's name or, if the tower cannot run, the type that the model gives it.
   std::string name;
-  int release = 0;
-  /// Null if no family implements it.
+  LlamaCppTraits llama_cpp;
+  /// Null if no family implements the tower, or if binding it failed.
   std::shared_ptr<const Family> family;
-  /// Why it is null, for a tower for text. Many a checkpoint has been saved without its tokenizer,
-  /// which only those who give it text need to know.
+  /// Why binding failed. It is thrown again at whoever gives the tower an input.
   std::exception_ptr failure;
   Output rows;
   /// One vector for each piece, on the same weights. Its network is null if there is none.
   Output pooled;
-  Output normalized;  ///< The same, at unit length.
-  /// Why not, where the family pools but this model's head cannot be bound.
+  Output normalized;  ///< The pooled vector at unit length.
+  /// Set if the family pools but this model's head cannot be bound.
   std::exception_ptr pooling_failure;
-  /// Null unless it takes clips.
+  /// Null unless the tower takes clips.
   std::shared_ptr<const VideoRule> video;
-  /// Why not, where the family does but this model's settings for video cannot be followed.
+  /// Set if the family takes clips but this model's settings for video cannot be followed.
   std::exception_ptr video_failure;
   /// JSON objects of the settings that binding read, which are part of the tower's identity.
   std::string settings_read = "{}";
   std::string video_settings_read = "{}";
-  bool has_leftovers = false;  ///< They have been logged.
+  bool has_unused_parts = false;  ///< The caller allowed them, and they have been logged.
 
   const Output& output(bool pools, bool normalizes) const {
     if (!pools || !pooled.network) return rows;
@@ -49,10 +48,16 @@ struct Tower {
 /// In the order of `kTowerKinds`.
 using Towers = std::vector<Tower>;
 
-/// Fails unless at least one tower is known, and if a known one does not fit its settings.
-/// Tensors and settings that no tower reads are refused, or logged for a family of release 1.
-/// An earlier release opened a model for the towers that it knew, so beside one of those, a newer
-/// tower that fails is logged and left out.
-Towers bind_towers(const formats::Model& model, const Log& log, Registry families = registry());
+struct BindOptions {
+  Log log = [](LogLevel, const std::string&) {};
+  /// Whether a tower may have tensors or settings that its family does not read.
+  bool allows_unused = false;
+  Registry families = registry();
+};
+
+/// A tower that does not fit its settings is left out with a warning. Binding fails if that leaves
+/// no tower, or if a tower has unused parts. A faulty tower for text is left out in silence, since
+/// many a checkpoint is saved without its tokenizer, which only those who give it text need to know.
+Towers bind_towers(const formats::Model& model, const BindOptions& options = {});
 
 }  // namespace percepta::families

@@ -15,7 +15,7 @@ struct TokenLimits {
   std::optional<int> most;
 };
 
-/// The user's wishes for a clip, in place of the model's own.
+/// The user's rate and limit on frames for a clip, in place of the model's own.
 struct Sampling {
   std::optional<double> fps;
   std::optional<int> most_frames;
@@ -49,7 +49,7 @@ class VideoRule {
 
   const Form& form() const { return form_; }
   /// At least one, and they never fall.
-  virtual Ticks sample(const media::Timeline& clip, const Sampling& wishes) const = 0;
+  virtual Ticks sample(const media::Timeline& clip, const Sampling& sampling) const = 0;
   /// Writes down how each of so many `frames` becomes one cutout. The limits are one piece's.
   virtual void resize(media::Recipe& recipe, int64_t frames, const TokenLimits& limits) const = 0;
   virtual void lay_out(const Sampled& clip, PromptLayout& layout) const = 0;

@@ -52,8 +52,9 @@ void split_blocks(const std::byte* blocks, int64_t count, LevelGroup* groups) {
 }
 
 #ifdef __x86_64__
-/// The compiler would not use this instruction, which every CPU with AVX2 has. Returns how many
-/// values it has done.
+/// Widens with F16C, which every CPU with AVX2 has, and returns how many values it has done. This
+/// is an intrinsic because GCC 12 never vectorises with F16C, and the plain loop in decode_halves()
+/// takes five times as long with AVX2.
 [[gnu::target("avx,f16c")]] int64_t decode_with_f16c(const std::byte* halves, int64_t count,
                                                      float* values) {
   int64_t done = 0;

@@ -76,11 +76,11 @@ bool takes(const runtime::Encoder& encoder, const runtime::InputOptions& options
          });
 }
 
-std::unique_ptr<Input> plan_content(const Request& request, Content content) {
+std::unique_ptr<Input> plan_content(const PlanContext& context, Content content) {
   if (content.size() == 0) fail(Fault::kInput, "the file is empty");
   std::vector<std::string> kinds;
   for (const FrontEnd* front_end : kOfFiles) {
-    if (std::unique_ptr<Input> input = front_end->plan_content(request, content)) return input;
+    if (std::unique_ptr<Input> input = front_end->plan_content(context, content)) return input;
     kinds.push_back(fmt::format("{} ({})", front_end->singular, front_end->formats));
   }
   fail(Fault::kInput, "this is neither {}; save it in one of those formats",

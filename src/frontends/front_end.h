@@ -17,7 +17,7 @@ struct FrontEnd {
   /// By its header: whether it is worth planning.
   bool (*holds_one)(const Content& content);
   /// Null, with `content` untouched, if it is of another kind.
-  std::unique_ptr<Input> (*plan_content)(const Request& request, Content& content);
+  std::unique_ptr<Input> (*plan_content)(const PlanContext& context, Content& content);
 };
 
 std::span<const FrontEnd* const> front_ends();
@@ -36,6 +36,6 @@ bool takes(const runtime::Encoder& encoder, const runtime::InputOptions& options
            const Content& content);
 
 /// A file's content, of whichever kind it is.
-std::unique_ptr<Input> plan_content(const Request& request, Content content);
+std::unique_ptr<Input> plan_content(const PlanContext& context, Content content);
 
 }  // namespace percepta::frontends

@@ -21,12 +21,12 @@ class Picture final : public Input {
   /// Only a size, a file's bytes, pixels, or finished pieces.
   using Form = std::variant<std::monostate, Content, ImageView, Floats>;
 
-  Picture(const Request& request, Size size)
-      : background_(request.options.background), recipe_(within_limit(size, request.limits)) {
-    const families::Tower& tower = require_tower(request.encoder, kPicture);
+  Picture(const PlanContext& context, Size size)
+      : background_(context.options.background), recipe_(within_limit(size, context.limits)) {
+    const families::Tower& tower = require_tower(context.encoder, kPicture);
     const auto& family = dynamic_cast<const families::VisionFamily&>(*tower.family);
-    family.tile(recipe_, request.options.token_limits());
-    plan_ = request.encoder.plan(tower, request.options, families::pieces_of(recipe_),
+    family.tile(recipe_, context.options.token_limits());
+    plan_ = context.encoder.plan(tower, context.options, families::pieces_of(recipe_),
                                  [&](auto& layout) { family.lay_out(recipe_, layout); });
   }
 
@@ -44,8 +44,8 @@ class Picture final : public Input {
            2 * factor * kLeftToFilter <= recipe_.least_shrinking())
       factor *= 2;
     reduction_ = {factor,
-                  {header.turn.mirrors_across ? size().width % factor : 0,
-                   header.turn.mirrors_down ? size().height % factor : 0}};
+                  {header.orientation.mirrors_across ? size().width % factor : 0,
+                   header.orientation.mirrors_down ? size().height % factor : 0}};
   }
 
   const runtime::Plan& plan() const override { return plan_; }
@@ -57,6 +57,7 @@ class Picture final : public Input {
     info.tile_columns = recipe_.tiles().width;
     info.tile_rows = recipe_.tiles().height;
     info.working_bytes = recipe_.bytes();
+    info.preparing_flops = kFlopsPerPicturePixel * static_cast<double>(size().area());
     if (file() != nullptr)
       info.working_bytes +=
           file()->size() + decoding_bytes_ + (size() / reduction_.factor).area() * kRgb;
@@ -82,7 +83,7 @@ class Picture final : public Input {
     digest.add(std::get<ImageView>(form_));
   }
 
-  media::Prepared prepare(int threads) const override {
+  media::Prepared prepare(int threads, const std::atomic<bool>& /*is_cancelled*/) const override {
     if (file() != nullptr) return recipe_.run(decode_file(reduction_.factor), threads, reduction_);
     if (const auto* pixels = std::get_if<ImageView>(&form_)) return recipe_.run(*pixels, threads);
     media::Prepared prepared;
@@ -94,6 +95,8 @@ class Picture final : public Input {
     }
     return prepared;
   }
+
+  bool has_raw_values() const override { return std::holds_alternative<Floats>(form_); }
 
   size_t decoded_bytes() const override { return size().area() * kRgb; }
 
@@ -142,15 +145,15 @@ class Picture final : public Input {
 };
 
 /// The file is read whole only once its header has passed the limits.
-std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
+std::unique_ptr<Input> plan_picture_file(const PlanContext& context, Content& content) {
   const std::optional<io::PictureHeader> header = io::read_picture_header(content);
-  if (!header || (request.options.track == runtime::Track::kVideo && io::is_animation(content)))
+  if (!header || (context.options.track == runtime::Track::kVideo && io::is_animation(content)))
     return nullptr;
-  auto picture = std::make_unique<Picture>(request, header->size);
-  for (const std::string& warning : header->warnings) request.warn(warning);
+  auto picture = std::make_unique<Picture>(context, header->size);
+  for (const std::string& warning : header->warnings) context.warn(warning);
   content.hold();
   picture->set_content(std::move(content), header->decoding_bytes);
-  if (request.options.reduced_decoding) picture->reduce(*header);
+  if (context.options.reduced_decoding) picture->reduce(*header);
   return picture;
 }
 
@@ -163,17 +166,17 @@ const FrontEnd kPicture{.modality = PERCEPTA_PICTURE,
                         .plural = "pictures",
                         .formats = io::kPictureFormats,
                         .holds_one = io::is_picture,
-                        .plan_content = plan_file};
+                        .plan_content = plan_picture_file};
 
-std::unique_ptr<Input> plan_pixels(const Request& request, ImageView pixels) {
-  auto picture = std::make_unique<Picture>(request, pixels.size);
+std::unique_ptr<Input> plan_pixels(const PlanContext& context, ImageView pixels) {
+  auto picture = std::make_unique<Picture>(context, pixels.size);
   if (pixels.data != nullptr) picture->set_content(pixels);
   return picture;
 }
 
-std::unique_ptr<Input> plan_floats(const Request& request, Size size, const float* floats,
+std::unique_ptr<Input> plan_floats(const PlanContext& context, Size size, const float* floats,
                                    int64_t count) {
-  auto picture = std::make_unique<Picture>(request, size);
+  auto picture = std::make_unique<Picture>(context, size);
   const std::vector<nn::Piece>& pieces = picture->plan().pieces;
   int64_t needed = 0;
   for (const nn::Piece& piece : pieces) needed += piece.size.area() * kRgb;

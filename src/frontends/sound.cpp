@@ -12,14 +12,27 @@ extern const FrontEnd kSound;
 
 namespace {
 
-const families::AudioFamily& family_of(const Request& request) {
-  return dynamic_cast<const families::AudioFamily&>(*require_tower(request.encoder, kSound).family);
+const families::AudioFamily& family_of(const PlanContext& context) {
+  return dynamic_cast<const families::AudioFamily&>(*require_tower(context.encoder, kSound).family);
+}
+
+/// Real sound lies between -1 and 1, or at most within the range of the integers that it came from.
+void check_samples(std::span<const float> samples) {
+  constexpr float kLoudest = 0x1p31F;
+  if (!are_finite(samples)) fail(Fault::kInput, "some of its samples are infinite or NaN");
+  const auto loud = std::ranges::find_if(samples, [](float x) { return std::abs(x) > kLoudest; });
+  if (loud == samples.end()) return;
+  fail(Fault::kInput,
+       "one of its samples is {:g}, where sound lies between -1 and 1; it is damaged, so get a "
+       "whole copy",
+       *loud);
 }
 
 class Sound final : public Input {
  public:
-  /// Only a length, at the tower's rate.
-  Sound(const Request& request, int64_t count) : family_(family_of(request)), count_(count) {
+  /// The recording has only a length, which is `count` samples at the tower's rate.
+  Sound(const PlanContext& context, int64_t count)
+      : family_(family_of(context)), count_(count), warnings_(context.warnings) {
     if (count == 0) fail(Fault::kInput, "the recording is empty");
     windows_ = family_.windows_of(count);
     if (windows_.empty()) {
@@ -27,19 +40,29 @@ class Sound final : public Input {
            "at {:.1f} ms the recording is too short to give a row; pad it with silence",
            1000 * seconds_of(count));
     }
-    plan_ = request.encoder.plan(
-        require_tower(request.encoder, kSound), request.options, families::pieces_of(windows_),
-        [&](auto& layout) { family_.lay_out(layout, request.options.token_limits()); });
+    plan_ = context.encoder.plan(
+        require_tower(context.encoder, kSound), context.options, families::pieces_of(windows_),
+        [&](auto& layout) { family_.lay_out(layout, context.options.token_limits()); });
     if (const int64_t used = windows_.back().samples.end(); used < count) {
-      request.warn(
+      context.warn(
           fmt::format("this model hears only the first {:g} s, so the last {:.2f} s are "
                       "discarded; split the recording to keep them",
                       seconds_of(used), seconds_of(count - used)));
     }
   }
 
-  Sound(const Request& request, std::vector<float> samples) : Sound(request, count_of(samples)) {
+  Sound(const PlanContext& context, std::vector<float> samples)
+      : Sound(context, std::ssize(samples)) {
+    check_samples(samples);
     samples_ = std::move(samples);
+  }
+
+  /// The recording stays in its file until it is encoded.
+  Sound(const PlanContext& context, const io::SoundLength& length, Content file)
+      : Sound(context, length.samples) {
+    file_ = std::move(file);
+    stored_samples_ = length.stored_samples;
+    max_seconds_ = context.limits.max_seconds;
   }
 
   const runtime::Plan& plan() const override { return plan_; }
@@ -49,6 +72,8 @@ class Sound final : public Input {
     info.seconds = seconds_of(count_);
     info.samples = count_;
     info.working_bytes = media::spectrogram_bytes(count_) + count_ * int64_t{sizeof(float)};
+    if (file_) info.working_bytes += std::ssize(file_->held());
+    info.preparing_flops = kFlopsPerSample * static_cast<double>(count_ + stored_samples_);
   }
 
   void describe(size_t index, percepta_piece& piece) const override {
@@ -57,41 +82,76 @@ class Sound final : public Input {
     piece.right = seconds_of(windows_[index].samples.end());
   }
 
-  bool has_content() const override { return !samples_.empty(); }
-  void add_content_to(Digest& digest) const override { digest.add(bytes()); }
-  media::Prepared prepare(int threads) const override {
-    return family_.log_mel(samples_, windows_, threads);
+  bool has_content() const override { return !samples_.empty() || file_; }
+  void add_content_to(Digest& digest) const override {
+    digest.add_numbers({file_ ? 1 : 0});
+    file_ ? digest.add(*file_) : digest.add(std::as_bytes(std::span(samples_)));
   }
-  size_t decoded_bytes() const override { return bytes().size(); }
-  void decode(std::byte* out) const override { std::ranges::copy(bytes(), out); }
+
+  media::Prepared prepare(int threads, const std::atomic<bool>& is_cancelled) const override {
+    std::vector<float> decoded;
+    return family_.log_mel(samples(decoded, is_cancelled), windows_, threads);
+  }
+  bool prepares_in_background() const override { return file_.has_value(); }
+
+  size_t decoded_bytes() const override { return count_ * sizeof(float); }
+  void decode(std::byte* out) const override {
+    std::vector<float> decoded;
+    std::ranges::copy(std::as_bytes(samples(decoded)), out);
+  }
   media::Image illustrate(const float* rows) const override {
-    return illustrate_sound(plan_, windows_, samples_, rows);
+    std::vector<float> decoded;
+    return illustrate_sound(plan_, windows_, samples(decoded), rows);
   }
 
  private:
-  static int64_t count_of(std::span<const float> samples) {
-    if (!are_finite(samples)) fail(Fault::kInput, "some of its samples are infinite or NaN");
-    return std::ssize(samples);
+  /// A file is decoded into `storage`. Only a damaged one can differ from its planned length.
+  std::span<const float> samples(std::vector<float>& storage,
+                                 const std::atomic<bool>& is_cancelled = false) const {
+    constexpr double kHarmlessSeconds = 0.3;
+    if (!file_) return samples_;
+    io::Recording recording =
+        io::decode_sound(*file_, family_.sample_rate(), max_seconds_, is_cancelled);
+    for (const std::string& warning : recording.warnings) warnings_->add(warning);
+    storage = std::move(recording.samples);
+    check_samples(storage);
+    if (const double surplus = seconds_of(std::ssize(storage) - count_);
+        surplus > kHarmlessSeconds) {
+      fail(Fault::kInput,
+           "it decodes to {:.2f} s more than its packets state; save it again as WAV or FLAC",
+           surplus);
+    }
+    storage.resize(count_);
+    return storage;
   }
 
   double seconds_of(int64_t samples) const {
     return media::seconds_of(samples, family_.sample_rate());
   }
-  std::span<const std::byte> bytes() const { return std::as_bytes(std::span(samples_)); }
 
   const families::AudioFamily& family_;
   int64_t count_;
+  std::shared_ptr<runtime::Warnings> warnings_;
   families::AudioWindows windows_;
   runtime::Plan plan_;
   std::vector<float> samples_;
+  std::optional<Content> file_;
+  int64_t stored_samples_ = 0;
+  double max_seconds_ = 0;
 };
 
-std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
+std::unique_ptr<Input> plan_sound_file(const PlanContext& context, Content& content) {
   if (!io::is_sound(content)) return nullptr;
-  io::Recording recording =
-      io::decode_sound(content, family_of(request).sample_rate(), request.limits.max_seconds);
-  auto sound = std::make_unique<Sound>(request, std::move(recording.samples));
-  for (const std::string& warning : recording.warnings) request.warn(warning);
+  io::SoundLength length =
+      io::measure_sound(content, family_of(context).sample_rate(), context.limits.max_seconds);
+  if (!length.recording) {
+    // A file that is not held stays open, and a process may have only so many open.
+    constexpr int64_t kMostHeld = int64_t{64} << 20;
+    if (content.size() <= kMostHeld) content.hold();
+    return std::make_unique<Sound>(context, length, std::move(content));
+  }
+  auto sound = std::make_unique<Sound>(context, std::move(length.recording->samples));
+  for (const std::string& warning : length.recording->warnings) context.warn(warning);
   return sound;
 }
 
@@ -104,16 +164,16 @@ const FrontEnd kSound{.modality = PERCEPTA_SOUND,
                       .plural = "sound",
                       .formats = io::kSoundFormats,
                       .holds_one = io::holds_sound,
-                      .plan_content = plan_file};
+                      .plan_content = plan_sound_file};
 
-std::unique_ptr<Input> plan_samples(const Request& request, const float* samples, int64_t count,
+std::unique_ptr<Input> plan_samples(const PlanContext& context, const float* samples, int64_t count,
                                     int rate) {
-  const int wanted = family_of(request).sample_rate();
-  io::check_length(media::seconds_of(count, rate), request.limits.max_seconds);
+  const int wanted = family_of(context).sample_rate();
+  io::check_length(media::seconds_of(count, rate), context.limits.max_seconds);
   if (samples == nullptr)
-    return std::make_unique<Sound>(request, io::resampled_count(count, rate, wanted));
+    return std::make_unique<Sound>(context, io::resampled_count(count, rate, wanted));
   return std::make_unique<Sound>(
-      request, rate == wanted ? std::vector(samples, samples + count)
+      context, rate == wanted ? std::vector(samples, samples + count)
                               : io::resample({samples, samples + count}, rate, wanted));
 }
 

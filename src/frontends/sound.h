@@ -6,7 +6,7 @@
 namespace percepta::frontends {
 
 /// Mono, at any rate. They are copied. Null samples are only a length.
-std::unique_ptr<Input> plan_samples(const Request& request, const float* samples, int64_t count,
+std::unique_ptr<Input> plan_samples(const PlanContext& context, const float* samples, int64_t count,
                                     int rate);
 
 }  // namespace percepta::frontends

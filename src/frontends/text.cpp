@@ -12,20 +12,20 @@ namespace {
 
 class Text final : public Input {
  public:
-  Text(const Request& request, std::string_view text) {
-    const families::Tower& tower = require_tower(request.encoder, kText);
+  Text(const PlanContext& context, std::string_view text) {
+    const families::Tower& tower = require_tower(context.encoder, kText);
     const auto& family = dynamic_cast<const families::TextFamily&>(*tower.family);
     const tokenizers::Tokenized tokens = family.tokenize(text);
     ids_ = tokens.ids;
-    plan_ = request.encoder.plan(tower, request.options, {family.piece_of(tokens)},
+    plan_ = context.encoder.plan(tower, context.options, {family.piece_of(tokens)},
                                  [](auto& layout) { layout.add_all_pieces(); });
     if (tokens.discarded > 0) {
-      request.warn(fmt::format(
-          "this model reads only {} tokens, and so discards the last {}; shorten it to keep them",
-          family.text_traits().context, tokens.discarded));
+      context.warn(fmt::format(
+          "this model reads only {} tokens, and so discards {}the last {}; shorten it to keep them",
+          family.text_traits().context, tokens.is_whole ? "" : "more than ", tokens.discarded));
     }
     if (tokens.has_untrained_capitals) {
-      request.warn(
+      context.warn(
           "this model was trained on lower case, but its tokenizer keeps capitals, which match "
           "worse; write it in lower case");
     }
@@ -45,7 +45,7 @@ class Text final : public Input {
 
   bool has_content() const override { return true; }
   void add_content_to(Digest& digest) const override { digest.add(bytes()); }
-  media::Prepared prepare(int /*threads*/) const override { return {.pieces = {TokenIds(ids_)}}; }
+  media::Prepared prepare(int /*threads*/, const std::atomic<bool>& /*is_cancelled*/) const override { return {.pieces = {TokenIds(ids_)}}; }
   size_t decoded_bytes() const override { return bytes().size(); }
   void decode(std::byte* out) const override { std::ranges::copy(bytes(), out); }
   media::Image illustrate(const float* /*rows*/) const override {
@@ -67,8 +67,8 @@ const FrontEnd kText{.modality = PERCEPTA_TEXT,
                      .singular = "text",
                      .plural = "text"};
 
-std::unique_ptr<Input> plan_text(const Request& request, std::string_view text) {
-  return std::make_unique<Text>(request, text);
+std::unique_ptr<Input> plan_text(const PlanContext& context, std::string_view text) {
+  return std::make_unique<Text>(context, text);
 }
 
 }  // namespace percepta::frontends

@@ -4,6 +4,6 @@
 
 namespace percepta::frontends {
 
-std::unique_ptr<Input> plan_text(const Request& request, std::string_view text);
+std::unique_ptr<Input> plan_text(const PlanContext& context, std::string_view text);
 
 }  // namespace percepta::frontends

@@ -66,19 +66,19 @@ Selection select_frames(const media::Clip::Header& clip, const VideoRule& rule,
         std::max<int64_t>(*options.token_limits().most / form.fewest_rows, 1) * form.frames_a_piece;
 
   Selection selection;
-  families::Sampling wishes = options.sampling();
-  if (is_preselected && !wishes.fps &&
-      std::ssize(clip.times) <= std::min<int64_t>(most, wishes.most_frames.value_or(most))) {
+  families::Sampling sampling = options.sampling();
+  if (is_preselected && !sampling.fps &&
+      std::ssize(clip.times) <= std::min<int64_t>(most, sampling.most_frames.value_or(most))) {
     for (const double time : clip.times)
       selection.frames.push_back({std::ssize(selection.frames), time});
     selection.seconds = media::end_of(clip.times, clip.end, 0);
     return selection;
   }
   const auto timeline = media::Timeline::of(clip.times, clip.end, clip.stated_rate);
-  VideoRule::Ticks ticks = rule.sample(timeline, wishes);
+  VideoRule::Ticks ticks = rule.sample(timeline, sampling);
   if (std::ssize(ticks) > most) {
-    wishes.most_frames = static_cast<int>(most);
-    ticks = rule.sample(timeline, wishes);
+    sampling.most_frames = static_cast<int>(most);
+    ticks = rule.sample(timeline, sampling);
   }
   ticks.resize(std::min<size_t>(ticks.size(), kMostTaken + 1));  // Enough to be refused.
   for (const int64_t tick : ticks) {
@@ -104,17 +104,17 @@ class Video final : public Input {
  public:
   enum class Source { kFile, kFrames, kSizes };
 
-  Video(const Request& request, std::unique_ptr<const media::Clip> clip, Source source)
+  Video(const PlanContext& context, std::unique_ptr<const media::Clip> clip, Source source)
       : clip_(std::move(clip)),
         recipe_(clip_->header().size),
         has_content_(source != Source::kSizes),
-        budget_(request.encoder.scheduler().budget()),
-        threads_(request.encoder.options().threads),
-        warn_(request.warner()) {
-    const families::Tower& tower = require_tower(request.encoder, kVideo);
+        budget_(context.encoder.scheduler().budget()),
+        threads_(context.encoder.options().threads),
+        warnings_(context.warnings) {
+    const families::Tower& tower = require_tower(context.encoder, kVideo);
     const VideoRule& rule = *tower.video;
     frames_a_piece_ = rule.form().frames_a_piece;
-    selection_ = select_frames(clip_->header(), rule, request.options, source != Source::kFile);
+    selection_ = select_frames(clip_->header(), rule, context.options, source != Source::kFile);
     const int64_t taken = std::ssize(selection_.frames);
     if (taken > kMostTaken) {
       fail(Fault::kInput,
@@ -128,12 +128,12 @@ class Video final : public Input {
       sampled.times.push_back(time);
     }
     const int pieces = static_cast<int>(numbers_.size()) / frames_a_piece_;
-    rule.resize(recipe_, taken, share_of(request.options.token_limits(), rule, pieces));
+    rule.resize(recipe_, taken, share_of(context.options.token_limits(), rule, pieces));
     const nn::Piece piece{.size = recipe_.cutouts().front().size(), .frames = frames_a_piece_};
-    plan_ = request.encoder.plan(tower, request.options, std::vector(pieces, piece),
+    plan_ = context.encoder.plan(tower, context.options, std::vector(pieces, piece),
                                  [&](auto& layout) { rule.lay_out(sampled, layout); });
-    for (const std::string& warning : clip_->header().warnings) warn_(warning);
-    if (!rule.form().warning.empty()) warn_(rule.form().warning);
+    for (const std::string& warning : clip_->header().warnings) warnings_->add(warning);
+    if (!rule.form().warning.empty()) warnings_->add(rule.form().warning);
   }
 
   const runtime::Plan& plan() const override { return plan_; }
@@ -146,6 +146,8 @@ class Video final : public Input {
     info.frame_count = selection_.frames.size();
     info.clip_frames = std::ssize(clip_->header().times);
     info.working_bytes = frame_plan().bytes(threads_);
+    info.preparing_flops = kFlopsPerFramePixel * static_cast<double>(size().area()) *
+                           static_cast<double>(frame_plan().frames_decoded());
   }
 
   void describe(size_t index, percepta_piece& piece) const override {
@@ -167,8 +169,8 @@ class Video final : public Input {
     clip_->add_to(digest, numbers_);
   }
 
-  /// Its threads are its own, beside the team's, and so as many as the encoder has.
-  media::Prepared prepare(int /*threads*/) const override {
+  /// A clip decodes on threads of its own, beside the team's, and on as many as the encoder has.
+  media::Prepared prepare(int /*threads*/, const std::atomic<bool>& /*is_cancelled*/) const override {
     return {.stream = frame_plan().start(threads_)};
   }
 
@@ -192,7 +194,7 @@ class Video final : public Input {
 
   media::FramePlan frame_plan() const {
     const auto on_damage = [this](int64_t frame) {
-      warn_(fmt::format(
+      warnings_->add(fmt::format(
           "it is damaged, so its frame at {:.2f} s, and perhaps later ones, are encoded as a "
           "player would patch them up",
           clip_->header().times[frame]));
@@ -205,7 +207,7 @@ class Video final : public Input {
   bool has_content_;
   int64_t budget_;
   int threads_;
-  std::function<void(std::string_view)> warn_;
+  std::shared_ptr<runtime::Warnings> warnings_;
   int frames_a_piece_ = 1;
   Selection selection_;
   std::vector<int64_t> numbers_;  ///< Of each piece's frames in turn.
@@ -213,21 +215,21 @@ class Video final : public Input {
 };
 
 /// A model that cannot take a video's frames hears its sound, if it has a tower for that.
-bool is_heard(const Request& request) {
-  if (request.options.track != Track::kAuto) return request.options.track == Track::kSound;
-  if (find_tower(request.encoder, kSound) == nullptr) return false;
-  const families::Tower* of_video = request.encoder.tower(kVideo.tower);
+bool is_heard(const PlanContext& context) {
+  if (context.options.track != Track::kAuto) return context.options.track == Track::kSound;
+  if (find_tower(context.encoder, kSound) == nullptr) return false;
+  const families::Tower* of_video = context.encoder.tower(kVideo.tower);
   return of_video == nullptr || !(of_video->video || of_video->video_failure);
 }
 
-std::unique_ptr<Input> plan_file(const Request& request, Content& content) {
-  const bool is_animation = request.options.track == Track::kVideo && io::is_animation(content);
-  if (is_heard(request) || !(is_animation || io::has_video(content))) return nullptr;
-  require_tower(request.encoder, kVideo);
-  const InputLimits& limits = request.limits;
+std::unique_ptr<Input> plan_video_file(const PlanContext& context, Content& content) {
+  const bool is_animation = context.options.track == Track::kVideo && io::is_animation(content);
+  if (is_heard(context) || !(is_animation || io::has_video(content))) return nullptr;
+  require_tower(context.encoder, kVideo);
+  const InputLimits& limits = context.limits;
   const auto open = is_animation ? io::open_animation : io::open_video;
   return std::make_unique<Video>(
-      request, open(content, {limits.max_seconds, limits.max_pixels}, request.options.background),
+      context, open(content, {limits.max_seconds, limits.max_pixels}, context.options.background),
       Video::Source::kFile);
 }
 
@@ -240,9 +242,9 @@ const FrontEnd kVideo{.modality = PERCEPTA_VIDEO,
                       .plural = "video",
                       .formats = io::kVideoFormats,
                       .holds_one = io::holds_video,
-                      .plan_content = plan_file};
+                      .plan_content = plan_video_file};
 
-std::unique_ptr<Input> plan_frames(const Request& request, std::vector<ImageView> frames,
+std::unique_ptr<Input> plan_frames(const PlanContext& context, std::vector<ImageView> frames,
                                    std::span<const double> times, double end) {
   if (frames.empty()) fail(Fault::kInput, "the clip has no frames");
   const auto is_time = [](double time) { return time >= 0 && std::isfinite(time); };
@@ -251,13 +253,13 @@ std::unique_ptr<Input> plan_frames(const Request& request, std::vector<ImageView
   if (end != 0 && !(is_time(end) && end >= times.back()))
     fail(Fault::kInput, "the clip cannot end at {} s, since its last frame is at {} s", end,
          times.back());
-  media::ClipLimits{request.limits.max_seconds}.check(std::max(end, times.back()),
+  media::ClipLimits{context.limits.max_seconds}.check(std::max(end, times.back()),
                                                       std::ssize(frames));
-  media::check_picture_size(frames.front().size, request.limits.max_pixels);
+  media::check_picture_size(frames.front().size, context.limits.max_pixels);
   const auto source =
       frames.front().data != nullptr ? Video::Source::kFrames : Video::Source::kSizes;
   return std::make_unique<Video>(
-      request, std::make_unique<GivenFrames>(std::move(frames), times, end), source);
+      context, std::make_unique<GivenFrames>(std::move(frames), times, end), source);
 }
 
 }  // namespace percepta::frontends

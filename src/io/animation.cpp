@@ -9,7 +9,7 @@ namespace {
 using vips::VImage;
 
 /// Null for any other format.
-const char* loader_of(const Content& content) {
+const char* animation_loader_of(const Content& content) {
   const VipsInput input(content);
   for (const char* name : {"gifload_source", "webpload_source"}) {
     const bool takes_it = vips_foreign_is_a_source(name, input.get().get_source()) != 0;
@@ -48,7 +48,7 @@ class Animation final : public media::Clip {
       : content_(std::move(content)), background_(background) {
     std::vector<int> delays;
     read_with_vips([&] {
-      loader_ = loader_of(content_);
+      loader_ = animation_loader_of(content_);
       if (loader_ == nullptr) fail(Fault::kInput, "the file changed while it was read; try again");
       const Pages first(content_, loader_, 1);
       header_.size = {first.image().width(), first.image().height()};
@@ -119,7 +119,7 @@ class Animation final : public media::Clip {
 bool is_animation(const Content& content) {
   bool is_one = false;
   read_with_vips([&] {
-    const char* const loader = loader_of(content);
+    const char* const loader = animation_loader_of(content);
     is_one = loader != nullptr && Pages(content, loader, 1).count() > 1;
   });
   return is_one;

@@ -7,13 +7,14 @@
 #include <exception>
 #include <memory>
 
+#include "base/text.h"
 #include "os/os.h"
 
 namespace percepta::io {
 namespace {
 
 struct Transfer {
-  const Request& request;
+  const HttpRequest& request;
   std::exception_ptr thrown;
   int64_t bytes_left = request.most_bytes.value_or(INT64_MAX);
 
@@ -45,16 +46,13 @@ void trust_certificates(CURL* curl) {
 void read_headers(CURL* curl, Response& response) {
   for (curl_header* header = nullptr;
        (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;) {
-    std::string name = header->name;
-    std::ranges::transform(name, name.begin(),
-                           [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
-    response.headers[name] = header->value;
+    response.headers[lower_case(header->name)] = header->value;
   }
 }
 
 }  // namespace
 
-Response send(const Request& request) {
+Response send(const HttpRequest& request) {
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(),
                                                                   curl_easy_cleanup);
   CURL* const curl = owner.get();
@@ -64,9 +62,9 @@ Response send(const Request& request) {
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "percepta/" PERCEPTA_VERSION);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, long{std::min(request.patience, 10)});
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, long{std::min(request.timeout, 10)});
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, long{request.patience});
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, long{request.timeout});
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::write);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   if (request.receive) {
@@ -76,7 +74,7 @@ Response send(const Request& request) {
     curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(request.first_byte));
   } else {
     curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, long{request.patience});
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, long{request.timeout});
   }
   if (!request.token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);

@@ -9,7 +9,7 @@
 
 namespace percepta::io {
 
-struct Request {
+struct HttpRequest {
   std::string url;
   /// Goes to the URL's own host and port alone, never after a redirect to another.
   std::string token;
@@ -18,7 +18,7 @@ struct Request {
   int64_t first_byte = 0;
   /// If it is set, `receive` gets no more, and the transfer ends there.
   std::optional<int64_t> most_bytes;
-  int patience = 0;  ///< The seconds for which the server may say nothing.
+  int timeout = 0;  ///< The seconds for which the server may say nothing.
 };
 
 struct Response {
@@ -38,7 +38,7 @@ struct Response {
 };
 
 /// What `receive` throws ends the transfer and is rethrown.
-Response send(const Request& request);
+Response send(const HttpRequest& request);
 
 std::string escape(std::string_view text);
 /// Escapes all but the slashes.

@@ -175,7 +175,7 @@ void with_repository(const HubRequest& request, const std::function<void(const H
     use([&](const std::string& file) { return cache.open(cached_commit, file); });
   };
 
-  if (settings.is_offline) {
+  if (settings.is_offline || request.is_offline) {
     if (cached_commit.empty()) {
       fail(Fault::kNetwork,
            "{}: there is no such file or folder, it is not in the hub's cache, and HF_HUB_OFFLINE "

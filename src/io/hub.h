@@ -20,6 +20,7 @@ struct HubRequest {
   bool headers_only = false;
   DownloadObserver observer;
   Log log;
+  bool is_offline = false;  ///< Only the cache is searched, whatever the environment says.
 };
 
 /// Opens a file of the repository, fetching it if need be. Null if there is no such file.

@@ -47,11 +47,11 @@ bool is_digest(std::string_view text) {
   });
 }
 
-Request HubClient::request_for(const std::string& file, const std::string& revision) const {
+HttpRequest HubClient::request_for(const std::string& file, const std::string& revision) const {
   return {.url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, request_.repository,
                              escape(revision), escape_path(file)),
           .token = settings_.token,
-          .patience = settings_.download_seconds};
+          .timeout = settings_.download_seconds};
 }
 
 bool HubClient::wait_after(const Response& response, int usual_seconds) const {
@@ -66,11 +66,11 @@ bool HubClient::wait_after(const Response& response, int usual_seconds) const {
   return true;
 }
 
-Response HubClient::head(Request request) const {
+Response HubClient::head(HttpRequest request) const {
   constexpr int kMostRedirects = 8;
   const std::string& endpoint = settings_.endpoint;
   const std::string origin = endpoint.substr(0, endpoint.find('/', endpoint.find("//") + 2)) + '/';
-  request.patience = settings_.question_seconds;
+  request.timeout = settings_.question_seconds;
   for (int attempt = 1, redirects = 0;;) {
     Response response = send(request);
     // A renamed repository redirects within the hub, and a mirror may to the hub. A large file's
@@ -121,7 +121,7 @@ void HubClient::fill(const std::string& file, const HubEntry& entry, File& draft
   if (draft.size() > entry.size) draft.truncate();
   int64_t furthest = draft.size();
   for (int attempt = 1; draft.size() < entry.size;) {
-    Request request = request_for(file, entry.commit);
+    HttpRequest request = request_for(file, entry.commit);
     int64_t done = request.first_byte = draft.size();
     request.receive = [&](std::string_view bytes) {
       done += std::ssize(bytes);
@@ -168,7 +168,7 @@ std::string HubClient::read(const std::string& file, const HubEntry& entry, int6
   for (int64_t first = offset, attempt = 1;; ++attempt) {
     std::string bytes;
     int64_t place = first;
-    Request request = request_for(file, entry.commit);
+    HttpRequest request = request_for(file, entry.commit);
     request.first_byte = first;
     request.most_bytes = offset - first + count;
     request.receive = [&](std::string_view part) {

@@ -35,8 +35,8 @@ class HubClient {
                    int64_t count) const;
 
  private:
-  Request request_for(const std::string& file, const std::string& revision) const;
-  Response head(Request request) const;
+  HttpRequest request_for(const std::string& file, const std::string& revision) const;
+  Response head(HttpRequest request) const;
   void fill(const std::string& file, const HubEntry& entry, File& draft) const;
   /// Returns false, at once, if the hub asks for too long a wait.
   bool wait_after(const Response& response, int usual_seconds) const;

@@ -1,6 +1,7 @@
 #include "io/mixer.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 
@@ -14,6 +15,14 @@ void Mixer::add(const Form& form, const uint8_t** planes, int count) {
   if (form != form_) start(form);
   convert(planes, count);
   if (form.channels > 1) measure_energy(planes, count);
+}
+
+/// The resampler's phase repeats after each period, so only the remainder need pass through it.
+void Mixer::skip(int64_t count) {
+  const int common = std::gcd(form_.rate, rate_);
+  const int period = form_.rate / common;
+  skipped_ += count / period * (rate_ / common);
+  checked(swr_inject_silence(resampler_.get(), static_cast<int>(count % period)));
 }
 
 std::vector<float> Mixer::finish() && {
@@ -63,7 +72,7 @@ void Mixer::convert(const uint8_t** planes, int count) {
   samples_.resize(before + checked(swr_convert(resampler_.get(), &out, room, planes, count)));
 }
 
-/// The start of each frame is sample enough.
+/// The first samples of each frame are enough to tell whether the channels cancel.
 void Mixer::measure_energy(const uint8_t** planes, int count) {
   count = std::min(count, 64);
   interleaved_.resize(static_cast<size_t>(count) * form_.channels);

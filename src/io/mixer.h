@@ -24,8 +24,13 @@ class Mixer {
 
   void expect(double seconds);
   void add(const Form& form, const uint8_t** planes, int count);
+  /// Counts samples of the latest form as if they had been added, at next to no cost.
+  void skip(int64_t count);
 
-  double seconds() const { return static_cast<double>(samples_.size()) / rate_; }
+  const Form& form() const { return form_; }
+  /// How many samples the result lacks because of `skip`.
+  int64_t skipped() const { return skipped_; }
+  double seconds() const { return static_cast<double>(std::ssize(samples_) + skipped_) / rate_; }
   /// Whether the mean is far quieter than that of unrelated channels would be.
   bool channels_cancel() const { return energy_of_sum_ < 0.05 * energy_of_channels_; }
   std::vector<float> finish() &&;
@@ -42,6 +47,7 @@ class Mixer {
   ffmpeg::Owned<SwrContext, swr_free> to_floats_;
   std::vector<float> samples_;
   std::vector<float> interleaved_;
+  int64_t skipped_ = 0;
   double energy_of_sum_ = 0;
   double energy_of_channels_ = 0;
 };

@@ -4,57 +4,69 @@
 #include <memory>
 
 #include "base/error.h"
+#include "io/bmp.h"
+#include "io/picture_failure.h"
 #include "io/tags.h"
 #include "io/vips.h"
 
 namespace percepta::io {
 namespace {
 
+using loaders::kHeif;
+using loaders::kJpeg;
+using loaders::kJxl;
+using loaders::kPng;
+using loaders::kTiff;
 using vips::VImage;
 
-constexpr std::string_view kJpeg = "jpegload_source";
-constexpr std::string_view kPng = "pngload_source";
-constexpr std::string_view kTiff = "tiffload_source";
-constexpr std::string_view kHeif = "heifload_source";
-constexpr std::string_view kBmp = "magickload_buffer";
-
-/// Empty if no listed loader takes it. libvips has more, some of which open other files.
+/// The libvips loader for the content, or an empty name if none of those listed takes it. libvips
+/// has more loaders, some of which open other files.
 std::string_view loader_of(const Content& content) {
   const VipsInput input(content);
   for (const std::string_view name :
-       {kJpeg, kPng, {"webpload_source"}, {"gifload_source"}, kTiff, kHeif, {"jxlload_source"}}) {
+       {kJpeg, kPng, {"webpload_source"}, {"gifload_source"}, kTiff, kHeif, kJxl}) {
     const bool takes_it =
         vips_foreign_is_a_source(std::string(name).c_str(), input.get().get_source()) != 0;
     vips_error_clear();
     if (takes_it) return name;
   }
-  return is_avif_sequence(content) ? kHeif : bmp_size(content) ? kBmp : "";
+  return is_avif_sequence(content) ? kHeif : "";
 }
 
-/// A picture that borrows its bytes, and so must leave nothing in libvips's cache.
+/// Calls `body` with the content's loader, and names the cause if libvips fails. Returns false if
+/// no loader takes the content.
+bool with_loader(const Content& content, const std::function<void(std::string_view)>& body) {
+  std::string_view loader;
+  const std::optional<VipsFailure> failure = try_with_vips([&] {
+    loader = loader_of(content);
+    if (!loader.empty()) body(loader);
+  });
+  if (failure) explain_failure(content, loader, *failure);
+  return !loader.empty();
+}
+
+/// A picture that libvips has opened. It borrows its bytes, and so must leave nothing in libvips's
+/// cache.
 class Loaded {
  public:
   Loaded(const Content& content, std::string_view loader, VipsAccess access, int reduction = 1)
       : input_(content) {
-    const auto load = [&](vips::VOption* input) {
-      // libvips 8.18 calls a TIFF's missing lines and a PNG's wrong checksum mere errors, and
-      // would otherwise go on.
-      const bool is_strict = loader == kTiff || loader == kPng;
-      VImage::call(std::string(loader).c_str(),
-                   input->set("access", access)
-                       ->set("memory", access == VIPS_ACCESS_RANDOM)
-                       ->set("fail_on", is_strict ? VIPS_FAIL_ON_ERROR : VIPS_FAIL_ON_TRUNCATED)
-                       ->set("out", &image_));
-    };
-    if (loader == kBmp) {
-      const std::unique_ptr<VipsArea, decltype(&vips_area_unref)> bytes(
-          VIPS_AREA(vips_blob_copy(content.held().data(), content.held().size())), vips_area_unref);
-      load(VImage::option()->set("buffer", reinterpret_cast<VipsBlob*>(bytes.get())));
-    } else if (reduction > 1) {
-      load(VImage::option()->set("source", input_.get())->set("shrink", reduction));
-    } else {
-      load(VImage::option()->set("source", input_.get()));
-    }
+    // libvips 8.18 calls a TIFF's missing lines and a PNG's wrong checksum mere errors, and would
+    // otherwise go on.
+    const bool is_strict = loader == kTiff || loader == kPng;
+    int flags = 0;
+    vips::VOption* const options =
+        VImage::option()
+            ->set("source", input_.get())
+            ->set("access", access)
+            ->set("memory", access == VIPS_ACCESS_RANDOM)
+            ->set("fail_on", is_strict ? VIPS_FAIL_ON_ERROR : VIPS_FAIL_ON_TRUNCATED)
+            ->set("flags", &flags)
+            ->set("out", &image_);
+    if (reduction > 1) options->set("shrink", reduction);
+    VImage::call(std::string(loader).c_str(), options);
+    needs_threads_ = access == VIPS_ACCESS_RANDOM ||
+                     (flags & (VIPS_FOREIGN_SEQUENTIAL | VIPS_FOREIGN_PARTIAL)) == 0;
     orientation_ = vips_image_get_orientation(image_.get_image());
     if (loader == kPng) orientation_ = png_orientation(content).value_or(orientation_);
   }
@@ -63,12 +75,15 @@ class Loaded {
   ~Loaded() { vips_image_invalidate_all(image_.get_image()); }
 
   const VImage& image() const { return image_; }
-  media::Turn turn() const { return media::Turn::of_exif(orientation_); }
+  media::Orientation orientation() const { return media::Orientation::of_exif(orientation_); }
+  /// Whether libvips will decode the whole picture into memory first, which it does on its threads.
+  bool needs_threads() const { return needs_threads_; }
 
  private:
   VipsInput input_;
   VImage image_;
   int orientation_;
+  bool needs_threads_;
 };
 
 VImage bands_of(const VImage& image, int first, int count) {
@@ -77,7 +92,7 @@ VImage bands_of(const VImage& image, int first, int count) {
 
 VImage rounded(const VImage& image) { return image.rint().cast(VIPS_FORMAT_UCHAR); }
 
-/// A raw file's first picture is only its preview.
+/// Whether this is a camera's raw file, whose first picture is only a preview.
 bool is_raw(const Content& content, std::string_view loader) {
   if (loader != kTiff) return false;
   const std::vector<uint64_t> type = tiff_tag(content, TiffTag::kSubfileType);
@@ -86,7 +101,8 @@ bool is_raw(const Content& content, std::string_view loader) {
 
 bool is_thumbnail(const VImage& image) { return std::max(image.width(), image.height()) < 1024; }
 
-/// Floats, and integers of 32 bits or with a sign. Those of JPEG XL and L*a*b* do have a range.
+/// Whether the samples have no agreed value for white: a TIFF's floats, and its integers of 32 bits
+/// or with a sign. Those of JPEG XL and L*a*b* do have one.
 bool lacks_a_range(const VImage& image, std::string_view loader) {
   const VipsInterpretation kind = image.interpretation();
   return loader == kTiff && image.format() != VIPS_FORMAT_UCHAR &&
@@ -94,7 +110,8 @@ bool lacks_a_range(const VImage& image, std::string_view loader) {
          kind != VIPS_INTERPRETATION_LABS && kind != VIPS_INTERPRETATION_XYZ;
 }
 
-/// By the values that it holds. Resampling may leave them a little outside their range.
+/// Scales samples to 8 bits, and infers white from the values that the picture holds. Resampling
+/// may have left those a little outside their range.
 VImage in_eight_bits(const VImage& image) {
   constexpr double kSlack = 0.25;
   const double lowest = image.min();
@@ -118,7 +135,8 @@ VImage in_eight_bits(const VImage& image) {
   return rounded(image * (255 / white)).copy(VImage::option()->set("interpretation", kind));
 }
 
-/// A TIFF says of each further channel whether it is alpha. libvips takes the first for it anyway.
+/// Drops the extra channels that a TIFF does not mark as alpha, since libvips would take the first
+/// extra channel for alpha anyway.
 VImage without_spare_channels(const VImage& image, const Content& content) {
   const std::vector<uint64_t> kinds = tiff_tag(content, TiffTag::kExtraSamples);
   const int colours = image.bands() - static_cast<int>(kinds.size());
@@ -130,7 +148,8 @@ VImage without_spare_channels(const VImage& image, const Content& content) {
              : opaque.bandjoin(image[colours + static_cast<int>(alpha - kinds.begin())]);
 }
 
-VImage as_rgb(VImage image, media::Colour background) {
+/// Converts to 8-bit RGB, or to RGBA if the picture has alpha.
+VImage as_rgb(VImage image) {
   constexpr int kInks = 4;
   if (image.interpretation() == VIPS_INTERPRETATION_CMYK &&
       image.get_typeof(VIPS_META_ICC_NAME) == 0) {
@@ -142,23 +161,44 @@ VImage as_rgb(VImage image, media::Colour background) {
     image = image.copy(VImage::option()->set("interpretation", VIPS_INTERPRETATION_sRGB));
   }
   image = image.colourspace(VIPS_INTERPRETATION_sRGB);
-  if (image.bands() > kRgb) {
-    const std::vector<double> behind(background.begin(), background.end());
-    image = bands_of(image, 0, kRgb + 1).cast(VIPS_FORMAT_FLOAT);
-    return rounded(
-        image.flatten(VImage::option()->set("background", behind)->set("max_alpha", 255.0)));
-  }
+  if (image.bands() > kRgb + 1) image = bands_of(image, 0, kRgb + 1);
   return image.format() == VIPS_FORMAT_UCHAR ? image : rounded(image);
+}
+
+/// Computes the pixels on the calling thread, a strip at a time, and lays any alpha over
+/// `background`. Each input has its own thread already, and a child of fork lacks libvips's.
+media::Image pixels_of(const VImage& rgb, media::Colour background) {
+  constexpr int kStripLines = 16;
+  if (rgb.bands() < kRgb)
+    fail(Fault::kInput, "a picture of {} channels cannot be read; save it as RGB", rgb.bands());
+  media::Image image({rgb.width(), rgb.height()});
+  const std::unique_ptr<VipsRegion, decltype(&g_object_unref)> region(
+      vips_region_new(rgb.get_image()), g_object_unref);
+  if (!region) throw vips::VError();
+  for (int top = 0; top < rgb.height(); top += kStripLines) {
+    const VipsRect lines{0, top, rgb.width(), std::min(kStripLines, rgb.height() - top)};
+    if (vips_region_prepare(region.get(), &lines) != 0) throw vips::VError();
+    const ImageView strip{VIPS_REGION_ADDR(region.get(), 0, top),
+                          {lines.width, lines.height},
+                          static_cast<int64_t>(VIPS_REGION_LSKIP(region.get()))};
+    if (rgb.bands() == kRgb) {
+      image.paste(strip, {0, top});
+    } else {
+      image.paste(media::Image::flattened(strip.data, strip.size, strip.stride, background).view(),
+                  {0, top});
+    }
+  }
+  return image;
 }
 
 PictureHeader header_of(const Content& content, std::string_view loader) {
   const Loaded loaded(content, loader, VIPS_ACCESS_SEQUENTIAL);
   const VImage& image = loaded.image();
   const Size stored{image.width(), image.height()};
-  PictureHeader header{.size = loaded.turn()(stored), .turn = loaded.turn()};
+  PictureHeader header{.size = loaded.orientation()(stored), .orientation = loaded.orientation()};
   header.has_float_samples = vips_band_format_isfloat(image.format()) != 0;
   // The other decoders, and turning, hold the whole picture, and some a second copy as well.
-  const bool streams = (loader == kJpeg || loader == kPng) && !loaded.turn().changes() &&
+  const bool streams = (loader == kJpeg || loader == kPng) && !loaded.orientation().changes() &&
                        image.get_typeof("interlaced") == 0;
   if (!streams) {
     header.decoding_bytes = 2 * std::min(stored.area(), media::kMaxPixels) *
@@ -185,59 +225,52 @@ PictureHeader header_of(const Content& content, std::string_view loader) {
 }  // namespace
 
 bool is_picture(const Content& content) {
+  if (bmp_header(content)) return true;
   bool is_one = false;
-  read_with_vips([&] {
+  // A raw file that libvips cannot open stays no picture.
+  try_with_vips([&] {
     const std::string_view loader = loader_of(content);
-    is_one = !loader.empty();
-    if (!is_raw(content, loader)) return;
-    try {
-      is_one = !is_thumbnail(Loaded(content, loader, VIPS_ACCESS_SEQUENTIAL).image());
-    } catch (const vips::VError&) {
-      is_one = false;
-    }
+    is_one = is_raw(content, loader)
+                 ? !is_thumbnail(Loaded(content, loader, VIPS_ACCESS_SEQUENTIAL).image())
+                 : !loader.empty();
   });
   return is_one;
 }
 
 std::optional<PictureHeader> read_picture_header(const Content& content) {
+  if (const std::optional<BmpHeader> bmp = bmp_header(content)) {
+    // FFmpeg holds a copy of the file, and each pixel as decoded, as RGBA and as RGB.
+    constexpr int64_t kBytesAPixel = 11;
+    const int64_t pixels = std::clamp<int64_t>(bmp->size.area(), 0, media::kMaxPixels);
+    return PictureHeader{bmp->size, content.size() + kBytesAPixel * pixels};
+  }
   std::optional<PictureHeader> header;
-  read_with_vips([&] {
-    const std::string_view loader = loader_of(content);
-    if (loader == kBmp) {
-      constexpr int64_t kMagickBytes = 12;  // For a pixel.
-      const Size size = bmp_size(content).value_or(Size{});
-      header = {size, kMagickBytes * std::clamp<int64_t>(size.area(), 0, media::kMaxPixels)};
-    } else if (!loader.empty()) {
-      header = header_of(content, loader);
-    }
-  });
+  with_loader(content, [&](std::string_view loader) { header = header_of(content, loader); });
   return header;
 }
 
 media::Image decode_picture(const Content& content, media::Colour background, int reduction) {
-  claim_vips_threads();
+  if (const std::optional<BmpHeader> bmp = bmp_header(content)) {
+    if (bmp->is_cut_short) fail_as_damaged_picture();
+    return decode_bmp(content, background);
+  }
   media::Image image;
-  read_with_vips([&] {
-    const std::string_view loader = loader_of(content);
-    if (loader.empty()) fail(Fault::kInput, "the file changed while it was read; try again");
+  const bool is_known = with_loader(content, [&](std::string_view loader) {
     // Finding a TIFF's range takes a pass of its own.
     const bool streams =
         loader != kTiff ||
         !lacks_a_range(Loaded(content, loader, VIPS_ACCESS_SEQUENTIAL).image(), loader);
     const Loaded loaded(content, loader, streams ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM,
                         reduction);
-    VImage pixels = loaded.image();
-    if (loader == kTiff) pixels = without_spare_channels(pixels, content);
-    if (lacks_a_range(pixels, loader)) pixels = in_eight_bits(pixels);
-    const VImage rgb = as_rgb(pixels, background);
-    if (rgb.bands() != kRgb)
-      fail(Fault::kInput, "a picture of {} channels cannot be read; save it as RGB", rgb.bands());
-    image = media::Image({rgb.width(), rgb.height()});
-    rgb.write(VImage::new_from_memory(image.at(0, 0), image.size().area() * kRgb, rgb.width(),
-                                      rgb.height(), kRgb, VIPS_FORMAT_UCHAR));
+    if (loaded.needs_threads()) claim_vips_threads();
+    VImage samples = loaded.image();
+    if (loader == kTiff) samples = without_spare_channels(samples, content);
+    if (lacks_a_range(samples, loader)) samples = in_eight_bits(samples);
+    image = pixels_of(as_rgb(samples), background);
     // libvips would take as long to turn a photo as to decode it.
-    if (loaded.turn().changes()) image = loaded.turn()(image.view());
+    if (loaded.orientation().changes()) image = loaded.orientation()(image.view());
   });
+  if (!is_known) fail(Fault::kInput, "the file changed while it was read; try again");
   return image;
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "io/mixer.h"
+#include "io/sound_decoder.h"
 
 namespace percepta::io {
 namespace {
@@ -17,14 +17,11 @@ using ffmpeg::Owned;
 using ffmpeg::Quiet;
 using ffmpeg::streams_of;
 
-/// Lossy codecs add up to this much silence before and after the sound.
-constexpr double kCodecPadding = 0.15;
-
 bool carries_sound(const AVStream* stream) {
   return stream->codecpar->codec_type == AVMEDIA_TYPE_AUDIO;
 }
 
-/// The one that a player would play. No other, such as cover art, is ever decoded.
+/// Chooses the track that a player would play. No other stream, such as cover art, is ever decoded.
 AVStream& choose_stream(const AVFormatContext& container) {
   const std::span streams = streams_of(container);
   auto chosen = std::ranges::find_if(streams, [](const AVStream* stream) {
@@ -51,7 +48,7 @@ int read_packets(AVFormatContext& container, const AVStream& stream, const Take&
 }
 
 /// The length in seconds as the container tells it. Fails if that is over `max_seconds`.
-double measure(const Content& content, double max_seconds) {
+double stated_seconds(const Content& content, double max_seconds) {
   const Input source(content);
   const auto container = source.open();
   const AVStream& stream = choose_stream(*container);
@@ -101,86 +98,29 @@ double announced_seconds(const Content& content, const AVFormatContext& containe
              : 0;
 }
 
-/// Decodes what it can, as a player does, and counts the rest.
-class Decoder {
- public:
-  Decoder(const AVStream& stream, Mixer& mixer, double max_seconds)
-      : context_(ffmpeg::open_decoder(stream)), mixer_(mixer), max_seconds_(max_seconds) {}
-
-  /// Null ends the stream.
-  void decode(const AVPacket* packet) {
-    int result = avcodec_send_packet(context_.get(), packet);
-    while (result >= 0 && (result = avcodec_receive_frame(context_.get(), frame_.get())) >= 0) {
-      mixer_.add({frame_->ch_layout.nb_channels, static_cast<AVSampleFormat>(frame_->format),
-                  frame_->sample_rate},
-                 const_cast<const uint8_t**>(frame_->extended_data), frame_->nb_samples);
-      check_length(mixer_.seconds() - kCodecPadding, max_seconds_);
-    }
-    if (result == AVERROR(EAGAIN) || result == AVERROR_EOF) return;
-    if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
-    if (first_error_ == 0) {
-      first_error_ = result;
-      first_error_seconds_ = mixer_.seconds();
-    }
-    ++bad_packets_;
-  }
-
-  int first_error() const { return first_error_; }
-  std::string what_was_skipped() const {
-    return fmt::format(
-        "data that does not decode as sound was skipped at {:.2f} s{}", first_error_seconds_,
-        bad_packets_ > 1 ? fmt::format(", and in {} later packets", bad_packets_ - 1) : "");
-  }
-
- private:
-  Owned<AVCodecContext, avcodec_free_context> context_;
-  Owned<AVFrame, av_frame_free> frame_{allocated(av_frame_alloc())};
-  Mixer& mixer_;
-  double max_seconds_;
-  int first_error_ = 0;
-  double first_error_seconds_ = 0;
-  int64_t bad_packets_ = 0;
-};
-
-}  // namespace
-
-bool is_sound(const Content& content) {
-  const Quiet quiet;
-  return Input(content).probe().format != nullptr;
-}
-
-bool holds_sound(const Content& content) try {
-  const Quiet quiet;
-  if (!Input(content).probe().is_certain) return false;
-  const Input source(content);
-  return std::ranges::any_of(streams_of(*source.open()), carries_sound);
-} catch (const Failure&) {
-  return true;  // It is damaged, which planning will say.
-}
-
-int sound_track_count(const Content& content) try {
-  const Quiet quiet;
-  if (!is_sound(content)) return 0;
-  const Input source(content);
-  return static_cast<int>(std::ranges::count_if(streams_of(*source.open()), carries_sound));
-} catch (const Failure&) {
-  return 0;
-}
-
-Recording decode_sound(const Content& content, int rate, double max_seconds) {
+/// With `counts`, the packets that can be counted are not decoded.
+SoundLength read_sound(const Content& content, int rate, double max_seconds, bool counts,
+                       const std::atomic<bool>& is_cancelled) {
   const Quiet quiet;
   Mixer mixer(rate);
-  mixer.expect(measure(content, max_seconds));
+  const double seconds = stated_seconds(content, max_seconds);
+  if (!counts) mixer.expect(seconds);
   const Input source(content);
   const auto container = source.open();
   const AVStream& stream = choose_stream(*container);
   const double announced = announced_seconds(content, *container, stream);
-  Decoder decoder(stream, mixer, max_seconds);
-  // On the container's timeline, which may have gaps.
+  SoundDecoder decoder(stream, mixer, max_seconds);
+  PacketCounter counter(stream, decoder, mixer);
+  // These two are on the container's timeline, which may have gaps.
   std::optional<double> start;
   double reached = 0;
   const int reading_error = read_packets(*container, stream, [&](const AVPacket& packet) {
-    decoder.decode(&packet);
+    if (is_cancelled) fail(Fault::kCancelled, "encoding was cancelled");
+    if (counts) {
+      counter.add(packet);
+    } else {
+      decoder.decode(&packet);
+    }
     if (packet.pts == AV_NOPTS_VALUE) return;
     if (!start) start = static_cast<double>(packet.pts) * av_q2d(stream.time_base);
     // An Ogg file that trims more than its last packet gives that a negative length, wrapped.
@@ -188,6 +128,7 @@ Recording decode_sound(const Content& content, int rate, double max_seconds) {
     const double end = static_cast<double>(packet.pts) + static_cast<double>(duration);
     reached = std::max(reached, end * av_q2d(stream.time_base));
   });
+  counter.finish();
   decoder.decode(nullptr);
   if (mixer.seconds() == 0) checked(std::min(decoder.first_error(), reading_error));
 
@@ -214,8 +155,46 @@ Recording decode_sound(const Content& content, int rate, double max_seconds) {
         "its channels are in opposite phase, so their mean, which is encoded, is nearly silent; "
         "keep only one of them");
   }
+  const int64_t skipped = mixer.skipped();
   recording.samples = std::move(mixer).finish();
-  return recording;
+  SoundLength length{std::ssize(recording.samples) + skipped,
+                     decoder.stored_samples() + counter.counted_samples()};
+  if (counter.counted_samples() == 0) length.recording = std::move(recording);
+  return length;
+}
+
+}  // namespace
+
+bool is_sound(const Content& content) {
+  const Quiet quiet;
+  return Input(content).probe().format != nullptr;
+}
+
+bool holds_sound(const Content& content) try {
+  const Quiet quiet;
+  if (!Input(content).probe().is_certain) return false;
+  const Input source(content);
+  return std::ranges::any_of(streams_of(*source.open()), carries_sound);
+} catch (const Failure&) {
+  return true;  // It is damaged, which planning will say.
+}
+
+int sound_track_count(const Content& content) try {
+  const Quiet quiet;
+  if (!is_sound(content)) return 0;
+  const Input source(content);
+  return static_cast<int>(std::ranges::count_if(streams_of(*source.open()), carries_sound));
+} catch (const Failure&) {
+  return 0;
+}
+
+Recording decode_sound(const Content& content, int rate, double max_seconds,
+                       const std::atomic<bool>& is_cancelled) {
+  return read_sound(content, rate, max_seconds, false, is_cancelled).recording.value();
+}
+
+SoundLength measure_sound(const Content& content, int rate, double max_seconds) {
+  return read_sound(content, rate, max_seconds, true, false);
 }
 
 std::vector<float> resample(std::span<const float> samples, int from_rate, int to_rate) {

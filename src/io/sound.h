@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,9 +43,20 @@ struct Recording {
 
 /// The mean of the default track's channels, at `rate`. A recording over `max_seconds` is refused,
 /// and before it is decoded unless its container lies.
-Recording decode_sound(const Content& content, int rate, double max_seconds);
+Recording decode_sound(const Content& content, int rate, double max_seconds,
+                       const std::atomic<bool>& is_cancelled);
 
-/// Of mono samples.
+struct SoundLength {
+  int64_t samples = 0;         ///< How many decode_sound() gives.
+  int64_t stored_samples = 0;  ///< How many the decoder gives, in all channels together.
+  /// The recording itself, if measuring happened to decode all of it.
+  std::optional<Recording> recording;
+};
+
+/// Decodes only the start and the end of a long recording, and counts the packets between.
+SoundLength measure_sound(const Content& content, int rate, double max_seconds);
+
+/// Resamples mono samples.
 std::vector<float> resample(std::span<const float> samples, int from_rate, int to_rate);
 
 }  // namespace percepta::io

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "base/numbers.h"
+
 namespace percepta::io {
 namespace {
 
-/// Past the end there are zeros.
+/// Reads an unsigned integer. Bytes past the end of the content count as zeros.
 uint64_t number_at(const Content& content, uint64_t offset, int bytes, bool is_big_endian) {
   std::array<uint8_t, 8> stored{};
   if (offset < static_cast<uint64_t>(content.size()))
@@ -26,7 +28,7 @@ bool has_text(const Content& content, int64_t offset, std::string_view text) {
 
 std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int64_t start) {
   constexpr uint64_t kMostEntries = 4096;
-  constexpr uint64_t kMostValues = 16;
+  constexpr uint64_t kMostValues = 1 << 16;
   const bool is_big_endian = has_text(content, start, "MM");
   const auto number = [&](uint64_t offset, int bytes) {
     return number_at(content, start + offset, bytes, is_big_endian);
@@ -41,7 +43,8 @@ std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int64_t star
     const uint64_t entry = directory + count_bytes + index * (4 + 2 * word);
     if (number(entry, 2) != static_cast<uint16_t>(tag)) continue;
     const uint64_t type = number(entry + 2, 2);
-    const int bytes = type == 3 ? 2 : type == 4 ? 4 : 1;  // SHORT, LONG, or else BYTE.
+    // The types are SHORT, LONG, LONG8, or else BYTE.
+    const int bytes = type == 3 ? 2 : type == 4 ? 4 : type == 16 ? 8 : 1;
     std::vector<uint64_t> values(std::min(number(entry + 4, word), kMostValues));
     const uint64_t field = entry + 4 + word;
     const uint64_t first = std::ssize(values) * bytes <= word ? field : number(field, word);
@@ -68,20 +71,67 @@ std::optional<int> png_orientation(const Content& content) {
   return std::nullopt;
 }
 
-std::optional<Size> bmp_size(const Content& content) {
-  const auto field = [&]<class T>(int64_t offset, T value) {
-    content.read(offset, sizeof value, &value);
-    return value;
+std::optional<BmpHeader> bmp_header(const Content& content) {
+  const auto field = [&](int offset, int bytes) {
+    return static_cast<int64_t>(number_at(content, offset, bytes, false));
   };
-  constexpr std::array kHeaderSizes{12, 40, 52, 56, 64, 108, 124};
-  const int header = field(14, 0);
-  if (field(0, std::array<char, 2>{}) != std::array{'B', 'M'} ||
-      std::ranges::count(kHeaderSizes, header) == 0) {
+  constexpr int kOs2Header = 12;
+  constexpr std::array kHeaderSizes{kOs2Header, 40, 52, 56, 64, 108, 124};
+  const int64_t header = field(14, 4);
+  if (!has_text(content, 0, "BM") || std::ranges::count(kHeaderSizes, header) == 0)
     return std::nullopt;
-  }
-  if (header == 12) return Size{field(18, uint16_t{}), field(20, uint16_t{})};
+  const bool is_os2 = header == kOs2Header;
   // The height is negative if the lines run downward.
-  return Size{field(18, 0), std::abs(std::max(field(22, 0), -INT32_MAX))};
+  const Size size = is_os2 ? Size{static_cast<int>(field(18, 2)), static_cast<int>(field(20, 2))}
+                           : Size{static_cast<int>(field(18, 4)),
+                                  std::abs(std::max(static_cast<int>(field(22, 4)), -INT32_MAX))};
+  // Compressed pixels state their length. The others have lines that are padded to four bytes.
+  const int64_t compression = is_os2 ? 0 : field(30, 4);
+  const int64_t available = content.size() - field(10, 4);
+  if (compression != 0 && compression != 3) return BmpHeader{size, available < field(34, 4)};
+  const int64_t line = ceil_div(size.width * field(is_os2 ? 24 : 28, 2), 8);
+  return BmpHeader{
+      size, available < line || (line > 0 && (available - line) / round_up(line, 4) < size.height - 1)};
+}
+
+std::optional<JpegFrame> jpeg_frame(const Content& content) {
+  const auto byte = [&](int64_t offset) {
+    return static_cast<int>(number_at(content, offset, 1, true));
+  };
+  // A segment is 0xFF, a marker, and a length that counts itself.
+  for (int64_t segment = 2; byte(segment) == 0xFF && segment + 9 < content.size();) {
+    const int process = byte(segment + 1) - 0xC0;
+    // The markers C4, C8 and CC are not frames.
+    if (process == 0 || (process > 0 && process < 16 && process % 4 != 0))
+      return JpegFrame{process, byte(segment + 4), byte(segment + 9)};
+    segment += 2 + 256 * byte(segment + 2) + byte(segment + 3);
+  }
+  return std::nullopt;
+}
+
+bool is_cut_tiff(const Content& content) {
+  using enum TiffTag;
+  const bool is_tiled = !tiff_tag(content, kTileOffsets).empty();
+  const std::vector<uint64_t> offsets = tiff_tag(content, is_tiled ? kTileOffsets : kStripOffsets);
+  const std::vector<uint64_t> lengths =
+      tiff_tag(content, is_tiled ? kTileByteCounts : kStripByteCounts);
+  for (size_t i = 0; i < std::min(offsets.size(), lengths.size()); ++i) {
+    if (offsets[i] + lengths[i] > static_cast<uint64_t>(content.size())) return true;
+  }
+  return offsets.empty();
+}
+
+bool is_cut_heif(const Content& content) {
+  const auto size = static_cast<uint64_t>(content.size());
+  // A box starts with its length. That is 1 if a longer field follows the type, and 0 for the rest
+  // of the file.
+  for (uint64_t box = 0, length = 0; box < size; box += length) {
+    length = number_at(content, box, 4, true);
+    if (length == 1) length = number_at(content, box + 8, 8, true);
+    if (length < 8) return false;
+    if (length > size - box) return true;
+  }
+  return false;
 }
 
 bool is_avif_sequence(const Content& content) { return has_text(content, 4, "ftypavis"); }

@@ -1,4 +1,4 @@
-// What libvips does not tell of a picture's file.
+// Reads the fields of a picture's file that libvips does not report.
 #pragma once
 
 #include <optional>
@@ -11,23 +11,50 @@ namespace percepta::io {
 
 enum class TiffTag : uint16_t {
   kSubfileType = 254,
+  kBitsPerSample = 258,
+  kCompression = 259,
+  kStripOffsets = 273,
   kOrientation = 274,
+  kStripByteCounts = 279,
+  kPlanarConfiguration = 284,
+  kTileOffsets = 324,
+  kTileByteCounts = 325,
   kExtraSamples = 338,
   kDngVersion = 50706,
 };
 
-/// The first few integers of a tag in the first directory of the TIFF structure that begins at
-/// `start`. Empty if there is none.
+/// The integers of a tag, up to 65,536 of them, in the first directory of the TIFF structure that
+/// begins at `start`. The result is empty if there is no such tag.
 std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int64_t start = 0);
 
-/// From an eXIf chunk, even one that follows the pixels, where ImageMagick puts it.
+/// A PNG's EXIF orientation, even from a chunk that follows the pixels, where ImageMagick puts it.
 std::optional<int> png_orientation(const Content& content);
 
-/// ImageMagick, which decodes BMP for libvips, cannot stop after the header. Nothing if it is no
-/// BMP.
-std::optional<Size> bmp_size(const Content& content);
+struct BmpHeader {
+  Size size;
+  bool is_cut_short = false;  ///< The file ends before the last of its pixels.
+};
 
-/// An animation, which libvips does not recognise but can read.
+/// Empty if the content is not a BMP.
+std::optional<BmpHeader> bmp_header(const Content& content);
+
+/// What a JPEG's start-of-frame segment says.
+struct JpegFrame {
+  int process;  ///< The n of the marker SOFn.
+  int bits;     ///< The precision of a sample.
+  int channels;
+};
+
+/// Empty if the JPEG ends, or its segments break off, before that one.
+std::optional<JpegFrame> jpeg_frame(const Content& content);
+
+/// Whether a TIFF lacks its first directory, or some of the strips or tiles that it lists.
+bool is_cut_tiff(const Content& content);
+
+/// Whether the last box of a HEIC or an AVIF reaches past the end of the file.
+bool is_cut_heif(const Content& content);
+
+/// Whether the content is an animated AVIF, which libvips does not recognise but can read.
 bool is_avif_sequence(const Content& content);
 
 }  // namespace percepta::io

@@ -39,9 +39,9 @@ Display::Display(AVFormatContext& container, AVStream& stream, AVFrame& first)
     size.width = static_cast<int>(std::clamp(std::round(size.width * av_q2d(pixel)), 1.0, 1e9));
   // It takes (x, y) to (x m0 + y m3, x m1 + y m4). Any other angle counts as the nearest right one.
   const Matrix matrix = display_matrix_of(stream);
-  turn.transposes = std::abs(int64_t{matrix[1]}) > std::abs(int64_t{matrix[0]});
-  turn.mirrors_across = matrix[turn.transposes ? 3 : 0] < 0;
-  turn.mirrors_down = matrix[turn.transposes ? 1 : 4] < 0;
+  orientation.transposes = std::abs(int64_t{matrix[1]}) > std::abs(int64_t{matrix[0]});
+  orientation.mirrors_across = matrix[orientation.transposes ? 3 : 0] < 0;
+  orientation.mirrors_down = matrix[orientation.transposes ? 1 : 4] < 0;
 }
 
 FrameConverter::~FrameConverter() { sws_freeContext(scaler_); }
@@ -87,7 +87,7 @@ ImageView FrameConverter::operator()(const AVFrame& frame) {
   if (has_alpha)
     view = (finished_ = media::Image::flattened(view.data, view.size, view.stride, background_))
                .view();
-  if (display_.turn.changes()) view = (finished_ = display_.turn(view)).view();
+  if (display_.orientation.changes()) view = (finished_ = display_.orientation(view)).view();
   return view;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/ffmpeg.h"
-#include "media/turn.h"
+#include "media/orientation.h"
 
 struct SwsContext;
 
@@ -12,12 +12,12 @@ namespace percepta::io {
 /// stretched.
 struct Display {
   Size size;  ///< In square pixels, before it is turned.
-  media::Turn turn;
+  media::Orientation orientation;
 
   Display() = default;
   Display(AVFormatContext& container, AVStream& stream, AVFrame& first);
 
-  Size upright() const { return turn(size); }
+  Size upright() const { return orientation(size); }
 };
 
 /// Gives upright 8-bit RGB, by each frame's own colour matrix and range.

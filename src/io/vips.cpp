@@ -1,10 +1,7 @@
 #include "io/vips.h"
 
-#include <algorithm>
-#include <array>
 #include <atomic>
-#include <mutex>
-#include <shared_mutex>
+#include <memory>
 #include <sstream>
 
 #include "base/error.h"
@@ -21,39 +18,35 @@ gint64 seek(VipsSource* /*source*/, gint64 offset, int whence, Cursor* cursor) {
   return cursor->seek(offset, whence);
 }
 
-std::string first_cause() {
+/// Empties libvips's buffer of errors, and returns the first line that is from a decoder.
+std::string take_decoders_error() {
   const std::unique_ptr<char, decltype(&g_free)> text(vips_error_buffer_copy(), g_free);
+  // A line starts with its author's class. The source complains even of a whole file, whose end
+  // libheif finds by seeking past it.
+  const std::string_view source = vips_nickname_find(VIPS_TYPE_SOURCE_CUSTOM);
   std::istringstream lines(text.get());
   for (std::string line; std::getline(lines, line);) {
-    // libheif finds a file's end by seeking past it.
-    if (line.find("bad seek") == std::string::npos) return line;
+    if (!line.starts_with(source)) return line;
   }
-  return "libvips names no cause";
+  return {};
 }
 
-[[noreturn]] void report(const std::string& cause) {
-  const auto says = [&](const char* words) { return cause.find(words) != std::string::npos; };
-  if (says("Too many auxiliary image references")) {
-    fail(Fault::kInput,
-         "this HEIC is laid out as by iOS 18, which the installed libheif is too old for; use "
-         "libheif 1.19 or later, or save it as JPEG");
-  }
-  if (says("exceeds the maximum image size")) {
-    fail(Fault::kInput,
-         "the installed libvips and libheif refuse a picture of this size ({}); use libvips 8.18 "
-         "or later, or save it as JPEG",
-         cause);
-  }
-  // libjpeg says "Unsupported marker" of any stray bytes. The last two are TIFFs of 12 and 64 bits.
-  constexpr std::array kUnsupported{
-      "nsupported",         "not supported",         "not implemented",     "not configured",
-      "No decoding plugin", "whole number of bytes", "samples out of range"};
-  if (std::ranges::any_of(kUnsupported, says) && !says("marker")) {
-    fail(Fault::kInput, "libvips cannot read this kind of picture ({}); save it as PNG or JPEG",
-         cause);
-  }
-  fail(Fault::kInput, "the picture is damaged or cut short ({}); get a whole copy", cause);
-}
+/// Notices whether any other call to libvips overlaps this object's lifetime.
+class Call {
+ public:
+  Call() : before_(counts.fetch_add(kStarted + 1)) {}
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { --counts; }
+
+  bool is_alone() const { return before_ % kStarted == 0 && counts == before_ + kStarted + 1; }
+
+ private:
+  static constexpr uint64_t kStarted = uint64_t{1} << 32U;
+  /// The high half counts the calls that have started, and the low half those that are running.
+  static inline std::atomic<uint64_t> counts = 0;
+  uint64_t before_;
+};
 
 }  // namespace
 
@@ -70,22 +63,25 @@ void start_vips() {
   if (!kStarted) fail(Fault::kInternal, "libvips does not start: {}", vips_error_buffer());
 }
 
-void read_with_vips(const std::function<void()>& body) {
-  static std::shared_mutex using_error_buffer;
+std::optional<VipsFailure> try_with_vips(const std::function<void()>& body) {
   start_vips();
-  try {
-    const std::shared_lock beside_others(using_error_buffer);
-    return body();
-  } catch (const vips::VError&) {  // NOLINT(bugprone-empty-catch): the cause is found below.
-  }
-  // All threads write their errors into one buffer, so only a run by itself can trust it.
-  const std::unique_lock alone(using_error_buffer);
+  const Call call;
   vips_error_clear();
   try {
     body();
+    return std::nullopt;
   } catch (const vips::VError&) {
-    report(first_cause());
+    const std::string message = take_decoders_error();
+    return VipsFailure{call.is_alone() ? message : ""};
   }
+}
+
+void read_with_vips(const std::function<void()>& body) {
+  if (try_with_vips(body)) fail_as_damaged_picture();
+}
+
+void fail_as_damaged_picture() {
+  fail(Fault::kInput, "the picture is damaged or cut short; get a whole copy");
 }
 
 void claim_vips_threads() {
@@ -94,8 +90,8 @@ void claim_vips_threads() {
   if (owner.compare_exchange_strong(earlier, os::process_id()) || earlier == os::process_id())
     return;
   fail(Fault::kArgument,
-       "libvips cannot work in a child of fork once its parent has decoded a picture; start "
-       "processes with spawn or forkserver, or give pixels instead of files");
+       "libvips needs its threads for this kind of picture, and a child of fork has lost its "
+       "parent's; start processes with spawn or forkserver, or give pixels instead of files");
 }
 
 VipsInput::VipsInput(const Content& content)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
 #include <vips/vips8>
 
 #include "base/content.h"
@@ -10,11 +12,22 @@ namespace percepta::io {
 
 void start_vips();
 
-/// Turns libvips's failure into one that names its real cause. `body` may be called twice.
+struct VipsFailure {
+  /// libvips's own message. It is empty if another thread was using libvips meanwhile, since all
+  /// threads write to one buffer, and the message might then be about another file.
+  std::string message;
+};
+
+/// Runs `body`, which calls libvips, and returns the failure if libvips reports one.
+std::optional<VipsFailure> try_with_vips(const std::function<void()>& body);
+
+/// Runs `body` on a format of which libvips reads every kind, so that a failure means damage.
 void read_with_vips(const std::function<void()>& body);
 
-/// Before anything that computes pixels. Fails in a child of fork whose parent has done so, where
-/// libvips would wait for ever for threads that are not there.
+[[noreturn]] void fail_as_damaged_picture();
+
+/// Must precede any call for which libvips starts threads. It fails in a child of fork whose parent
+/// has started them, where libvips would wait for ever for threads that are not there.
 void claim_vips_threads();
 
 /// Content as libvips reads it.

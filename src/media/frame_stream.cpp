@@ -87,12 +87,12 @@ class FrameStream final : public PieceStream {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  std::optional<Piece> take(int index, std::chrono::milliseconds patience) override {
+  std::optional<Piece> take(int index, std::chrono::milliseconds timeout) override {
     const size_t count = plan_.frames_a_piece;
     const std::span<const int64_t> frames = plan_.frames.subspan(index * count, count);
     const auto is_ready = [&](int64_t frame) { return ready_.contains(groups_.place_of(frame)); };
     std::unique_lock lock(mutex_);
-    if (!has_changed_.wait_for(lock, patience,
+    if (!has_changed_.wait_for(lock, timeout,
                                [&] { return failure_ || std::ranges::all_of(frames, is_ready); }))
       return std::nullopt;
     if (failure_) std::rethrow_exception(failure_);
@@ -175,6 +175,17 @@ class FrameStream final : public PieceStream {
 };
 
 }  // namespace
+
+int64_t FramePlan::frames_decoded() const {
+  const Groups groups(clip, frames);
+  int64_t count = 0;
+  for (size_t group = 0; group < groups.count(); ++group) {
+    const int64_t last = groups[group].back();
+    const int64_t keyframe = clip.keyframe_of(last);
+    for (int64_t frame = last; frame >= 0 && clip.keyframe_of(frame) == keyframe; --frame) ++count;
+  }
+  return count;
+}
 
 int64_t FramePlan::bytes(int threads) const {
   return readers_for(*this, threads) * bytes_of_reader(*this) +

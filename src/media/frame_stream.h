@@ -16,7 +16,9 @@ struct FramePlan {
   /// Is called once at most, with a frame that may not be what was recorded.
   std::function<void(int64_t frame)> on_damage;
 
-  /// About what a stream takes.
+  /// How many frames the decoders go through, since each starts from a keyframe.
+  int64_t frames_decoded() const;
+  /// About the memory that a stream takes.
   int64_t bytes(int threads) const;
   /// Starts to decode, on threads that each take the frames of one keyframe at a time.
   std::shared_ptr<PieceStream> start(int threads) const;

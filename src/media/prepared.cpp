@@ -6,7 +6,7 @@ std::shared_ptr<PieceStream> drained(PieceStream& stream, int count) {
   struct Held : PieceStream {
     std::vector<Piece> pieces;
 
-    std::optional<Piece> take(int index, std::chrono::milliseconds /*patience*/) override {
+    std::optional<Piece> take(int index, std::chrono::milliseconds /*timeout*/) override {
       return pieces[index];
     }
   };

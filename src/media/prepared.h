@@ -31,8 +31,8 @@ class PieceStream {
   };
 
   virtual ~PieceStream() = default;
-  /// Each is taken once, in order. Nothing if it is not ready within `patience`.
-  virtual std::optional<Piece> take(int index, std::chrono::milliseconds patience) = 0;
+  /// Each is taken once, in order. Nothing if it is not ready within `timeout`.
+  virtual std::optional<Piece> take(int index, std::chrono::milliseconds timeout) = 0;
 };
 
 /// Takes all `count` pieces now. The result gives them any number of times.

@@ -52,6 +52,9 @@ class Recipe {
  public:
   explicit Recipe(Size picture);
 
+  /// Chooses the library that the 8-bit resizes reproduce, which is otherwise Pillow.
+  void resize_like(ResizeLibrary library) { library_ = library; }
+
   Canvas original() const;
   Canvas resize(const Canvas& from, Size size, Filter filter);
   /// Resizes and crops, computing only the window.
@@ -134,6 +137,7 @@ class Recipe {
   bool keeps_scale(int step) const;
 
   Size picture_;
+  ResizeLibrary library_ = ResizeLibrary::kPillow;
   std::vector<Step> steps_;
   std::vector<Cutout> cutouts_;
   Size tiles_;

@@ -15,7 +15,7 @@ namespace percepta::media {
 namespace {
 
 constexpr int kFractionBits = 22;
-constexpr int kBand = 16;  // Lines that one task takes.
+constexpr int kBand = 16;  // The lines that one task takes.
 
 double support_of(Filter filter) {
   return filter == Filter::kBilinear ? 1 : filter == Filter::kBicubic ? 2 : 3;
@@ -25,7 +25,7 @@ double sinc(double x) {
   return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi);
 }
 
-/// The order of the operations matters here and in Taps: it decides the last bit of a weight.
+/// The order of the operations here and in append_weights() decides the last bit of a weight.
 double kernel(Filter filter, double distance) {
   const double x = std::abs(distance);
   if (x >= support_of(filter)) return 0;
@@ -34,36 +34,71 @@ double kernel(Filter filter, double distance) {
   return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : (((x - 5) * x + 8) * x - 4) * -0.5;
 }
 
-/// For `count` outputs along one axis, from output `first` on: which inputs make each, and how.
+/// One axis of a resize: the `source` range of `inputs` pixels becomes `outputs` pixels.
+struct Axis {
+  int inputs;
+  Extent source;
+  int outputs;
+};
+
+/// Appends the weights of one output, which sum to 1, and returns the first input that they weigh.
+int append_weights(const Axis& axis, int output, Filter filter, std::vector<double>& weights) {
+  const double step = axis.source.length / axis.outputs;
+  const double stretch = std::max(step, 1.0);
+  const double reach = support_of(filter) * stretch;
+  const double centre = axis.source.begin + (output + 0.5) * step;
+  const int begin = std::max(static_cast<int>(centre - reach + 0.5), 0);
+  const int end = std::min(static_cast<int>(centre + reach + 0.5), axis.inputs);
+  const size_t earlier = weights.size();
+  double total = 0;
+  for (int input = begin; input < end; ++input)
+    total += weights.emplace_back(kernel(filter, (input - centre + 0.5) * (1.0 / stretch)));
+  for (double& weight : std::span(weights).subspan(earlier)) weight /= total;
+  return begin;
+}
+
+/// The most fractional bits with which `largest`, rounded, still fits in an int16.
+int fraction_bits_in_int16(double largest) {
+  int bits = kFractionBits;
+  while (std::ldexp(largest, bits) + 0.5 >= 1 << 15) --bits;
+  return bits;
+}
+
+/// The filter taps of `count` outputs along one axis, from output `first` on: the run of inputs
+/// that makes each output, and their weights with kFractionBits fractional bits.
 class Taps {
  public:
-  Taps(int inputs, Extent extent, int outputs, int first, int count, Filter filter) {
-    const double step = extent.length / outputs;
-    const double stretch = std::max(step, 1.0);
-    const double reach = support_of(filter) * stretch;
+  Taps(const Axis& axis, int first, int count, Filter filter, ResizeLibrary library) {
+    // torchvision takes its precision from the largest weight of the whole axis, so the outputs
+    // outside the window count too.
+    const bool is_torchvision = library == ResizeLibrary::kTorchvision;
+    const int end = is_torchvision ? axis.outputs : first + count;
     std::vector<double> exact;
-    for (int output = first; output < first + count; ++output) {
-      const double centre = extent.begin + (output + 0.5) * step;
-      const int begin = std::max(static_cast<int>(centre - reach + 0.5), 0);
-      const int end = std::min(static_cast<int>(centre + reach + 0.5), inputs);
-      double total = 0;
-      exact.clear();
-      for (int input = begin; input < end; ++input) {
-        total += exact.emplace_back(kernel(filter, (input - centre + 0.5) * (1.0 / stretch)));
+    double largest = 0;
+    for (int output = is_torchvision ? 0 : first; output < end; ++output) {
+      const int begin = append_weights(axis, output, filter, exact);
+      for (const double weight : std::span(exact).subspan(offsets_.back()))
+        largest = std::max(largest, weight);
+      if (output >= first && output < first + count) {
+        begins_.push_back(begin);
+        offsets_.push_back(exact.size());
       }
-      for (const double weight : exact) {
-        const double scaled = weight / total * (1 << kFractionBits);
-        weights_.push_back(static_cast<int32_t>(scaled + std::copysign(0.5, scaled)));
-      }
-      begins_.push_back(begin);
-      offsets_.push_back(weights_.size());
-      end_ = end;
+      exact.resize(offsets_.back());
+    }
+    // Coarser weights are scaled up to kFractionBits, which changes no result, so that both
+    // libraries share the passes below.
+    const int bits = is_torchvision ? fraction_bits_in_int16(largest) : kFractionBits;
+    weights_.reserve(exact.size());
+    for (const double weight : exact) {
+      const double scaled = weight * (1 << bits);
+      weights_.push_back(static_cast<int32_t>(scaled + std::copysign(0.5, scaled)) *
+                         (1 << (kFractionBits - bits)));
     }
   }
 
   int outputs() const { return static_cast<int>(begins_.size()); }
   int begin(int output = 0) const { return begins_[output]; }
-  int end() const { return end_; }
+  int end() const { return begins_.back() + static_cast<int>(weights(outputs() - 1).size()); }
   std::span<const int32_t> weights(int output) const {
     return {weights_.data() + offsets_[output], weights_.data() + offsets_[output + 1]};
   }
@@ -72,10 +107,9 @@ class Taps {
   std::vector<int> begins_;
   std::vector<size_t> offsets_{0};
   std::vector<int32_t> weights_;
-  int end_ = 0;
 };
 
-/// The weighted sum of runs of `Width` bytes that lie `stride` apart. Both passes come to this.
+/// Writes the weighted sum of runs of `Width` bytes that lie `stride` apart. Both passes use it.
 template <int Width>
 inline PERCEPTA_INLINE void blend(const uint8_t* runs, int64_t stride,
                                   std::span<const int32_t> weights, uint8_t* out) {
@@ -90,6 +124,20 @@ inline PERCEPTA_INLINE void blend(const uint8_t* runs, int64_t stride,
   }
 }
 
+/// Interleaves the bytes of the upper and the lower half of a block of 16 x 16. The inner loop
+/// stays a loop, since the compiler then turns it into two vector instructions.
+inline PERCEPTA_INLINE void shuffle(const uint8_t* __restrict in, int64_t stride,
+                                    uint8_t* __restrict out) {
+#pragma GCC unroll 8
+  for (int64_t y = 0; y < kBand / 2; ++y) {
+#pragma GCC unroll 1
+    for (int64_t x = 0; x < kBand; ++x) {
+      out[2 * (y * kBand + x)] = in[y * stride + x];
+      out[2 * (y * kBand + x) + 1] = in[(y + kBand / 2) * stride + x];
+    }
+  }
+}
+
 /// Transposes a block of at most 16 x 16 bytes.
 inline PERCEPTA_INLINE void transpose(const uint8_t* in, int64_t in_stride, int lines, int columns,
                                       uint8_t* out, int64_t out_stride) {
@@ -99,25 +147,17 @@ inline PERCEPTA_INLINE void transpose(const uint8_t* in, int64_t in_stride, int 
     }
     return;
   }
-  using Bytes = uint8_t __attribute__((vector_size(kBand)));
-  std::array<Bytes, kBand> block;
-  for (int y = 0; y < kBand; ++y) std::memcpy(&block[y], in + y * in_stride, kBand);
-  // Each perfect shuffle rotates a byte's 8-bit address by one, so four swap line and column.
-#pragma GCC unroll 4
-  for (int round = 0; round < 4; ++round) {
-    const std::array<Bytes, kBand> from = block;
-#pragma GCC unroll 8
-    for (size_t y = 0; y < kBand / 2; ++y) {
-      block[2 * y] = __builtin_shufflevector(from[y], from[y + 8], 0, 16, 1, 17, 2, 18, 3, 19, 4,
-                                             20, 5, 21, 6, 22, 7, 23);
-      block[2 * y + 1] = __builtin_shufflevector(from[y], from[y + 8], 8, 24, 9, 25, 10, 26, 11, 27,
-                                                 12, 28, 13, 29, 14, 30, 15, 31);
-    }
-  }
-  for (int x = 0; x < kBand; ++x) std::memcpy(out + x * out_stride, &block[x], kBand);
+  // A perfect shuffle rotates a byte's 8-bit address by one, so four swap line and column.
+  std::array<uint8_t, size_t{kBand} * kBand> odd;
+  std::array<uint8_t, size_t{kBand} * kBand> even;
+  shuffle(in, in_stride, odd.data());
+  shuffle(odd.data(), kBand, even.data());
+  shuffle(even.data(), kBand, odd.data());
+  shuffle(odd.data(), kBand, even.data());
+  for (int64_t x = 0; x < kBand; ++x) std::memcpy(out + x * out_stride, &even[x * kBand], kBand);
 }
 
-/// Turns each band of lines on its side, so that a vector holds one column of 16 lines.
+/// Transposes each band of lines first, so that a vector holds one column of 16 lines.
 Image resize_horizontally(ImageView source, const Taps& taps, int threads) {
   constexpr int64_t kColumn = int64_t{kRgb} * kBand;
   Image result({taps.outputs(), source.size.height});
@@ -172,12 +212,13 @@ Image resize_vertically(ImageView source, const Taps& taps, int threads) {
 
 }  // namespace
 
-Image resize(const ResizeSource& source, Size size, Filter filter, Rect window, int threads) {
+Image resize(const ResizeSource& source, Size size, Filter filter, ResizeLibrary library,
+             Rect window, int threads) {
   const ImageView pixels = source.pixels;
-  const Taps across(pixels.size.width, source.across, size.width, window.origin.x,
-                    window.size.width, filter);
-  const Taps down(pixels.size.height, source.down, size.height, window.origin.y, window.size.height,
-                  filter);
+  const Taps across({pixels.size.width, source.across, size.width}, window.origin.x,
+                    window.size.width, filter, library);
+  const Taps down({pixels.size.height, source.down, size.height}, window.origin.y,
+                  window.size.height, filter, library);
   // A pass that keeps its size changes nothing, so skipping it only saves time.
   if (size.height == pixels.size.height) {
     const Rect lines{{0, window.origin.y}, {pixels.size.width, window.size.height}};
@@ -195,8 +236,11 @@ Image resize(const ResizeSource& source, Size size, Filter filter, Rect window, 
 std::vector<float> resize_unrounded(const ResizeSource& source, Size size, Filter filter,
                                     const Normalization& normalization, int threads) {
   const ImageView pixels = source.pixels;
-  const Taps across(pixels.size.width, source.across, size.width, 0, size.width, filter);
-  const Taps down(pixels.size.height, source.down, size.height, 0, size.height, filter);
+  const auto finest_taps = [&](const Axis& axis) {
+    return Taps(axis, 0, axis.outputs, filter, ResizeLibrary::kPillow);
+  };
+  const Taps across = finest_taps({pixels.size.width, source.across, size.width});
+  const Taps down = finest_taps({pixels.size.height, source.down, size.height});
   const double scale = std::ldexp(normalization.scale, -2 * kFractionBits);
   std::vector<float> result(size.area() * kRgb);
   std::vector<std::vector<int32_t>> lines(threads,

@@ -26,7 +26,8 @@ set_target_properties(percepta_mtmd PROPERTIES OUTPUT_NAME mtmd SOVERSION ${majo
                                                LIBRARY_OUTPUT_DIRECTORY ${folder})
 target_compile_definitions(percepta_mtmd PRIVATE LLAMA_SHARED
                            PERCEPTA_MTMD_FILE="$<TARGET_SONAME_FILE_NAME:percepta_mtmd>")
-target_compile_options(percepta_mtmd PRIVATE -Wno-deprecated-declarations $<$<CONFIG:Release>:-O1>)
+target_compile_options(percepta_mtmd PRIVATE -Wno-deprecated-declarations)
+percepta_glue(percepta_mtmd)
 target_include_directories(percepta_mtmd PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(percepta_mtmd SYSTEM PUBLIC ${include_dirs})
 target_link_libraries(percepta_mtmd PRIVATE percepta fmt::fmt OpenSSL::Crypto ${CMAKE_DL_LIBS}

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "mtmd/report.h"
 #include "mtmd/settings.h"
 
@@ -27,8 +28,7 @@ ggml_backend_dev_t gpu_of(const mtmd_context_params& params) {
 /// Percepta's name for it, or nothing if this build cannot use it.
 std::string name_of(ggml_backend_dev_t gpu) {
   ggml_backend_reg_t backend = ggml_backend_dev_backend_reg(gpu);
-  std::string name = ggml_backend_reg_name(backend);
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  std::string name = lower_case(ggml_backend_reg_name(backend));
   if (name == "mtl") name = "metal";
   for (size_t i = 1; i < ggml_backend_reg_dev_count(backend); ++i) {
     if (ggml_backend_reg_dev_get(backend, i) == gpu) name += fmt::format(":{}", i);
@@ -64,8 +64,6 @@ std::string loss_of(const Encoder& encoder, const ProjectorFile& file) {
   for (const percepta_modality modality : kTowers) {
     const bool is_sound = modality == PERCEPTA_SOUND;
     const percepta_tower_info* tower = encoder.tower(modality);
-    if (tower != nullptr && tower->has_unused_parts != 0)
-      return fmt::format("it has parts that Percepta's {} family does not know", tower->family);
     if (tower == nullptr &&
         file.affirms(is_sound ? "clip.has_audio_encoder" : "clip.has_vision_encoder"))
       return fmt::format("Percepta lacks its tower for {}", is_sound ? "sound" : "pictures");

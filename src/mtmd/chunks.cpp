@@ -38,7 +38,9 @@ llama_pos own::mtmd_helper_get_n_pos(const Chunks* chunks) {
 }
 
 Chunks* own::mtmd_test_create_input_chunks() {
-  const ImageTokens grid{.span = {0, 6, positions_in_lines(6, 3)}, .id = "test"};
+  const ImageTokens grid{
+      .span = {0, 6, {{0, 0, 0}, {0, 0, 1}, {0, 0, 2}, {0, 1, 0}, {0, 1, 1}, {0, 1, 2}}},
+      .id = "test"};
   return new Chunks{
       .all = {Chunk{.text = {1, 2, 3}}, Chunk{.type = MTMD_INPUT_CHUNK_TYPE_IMAGE, .media = grid}}};
 }

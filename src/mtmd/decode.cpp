@@ -13,7 +13,7 @@
 namespace percepta::mtmd {
 namespace {
 
-struct Request {
+struct MediaFile {
   const Context& context;
   const unsigned char* data;
   size_t size;
@@ -23,9 +23,9 @@ struct Request {
   std::string_view bytes() const { return {reinterpret_cast<const char*>(data), size}; }
 };
 
-mtmd_helper_bitmap_wrapper bitmap_of(const Request& request, Media media) {
+mtmd_helper_bitmap_wrapper bitmap_of(const MediaFile& file, Media media) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(request.data, request.size, digest.data());
+  SHA256(file.data, file.size, digest.data());
   return {.bitmap = as_handle<mtmd_bitmap*>(
               new Bitmap{.media = std::make_shared<const Media>(std::move(media)),
                          .id = fmt::format("{:02x}", fmt::join(digest, ""))})};
@@ -45,47 +45,38 @@ Media decoded(const Plan& plan, bool is_placeholder) {
   return media;
 }
 
-mtmd_helper_bitmap_wrapper hand_over(const Request& request, std::string_view need) {
+mtmd_helper_bitmap_wrapper hand_over(const MediaFile& file, std::string_view need) {
   return upstream::call<::mtmd_helper_bitmap_init_from_buf>(
-      request.context.companion.get(need), request.data, request.size, request.is_placeholder,
-      request.options);
-}
-
-/// A model that can see is shown a clip's frames, unless the first release had it hear the clip.
-bool is_shown_clips(const Encoder& encoder) {
-  constexpr std::array<std::string_view, 5> kAlwaysHearing{"lfm2-audio", "music-flamingo",
-                                                           "qwen2-audio", "ultravox", "voxtral"};
-  const percepta_tower_info* sound = encoder.tower(PERCEPTA_SOUND);
-  return encoder.tower(PERCEPTA_PICTURE) != nullptr &&
-         (sound == nullptr || std::ranges::count(kAlwaysHearing, sound->family) == 0);
+      file.context.companion.get(need), file.data, file.size, file.is_placeholder,
+      file.options);
 }
 
 /// It is planned when it is tokenized, since that may be for another context.
-mtmd_helper_bitmap_wrapper open_clip(const Request& request) {
-  if (layer::has_custom_decoder(request.options))
-    return hand_over(request, "a program's own decoder for video");
-  if (request.context.encoder().tower(PERCEPTA_VIDEO) == nullptr)
-    return hand_over(request, "video for this model");
-  return bitmap_of(request, {.modality = PERCEPTA_VIDEO,
-                             .data = {request.data, request.data + request.size},
-                             .is_placeholder = request.is_placeholder,
-                             .frame_rate = request.options.video_params.fps_target});
+mtmd_helper_bitmap_wrapper open_clip(const MediaFile& file) {
+  if (layer::has_custom_decoder(file.options))
+    return hand_over(file, "a program's own decoder for video");
+  if (file.context.encoder().tower(PERCEPTA_VIDEO) == nullptr)
+    return hand_over(file, "video for this model");
+  return bitmap_of(file, {.modality = PERCEPTA_VIDEO,
+                             .data = {file.data, file.data + file.size},
+                             .is_placeholder = file.is_placeholder,
+                             .frame_rate = file.options.video_params.fps_target});
 }
 
-mtmd_helper_bitmap_wrapper open(const Request& request) {
-  const Encoder& encoder = request.context.encoder();
-  const std::optional<percepta_modality> modality = identify(request.bytes());
-  if (modality == PERCEPTA_VIDEO && is_shown_clips(encoder)) return open_clip(request);
+mtmd_helper_bitmap_wrapper open(const MediaFile& file) {
+  const Encoder& encoder = file.context.encoder();
+  const std::optional<percepta_modality> modality = identify(file.bytes());
+  if (modality == PERCEPTA_VIDEO && encoder.tower(PERCEPTA_PICTURE) != nullptr) return open_clip(file);
   try {
-    const Plan plan = request.context.planner.plan_file(request.bytes());
-    if (plan.info().modality == PERCEPTA_VIDEO) return open_clip(request);
-    return bitmap_of(request, decoded(plan, request.is_placeholder));
+    const Plan plan = file.context.planner.plan_file(file.bytes());
+    if (plan.info().modality == PERCEPTA_VIDEO) return open_clip(file);
+    return bitmap_of(file, decoded(plan, file.is_placeholder));
   } catch (const Error& error) {
     // A damaged file of a known format stays an error.
     if (modality || error.status() != PERCEPTA_ERROR_INPUT || !upstream::absence().empty() ||
-        !layer::may_decode(request.bytes(), request.options))
+        !layer::may_decode(file.bytes(), file.options))
       throw;
-    const mtmd_helper_bitmap_wrapper theirs = hand_over(request, "this format of file");
+    const mtmd_helper_bitmap_wrapper theirs = hand_over(file, "this format of file");
     if (theirs.bitmap == nullptr) throw;
     return theirs;
   }
@@ -111,10 +102,10 @@ mtmd_helper_bitmap_wrapper own::mtmd_helper_bitmap_init_from_buf(const Context* 
 mtmd_helper_bitmap_wrapper own::mtmd_helper_bitmap_init_from_file(
     const Context* context, const char* path, bool is_placeholder,
     mtmd_helper_init_opt options) try {
-  const std::ifstream file(path, std::ios::binary);
-  require(file.is_open(), std::strerror(errno));
+  const std::ifstream opened(path, std::ios::binary);
+  require(opened.is_open(), std::strerror(errno));
   std::ostringstream stream;
-  stream << file.rdbuf();
+  stream << opened.rdbuf();
   const std::string_view bytes = stream.view();
   return open({*context, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
                is_placeholder, options});

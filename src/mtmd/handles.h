@@ -26,15 +26,6 @@ struct Input {
 
 using Position = std::array<int32_t, 3>;
 
-/// Those of a plain grid.
-inline std::vector<Position> positions_in_lines(int64_t rows, int64_t columns) {
-  std::vector<Position> positions;
-  for (int64_t row = 0; columns > 0 && row < rows; ++row)
-    positions.push_back(
-        {0, static_cast<int32_t>(row / columns), static_cast<int32_t>(row % columns)});
-  return positions;
-}
-
 /// Of an input's rows, those between two markers.
 struct Span {
   int64_t first_row = 0;

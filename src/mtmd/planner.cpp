@@ -12,50 +12,18 @@ namespace {
 
 constexpr int kLargestLimit = 1 << 20;
 
-/// The most rows that llama.cpp makes of a picture, where that is below the authors' limit.
-struct Ceiling {
-  std::string_view family;
-  int rows;
-  const char* key = nullptr;  ///< A file may state its own limit here.
-};
-
-constexpr const char* kMostPixels = "clip.vision.image_max_pixels";
-constexpr const char* kLongestSide = "clip.vision.preproc_image_size";
-constexpr std::array<Ceiling, 10> kCeilings{{{"glm4v", 4096},
-                                             {"inkling2", 4096},
-                                             {"lfm3-vl", 4096},
-                                             {"minimax-m3", 576},
-                                             {"mistral3", 1024, kLongestSide},
-                                             {"onyx", 4096},
-                                             {"pixtral", 1024, kLongestSide},
-                                             {"qwen2-vl", 4096, kMostPixels},
-                                             {"qwen2.5-vl", 4096, kMostPixels},
-                                             {"qwen3-vl", 4096, kMostPixels}}};
-
+/// The most rows that llama.cpp makes of a picture, or 0 if it follows the authors' limit.
 int ceiling_of(const percepta_tower_info& tower, const ProjectorFile& file) {
-  const auto found = std::ranges::find(kCeilings, tower.family, &Ceiling::family);
-  if (found == kCeilings.end()) return 0;
-  const bool is_lifted =
-      layer::files_lift_ceilings() && found->key != nullptr && file.has(found->key);
-  return is_lifted ? 0 : found->rows;
-}
-
-/// Gemma 3n fills a recording's places up to a lower limit, but has only so many.
-bool pads_sound_to(const Encoder& encoder, int rows) try {
-  const percepta_tower_info* tower = encoder.tower(PERCEPTA_SOUND);
-  if (tower == nullptr || tower->takes_min_tokens == 0) return false;
-  encoder.with({.min_tokens = rows}).plan_samples(nullptr, 1, 1);
-  return true;
-} catch (const Error& error) {
-  if (error.status() != PERCEPTA_ERROR_ARGUMENT) throw;
-  return false;
+  const bool is_lifted = layer::files_lift_ceilings() && file.has(tower.llama_cpp_limit_key);
+  return is_lifted ? 0 : tower.llama_cpp_max_tokens;
 }
 
 }  // namespace
 
 Planner::Planner(Encoder encoder, const ProjectorFile& file, const mtmd_context_params& params)
     : encoder_(std::move(encoder)), least_(std::clamp(params.image_min_tokens, 0, kLargestLimit)) {
-  if (pads_sound_to(encoder_, least_)) least_of_sound_ = least_;
+  const percepta_tower_info* sound = encoder_.tower(PERCEPTA_SOUND);
+  if (sound != nullptr && least_ <= sound->highest_min_tokens) least_of_sound_ = least_;
   const percepta_tower_info* tower = encoder_.tower(PERCEPTA_PICTURE);
   if (tower == nullptr || tower->lowest_max_tokens == 0) {
     least_ = 0;

@@ -7,7 +7,7 @@
 namespace percepta::mtmd {
 namespace {
 
-/// Is followed by the text's tokens, or by the media's positions and then its id. Version 3, which
+/// This header is followed by the text's tokens, or by the media's positions and then its id. Version 3, which
 /// only XD-RoPE needs, has the picture's number before the positions.
 struct Saved {
   std::array<char, 7> magic{'p', 'e', 'r', 'c', 'h', 'n', 'k'};
@@ -15,8 +15,7 @@ struct Saved {
   int64_t type = 0;
   int64_t first_row = 0;
   int64_t rows = 0;
-  /// How many follow. In version 1 none do, and this is the length of the grid's lines.
-  int64_t positions = 0;
+  int64_t positions = 0;  ///< How many positions follow.
 };
 
 template <class Item>
@@ -38,9 +37,7 @@ ImageTokens media_of(const Saved& saved, std::string_view rest) {
     std::memcpy(&span.picture.emplace(), rest.data(), sizeof(int32_t));
     rest.remove_prefix(sizeof(int32_t));
   }
-  if (saved.version == '1') {
-    span.positions = positions_in_lines(saved.rows, saved.positions);
-  } else if (saved.positions > 0) {
+  if (saved.positions > 0) {
     const size_t bytes = saved.rows * sizeof(Position);
     require_sane(saved.positions == saved.rows && bytes <= rest.size());
     span.positions.resize(saved.rows);
@@ -84,7 +81,7 @@ mtmd_input_chunk* own::mtmd_input_chunk_load(const char* bytes, size_t size) {
   std::memcpy(&saved, bytes, sizeof saved);
   const bool is_media =
       saved.type == MTMD_INPUT_CHUNK_TYPE_IMAGE || saved.type == MTMD_INPUT_CHUNK_TYPE_AUDIO;
-  require_sane(saved.version >= '1' && saved.version <= '3');
+  require_sane(saved.version == '2' || saved.version == '3');
   require_sane(is_media ||
                (saved.type == MTMD_INPUT_CHUNK_TYPE_TEXT && size % sizeof(llama_token) == 0));
   const std::string_view rest(bytes + sizeof saved, size - sizeof saved);

@@ -102,12 +102,6 @@ Binder Binder::operator/(const Name& name) const {
   return deeper;
 }
 
-Binder Binder::outside_fingerprint() const {
-  Binder copy = *this;
-  copy.is_fingerprinted_ = false;
-  return copy;
-}
-
 void Binder::ignore() const { ledger_->ignored.push_back(canonical(path_)); }
 
 bool Binder::accounts_for(const std::string& stored) const {
@@ -173,7 +167,7 @@ const formats::Tensor* Binder::require(const Shape& shape, int64_t columns, Use 
         fmt::format("{} is {} instead of {}", tensor->name, tensor->shape, shape));
   } else {
     if (first_time) ledger_->values += tensor->size();
-    ledger_->bindings[gguf_path_] = {*tensor, columns, use, is_fingerprinted_};
+    ledger_->bindings[gguf_path_] = {*tensor, columns, use};
     return tensor;
   }
   return nullptr;

@@ -39,7 +39,6 @@ struct Binding {
   formats::Tensor tensor;
   int64_t columns = 0;
   Use use = Use::kOther;
-  bool is_fingerprinted = true;
 };
 /// By the name that the tensor has, or would have, in a GGUF.
 using Bindings = std::map<std::string, Binding>;
@@ -63,8 +62,6 @@ class Binder {
 
   Binder operator/(const Name& name) const;
   bool is_gguf() const;
-  /// For tensors that a released family did not read, so that stored jobs still know their model.
-  Binder outside_fingerprint() const;
   /// Says that this tensor, or all below this place, is passed over on purpose.
   void ignore() const;
 
@@ -107,7 +104,6 @@ class Binder {
   std::shared_ptr<Ledger> ledger_;
   std::string path_;
   std::string gguf_path_;
-  bool is_fingerprinted_ = true;
 };
 
 }  // namespace percepta::nn

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <system_error>
 
 namespace percepta::os {
@@ -44,31 +45,42 @@ using Handle = intptr_t;
 enum class Access {
   kRead,
   kReadAtOnce,  ///< Without waiting for the writer of a pipe.
-  kWrite,       ///< What exists.
-  kCreate,      ///< What does not exist.
-  kAppend,      ///< And read. The file is made if need be.
+  kWrite,       ///< The file must exist.
+  kCreate,      ///< The file must not exist.
+  kAppend,      ///< The file may be read too, and is made if need be.
 };
 
+/// Times are in nanoseconds since 1970.
 struct FileStatus {
-  int64_t bytes;
-  int64_t version;  ///< When it was last written to, in the system's finest unit.
+  int64_t bytes = 0;
+  int64_t modified = 0;  ///< When the content was last written. Programs may set this at will.
+  int64_t changed = 0;   ///< When anything about the file last changed. No program can set this.
+  uint64_t inode = 0;
+  bool is_regular = false;
 };
 
 std::error_code last_error();
+bool is_over_quota(std::error_code error);
 /// Whether the path stands for a descriptor of this process, as /dev/stdout does. Opening it with
 /// `kWrite` shares that descriptor's position and mode.
 bool names_descriptor(const std::filesystem::path& path);
 Handle open(const std::filesystem::path& path, Access access);
 void close(Handle file);
 std::optional<FileStatus> status_of(Handle file);
+std::optional<FileStatus> status_of(const std::filesystem::path& path);
 /// These three return how many bytes they moved, which may be fewer than `count`.
 int64_t read(Handle file, void* out, int64_t count);
 int64_t read_at(Handle file, void* out, int64_t count, int64_t offset);
 int64_t write(Handle file, const void* bytes, int64_t count);
-bool truncate(Handle file);
+bool truncate(Handle file, int64_t bytes);
 bool sync(Handle file);
 /// Waits for the file's advisory lock.
 bool lock(Handle file);
+/// Takes that lock without waiting. It fails only if another handle holds it, so that a file system
+/// without locks can still be used.
+bool try_lock(Handle file);
+/// Whether the text fits a pattern with the shell's wildcards, in which * also stands for slashes.
+bool matches_glob(const std::string& pattern, const std::string& text);
 
 /// The file of the certificates that this machine trusts, if it keeps them in one.
 std::optional<std::filesystem::path> certificate_bundle();

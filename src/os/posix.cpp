@@ -1,5 +1,6 @@
 // What Linux and macOS do alike.
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <pthread.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -37,7 +38,7 @@ int flags_of(Access access) {
     case Access::kWrite:
       return O_WRONLY;
     case Access::kCreate:
-      return O_WRONLY | O_CREAT | O_EXCL;
+      return O_WRONLY | O_CREAT | O_EXCL | O_APPEND;
     case Access::kAppend:
       return O_RDWR | O_CREAT | O_APPEND;
   }
@@ -57,6 +58,19 @@ std::optional<int> descriptor_named_by(std::filesystem::path path) {
     path = path.parent_path() / std::filesystem::read_symlink(path, error);
   }
   return std::nullopt;
+}
+
+FileStatus converted(const struct stat& status) {
+  const auto nanoseconds = [](const timespec& time) {
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000U + time.tv_nsec);
+  };
+#ifdef __APPLE__
+  const std::pair times(status.st_mtimespec, status.st_ctimespec);
+#else
+  const std::pair times(status.st_mtim, status.st_ctim);
+#endif
+  return {status.st_size, nanoseconds(times.first), nanoseconds(times.second), status.st_ino,
+          S_ISREG(status.st_mode)};
 }
 
 }  // namespace
@@ -90,6 +104,8 @@ void unmap_pages(std::byte* pages, int64_t bytes) { ::munmap(pages, bytes); }
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
+bool is_over_quota(std::error_code error) { return error.value() == EDQUOT; }
+
 bool names_descriptor(const std::filesystem::path& path) {
   return descriptor_named_by(path).has_value();
 }
@@ -106,13 +122,13 @@ void close(Handle file) { ::close(descriptor_of(file)); }
 std::optional<FileStatus> status_of(Handle file) {
   struct stat status{};
   if (::fstat(descriptor_of(file), &status) != 0) return std::nullopt;
-#ifdef __APPLE__
-  const timespec time = status.st_mtimespec;
-#else
-  const timespec time = status.st_mtim;
-#endif
-  const uint64_t nanoseconds = static_cast<uint64_t>(time.tv_sec) * 1'000'000'000U + time.tv_nsec;
-  return FileStatus{status.st_size, static_cast<int64_t>(nanoseconds)};
+  return converted(status);
+}
+
+std::optional<FileStatus> status_of(const std::filesystem::path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return std::nullopt;
+  return converted(status);
 }
 
 int64_t read(Handle file, void* out, int64_t count) {
@@ -128,12 +144,20 @@ int64_t write(Handle file, const void* bytes, int64_t count) {
   return uninterrupted([&] { return ::write(descriptor_of(file), bytes, at_most_int(count)); });
 }
 
-bool truncate(Handle file) { return ::ftruncate(descriptor_of(file), 0) == 0; }
+bool truncate(Handle file, int64_t bytes) { return ::ftruncate(descriptor_of(file), bytes) == 0; }
 
 bool sync(Handle file) { return ::fsync(descriptor_of(file)) == 0; }
 
 bool lock(Handle file) {
   return uninterrupted([&] { return ::flock(descriptor_of(file), LOCK_EX); }) == 0;
+}
+
+bool try_lock(Handle file) {
+  return ::flock(descriptor_of(file), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+bool matches_glob(const std::string& pattern, const std::string& text) {
+  return ::fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }
 
 std::optional<std::filesystem::path> certificate_bundle() {

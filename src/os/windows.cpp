@@ -1,7 +1,8 @@
 #define NOMINMAX
 #include <windows.h>
-// It needs the types of the header above.
+// These need the types of the header above.
 #include <psapi.h>
+#include <shlwapi.h>
 
 #include <algorithm>
 #include <vector>
@@ -77,6 +78,8 @@ std::error_code last_error() {
   return {static_cast<int>(::GetLastError()), std::system_category()};
 }
 
+bool is_over_quota(std::error_code error) { return error.value() == ERROR_DISK_QUOTA_EXCEEDED; }
+
 bool names_descriptor(const std::filesystem::path& /*path*/) { return false; }
 
 Handle open(const std::filesystem::path& path, Access access) {
@@ -94,12 +97,30 @@ Handle open(const std::filesystem::path& path, Access access) {
 void close(Handle file) { ::CloseHandle(native(file)); }
 
 std::optional<FileStatus> status_of(Handle file) {
-  if (::GetFileType(native(file)) != FILE_TYPE_DISK) return FileStatus{0, 0};
+  if (::GetFileType(native(file)) != FILE_TYPE_DISK) return FileStatus{};
   BY_HANDLE_FILE_INFORMATION info{};
-  if (::GetFileInformationByHandle(native(file), &info) == 0) return std::nullopt;
-  const FILETIME time = info.ftLastWriteTime;
-  return FileStatus{joined(info.nFileSizeHigh, info.nFileSizeLow),
-                    joined(time.dwHighDateTime, time.dwLowDateTime)};
+  FILE_BASIC_INFO times{};
+  if (::GetFileInformationByHandle(native(file), &info) == 0 ||
+      ::GetFileInformationByHandleEx(native(file), FileBasicInfo, &times, sizeof times) == 0)
+    return std::nullopt;
+  // Windows counts tenths of a microsecond since 1601.
+  const auto nanoseconds = [](LARGE_INTEGER time) {
+    return static_cast<int64_t>((static_cast<uint64_t>(time.QuadPart) - 116'444'736'000'000'000U) * 100U);
+  };
+  return FileStatus{joined(info.nFileSizeHigh, info.nFileSizeLow), nanoseconds(times.LastWriteTime),
+                    nanoseconds(times.ChangeTime),
+                    static_cast<uint64_t>(joined(info.nFileIndexHigh, info.nFileIndexLow)),
+                    (info.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) == 0};
+}
+
+std::optional<FileStatus> status_of(const std::filesystem::path& path) {
+  const auto file = reinterpret_cast<Handle>(::CreateFileW(
+      path.wstring().c_str(), 0, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
+      OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, nullptr));
+  if (file < 0) return std::nullopt;
+  const std::optional<FileStatus> status = status_of(file);
+  close(file);
+  return status;
 }
 
 int64_t read(Handle file, void* out, int64_t count) { return read_from(file, out, count, nullptr); }
@@ -116,16 +137,30 @@ int64_t write(Handle file, const void* bytes, int64_t count) {
   return ::WriteFile(native(file), bytes, at_most_int(count), &put, &end) != 0 ? int64_t{put} : -1;
 }
 
-bool truncate(Handle file) {
-  return ::SetFilePointerEx(native(file), {}, nullptr, FILE_BEGIN) != 0 &&
+bool truncate(Handle file, int64_t bytes) {
+  LARGE_INTEGER end{};
+  end.QuadPart = bytes;
+  return ::SetFilePointerEx(native(file), end, nullptr, FILE_BEGIN) != 0 &&
          ::SetEndOfFile(native(file)) != 0;
 }
 
 bool sync(Handle file) { return ::FlushFileBuffers(native(file)) != 0; }
 
+/// Windows enforces a lock against readers too, so the locked byte lies past any content.
 bool lock(Handle file) {
-  OVERLAPPED start = at(0);
-  return ::LockFileEx(native(file), LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, &start) != 0;
+  OVERLAPPED place = at(INT64_MAX);
+  return ::LockFileEx(native(file), LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, &place) != 0;
+}
+
+bool try_lock(Handle file) {
+  OVERLAPPED place = at(INT64_MAX);
+  return ::LockFileEx(native(file), LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0,
+                      &place) != 0 ||
+         ::GetLastError() != ERROR_LOCK_VIOLATION;
+}
+
+bool matches_glob(const std::string& pattern, const std::string& text) {
+  return ::PathMatchSpecA(text.c_str(), pattern.c_str()) != 0;
 }
 
 std::optional<std::filesystem::path> certificate_bundle() { return std::nullopt; }

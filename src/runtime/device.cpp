@@ -36,11 +36,11 @@ std::optional<Offer> find_offer(const std::string& name) {
   return std::nullopt;
 }
 
-Offer automatic_offer([[maybe_unused]] const backends::Request& request) {
+Offer automatic_offer([[maybe_unused]] const backends::DeviceOptions& options) {
 #ifdef PERCEPTA_HAS_CUDA
   const std::vector<Offer> gpus = backends::cuda::offers();
-  if (!gpus.empty() && suits(request, backends::kFloatPrecisions)) {
-    request.log(LogLevel::kInfo, fmt::format("using {}, {}", gpus[0].name, gpus[0].description));
+  if (!gpus.empty() && suits(options, backends::kFloatPrecisions)) {
+    options.log(LogLevel::kInfo, fmt::format("using {}, {}", gpus[0].name, gpus[0].description));
     return gpus[0];
   }
 #endif
@@ -67,10 +67,10 @@ std::vector<Offer> offers() {
   return all;
 }
 
-Device open_device(const std::string& name, const backends::Request& request) {
-  const std::optional<Offer> offer = name == "auto" ? automatic_offer(request) : find_offer(name);
+Device open_device(const std::string& name, const backends::DeviceOptions& options) {
+  const std::optional<Offer> offer = name == "auto" ? automatic_offer(options) : find_offer(name);
   if (!offer) refuse(name);
-  return {offer->name, offer->open(request)};
+  return {offer->name, offer->open(options)};
 }
 
 }  // namespace percepta::runtime

@@ -16,6 +16,6 @@ struct Device {
 std::vector<backends::Offer> offers();
 
 /// "auto" is an NVIDIA GPU if there is one, and else the CPU.
-Device open_device(const std::string& name, const backends::Request& request);
+Device open_device(const std::string& name, const backends::DeviceOptions& options);
 
 }  // namespace percepta::runtime

@@ -12,7 +12,7 @@ Encoder::Encoder(const formats::Model& model, Options options)
     : name_(model.name()),
       options_(std::move(options)),
       device_(open_device(options_.device, {options_.precision, options_.threads, options_.log})),
-      towers_(families::bind_towers(model, options_.log, options_.families)),
+      towers_(families::bind_towers(model, options_.binding())),
       settings_{model.settings(), model.processor()},
       compiler_(*device_.backend),
       scheduler_(*device_.backend, compiler_, options_.threads,
@@ -106,6 +106,11 @@ void Encoder::add_costs(Plan& plan) const {
     const Cost pass = cost_of(pieces.subspan(first, end - first));
     plan.cost = {plan.cost.flops + pass.flops,
                  std::max(plan.cost.working_bytes, pass.working_bytes)};
+  }
+  for (const auto& [network, piece] : plan.network->first_stage_runs(pieces)) {
+    const std::shared_ptr<const Pass> pass = compiler_.pass_for(*network, {&piece, 1});
+    plan.cost = {plan.cost.flops + pass->flops,
+                 std::max(plan.cost.working_bytes, pass->program->working_bytes())};
   }
 }
 

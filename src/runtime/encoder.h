@@ -21,7 +21,13 @@ struct Options {
   int64_t max_rows = int64_t{1} << 20;
   Log log = [](LogLevel, const std::string&) {};
   bool logs_input_warnings = true;
+  bool allows_unused = false;
   families::Registry families = families::registry();
+  // A job records how the model was named, and its absolute path unless it is on the hub.
+  std::string given_name;
+  std::string path;
+
+  families::BindOptions binding() const { return {log, allows_unused, families}; }
 };
 
 inline const families::Output& output_of(const families::Tower& tower,

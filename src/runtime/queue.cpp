@@ -5,8 +5,19 @@
 namespace percepta::runtime {
 namespace {
 
-bool has_waiting_pieces(const Work& work) {
-  return std::ranges::find(work.is_waiting, true) != work.is_waiting.end();
+using Stage = TaskState::Stage;
+
+bool has_waiting_pieces(const TaskState& state) {
+  return std::ranges::find(state.is_waiting, true) != state.is_waiting.end();
+}
+
+bool awaits_background_decode(const TaskState& state) {
+  return state.stage == Stage::kNew && state.task.prepares_in_background;
+}
+
+bool fits_one_pass(const Plan& plan, int64_t bytes) {
+  PassBudget budget(bytes);
+  return std::ranges::all_of(plan.piece_costs, [&](const Cost& cost) { return budget.admit(cost); });
 }
 
 }  // namespace
@@ -15,45 +26,47 @@ Queue::Queue(int64_t budget, int threads)
     : budget_(budget),
       // A photo takes far more to decode than to encode, and only several keep the team busy.
       most_bytes_ahead_(std::min(8 * budget, int64_t{1} << 30)),
-      most_prepared_at_once_(size_t{2} * threads) {}
+      threads_(threads) {}
 
-void Queue::add(std::list<std::shared_ptr<Work>> works) {
-  for (const auto& work : works)
-    work->is_waiting.assign(work->chore ? 1 : work->task.plan->pieces.size(), true);
+void Queue::add(std::list<std::shared_ptr<TaskState>> states) {
+  for (const auto& state : states)
+    state->is_waiting.assign(state->function ? 1 : state->task.plan->pieces.size(), true);
   const std::scoped_lock lock(mutex_);
-  unfinished_.splice(unfinished_.end(), works);
+  ++last_turn_;
+  for (const auto& state : states) state->turn = last_turn_;
+  unfinished_.splice(unfinished_.end(), states);
   has_work_.notify_one();
 }
 
 bool Queue::has_room() const {
-  constexpr size_t kUsualBatch = 8;
+  constexpr int kUsualBatch = 8;
   const std::scoped_lock lock(mutex_);
-  if (unfinished_.size() >= kUsualBatch + most_prepared_at_once_) return false;
+  if (std::ssize(unfinished_) >= kUsualBatch + 2 * threads_) return false;
   int64_t bytes = 0;
-  for (const auto& work : unfinished_) {
-    if (!work->chore)
-      bytes += work->task.bytes + work->task.plan->floats() * int64_t{sizeof(float)};
+  for (const auto& state : unfinished_) {
+    if (!state->function)
+      bytes += state->task.bytes + state->task.plan->floats() * int64_t{sizeof(float)};
   }
   return unfinished_.empty() || bytes < most_bytes_ahead_;
 }
 
-void Queue::cancel(Work& work) noexcept {
-  const std::scoped_lock lock(mutex_);
-  if (work.progress.is_finished) return;
-  work.is_cancelled = true;
-  retire_if_over(work);
+void Queue::cancel(TaskState& state) noexcept {
+  Lock lock(mutex_);
+  if (state.progress.is_finished || state.stage == Stage::kRetired) return;
+  state.is_cancelled = true;
+  retire_if_over(state, lock);
 }
 
-Progress Queue::wait(const Work& work,
-                     std::optional<std::chrono::milliseconds> patience) const noexcept {
-  std::unique_lock lock(mutex_);
-  const auto is_finished = [&] { return work.progress.is_finished; };
-  if (patience) {
-    has_finished_.wait_for(lock, *patience, is_finished);
+Progress Queue::wait(const TaskState& state,
+                     std::optional<std::chrono::milliseconds> timeout) const noexcept {
+  Lock lock(mutex_);
+  const auto is_finished = [&] { return state.progress.is_finished; };
+  if (timeout) {
+    has_finished_.wait_for(lock, *timeout, is_finished);
   } else {
     has_finished_.wait(lock, is_finished);
   }
-  return work.progress;
+  return state.progress;
 }
 
 void Queue::close() noexcept {
@@ -62,151 +75,199 @@ void Queue::close() noexcept {
   has_work_.notify_one();
 }
 
-/// A task waits for an earlier one with the same key, whose rows it will find in the cache.
-bool Queue::is_ready(const Work& work) const {
-  if (!work.is_wanted() || !has_waiting_pieces(work)) return false;
-  const std::string& key = work.task.cache_key;
-  const auto has_key = [&](const auto& other) { return other->task.cache_key == key; };
-  return key.empty() || std::ranges::find_if(unfinished_, has_key)->get() == &work;
+/// A task of several passes holds its memory while others take their turns, so only some may be
+/// under way at once. A task of one pass may always start, and so never waits for a long one.
+bool Queue::may_start(const TaskState& state) const {
+  const Task& task = state.task;
+  if (task.prepares_in_background && background_decodes_ >= threads_) return false;
+  return state.function || bytes_held_ == 0 || bytes_held_ + task.bytes <= most_bytes_ahead_ ||
+         (!task.prepares_in_background && fits_one_pass(*task.plan, budget_));
 }
 
-Turn Queue::next_pass(const Work& oldest) const {
-  Turn turn;
+bool Queue::is_ready(const TaskState& state) const {
+  if (!state.is_wanted() || state.stage == Stage::kDecoding || !has_waiting_pieces(state))
+    return false;
+  if (state.stage == Stage::kNew && !may_start(state)) return false;
+  // A task waits for an earlier one with the same key, whose rows it will find in the cache.
+  const std::string& key = state.task.cache_key;
+  const auto has_key = [&](const auto& other) { return other->task.cache_key == key; };
+  return key.empty() || std::ranges::find_if(unfinished_, has_key)->get() == &state;
+}
+
+/// A decode in the background takes no time from the team, and so starts as soon as it may.
+std::shared_ptr<TaskState> Queue::next_leader() const {
+  const std::shared_ptr<TaskState>* leader = nullptr;
+  for (const auto& state : unfinished_) {
+    if (awaits_background_decode(*state) && is_ready(*state)) return state;
+    if ((leader == nullptr || state->turn < (*leader)->turn) && is_ready(*state)) leader = &state;
+  }
+  return leader != nullptr ? *leader : nullptr;
+}
+
+Dispatch Queue::next_pass(const std::shared_ptr<TaskState>& leader) const {
+  Dispatch pass;
   PassBudget budget(budget_);
   double flops = 0;
-  bool is_full = false;
-  for (auto next = unfinished_.begin(); next != unfinished_.end() && !is_full; ++next) {
-    const Work& work = **next;
-    const Plan* plan = work.task.plan;
-    const bool may_join = !oldest.runs_alone && !work.runs_alone && !work.chore &&
-                          plan->network == oldest.task.plan->network && is_ready(work);
-    if (&work != &oldest && !may_join) continue;
-    Turn::Member member{.work = *next, .share = 0};
-    for (int piece = 0; piece < std::ssize(work.is_waiting); ++piece) {
-      if (!work.is_waiting[piece]) continue;
-      const Cost& cost = plan->piece_costs[piece];
-      is_full = !budget.admit(cost);
-      if (is_full) break;
-      member.pieces.push_back(piece);
-      member.share += cost.flops;
+  // This returns whether the pass has room for more.
+  const auto add_pieces_of = [&](const std::shared_ptr<TaskState>& state) {
+    Dispatch::Part part{.state = state, .share = 0};
+    bool has_room = true;
+    for (int piece = 0; has_room && piece < std::ssize(state->is_waiting); ++piece) {
+      const Cost& cost = state->task.plan->piece_costs[piece];
+      if (!state->is_waiting[piece]) continue;
+      has_room = budget.admit(cost);
+      if (!has_room) break;
+      part.pieces.push_back(piece);
+      part.share += cost.flops;
     }
-    flops += member.share;
-    if (!member.pieces.empty()) turn.members.push_back(std::move(member));
+    flops += part.share;
+    if (!part.pieces.empty()) pass.parts.push_back(std::move(part));
+    return has_room;
+  };
+  if (add_pieces_of(leader) && !leader->runs_alone) {
+    for (const auto& state : unfinished_) {
+      const bool may_join = state != leader && !state->runs_alone && !state->function &&
+                            state->task.plan->network == leader->task.plan->network &&
+                            is_ready(*state);
+      if (may_join && !add_pieces_of(state)) break;
+    }
   }
-  for (Turn::Member& member : turn.members) member.share /= flops;
-  return turn;
+  for (Dispatch::Part& part : pass.parts) part.share /= flops;
+  return pass;
 }
 
-/// Decoding uses one thread, so the tasks after the pass's are prepared beside them.
-Turn Queue::next_preparation(const Turn& pass) const {
-  Turn turn{Turn::Kind::kPrepare};
-  const auto unprepared = std::ranges::find_if(
-      pass.members, [](const Turn::Member& member) { return !member.work->is_prepared; });
-  if (unprepared == pass.members.end()) return turn;
-  turn.members.push_back({unprepared->work});
-  int64_t bytes = unprepared->work->task.bytes;
-  for (const auto& work : unfinished_) {
-    if (work == unprepared->work || work->chore || work->is_prepared || !is_ready(*work)) continue;
-    bytes += work->task.bytes;
-    if (turn.members.size() == most_prepared_at_once_ || bytes > most_bytes_ahead_) break;
-    turn.members.push_back({work});
+/// Decoding an input takes one thread, so later tasks are prepared beside the pass's own.
+Dispatch Queue::next_preparation(const Dispatch& pass) const {
+  Dispatch preparation{Dispatch::Kind::kPrepare};
+  const auto first = std::ranges::find_if(
+      pass.parts, [](const Dispatch::Part& part) { return part.state->stage != Stage::kPrepared; });
+  if (first == pass.parts.end()) return preparation;
+  preparation.parts.push_back({first->state});
+  int64_t bytes = bytes_held_ + first->state->task.bytes;
+  for (const auto& state : unfinished_) {
+    if (state == first->state || state->function || state->stage != Stage::kNew ||
+        !is_ready(*state))
+      continue;
+    bytes += state->task.bytes;
+    if (std::ssize(preparation.parts) == 2 * threads_ || bytes > most_bytes_ahead_) break;
+    preparation.parts.push_back({state});
   }
-  for (Turn::Member& member : turn.members)
-    member.share /= static_cast<double>(turn.members.size());
-  return turn;
+  for (Dispatch::Part& part : preparation.parts)
+    part.share /= static_cast<double>(preparation.parts.size());
+  return preparation;
 }
 
-std::optional<Turn> Queue::take(bool waits) noexcept {
-  std::unique_lock lock(mutex_);
+Dispatch Queue::dispatch_for(const std::shared_ptr<TaskState>& leader) {
+  if (leader->function) return {Dispatch::Kind::kFunction, {{leader, {0}}}};
+  if (awaits_background_decode(*leader)) {
+    Dispatch decode{Dispatch::Kind::kBackgroundDecode, {{leader}}};
+    ++background_decodes_;
+    return decode;
+  }
+  Dispatch pass = next_pass(leader);
+  if (Dispatch first = next_preparation(pass); !first.parts.empty()) return first;
+  ++last_turn_;
+  for (const auto& state : unfinished_) {
+    if (state->caller == leader->caller) state->turn = last_turn_;
+  }
+  return pass;
+}
+
+std::optional<Dispatch> Queue::take(bool waits) noexcept {
+  Lock lock(mutex_);
   while (!is_closed_) {
-    const auto found =
-        std::ranges::find_if(unfinished_, [&](const auto& work) { return is_ready(*work); });
-    if (found == unfinished_.end()) {
+    const std::shared_ptr<TaskState> leader = next_leader();
+    if (!leader) {
       if (!waits) break;
       has_work_.wait(lock);
       continue;
     }
-    const std::shared_ptr<Work> oldest = *found;  // NOLINT(performance-*): it may leave the list.
     try {
-      Turn turn{Turn::Kind::kChore};
-      if (oldest->chore) {
-        turn.members.push_back({oldest, {0}});
-      } else {
-        turn = next_pass(*oldest);
-        if (Turn first = next_preparation(turn); !first.members.empty()) turn = std::move(first);
+      Dispatch dispatch = dispatch_for(leader);
+      for (const auto& [state, pieces, share] : dispatch.parts) {
+        ++state->dispatches;
+        for (const int piece : pieces) state->is_waiting[piece] = false;
+        if (state->stage != Stage::kNew) continue;
+        state->stage = Stage::kDecoding;
+        bytes_held_ += state->task.bytes;
       }
-      for (const auto& [work, pieces, share] : turn.members) {
-        ++work->turns;
-        for (const int piece : pieces) work->is_waiting[piece] = false;
-      }
-      return turn;
+      return dispatch;
     } catch (...) {
-      oldest->failure = std::current_exception();
-      retire_if_over(*oldest);
+      leader->failure = std::current_exception();
+      retire_if_over(*leader, lock);
     }
   }
   return std::nullopt;
 }
 
-bool Queue::advance(const Turn& turn, double flops, double seconds) noexcept {
+bool Queue::advance(const Dispatch& dispatch, double flops, double seconds) noexcept {
   const std::scoped_lock lock(mutex_);
   bool is_wanted = false;
-  for (const auto& [work, pieces, share] : turn.members) {
-    Progress& progress = work->progress;
-    progress.done = std::min(progress.done + share * flops / work->task.plan->cost.flops, 1.0);
+  for (const auto& [state, pieces, share] : dispatch.parts) {
+    Progress& progress = state->progress;
+    progress.done = std::min(progress.done + share * flops / state->task.plan->cost.flops, 1.0);
     progress.seconds += share * seconds;
-    is_wanted |= work->is_wanted();
+    is_wanted |= state->is_wanted();
   }
   return is_wanted;
 }
 
-bool Queue::is_wanted(const Work& work) const noexcept {
+bool Queue::advance(TaskState& state, double flops) noexcept {
   const std::scoped_lock lock(mutex_);
-  return work.is_wanted();
+  state.progress.done = std::min(state.progress.done + flops / state.task.plan->cost.flops, 1.0);
+  return state.is_wanted();
 }
 
-void Queue::fail(Work& work, const std::exception_ptr& failure) noexcept {
+void Queue::fail(TaskState& state, const std::exception_ptr& failure) noexcept {
   const std::scoped_lock lock(mutex_);
-  if (work.is_wanted()) work.failure = failure;
+  if (state.is_wanted()) state.failure = failure;
 }
 
-void Queue::satisfy_from_cache(Work& work) noexcept {
+void Queue::satisfy_from_cache(TaskState& state) noexcept {
   const std::scoped_lock lock(mutex_);
-  work.is_waiting.assign(work.is_waiting.size(), false);
-  work.progress.is_cached = true;
+  std::fill(state.is_waiting.begin(), state.is_waiting.end(), false);
+  state.progress.is_cached = true;
 }
 
-void Queue::skip(Work& work, int piece) noexcept {
+void Queue::skip(TaskState& state, int piece) noexcept {
   const std::scoped_lock lock(mutex_);
-  const Plan& plan = *work.task.plan;
-  work.is_waiting[piece] = false;
-  work.progress.done += plan.piece_costs[piece].flops / plan.cost.flops;
+  const Plan& plan = *state.task.plan;
+  state.is_waiting[piece] = false;
+  state.progress.done += plan.piece_costs[piece].flops / plan.cost.flops;
 }
 
-void Queue::hand_back(const Turn& turn, const std::exception_ptr& failure) noexcept {
-  const std::scoped_lock lock(mutex_);
-  const bool is_retried = failure && turn.kind == Turn::Kind::kPass && turn.members.size() > 1;
-  for (const auto& [work, pieces, share] : turn.members) {
-    for (const int piece : pieces) work->is_waiting[piece] = failure != nullptr;
-    if (failure && !is_retried && work->is_wanted()) work->failure = failure;
+void Queue::hand_back(const Dispatch& dispatch, const std::exception_ptr& failure) noexcept {
+  Lock lock(mutex_);
+  const bool is_background = dispatch.kind == Dispatch::Kind::kBackgroundDecode;
+  const bool is_retried =
+      failure && dispatch.kind == Dispatch::Kind::kPass && dispatch.parts.size() > 1;
+  if (is_background) --background_decodes_;
+  for (const auto& [state, pieces, share] : dispatch.parts) {
+    for (const int piece : pieces) state->is_waiting[piece] = failure != nullptr;
+    if (failure && !is_retried && state->is_wanted()) state->failure = failure;
     // A stream's pieces cannot be taken twice, as they would be if a shared pass failed.
-    work->runs_alone |= is_retried || work->prepared.stream != nullptr;
-    work->is_prepared = true;
-    --work->turns;
-    retire_if_over(*work);
+    state->runs_alone |= is_retried || state->prepared.stream != nullptr;
+    state->stage = is_background ? Stage::kDecoded : Stage::kPrepared;
+    --state->dispatches;
+    retire_if_over(*state, lock);
   }
+  has_work_.notify_one();
 }
 
-void Queue::retire_if_over(Work& work) {
-  if (work.turns > 0 || (work.is_wanted() && has_waiting_pieces(work))) return;
-  work.prepared = {};
-  work.for_cache = std::vector<float>();
-  work.progress.is_finished = true;
-  if (work.is_wanted()) work.progress.done = 1;
+void Queue::retire_if_over(TaskState& state, Lock& lock) {
+  if (state.dispatches > 0 || (state.is_wanted() && has_waiting_pieces(state))) return;
+  if (std::exchange(state.stage, Stage::kRetired) != Stage::kNew) bytes_held_ -= state.task.bytes;
   unfinished_.erase(
-      std::ranges::find(unfinished_, &work, [](const auto& any) { return any.get(); }));
+      std::ranges::find(unfinished_, &state, [](const auto& any) { return any.get(); }));
+  // Freeing a clip joins its decoding threads, for which no other caller should wait.
+  lock.unlock();
+  state.prepared = {};
+  state.for_cache = std::vector<float>();
+  lock.lock();
+  state.progress.is_finished = true;
+  if (state.is_wanted()) state.progress.done = 1;
   has_finished_.notify_all();
-  has_work_.notify_one();  // A task with the same key may be ready now.
+  has_work_.notify_one();  // A task that waited for this one's key or memory may be ready now.
 }
 
 }  // namespace percepta::runtime

@@ -5,26 +5,30 @@
 #include <condition_variable>
 #include <exception>
 #include <list>
+#include <thread>
 
 #include "runtime/task.h"
 
 namespace percepta::runtime {
 
-/// A task from its submission on. Or a chore, which is anything else that needs the thread team.
-struct Work {
+/// A task from its submission until it has finished.
+struct TaskState {
   Task task;
-  std::function<void()> chore;
+  /// In place of a task: any other function that needs the thread team, such as loading weights.
+  std::function<void()> function;
+  std::thread::id caller = std::this_thread::get_id();
 
-  // The queue's, under its mutex.
-  std::vector<bool> is_waiting;  ///< For each piece.
+  // The queue writes these, under its mutex.
+  std::vector<bool> is_waiting;  ///< One flag for each piece.
   Progress progress;
   std::exception_ptr failure;
-  bool is_cancelled = false;
-  bool is_prepared = false;
+  std::atomic<bool> is_cancelled = false;  ///< Decoders read this without the mutex.
+  enum class Stage { kNew, kDecoding, kDecoded, kPrepared, kRetired } stage = Stage::kNew;
   bool runs_alone = false;
-  int turns = 0;  ///< While the worker holds any, it may touch the task's memory.
+  int dispatches = 0;  ///< While the worker holds any, it may touch the task's memory.
+  uint64_t turn = 0;   ///< The task with the lowest number leads the next pass.
 
-  // The worker's.
+  // Whoever holds a dispatch of the task writes these.
   media::Prepared prepared;
   /// For each piece, the one whose rows it takes. Empty for a stream, which finds its own repeats.
   std::vector<int> originals;
@@ -35,60 +39,72 @@ struct Work {
 };
 
 /// What the worker does next.
-struct Turn {
-  enum class Kind { kChore, kPrepare, kPass };
-  struct Member {
-    std::shared_ptr<Work> work;
-    std::vector<int> pieces;  ///< In a pass.
-    double share = 1;         ///< Of the turn's time and arithmetic.
+struct Dispatch {
+  enum class Kind { kFunction, kBackgroundDecode, kPrepare, kPass };
+  /// One task's part in the dispatch.
+  struct Part {
+    std::shared_ptr<TaskState> state;
+    std::vector<int> pieces;  ///< The task's pieces that are in a pass.
+    double share = 1;         ///< The task's share of the dispatch's time and arithmetic.
   };
 
   Kind kind = Kind::kPass;
-  std::vector<Member> members;
+  std::vector<Part> parts;
 };
 
-/// First come, first served. A pass takes the waiting pieces of the oldest task's network, from
-/// any caller, up to the budget. Safe from several threads.
+/// Callers, which are threads, take turns at leading a pass, and each caller's tasks are served in
+/// order. A pass is filled up to the budget with other tasks' pieces for the same network. Safe
+/// from several threads.
 class Queue {
  public:
   /// `budget` bounds a pass's working memory, and through it the inputs that are held ahead.
   Queue(int64_t budget, int threads);
 
   // For callers.
-  void add(std::list<std::shared_ptr<Work>> works);
+  void add(std::list<std::shared_ptr<TaskState>> states);
   /// Whether a further task would help to keep the device busy.
   bool has_room() const;
-  void cancel(Work& work) noexcept;
-  /// Until it has finished, or at most for `patience`.
-  Progress wait(const Work& work, std::optional<std::chrono::milliseconds> patience) const noexcept;
+  void cancel(TaskState& state) noexcept;
+  /// Waits until the task has finished, or at most for `timeout`.
+  Progress wait(const TaskState& state,
+                std::optional<std::chrono::milliseconds> timeout) const noexcept;
   void close() noexcept;
 
   // For the worker.
-  /// Nothing once the queue is closed or, unless it `waits`, if there is nothing to do.
-  std::optional<Turn> take(bool waits) noexcept;
-  /// Counts a step of a turn. Returns whether anyone still wants the rest.
-  bool advance(const Turn& turn, double flops, double seconds) noexcept;
-  bool is_wanted(const Work& work) const noexcept;
-  void fail(Work& work, const std::exception_ptr& failure) noexcept;
-  void satisfy_from_cache(Work& work) noexcept;
-  /// For a piece that needs no pass, since it repeats another.
-  void skip(Work& work, int piece) noexcept;
-  /// The members of a shared pass that failed are tried again, each alone.
-  void hand_back(const Turn& turn, const std::exception_ptr& failure) noexcept;
+  /// Returns nothing once the queue is closed or, unless it `waits`, if there is nothing to do.
+  std::optional<Dispatch> take(bool waits) noexcept;
+  /// Counts a step of a dispatch. Returns whether anyone still wants the rest.
+  bool advance(const Dispatch& dispatch, double flops, double seconds) noexcept;
+  /// Counts work that is one task's alone. Returns whether the task is still wanted.
+  bool advance(TaskState& state, double flops) noexcept;
+  void fail(TaskState& state, const std::exception_ptr& failure) noexcept;
+  void satisfy_from_cache(TaskState& state) noexcept;
+  /// Takes out a piece that needs no pass, since it repeats another.
+  void skip(TaskState& state, int piece) noexcept;
+  /// The tasks of a shared pass that failed are tried again, each alone.
+  void hand_back(const Dispatch& dispatch, const std::exception_ptr& failure) noexcept;
 
  private:
-  bool is_ready(const Work& work) const;
-  Turn next_pass(const Work& oldest) const;
-  Turn next_preparation(const Turn& pass) const;
-  void retire_if_over(Work& work);
+  using Lock = std::unique_lock<std::mutex>;
+
+  bool may_start(const TaskState& state) const;
+  bool is_ready(const TaskState& state) const;
+  std::shared_ptr<TaskState> next_leader() const;
+  Dispatch next_pass(const std::shared_ptr<TaskState>& leader) const;
+  Dispatch next_preparation(const Dispatch& pass) const;
+  Dispatch dispatch_for(const std::shared_ptr<TaskState>& leader);
+  void retire_if_over(TaskState& state, Lock& lock);
 
   int64_t budget_;
   int64_t most_bytes_ahead_;
-  size_t most_prepared_at_once_;
+  int threads_;
   mutable std::mutex mutex_;
   std::condition_variable has_work_;
   mutable std::condition_variable has_finished_;
-  std::list<std::shared_ptr<Work>> unfinished_;
+  std::list<std::shared_ptr<TaskState>> unfinished_;
+  uint64_t last_turn_ = 0;
+  int64_t bytes_held_ = 0;  ///< The memory of the tasks that are past `Stage::kNew`.
+  int background_decodes_ = 0;
   bool is_closed_ = false;
 };
 

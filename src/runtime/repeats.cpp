@@ -9,9 +9,9 @@ namespace percepta::runtime {
 namespace {
 
 /// A piece's data, as runs of bytes.
-class Contents {
+class PieceBytes {
  public:
-  explicit Contents(std::span<const PieceData> frames) {
+  explicit PieceBytes(std::span<const PieceData> frames) {
     for (const PieceData& frame : frames)
       std::visit([this](const auto& data) { add(data); }, frame);
   }
@@ -21,7 +21,7 @@ class Contents {
     for (const std::string_view run : runs_) sum.add(run);
     return sum.value();
   }
-  bool operator==(const Contents&) const = default;
+  bool operator==(const PieceBytes&) const = default;
 
  private:
   template <class T>
@@ -62,10 +62,10 @@ std::vector<int> find_originals(nn::Pieces pieces, std::span<const PieceData> da
     data = data.subspan(piece.frames);
     originals.push_back(index);
     if (std::ranges::count(pieces, piece) == 1) continue;
-    const Contents contents(frames);
+    const PieceBytes contents(frames);
     const auto [found, is_new] = seen.try_emplace({piece, contents.checksum()}, index, frames);
     const auto& [earlier, earlier_frames] = found->second;
-    if (!is_new && contents == Contents(earlier_frames)) originals.back() = earlier;
+    if (!is_new && contents == PieceBytes(earlier_frames)) originals.back() = earlier;
   }
   return originals;
 }

@@ -6,21 +6,21 @@
 namespace percepta::runtime {
 
 Ticket::~Ticket() {
-  if (work_ == nullptr) return;
+  if (state_ == nullptr) return;
   cancel();
   wait();
 }
 
-Progress Ticket::wait(std::optional<std::chrono::milliseconds> patience) const {
-  return queue_->wait(*work_, patience);
+Progress Ticket::wait(std::optional<std::chrono::milliseconds> timeout) const {
+  return queue_->wait(*state_, timeout);
 }
 
 void Ticket::require_success() const {
-  if (work_->failure) std::rethrow_exception(work_->failure);
-  if (work_->is_cancelled) fail(Fault::kCancelled, "encoding was cancelled");
+  if (state_->failure) std::rethrow_exception(state_->failure);
+  if (state_->is_cancelled) fail(Fault::kCancelled, "encoding was cancelled");
 }
 
-void Ticket::cancel() const noexcept { queue_->cancel(*work_); }
+void Ticket::cancel() const noexcept { queue_->cancel(*state_); }
 
 /// A forked child inherits the worker's memory but not its thread. It abandons that worker, which
 /// can be neither used nor joined, and starts its own.
@@ -50,28 +50,30 @@ Queue& Scheduler::queue() {
 
 std::vector<Ticket> Scheduler::submit(std::vector<Task> tasks) {
   Queue& line = queue();
-  std::vector<std::shared_ptr<Work>> all;
-  std::list<std::shared_ptr<Work>> to_run;
+  std::vector<std::shared_ptr<TaskState>> all;
+  std::list<std::shared_ptr<TaskState>> to_run;
   for (Task& task : tasks) {
-    const auto& work = all.emplace_back(std::make_shared<Work>(Work{std::move(task)}));
-    if (engine_.recall(work->task)) {
-      work->progress = {.is_finished = true, .is_cached = true, .done = 1};
+    const auto& state = all.emplace_back(std::make_shared<TaskState>());
+    state->task = std::move(task);
+    if (engine_.recall(state->task)) {
+      state->progress = {.is_finished = true, .is_cached = true, .done = 1};
     } else {
-      to_run.push_back(work);
+      to_run.push_back(state);
     }
   }
   std::vector<Ticket> tickets;
   tickets.reserve(all.size());
   line.add(std::move(to_run));  // Nothing may fail after this, or a task would run unowned.
-  for (const auto& work : all) tickets.emplace_back(line, work);
+  for (const auto& state : all) tickets.emplace_back(line, state);
   return tickets;
 }
 
-void Scheduler::run(std::function<void()> chore) {
+void Scheduler::run(std::function<void()> function) {
   Queue& line = queue();
-  const auto work = std::make_shared<Work>(Work{.chore = std::move(chore)});
-  line.add({work});
-  const Ticket ticket(line, work);
+  const auto state = std::make_shared<TaskState>();
+  state->function = std::move(function);
+  line.add({state});
+  const Ticket ticket(line, state);
   ticket.wait();
   ticket.require_success();
 }

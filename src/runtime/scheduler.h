@@ -11,21 +11,21 @@ namespace percepta::runtime {
 /// not outlive its scheduler.
 class Ticket {
  public:
-  Ticket(Queue& queue, std::shared_ptr<Work> work) : queue_(&queue), work_(std::move(work)) {}
+  Ticket(Queue& queue, std::shared_ptr<TaskState> state) : queue_(&queue), state_(std::move(state)) {}
   Ticket(Ticket&&) = default;
   Ticket& operator=(Ticket&&) = delete;
   ~Ticket();
 
-  /// Until the task has finished, or at most for `patience`.
-  Progress wait(std::optional<std::chrono::milliseconds> patience = {}) const;
-  /// Of a finished task: throws what kept it from getting its rows.
+  /// Waits until the task has finished, or at most for `timeout`.
+  Progress wait(std::optional<std::chrono::milliseconds> timeout = {}) const;
+  /// Throws what kept a finished task from getting its rows.
   void require_success() const;
-  /// Returns at once.
+  /// Does not wait for the pass in which the task may be.
   void cancel() const noexcept;
 
  private:
   Queue* queue_;
-  std::shared_ptr<Work> work_;
+  std::shared_ptr<TaskState> state_;
 };
 
 /// Encodes the tasks of all of an encoder's callers on one thread team, in common passes. Each
@@ -45,8 +45,8 @@ class Scheduler {
   bool has_room() { return queue().has_room(); }
 
   std::vector<Ticket> submit(std::vector<Task> tasks);
-  /// Runs `chore` on the team's thread, between two passes, and waits for it.
-  void run(std::function<void()> chore);
+  /// Runs `function` on the team's thread, between two passes, and waits for it.
+  void run(std::function<void()> function);
 
  private:
   struct Started;

@@ -1,6 +1,7 @@
 // What callers give the scheduler, and what they learn from it.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "backends/backend.h"
 #include "runtime/plan.h"
+#include "runtime/warnings.h"
 
 namespace percepta::runtime {
 
@@ -15,7 +17,7 @@ namespace percepta::runtime {
 class Trace {
  public:
   struct Step {
-    std::string_view name;  ///< A literal.
+    std::string_view name;  ///< A string literal, so that it outlives the pass.
     double flops = 0;       ///< In a shared pass, the share of this trace's tasks.
     double milliseconds = 0;
   };
@@ -45,10 +47,15 @@ struct Task {
   std::string name;
   /// Decodes and preprocesses. It is put off until the pieces are nearly needed, so that a long
   /// queue holds few prepared inputs.
-  std::function<media::Prepared(int threads)> prepare;
-  int64_t bytes = 0;  ///< What the input takes while it is prepared.
+  std::function<media::Prepared(int threads, const std::atomic<bool>& is_cancelled)> prepare;
+  /// Whether `prepare` takes so long that it gets a thread of its own, while passes go on.
+  bool prepares_in_background = false;
+  /// Whether the caller chose the tower's very values, which may then be what overflows it.
+  bool has_raw_values = false;
+  int64_t bytes = 0;  ///< The memory that the input takes while it is prepared.
   float* rows = nullptr;
-  backends::Fence fence;  ///< Of `rows`.
+  backends::Fence fence;  ///< Must be passed before `rows` are written.
+  Warnings* warnings = nullptr;
   /// Tasks with the same key have the same rows. Empty for one that is not to be cached.
   std::string cache_key;
   Trace* trace = nullptr;
@@ -56,9 +63,9 @@ struct Task {
 
 struct Progress {
   bool is_finished = false;
-  bool is_cached = false;  ///< Its rows came from the cache.
+  bool is_cached = false;  ///< The rows came from the cache.
   double done = 0;         ///< From 0 to 1.
-  double seconds = 0;      ///< Its share of the worker's time.
+  double seconds = 0;      ///< The task's share of the worker's time.
 };
 
 }  // namespace percepta::runtime

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <thread>
 
 #include "runtime/compiler.h"
@@ -7,7 +8,11 @@
 
 namespace percepta::runtime {
 
-using RowCache = LruCache<std::string, std::vector<float>>;
+struct CachedRows {
+  std::vector<float> rows;
+  std::vector<std::string> warnings;  ///< Those that encoding gave, which a hit gives again.
+};
+using RowCache = LruCache<std::string, CachedRows>;
 
 /// What a worker computes with. It outlives the worker.
 struct Engine {
@@ -39,9 +44,11 @@ class Worker {
   class Activity;
 
   void serve() noexcept;
+  void start_background_decode(const Dispatch& dispatch) noexcept;
 
   Engine engine_;
   Queue queue_;
+  std::list<std::future<void>> decodes_;
   std::thread thread_;
 };
 

@@ -50,7 +50,7 @@ void Batch::add(const std::string& name, const std::function<Plan()>& make_plan)
   // The scheduler bounds the working memory of all inputs together, but runs a larger one alone.
   claim_->require_possible({.bytes = static_cast<double>(info.working_bytes)});
   const int64_t floats = 2 * info.rows * info.width + info.samples;  // The reply has a copy.
-  claim_->add({.flops = info.flops, .bytes = static_cast<double>(floats) * sizeof(float)});
+  claim_->add({.flops = info.flops + info.preparing_flops, .bytes = static_cast<double>(floats) * sizeof(float)});
 }
 
 std::vector<std::string> Batch::warnings() const {
@@ -75,9 +75,11 @@ std::vector<Rows> Batch::encode() {
   const auto cancel_all = [&] {
     for (const Ticket& ticket : tickets) ticket.cancel();
   };
-  // All at once, since a pass stops early only when none of its inputs is wanted.
+  // All are cancelled at once, since a pass stops early only when none of its inputs is wanted.
   const Hooks hooks{.progress = [&](double /*done*/) {
-    return !request_.has_client_left() || (cancel_all(), false);
+    const bool has_left = request_.has_client_left();
+    if (has_left) cancel_all();
+    return !has_left;
   }};
   for (size_t i = 0; i < tickets.size(); ++i) {
     try {

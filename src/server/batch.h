@@ -10,7 +10,7 @@ namespace percepta::server {
 struct Resources {
   Admission admission;
   Metrics metrics;
-  /// Planning a file decodes its sound and builds its graph, before its cost is known.
+  /// Planning a file reads its packets and builds its graph, before its cost is known.
   Gate planners{2};
 };
 

@@ -1,4 +1,4 @@
-// OpenAI's embeddings, with pictures as Infinity's and vLLM's clients send them.
+// The routes that take texts and pictures in JSON, as OpenAI's, Infinity's and vLLM's clients send them.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -166,6 +166,26 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
   if (!batch.warnings().empty()) rest["warnings"] = batch.warnings();
   return {.body = fmt::format(R"({{"object":"list","data":[{}],{})", data, to_text(rest).substr(1)),
           .claim = batch.claim()};
+}
+
+Reply search_index(const Served& model, const Request& request, Resources& resources) {
+  constexpr int kUsualHits = 10;
+  constexpr int kMostHits = 10'000;
+  if (!model.index) throw Refusal(kNotFound, "this server has no index; start it with --index");
+  const Json body = parse(request.body);
+  const Json count = member(body, "k").is_null() ? Json(kUsualHits) : body["k"];
+  if (!count.is_number_integer() || count < 1 || count > kMostHits)
+    refuse("k", fmt::format("it must be a whole number from 1 to {}", kMostHits));
+  if (member(body, "input").is_array()) refuse("input", "give one text or one picture");
+  const Encoder& encoder = model.vectors.value();
+  Batch batch(resources, request);
+  Reader(encoder, batch).read(body);
+  const std::vector<Rows> query = batch.encode();
+  Json reply{{"object", "list"}, {"data", Json::array()}, {"model", model.name}};
+  for (const Hit& hit : model.index->search(encoder, query.front().values, count.get<size_t>()))
+    reply["data"].push_back(hit_json(hit, *batch.plans().front().info().tower));
+  if (!batch.warnings().empty()) reply["warnings"] = batch.warnings();
+  return {.body = to_text(reply), .claim = batch.claim()};
 }
 
 }  // namespace percepta::server

@@ -105,7 +105,7 @@ class HttpServer::Exchange {
   }
 
   MHD_Result finish() {
-    server_.watchdog_.excuse(socket_);
+    server_.watchdog_.clear_deadline(socket_);
     stop_counting_body();
     attempt([&] { reply_ = server_.handler_.answer(request_); });
     if (refusal_) reply_ = server_.handler_.explain(request_, *refusal_);

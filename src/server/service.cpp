@@ -14,7 +14,7 @@ constexpr std::string_view kDescription =
 #include <openapi.inc>
     ;
 
-enum class Route { kEmbeddings, kRows, kModels, kHealth, kMetrics, kOpenApi };
+enum class Route { kEmbeddings, kRows, kSearch, kModels, kHealth, kMetrics, kOpenApi };
 
 struct RouteInfo {
   Route route;
@@ -24,6 +24,7 @@ struct RouteInfo {
 
 constexpr std::array kRoutes{RouteInfo{Route::kEmbeddings, "POST", "/v1/embeddings"},
                              RouteInfo{Route::kRows, "POST", "/v1/rows"},
+                             RouteInfo{Route::kSearch, "POST", "/v1/search"},
                              RouteInfo{Route::kModels, "GET", "/v1/models"},
                              RouteInfo{Route::kHealth, "GET", "/health"},
                              RouteInfo{Route::kMetrics, "GET", "/metrics"},
@@ -49,7 +50,18 @@ Json parameter_json(const percepta_option_info& option) {
           {"schema", schemas.at(option.type)}};
 }
 
-/// OpenAI's names.
+/// A web page can reach a server on loopback, by its own name or through the browser's forms. Results
+/// of a search name private files, so without a key they go only to programs on this machine.
+void require_local_client(const Request& head) {
+  const std::string host = lower_case(head.header("host"));
+  const auto is_named = [&](const std::string& name) { return host == name || host.starts_with(name + ':'); };
+  if (!head.headers.contains("origin") && (is_named("localhost") || is_named("127.0.0.1") || is_named("[::1]")))
+    return;
+  throw Refusal(kUnauthorized,
+                "without --api-key, the index is searched only by programs that ask for localhost");
+}
+
+/// Returns OpenAI's name for the kind of error.
 std::string_view type_of(Status status) {
   if (status == kUnauthorized) return "authentication_error";
   if (status == kTooManyRequests) return "rate_limit_error";
@@ -81,6 +93,7 @@ void Service::screen(const Request& head) const {
   if (info->method != (head.method == "HEAD" ? "GET" : head.method))
     throw Refusal(kMethodNotAllowed, fmt::format("{} takes only {}", info->path, info->method));
   if (info->path.starts_with("/v1/")) require_key(head);
+  if (info->route == Route::kSearch && settings_.api_key.empty()) require_local_client(head);
   if (!is_ready_ && info->route != Route::kMetrics && info->route != Route::kOpenApi)
     throw Refusal(kUnavailable, "the model is still being loaded; try again");
   if (info->method == "POST") resources_.admission.require_room();
@@ -92,6 +105,8 @@ Reply Service::answer(Request& request) {
       return embed(*model_, request, resources_);
     case Route::kRows:
       return encode_rows(*model_, request, resources_);
+    case Route::kSearch:
+      return search_index(*model_, request, resources_);
     case Route::kModels:
       return list_models();
     case Route::kHealth:

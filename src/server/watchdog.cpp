@@ -56,7 +56,7 @@ void Watchdog::credit(int socket, size_t bytes) {
     found->second = std::min(found->second + time_for(bytes), Clock::now() + timeout_);
 }
 
-void Watchdog::excuse(int socket) {
+void Watchdog::clear_deadline(int socket) {
   const std::scoped_lock lock(mutex_);
   deadlines_[socket] = kNever;
 }

@@ -23,7 +23,7 @@ class Watchdog {
   /// It has sent or taken so many bytes, which earns it their time on a slow line.
   void credit(int socket, size_t bytes);
   /// It is the server's turn.
-  void excuse(int socket);
+  void clear_deadline(int socket);
   /// Before the socket is closed.
   void forget(int socket);
 

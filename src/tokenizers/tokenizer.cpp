@@ -15,6 +15,13 @@ namespace {
 using Ids = std::vector<int32_t>;
 
 constexpr size_t kMostBytes = size_t{1} << 20;
+constexpr size_t kBytesTriedPerToken = 32;
+
+/// At most `bytes` of the text, up to the end of a character.
+std::string_view start_of(std::string_view text, size_t bytes) {
+  while (bytes < text.size() && (text[bytes] & 0xC0) == 0x80) --bytes;
+  return text.substr(0, bytes);
+}
 
 /// In the order of `Scheme`.
 constexpr std::array<std::string_view, 4> kClassNames{"CLIPTokenizer", "SiglipTokenizer",
@@ -70,7 +77,14 @@ class CheckpointTokenizer final : public Tokenizer {
     }
     if (!is_utf8(text)) fail(Fault::kInput, "it is not UTF-8; convert it");
     const Lexicon& known = lexicon();
-    Ids ids = scheme_ == Scheme::kSiglip ? encode_siglip(known, text) : encode_text(known, text);
+    // A cut changes only the tokens beside it, so twice the context leaves the context exact.
+    Ids ids;
+    std::string_view start;
+    for (size_t bytes = kBytesTriedPerToken * context;; bytes *= 4) {
+      start = start_of(text, bytes);
+      ids = scheme_ == Scheme::kSiglip ? encode_siglip(known, start) : encode_text(known, start);
+      if (start.size() == text.size() || std::ssize(ids) >= 2 * context) break;
+    }
     if (scheme_ == Scheme::kClip) ids.insert(ids.begin(), known.start);
     const int64_t discarded = std::max<int64_t>(0, std::ssize(ids) - (context - 1));
     ids.resize(ids.size() - discarded);
@@ -79,7 +93,8 @@ class CheckpointTokenizer final : public Tokenizer {
     const int64_t end = std::ranges::find(ids, known.end) - ids.begin();
     if (scheme_ != Scheme::kClip) ids.resize(context, known.padding);
     return {std::move(ids), end, discarded,
-            scheme_ == Scheme::kGemma && lowers_ && to_lower(text) != text};
+            scheme_ == Scheme::kGemma && lowers_ && to_lower(start) != start,
+ start.size() == text.size()};
   }
 
  private:

@@ -23,6 +23,8 @@ struct Tokenized {
   int64_t discarded = 0;  ///< Tokens that did not fit.
   /// The model was trained on lower case, but its tokenizer has kept capitals.
   bool has_untrained_capitals = false;
+  /// False if the text is so long that its end was not tokenized, or counted as discarded.
+  bool is_whole = true;
 };
 
 /// Safe from several threads.

@@ -210,7 +210,7 @@ TEST(Encoding, EveryDeviceSurvivesCancellingAndChangingShapes) {
   }
 }
 
-TEST(Encoding, EveryBuildAcceptsOnednnWhetherItIsBuiltInOrNot) {
+TEST(Encoding, AProgramThatStillAsksForOnednnRuns) {
   const std::vector<uint8_t> pixels = noise(30, 20);
   const auto rows_on = [&](const char* device) {
     return open("llava", {.device = device}).plan_pixels(pixels.data(), 30, 20).encode();

@@ -42,7 +42,7 @@ TEST(Scheduling, OneInputOfASharedPassFailsAlone) {
     tickets[good].wait();
     EXPECT_EQ(rows[good], plans[good].encode().values);
   }
-  EXPECT_THAT([&] { Plan::encode_batch(plans); }, fails_with(PERCEPTA_ERROR_MODEL));
+  EXPECT_THAT([&] { Plan::encode_batch(plans); }, fails_with(PERCEPTA_ERROR_INPUT));
 }
 
 TEST(Scheduling, TheCacheKnowsAnInputByItsContentAndOptions) {

@@ -2,10 +2,11 @@
 # They are linked into one folder, since the rest of /usr/include must stay out of sight.
 set(headers ${CMAKE_BINARY_DIR}/headers)
 file(MAKE_DIRECTORY ${headers})
-foreach(library fmt hwy kissfft nlohmann)
+foreach(library fmt hwy kissfft nlohmann xxhash.h)
   file(CREATE_LINK /usr/include/${library} ${headers}/${library} SYMBOLIC)
 endforeach()
 set(KISSFFT_INCLUDE_DIR ${headers} CACHE PATH "")
+set(XXHASH_INCLUDE_DIR ${headers} CACHE PATH "")
 
 foreach(target fmt::fmt hwy::hwy nlohmann_json::nlohmann_json)
   add_library(${target} INTERFACE IMPORTED)

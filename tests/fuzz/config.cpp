@@ -18,6 +18,6 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return fuzz::tolerating_refusals([] {
     const formats::Model model = formats::Model::open(fuzz::scratch());
     model.settings().to_json();
-    families::bind_towers(model, [](LogLevel, const std::string&) {});
+    families::bind_towers(model);
   });
 }

@@ -2,7 +2,7 @@
 #include "frontends/picture.h"
 #include "frontends/sound.h"
 #include "mutant.h"
-#include "runtime/rewrite.h"
+#include "runtime/convert.h"
 
 namespace percepta::fuzz {
 namespace {
@@ -48,12 +48,12 @@ void encode(const runtime::Encoder& encoder, const runtime::InputOptions& of_inp
   const std::string name = "input";
   const bool is_sound = find_tower(encoder, *frontends::front_end_of(PERCEPTA_SOUND)) != nullptr;
   const auto plan_input = [&](bool has_content) {
-    const frontends::Request request{encoder, of_input, limits, name};
+    const frontends::PlanContext context{encoder, of_input, limits, name};
     if (is_sound) {
-      return plan_samples(request, has_content ? kSamples.data() : nullptr,
+      return plan_samples(context, has_content ? kSamples.data() : nullptr,
                           size.area() % (int64_t{1} << 28), media::kMelSampleRate);
     }
-    return plan_pixels(request,
+    return plan_pixels(context,
                        {has_content ? kPixels.data() : nullptr, size, int64_t{size.width} * kRgb});
   };
   const auto sized = plan_input(false);
@@ -70,7 +70,7 @@ void encode(const runtime::Encoder& encoder, const runtime::InputOptions& of_inp
 
   std::vector<float> rows(plan.floats());
   const auto input = plan_input(true);
-  const auto prepare = [&](int threads) { return input->prepare(threads); };
+  const auto prepare = [&](int threads, const std::atomic<bool>& is_cancelled) { return input->prepare(threads, is_cancelled); };
   const auto tickets = encoder.scheduler().submit(
       {{.plan = &plan, .name = name, .prepare = prepare, .rows = rows.data()}});
   tickets.front().wait();
@@ -95,8 +95,8 @@ void run(FuzzedDataProvider& bytes) {
     return encode({mutant.model(), options}, of_input, size, action == 0 ? 2e9 : 5e7);
   // A GGUF would be read from its file again, without the mutations.
   if (fixture.extension() == ".gguf") return;
-  runtime::rewrite(mutant.model(), scratch() / "converted.gguf",
-                   {"q8_0", 1, options.log, [](double /*done*/) {}});
+  runtime::convert(mutant.model(), scratch() / "converted.gguf",
+                   {"q8_0", 1, [](double /*done*/) {}, options.binding()});
 }
 
 }  // namespace

@@ -160,11 +160,12 @@ def test_the_cache_is_bounded_and_tells_shapes_apart(llama, tmp_path):
         assert log.count("percepta: encoded") == encodings, log
 
 
-def test_a_chunk_that_the_first_release_saved(llama, tmp_path):
-    image, first_row, rows, columns = 1, 0, 6, 3
-    saved = b"perchnk1" + struct.pack("=4q", image, first_row, rows, columns) + b"its id"
-    (tmp_path / "chunk").write_bytes(saved)
+def test_a_saved_chunk_loads_unless_it_is_cut(llama, tmp_path):
+    image, first_row, rows = 1, 0, 6
     positions = [[0, line, column] for line in range(2) for column in range(3)]
+    saved = b"perchnk2" + struct.pack("=4q", image, first_row, rows, rows)
+    saved += b"".join(struct.pack("=3i", *position) for position in positions) + b"its id"
+    (tmp_path / "chunk").write_bytes(saved)
     assert result_of(llama, "load", path=tmp_path / "chunk")["chunk"] == ["its id", 3, positions]
     (tmp_path / "chunk").write_bytes(saved[:20])
     assert "damaged" in client(llama, "load", path=tmp_path / "chunk").stderr

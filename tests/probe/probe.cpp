@@ -1,6 +1,7 @@
 // Opens inner layers to the Python tests, which hold them against Pillow, gguf and transformers.
 //
-//   probe resize WIDTH HEIGHT NEW_WIDTH NEW_HEIGHT FILTER    RGB in, RGB out
+//   probe resize WIDTH HEIGHT NEW_WIDTH NEW_HEIGHT FILTER LIBRARY [LEFT TOP RIGHT BOTTOM]
+//                                                            RGB in, the window's RGB out
 //   probe tensor MODEL NAME                                  floats out
 //   probe plan MODEL                                         sizes in, JSON lines out
 //   probe pieces MODEL PICTURE [MAX_TOKENS]                  each piece's RGB out
@@ -22,9 +23,14 @@ void resize(const std::vector<std::string>& words) {
   const std::string pixels = read_file("/dev/stdin");
   const ImageView view{reinterpret_cast<const uint8_t*>(pixels.data()), from,
                        int64_t{from.width} * kRgb};
+  const auto number = [&](size_t index) { return std::stoi(words.at(index)); };
+  const Rect window =
+      words.size() > 6 ? Rect{{number(6), number(7)}, {number(8) - number(6), number(9) - number(7)}}
+                       : Rect{{}, to};
   const media::Image result =
-      media::resize(view, to, static_cast<media::Filter>(std::stoi(words.at(4))), 2);
-  std::cout.write(reinterpret_cast<const char*>(result.view().data), to.area() * kRgb);
+      media::resize({view}, to, static_cast<media::Filter>(number(4)),
+                    static_cast<media::ResizeLibrary>(number(5)), window, 2);
+  std::cout.write(reinterpret_cast<const char*>(result.view().data), window.size.area() * kRgb);
 }
 
 /// In uneven runs, so that some begin and end inside a block.
@@ -66,7 +72,7 @@ void pieces(const std::vector<std::string>& words) {
   if (words.size() > 2) options.max_tokens = std::stoi(words[2]);
   const runtime::Encoder encoder(formats::Model::open(words.at(0)), {});
   const media::Image picture = io::decode_picture(Content(read_file(words.at(1))), {});
-  const media::Prepared prepared = input_of(encoder, picture.view(), options)->prepare(2);
+  const media::Prepared prepared = input_of(encoder, picture.view(), options)->prepare(2, false);
   for (const PieceData& piece : prepared.pieces) {
     const auto& view = std::get<ImageView>(piece);
     for (int y = 0; y < view.size.height; ++y)

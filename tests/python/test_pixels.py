@@ -10,6 +10,7 @@ from support import INPUTS, PHOTO, encode, error, model_of, probe, refusal, run
 
 MODEL = model_of("qwen2-vl")
 CLEAN = Image.open(PHOTO).resize((112, 84))
+PILLOW, TORCHVISION = 0, 1  # The probe's numbers for the libraries whose resize is reproduced.
 
 
 @pytest.mark.exhaustive
@@ -25,7 +26,7 @@ def test_resizing_equals_pillows_bit_for_bit(number, resample):
         )
         image = Image.frombytes("RGB", (width, height), seeded.randbytes(width * height * 3))
         assert (
-            probe("resize", width, height, *size, number, data=image.tobytes())
+            probe("resize", width, height, *size, number, PILLOW, data=image.tobytes())
             == image.resize(size, resample).tobytes()
         )
 

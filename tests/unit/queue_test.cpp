@@ -13,26 +13,33 @@ using testing::ElementsAre;
 class Queueing : public testing::Test {
  protected:
   /// Each piece takes that many bytes.
-  Work& add(const std::string& name, const std::vector<int64_t>& pieces, int64_t bytes = 0) {
+  TaskState& add(const std::string& name, const std::vector<int64_t>& pieces, int64_t bytes = 0,
+                 bool prepares_in_background = false) {
     Plan& plan = plans_.emplace_back();
     plan.pieces.resize(pieces.size());
     for (const int64_t piece : pieces) plan.piece_costs.push_back({1, piece});
     plan.cost.flops = static_cast<double>(pieces.size());
-    works_.push_back(std::make_shared<Work>(Work{{.plan = &plan, .name = name, .bytes = bytes}}));
-    queue_.add({works_.back()});
-    return *works_.back();
+    const auto& state = states_.emplace_back(std::make_shared<TaskState>());
+    state->task = {.plan = &plan,
+                   .name = name,
+                   .prepares_in_background = prepares_in_background,
+                   .bytes = bytes};
+    if (is_another_caller_) state->caller = {};
+    queue_.add({state});
+    return *state;
   }
+  void become_another_caller() { is_another_caller_ = true; }
 
   /// Such as "a0 a1 b0" for a pass, or "a? b?" for preparing.
   std::string serve(bool fails = false) {
-    const std::optional<Turn> turn = queue_.take(false);
-    if (!turn) return "idle";
+    const std::optional<Dispatch> dispatch = queue_.take(false);
+    if (!dispatch) return "idle";
     std::string text;
-    for (const auto& [work, pieces, share] : turn->members) {
-      if (pieces.empty()) text += ' ' + work->task.name + '?';
-      for (const int piece : pieces) text += ' ' + work->task.name + std::to_string(piece);
+    for (const auto& [state, pieces, share] : dispatch->parts) {
+      if (pieces.empty()) text += ' ' + state->task.name + '?';
+      for (const int piece : pieces) text += ' ' + state->task.name + std::to_string(piece);
     }
-    queue_.hand_back(*turn, fails ? std::make_exception_ptr(std::bad_alloc()) : nullptr);
+    queue_.hand_back(*dispatch, fails ? std::make_exception_ptr(std::bad_alloc()) : nullptr);
     return text.substr(1);
   }
 
@@ -40,13 +47,14 @@ class Queueing : public testing::Test {
 
  private:
   Queue queue_{100, 2};
+  bool is_another_caller_ = false;
   std::list<Plan> plans_;
-  std::vector<std::shared_ptr<Work>> works_;
+  std::vector<std::shared_ptr<TaskState>> states_;
 };
 
 TEST_F(Queueing, PacksSeparateSubmissionsWithinTheBudget) {
   add("a", {40});
-  const Work& b = add("b", {40, 40, 40});
+  const TaskState& b = add("b", {40, 40, 40});
   add("c", {500});
   EXPECT_THAT((std::array{serve(), serve()}), ElementsAre("a? b? c?", "a0 b0"));
   EXPECT_FALSE(b.progress.is_finished);
@@ -63,8 +71,8 @@ TEST_F(Queueing, PreparesAheadOnlyWithinItsBytes) {
 }
 
 TEST_F(Queueing, TriesTheMembersOfAFailedPassAlone) {
-  const Work& a = add("a", {10});
-  const Work& b = add("b", {10});
+  const TaskState& a = add("a", {10});
+  const TaskState& b = add("b", {10});
   EXPECT_THAT((std::array{serve(), serve(true), serve(true), serve()}),
               ElementsAre("a? b?", "a0 b0", "a0", "b0"));
   EXPECT_TRUE(a.progress.is_finished && a.failure);
@@ -72,10 +80,10 @@ TEST_F(Queueing, TriesTheMembersOfAFailedPassAlone) {
 }
 
 TEST_F(Queueing, ACancelledTaskEndsOnlyOnceItsPassHas) {
-  Work& a = add("a", {60});
-  Work& b = add("b", {60});
+  TaskState& a = add("a", {60});
+  TaskState& b = add("b", {60});
   serve();
-  const Turn pass = queue().take(false).value();
+  const Dispatch pass = queue().take(false).value();
   queue().cancel(a);
   queue().cancel(b);
   EXPECT_FALSE(a.progress.is_finished);
@@ -84,6 +92,57 @@ TEST_F(Queueing, ACancelledTaskEndsOnlyOnceItsPassHas) {
   queue().hand_back(pass, nullptr);
   EXPECT_TRUE(a.progress.is_finished);
   EXPECT_EQ(serve(), "idle");
+}
+
+TEST_F(Queueing, CallersTakeTurnsAtEachPass) {
+  add("a", {100, 100, 100});
+  add("b", {100});
+  EXPECT_THAT((std::array{serve(), serve()}), ElementsAre("a? b?", "a0"));
+  become_another_caller();
+  add("c", {100, 100});
+  EXPECT_THAT((std::array{serve(), serve(), serve(), serve(), serve(), serve()}),
+              ElementsAre("a1", "c?", "c0", "a2", "c1", "b0"));
+}
+
+TEST_F(Queueing, OnlyAShortTaskStartsWhileALongOneHoldsTheMemory) {
+  add("a", {100, 100, 100}, 900);
+  EXPECT_THAT((std::array{serve(), serve()}), ElementsAre("a?", "a0"));
+  become_another_caller();
+  add("long", {100, 100}, 300);
+  add("short", {100}, 300);
+  EXPECT_THAT((std::array{serve(), serve(), serve(), serve(), serve()}),
+              ElementsAre("a1", "short?", "short0", "a2", "long?"));
+}
+
+TEST_F(Queueing, PassesGoOnWhileARecordingIsDecoded) {
+  const TaskState& recording = add("a", {100}, 0, true);
+  add("b", {100});
+  const Dispatch decode = queue().take(false).value();
+  EXPECT_EQ(decode.kind, Dispatch::Kind::kBackgroundDecode);
+  EXPECT_THAT((std::array{serve(), serve(), serve()}), ElementsAre("b?", "b0", "idle"));
+  queue().hand_back(decode, nullptr);
+  EXPECT_THAT((std::array{serve(), serve()}), ElementsAre("a?", "a0"));
+  EXPECT_TRUE(recording.progress.is_finished);
+}
+
+TEST_F(Queueing, AClipIsFreedOutsideTheMutexAndBeforeItsTaskFinishes) {
+  struct Stream final : media::PieceStream {
+    std::function<void()> when_freed;
+    ~Stream() override { when_freed(); }
+    std::optional<Piece> take(int /*index*/, std::chrono::milliseconds /*timeout*/) override {
+      return {};
+    }
+  };
+  TaskState& clip = add("a", {100});
+  std::optional<bool> had_finished;
+  auto stream = std::make_shared<Stream>();
+  stream->when_freed = [&] {
+    had_finished = queue().wait(clip, std::chrono::milliseconds(0)).is_finished;
+  };
+  clip.prepared.stream = std::move(stream);
+  queue().cancel(clip);
+  EXPECT_EQ(had_finished, false);
+  EXPECT_TRUE(clip.progress.is_finished);
 }
 
 TEST(LruCache, DropsWhatWasUsedLeastLately) {

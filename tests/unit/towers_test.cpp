@@ -1,4 +1,4 @@
-// A model of two towers, as releases with other families would see it.
+// A checkpoint of two towers, which are bound, identified and converted apart.
 #include <gmock/gmock.h>
 #include <unistd.h>
 
@@ -6,12 +6,16 @@
 
 #include "formats/safetensors.h"
 #include "runtime/identity.h"
-#include "runtime/rewrite.h"
+#include "runtime/convert.h"
 
 namespace percepta::families {
 
-extern const Entry kQwen2Vl;
-extern const Entry kQwen2Audio;
+namespace qwen2_vl {
+extern const Entry kEntry;
+}
+namespace qwen2_audio {
+extern const Entry kEntry;
+}
 
 namespace {
 
@@ -75,7 +79,7 @@ class TwoTowers : public testing::Test {
 };
 
 TEST_F(TwoTowers, ATowersIdentityDoesNotDependOnTheOther) {
-  const std::vector<Registered> both{{for_omni<&kQwen2Vl>()}, {for_omni<&kQwen2Audio>()}};
+  const std::vector<Registered> both{{for_omni<&qwen2_vl::kEntry>()}, {for_omni<&qwen2_audio::kEntry>()}};
   const uint64_t vision = fingerprint(TowerKind::kVision, {both.front()});
   const uint64_t audio = fingerprint(TowerKind::kAudio, both);
   EXPECT_EQ(fingerprint(TowerKind::kVision, both), vision);
@@ -85,29 +89,29 @@ TEST_F(TwoTowers, ATowersIdentityDoesNotDependOnTheOther) {
   EXPECT_NE(fingerprint(TowerKind::kAudio, both), audio);
 }
 
-TEST_F(TwoTowers, ANewFamilyRefusesWhatAnOldOneWarnsOf) {
+TEST_F(TwoTowers, AnUnusedTensorIsRefusedUnlessItIsAllowed) {
   copy_tensor("audio_tower.conv1.bias", "audio_tower.conv3.bias");
   std::vector<std::string> warnings;
-  const auto bind = [&](int release_of_audio) {
-    bind_towers(
-        model(), [&](LogLevel, const std::string& message) { warnings.push_back(message); },
-        std::array{Registered{for_omni<&kQwen2Vl>(), 2},
-                   Registered{for_omni<&kQwen2Audio>(), release_of_audio}});
+  const auto bind = [&](bool allows_unused) {
+    const std::array families{Registered{for_omni<&qwen2_vl::kEntry>()},
+                              Registered{for_omni<&qwen2_audio::kEntry>()}};
+    const Log log = [&](LogLevel, const std::string& message) { warnings.push_back(message); };
+    bind_towers(model(), {log, allows_unused, families});
   };
   const auto names_it =
       HasSubstr("a qwen2-audio model has no use for its tensor audio_tower.conv3.bias");
-  EXPECT_THAT([&] { bind(2); }, ThrowsMessage<Failure>(names_it));
-  bind(1);
+  EXPECT_THAT([&] { bind(false); }, ThrowsMessage<Failure>(names_it));
+  bind(true);
   EXPECT_THAT(warnings, testing::ElementsAre(names_it));
 }
 
 TEST_F(TwoTowers, BothAreConvertedEachWithItsProcessor) {
-  const std::array families{Registered{for_omni<&kQwen2Vl>(), 2},
-                            Registered{for_omni<&kQwen2Audio>(), 2}};
+  const std::array families{Registered{for_omni<&qwen2_vl::kEntry>()},
+                            Registered{for_omni<&qwen2_audio::kEntry>()}};
   const Log fail_test = [](LogLevel, const std::string& message) { ADD_FAILURE() << message; };
-  runtime::rewrite(model(), folder() / "both.gguf", {"f16", 1, fail_test, [](double) {}, families});
+  runtime::convert(model(), folder() / "both.gguf", {"f16", 1, [](double) {}, {fail_test, false, families}});
   const formats::Model converted = formats::Model::open(folder() / "both.gguf");
-  const Towers towers = bind_towers(converted, fail_test);
+  const Towers towers = bind_towers(converted, {fail_test});
   ASSERT_EQ(towers.size(), 2);
   EXPECT_EQ(towers[0].name, "qwen2-vl");
   EXPECT_EQ(towers[1].name, "qwen2-audio");

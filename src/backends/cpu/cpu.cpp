@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <cstdlib>
 #include <list>
 #include <mutex>
 
@@ -13,12 +12,6 @@
 
 namespace percepta::backends::cpu {
 namespace {
-
-#ifdef PERCEPTA_HAS_ONEDNN
-constexpr bool kHasOnednn = true;
-#else
-constexpr bool kHasOnednn = false;
-#endif
 
 /// Working memory, kept from run to run so that a warm one takes no page fault. There are as many
 /// buffers as there have been runs at once.
@@ -55,30 +48,14 @@ class Workspaces {
   std::list<Buffer> idle_;
 };
 
-bool wants_onednn() {
-  const char* variable = std::getenv("PERCEPTA_PRODUCTS");
-  const std::string_view wanted = variable != nullptr ? variable : "";
-  if (!wanted.empty() && wanted != "tiles" && wanted != "onednn") {
-    fail(Fault::kArgument, "PERCEPTA_PRODUCTS is '{}', but must be tiles or onednn", wanted);
-  }
-  return wanted == "onednn";
-}
-
-std::unique_ptr<Gemm> choose_gemm(Precision precision) {
-  if constexpr (kHasOnednn) {
-    if (auto gemm = wants_onednn() ? make_onednn_gemm(precision) : nullptr) return gemm;
-  }
-  return make_tile_gemm(precision);
-}
-
 Context context_for(Precision precision, int threads) {
   const Precision storage = kernels_of(precision).storage();
   return {.threads = threads,
           .precision = precision,
           .stored = info_of(storage).operands,
-          .gemm = choose_gemm(precision),
-          .stored_gemm = choose_gemm(storage),
-          .f32_gemm = choose_gemm(Precision::kF32)};
+          .gemm = Gemm(precision),
+          .stored_gemm = Gemm(storage),
+          .f32_gemm = Gemm(Precision::kF32)};
 }
 
 /// What a back end's programs share.
@@ -109,7 +86,7 @@ class CpuProgram : public Program {
       : shared_(shared),
         schedule_(graph::schedule(
             graph::fuse(std::move(nodes)), shared.context.stored,
-            shared.context.gemm->likes_spread_rows() ? graph::spread_rows : graph::dense_rows)),
+            shared.context.gemm.uses_amx() ? graph::spread_rows : graph::dense_rows)),
         constants_(schedule_.nodes.size()) {
     constexpr int64_t kPage = 4096;
     for (const graph::Node& node : schedule_.nodes) {
@@ -184,9 +161,9 @@ class CpuBackend : public Backend {
   }
   Precision precision() const override { return precision_; }
   std::string kernels() const override {
-    return fmt::format("{}, {}", name_of(active_isa()), shared_.context.gemm->name());
+    return fmt::format("{}, {}", name_of(active_isa()), shared_.context.gemm.name());
   }
-  bool keeps_weights_compact() const override { return shared_.context.gemm->takes_compact(); }
+  bool keeps_weights_compact() const override { return shared_.context.gemm.takes_compact(); }
   int64_t weight_bytes() const override { return shared_.weights.bytes(); }
 
   double measure_peak() const override {
@@ -194,7 +171,7 @@ class CpuBackend : public Backend {
     constexpr int64_t kRounds = 2'000'000;
     const int threads = shared_.context.threads;
     const auto spin =
-        tile_kernels(kernels_of(precision_).is_native() ? precision_ : Precision::kF32).spin;
+        Gemm(kernels_of(precision_).is_native() ? precision_ : Precision::kF32).kernels().spin;
     double best = 0;
     for (int trial = 0; trial < kTrials; ++trial) {
       const auto began = std::chrono::steady_clock::now();
@@ -213,21 +190,15 @@ class CpuBackend : public Backend {
 }  // namespace
 
 std::vector<Offer> offers() {
-  const auto open = [](const Request& request) {
-    const Precision chosen = request.precision.value_or(
-        wants_onednn() ? fastest_float_precision() : fastest_accurate_precision());
-    if (wants_onednn() && !kHasOnednn) {
-      request.log(LogLevel::kWarning,
-                  "PERCEPTA_PRODUCTS is 'onednn', but this build has no oneDNN, so Percepta's own "
-                  "kernels run");
-    }
+  const auto open = [](const DeviceOptions& options) {
+    const Precision chosen = options.precision.value_or(fastest_accurate_precision());
     if (!kernels_of(chosen).is_native()) {
-      request.log(
+      options.log(
           LogLevel::kWarning,
           fmt::format("this CPU lacks {} instructions, so that precision saves memory but no time",
                       graph::name_of(chosen)));
     }
-    return std::make_unique<CpuBackend>(chosen, request.threads);
+    return std::make_unique<CpuBackend>(chosen, options.threads);
   };
   return {{"cpu", fmt::format("This machine's processor, with {}", name_of(active_isa())), open}};
 }

@@ -4,7 +4,6 @@
 
 namespace percepta::backends::cpu {
 
-/// The environment variable PERCEPTA_PRODUCTS, `tiles` or `onednn`, chooses the GEMM kernels.
 std::vector<Offer> offers();
 
 }  // namespace percepta::backends::cpu

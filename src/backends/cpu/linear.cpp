@@ -1,5 +1,4 @@
 #include <cstring>
-#include <map>
 
 #include "backends/cpu/linear_tasks.h"
 #include "backends/cpu/step.h"
@@ -31,12 +30,6 @@ class LinearStep : public Step {
     weights_ = &store.packed(op_, gemm_);
     bias_ = store.floats(op_.main.bias);
     factor_bias_ = store.floats(op_.factor.bias);
-    for (int64_t index = 0; index < tasks_.count(); ++index) {
-      const auto [rows, block] = tasks_[index];
-      const BlockShape shape = blocking_.shape(block);
-      Gemm::Multiply& multiply = multiplies_[{rows.size, shape.outputs}];
-      if (!multiply) multiply = gemm_.prepare(rows.size, shape);
-    }
   }
 
   void run(const Frame& frame) const override {
@@ -56,8 +49,8 @@ class LinearStep : public Step {
           .destination = frame.output.part(rows, blocking_.outputs(block)),
           .epilogue = epilogue_of(sums, rows, block, frame),
           .scratch = scratch + sums_bytes()};
-      multiplies_.at({rows.size, columns})(product);
-      if (!gemm_.finishes()) row_kernels().finish(product.epilogue, product.destination);
+      gemm_.kernels().multiply(product);
+      if (!gemm_.uses_amx()) row_kernels().finish(product.epilogue, product.destination);
     });
   }
 
@@ -65,7 +58,7 @@ class LinearStep : public Step {
   int64_t depth() const { return blocking_.shape(0).depth; }
   /// Of the rows that this step quantizes or stages.
   int64_t stride() const {
-    if (gemm_.likes_spread_rows()) return spread_stride(depth(), gemm_.operands());
+    if (gemm_.uses_amx()) return spread_stride(depth(), gemm_.operands());
     return is_quantized() ? gemm_.quantizer()->x.bytes(depth()) / bytes_of(gemm_.operands())
                           : depth();
   }
@@ -152,16 +145,15 @@ class LinearStep : public Step {
   const PackedWeights* weights_ = nullptr;
   const float* bias_ = nullptr;
   const float* factor_bias_ = nullptr;
-  std::map<std::pair<int64_t, int64_t>, Gemm::Multiply> multiplies_;  ///< By the sums' shape.
 };
 
 const Gemm& gemm_for(const graph::Linear& op, const Context& context) {
-  if (op.main.is_sensitive) return *context.f32_gemm;
-  const Quantizer* const quantizer = context.gemm->quantizer();
+  if (op.main.is_sensitive) return context.f32_gemm;
+  const Quantizer* const quantizer = context.gemm.quantizer();
   const int64_t depth = op.main.weight->columns;
   const bool suits = quantizer == nullptr || (op.window == nullptr && depth >= quantizer->block &&
                                               depth <= quantizer->max_depth);
-  return suits ? *context.gemm : *context.stored_gemm;
+  return suits ? context.gemm : context.stored_gemm;
 }
 
 }  // namespace

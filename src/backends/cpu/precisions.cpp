@@ -5,6 +5,8 @@
 namespace percepta::backends::cpu {
 namespace {
 
+Precision fastest_float_precision() { return has_bf16_dot() ? Precision::kBf16 : Precision::kF32; }
+
 constexpr std::array kKernels{
     PrecisionKernels{.precision = Precision::kF32,
                      .is_native = [] { return true; },
@@ -37,10 +39,6 @@ static_assert(std::ranges::equal(kKernels, graph::kPrecisions, {}, &PrecisionKer
 
 const PrecisionKernels& kernels_of(Precision precision) {
   return *std::ranges::find(kKernels, precision, &PrecisionKernels::precision);
-}
-
-Precision fastest_float_precision() {
-  return kernels_of(Precision::kBf16).is_native() ? Precision::kBf16 : Precision::kF32;
 }
 
 Precision fastest_accurate_precision() {

@@ -21,9 +21,7 @@ struct PrecisionKernels {
 
 const PrecisionKernels& kernels_of(Precision precision);
 
-/// bf16 where it is native, else f32.
-Precision fastest_float_precision();
-/// Of those that are at least as accurate as bf16.
+/// The fastest of the precisions that are at least as accurate as bf16.
 Precision fastest_accurate_precision();
 
 }  // namespace percepta::backends::cpu

@@ -17,9 +17,9 @@ struct Context {
   Precision precision = Precision::kF32;
   /// What products read from the arena. A step that multiplies integers quantizes that itself.
   Type stored = Type::kF32;
-  std::unique_ptr<Gemm> gemm;
-  std::unique_ptr<Gemm> stored_gemm;  ///< For the products that do not suit a quantizer.
-  std::unique_ptr<Gemm> f32_gemm;     ///< For the sensitive ones.
+  Gemm gemm;
+  Gemm stored_gemm;  ///< For the products that do not suit a quantizer.
+  Gemm f32_gemm;     ///< For the sensitive ones.
 };
 
 /// What one run of one step works on.

@@ -56,7 +56,7 @@ class Packer {
     };
     read(*op.main.weight, 0);
     if (op.factor.weight != nullptr) read(*op.factor.weight, part_rows);
-    gemm.pack(dense_.data(), shape, packed.block(block));
+    gemm.kernels().pack(dense_.data(), shape, gemm.operands(), packed.block(block));
   }
 
  private:
@@ -100,7 +100,7 @@ class Packer {
 Blocking::Blocking(const graph::Linear& op, const Gemm& gemm)
     : outputs_(op.main.weight->rows),
       parts_(op.factor.weight != nullptr ? 2 : 1),
-      multiple_(gemm.output_multiple()),
+      multiple_(gemm.kernels().output_multiple),
       depth_(round_up(op.main.weight->columns, gemm.quantizer() != nullptr
                                                    ? gemm.quantizer()->block
                                                    : 4 / bytes_of(gemm.operands()))),

@@ -31,17 +31,17 @@ struct Gpu {
 class CudaBackend : public Backend {
  public:
   /// The GPU must be current.
-  CudaBackend(const Gpu& gpu, const Request& request)
+  CudaBackend(const Gpu& gpu, const DeviceOptions& options)
       : model_(gpu.model),
         shared_{.gpu = gpu.number,
-                .precision = request.precision.value_or(Precision::kBf16),
+                .precision = options.precision.value_or(Precision::kBf16),
                 .fuses_epilogues =
                     switch_of("PERCEPTA_CUDA_FUSION").value_or(gpu.is_fastest_with_mma()),
                 .uses_graphs = switch_of("PERCEPTA_CUDA_GRAPHS").value_or(true),
                 .products = Products(),
-                .weights = WeightStore(request.threads),
+                .weights = WeightStore(options.threads),
                 .lanes = Lanes(gpu.number)},
-        delivery_(gpu.number, request.threads) {}
+        delivery_(gpu.number, options.threads) {}
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override { closing_.emplace(shared_.gpu); }
@@ -128,11 +128,11 @@ Survey survey() {
     if (cudaGetDeviceProperties(&properties, gpu) != cudaSuccess || properties.major < 8) continue;
     const std::string name = numbered("cuda", gpu);
     const Gpu described{gpu, properties.name, properties.major};
-    found.offers.push_back({name, described.model, [=](const Request& request) {
-                              require_precision(name, request, kFloatPrecisions);
+    found.offers.push_back({name, described.model, [=](const DeviceOptions& options) {
+                              require_precision(name, options, kFloatPrecisions);
                               const Current current(gpu);
                               check(cudaSetDevice(gpu));
-                              return std::make_unique<CudaBackend>(described, request);
+                              return std::make_unique<CudaBackend>(described, options);
                             }});
   }
   return found;

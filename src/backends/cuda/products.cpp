@@ -72,10 +72,10 @@ Product::Product(cublasLtHandle_t cublas, const Form& form, const void* bias)
           ? (has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU)
           : (has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT));
 
-  const auto wishes =
+  const auto preferences =
       made(PERCEPTA_CUBLAS(MatmulPreferenceCreate), PERCEPTA_CUBLAS(MatmulPreferenceDestroy));
   const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    check(PERCEPTA_CUBLAS(MatmulPreferenceSetAttribute)(wishes.get(), attribute, &value,
+    check(PERCEPTA_CUBLAS(MatmulPreferenceSetAttribute)(preferences.get(), attribute, &value,
                                                         sizeof value));
   };
   wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kWorkspaceBytes});
@@ -91,7 +91,7 @@ Product::Product(cublasLtHandle_t cublas, const Form& form, const void* bias)
   int found = 0;
   check(PERCEPTA_CUBLAS(MatmulAlgoGetHeuristic)(cublas_, operation_.get(), weight_layout_.get(),
                                                 x_layout_.get(), y_layout_.get(), y_layout_.get(),
-                                                wishes.get(), 1, &best, &found));
+                                                preferences.get(), 1, &best, &found));
   if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
   algorithm_ = best.algo;
 }

@@ -156,15 +156,15 @@ class Session {
 /// Runs one program at a time. Only the latest keeps its session, and so its working memory.
 class GgmlBackend : public Backend {
  public:
-  GgmlBackend(ggml_backend_dev_t device, std::string name, const Request& request)
+  GgmlBackend(ggml_backend_dev_t device, std::string name, const DeviceOptions& options)
       : name_(std::move(name)),
-        log_(request.log),
-        precision_(request.precision.value_or(usual_precision(device))),
-        device_(start(device, request.threads)),
-        weights_(request.threads) {
+        log_(options.log),
+        precision_(options.precision.value_or(usual_precision(device))),
+        device_(start(device, options.threads)),
+        weights_(options.threads) {
     if (is_cpu(device)) return;
     require_right_products(device_.get(), name_);
-    host_ = start(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU), request.threads);
+    host_ = start(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU), options.threads);
   }
 
   std::unique_ptr<Program> compile(graph::Nodes nodes) override;
@@ -253,10 +253,10 @@ std::unique_ptr<Program> GgmlBackend::compile(graph::Nodes nodes) {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend(ggml_backend_dev_t device, const std::string& name,
-                                      const Request& request) {
-  require_precision(name, request, kFloatPrecisions);
+                                      const DeviceOptions& options) {
+  require_precision(name, options, kFloatPrecisions);
   const Quiet quiet;
-  return std::make_unique<GgmlBackend>(device, name, request);
+  return std::make_unique<GgmlBackend>(device, name, options);
 }
 
 }  // namespace percepta::backends::ggml

@@ -7,6 +7,6 @@
 namespace percepta::backends::ggml {
 
 std::unique_ptr<Backend> make_backend(ggml_backend_dev_t device, const std::string& name,
-                                      const Request& request);
+                                      const DeviceOptions& options);
 
 }  // namespace percepta::backends::ggml

@@ -5,14 +5,14 @@
 #include <map>
 
 #include "backends/ggml/backend.h"
+#include "base/text.h"
 #include "backends/ggml/quiet.h"
 
 namespace percepta::backends::ggml {
 namespace {
 
 std::string kind_of(ggml_backend_dev_t device) {
-  std::string name = ggml_backend_reg_name(ggml_backend_dev_backend_reg(device));
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  std::string name = lower_case(ggml_backend_reg_name(ggml_backend_dev_backend_reg(device)));
   if (name == "mtl") return "metal";
   return name == "cpu" || name == "cuda" ? "ggml-" + name : name;  // Percepta has its own.
 }
@@ -35,7 +35,7 @@ std::vector<Offer> offers() {
     const std::string kind = kind_of(device);
     const std::string name = numbered(kind, counts[kind]++);
     found.push_back({name, fmt::format("{}, through ggml", ggml_backend_dev_description(device)),
-                     [=](const Request& request) { return make_backend(device, name, request); }});
+                     [=](const DeviceOptions& options) { return make_backend(device, name, options); }});
   }
   return found;
 }

@@ -394,8 +394,8 @@ class ReferenceBackend : public Backend {
 std::unique_ptr<Backend> make_backend() { return std::make_unique<ReferenceBackend>(); }
 
 std::vector<Offer> offers() {
-  const auto open = [](const Request& request) {
-    if (request.precision.value_or(Precision::kF32) != Precision::kF32)
+  const auto open = [](const DeviceOptions& options) {
+    if (options.precision.value_or(Precision::kF32) != Precision::kF32)
       fail(Fault::kArgument, "the reference device computes in f32 alone; leave the precision out");
     return make_backend();
   };

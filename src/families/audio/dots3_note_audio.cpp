@@ -3,7 +3,7 @@
 #include "families/parts/spectrogram_stem.h"
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::dots3_note_audio {
 namespace {
 
 constexpr int kSeconds = 60;
@@ -139,8 +139,8 @@ class Dots3NoteAudio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kDots3NoteAudio = entry<Dots3NoteAudio>(
+extern const Entry kEntry = entry<Dots3NoteAudio>(
     "dots3-note-audio",
     [](const Source& source) { return source.declares("dots3note_a", "dots3_note"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::dots3_note_audio

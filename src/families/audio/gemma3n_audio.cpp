@@ -4,7 +4,7 @@
 #include "families/parts/gemma_conformer.h"
 #include "nn/convolution.h"
 
-namespace percepta::families {
+namespace percepta::families::gemma3n_audio {
 namespace {
 
 using gemma_conformer::kBins;
@@ -111,7 +111,7 @@ class Gemma3nAudio : public AudioFamily {
     return {.width = projection_.outputs(),
             .placeholder = "<audio_soft_token>",
             .markers = {"\n\n<start_of_audio>", "<end_of_audio>\n\n"},
-            .limits = {.least = true}};
+            .limits = {.least = true, .highest_least = kPlaces}};
   }
 
   AudioWindows windows_of(int64_t samples) const override {
@@ -181,7 +181,7 @@ class Gemma3nAudio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kGemma3nAudio = entry<Gemma3nAudio>(
+extern const Entry kEntry = entry<Gemma3nAudio>(
     "gemma3n-audio", [](const Source& source) { return source.declares("gemma3na", "gemma3n"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::gemma3n_audio

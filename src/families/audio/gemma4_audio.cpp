@@ -6,7 +6,7 @@
 #include "families/parts/gemma_conformer.h"
 #include "nn/convolution.h"
 
-namespace percepta::families {
+namespace percepta::families::gemma4_audio {
 namespace {
 
 using gemma_conformer::kBins;
@@ -131,7 +131,7 @@ class Gemma4Audio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kGemma4Audio = entry<Gemma4Audio>(
-    "gemma4-audio", [](const Source& source) { return source.declares("gemma4a", "gemma4"); });
+extern const Entry kEntry = entry<Gemma4Audio>(
+    "gemma4-audio", [](const Source& source) { return source.declares("gemma4a", "gemma4"); }, {.streams_sound = true});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::gemma4_audio

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "families/parts/gemma4.h"
 
-namespace percepta::families {
+namespace percepta::families::gemma4_unified_audio {
 namespace {
 
 nn::TransformerSettings read_settings(const Source& source) {
@@ -64,8 +64,8 @@ class Gemma4UnifiedAudio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kGemma4UnifiedAudio = entry<Gemma4UnifiedAudio>(
+extern const Entry kEntry = entry<Gemma4UnifiedAudio>(
     "gemma4-unified-audio",
     [](const Source& source) { return source.declares("gemma4ua", "gemma4_unified"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::gemma4_unified_audio

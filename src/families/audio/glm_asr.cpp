@@ -2,7 +2,7 @@
 // a row, and two layers.
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::glm_asr {
 namespace {
 
 constexpr int kStack = 4;
@@ -101,7 +101,7 @@ class GlmAsr : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kGlmAsr = entry<GlmAsr>(
+extern const Entry kEntry = entry<GlmAsr>(
     "glm-asr", [](const Source& source) { return source.declares("glma", "glmasr"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::glm_asr

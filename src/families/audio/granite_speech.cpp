@@ -5,7 +5,7 @@
 #include "nn/conformer.h"
 #include "nn/q_former.h"
 
-namespace percepta::families {
+namespace percepta::families::granite_speech {
 namespace {
 
 /// Two frames make a position.
@@ -208,7 +208,7 @@ class GraniteSpeech : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kGraniteSpeech = entry<GraniteSpeech>(
+extern const Entry kEntry = entry<GraniteSpeech>(
     "granite-speech", [](const Source& source) { return source.type == "granite_speech"; });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::granite_speech

@@ -2,7 +2,7 @@
 #include "families/parts/fast_conformer.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::lfm2_audio {
 namespace {
 
 FastConformer::Settings read_settings(const Source& source) {
@@ -43,7 +43,7 @@ class Lfm2Audio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kLfm2Audio = entry<Lfm2Audio>(
+extern const Entry kEntry = entry<Lfm2Audio>(
     "lfm2-audio", [](const Source& source) { return source.is_projector("lfm2a"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::lfm2_audio

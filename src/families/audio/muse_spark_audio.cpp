@@ -3,7 +3,7 @@
 #include "families/parts/tower_settings.h"
 #include "families/parts/waveform.h"
 
-namespace percepta::families {
+namespace percepta::families::muse_spark_audio {
 namespace {
 
 struct ConvBlock {
@@ -119,8 +119,8 @@ class MuseSparkAudio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kMuseSparkAudio = entry<MuseSparkAudio>(
+extern const Entry kEntry = entry<MuseSparkAudio>(
     "muse-spark-audio",
     [](const Source& source) { return source.declares("muse-spark-audio", "muse_spark"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::muse_spark_audio

@@ -2,7 +2,7 @@
 // minutes, and two layers.
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::music_flamingo {
 namespace {
 
 class MusicFlamingo : public AudioFamily {
@@ -39,9 +39,9 @@ class MusicFlamingo : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kMusicFlamingo =
+extern const Entry kEntry =
     entry<MusicFlamingo>("music-flamingo", [](const Source& source) {
       return source.is_projector("musicflamingo") || source.is_checkpoint("audioflamingo3");
     });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::music_flamingo

@@ -7,7 +7,7 @@
 #include "families/parts/tower_settings.h"
 #include "nn/convolution.h"
 
-namespace percepta::families {
+namespace percepta::families::nemotron_transcribe {
 namespace {
 
 constexpr int kStack = 8;
@@ -310,6 +310,16 @@ class NemotronTranscribe : public AudioFamily {
     return result;
   }
 
+  std::vector<std::pair<const Network*, Piece>> first_stage_runs(Pieces pieces) const override {
+    std::vector<std::pair<const Network*, Piece>> runs;
+    for (const Piece& piece : pieces) {
+      const int kept = runs.empty() ? 0 : SpeakerCache::kLength + SpeakerCache::kLatest;
+      runs.emplace_back(&diarizer_.embedder(), piece);
+      runs.emplace_back(&diarizer_, Piece{{kept + piece.size.width, 1}, kept + piece.valid});
+    }
+    return runs;
+  }
+
   PieceRows rows_of(const Piece& piece) const override {
     return {{static_cast<int>(piece.valid), 1}};
   }
@@ -360,10 +370,10 @@ class NemotronTranscribe : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kNemotronTranscribe =
+extern const Entry kEntry =
     entry<NemotronTranscribe>("nemotron-transcribe", [](const Source& source) {
       return source.is_projector("nemotron_transcribe") ||
              source.has_architecture("Nemotron3_5Transcribe");
     });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::nemotron_transcribe

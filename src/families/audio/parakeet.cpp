@@ -5,7 +5,7 @@
 #include "families/parts/fast_conformer.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::parakeet {
 namespace {
 
 bool is_recogniser(const Source& source) {
@@ -112,11 +112,11 @@ class Parakeet : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kParakeet = entry<Parakeet>("parakeet", [](const Source& source) {
+extern const Entry kEntry = entry<Parakeet>("parakeet", [](const Source& source) {
   const bool is_omni =
       source.is_checkpoint("nemotron_h_omni") || source.has_architecture("NemotronH_");
   return source.is_projector("parakeet") || is_recogniser(source) ||
          (is_omni && (source.is_declared() || source.settings.has("sound_config")));
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::parakeet

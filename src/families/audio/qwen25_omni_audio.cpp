@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::qwen25_omni_audio {
 namespace {
 
 constexpr int kMostSeconds = 300;
@@ -64,10 +64,10 @@ class Qwen25OmniAudio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kQwen25OmniAudio =
+extern const Entry kEntry =
     entry<Qwen25OmniAudio>("qwen2.5-omni-audio", [](const Source& source) {
       return source.declares("qwen2.5o", "qwen2_5_omni") ||
              source.declares("qwen2.5o", "qwen2_5_omni_thinker");
     });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::qwen25_omni_audio

@@ -2,7 +2,7 @@
 // layer.
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::qwen2_audio {
 namespace {
 
 class Qwen2Audio : public AudioFamily {
@@ -38,8 +38,8 @@ class Qwen2Audio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kQwen2Audio = entry<Qwen2Audio>("qwen2-audio", [](const Source& source) {
+extern const Entry kEntry = entry<Qwen2Audio>("qwen2-audio", [](const Source& source) {
   return source.is_projector("qwen2a") || source.is_checkpoint("qwen2_audio");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::qwen2_audio

@@ -4,7 +4,7 @@
 #include "families/parts/spectrogram_stem.h"
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::qwen3_asr {
 namespace {
 
 constexpr int kChunkFrames = 100;
@@ -120,9 +120,9 @@ class Qwen3Asr : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kQwen3Asr = entry<Qwen3Asr>("qwen3-asr", [](const Source& source) {
+extern const Entry kEntry = entry<Qwen3Asr>("qwen3-asr", [](const Source& source) {
   return source.declares("qwen3a", "qwen3_asr") ||
          (!source.is_gguf() && is_omni(source) && source.is_declared());
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::qwen3_asr

@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::ultravox {
 namespace {
 
 constexpr float kEpsilon = 1e-6F;
@@ -78,7 +78,7 @@ class Ultravox : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kUltravox = entry<Ultravox>(
+extern const Entry kEntry = entry<Ultravox>(
     "ultravox", [](const Source& source) { return source.is_projector("ultravox"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::ultravox

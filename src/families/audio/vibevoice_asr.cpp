@@ -5,7 +5,7 @@
 #include "families/parts/tower_settings.h"
 #include "families/parts/waveform.h"
 
-namespace percepta::families {
+namespace percepta::families::vibevoice_asr {
 namespace {
 
 struct ConvNextBlock {
@@ -178,7 +178,7 @@ class VibevoiceAsr : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kVibevoiceAsr = entry<VibevoiceAsr>(
-    "vibevoice-asr", [](const Source& source) { return source.type == "vibevoice_asr"; });
+extern const Entry kEntry = entry<VibevoiceAsr>(
+    "vibevoice-asr", [](const Source& source) { return source.type == "vibevoice_asr"; }, {.streams_sound = true});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::vibevoice_asr

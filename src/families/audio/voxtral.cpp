@@ -1,7 +1,7 @@
 // Voxtral (Mistral AI, 2025): Whisper over whole windows, four positions to a row, and two layers.
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::voxtral {
 namespace {
 
 class Voxtral : public AudioFamily {
@@ -51,7 +51,7 @@ class Voxtral : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kVoxtral =
+extern const Entry kEntry =
     entry<Voxtral>("voxtral", [](const Source& source) { return source.type == "voxtral"; });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::voxtral

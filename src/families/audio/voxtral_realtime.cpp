@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::voxtral_realtime {
 namespace {
 
 constexpr int kStack = 4;
@@ -126,8 +126,8 @@ class VoxtralRealtime : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kVoxtralRealtime = entry<VoxtralRealtime>(
+extern const Entry kEntry = entry<VoxtralRealtime>(
     "voxtral-realtime",
     [](const Source& source) { return source.declares("voxtral_rt", "voxtral_realtime"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::voxtral_realtime

@@ -1,7 +1,7 @@
 // Whisper's encoder by itself (Radford et al., 2022): 1500 rows for every 30 seconds begun.
 #include "families/parts/whisper_encoder.h"
 
-namespace percepta::families {
+namespace percepta::families::whisper {
 namespace {
 
 class Whisper : public AudioFamily {
@@ -25,7 +25,7 @@ class Whisper : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kWhisper =
+extern const Entry kEntry =
     entry<Whisper>("whisper", [](const Source& source) { return source.is_checkpoint("whisper"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::whisper

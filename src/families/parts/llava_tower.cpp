@@ -7,7 +7,7 @@
 namespace percepta::families {
 namespace {
 
-nn::VitSettings read_settings(const Source& source) {
+nn::VitSettings read_llava_settings(const Source& source) {
   const bool is_clip = LlavaTower::is_clip(source);
   nn::VitSettings defaults = is_clip ? clip_defaults() : siglip_defaults();
   // For SigLIP the flag is wrong: the converter knew only the exact name "gelu".
@@ -78,7 +78,7 @@ bool LlavaTower::is_siglip(const Source& source) {
                           : source.tower.text("model_type", "") == "siglip_vision_model";
 }
 
-LlavaTower::LlavaTower(const Source& source) : LlavaTower(source, read_settings(source)) {}
+LlavaTower::LlavaTower(const Source& source) : LlavaTower(source, read_llava_settings(source)) {}
 
 LlavaTower::LlavaTower(const Source& source, const nn::VitSettings& settings)
     : states_(read_states(source, settings.depth)),

@@ -10,7 +10,7 @@
 namespace percepta::families {
 namespace {
 
-nn::VitSettings read_settings(const Source& source) {
+nn::VitSettings read_pixtral_settings(const Source& source) {
   const bool is_silu = source.is_gguf() && !source.settings.flag("clip.use_gelu", false);
   const nn::TransformerSettings blocks{
       .width = 1024,
@@ -27,7 +27,7 @@ nn::VitSettings read_settings(const Source& source) {
   return read_vit(source, {blocks, 1024, 16, kClipStatistics, Bias::kIfPresent});
 }
 
-nn::BlockNames block_names() {
+nn::BlockNames pixtral_block_names() {
   return {.norm1 = "attention_norm",
           .q = "attention.q_proj",
           .k = "attention.k_proj",
@@ -98,11 +98,11 @@ bool is_lighton_ocr(const Source& source) {
 }
 
 PixtralTower::PixtralTower(const Source& source, const char* checkpoint_prefix)
-    : settings(read_settings(source)) {
+    : settings(read_pixtral_settings(source)) {
   const nn::Binder tower = source.weights / Name{"v", checkpoint_prefix};
   patches = nn::bind_patches(tower / Name{"patch_embd", "patch_conv"}, settings);
   pre_norm = nn::rms_norm(tower / Name{"pre_ln", "ln_pre"}, settings.width, settings.epsilon);
-  blocks = {{tower / Name{"blk", "transformer.layers"}, settings, block_names()},
+  blocks = {{tower / Name{"blk", "transformer.layers"}, settings, pixtral_block_names()},
             read_rotary(source, settings)};
   blocks.rotary.staggered = true;
 }

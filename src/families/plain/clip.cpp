@@ -3,7 +3,7 @@
 #include "families/parts/plain_vit.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::clip {
 namespace {
 
 Pooling bind_head(const Source& source, const nn::Vit& tower) {
@@ -29,8 +29,8 @@ PlainVitParts bind_clip(const Source& source) {
 
 }  // namespace
 
-extern const Entry kClip = entry<PlainVit<bind_clip>>("clip", [](const Source& source) {
+extern const Entry kEntry = entry<PlainVit<bind_clip>>("clip", [](const Source& source) {
   return source.is_checkpoint("clip") || source.is_checkpoint("clip_vision_model");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::clip

@@ -2,7 +2,7 @@
 // Pooled: the class token.
 #include "families/parts/plain_vit.h"
 
-namespace percepta::families {
+namespace percepta::families::dinov2 {
 namespace {
 
 PlainVitParts bind_dinov2(const Source& source) {
@@ -12,7 +12,7 @@ PlainVitParts bind_dinov2(const Source& source) {
 
 }  // namespace
 
-extern const Entry kDinov2 = entry<PlainVit<bind_dinov2>>(
+extern const Entry kEntry = entry<PlainVit<bind_dinov2>>(
     "dinov2", [](const Source& source) { return source.is_checkpoint("dinov2"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::dinov2

@@ -2,7 +2,7 @@
 // positions. Pooled: the class token.
 #include "families/parts/plain_vit.h"
 
-namespace percepta::families {
+namespace percepta::families::dinov2_registers {
 namespace {
 
 PlainVitParts bind_dinov2_registers(const Source& source) {
@@ -23,8 +23,8 @@ PlainVitParts bind_dinov2_registers(const Source& source) {
 
 }  // namespace
 
-extern const Entry kDinov2Registers = entry<PlainVit<bind_dinov2_registers>>(
+extern const Entry kEntry = entry<PlainVit<bind_dinov2_registers>>(
     "dinov2-registers",
     [](const Source& source) { return source.is_checkpoint("dinov2_with_registers"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::dinov2_registers

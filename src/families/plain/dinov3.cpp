@@ -4,7 +4,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::dinov3 {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -94,7 +94,7 @@ class Dinov3 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kDinov3 = entry<Dinov3>(
+extern const Entry kEntry = entry<Dinov3>(
     "dinov3", [](const Source& source) { return source.is_checkpoint("dinov3_vit"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::dinov3

@@ -2,7 +2,7 @@
 #include "families/parts/plain_vit.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::siglip {
 namespace {
 
 PlainVitParts bind_siglip(const Source& source) {
@@ -13,8 +13,8 @@ PlainVitParts bind_siglip(const Source& source) {
 
 }  // namespace
 
-extern const Entry kSiglip = entry<PlainVit<bind_siglip>>("siglip", [](const Source& source) {
+extern const Entry kEntry = entry<PlainVit<bind_siglip>>("siglip", [](const Source& source) {
   return source.is_checkpoint("siglip") || source.is_checkpoint("siglip_vision_model");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::siglip

@@ -5,7 +5,7 @@
 #include "families/parts/plain_vit.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::siglip2_naflex {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -65,9 +65,9 @@ class Siglip2Naflex : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kSiglip2Naflex =
+extern const Entry kEntry =
     entry<Siglip2Naflex>("siglip2-naflex", [](const Source& source) {
       return source.is_checkpoint("siglip2") || source.is_checkpoint("siglip2_vision_model");
     });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::siglip2_naflex

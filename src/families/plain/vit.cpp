@@ -2,7 +2,7 @@
 #include "families/parts/plain_vit.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::vit {
 namespace {
 
 Pooling bind_head(const Source& source, const nn::Vit& tower) {
@@ -28,7 +28,7 @@ PlainVitParts bind_vit(const Source& source) {
 
 }  // namespace
 
-extern const Entry kVit = entry<PlainVit<bind_vit>>(
+extern const Entry kEntry = entry<PlainVit<bind_vit>>(
     "vit", [](const Source& source) { return source.is_checkpoint("vit"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::vit

@@ -2,7 +2,7 @@
 // pictures.
 #include "families/parts/text_tower.h"
 
-namespace percepta::families {
+namespace percepta::families::clip_text {
 namespace {
 
 struct ClipText : TextTower {
@@ -21,7 +21,7 @@ struct ClipText : TextTower {
 
 }  // namespace
 
-extern const Entry kClipText =
+extern const Entry kEntry =
     entry<ClipText>("clip-text", [](const Source& source) { return source.is_checkpoint("clip"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::clip_text

@@ -3,7 +3,7 @@
 #include "families/parts/text_tower.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::siglip_text {
 namespace {
 
 /// SigLIP 2's models of a fixed resolution have the type of the first SigLIP.
@@ -23,8 +23,8 @@ struct SiglipText : TextTower {
 
 }  // namespace
 
-extern const Entry kSiglipText = entry<SiglipText>("siglip-text", [](const Source& source) {
+extern const Entry kEntry = entry<SiglipText>("siglip-text", [](const Source& source) {
   return source.is_checkpoint("siglip") || source.is_checkpoint("siglip2");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::siglip_text

@@ -73,11 +73,11 @@ Ticks middles_of_spans(const Timeline& clip, int64_t count) {
   return ticks;
 }
 
-int64_t count_of(const Timeline& clip, const Sampling& wishes, int usual) {
-  int64_t count = wishes.most_frames.value_or(usual);
-  if (wishes.fps) {
-    const int64_t at_rate = truncated(clip.seconds() * *wishes.fps);
-    count = wishes.most_frames ? std::min(count, at_rate) : at_rate;
+int64_t count_of(const Timeline& clip, const Sampling& sampling, int usual) {
+  int64_t count = sampling.most_frames.value_or(usual);
+  if (sampling.fps) {
+    const int64_t at_rate = truncated(clip.seconds() * *sampling.fps);
+    count = sampling.most_frames ? std::min(count, at_rate) : at_rate;
   }
   return std::clamp<int64_t>(count, 1, clip.ticks);
 }

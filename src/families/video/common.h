@@ -36,7 +36,7 @@ Ticks ticks_at(std::span<const double> values, const Timeline& clip, double (*ro
 Ticks starts_of_spans(const Timeline& clip, int64_t count);
 Ticks middles_of_spans(const Timeline& clip, int64_t count);
 /// For a model that takes `usual` frames whatever the length, unless it is given a rate.
-int64_t count_of(const Timeline& clip, const Sampling& wishes, int usual);
+int64_t count_of(const Timeline& clip, const Sampling& sampling, int usual);
 
 /// "MM:SS", truncated.
 std::string minutes_and_seconds(double time);

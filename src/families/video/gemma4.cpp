@@ -21,11 +21,12 @@ class Gemma4 : public VideoRule {
     require_integer(settings.values, "patch_size", budget_.side / budget_.patches);
   }
 
-  Ticks sample(const Timeline& clip, const Sampling& wishes) const override {
-    return starts_of_spans(clip, count_of(clip, wishes, frames_));
+  Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
+    return starts_of_spans(clip, count_of(clip, sampling, frames_));
   }
 
   void resize(Recipe& recipe, int64_t /*frames*/, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     budget_(recipe, limits, longest_);
   }
 

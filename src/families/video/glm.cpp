@@ -26,13 +26,14 @@ class Glm : public VideoRule {
         longest_(settings.values.real("max_duration", 300)),
         is_glm46_(is_glm46(source, settings.values)) {}
 
-  Ticks sample(const Timeline& clip, const Sampling& wishes) const override {
-    Ticks ticks = is_glm46_ ? by_length(clip, wishes) : by_rate(clip, wishes);
+  Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
+    Ticks ticks = is_glm46_ ? by_length(clip, sampling) : by_rate(clip, sampling);
     if (ticks.size() % 2 == 1) ticks.push_back(ticks.back());
     return ticks;
   }
 
   void resize(Recipe& recipe, int64_t frames, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     area_(recipe, frames, limits);
   }
 
@@ -48,12 +49,12 @@ class Glm : public VideoRule {
   }
 
  private:
-  Ticks by_rate(const Timeline& clip, const Sampling& wishes) const {
-    const double fps = wishes.fps.value_or(fps_);
+  Ticks by_rate(const Timeline& clip, const Sampling& sampling) const {
+    const double fps = sampling.fps.value_or(fps_);
     const int64_t at_rate =
         std::max<int64_t>(truncated(std::min(clip.seconds(), longest_) * fps), 1);
     const int64_t count =
-        wishes.most_frames ? std::min<int64_t>(at_rate, *wishes.most_frames) : at_rate;
+        sampling.most_frames ? std::min<int64_t>(at_rate, *sampling.most_frames) : at_rate;
     if (count >= 2 * clip.ticks || (clip.seconds() > longest_ && count >= clip.ticks))
       return starts_of_spans(clip, clip.ticks);
     std::vector<double> instants = evenly_between(0, clip.seconds(), count);
@@ -63,11 +64,11 @@ class Glm : public VideoRule {
     return ticks_at(instants, clip, up);
   }
 
-  static Ticks by_length(const Timeline& clip, const Sampling& wishes) {
+  static Ticks by_length(const Timeline& clip, const Sampling& sampling) {
     const double seconds = std::min(clip.seconds(), 2400.0);
-    const double fps = wishes.fps.value_or(seconds <= 30 ? 6 : seconds <= 300 ? 2 : 1);
+    const double fps = sampling.fps.value_or(seconds <= 30 ? 6 : seconds <= 300 ? 2 : 1);
     const int64_t count =
-        std::clamp<int64_t>(truncated(seconds * fps), 1, wishes.most_frames.value_or(640));
+        std::clamp<int64_t>(truncated(seconds * fps), 1, sampling.most_frames.value_or(640));
     Ticks ticks;
     double next = 0;
     for (int64_t tick = 0; tick < clip.ticks && std::ssize(ticks) <= count; ++tick) {

@@ -11,12 +11,13 @@ class Internvl : public VideoRule {
   Internvl(int side, int64_t rows, Filter filter)
       : VideoRule({.fewest_rows = rows}), side_(side), filter_(filter) {}
 
-  Ticks sample(const Timeline& clip, const Sampling& wishes) const override {
+  Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
     constexpr int kInTheAuthorsExamples = 8;
-    return middles_of_spans(clip, count_of(clip, wishes, kInTheAuthorsExamples));
+    return middles_of_spans(clip, count_of(clip, sampling, kInTheAuthorsExamples));
   }
 
   void resize(Recipe& recipe, int64_t /*frames*/, const TokenLimits& /*limits*/) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     recipe.add(recipe.resize(recipe.original(), Size::square(side_), filter_));
   }
 

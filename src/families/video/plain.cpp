@@ -9,13 +9,13 @@ class Plain : public VideoRule {
   explicit Plain(const VisionFamily& family) : VideoRule({}), family_(family) {}
 
   /// Whichever frame is shown at each instant.
-  Ticks sample(const Timeline& clip, const Sampling& wishes) const override {
+  Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
     constexpr double kRounding = 1e-6;
-    const double step = std::max(clip.rate / wishes.fps.value_or(1), 1.0);
+    const double step = std::max(clip.rate / sampling.fps.value_or(1), 1.0);
     const int64_t count =
         truncated(std::ceil((static_cast<double>(clip.ticks) - kRounding) / step));
-    if (wishes.most_frames && count > *wishes.most_frames)
-      return starts_of_spans(clip, *wishes.most_frames);
+    if (sampling.most_frames && count > *sampling.most_frames)
+      return starts_of_spans(clip, *sampling.most_frames);
     Ticks ticks{0};
     for (int64_t i = 1; i < count; ++i)
       ticks.push_back(

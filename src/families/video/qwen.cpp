@@ -18,10 +18,10 @@ struct FrameCount {
         least(settings.values.count("min_frames", 4)),
         most(settings.values.count("max_frames", 768)) {}
 
-  int64_t operator()(const Timeline& clip, const Sampling& wishes) const {
-    const int64_t at_rate = truncated(clip.seconds() * wishes.fps.value_or(fps));
+  int64_t operator()(const Timeline& clip, const Sampling& sampling) const {
+    const int64_t at_rate = truncated(clip.seconds() * sampling.fps.value_or(fps));
     return std::min<int64_t>(
-        {std::max<int64_t>(at_rate, least), wishes.most_frames.value_or(most), clip.ticks});
+        {std::max<int64_t>(at_rate, least), sampling.most_frames.value_or(most), clip.ticks});
   }
 };
 
@@ -47,11 +47,12 @@ class Qwen2 : public VideoRule {
     }
   }
 
-  Ticks sample(const Timeline& clip, const Sampling& wishes) const override {
-    return starts_of_spans(clip, std::max<int64_t>(count_(clip, wishes) / 2 * 2, 1));
+  Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
+    return starts_of_spans(clip, std::max<int64_t>(count_(clip, sampling) / 2 * 2, 1));
   }
 
   void resize(Recipe& recipe, int64_t frames, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     Bounds pixels = pixels_;
     if (clip_pixels_) {
       pixels.most = std::max(std::min(pixels.most, 2 * *clip_pixels_ / frames),
@@ -97,13 +98,14 @@ class Qwen3 : public VideoRule {
         count_(settings),
         area_(source, settings, cells, {4096, 25165824}) {}
 
-  Ticks sample(const Timeline& clip, const Sampling& wishes) const override {
+  Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
     const auto last = static_cast<double>(clip.ticks - 1);
-    return ticks_at(evenly_between(0, last, count_(clip, wishes)), clip,
+    return ticks_at(evenly_between(0, last, count_(clip, sampling)), clip,
                     [](double value) { return std::nearbyint(value); });
   }
 
   void resize(Recipe& recipe, int64_t frames, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     area_(recipe, frames, limits);
   }
 

@@ -38,9 +38,9 @@ class Smolvlm : public VideoRule {
                             values.count("video_sampling.video_size.longest_edge", longest));
   }
 
-  Ticks sample(const Timeline& clip, const Sampling& wishes) const override {
-    const double fps = wishes.fps.value_or(fps_);
-    const int most = wishes.most_frames.value_or(most_frames_);
+  Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
+    const double fps = sampling.fps.value_or(fps_);
+    const int most = sampling.most_frames.value_or(most_frames_);
     const int64_t count =
         std::clamp<int64_t>(truncated(std::nearbyint(fps * clip.seconds())), 1, most);
     double first = 0;
@@ -56,6 +56,7 @@ class Smolvlm : public VideoRule {
   }
 
   void resize(Recipe& recipe, int64_t /*frames*/, const TokenLimits& /*limits*/) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     const Canvas scaled =
         recipe.resize(recipe.original(), scaled_(recipe.picture(), longest_), filter_);
     recipe.add(recipe.resize(scaled, Size::square(side_), filter_));

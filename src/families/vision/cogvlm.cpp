@@ -3,7 +3,7 @@
 #include "families/parts/processor.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::cogvlm {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -56,7 +56,7 @@ class Cogvlm : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kCogvlm =
+extern const Entry kEntry =
     entry<Cogvlm>("cogvlm", [](const Source& source) { return source.is_projector("cogvlm"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::cogvlm

@@ -5,7 +5,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::cohere2_vision {
 namespace {
 
 class Cohere2Vision : public VisionFamily {
@@ -36,6 +36,7 @@ class Cohere2Vision : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     const int most = std::max(budget_.tiles_under(limits), 1);
     std::vector<Size> grids;
     for (int columns = 1; columns <= most; ++columns) {
@@ -87,8 +88,8 @@ class Cohere2Vision : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kCohere2Vision = entry<Cohere2Vision>(
+extern const Entry kEntry = entry<Cohere2Vision>(
     "cohere2-vision",
     [](const Source& source) { return source.declares("cohere2v", "cohere2_vision"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::cohere2_vision

@@ -7,7 +7,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::deepseek_ocr {
 namespace {
 
 constexpr int kOverview = 1024;
@@ -119,7 +119,7 @@ class DeepseekOcr : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kDeepseekOcr = entry<DeepseekOcr>(
+extern const Entry kEntry = entry<DeepseekOcr>(
     "deepseek-ocr", [](const Source& source) { return source.is_projector("deepseekocr"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::deepseek_ocr

@@ -6,7 +6,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::deepseek_ocr2 {
 namespace {
 
 constexpr int kOverview = 1024;
@@ -158,9 +158,9 @@ class DeepseekOcr2 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kDeepseekOcr2 = entry<DeepseekOcr2>("deepseek-ocr2", [](const Source& source) {
+extern const Entry kEntry = entry<DeepseekOcr2>("deepseek-ocr2", [](const Source& source) {
   return source.declares("deepseekocr2", "deepseek_ocr2") ||
          source.has_architecture("DeepseekOCR2");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::deepseek_ocr2

@@ -1,7 +1,7 @@
 // dots3-note (2026): Qwen2-VL's pattern, with mixtures of experts in the later blocks.
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::dots3_note {
 namespace {
 
 struct Projection {
@@ -207,8 +207,8 @@ class Dots3Note : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kDots3Note = entry<Dots3Note>("dots3-note", [](const Source& source) {
+extern const Entry kEntry = entry<Dots3Note>("dots3-note", [](const Source& source) {
   return source.declares("dots3note_v", "dots3_note");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::dots3_note

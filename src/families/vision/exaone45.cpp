@@ -1,7 +1,7 @@
 // EXAONE 4.5 (LG AI Research, 2026): Qwen2.5-VL's tower with grouped keys and values.
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::exaone45 {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -43,7 +43,7 @@ class Exaone45 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kExaone45 = entry<Exaone45>(
+extern const Entry kEntry = entry<Exaone45>(
     "exaone4.5", [](const Source& source) { return source.declares("exaone4_5", "exaone4_5"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::exaone45

@@ -7,7 +7,7 @@
 #include "families/parts/tower_settings.h"
 #include "nn/weights.h"
 
-namespace percepta::families {
+namespace percepta::families::gemma3 {
 namespace {
 
 /// Cuts a long picture into crops, which follow the whole. Off unless the processor asks for it.
@@ -123,8 +123,8 @@ class Gemma3 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kGemma3 = entry<Gemma3>("gemma3", [](const Source& source) {
+extern const Entry kEntry = entry<Gemma3>("gemma3", [](const Source& source) {
   return source.is_projector("gemma3") || source.is_checkpoint("gemma3");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::gemma3

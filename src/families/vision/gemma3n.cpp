@@ -8,7 +8,7 @@
 #include "families/parts/tower_settings.h"
 #include "nn/convolution.h"
 
-namespace percepta::families {
+namespace percepta::families::gemma3n {
 namespace {
 
 using nn::Binder;
@@ -267,11 +267,11 @@ class Gemma3n : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kGemma3n = entry<Gemma3n>("gemma3n", [](const Source& source) {
+extern const Entry kEntry = entry<Gemma3n>("gemma3n", [](const Source& source) {
   // A config may leave out the section of a tower that has the class's defaults.
   return source.declares("gemma3nv", "gemma3n") ||
          (source.is_checkpoint("gemma3n") &&
           (source.weights / "embed_vision.embedding_projection").has_weight());
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::gemma3n

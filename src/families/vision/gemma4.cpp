@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace percepta::families {
+namespace percepta::families::gemma4 {
 namespace {
 
 using gemma4::ClippedLinear;
@@ -178,7 +178,7 @@ class Gemma4 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kGemma4 = entry<Gemma4>(
+extern const Entry kEntry = entry<Gemma4>(
     "gemma4", [](const Source& source) { return source.declares("gemma4v", "gemma4"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::gemma4

@@ -1,7 +1,7 @@
 // Gemma 4 12B (Google, 2026): no tower. A linear between norms makes a row of each 48 x 48 pixels.
 #include "families/parts/gemma4.h"
 
-namespace percepta::families {
+namespace percepta::families::gemma4_unified {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -47,6 +47,7 @@ class Gemma4Unified : public VisionFamily {
   Traits traits() const override { return gemma4::picture_traits(embedder_.outputs(), true); }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     budget_(recipe, limits, positions_.longest_side());
   }
 
@@ -89,8 +90,8 @@ class Gemma4Unified : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kGemma4Unified = entry<Gemma4Unified>(
+extern const Entry kEntry = entry<Gemma4Unified>(
     "gemma4-unified",
     [](const Source& source) { return source.declares("gemma4uv", "gemma4_unified"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::gemma4_unified

@@ -3,7 +3,7 @@
 #include "families/parts/glm_tower.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::glm4v {
 namespace {
 
 bool is_ocr(const Source& source) {
@@ -40,10 +40,10 @@ class Glm4v : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kGlm4v = entry<Glm4v>("glm4v", [](const Source& source) {
+extern const Entry kEntry = entry<Glm4v>("glm4v", [](const Source& source) {
   return source.is_projector("glm4v") || source.is_checkpoint("glm4v") ||
          source.is_checkpoint("glm4v_moe") || source.is_checkpoint("glm46v") ||
          source.is_checkpoint("glm_ocr");
-});
+}, {.most_rows = 4096});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::glm4v

@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "families/parts/glm_tower.h"
 
-namespace percepta::families {
+namespace percepta::families::glm5v {
 namespace {
 
 Bounds read_cells(const Source& source, int side) {
@@ -87,7 +87,7 @@ class Glm5v : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kGlm5v = entry<Glm5v>(
+extern const Entry kEntry = entry<Glm5v>(
     "glm5v", [](const Source& source) { return source.declares("glm5v", "glm5_next"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::glm5v

@@ -3,7 +3,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::glm_edge {
 namespace {
 
 constexpr int kMerge = 2;
@@ -60,7 +60,7 @@ class GlmEdge : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kGlmEdge =
+extern const Entry kEntry =
     entry<GlmEdge>("glm-edge", [](const Source& source) { return source.is_projector("adapter"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::glm_edge

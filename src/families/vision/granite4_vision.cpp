@@ -7,7 +7,7 @@
 #include "families/parts/tower_settings.h"
 #include "nn/q_former.h"
 
-namespace percepta::families {
+namespace percepta::families::granite4_vision {
 namespace {
 
 constexpr int kHeadWidth = 64;
@@ -206,8 +206,8 @@ class Granite4Vision : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kGranite4Vision = entry<Granite4Vision>(
+extern const Entry kEntry = entry<Granite4Vision>(
     "granite4-vision",
     [](const Source& source) { return source.declares("granite4_vision", "granite4_vision"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::granite4_vision

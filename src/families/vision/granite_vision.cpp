@@ -2,10 +2,10 @@
 // states side by side as the features.
 #include "families/vision/llava_next.h"
 
-namespace percepta::families {
+namespace percepta::families::granite_vision {
 
-extern const Entry kGraniteVision = entry<LlavaNext>("granite-vision", [](const Source& source) {
+extern const Entry kEntry = entry<LlavaNext>("granite-vision", [](const Source& source) {
   return AnyResolution::is_used(source) && LlavaTower::is_siglip(source);
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::granite_vision

@@ -2,7 +2,7 @@
 // after each line and around the whole.
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::hunyuan_vl {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -113,7 +113,7 @@ class HunyuanVl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kHunyuanVl = entry<HunyuanVl>(
+extern const Entry kEntry = entry<HunyuanVl>(
     "hunyuan-vl", [](const Source& source) { return source.declares("hunyuanvl", "hunyuan_vl"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::hunyuan_vl

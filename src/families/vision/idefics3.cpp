@@ -8,7 +8,7 @@
 #include "families/parts/tower_settings.h"
 #include "families/video/rules.h"
 
-namespace percepta::families {
+namespace percepta::families::idefics3 {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -127,9 +127,9 @@ class Idefics3 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kIdefics3 = entry<Idefics3>("idefics3", [](const Source& source) {
+extern const Entry kEntry = entry<Idefics3>("idefics3", [](const Source& source) {
   return source.is_projector("idefics3") || source.is_checkpoint("idefics3") ||
          source.is_checkpoint("smolvlm");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::idefics3

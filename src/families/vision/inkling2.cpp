@@ -5,7 +5,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::inkling2 {
 namespace {
 
 /// Of the padding, on the scale from 0 to 255.
@@ -106,8 +106,8 @@ class Inkling2 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kInkling2 = entry<Inkling2>("inkling2", [](const Source& source) {
+extern const Entry kEntry = entry<Inkling2>("inkling2", [](const Source& source) {
   return source.declares("inkling2v", "inkling2") || source.declares("inkling2v", "inkling2_loop");
-});
+}, {.most_rows = 4096});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::inkling2

@@ -5,7 +5,7 @@
 #include "families/parts/processor.h"
 #include "families/video/rules.h"
 
-namespace percepta::families {
+namespace percepta::families::internvl {
 namespace {
 
 bool is_authors_layout(const Source& source) { return source.is_checkpoint("internvl_chat"); }
@@ -99,6 +99,8 @@ class Internvl : public VisionFamily {
         tiler_(read_tiler(source, tower_)),
         filter_(read_filter(source, Filter::kBicubic)) {
     const bool own = is_authors_layout(source);
+    // The authors' code tiles a picture itself, and never crops as their processor's file says.
+    if (own) source.processor().ignore("do_center_crop");
     const nn::Binder projector =
         source.weights / Name{"mm.model.mlp", own ? "mlp1" : "multi_modal_projector"};
     const auto part = [&](const char* number, const char* name) {
@@ -149,9 +151,9 @@ class Internvl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kInternvl = entry<Internvl>("internvl", [](const Source& source) {
+extern const Entry kEntry = entry<Internvl>("internvl", [](const Source& source) {
   return source.is_projector("internvl") || source.is_checkpoint("internvl") ||
          is_authors_layout(source);
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::internvl

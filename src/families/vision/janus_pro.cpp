@@ -3,7 +3,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::janus_pro {
 namespace {
 
 nn::Vit bind_tower(const Source& source) {
@@ -54,7 +54,7 @@ class JanusPro : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kJanusPro = entry<JanusPro>(
+extern const Entry kEntry = entry<JanusPro>(
     "janus-pro", [](const Source& source) { return source.declares("janus_pro", "janus"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::janus_pro

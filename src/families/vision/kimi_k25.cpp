@@ -3,9 +3,10 @@
 #include <cmath>
 
 #include "base/numbers.h"
+#include "base/text.h"
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::kimi_k25 {
 namespace {
 
 /// A checkpoint's pairs are adjacent, and turn with the column and the line alternately.
@@ -24,9 +25,7 @@ Source with_authors_processor(const Source& source) {
 
 /// It has this tower and projector type, but its own markers and sizes. Only its name tells.
 void refuse_glm(const Source& source) {
-  std::string name = source.settings.text("general.name", "");
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  if (name.find("glm") != std::string::npos)
+  if (lower_case(source.settings.text("general.name", "")).find("glm") != std::string::npos)
     source.settings.reject("general.name",
                            "GLM-5.2-Vision is not supported; use llama.cpp's libmtmd");
 }
@@ -96,6 +95,7 @@ class KimiK25 : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     const Size picture = recipe.picture();
     const Size patches = picture / tower_.settings.patch;
     const double most = limits.most
@@ -142,7 +142,7 @@ class KimiK25 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kKimiK25 = entry<KimiK25>(
+extern const Entry kEntry = entry<KimiK25>(
     "kimi-k2.5", [](const Source& source) { return source.declares("kimik25", "kimi_k25"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::kimi_k25

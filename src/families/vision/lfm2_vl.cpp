@@ -6,7 +6,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::lfm2_vl {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -69,6 +69,7 @@ class Lfm2Vl : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     const Size picture = recipe.picture();
     const int64_t cell_area = Size::square(cell()).area();
     const Bounds tokens = tokens_.under(limits);
@@ -130,9 +131,9 @@ class Lfm2Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kLfm2Vl = entry<Lfm2Vl>("lfm2-vl", [](const Source& source) {
+extern const Entry kEntry = entry<Lfm2Vl>("lfm2-vl", [](const Source& source) {
   return source.is_projector("lfm2") || source.is_checkpoint("lfm2_vl") ||
          source.is_checkpoint("lfm2-vl");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::lfm2_vl

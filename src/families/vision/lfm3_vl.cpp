@@ -5,7 +5,7 @@
 #include "families/parts/qwen_vl.h"
 #include "nn/convolution.h"
 
-namespace percepta::families {
+namespace percepta::families::lfm3_vl {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -155,7 +155,7 @@ class Lfm3Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kLfm3Vl = entry<Lfm3Vl>(
-    "lfm3-vl", [](const Source& source) { return source.declares("lfm3vl", "lfm3_vl"); });
+extern const Entry kEntry = entry<Lfm3Vl>(
+    "lfm3-vl", [](const Source& source) { return source.declares("lfm3vl", "lfm3_vl"); }, {.most_rows = 4096});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::lfm3_vl

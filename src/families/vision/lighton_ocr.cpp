@@ -1,7 +1,7 @@
 // LightOnOCR (LightOn, 2025): Mistral Small's tower and merger, with no rows between the lines.
 #include "families/parts/pixtral_tower.h"
 
-namespace percepta::families {
+namespace percepta::families::lighton_ocr {
 namespace {
 
 class LightonOcr : public VisionFamily {
@@ -57,6 +57,6 @@ class LightonOcr : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kLightonOcr = entry<LightonOcr>("lighton-ocr", is_lighton_ocr);
+extern const Entry kEntry = entry<LightonOcr>("lighton-ocr", is_lighton_ocr);
 
-}  // namespace percepta::families
+}  // namespace percepta::families::lighton_ocr

@@ -7,7 +7,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::llama4 {
 namespace {
 
 nn::Vit bind_tower(const Source& source) {
@@ -69,6 +69,7 @@ class Llama4 : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     const int most = std::max(budget_.tiles_under(limits), 1);
     std::vector<Size> grids;
     for (int lines = 1; lines <= most; ++lines) {
@@ -122,7 +123,7 @@ class Llama4 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kLlama4 = entry<Llama4>(
+extern const Entry kEntry = entry<Llama4>(
     "llama4", [](const Source& source) { return source.declares("llama4", "llama4"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::llama4

@@ -2,7 +2,7 @@
 #include "families/parts/any_resolution.h"
 #include "families/parts/llava_tower.h"
 
-namespace percepta::families {
+namespace percepta::families::llava {
 namespace {
 
 class Llava : public VisionFamily {
@@ -31,11 +31,11 @@ class Llava : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kLlava = entry<Llava>("llava", [](const Source& source) {
+extern const Entry kEntry = entry<Llava>("llava", [](const Source& source) {
   if (source.is_checkpoint("llava"))
     return LlavaTower::is_clip(source) || LlavaTower::is_siglip(source);
   return source.is_projector("mlp") && !AnyResolution::is_used(source) &&
          !(source.weights / "mm.3").has_weight();
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::llava

@@ -10,7 +10,7 @@
 #include "families/parts/tower_settings.h"
 #include "nn/query_pooling.h"
 
-namespace percepta::families {
+namespace percepta::families::minicpm_v {
 namespace {
 
 constexpr int kUsualSlices = 9;
@@ -121,7 +121,7 @@ class MinicpmV : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kMinicpmV = entry<MinicpmV>(
+extern const Entry kEntry = entry<MinicpmV>(
     "minicpm-v", [](const Source& source) { return source.is_projector("resampler"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::minicpm_v

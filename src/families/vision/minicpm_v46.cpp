@@ -4,7 +4,7 @@
 #include "families/parts/processor.h"
 #include "families/parts/tower_settings.h"
 
-namespace percepta::families {
+namespace percepta::families::minicpm_v46 {
 namespace {
 
 constexpr int kMerge = 2;
@@ -167,8 +167,8 @@ class MinicpmV46 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kMinicpmV46 = entry<MinicpmV46>("minicpm-v4.6", [](const Source& source) {
+extern const Entry kEntry = entry<MinicpmV46>("minicpm-v4.6", [](const Source& source) {
   return source.declares("minicpmv4_6", "minicpmv4_6") || is_ocr(source);
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::minicpm_v46

@@ -4,10 +4,11 @@
 
 #include "families/parts/minicpm_slices.h"
 
-namespace percepta::families {
+namespace percepta::families::minicpm_v46 {
+extern const Entry kEntry;
+}
 
-extern const Entry kMinicpmV46;
-
+namespace percepta::families::minicpm_v47 {
 namespace {
 
 constexpr const char* kTags = "v.tok_embd_sep";
@@ -37,7 +38,7 @@ int stretched(int index, int from, int to) {
 class MinicpmV47 : public VisionFamily {
  public:
   explicit MinicpmV47(const Source& source)
-      : tower_(static_cast<VisionFamily*>(kMinicpmV46.make(source).release())),
+      : tower_(static_cast<VisionFamily*>(minicpm_v46::kEntry.make(source).release())),
         tags_(bind_tags(source, tower_->traits().width)),
         is_numbered_(source.processor().flag("use_image_id", true)) {}
 
@@ -109,8 +110,8 @@ class MinicpmV47 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kMinicpmV47 = entry<MinicpmV47>("minicpm-v4.7", [](const Source& source) {
+extern const Entry kEntry = entry<MinicpmV47>("minicpm-v4.7", [](const Source& source) {
   return source.declares("minicpmv4_7", "minicpmv4_7");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::minicpm_v47

@@ -2,7 +2,7 @@
 // axes. Two layers act on each patch, and two more on each cell.
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::minimax_m3 {
 namespace {
 
 constexpr int64_t pairs_of_an_axis(int64_t head_width) { return head_width / 6; }
@@ -83,6 +83,7 @@ class MinimaxM3 : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     cells_.stretch(recipe, area_rule_(recipe.picture(), limits));
   }
   PieceRows rows_of(const Piece& piece) const override { return cells_.rows_of(piece); }
@@ -114,8 +115,8 @@ class MinimaxM3 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kMinimaxM3 = entry<MinimaxM3>("minimax-m3", [](const Source& source) {
+extern const Entry kEntry = entry<MinimaxM3>("minimax-m3", [](const Source& source) {
   return source.declares("minimax_m3", "minimax_m3_vl");
-});
+}, {.most_rows = 576});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::minimax_m3

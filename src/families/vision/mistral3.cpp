@@ -1,7 +1,7 @@
 // Mistral Small 3.1 and later (Mistral AI, 2025): Pixtral with 2 x 2 patches merged into each row.
 #include "families/parts/pixtral_tower.h"
 
-namespace percepta::families {
+namespace percepta::families::mistral3 {
 namespace {
 
 class Mistral3 : public VisionFamily {
@@ -35,7 +35,7 @@ class Mistral3 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kMistral3 = entry<Mistral3>(
-    "mistral3", [](const Source& source) { return has_pixtral_tower(source, true); });
+extern const Entry kEntry = entry<Mistral3>(
+    "mistral3", [](const Source& source) { return has_pixtral_tower(source, true); }, {.most_rows = 1024, .limit_key = "clip.vision.preproc_image_size"});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::mistral3

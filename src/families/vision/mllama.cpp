@@ -12,7 +12,7 @@
 #include "families/parts/tower_settings.h"
 #include "media/sizing.h"
 
-namespace percepta::families {
+namespace percepta::families::mllama {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -272,7 +272,7 @@ class Mllama : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kMllama =
+extern const Entry kEntry =
     entry<Mllama>("mllama", [](const Source& source) { return source.type == "mllama"; });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::mllama

@@ -4,7 +4,7 @@
 #include "families/parts/llava_tower.h"
 #include "nn/convolution.h"
 
-namespace percepta::families {
+namespace percepta::families::mobilevlm {
 namespace {
 
 class InvertedResidual {
@@ -67,7 +67,7 @@ class Mobilevlm : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kMobilevlm =
+extern const Entry kEntry =
     entry<Mobilevlm>("mobilevlm", [](const Source& source) { return source.is_projector("ldp"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::mobilevlm

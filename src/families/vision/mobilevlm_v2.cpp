@@ -3,7 +3,7 @@
 #include "families/parts/llava_tower.h"
 #include "nn/convolution.h"
 
-namespace percepta::families {
+namespace percepta::families::mobilevlm_v2 {
 namespace {
 
 constexpr Size kGrid = Size::square(12);
@@ -36,7 +36,7 @@ class MobilevlmV2 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kMobilevlmV2 = entry<MobilevlmV2>(
+extern const Entry kEntry = entry<MobilevlmV2>(
     "mobilevlm-v2", [](const Source& source) { return source.is_projector("ldpv2"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::mobilevlm_v2

@@ -6,7 +6,7 @@
 #include "families/parts/closest_tiles.h"
 #include "families/parts/processor.h"
 
-namespace percepta::families {
+namespace percepta::families::nemotron_omni {
 namespace {
 
 constexpr int kShuffle = 2;
@@ -183,11 +183,11 @@ class NemotronOmni : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kNemotronOmni = entry<NemotronOmni>("nemotron-omni", [](const Source& source) {
+extern const Entry kEntry = entry<NemotronOmni>("nemotron-omni", [](const Source& source) {
   if (!source.has_architecture("NemotronH_")) return source.is_projector("nemotron_omni");
   const Layout layout = layout_of(source);
   return source.settings.text("architectures.0").find("Omni") != std::string::npos &&
          (source.weights / layout.tower / layout.names.patches).has_weight();
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::nemotron_omni

@@ -2,7 +2,7 @@
 #include "families/parts/closest_tiles.h"
 #include "families/parts/processor.h"
 
-namespace percepta::families {
+namespace percepta::families::nemotron_v2_vl {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -53,7 +53,7 @@ class NemotronV2Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kNemotronV2Vl = entry<NemotronV2Vl>(
+extern const Entry kEntry = entry<NemotronV2Vl>(
     "nemotron-v2-vl", [](const Source& source) { return source.is_projector("nemotron_v2_vl"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::nemotron_v2_vl

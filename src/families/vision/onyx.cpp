@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::onyx {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -187,10 +187,10 @@ class Onyx : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kOnyx = entry<Onyx>("onyx", [](const Source& source) {
+extern const Entry kEntry = entry<Onyx>("onyx", [](const Source& source) {
   return source.is_projector("onyx") || source.is_projector("muse-glimmer") ||
          source.is_checkpoint("muse_glimmer") ||
          (source.is_checkpoint("muse_spark") && source.is_declared());
-});
+}, {.most_rows = 4096});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::onyx

@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::paddleocr_vl {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -71,8 +71,8 @@ class PaddleocrVl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kPaddleocrVl = entry<PaddleocrVl>("paddleocr-vl", [](const Source& source) {
+extern const Entry kEntry = entry<PaddleocrVl>("paddleocr-vl", [](const Source& source) {
   return source.declares("paddleocr", "paddleocr_vl");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::paddleocr_vl

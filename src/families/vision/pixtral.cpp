@@ -1,7 +1,7 @@
 // Pixtral (Mistral AI, 2024): a row for each patch.
 #include "families/parts/pixtral_tower.h"
 
-namespace percepta::families {
+namespace percepta::families::pixtral {
 namespace {
 
 class Pixtral : public VisionFamily {
@@ -33,7 +33,7 @@ class Pixtral : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kPixtral = entry<Pixtral>(
-    "pixtral", [](const Source& source) { return has_pixtral_tower(source, false); });
+extern const Entry kEntry = entry<Pixtral>(
+    "pixtral", [](const Source& source) { return has_pixtral_tower(source, false); }, {.most_rows = 1024, .limit_key = "clip.vision.preproc_image_size"});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::pixtral

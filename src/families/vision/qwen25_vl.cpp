@@ -2,7 +2,7 @@
 // but a few. Qwen2.5-Omni has the same tower, and other markers.
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::qwen25_vl {
 namespace {
 
 constexpr Markers kOmniMarkers{"<|vision_bos|>", "<|vision_eos|>"};
@@ -73,9 +73,9 @@ class Qwen25Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kQwen25Vl = entry<Qwen25Vl>("qwen2.5-vl", [](const Source& source) {
+extern const Entry kEntry = entry<Qwen25Vl>("qwen2.5-vl", [](const Source& source) {
   return source.is_projector("qwen2.5vl_merger") || source.is_checkpoint("qwen2_5_vl") ||
          (is_omni(source) && source.is_declared());
-});
+}, {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::qwen25_vl

@@ -2,7 +2,7 @@
 // positions, and 2 x 2 patches merged into each row.
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::qwen2_vl {
 namespace {
 
 nn::VitSettings read_settings(const Source& source) {
@@ -49,8 +49,8 @@ class Qwen2Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kQwen2Vl = entry<Qwen2Vl>("qwen2-vl", [](const Source& source) {
+extern const Entry kEntry = entry<Qwen2Vl>("qwen2-vl", [](const Source& source) {
   return source.is_projector("qwen2vl_merger") || source.is_checkpoint("qwen2_vl");
-});
+}, {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
 
-}  // namespace percepta::families
+}  // namespace percepta::families::qwen2_vl

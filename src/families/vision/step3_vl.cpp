@@ -6,7 +6,7 @@
 #include "families/parts/tower_settings.h"
 #include "nn/convolution.h"
 
-namespace percepta::families {
+namespace percepta::families::step3_vl {
 namespace {
 
 constexpr int kShrink = 4;
@@ -87,6 +87,7 @@ class Step3Vl : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     Canvas whole = recipe.original();
     const int short_side = std::min(whole.size().width, whole.size().height);
     const int long_side = std::max(whole.size().width, whole.size().height);
@@ -169,8 +170,8 @@ class Step3Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kStep3Vl = entry<Step3Vl>("step3-vl", [](const Source& source) {
+extern const Entry kEntry = entry<Step3Vl>("step3-vl", [](const Source& source) {
   return source.declares("step3vl", "step3p7") || source.has_architecture("StepVLFor");
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::step3_vl

@@ -1,7 +1,7 @@
 // Yi-VL (01.AI, 2024): LLaVA with a norm after each layer of the projector.
 #include "families/parts/llava_tower.h"
 
-namespace percepta::families {
+namespace percepta::families::yi_vl {
 namespace {
 
 class YiVl : public VisionFamily {
@@ -34,8 +34,8 @@ class YiVl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kYiVl = entry<YiVl>("yi-vl", [](const Source& source) {
+extern const Entry kEntry = entry<YiVl>("yi-vl", [](const Source& source) {
   return source.is_projector("mlp") && (source.weights / "mm.3").has_weight();
 });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::yi_vl

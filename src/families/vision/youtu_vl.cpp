@@ -4,7 +4,7 @@
 
 #include "families/parts/qwen_vl.h"
 
-namespace percepta::families {
+namespace percepta::families::youtu_vl {
 namespace {
 
 constexpr int kMostCells = 9216;
@@ -42,6 +42,7 @@ class YoutuVl : public VisionFamily {
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     cells_.stretch(recipe, size_for(recipe.picture(), limits.most.value_or(kMostCells)));
   }
   PieceRows rows_of(const Piece& piece) const override { return cells_.rows_of(piece); }
@@ -74,7 +75,7 @@ class YoutuVl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kYoutuVl =
+extern const Entry kEntry =
     entry<YoutuVl>("youtu-vl", [](const Source& source) { return source.is_projector("youtuvl"); });
 
-}  // namespace percepta::families
+}  // namespace percepta::families::youtu_vl

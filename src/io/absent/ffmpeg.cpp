@@ -23,7 +23,8 @@ bool holds_video(const Content&) { return false; }
 int sound_track_count(const Content&) { return 0; }
 bool is_sound(const Content&) { refuse_file(); }
 bool has_video(const Content&) { refuse_file(); }
-Recording decode_sound(const Content&, int, double) { refuse_file(); }
+Recording decode_sound(const Content&, int, double, const std::atomic<bool>&) { refuse_file(); }
+SoundLength measure_sound(const Content&, int, double) { refuse_file(); }
 std::unique_ptr<media::Clip> open_video(const Content&, const media::ClipLimits&, media::Colour) {
   refuse_file();
 }

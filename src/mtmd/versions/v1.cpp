@@ -33,12 +33,12 @@ mtmd_memory_usage own::mtmd_get_memory_usage(const char* file, mtmd_context_para
           .use_non_causal = tower != nullptr && tower->non_causal != 0};
 }
 
-/// The companion makes the streams. To ask it would load it, so its answer is known here.
+/// llama.cpp's own libmtmd serves audio streams. Asking it would load its weights, so each family
+/// says whether it does.
 bool own::mtmd_support_audio_stream(const Context* context) {
   const percepta_tower_info* tower = context->encoder().tower(PERCEPTA_SOUND);
-  const std::string_view family = tower != nullptr ? tower->family : "";
-  return (family == "gemma4-audio" || family == "vibevoice-asr") &&
-         context->vocabulary != nullptr && upstream::absence().empty();
+  return tower != nullptr && tower->llama_cpp_streams != 0 && context->vocabulary != nullptr &&
+         upstream::absence().empty();
 }
 
 mtmd_helper_cap own::mtmd_helper_get_capabilities(const llama_model* /*model*/,

@@ -120,14 +120,26 @@ class Attender {
                               {0, task_.k.rows});
   }
 
+  /// Calls `body` with a pointer to the row's elements. The f32 kernels also take rows of bf16,
+  /// which they widen: that is faster than emulating the products of bf16.
+  template <class Body>
+  static HWY_INLINE void with_elements(Row row, const Body& body) {
+    if constexpr (std::is_same_v<Element, float>) {
+      typed(row, body);
+    } else {
+      body(elements<Element>(row));
+    }
+  }
+
   /// Copies `rows` densely, each filled up to whole words.
   void stage(const Matrix& rows, const graph::Rotations* rotations, int64_t first_position,
              Word* to) const {
     for (int64_t r = 0; r < rows.rows; ++r, to += layout_.depth) {
       prefetch_row(rows, r + kRowsAhead);
       to[layout_.depth - 1] = 0;
-      copy_rotated(elements<Element>(rows.row(r)), width_, rotations, first_position + r,
-                   reinterpret_cast<Element*>(to));
+      with_elements(rows.row(r), [&](const auto* from) PERCEPTA_LAMBDA {
+        copy_rotated(from, width_, rotations, first_position + r, reinterpret_cast<Element*>(to));
+      });
     }
   }
 
@@ -150,15 +162,16 @@ class Attender {
   void load_values() const {
     auto* to = reinterpret_cast<float*>(scratch_ + layout_.values);
     for (int64_t key = keys_.begin; key < keys_.end(); key += kPerWord, to += layout_.stride) {
-      const Element* const first = elements<Element>(task_.v.row(key));
       const bool paired = key + 1 < keys_.end();
-      for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
-        Floats word = load(first + i, extent);
-        if constexpr (kPerWord == 2) {
-          const Floats second = paired ? load(first + task_.v.stride + i, extent) : all(0);
-          word = floats_of(hn::Or(hn::ShiftRight<16>(bits_of(word)), bits_of(second)));
-        }
-        store(word, to + i);
+      with_elements(task_.v.row(key), [&](const auto* first) PERCEPTA_LAMBDA {
+        for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
+          Floats word = load(first + i, extent);
+          if constexpr (kPerWord == 2) {
+            const Floats second = paired ? load(first + task_.v.stride + i, extent) : all(0);
+            word = floats_of(hn::Or(hn::ShiftRight<16>(bits_of(word)), bits_of(second)));
+          }
+          store(word, to + i);
+        });
       });
     }
   }
@@ -288,23 +301,26 @@ class Attender {
     std::fill_n(sums, kVectors * kLanes, 0.0F);
     for_scores<kVectors>(
         queries, keys_.size, [&](auto& tile, int64_t row, auto rows) PERCEPTA_LAMBDA {
+          constexpr int kTileWords = decltype(rows)::value / kPerWord;
           const int64_t first_word = row / kPerWord;
-          unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
+          PERCEPTA_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
             const Floats maximum = load(maxima + v * kLanes);
             const Floats factor = all(factor_);
             const auto weight = [&](int r) PERCEPTA_LAMBDA {
               return bits_of(power_of_two<Element>(hn::MulSub(tile.sums[r][v], factor, maximum)));
             };
             Floats sum = load(sums + v * kLanes);
-            unrolled<rows / kPerWord>([&](auto i) PERCEPTA_LAMBDA {
+            PERCEPTA_UNROLL
+            for (int i = 0; i < kTileWords; ++i) {
               Words word = weight(i * kPerWord);
               if constexpr (kPerWord == 2)
                 word = hn::Or(hn::ShiftRight<16>(word), upper_halves(weight(2 * i + 1)));
               hn::StoreU(word, kWords, weights + (first_word + i) * kPanel + v * kLanes);
               sum = Dot::add(sum, hn::Set(kWords, counted[first_word + i]), word);
-            });
+            }
             store(sum, sums + v * kLanes);
-          });
+          }
         });
   }
 
@@ -360,9 +376,11 @@ template <class Dot>
 constexpr AttentionKernels kTable{kPanel, kStateBytes, 0, Attender<Dot>::scratch_bytes,
                                   Attender<Dot>::attend};
 
-const AttentionKernels& table(Type stored) {
-  if (stored == Type::kF32) return kTable<F32Dot>;
-  return has_bf16_dot() ? kTable<NativeBf16Dot> : kTable<EmulatedBf16Dot>;
+const AttentionKernels& table([[maybe_unused]] Type stored) {
+#if HWY_TARGET == HWY_AVX3 || PERCEPTA_ARM64
+  if (stored == Type::kBf16 && has_bf16_dot()) return kTable<NativeBf16Dot>;
+#endif
+  return kTable<F32Dot>;
 }
 
 }  // namespace

@@ -96,7 +96,7 @@ class Attender {
       each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
         with_vectors(queries.rows.size, [&](auto vectors) PERCEPTA_LAMBDA {
           score<vectors>(queries);
-          weigh<vectors>(queries);
+          weigh(queries, vectors);
           add_values<vectors>(queries);
         });
       });
@@ -250,15 +250,17 @@ class Attender {
         sum = start_of(load(origins + c), key_rows_[row + r].offset);
       });
       tile.multiply(block, row, queries.state, kPanel, block.row_stride);
-      unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
+      PERCEPTA_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
         Floats highest = load(&highest_[v * kLanes]);
-        unrolled<rows>([&](auto r) PERCEPTA_LAMBDA {
+        PERCEPTA_UNROLL
+        for (int r = 0; r < decltype(rows)::value; ++r) {
           const Floats value = converted(tile.sums[r][v]) * all(key_rows_[row + r].scale);
           store(value, scores + (row + r) * kPanel + v * kLanes);
           highest = hn::Max(highest, value);
-        });
+        }
         store(highest, &highest_[v * kLanes]);
-      });
+      }
     });
     std::fill(scores + keys_.size * kPanel, scores + key_words() * kPerWord * kPanel, -INFINITY);
   }
@@ -266,9 +268,8 @@ class Attender {
   /// Turns the scores into integers, and finds what a step of those is worth to each query. The
   /// totals are of the weights before rounding, so that those too small for a step go to the
   /// centre.
-  template <int kVectors>
-  HWY_NOINLINE void weigh(const Queries& queries) {
-    for (int64_t c = 0; c < kVectors * kLanes; c += kLanes) {
+  HWY_NOINLINE void weigh(const Queries& queries, int vectors) {
+    for (int64_t c = 0; c < vectors * kLanes; c += kLanes) {
       const Floats highest = load(&highest_[c]);
       const Floats factor = load(queries.floats(layout_.factors) + c);
       float* const scores = floats(layout_.scores) + c;

@@ -51,8 +51,8 @@ struct SumsRow {
 };
 
 template <bool kAreIntegers, class Activate, class Target>
-HWY_INLINE void finish_rows(const Epilogue& epilogue, const Activate& activate, const Matrix& out,
-                            Target* first) {
+HWY_NOINLINE void finish_rows(const Epilogue& epilogue, Activate activate, const Matrix& out,
+                              Target* first) {
   constexpr int64_t kRowsAhead = 4;
   const int64_t columns = out.columns;
   for (int64_t r = 0; r < out.rows; ++r) {

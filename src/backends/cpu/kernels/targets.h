@@ -39,3 +39,7 @@ Function for_active_isa(Function baseline, std::type_identity_t<Function> avx2,
 
 /// For a lambda that handles vectors.
 #define PERCEPTA_LAMBDA HWY_ATTR PERCEPTA_INLINE
+
+/// Unrolls the next loop completely, so that the arrays that it indexes can live in registers. The
+/// loop's count must be a constant.
+#define PERCEPTA_UNROLL _Pragma("GCC unroll 16")

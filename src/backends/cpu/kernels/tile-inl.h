@@ -30,15 +30,21 @@ inline constexpr int kUnrolledWords =
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;
 
-/// Calls `body(i)` for each i below `kCount`, with i known to the compiler, so that what it
-/// indexes can live in registers.
-template <int kCount, class Body>
-HWY_INLINE void unrolled(const Body& body) {
-  if constexpr (kCount > 0) {
-    unrolled<kCount - 1>(body);
-    body(Constant<kCount - 1>());
+template <class Indices>
+struct Unrolled;
+template <int... kIndices>
+struct Unrolled<std::integer_sequence<int, kIndices...>> {
+  template <class Body>
+  HWY_INLINE void operator()([[maybe_unused]] const Body& body) const {
+    (body(Constant<kIndices>()), ...);
   }
-}
+};
+
+/// `unrolled<n>(body)` calls `body(i)` for each i below n, with i known to the compiler, so that
+/// what it indexes can live in registers. It is one function deep because GCC optimises the inlined
+/// code again at each level.
+template <int kCount>
+inline constexpr Unrolled<std::make_integer_sequence<int, kCount>> unrolled;
 
 /// The most rows that `for_tiles` covers when asked for `rows`.
 constexpr int64_t tiled_rows(int64_t rows) { return round_up(rows, 4); }
@@ -77,9 +83,9 @@ struct Scalars {
   template <int kRows>
   HWY_INLINE std::array<const Word*, kRows> starts(int64_t first_row) const {
     std::array<const Word*, kRows> result;
-    unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
+    PERCEPTA_UNROLL
+    for (int r = 0; r < kRows; ++r)
       result[r] = data + std::min(first_row + r, rows - 1) * row_stride;
-    });
     return result;
   }
 };
@@ -144,9 +150,11 @@ struct Tile {
   /// Calls `body(sum, row, column)` for each vector.
   template <class Body>
   HWY_INLINE void each(const Body& body) {
-    unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
-      unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA { body(sums[r][v], r, v * kLanes); });
-    });
+    PERCEPTA_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      PERCEPTA_UNROLL
+      for (int v = 0; v < kVectors; ++v) body(sums[r][v], r, v * kLanes);
+    }
   }
 
   /// Adds the rows of `a` from `first_row` on, times `depth` rows of `panel`: whole steps, or runs.
@@ -157,38 +165,39 @@ struct Tile {
     const std::array<const Word*, kRows> rows = a.starts<kRows>(first_row);
     int64_t k = 0;
     [[maybe_unused]] const Word* multipliers = nullptr;
-    const auto step = [&](int /*index*/) PERCEPTA_LAMBDA {
+    const auto step = [&]() PERCEPTA_LAMBDA {
       Words b[kStep][kVectors];
-      unrolled<kStep * kVectors>([&](auto i) PERCEPTA_LAMBDA {
+      PERCEPTA_UNROLL
+      for (int i = 0; i < kStep * kVectors; ++i) {
         b[i / kVectors][i % kVectors] =
             hn::LoadU(kWords, panel + i / kVectors * panel_stride + i % kVectors * kLanes);
-      });
-      unrolled<kRows>([&](auto r) PERCEPTA_LAMBDA {
+      }
+      PERCEPTA_UNROLL
+      for (int r = 0; r < kRows; ++r) {
         const Words first = hn::Set(kWords, rows[r][k]);
-        if constexpr (kStep == 1) {
-          unrolled<kVectors>(
-              [&](auto v) PERCEPTA_LAMBDA { sums[r][v] = Dot::add(sums[r][v], first, b[0][v]); });
-        } else {
-          const Words second = hn::Set(kWords, rows[r][k + a.step]);
-          unrolled<kVectors>([&](auto v) PERCEPTA_LAMBDA {
-            if constexpr (Dot::kRunWords == 0) {
-              sums[r][v] = Dot::add(sums[r][v], first, second, b[0][v], b[1][v]);
-            } else {
-              sums[r][v] =
-                  Dot::add(sums[r][v], first, second, b[0][v], b[1][v], multipliers + v * kLanes);
-            }
-          });
+        [[maybe_unused]] const Words second = hn::Set(kWords, rows[r][k + (kStep - 1) * a.step]);
+        PERCEPTA_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          Floats& sum = sums[r][v];
+          if constexpr (kStep == 1) {
+            sum = Dot::add(sum, first, b[0][v]);
+          } else if constexpr (Dot::kRunWords == 0) {
+            sum = Dot::add(sum, first, second, b[0][v], b[1][v]);
+          } else {
+            sum = Dot::add(sum, first, second, b[0][v], b[1][v], multipliers + v * kLanes);
+          }
         }
-      });
+      }
       k += kStep * a.step;
       panel += kStep * panel_stride;
     };
     constexpr int kUnrolled = kUnrolledWords<Dot>;
-    for (int64_t left = depth % kUnrolled; Dot::kRunWords == 0 && left > 0; left -= kStep) step(0);
+    for (int64_t left = depth % kUnrolled; Dot::kRunWords == 0 && left > 0; left -= kStep) step();
     for (int64_t left = depth / kUnrolled; left > 0; --left) {
       prefetch();
       multipliers = panel + Dot::kRunWords * panel_stride;
-      unrolled<kUnrolled / kStep>(step);
+      PERCEPTA_UNROLL
+      for (int i = 0; i < kUnrolled / kStep; ++i) step();
       if constexpr (Dot::kRunWords > 0) panel += panel_stride;
     }
   }

@@ -1,0 +1,167 @@
+#include "store/index.h"
+
+#include <algorithm>
+#include <future>
+#include <numeric>
+#include <unordered_set>
+
+#include "store/cosine.h"
+
+namespace percepta::store {
+namespace {
+
+/// The score of rows that cannot be read, which is below any cosine.
+constexpr float kUnreadable = -2;
+
+/// Checks some rows of an array against their lines: a few from all over, and those of no direction.
+void check_sample(const Stored& stored, std::span<const float> scores) {
+  constexpr int64_t kSamples = 32;
+  const int64_t rows = std::ssize(scores);
+  for (int64_t row = 0; row < rows; row += rows / kSamples + 1) stored.source_of(row);
+  auto zero = scores.begin();
+  for (int64_t left = kSamples; left > 0 && (zero = std::find(zero, scores.end(), 0.0F)) != scores.end(); --left)
+    stored.source_of(zero++ - scores.begin());
+}
+
+Loaded load_from(std::shared_ptr<const Stored> stored) {
+  const auto [rows, width] = stored->shape();
+  Loaded loaded{std::move(stored)};
+  for (int64_t row = 0; row < rows; row += loaded.sources.back().rows)
+    loaded.sources.push_back(loaded.stored->source_of(row));
+  loaded.values = loaded.stored->read_all();
+  return loaded;
+}
+
+}  // namespace
+
+Index::Index(std::string path, Log log)
+    : path_(std::move(path)),
+      log_(std::move(log)),
+      stamps_(stamps()),
+      opened_(Stored::open(path_, log_)),
+      searched_(opened_) {
+  if (!opened_->settings().pools()) {
+    throw Failure(Fault::kInput, path_,
+                  "its rows are not pooled; encode the inputs with --pool, into another folder");
+  }
+  if (opened_->shape().rows == 0)
+    throw Failure(Fault::kInput, path_, "it has no current vectors; run `percepta encode` again");
+}
+
+std::vector<Stamp> Index::stamps() const {
+  const JobPlace place = JobPlace::of(path_);
+  const auto stamp_of = [](const fs::path& path) {
+    return Stamp::of(path.string(), Stamp::Writer::kThisJob);
+  };
+  if (!place.array || is_gone(place.array->list().string()))
+    return {stamp_of(place.folder / Manifest::kName)};
+  return {stamp_of(place.array->array), stamp_of(place.array->list())};
+}
+
+void Index::check_model(const Model& model) const {
+  const JobSettings& settings = opened_->settings();
+  // The settings for video only choose and size the frames, so they do not matter to a query.
+  JobSettings of_pictures = settings;
+  if (settings.format_version > 1 && !settings.towers.contains("picture"))
+    of_pictures.towers["picture"] = settings.towers.value("video", Json::object());
+  const std::string difference = difference_of_models(of_pictures, model, std::array{Kind::kPicture});
+  if (!difference.empty()) {
+    throw Failure(Fault::kInput, path_,
+                  fmt::format("its vectors come from another model, {}: {}; search with that model",
+                              to_text(settings.model), difference));
+  }
+  warn_of_errata(path_, *opened_, &model, log_);
+}
+
+std::vector<float> Index::scores_in(const Stored& stored, std::span<const float> query,
+                                    int threads) const {
+  std::vector<float> scores(stored.shape().rows);
+  const auto score = [&](int64_t first_row, int64_t count, const float* values) {
+    if (values == nullptr) {
+      std::fill_n(&scores[first_row], count, kUnreadable);
+    } else {
+      cosines(query, values, count, &scores[first_row]);
+    }
+  };
+  std::vector<std::future<void>> parts(threads);
+  for (int part = 0; part < threads; ++part)
+    parts[part] = std::async(std::launch::async, [&, part] { stored.scan(part, threads, score); });
+  for (std::future<void>& part : parts) part.get();
+  check_sample(stored, scores);
+  if (const int64_t lost = std::ranges::count(scores, kUnreadable)) {
+    log_(LogLevel::kWarning, fmt::format("{}: {} of its vectors are missing or damaged, and are not "
+                                         "searched; run `percepta encode` again",
+                                         path_, lost));
+  }
+  return scores;
+}
+
+std::vector<Hit> Index::best_of(const Stored& stored, std::span<const float> scores,
+                                int64_t count) const {
+  // A heap gives rows for as long as they are needed, since several may be of one input.
+  std::vector<int64_t> heap(scores.size());
+  std::iota(heap.begin(), heap.end(), 0);
+  const auto is_worse = [&](int64_t a, int64_t b) {
+    return scores[a] < scores[b] || (scores[a] == scores[b] && b < a);
+  };
+  std::ranges::make_heap(heap, is_worse);
+  std::vector<Hit> hits;
+  std::unordered_set<std::string> seen;
+  for (; std::ssize(hits) < count && !heap.empty() && scores[heap.front()] != kUnreadable; heap.pop_back()) {
+    std::ranges::pop_heap(heap, is_worse);
+    Source source = stored.source_of(heap.back());
+    if (source.fingerprint != stored.settings().fingerprint) {
+      throw Failure(Fault::kInput, path_,
+                    fmt::format("row {} comes from another model than the first; encode the inputs "
+                                "into one array",
+                                heap.back()));
+    }
+    const std::string& key = source.sha256.empty() ? source.input : source.sha256;
+    if ((source.time || !source.sha256.empty()) && !seen.insert(key).second) continue;
+    hits.push_back({std::move(source), scores[heap.back()]});
+  }
+  return hits;
+}
+
+std::vector<Hit> Index::search(std::span<const float> query, int64_t count, int threads) const {
+  if (std::ssize(query) != opened_->shape().width) {
+    throw Failure(Fault::kInput, path_,
+                  fmt::format("its vectors have {} numbers, but the query's has {}; encode the "
+                              "inputs again with --pool",
+                              opened_->shape().width, query.size()));
+  }
+  const double length = std::sqrt(std::inner_product(query.begin(), query.end(), query.begin(), 0.0));
+  if (!(length > 0 && std::isfinite(length)))
+    fail(Fault::kArgument, "the query's vector must be finite, and not all zeros");
+  std::vector<float> unit(query.begin(), query.end());
+  for (float& value : unit) value = static_cast<float>(value / length);
+
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<const Stored> stored = searched_;
+  lock.unlock();
+  try {
+    return best_of(*stored, scores_in(*stored, unit, threads), count);
+  } catch (const Stored::Mismatch& mismatch) {
+    stored = Stored::open_instead(path_, mismatch, log_);
+    if (stored->shape().width != opened_->shape().width ||
+        stored->settings().fingerprint != opened_->settings().fingerprint)
+      throw;
+  }
+  lock.lock();
+  searched_ = stored;
+  lock.unlock();
+  return best_of(*stored, scores_in(*stored, unit, threads), count);
+}
+
+Loaded load(const std::string& path, const Log& log) try {
+  return load_from(Stored::open(path, log));
+} catch (const Stored::Mismatch& mismatch) {
+  return load_from(Stored::open_instead(path, mismatch, log));
+}
+
+void warn_of_errata(const std::string& path, const Stored& stored, const Model* model,
+                    const Log& log) {
+  stored.count_errata(model).log(log, path, "run `percepta encode` again to put them right");
+}
+
+}  // namespace percepta::store
