@@ -23,6 +23,8 @@ PYTEST := OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
 INSTALL_PYTHON := $(VENV)/uv pip install --quiet --system-certs --python $(VENV)/python
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
 HAS_CUDA = $(if $(shell command -v nvcc),ON)
+LINTED = $(filter-out %/versions/v0.cpp %/windows.cpp %/macos.cpp \
+  $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES)))
 FUZZERS := gguf safetensors config model
 FUZZ_SECONDS := 1200
 GGML := $(CURDIR)/build/ggml
@@ -41,7 +43,7 @@ LLAMA := $(CURDIR)/build/bench/llama_cpp_python-0.3.36/vendor/llama.cpp
 PEER := $(CURDIR)/build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp
 
 # For a build without the Python module, or one that Python cannot load.
-WITHOUT_MODULE := $(foreach name,cuda package project settings stored,--ignore tests/python/test_$(name).py)
+WITHOUT_MODULE := $(foreach name,cuda errata long_sound package processes project settings stored,--ignore tests/python/test_$(name).py)
 
 # In folder $(1): the CTest tests that $(2) matches, and the Python file $(3), which need $(4) too.
 define test_devices
@@ -58,7 +60,7 @@ rm -rf build/$(1)/mtmd-$(2) && cp -a build/$(1)/mtmd build/$(1)/mtmd-$(2)
 endef
 
 .PHONY: all demo test test-exhaustive test-references test-integration test-neon test-newest lint format fixture models-page
-.PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers fuzz fuzz-briefly
+.PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers test-tsan fuzz fuzz-briefly
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-mtmd test-mtmd-tsan llama-libraries
@@ -163,15 +165,20 @@ test-newest-%: build/venv/tests.installed $(NEWEST)
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" PERCEPTA_BUILD=build/newest-$* \
 	  $(PYTEST) tests/python -m 'not exhaustive' $(WITHOUT_MODULE)
 
-# Archer tells TSan where OpenMP's threads wait for each other.
-test-sanitizers: asan build/venv/tests.installed
+test-sanitizers: asan build/venv/tests.installed test-tsan
 	cmake --build build/asan -j $(JOBS)
 	$(CTEST) build/asan
 	PERCEPTA_BUILD=build/asan $(PYTEST) tests/python $(WITHOUT_MODULE)
-	$(PRESET) tsan
-	cmake --build build/tsan -j $(JOBS) --target test_api
-	OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
-	  build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*:Video.*'
+
+# The scheduler under ThreadSanitizer, on the reference device. Archer tells TSan where OpenMP's
+# threads wait for each other.
+test-tsan: | test-packages
+	@tools/install-packages $(CLANG_PACKAGES)
+	$(PRESET) tsan-scheduler
+	cmake --build build/tsan-scheduler -j $(JOBS) --target test_api
+	OMP_WAIT_POLICY=passive OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so \
+	  TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
+	  build/tsan-scheduler/test_api --gtest_filter='Scheduling.*:Video.*:Store.*'
 
 fuzz: asan
 	cmake --build build/asan -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
@@ -219,24 +226,24 @@ test-cross-%: build/macos-tools | test-packages lint-packages
 	$(PRESET) $*
 	cmake --build build/$* -j $(JOBS)
 
-# clang-tidy needs precompiled headers that clang made. It cannot read what nvcc compiles.
+# clang-tidy cannot read what nvcc compiles. The last three files need flags of their own.
 lint: build/venv/tools.installed build/macos-tools $(LLAMA) $(PEER) | lint-packages
-	clang-format-22 --dry-run --Werror $(SOURCES)
+	@clang-format-22 --dry-run --Werror $(SOURCES)
 	$(VENV)/ruff format --check --quiet
 	$(VENV)/ruff check --quiet
 	$(VENV)/mypy
 	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(PEER) -DPERCEPTA_GGML=$(LLAMA)/ggml
-	ninja -C build/lint -t targets all | sed -n 's/\.pch: .*/.pch/p' | xargs ninja -C build/lint
-	ls -S build/lint/src/mtmd/exports.cpp $(filter-out %/versions/v0.cpp %/windows.cpp %/macos.cpp $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES))) | \
-	  xargs -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
-	clang-tidy-22 --quiet -p build/lint --extra-arg-before=-isystem$(LLAMA)/tools/mtmd src/mtmd/versions/v0.cpp
+	@$(VENV)/python tools/lint_units.py build/lint build/lint/src/mtmd/exports.cpp $(LINTED) > build/lint/units
+	xargs -a build/lint/units -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
+	clang-tidy-22 --quiet src/mtmd/versions/v0.cpp -- -std=c++20 -Isrc -Iinclude \
+	  $(foreach part,tools/mtmd include ggml/include,-isystem$(LLAMA)/$(part))
 	clang-tidy-22 --quiet src/os/windows.cpp -- -std=c++20 -Isrc --target=x86_64-w64-mingw32
 	clang-tidy-22 --quiet src/os/macos.cpp -- -std=c++20 -Isrc \
 	  $$(build/macos-tools/ziglang/zig c++ -target aarch64-macos -\#\#\# -c src/os/macos.cpp -o build/macos.o 2>&1 | \
 	     tr -d '"' | grep -oE -- '-isystem [^ ]+|-D [^ ]+') --target=arm64-apple-macos -nostdinc
 
 format: build/venv/tools.installed | lint-packages
-	clang-format-22 -i $(SOURCES)
+	@clang-format-22 -i $(SOURCES)
 	$(VENV)/ruff format
 
 # make fixture ARGS="RECIPE.py tests/fixtures/NAME"

@@ -93,7 +93,9 @@ nb::dict describe_plan(const Plan& plan) {
   fields["padding_rows"] = info.padding_rows;
   fields["working_bytes"] = info.working_bytes;
   fields["flops"] = info.flops;
-  if (info.picture_width > 0) fields["size"] = nb::make_tuple(info.picture_width, info.picture_height);
+  fields["preparing_flops"] = info.preparing_flops;
+  if (info.picture_width > 0)
+    fields["size"] = nb::make_tuple(info.picture_width, info.picture_height);
   fields["tiles"] = nb::make_tuple(info.tile_columns, info.tile_rows);
   fields["seconds"] = info.seconds;
   fields["frames"] = tuple_of(plan.frames(), [](percepta_frame frame) { return frame.number; });

@@ -29,7 +29,8 @@ class Exit {
     exiting_thread = std::this_thread::get_id();
     const nb::gil_scoped_release released;
     const auto deadline = std::chrono::steady_clock::now() + 5s;
-    while (busy > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
+    while (busy > 0 && std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(1ms);
     is_over = true;
   }
 

@@ -66,9 +66,9 @@ void open_model(Model* self, const nb::bytes& name, Options options, nb::handle 
     return !raised;
   };
   try {
-    new (self) Model{warnings, without_gil([&, own_name = bytes_of(name)] {
-                       return Encoder(own_name, options);
-                     })};
+    new (self)
+        Model{warnings,
+              without_gil([&, own_name = bytes_of(name)] { return Encoder(own_name, options); })};
   } catch (const Error&) {
     if (raised) std::rethrow_exception(raised);
     throw;
@@ -95,7 +95,8 @@ nb::list submit(const nb::list& plans, const std::vector<Target>& targets) {
     return Plan::submit(own, buffers.rows, buffers.capacities);
   });
   nb::list all;
-  for (size_t i = 0; i < tickets.size(); ++i) all.append(Submitted{plans[i], targets[i], tickets[i]});
+  for (size_t i = 0; i < tickets.size(); ++i)
+    all.append(Submitted{plans[i], targets[i], tickets[i]});
   return all;
 }
 
@@ -182,10 +183,11 @@ void define_options(nb::module_& module) {
 
 void define_planning(nb::class_<Model>& model) {
   model
-      .def("plan_file",
-           [](const Model& self, const nb::bytes& path) {
-             return without_gil([&, name = bytes_of(path)] { return self.encoder.plan_file(name); });
-           })
+      .def(
+          "plan_file",
+          [](const Model& self, const nb::bytes& path) {
+            return without_gil([&, name = bytes_of(path)] { return self.encoder.plan_file(name); });
+          })
       .def("plan_bytes",
            [](const Model& self, const nb::bytes& bytes) {
              return without_gil([&, view = std::string_view(bytes.c_str(), bytes.size())] {
@@ -200,7 +202,8 @@ void define_planning(nb::class_<Model>& model) {
           "plan_pixels",
           [](const Model& self, const Pixels& pixels) {
             return without_gil([&] {
-              return self.encoder.plan_pixels(pixels.data(), side_of(pixels, 1), side_of(pixels, 0));
+              return self.encoder.plan_pixels(pixels.data(), side_of(pixels, 1),
+                                              side_of(pixels, 0));
             });
           },
           nb::arg().noconvert(), nb::keep_alive<0, 2>())
@@ -208,7 +211,8 @@ void define_planning(nb::class_<Model>& model) {
            nb::keep_alive<0, 2>())
       .def("plan_samples", [](const Model& self, const Samples& samples, int rate) {
         return without_gil([&] {
-          return self.encoder.plan_samples(samples.data(), static_cast<int64_t>(samples.size()), rate);
+          return self.encoder.plan_samples(samples.data(), static_cast<int64_t>(samples.size()),
+                                           rate);
         });
       });
 }
@@ -244,10 +248,13 @@ void define_encoding(nb::module_& module) {
       .def("prepare", [](Plan& self) { without_gil([&] { self.prepare(); }); });
   nb::class_<Target>(module, "Target").def(nb::init<Target::Floats>(), nb::arg().noconvert());
   nb::class_<Submitted>(module, "Ticket")
-      .def("wait", [](const Submitted& self, nb::handle progress) {
-        const Hooks hooks = hooks_for(progress);
-        without_gil([&] { self.ticket.value().wait(hooks); });
-      }, nb::arg().none());
+      .def(
+          "wait",
+          [](const Submitted& self, nb::handle progress) {
+            const Hooks hooks = hooks_for(progress);
+            without_gil([&] { self.ticket.value().wait(hooks); });
+          },
+          nb::arg().none());
   module.def("encode", encode, nb::arg(), nb::arg(), nb::arg().none());
   module.def("submit", submit);
   module.def("abandon", abandon);

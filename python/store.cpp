@@ -13,7 +13,9 @@ std::vector<std::string> strings_of(const std::vector<nb::bytes>& all) {
   return strings;
 }
 
-nb::object seconds_or_none(std::optional<double> time) { return time ? nb::cast(*time) : nb::none(); }
+nb::object seconds_or_none(std::optional<double> time) {
+  return time ? nb::cast(*time) : nb::none();
+}
 
 /// The fields of `Job` come by name, and so do those of the summary.
 nb::dict run_job(const Model& model, const nb::dict& fields, nb::handle progress) {
@@ -23,7 +25,8 @@ nb::dict run_job(const Model& model, const nb::dict& fields, nb::handle progress
   const auto report = [&](const Result& result) {
     if (!result.error.empty()) failures.emplace_back(result.input, result.error);
     if (result.outcome == PERCEPTA_SKIPPED) skipped.push_back(result.input);
-    for (const std::string& warning : result.plan ? result.plan->warnings() : std::vector<std::string>())
+    for (const std::string& warning :
+         result.plan ? result.plan->warnings() : std::vector<std::string>())
       warnings.log()(PERCEPTA_WARNING, result.input + ": " + warning);
   };
   const auto tell = [callback = ThrottledCallback(progress)](double done, int64_t total) mutable {
@@ -39,7 +42,8 @@ nb::dict run_job(const Model& model, const nb::dict& fields, nb::handle progress
                 .report = report,
                 .progress = tell,
                 .log = warnings.log()};
-  const percepta_job_summary summary = without_gil([&] { return encode_files(model.encoder, job); });
+  const percepta_job_summary summary =
+      without_gil([&] { return encode_files(model.encoder, job); });
   nb::dict failed;
   for (const auto& [input, error] : failures) failed[text_of(input)] = text_of(error);
   nb::dict result;
@@ -58,19 +62,22 @@ nb::dict run_job(const Model& model, const nb::dict& fields, nb::handle progress
 nb::dict load_stored(const nb::bytes& path) {
   using Owner = std::shared_ptr<const percepta_found>;
   const WarningQueue warnings;
-  const Owner found = without_gil([&, name = bytes_of(path)] { return read_stored(name, warnings.log()); });
+  const Owner found =
+      without_gil([&, name = bytes_of(path)] { return read_stored(name, warnings.log()); });
   nb::list inputs;
   nb::list times;
   for (size_t i = 0; i < found->source_count; ++i) {
     const percepta_source& source = found->sources[i];
     const nb::object input = text_of(source.input);
-    const nb::object time = seconds_or_none(source.time >= 0 ? std::optional(source.time) : std::nullopt);
+    const nb::object time =
+        seconds_or_none(source.time >= 0 ? std::optional(source.time) : std::nullopt);
     for (int64_t row = 0; row < source.rows; ++row) {
       inputs.append(input);
       times.append(time);
     }
   }
-  const nb::capsule owner(new Owner(found), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  const nb::capsule owner(new Owner(found),
+                          [](void* held) noexcept { delete static_cast<Owner*>(held); });
   nb::dict result;
   result["rows"] = nb::ndarray<nb::numpy, float>(
       found->values, {static_cast<size_t>(found->rows), static_cast<size_t>(found->width)}, owner);
@@ -85,9 +92,11 @@ struct OpenIndex {
   Index index;
 };
 
-nb::list search(const OpenIndex& self, const Model& model, const std::vector<float>& query, size_t count) {
+nb::list search(const OpenIndex& self, const Model& model, const std::vector<float>& query,
+                size_t count) {
   nb::list hits;
-  for (const Hit& hit : without_gil([&] { return self.index.search(model.encoder, query, count); })) {
+  for (const Hit& hit :
+       without_gil([&] { return self.index.search(model.encoder, query, count); })) {
     nb::dict fields;
     fields["input"] = text_of(hit.input);
     fields["score"] = hit.score;
@@ -117,7 +126,9 @@ void define_store(nb::module_& module) {
            })
       .def("model", [](const OpenIndex& self) { return text_of(self.index.info().model); })
       .def("shape",
-           [](const OpenIndex& self) { return nb::make_tuple(self.index.info().rows, self.index.info().width); })
+           [](const OpenIndex& self) {
+             return nb::make_tuple(self.index.info().rows, self.index.info().width);
+           })
       .def("has_changed", [](const OpenIndex& self) { return self.index.has_changed(); })
       .def("take_warnings", [](const OpenIndex& self) { return self.warnings.take(); })
       .def("search", search);

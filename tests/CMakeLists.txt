@@ -61,6 +61,11 @@ add_executable(probe probe/probe.cpp)
 target_link_libraries(probe PRIVATE percepta_frontends)
 percepta_glue(probe)
 
+add_library(failing_writes MODULE faults/failing_writes.c)
+target_compile_definitions(failing_writes PRIVATE _GNU_SOURCE)
+target_compile_options(failing_writes PRIVATE -U_FORTIFY_SOURCE)
+target_link_libraries(failing_writes PRIVATE ${CMAKE_DL_LIBS})
+
 # The stand-ins for a build without some libraries must define what the layers declare.
 file(GLOB stand_ins CONFIGURE_DEPENDS ../src/*/absent/*.cpp ../src/*/*/absent/*.cpp)
 add_library(stand_ins OBJECT ${stand_ins})
@@ -72,6 +77,7 @@ target_compile_options(stand_ins PRIVATE -O0 -Werror=missing-declarations)
 # These are built elsewhere. They are named here so that the linter learns their flags.
 add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL ../examples/encode.c ../examples/prompt.cpp)
 target_link_libraries(built_elsewhere PRIVATE percepta)
+set_target_properties(built_elsewhere PROPERTIES UNITY_BUILD OFF)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_sources(built_elsewhere PRIVATE ../bench/avx2_only.c)
   set_source_files_properties(../bench/avx2_only.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)

@@ -120,7 +120,6 @@ def make(recipe: Recipe, folder: Path) -> None:
         "reference": reference,
         "models": models,
         **recipe["FACTS"],
-        "fingerprints": {},
         "inputs": inputs,
         **(write_texts(recipe, folder) if "TEXTS" in recipe else {}),
     }

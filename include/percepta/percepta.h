@@ -189,7 +189,7 @@ typedef struct percepta_options {
   /** Nonzero to keep an input's warnings out of the log. percepta_plan_warning() still has them. */
   int32_t quiet_inputs;
   /** Nonzero to open a model with tensors or settings that its family does not read. Its rows may
-   * then be wrong, and a warning names those parts. */
+   * then be wrong, and a warning names those parts. A damaged second tower is left out. */
   int32_t allow_unused;
 } percepta_options;
 
@@ -257,7 +257,8 @@ typedef struct percepta_tower_info {
   int32_t takes_min_tokens;
   /** The lowest `max_tokens` that it can keep to, or 0 if it takes no such limit. */
   int32_t lowest_max_tokens;
-  /** The model has tensors or settings that the family does not know, and `allow_unused` was given. */
+  /** The model has tensors or settings that the family does not know, and `allow_unused` was given.
+   */
   int32_t has_unused_parts;
   /** Of a tower for text: the most tokens that it reads, its markers included. */
   int32_t context_length;
@@ -271,7 +272,7 @@ typedef struct percepta_tower_info {
   int32_t llama_cpp_max_tokens;
   /** The GGUF key with which a file may state its own limit in place of that one, or "". */
   const char* llama_cpp_limit_key;
-  int32_t is_pooled; /**< Under these options it gives one vector for each piece. */
+  int32_t is_pooled;         /**< Under these options it gives one vector for each piece. */
   int32_t llama_cpp_streams; /**< llama.cpp can take this tower's sound as a stream. */
 } percepta_tower_info;
 

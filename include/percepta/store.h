@@ -71,8 +71,8 @@ typedef struct percepta_job_summary {
   int64_t absent;
 } percepta_job_summary;
 
-/** Runs a job, or resumes it: only inputs whose content is new are encoded. An input that fails does
- * not fail the call. The callbacks are called on this thread. `summary` may be NULL. */
+/** Runs a job, or resumes it: only inputs whose content is new are encoded. An input that fails
+ * does not fail the call. The callbacks are called on this thread. `summary` may be NULL. */
 PERCEPTA_API percepta_status percepta_encode_files(const percepta_encoder* encoder,
                                                    const percepta_job* job,
                                                    percepta_job_summary* summary);
@@ -85,7 +85,8 @@ typedef struct percepta_output_info {
 } percepta_output_info;
 
 /** Says what a job's `output` holds already, which decides how its encoder is opened. */
-PERCEPTA_API percepta_status percepta_describe_output(const char* output, percepta_output_info* info);
+PERCEPTA_API percepta_status percepta_describe_output(const char* output,
+                                                      percepta_output_info* info);
 
 /* Reading and searching, which change nothing on disk ------------------------------------------ */
 
@@ -135,8 +136,8 @@ PERCEPTA_API percepta_status percepta_index_has_changed(const percepta_index* in
 /** Fails unless the encoder's model made the vectors. A search checks that too. */
 PERCEPTA_API percepta_status percepta_index_check(const percepta_index* index,
                                                   const percepta_encoder* encoder);
-/** Finds the `count` inputs that are nearest to `query`, best first. The query is a pooled vector of
- * `width` floats from `encoder`. A clip appears once, and so do files of equal content. */
+/** Finds the `count` inputs that are nearest to `query`, best first. The query is a pooled vector
+ * of `width` floats from `encoder`. A clip appears once, and so do files of equal content. */
 PERCEPTA_API percepta_status percepta_index_search(const percepta_index* index,
                                                    const percepta_encoder* encoder,
                                                    const float* query, size_t width, size_t count,

@@ -85,9 +85,10 @@ inline percepta_job_summary encode_files(const Encoder& encoder, const Job& job)
   raw.report = [](const percepta_result* result, void* user) {
     return detail::JobCall::run(user, [&](const Job& own) {
       if (!own.report) return;
-      own.report({result->outcome, result->input, result->output, result->error,
-                  result->plan != nullptr ? std::optional(Plan::borrow(result->plan)) : std::nullopt,
-                  result->rows, result->seconds});
+      own.report(
+          {result->outcome, result->input, result->output, result->error,
+           result->plan != nullptr ? std::optional(Plan::borrow(result->plan)) : std::nullopt,
+           result->rows, result->seconds});
     });
   };
   raw.progress = [](double done, int64_t total, void* user) {
@@ -115,7 +116,8 @@ inline percepta_output_info describe_output(const std::string& output) {
   return info;
 }
 
-inline std::shared_ptr<const percepta_found> read_stored(const std::string& path, StoreLog log = {}) {
+inline std::shared_ptr<const percepta_found> read_stored(const std::string& path,
+                                                         StoreLog log = {}) {
   const percepta_found* found = nullptr;
   check(percepta_read_stored(path.c_str(), detail::call_log, &log, &found));
   return {found, percepta_found_free};
@@ -144,7 +146,9 @@ class Index {
     check(percepta_index_has_changed(get(), &has_changed));
     return has_changed != 0;
   }
-  void check_model(const Encoder& encoder) const { check(percepta_index_check(get(), encoder.get())); }
+  void check_model(const Encoder& encoder) const {
+    check(percepta_index_check(get(), encoder.get()));
+  }
 
   std::vector<Hit> search(const Encoder& encoder, const std::vector<float>& query,
                           size_t count = 10) const {

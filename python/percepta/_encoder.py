@@ -275,7 +275,10 @@ class Encoder:
         }
         if not job["output"]:
             raise ValueError("output is empty; give a folder, or a name that ends in .npy")
-        with self._in_precision_of(output)._calling(options) as model, reporting(progress) as report:
+        with (
+            self._in_precision_of(output)._calling(options) as model,
+            reporting(progress) as report,
+        ):
             fields = _native.run_job(model, job, report)
         for message in (*fields.pop("warnings"), *fields["failed"].values()):
             warn(message)

@@ -1,6 +1,6 @@
 """Searches stored vectors."""
 
-import os
+import pathlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,7 +29,7 @@ class Index:
     def __init__(self, path: Path, model: Encoder | Path | None = None, **options: Any) -> None:
         if isinstance(model, Encoder) and options:
             raise TypeError("an Encoder has its options already; give it alone")
-        self.path = os.path.abspath(path)
+        self.path = str(pathlib.Path(path).absolute())
         self._model = model
         self._options = options
         self._open()

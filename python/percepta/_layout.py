@@ -1,7 +1,7 @@
 """What a language model must know of the rows. percepta.h describes each field."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +65,7 @@ class Layout:
     frames: tuple[int, ...] = ()  # The numbers of those that are taken of a clip.
     times: tuple[float, ...] = ()
     tokens: tuple[int, ...] = ()  # A text's ids.
+    preparing_flops: float = 0
 
     @property
     def shape(self) -> tuple[int, int]:

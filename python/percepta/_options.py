@@ -24,7 +24,7 @@ def input_options() -> dict[str, InputOption]:
 
 
 _OPTIONS = {
-    row["name"]: InputOption(**row | {"choices": tuple(filter(None, row["choices"].split("|")))})
+    row["name"]: InputOption(choices=tuple(filter(None, row.pop("choices").split("|"))), **row)
     for row in _native.input_options()
 }
 

@@ -21,9 +21,9 @@ class Rows(np.ndarray[tuple[int, int], np.dtype[np.float32]]):
         self, function: Callable[..., Any], types: Any, words: Any, options: Any
     ) -> Any:
         """`np.stack` of a batch gives what `np.asarray` of it does."""
-        if function is np.stack and not options and len(words) == 1:
-            if isinstance(words[0], RowsList):
-                return np.asarray(words[0])
+        is_plain_stack = function is np.stack and not options and len(words) == 1
+        if is_plain_stack and isinstance(words[0], RowsList):
+            return np.asarray(words[0])
         return super().__array_function__(function, types, words, options)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -22,7 +22,7 @@ percepta_status percepta_write_gguf(const char* model, const char* path, const c
         fail(Fault::kCancelled, "{}: writing was cancelled, and nothing has changed", path);
     };
     const runtime::ConvertOptions how{required(type, "type"), of_runtime.threads, progress,
- of_runtime.binding()};
+                                      of_runtime.binding()};
     const std::filesystem::path output = required(path, "path");
     with_model(required(model, "model"), chosen, of_runtime.log, [&](const formats::Model& opened) {
       const runtime::Conversion done = runtime::convert(opened, output, how);

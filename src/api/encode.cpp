@@ -33,8 +33,8 @@ runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
     fail(Fault::kArgument, "{}: the buffer holds {} floats, but its rows have {}", planned.name,
          capacity, input.plan().floats());
   }
-  const auto prepare = [&input, name = planned.name,
-                        prepared = planned.prepared.get()](int threads, const std::atomic<bool>& is_cancelled) {
+  const auto prepare = [&input, name = planned.name, prepared = planned.prepared.get()](
+                           int threads, const std::atomic<bool>& is_cancelled) {
     if (prepared != nullptr)
       return media::Prepared{.pieces = prepared->pieces, .stream = prepared->stream};
     return with_input_name(name, [&] { return input.prepare(threads, is_cancelled); });

@@ -58,10 +58,15 @@ void open_model(const std::string& name, const percepta_options& options, bool i
   };
   if (!hub_name) return use_in_any_layout(formats::Model::open(name, limit));
 
-  const io::HubRequest request{hub_name->repository, hub_name->revision, options.headers_only != 0,
-                               observer_of(options), log, is_offline};
+  const io::HubRequest request{hub_name->repository,
+                               hub_name->revision,
+                               options.headers_only != 0,
+                               observer_of(options),
+                               log,
+                               is_offline};
   io::with_repository(request, [&](const io::HubFiles& files) {
-    if (hub_name->file.empty()) return use_in_any_layout(formats::Model::open_checkpoint(name, files, limit));
+    if (hub_name->file.empty())
+      return use_in_any_layout(formats::Model::open_checkpoint(name, files, limit));
     const std::shared_ptr<const File> file = files(hub_name->file);
     if (!file) fail(Fault::kModel, "{}: the repository has no such file; check its name", name);
     const auto beside = [&](const std::string& part) {
@@ -78,7 +83,8 @@ void with_model(const std::string& name, const percepta_options& options, const 
   open_model(name, options, false, log, use);
 }
 
-void with_local_model(const std::string& name, const std::function<void(const formats::Model&)>& use) {
+void with_local_model(const std::string& name,
+                      const std::function<void(const formats::Model&)>& use) {
   open_model(name, {}, true, log_of(nullptr, nullptr), use);
 }
 

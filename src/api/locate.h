@@ -14,6 +14,7 @@ namespace percepta::api {
 void with_model(const std::string& name, const percepta_options& options, const Log& log,
                 const std::function<void(const formats::Model&)>& use);
 /// The same without the network, so that a hub's model must be in the cache.
-void with_local_model(const std::string& name, const std::function<void(const formats::Model&)>& use);
+void with_local_model(const std::string& name,
+                      const std::function<void(const formats::Model&)>& use);
 
 }  // namespace percepta::api

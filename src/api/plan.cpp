@@ -93,11 +93,14 @@ std::unique_ptr<percepta_plan> new_plan(const std::shared_ptr<const View>& view,
   return handle;
 }
 
+/// It is a template, since making a PlanInput may allocate, and so must happen inside the guard.
+template <class Function>
 percepta_status make_plan(const percepta_encoder* encoder, const char* name, percepta_plan** plan,
-                          const PlanInput& plan_input) {
+                          const Function& plan_input) {
   return guarded([&] {
     *required(plan, "plan") = nullptr;
-    *plan = new_plan(required(encoder, "encoder")->view, required(name, "path"), plan_input).release();
+    *plan =
+        new_plan(required(encoder, "encoder")->view, required(name, "path"), plan_input).release();
   });
 }
 
@@ -236,7 +239,7 @@ percepta_status percepta_plan_decode(const percepta_plan* plan, void* input, siz
            capacity, content.decoded_bytes());
     }
     with_input_name(planned.name,
-           [&] { content.decode(static_cast<std::byte*>(required(input, "input"))); });
+                    [&] { content.decode(static_cast<std::byte*>(required(input, "input"))); });
   });
 }
 

@@ -38,8 +38,8 @@ percepta_status percepta_save_safetensors(const char* path, const float* rows, i
 percepta_status percepta_draw(const percepta_plan* plan, const float* rows, const char* path) {
   return guarded([&] {
     const PlannedInput& planned = required(plan, "plan")->planned;
-    const media::Image sheet =
-        with_input_name(planned.name, [&] { return planned.content().illustrate(required(rows, "rows")); });
+    const media::Image sheet = with_input_name(
+        planned.name, [&] { return planned.content().illustrate(required(rows, "rows")); });
     write_file(required(path, "path"), {io::encode_png(sheet)});
   });
 }

@@ -27,7 +27,8 @@ struct OwningFound : percepta_found {
   OwningFound(std::vector<store::Source> all, std::vector<float> floats)
       : percepta_found{}, owned_sources(std::move(all)), owned_values(std::move(floats)) {
     for (const store::Source& source : owned_sources)
-      raw_sources.push_back({source.input.c_str(), source.first_row, source.rows, source.time.value_or(-1)});
+      raw_sources.push_back(
+          {source.input.c_str(), source.first_row, source.rows, source.time.value_or(-1)});
     sources = raw_sources.data();
     source_count = raw_sources.size();
     values = owned_values.data();
@@ -48,14 +49,16 @@ void check_model(const percepta_index& handle, std::shared_ptr<const View> view)
 std::optional<StoreModel> model_for_errata(const store::JobSettings& settings) try {
   if (settings.format_version > 1) return std::nullopt;
   std::optional<StoreModel> found;
-  const runtime::Options options{.device = "reference", .logs_input_warnings = false, .allows_unused = true};
+  const runtime::Options options{
+      .device = "reference", .logs_input_warnings = false, .allows_unused = true};
   runtime::InputOptions of_inputs;
   for (const char* key : {"min_tokens", "max_tokens", "pool"}) {
     if (settings.options.contains(key)) of_inputs.set(key, store::to_text(settings.options[key]));
   }
   with_local_model(settings.model, [&](const formats::Model& model) {
-    found.emplace(std::make_shared<const View>(
-        std::make_shared<const runtime::Encoder>(model, options), of_inputs, frontends::InputLimits()));
+    found.emplace(
+        std::make_shared<const View>(std::make_shared<const runtime::Encoder>(model, options),
+                                     of_inputs, frontends::InputLimits()));
   });
   return found;
 } catch (const Failure&) {
@@ -68,7 +71,9 @@ std::optional<StoreModel> model_for_errata(const store::JobSettings& settings) t
 using namespace percepta;       // NOLINT(google-build-using-namespace)
 using namespace percepta::api;  // NOLINT(google-build-using-namespace)
 
-void percepta_found_free(const percepta_found* found) { delete static_cast<const OwningFound*>(found); }
+void percepta_found_free(const percepta_found* found) {
+  delete static_cast<const OwningFound*>(found);
+}
 
 percepta_status percepta_read_stored(const char* path, percepta_log log, void* user,
                                      const percepta_found** found) {
@@ -77,7 +82,8 @@ percepta_status percepta_read_stored(const char* path, percepta_log log, void* u
     store::Loaded loaded = store::load(required(path, "path"), log_of(log, user));
     const std::optional<StoreModel> model = model_for_errata(loaded.stored->settings());
     warn_of_errata(path, *loaded.stored, model ? &*model : nullptr, log_of(log, user));
-    auto result = std::make_unique<OwningFound>(std::move(loaded.sources), std::move(loaded.values));
+    auto result =
+        std::make_unique<OwningFound>(std::move(loaded.sources), std::move(loaded.values));
     result->rows = loaded.stored->shape().rows;
     result->width = loaded.stored->shape().width;
     *found = result.release();
@@ -90,7 +96,8 @@ percepta_status percepta_index_open(const char* path, percepta_log log, void* us
     *required(index, "index") = nullptr;
     auto handle = std::make_unique<percepta_index>(required(path, "path"), log_of(log, user));
     const store::Stored& stored = handle->index.as_opened();
-    handle->info = {stored.settings().model_to_open().c_str(), stored.shape().rows, stored.shape().width};
+    handle->info = {stored.settings().model_to_open().c_str(), stored.shape().rows,
+                    stored.shape().width};
     *index = handle.release();
   });
 }
@@ -108,7 +115,8 @@ percepta_status percepta_index_has_changed(const percepta_index* index, int32_t*
 }
 
 percepta_status percepta_index_check(const percepta_index* index, const percepta_encoder* encoder) {
-  return guarded([&] { check_model(*required(index, "index"), required(encoder, "encoder")->view); });
+  return guarded(
+      [&] { check_model(*required(index, "index"), required(encoder, "encoder")->view); });
 }
 
 percepta_status percepta_index_search(const percepta_index* index, const percepta_encoder* encoder,

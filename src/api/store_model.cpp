@@ -15,7 +15,8 @@ Json options_json(const runtime::InputOptions& options) {
     const std::string text = option.text_in(options);
     const bool is_text =
         option.type == runtime::OptionType::kChoice || option.type == runtime::OptionType::kColour;
-    fields[option.name] = is_text ? Json(text) : store::parse_object("{\"value\":" + text + '}')["value"];
+    fields[option.name] =
+        is_text ? Json(text) : store::parse_object("{\"value\":" + text + '}')["value"];
   }
   return fields;
 }
@@ -33,7 +34,8 @@ Json PlanEncoding::description() const {
   fields["seconds"] = info.seconds;
   if (info.modality == PERCEPTA_SOUND) {
     for (const percepta_piece& piece : plan_->pieces)
-      fields["windows"].push_back({{"seconds", {piece.left, piece.right}}, {"rows", piece.grid_width}});
+      fields["windows"].push_back(
+          {{"seconds", {piece.left, piece.right}}, {"rows", piece.grid_width}});
     return fields;
   }
   fields["clip_frames"] = info.clip_frames;

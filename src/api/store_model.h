@@ -37,9 +37,12 @@ class StoreModel final : public store::Model {
   store::Json options() const override;
   store::Json default_options() const override;
 
-  std::span<const formats::Settings> settings() const override { return view_->encoder().settings(); }
+  std::span<const formats::Settings> settings() const override {
+    return view_->encoder().settings();
+  }
   std::string video_settings() const override;
-  void read_tensors(store::Kind kind, const std::function<void(std::string_view)>& take) const override;
+  void read_tensors(store::Kind kind,
+                    const std::function<void(std::string_view)>& take) const override;
 
   bool takes(const std::string& name, const Content& content) const override;
   std::unique_ptr<store::Encoding> plan(const std::string& name, Content content) const override;

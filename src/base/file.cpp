@@ -102,7 +102,8 @@ std::optional<std::string> File::read_rest(int64_t most) {
     const int64_t got = os::read(handle_, chunk.data(), chunk.size());
     if (got < 0) report("read");
     if (got == 0) return bytes;
-    // The size is checked before appending, since growing past the limit would take twice the memory.
+    // The size is checked before appending, since growing past the limit would take twice the
+    // memory.
     if (std::ssize(bytes) + got > most) return std::nullopt;
     bytes.append(chunk.data(), got);
   }
@@ -172,7 +173,8 @@ void Draft::commit() {
   std::error_code error;
   fs::rename(draft_, target_, error);
   if (error)
-    throw Failure(Fault::kFile, file_.path().string(), "cannot write it: " + error.message(), error);
+    throw Failure(Fault::kFile, file_.path().string(), "cannot write it: " + error.message(),
+                  error);
   draft_.clear();
 }
 

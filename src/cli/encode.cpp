@@ -44,10 +44,10 @@ class Reporter {
     // The total is not known before the folders are walked, so this check is made here.
     if (!arguments_.picture.empty() && total > 1)
       throw Error(PERCEPTA_ERROR_ARGUMENT, "--picture draws one input, but several were given");
-    const std::string label =
-        total == 1 ? "encoding"
-                   : fmt::format("{:.0f} of {}, {:.1f} a second", std::floor(done), total,
-                                 done / since_start_.seconds());
+    const std::string label = total == 1
+                                  ? "encoding"
+                                  : fmt::format("{:.0f} of {}, {:.1f} a second", std::floor(done),
+                                                total, done / since_start_.seconds());
     show_progress(label, done / static_cast<double>(total));
   }
 
@@ -82,10 +82,10 @@ class Reporter {
       print_error(rest.front());
     }
     if (summary.stale > 0) {
-      print_error(fmt::format("the rows of {} that {} deleted, changed or excluded {}",
-                              counted(summary.stale, "input"), summary.stale == 1 ? "was" : "were",
-                              arguments_.prune ? "were deleted"
-                                               : "are no longer current; --prune deletes them"));
+      print_error(fmt::format(
+          "the rows of {} that {} deleted, changed or excluded {}", counted(summary.stale, "input"),
+          summary.stale == 1 ? "was" : "were",
+          arguments_.prune ? "were deleted" : "are no longer current; --prune deletes them"));
     }
     if (summary.absent > 0) {
       print_error(fmt::format(
@@ -173,7 +173,8 @@ int encode(const Arguments& given) {
                              .log = print_log});
   reporter.summarise(summary);
   const bool has_found_media = summary.encoded + summary.copied + summary.finished_before +
-                                   summary.failed + summary.failed_before > 0;
+                                   summary.failed + summary.failed_before >
+                               0;
   const bool has_failed = summary.failed > 0 || (!has_found_media && summary.skipped > 0);
   if (has_failed && !has_found_media)
     print_error("none of the files is of a kind that this model encodes");

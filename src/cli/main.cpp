@@ -164,7 +164,9 @@ void add_search_options(CLI::App& command, Arguments& arguments) {
     arguments.query = words.front();
     return true;
   };
-  command.add_option("words", read_words, "What to look for")->type_name("TEXT")->excludes(like, text);
+  command.add_option("words", read_words, "What to look for")
+      ->type_name("TEXT")
+      ->excludes(like, text);
   command.add_option("-k", arguments.hits, "The number of results; 10 by default")
       ->check(CLI::Range(1, 1 << 30).description(""));
   add_model_options(command, arguments);

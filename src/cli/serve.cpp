@@ -59,7 +59,8 @@ void announce(const std::string& status, const server::Listener& listener, bool 
 
 int serve(const Arguments& given) {
   if (given.model.empty() && given.index.empty())
-    throw Error(PERCEPTA_ERROR_ARGUMENT, "give the model with -m, or an index that names it with --index");
+    throw Error(PERCEPTA_ERROR_ARGUMENT,
+                "give the model with -m, or an index that names it with --index");
   std::signal(SIGPIPE, SIG_IGN);
   for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, ask_to_stop);
   const server::Listener listener = server::listen_on(given.server.host, given.server.port);

@@ -91,6 +91,7 @@ Json plan_json(const Plan& plan) {
   json.update(logit_json(*info.tower));
   json["working_bytes"] = info.working_bytes;
   json["flops"] = info.flops;
+  json["preparing_flops"] = info.preparing_flops;
   for (const percepta_piece& piece : plan.pieces()) json["pieces"].push_back(piece_json(piece));
   for (const percepta_part& part : plan.parts())
     json["prompt"].push_back({{"text", part.text}, {"rows", part.rows}});
@@ -108,7 +109,8 @@ Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows
 Json hit_json(const Hit& hit, const percepta_tower_info& of_query) {
   Json json = with_input({{"row", hit.row}, {"score", hit.score}}, hit.input);
   if (hit.time) json["time"] = *hit.time;
-  if (of_query.logit_scale != 0) json["logit"] = of_query.logit_scale * hit.score + of_query.logit_bias;
+  if (of_query.logit_scale != 0)
+    json["logit"] = of_query.logit_scale * hit.score + of_query.logit_bias;
   return json;
 }
 

@@ -38,7 +38,7 @@ using nn::operator*;
 struct LimitSupport {
   bool least = false;
   bool most = false;
-  int64_t fewest_rows = 1;  ///< No upper limit can be lower.
+  int64_t fewest_rows = 1;      ///< No upper limit can be lower.
   int highest_least = 1 << 20;  ///< No lower limit can be higher.
 };
 

@@ -76,8 +76,7 @@ void bind_video(Tower& tower, const Source& source) try {
 Tower bind_tower(const Source& source, const Registered& family) {
   formats::SettingsLog& log = source.model.settings_log();
   log.start();
-  Tower tower{source.kind, family.entry->name, family.entry->llama_cpp,
-              family.entry->make(source)};
+  Tower tower{source.kind, family.entry->name, family.entry->llama_cpp, family.entry->make(source)};
   tower.rows = {tower.family, source.weights.finish(tower.name), source.weights.bindings()};
   bind_pooling(tower, source);
   // Making a source reads the settings that name the tower's type, so that the log has them too.
@@ -119,7 +118,8 @@ void check_unused(const Source& source, std::span<const Source> all, Tower& towe
                   source.model.name(), tower.name, unused);
   if (!options.allows_unused) {
     fail(Fault::kModel,
-         "{}; it may be a newer model, or damaged, so try a newer Percepta, convert it again, or "
+         "{}; it may be a newer model, or wrongly converted, so try a newer Percepta, convert it "
+         "again, or "
          "give --allow-unused",
          cause);
   }
@@ -138,16 +138,21 @@ void try_for_tower(const Source& source, Tower& tower, const Step& step) try {
   tower = {.kind = source.kind, .name = source.type, .failure = std::current_exception()};
 }
 
-/// Fails if no tower can run, and otherwise warns of those for pictures or sound that cannot.
-void report_failures(const formats::Model& model, const Towers& towers, const Log& log) {
+/// A tower for pictures or sound that failed to bind fails the model, unless the caller allows
+/// unused parts and another such tower can run.
+void report_failures(const formats::Model& model, const Towers& towers,
+                     const BindOptions& options) {
   const auto takes_files = [](const Tower& tower) {
     return tower.family && tower.kind != TowerKind::kText;
   };
   for (const Tower& tower : towers) {
     if (!tower.failure || tower.kind == TowerKind::kText) continue;
     if (std::ranges::none_of(towers, takes_files)) std::rethrow_exception(tower.failure);
-    log(LogLevel::kWarning, fmt::format("{} (so its {} tower is left out)",
-                                        message_of(tower.failure), info_of(tower.kind).name));
+    const std::string cause = message_of(tower.failure);
+    const std::string_view kind = info_of(tower.kind).name;
+    if (!options.allows_unused)
+      fail(Fault::kModel, "{} (or give --allow-unused, to do without its {} tower)", cause, kind);
+    options.log(LogLevel::kWarning, fmt::format("{} (so its {} tower is left out)", cause, kind));
   }
   if (std::ranges::none_of(towers, [](const Tower& tower) { return tower.family != nullptr; }))
     refuse_model(model, towers);
@@ -168,12 +173,12 @@ Towers bind_towers(const formats::Model& model, const BindOptions& options) {
     if (family != nullptr)
       try_for_tower(source, tower, [&] { tower = bind_tower(source, *family); });
   }
+  report_failures(model, towers, options);
   for (size_t i = 0; i < towers.size(); ++i) {
     const auto check = [&] { check_unused(sources[i], sources, towers[i], i == 0, options); };
     if (!towers[i].family) continue;
     towers[i].kind == TowerKind::kText ? try_for_tower(sources[i], towers[i], check) : check();
   }
-  report_failures(model, towers, options.log);
   return towers;
 }
 

@@ -50,14 +50,15 @@ using Towers = std::vector<Tower>;
 
 struct BindOptions {
   Log log = [](LogLevel, const std::string&) {};
-  /// Whether a tower may have tensors or settings that its family does not read.
+  /// Whether a tower may have tensors or settings that its family does not read, or be left out
+  /// because it is damaged. Each gives a warning.
   bool allows_unused = false;
   Registry families = registry();
 };
 
-/// A tower that does not fit its settings is left out with a warning. Binding fails if that leaves
-/// no tower, or if a tower has unused parts. A faulty tower for text is left out in silence, since
-/// many a checkpoint is saved without its tokenizer, which only those who give it text need to know.
+/// Fails unless at least one tower is known, and if a known one does not fit its settings or has
+/// unused parts. A faulty tower for text is only left out, since many a checkpoint is saved without
+/// its tokenizer, which only those who give it text need to know.
 Towers bind_towers(const formats::Model& model, const BindOptions& options = {});
 
 }  // namespace percepta::families

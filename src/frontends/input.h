@@ -25,7 +25,8 @@ struct PlanContext {
   /// They may be added to for as long as the encoder lives.
   std::shared_ptr<runtime::Warnings> warnings =
       std::make_shared<runtime::Warnings>([&of = encoder.options(), input = name](auto message) {
-        if (of.logs_input_warnings) of.log(LogLevel::kWarning, fmt::format("{}: {}", input, message));
+        if (of.logs_input_warnings)
+          of.log(LogLevel::kWarning, fmt::format("{}: {}", input, message));
       });
 
   void warn(std::string_view message) const { warnings->add(message); }

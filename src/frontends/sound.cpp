@@ -115,8 +115,11 @@ class Sound final : public Input {
     for (const std::string& warning : recording.warnings) warnings_->add(warning);
     storage = std::move(recording.samples);
     check_samples(storage);
-    if (const double surplus = seconds_of(std::ssize(storage) - count_);
-        surplus > kHarmlessSeconds) {
+    const double surplus = seconds_of(std::ssize(storage) - count_);
+    if (surplus < -kHarmlessSeconds) {
+      warnings_->add(fmt::format(
+          "{:.2f} s of it do not decode, so as much silence follows its sound", -surplus));
+    } else if (surplus > kHarmlessSeconds) {
       fail(Fault::kInput,
            "it decodes to {:.2f} s more than its packets state; save it again as WAV or FLAC",
            surplus);

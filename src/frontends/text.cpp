@@ -45,7 +45,10 @@ class Text final : public Input {
 
   bool has_content() const override { return true; }
   void add_content_to(Digest& digest) const override { digest.add(bytes()); }
-  media::Prepared prepare(int /*threads*/, const std::atomic<bool>& /*is_cancelled*/) const override { return {.pieces = {TokenIds(ids_)}}; }
+  media::Prepared prepare(int /*threads*/,
+                          const std::atomic<bool>& /*is_cancelled*/) const override {
+    return {.pieces = {TokenIds(ids_)}};
+  }
   size_t decoded_bytes() const override { return bytes().size(); }
   void decode(std::byte* out) const override { std::ranges::copy(bytes(), out); }
   media::Image illustrate(const float* /*rows*/) const override {

@@ -170,7 +170,8 @@ class Video final : public Input {
   }
 
   /// A clip decodes on threads of its own, beside the team's, and on as many as the encoder has.
-  media::Prepared prepare(int /*threads*/, const std::atomic<bool>& /*is_cancelled*/) const override {
+  media::Prepared prepare(int /*threads*/,
+                          const std::atomic<bool>& /*is_cancelled*/) const override {
     return {.stream = frame_plan().start(threads_)};
   }
 

@@ -22,7 +22,8 @@ struct PictureHeader {
   bool has_float_samples = false;
 };
 
-/// Whether the content is in one of kPictureFormats. A camera's raw file with only a thumbnail is not.
+/// Whether the content is in one of kPictureFormats. A camera's raw file with only a thumbnail is
+/// not.
 bool is_picture(const Content& content);
 
 /// Empty if the content is in none of kPictureFormats.

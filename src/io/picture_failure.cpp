@@ -33,14 +33,16 @@ void explain_tiff(const Content& content) {
     return values.empty() ? 1 : values.front();  // The tags below all default to 1.
   };
   if (is_cut_tiff(content)) fail_as_damaged_picture();
-  if (const uint64_t bits = first_of(TiffTag::kBitsPerSample); !std::has_single_bit(bits) || bits > 32)
+  if (const uint64_t bits = first_of(TiffTag::kBitsPerSample);
+      !std::has_single_bit(bits) || bits > 32)
     fail_as_unsupported(fmt::format("a TIFF of {} bits", bits));
   if (first_of(TiffTag::kPlanarConfiguration) == 2 &&
       !tiff_tag(content, TiffTag::kTileOffsets).empty())
     fail_as_unsupported("a TIFF in tiled separate planes");
   // These are none, three of fax, LZW, JPEG, two of Deflate, and PackBits.
   constexpr std::array<uint64_t, 9> kUsual{1, 2, 3, 4, 5, 7, 8, 32946, 32773};
-  if (const uint64_t scheme = first_of(TiffTag::kCompression); std::ranges::count(kUsual, scheme) == 0)
+  if (const uint64_t scheme = first_of(TiffTag::kCompression);
+      std::ranges::count(kUsual, scheme) == 0)
     fail_as_unsupported(fmt::format("a TIFF with compression scheme {}", scheme));
 }
 

@@ -39,24 +39,32 @@ std::string SoundDecoder::what_was_skipped() const {
       bad_packets_ > 1 ? fmt::format(", and in {} later packets", bad_packets_ - 1) : "");
 }
 
-double PacketCounter::stated_samples(const AVPacket& packet) const {
-  return static_cast<double>(packet.duration) * av_q2d(time_base_) * mixer_.form().rate;
+PacketCounter::PacketCounter(const AVStream& stream, SoundDecoder& decoder, Mixer& mixer)
+    : stream_(stream), decoder_(decoder), mixer_(mixer) {
+  const AVCodecParameters& codec = *stream.codecpar;
+  if (codec.codec_id == AV_CODEC_ID_VORBIS && codec.extradata_size > 0)
+    vorbis_.reset(av_vorbis_parse_init(codec.extradata, codec.extradata_size));
 }
 
-int64_t PacketCounter::predict(const AVPacket& packet) const {
+int64_t PacketCounter::predict(const AVPacket& packet) {
   constexpr int64_t kAlwaysDecoded = 1 << 21;  // These samples take a few hundredths of a second.
-  constexpr int kPacketsForARule = 16;
-  constexpr double kLongestPacket = 1 << 20;
-  const double stated = stated_samples(packet);
-  if (decoder_.stored_samples() < kAlwaysDecoded || packet.side_data_elems > 0 ||
-      packet.flags != AV_PKT_FLAG_KEY || stated > kLongestPacket)
-    return 0;
-  // Matroska states a duration in whole milliseconds, which suffice only to confirm a length.
-  const double tick = av_q2d(time_base_) * mixer_.form().rate;
-  if (as_before_ >= kPacketsForARule &&
-      std::abs(stated - static_cast<double>(last_samples_)) < tick * 0.999)
-    return last_samples_;
-  return as_stated_ >= kPacketsForARule && tick < 1.001 ? std::llround(stated) : 0;
+  constexpr int64_t kPacketsForARule = 16;
+  const bool is_early = decoder_.stored_samples() < kAlwaysDecoded;
+  const int parsed = vorbis_ ? av_vorbis_parse_frame(vorbis_.get(), packet.data, packet.size) : 0;
+  // A chained stream brings new headers, which the parser does not know.
+  if (parsed < 0 || av_packet_get_side_data(&packet, AV_PKT_DATA_NEW_EXTRADATA, nullptr) != nullptr)
+    vorbis_.reset();
+  if (is_early || packet.side_data_elems > 0 || packet.flags != AV_PKT_FLAG_KEY) return 0;
+  const AVCodecID codec = stream_.codecpar->codec_id;
+  if (codec == AV_CODEC_ID_VORBIS) return std::max(parsed, 0);
+  if (packets_alike_ < kPacketsForARule) return 0;
+  // Matroska states a duration in whole milliseconds. Raw AAC states none, but never varies.
+  const double tick = av_q2d(stream_.time_base) * mixer_.form().rate;
+  const double difference =
+      static_cast<double>(packet.duration) * tick - static_cast<double>(last_samples_);
+  const bool is_alike = std::abs(difference) < std::max(0.999 * tick, 0.5) ||
+                        (codec == AV_CODEC_ID_AAC && packet.duration == 0);
+  return is_alike ? last_samples_ : 0;
 }
 
 void PacketCounter::decode(const AVPacket& packet) {
@@ -65,8 +73,7 @@ void PacketCounter::decode(const AVPacket& packet) {
     decoder_.prime(*std::exchange(last_counted_, nullptr));
   }
   const int64_t samples = decoder_.decode(&packet);
-  as_stated_ = samples == std::llround(stated_samples(packet)) ? as_stated_ + 1 : 0;
-  as_before_ = samples == std::exchange(last_samples_, samples) ? as_before_ + 1 : 0;
+  packets_alike_ = samples == std::exchange(last_samples_, samples) ? packets_alike_ + 1 : 0;
 }
 
 void PacketCounter::add(const AVPacket& packet) {

@@ -1,5 +1,9 @@
 #pragma once
 
+extern "C" {
+#include <libavcodec/vorbis_parser.h>
+}
+
 #include <deque>
 
 #include "io/mixer.h"
@@ -36,13 +40,12 @@ class SoundDecoder {
   int64_t bad_packets_ = 0;
 };
 
-/// Finds a recording's length with little decoding. It learns from the first packets how a packet's
-/// stated duration relates to its samples, and then only counts the packets that follow that rule.
-/// The last few packets are always decoded, since containers trim them.
+/// Finds a recording's length with little decoding. Most codecs have packets of one length, which
+/// the first packets show. Later packets that state that length are only counted. The last few are
+/// always decoded, since containers trim them.
 class PacketCounter {
  public:
-  PacketCounter(const AVStream& stream, SoundDecoder& decoder, Mixer& mixer)
-      : time_base_(stream.time_base), decoder_(decoder), mixer_(mixer) {}
+  PacketCounter(const AVStream& stream, SoundDecoder& decoder, Mixer& mixer);
 
   void add(const AVPacket& packet);
   void finish();
@@ -52,22 +55,22 @@ class PacketCounter {
  private:
   using Packet = ffmpeg::Owned<AVPacket, av_packet_free>;
 
-  double stated_samples(const AVPacket& packet) const;
-  /// How many samples the packet will give, or 0 if only decoding can tell.
-  int64_t predict(const AVPacket& packet) const;
+  /// How many samples the packet will give, or 0 if only decoding can tell. It must see each
+  /// packet.
+  int64_t predict(const AVPacket& packet);
   void decode(const AVPacket& packet);
 
-  AVRational time_base_;
+  const AVStream& stream_;
   SoundDecoder& decoder_;
   Mixer& mixer_;
   std::deque<Packet> held_back_;
   Packet last_counted_;
   int64_t unmixed_samples_ = 0;  ///< Counted since the last packet that was decoded.
   int64_t counted_samples_ = 0;
-  // These count the packets in a row that gave their stated length, and that gave the same length.
-  int as_stated_ = 0;
-  int as_before_ = 0;
-  int64_t last_samples_ = 0;
+  int64_t last_samples_ = 0;   ///< What the last packet that was decoded gave.
+  int64_t packets_alike_ = 0;  ///< How many packets in a row before it gave the same.
+  /// Vorbis's packets vary in length, which containers state wrongly, but its parser can tell.
+  ffmpeg::Owned<AVVorbisParseContext, av_vorbis_parse_free> vorbis_;
 };
 
 }  // namespace percepta::io

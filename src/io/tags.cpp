@@ -90,8 +90,8 @@ std::optional<BmpHeader> bmp_header(const Content& content) {
   const int64_t available = content.size() - field(10, 4);
   if (compression != 0 && compression != 3) return BmpHeader{size, available < field(34, 4)};
   const int64_t line = ceil_div(size.width * field(is_os2 ? 24 : 28, 2), 8);
-  return BmpHeader{
-      size, available < line || (line > 0 && (available - line) / round_up(line, 4) < size.height - 1)};
+  return BmpHeader{size, available < line || (line > 0 && (available - line) / round_up(line, 4) <
+                                                              size.height - 1)};
 }
 
 std::optional<JpegFrame> jpeg_frame(const Content& content) {

@@ -183,8 +183,8 @@ Prepared Recipe::run(ImageView picture, int threads, Reduction reduction) const 
   for (const auto& [from, action, made] : steps_) {
     std::vector<float>& floats = prepared.floats.emplace_back();
     if (const auto* step = std::get_if<Resize>(&action)) {
-      prepared.images.push_back(
-          media::resize(source_of(from), step->size, step->filter, library_, step->window, threads));
+      prepared.images.push_back(media::resize(source_of(from), step->size, step->filter, library_,
+                                              step->window, threads));
     } else if (const auto* exact = std::get_if<UnroundedResize>(&action)) {
       floats = media::resize_unrounded(source_of(from), exact->size, exact->filter,
                                        exact->normalization, threads);

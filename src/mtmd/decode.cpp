@@ -47,8 +47,7 @@ Media decoded(const Plan& plan, bool is_placeholder) {
 
 mtmd_helper_bitmap_wrapper hand_over(const MediaFile& file, std::string_view need) {
   return upstream::call<::mtmd_helper_bitmap_init_from_buf>(
-      file.context.companion.get(need), file.data, file.size, file.is_placeholder,
-      file.options);
+      file.context.companion.get(need), file.data, file.size, file.is_placeholder, file.options);
 }
 
 /// It is planned when it is tokenized, since that may be for another context.
@@ -58,15 +57,16 @@ mtmd_helper_bitmap_wrapper open_clip(const MediaFile& file) {
   if (file.context.encoder().tower(PERCEPTA_VIDEO) == nullptr)
     return hand_over(file, "video for this model");
   return bitmap_of(file, {.modality = PERCEPTA_VIDEO,
-                             .data = {file.data, file.data + file.size},
-                             .is_placeholder = file.is_placeholder,
-                             .frame_rate = file.options.video_params.fps_target});
+                          .data = {file.data, file.data + file.size},
+                          .is_placeholder = file.is_placeholder,
+                          .frame_rate = file.options.video_params.fps_target});
 }
 
 mtmd_helper_bitmap_wrapper open(const MediaFile& file) {
   const Encoder& encoder = file.context.encoder();
   const std::optional<percepta_modality> modality = identify(file.bytes());
-  if (modality == PERCEPTA_VIDEO && encoder.tower(PERCEPTA_PICTURE) != nullptr) return open_clip(file);
+  if (modality == PERCEPTA_VIDEO && encoder.tower(PERCEPTA_PICTURE) != nullptr)
+    return open_clip(file);
   try {
     const Plan plan = file.context.planner.plan_file(file.bytes());
     if (plan.info().modality == PERCEPTA_VIDEO) return open_clip(file);

@@ -7,8 +7,8 @@
 namespace percepta::mtmd {
 namespace {
 
-/// This header is followed by the text's tokens, or by the media's positions and then its id. Version 3, which
-/// only XD-RoPE needs, has the picture's number before the positions.
+/// This header is followed by the text's tokens, or by the media's positions and then its id.
+/// Version 3, which only XD-RoPE needs, has the picture's number before the positions.
 struct Saved {
   std::array<char, 7> magic{'p', 'e', 'r', 'c', 'h', 'n', 'k'};
   char version = '2';

@@ -105,7 +105,8 @@ std::optional<FileStatus> status_of(Handle file) {
     return std::nullopt;
   // Windows counts tenths of a microsecond since 1601.
   const auto nanoseconds = [](LARGE_INTEGER time) {
-    return static_cast<int64_t>((static_cast<uint64_t>(time.QuadPart) - 116'444'736'000'000'000U) * 100U);
+    return static_cast<int64_t>((static_cast<uint64_t>(time.QuadPart) - 116'444'736'000'000'000U) *
+                                100U);
   };
   return FileStatus{joined(info.nFileSizeHigh, info.nFileSizeLow), nanoseconds(times.LastWriteTime),
                     nanoseconds(times.ChangeTime),

@@ -180,7 +180,7 @@ void protect(const fs::path& output, const formats::Model& model) {
 }  // namespace
 
 Conversion convert(const formats::Model& model, const fs::path& output,
-                  const ConvertOptions& options) {
+                   const ConvertOptions& options) {
   constexpr int kQuantizationVersion = 2;
   Contents contents{encoding_asked(options.type)};
   protect(output, model);
@@ -209,9 +209,8 @@ Conversion convert(const formats::Model& model, const fs::path& output,
     }
     summary.bytes = file.size();
     if (!model.is_gguf())
-      require_same_arithmetic(
-          towers, bind_towers(formats::Model::open(draft), options.binding),
-          model.name());
+      require_same_arithmetic(towers, bind_towers(formats::Model::open(draft), options.binding),
+                              model.name());
   });
   summary.tensors = std::ssize(contents.tensors);
   summary.error = total.relative();

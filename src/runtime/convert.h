@@ -29,6 +29,6 @@ struct ConvertOptions {
 
 /// The file appears whole or not at all, and replaces nothing but another GGUF.
 Conversion convert(const formats::Model& model, const std::filesystem::path& output,
-                  const ConvertOptions& options);
+                   const ConvertOptions& options);
 
 }  // namespace percepta::runtime

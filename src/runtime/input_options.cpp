@@ -156,7 +156,7 @@ const InputOption& input_option(std::string_view name) {
   for (const InputOption& option : kTable) {
     if (names.emplace_back(option.name) == name) return option;
   }
-  fail(Fault::kArgument, "there is no option named '{}'; the options of an input are {}", name,
+  fail(Fault::kArgument, "there is no such option as '{}'; the options of an input are {}", name,
        fmt::join(names, ", "));
 }
 

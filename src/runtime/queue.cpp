@@ -17,7 +17,8 @@ bool awaits_background_decode(const TaskState& state) {
 
 bool fits_one_pass(const Plan& plan, int64_t bytes) {
   PassBudget budget(bytes);
-  return std::ranges::all_of(plan.piece_costs, [&](const Cost& cost) { return budget.admit(cost); });
+  return std::ranges::all_of(plan.piece_costs,
+                             [&](const Cost& cost) { return budget.admit(cost); });
 }
 
 }  // namespace

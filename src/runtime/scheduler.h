@@ -11,7 +11,8 @@ namespace percepta::runtime {
 /// not outlive its scheduler.
 class Ticket {
  public:
-  Ticket(Queue& queue, std::shared_ptr<TaskState> state) : queue_(&queue), state_(std::move(state)) {}
+  Ticket(Queue& queue, std::shared_ptr<TaskState> state)
+      : queue_(&queue), state_(std::move(state)) {}
   Ticket(Ticket&&) = default;
   Ticket& operator=(Ticket&&) = delete;
   ~Ticket();

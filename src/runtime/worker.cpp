@@ -111,7 +111,8 @@ class Worker::Activity {
     for (const auto& [trace, share] : traces_) {
       if (trace != nullptr) trace->add({step, share * flops, 1000 * seconds});
     }
-    if (!queue_.advance(dispatch_, flops, seconds)) fail(Fault::kCancelled, "encoding was cancelled");
+    if (!queue_.advance(dispatch_, flops, seconds))
+      fail(Fault::kCancelled, "encoding was cancelled");
   }
 
   void find_traces() {
@@ -143,7 +144,8 @@ class Worker::Activity {
       attempt_for(state, [&] { state.prepared = state.task.prepare(threads, state.is_cancelled); });
     };
     if (needed.size() == 1) {
-      // A lone input is prepared outside any loop, since OpenMP would start new threads for a nested one.
+      // A lone input is prepared outside any loop, since OpenMP would start new threads for a
+      // nested one.
       prepare_one(*needed.front(), engine_.threads);
     } else {
       parallel_for(engine_.threads, std::ssize(needed),

@@ -13,9 +13,11 @@ struct Measure {
   std::string_view option;
 };
 
-constexpr std::array kMeasures{Measure{&Load::requests, "requests", "--max-queue"},
-                               Measure{&Load::flops, "operations", "--max-flops"},
-                               Measure{&Load::bytes, "bytes", "--max-memory-bytes"}};
+constexpr std::array kMeasures{
+    Measure{&Load::requests, "requests", "--max-queue"},
+    Measure{&Load::flops, "operations", "--max-flops"},
+    Measure{&Load::preparing_flops, "operations of decoding", "--max-flops"},
+    Measure{&Load::bytes, "bytes", "--max-memory-bytes"}};
 
 Load plus(Load load, const Load& more, double times = 1) {
   for (const Measure& measure : kMeasures) load.*measure.amount += times * more.*measure.amount;

@@ -11,6 +11,7 @@ namespace percepta::server {
 struct Load {
   double requests = 0;
   double flops = 0;
+  double preparing_flops = 0;
   double bytes = 0;
 };
 
@@ -36,7 +37,7 @@ class Admission {
   };
 
   explicit Admission(const Settings& limits)
-      : limits_{static_cast<double>(limits.max_queue), limits.max_flops,
+      : limits_{static_cast<double>(limits.max_queue), limits.max_flops, limits.max_flops,
                 static_cast<double>(limits.max_memory_bytes)} {}
 
   Load load() const;

@@ -50,7 +50,9 @@ void Batch::add(const std::string& name, const std::function<Plan()>& make_plan)
   // The scheduler bounds the working memory of all inputs together, but runs a larger one alone.
   claim_->require_possible({.bytes = static_cast<double>(info.working_bytes)});
   const int64_t floats = 2 * info.rows * info.width + info.samples;  // The reply has a copy.
-  claim_->add({.flops = info.flops + info.preparing_flops, .bytes = static_cast<double>(floats) * sizeof(float)});
+  claim_->add({.flops = info.flops,
+               .preparing_flops = info.preparing_flops,
+               .bytes = static_cast<double>(floats) * sizeof(float)});
 }
 
 std::vector<std::string> Batch::warnings() const {

@@ -1,4 +1,5 @@
-// The routes that take texts and pictures in JSON, as OpenAI's, Infinity's and vLLM's clients send them.
+// The routes that take texts and pictures in JSON, as OpenAI's, Infinity's and vLLM's clients send
+// them.
 #include <fmt/ranges.h>
 
 #include <algorithm>

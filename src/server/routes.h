@@ -13,7 +13,7 @@ using namespace describe;  // NOLINT(google-build-using-namespace): every route 
 struct Served {
   std::string name;
   Encoder encoder;
-  std::optional<Encoder> vectors;  ///< For pooled vectors of unit length, if it has them.
+  std::optional<Encoder> vectors;    ///< For pooled vectors of unit length, if it has them.
   std::shared_ptr<LiveIndex> index;  ///< Null unless the server was given one.
 };
 

@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "base/text.h"
 
@@ -39,23 +40,28 @@ const RouteInfo* route_of(const Request& request) {
 }
 
 Json parameter_json(const percepta_option_info& option) {
-  const std::array schemas{
-      Json{{"type", "boolean"}}, Json{{"type", "integer"}, {"minimum", 0}},
-      Json{{"type", "number"}, {"minimum", 0}},
-      Json{{"type", "string"}, {"pattern", fmt::format("^({})$", option.choices)}},
-      Json{{"type", "string"}}};
+  Json choices = Json::array();
+  std::istringstream names(option.choices);
+  for (std::string name; std::getline(names, name, '|');) choices.push_back(name);
+  const std::array schemas{Json{{"type", "boolean"}}, Json{{"type", "integer"}, {"minimum", 0}},
+                           Json{{"type", "number"}, {"minimum", 0}}, Json{{"enum", choices}},
+                           Json{{"type", "string"}}};
   return {{"name", option.name},
           {"in", "query"},
           {"description", option.help},
           {"schema", schemas.at(option.type)}};
 }
 
-/// A web page can reach a server on loopback, by its own name or through the browser's forms. Results
-/// of a search name private files, so without a key they go only to programs on this machine.
+/// A web page can reach a server on loopback, by its own name or through the browser's forms.
+/// Results of a search name private files, so without a key they go only to programs on this
+/// machine.
 void require_local_client(const Request& head) {
   const std::string host = lower_case(head.header("host"));
-  const auto is_named = [&](const std::string& name) { return host == name || host.starts_with(name + ':'); };
-  if (!head.headers.contains("origin") && (is_named("localhost") || is_named("127.0.0.1") || is_named("[::1]")))
+  const auto is_named = [&](const std::string& name) {
+    return host == name || host.starts_with(name + ':');
+  };
+  if (!head.headers.contains("origin") &&
+      (is_named("localhost") || is_named("127.0.0.1") || is_named("[::1]")))
     return;
   throw Refusal(kUnauthorized,
                 "without --api-key, the index is searched only by programs that ask for localhost");

@@ -121,14 +121,17 @@ ArrayReader::ArrayReader(const ArrayFiles& files) : array_(File::for_reading(fil
   };
   const std::optional<formats::MatrixShape> shape = formats::read_npy_shape(array_);
   if (!shape)
-    refuse("this is no NumPy matrix of float32 in C order; give what `percepta encode --pool` wrote");
+    refuse(
+        "this is no NumPy matrix of float32 in C order; give what `percepta encode --pool` wrote");
   shape_ = shape.value();
-  if ((array_.size() - formats::kMatrixHeaderBytes) / shape_.width / int64_t{sizeof(float)} < shape_.rows)
+  if ((array_.size() - formats::kMatrixHeaderBytes) / shape_.width / int64_t{sizeof(float)} <
+      shape_.rows)
     refuse("it is cut short; run the `percepta encode` that wrote it again");
   if (is_gone(files.list().string())) {
-    refuse(fmt::format("its list of inputs, {}, is missing; copy that too, or write both with "
-                       "`percepta encode --pool FOLDER -o {}`",
-                       files.list().string(), files.array.string()));
+    refuse(
+        fmt::format("its list of inputs, {}, is missing; copy that too, or write both with "
+                    "`percepta encode --pool FOLDER -o {}`",
+                    files.list().string(), files.array.string()));
   }
   list_.emplace(File::for_reading(files.list()));
   if (!array_.is_in_place()) refuse("it has just been replaced; try again");
@@ -221,10 +224,10 @@ void ArrayReader::for_each_entry(const std::function<void(Entry&, int64_t)>& tak
 
 Failure ArrayReader::mismatch() const {
   return Failure(Fault::kInput, array_.path().string(),
-                fmt::format("its vectors are not those that {} was written for, so one of the two "
-                            "is damaged or from another run; restore both, or remove both and "
-                            "encode again",
-                            list_->path().string()));
+                 fmt::format("its vectors are not those that {} was written for, so one of the two "
+                             "is damaged or from another run; restore both, or remove both and "
+                             "encode again",
+                             list_->path().string()));
 }
 
 void write_array(const ArrayFiles& files, const Manifest& manifest, const RowReader& rows,

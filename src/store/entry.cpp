@@ -6,15 +6,16 @@ namespace percepta::store {
 namespace {
 
 StoredRows rows_in(Json fields) {
-  StoredRows rows{.output = fields.at("output"),
-                  .count = fields.at("rows"),
-                  .width = fields.at("width"),
-                  .checksum = hex_in(fields, "checksum"),
-                  .output_stamp = {fields.value("output_stamp", ""), fields.value("output_inode", "")},
-                  .stamp = {fields.value("stamp", ""), fields.value("inode", "")},
-                  .sha256 = fields.value("sha256", ""),
-                  .rules = fields.value("rules", 0),
-                  .erratum = fields.value("erratum", "")};
+  StoredRows rows{
+      .output = fields.at("output"),
+      .count = fields.at("rows"),
+      .width = fields.at("width"),
+      .checksum = hex_in(fields, "checksum"),
+      .output_stamp = {fields.value("output_stamp", ""), fields.value("output_inode", "")},
+      .stamp = {fields.value("stamp", ""), fields.value("inode", "")},
+      .sha256 = fields.value("sha256", ""),
+      .rules = fields.value("rules", 0),
+      .erratum = fields.value("erratum", "")};
   if (fields.contains("offset")) rows.offset = fields["offset"].get<int64_t>();
   for (const Kind kind : kKinds) {
     if (fields.value("kind", "") == name_of(kind)) rows.kind = kind;
@@ -25,7 +26,8 @@ StoredRows rows_in(Json fields) {
   constexpr int64_t kWidest = int64_t{1} << 20;
   const fs::path output = fs::path(rows.output).lexically_normal();
   if (output.empty() || output.has_root_path() || *output.begin() == ".." || rows.count < 1 ||
-      rows.count > kMostRows || rows.width < 1 || rows.width > kWidest || rows.offset.value_or(0) < 0)
+      rows.count > kMostRows || rows.width < 1 || rows.width > kWidest ||
+      rows.offset.value_or(0) < 0)
     throw std::out_of_range(rows.output);
   fields.value("times", std::vector<double>());  // This throws unless they are numbers.
   for (const char* key :

@@ -18,9 +18,9 @@ struct StoredRows {
   std::optional<Kind> kind;          ///< Lines of the first release do not say.
   std::string description;           ///< The line's other fields, in JSON.
 
-  Stamp stamp;         ///< The input's stamp before it was read.
-  std::string sha256;  ///< The first release stored none.
-  int rules = 0;       ///< The version of the rules by which the rows were made.
+  Stamp stamp;          ///< The input's stamp before it was read.
+  std::string sha256;   ///< The first release stored none.
+  int rules = 0;        ///< The version of the rules by which the rows were made.
   std::string erratum;  ///< Why the rows are wrong, if an erratum applies to them.
 
   bool is_damaged = false;  ///< This run found the rows missing, or not as they were written.

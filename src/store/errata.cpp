@@ -29,7 +29,8 @@ bool has_any(const formats::Settings& settings, std::initializer_list<std::strin
   });
 }
 
-constexpr const char* kTorchvision = "it did not resize with torchvision's rounding, as the authors do";
+constexpr const char* kTorchvision =
+    "it did not resize with torchvision's rounding, as the authors do";
 
 constexpr std::array kErrata{
     Erratum{2, Kind::kPicture, " llava ", "moondream2's pictures were framed and encoded wrongly",

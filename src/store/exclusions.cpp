@@ -13,11 +13,20 @@ namespace {
 /// These are the bins, snapshots and thumbnails of Synology, QNAP, Windows, macOS and Linux. Hidden
 /// folders, such as .Trash, are never walked.
 bool is_bin(std::string_view name) {
-  constexpr std::array<std::string_view, 14> kBins{
-      "#recycle",     "#snapshot", "@eadir",     "@recycle",
-      "@recently-snapshot", "@__thumb", "@transcode", "$recycle.bin",
-      "recycler",     "system volume information", "__macosx", "network trash folder",
-      "lost+found", "@sharesnap"};
+  constexpr std::array<std::string_view, 14> kBins{"#recycle",
+                                                   "#snapshot",
+                                                   "@eadir",
+                                                   "@recycle",
+                                                   "@recently-snapshot",
+                                                   "@__thumb",
+                                                   "@transcode",
+                                                   "$recycle.bin",
+                                                   "recycler",
+                                                   "system volume information",
+                                                   "__macosx",
+                                                   "network trash folder",
+                                                   "lost+found",
+                                                   "@sharesnap"};
   return std::ranges::count(kBins, lower_case(std::string(name))) > 0;
 }
 
@@ -40,7 +49,8 @@ void Exclusions::remember(const std::string& pattern, const std::set<std::string
   std::string own = fs::path(pattern).lexically_normal().generic_string();
   while (own.ends_with('/')) own.pop_back();
   if (own.empty() || own == ".")
-    fail(Fault::kArgument, "'{}' is no pattern to exclude; give a name or a relative path", pattern);
+    fail(Fault::kArgument, "'{}' is no pattern to exclude; give a name or a relative path",
+         pattern);
   const bool is_name = own.find('/') == std::string::npos && !pattern.starts_with("./");
   if (is_name) return add(own);
   const std::string whole = absolute_path(own);
@@ -57,7 +67,8 @@ bool Exclusions::matches(std::string_view path, std::string_view root) const {
     for (const std::string& pattern : patterns_) {
       if (pattern.starts_with("./")) {
         // A listed file has no root, so there a relative path may start anywhere.
-        if (has_root ? fits(pattern.substr(2), below(path, root)) : fits('*' + pattern.substr(1), path))
+        if (has_root ? fits(pattern.substr(2), below(path, root))
+                     : fits('*' + pattern.substr(1), path))
           return true;
       } else if (fits(pattern, pattern.starts_with('/') ? path : file_name_of(path))) {
         return true;

@@ -16,8 +16,8 @@ class Exclusions {
   Exclusions(std::vector<std::string> patterns, const std::set<std::string>& roots)
       : patterns_(std::move(patterns)), roots_(roots.begin(), roots.end()) {}
 
-  /// Adds the forms in which a job keeps a pattern. A path into one of `roots` is also kept relative
-  /// to that root, so that it still holds once the library has moved.
+  /// Adds the forms in which a job keeps a pattern. A path into one of `roots` is also kept
+  /// relative to that root, so that it still holds once the library has moved.
   static void remember(const std::string& pattern, const std::set<std::string>& roots,
                        std::vector<std::string>& patterns);
 

@@ -13,13 +13,15 @@ namespace {
 /// The score of rows that cannot be read, which is below any cosine.
 constexpr float kUnreadable = -2;
 
-/// Checks some rows of an array against their lines: a few from all over, and those of no direction.
+/// Checks some rows of an array against their lines: a few from all over, and those of no
+/// direction.
 void check_sample(const Stored& stored, std::span<const float> scores) {
   constexpr int64_t kSamples = 32;
   const int64_t rows = std::ssize(scores);
   for (int64_t row = 0; row < rows; row += rows / kSamples + 1) stored.source_of(row);
   auto zero = scores.begin();
-  for (int64_t left = kSamples; left > 0 && (zero = std::find(zero, scores.end(), 0.0F)) != scores.end(); --left)
+  for (int64_t left = kSamples;
+       left > 0 && (zero = std::find(zero, scores.end(), 0.0F)) != scores.end(); --left)
     stored.source_of(zero++ - scores.begin());
 }
 
@@ -64,7 +66,8 @@ void Index::check_model(const Model& model) const {
   JobSettings of_pictures = settings;
   if (settings.format_version > 1 && !settings.towers.contains("picture"))
     of_pictures.towers["picture"] = settings.towers.value("video", Json::object());
-  const std::string difference = difference_of_models(of_pictures, model, std::array{Kind::kPicture});
+  const std::string difference =
+      difference_of_models(of_pictures, model, std::array{Kind::kPicture});
   if (!difference.empty()) {
     throw Failure(Fault::kInput, path_,
                   fmt::format("its vectors come from another model, {}: {}; search with that model",
@@ -89,9 +92,10 @@ std::vector<float> Index::scores_in(const Stored& stored, std::span<const float>
   for (std::future<void>& part : parts) part.get();
   check_sample(stored, scores);
   if (const int64_t lost = std::ranges::count(scores, kUnreadable)) {
-    log_(LogLevel::kWarning, fmt::format("{}: {} of its vectors are missing or damaged, and are not "
-                                         "searched; run `percepta encode` again",
-                                         path_, lost));
+    log_(LogLevel::kWarning,
+         fmt::format("{}: {} of its vectors are missing or damaged, and are not "
+                     "searched; run `percepta encode` again",
+                     path_, lost));
   }
   return scores;
 }
@@ -107,7 +111,8 @@ std::vector<Hit> Index::best_of(const Stored& stored, std::span<const float> sco
   std::ranges::make_heap(heap, is_worse);
   std::vector<Hit> hits;
   std::unordered_set<std::string> seen;
-  for (; std::ssize(hits) < count && !heap.empty() && scores[heap.front()] != kUnreadable; heap.pop_back()) {
+  for (; std::ssize(hits) < count && !heap.empty() && scores[heap.front()] != kUnreadable;
+       heap.pop_back()) {
     std::ranges::pop_heap(heap, is_worse);
     Source source = stored.source_of(heap.back());
     if (source.fingerprint != stored.settings().fingerprint) {
@@ -130,7 +135,8 @@ std::vector<Hit> Index::search(std::span<const float> query, int64_t count, int 
                               "inputs again with --pool",
                               opened_->shape().width, query.size()));
   }
-  const double length = std::sqrt(std::inner_product(query.begin(), query.end(), query.begin(), 0.0));
+  const double length =
+      std::sqrt(std::inner_product(query.begin(), query.end(), query.begin(), 0.0));
   if (!(length > 0 && std::isfinite(length)))
     fail(Fault::kArgument, "the query's vector must be finite, and not all zeros");
   std::vector<float> unit(query.begin(), query.end());

@@ -24,14 +24,16 @@ class Index {
 
   /// Fails unless this model made the vectors, and warns of those that an erratum applies to.
   void check_model(const Model& model) const;
-  /// The best `count` inputs, best first. A clip appears once, by its best frame, and so do files of
-  /// equal content.
+  /// The best `count` inputs, best first. A clip appears once, by its best frame, and so do files
+  /// of equal content.
   std::vector<Hit> search(std::span<const float> query, int64_t count, int threads) const;
 
  private:
   std::vector<Stamp> stamps() const;
-  std::vector<float> scores_in(const Stored& stored, std::span<const float> query, int threads) const;
-  std::vector<Hit> best_of(const Stored& stored, std::span<const float> scores, int64_t count) const;
+  std::vector<float> scores_in(const Stored& stored, std::span<const float> query,
+                               int threads) const;
+  std::vector<Hit> best_of(const Stored& stored, std::span<const float> scores,
+                           int64_t count) const;
 
   std::string path_;
   Log log_;

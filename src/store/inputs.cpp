@@ -19,8 +19,9 @@ std::vector<std::string> read_list(const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   const std::string text = read_file(path == kStandardInput ? "/dev/stdin" : path);
   if (text.find('\0') != std::string::npos) {
-    throw Failure(Fault::kInput, path,
-                  "this is UTF-16, or no text at all; save it as UTF-8, with one path on each line");
+    throw Failure(
+        Fault::kInput, path,
+        "this is UTF-16, or no text at all; save it as UTF-8, with one path on each line");
   }
   std::vector<std::string> paths;
   for (std::string_view rest = text; !rest.empty();) {
@@ -49,14 +50,16 @@ class Walker {
   void walk(const fs::path& folder, const fs::path& absolute, const fs::path& name) {
     std::error_code error;
     const fs::path real = fs::canonical(folder, error);
-    if (!error && (real == job_folder_ || !visited_.insert(real).second)) return;  // Links may loop.
+    if (!error && (real == job_folder_ || !visited_.insert(real).second))
+      return;  // Links may loop.
     std::vector<fs::directory_entry> entries(fs::directory_iterator(folder, error), {});
     // A folder that cannot be read becomes an input, and so is reported in its turn.
     if (error) return found_.inputs.push_back({folder.string(), name.generic_string(), true});
     std::ranges::sort(entries);
     for (const fs::directory_entry& entry : entries) {
       const fs::path file = entry.path().filename();
-      if (file.string().starts_with('.') || is_excluded((absolute / file).generic_string())) continue;
+      if (file.string().starts_with('.') || is_excluded((absolute / file).generic_string()))
+        continue;
       if (entry.is_directory(error)) {
         walk(entry.path(), absolute / file, name / file);
       } else if (!entry.is_other(error)) {

@@ -30,7 +30,8 @@ bool is_unused(const fs::path& folder) {
          files_below(folder, holds_rows).empty();
 }
 
-/// Whether job.json is missing, or only the start of Percepta's, as a full disk could leave format 1.
+/// Whether job.json is missing, or only the start of Percepta's, as a full disk could leave
+/// format 1.
 bool may_replace_settings(const fs::path& folder) {
   constexpr std::string_view kStart = "{\n \"format_version\"";
   const fs::path path = folder / JobSettings::kName;
@@ -107,9 +108,9 @@ Job::Job(const Model& model, JobPlace place, const std::string& format, Log log)
   const Json options = options_of(model, place_, format);
   read_settings(options, array);
   for (const fs::path& draft : files_below(place_.folder, Draft::is_one)) fs::remove(draft);
-  const bool is_in_step = array && settings_.format_version == 1 &&
-                          array->settings().format_version == 1 &&
-                          os::status_of(place_.folder / Manifest::kName).value().modified <= array->modified();
+  const bool is_in_step =
+      array && settings_.format_version == 1 && array->settings().format_version == 1 &&
+      os::status_of(place_.folder / Manifest::kName).value().modified <= array->modified();
   manifest_.read();
   files_.emplace(place_.folder, manifest_, options["format"], settings_.pools());
   verify_rows(array, is_in_step);
@@ -180,8 +181,8 @@ void Job::verify_rows(const std::optional<ArrayReader>& array, bool is_in_step) 
   if (!array) return;
   // An array that this job did not write last may hold inputs that the job does not know.
   const JobSettings& of_array = array->settings();
-  const bool is_unknown =
-      !manifest_.has_rows() || (of_array.format_version > 1 && of_array.list_id != settings_.list_id);
+  const bool is_unknown = !manifest_.has_rows() ||
+                          (of_array.format_version > 1 && of_array.list_id != settings_.list_id);
   // Only a list of format 1 lacks checksums, and so could be another array's.
   const bool is_trusted = of_array.format_version > 1 || settings_.format_version == 1;
   if (!is_unknown && !(has_damage && is_trusted)) return;
@@ -206,10 +207,11 @@ void Job::finish(bool may_remove_array) {
     if (std::ranges::any_of(manifest_.entries(), &Entry::is_current)) {
       write_array(array, manifest_, *files_, settings_);
     } else if (array.has_list() && may_remove_array) {
-      for (const fs::path& path : {array.list(), array.array}) fs::remove(fs::weakly_canonical(path));
+      for (const fs::path& path : {array.list(), array.array})
+        fs::remove(fs::weakly_canonical(path));
     } else if (array.has_list()) {
-      log_(LogLevel::kWarning, fmt::format("no input has current rows, so {} is left as it was",
-                                           array.array.string()));
+      log_(LogLevel::kWarning,
+           fmt::format("no input has current rows, so {} is left as it was", array.array.string()));
     }
   }
   save_settings();

@@ -22,8 +22,8 @@ struct JobPlace {
 class Job {
  public:
   /// Fails if another run has the folder, or if its rows were made by another model or with other
-  /// options. It migrates an earlier format, marks the rows that are damaged, restores them from the
-  /// array where it can, and follows a library that has moved with the job.
+  /// options. It migrates an earlier format, marks the rows that are damaged, restores them from
+  /// the array where it can, and follows a library that has moved with the job.
   Job(const Model& model, JobPlace place, const std::string& format, Log log);
 
   const JobPlace& place() const { return place_; }

@@ -14,7 +14,8 @@ bool is_available(const Entry* entry) {
 }
 
 /// The items of a sorted list whose paths lie below the folder.
-std::span<const Entry* const> range_below(const std::vector<const Entry*>& sorted, std::string folder) {
+std::span<const Entry* const> range_below(const std::vector<const Entry*>& sorted,
+                                          std::string folder) {
   if (!folder.ends_with('/')) folder += '/';
   const auto begin = std::ranges::lower_bound(sorted, folder, {}, &Entry::input);
   ++folder.back();
@@ -101,8 +102,8 @@ Entry* KnownContent::find_former_entry(const std::string& input, const Stamp& st
   for (const std::string& key : {with_name(sha256, input), sha256, sha256 + stamp.inode}) {
     if (Entry* const entry = take(key, false)) return entry;
   }
-  // Rows that have no digest are matched by the size and the time, which must leave no doubt. A time
-  // in whole seconds may be many files', and then the name must be the same too.
+  // Rows that have no digest are matched by the size and the time, which must leave no doubt. A
+  // time in whole seconds may be many files', and then the name must be the same too.
   const bool is_precise = !stamp.size_and_time.ends_with("000000");
   return take(is_precise ? stamp.size_and_time : with_name(stamp.size_and_time, input), true);
 }

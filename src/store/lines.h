@@ -7,8 +7,8 @@ namespace percepta::store {
 /// One line of a text file, without its newline.
 struct Line {
   std::string_view text;
-  int64_t offset = 0;  ///< Where the text starts in the file.
-  int64_t number = 0;  ///< Counted from 1.
+  int64_t offset = 0;    ///< Where the text starts in the file.
+  int64_t number = 0;    ///< Counted from 1.
   bool is_ended = true;  ///< False for a last line that has no newline.
 };
 

@@ -92,7 +92,8 @@ bool has_format_1_fingerprint(const Model& model, const std::string& fingerprint
 bool looks_damaged(std::span<const float> values, bool is_pooled) {
   // A pooled vector has no run of zeros, but other rows may be padded with them.
   const auto run = is_pooled ? std::min<ptrdiff_t>(16, std::ssize(values)) : std::ssize(values);
-  return !are_finite(values) || std::search_n(values.begin(), values.end(), run, 0.0F) != values.end();
+  return !are_finite(values) ||
+         std::search_n(values.begin(), values.end(), run, 0.0F) != values.end();
 }
 
 Kind infer_kind(const Entry& entry, const Model* model) {
@@ -105,7 +106,9 @@ Kind infer_kind(const Entry& entry, const Model* model) {
   }
   // The rows of sound lie in one line.
   const Json grids = parse_object(entry.rows.value().description).value("grids", Json::array());
-  const auto is_one_line = [](const Json& grid) { return grid.is_array() && grid.size() == 2 && grid[1] == 1; };
+  const auto is_one_line = [](const Json& grid) {
+    return grid.is_array() && grid.size() == 2 && grid[1] == 1;
+  };
   return std::ranges::all_of(grids, is_one_line) ? Kind::kSound : Kind::kPicture;
 }
 

@@ -53,8 +53,9 @@ Stamp Stamp::of(const std::string& path, Writer writer) {
   const std::optional<os::FileStatus> status = os::status_of(path);
   if (path == kStandardInput || !status || !status->is_regular) return {};
   return {fmt::format("{} {}", status->bytes, status->modified),
-          writer == Writer::kAnyone && is_within_a_tick(status->changed) ? ""
-                                            : fmt::format("{} {}", status->inode, status->changed)};
+          writer == Writer::kAnyone && is_within_a_tick(status->changed)
+              ? ""
+              : fmt::format("{} {}", status->inode, status->changed)};
 }
 
 Stamp Stamp::before(int64_t time) { return {fmt::format("{}{}", kBefore, time)}; }

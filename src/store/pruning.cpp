@@ -40,8 +40,8 @@ class Surroundings {
     return std::string(folder);
   }
 
-  /// A disk that is not mounted leaves an empty folder or a dangling link. A missing folder is known
-  /// to be deleted only within a root that is there.
+  /// A disk that is not mounted leaves an empty folder or a dangling link. A missing folder is
+  /// known to be deleted only within a root that is there.
   static bool is_deletion_in(std::string_view folder, bool has_root) {
     std::error_code error;
     for (; !folder.empty() && is_gone(std::string(folder)); folder = parent_of(folder)) {
@@ -78,10 +78,12 @@ void forget_empty_roots(Job& job) {
   std::unordered_set<std::string_view> folders;
   for (const Entry& entry : job.manifest().entries()) {
     for (std::string_view folder = parent_of(entry.input);
-         entry.rows && !folder.empty() && folders.insert(folder).second; folder = parent_of(folder)) {
+         entry.rows && !folder.empty() && folders.insert(folder).second;
+         folder = parent_of(folder)) {
     }
   }
-  std::erase_if(job.settings().roots, [&](const std::string& root) { return !folders.contains(root); });
+  std::erase_if(job.settings().roots,
+                [&](const std::string& root) { return !folders.contains(root); });
 }
 
 }  // namespace

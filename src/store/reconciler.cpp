@@ -67,7 +67,8 @@ bool Reconciler::review_unnamed(Entry& entry, const Exclusions& exclusions) {
     }
     if (!entry.rows->is_made_from(stamp, sha256)) {
       entry.has_obsolete_rows = true;
-      if (entry.error.empty()) manifest_.set_error(entry, "the file has changed since it was encoded");
+      if (entry.error.empty())
+        manifest_.set_error(entry, "the file has changed since it was encoded");
       return false;
     }
     refresh(entry, stamp, sha256);
@@ -112,8 +113,7 @@ std::vector<Item> Reconciler::plan(std::vector<Input> inputs, const std::set<std
   for (Entry& entry : manifest_.entries()) {
     if (entry.is_named) continue;
     tick();
-    entry.is_named = review_unnamed(entry, exclusions);
-    if (entry.is_named) items.push_back({{entry.input}, &entry});
+    if (review_unnamed(entry, exclusions)) items.push_back({{entry.input}, &entry});
   }
   if (!items.empty()) known_.emplace(manifest_, folders);
   return items;
@@ -191,7 +191,8 @@ void Reconciler::store(const Item& item, StoredRows rows, std::span<const float>
                      entry.rows->bytes());
     }
   }
-  if (!files.is_packed()) rows.output = entry.rows ? entry.rows->output : free_name(item.input.name);
+  if (!files.is_packed())
+    rows.output = entry.rows ? entry.rows->output : free_name(item.input.name);
   rows.stamp = item.stamp;
   rows.sha256 = item.sha256;
   files.write(values, rows);
@@ -216,7 +217,7 @@ bool Reconciler::record_failure(const Item& item, const std::string& error,
                                 bool is_the_inputs_fault) {
   Entry& entry = *item.entry;
   // A dangling link or an unreadable folder has no stamp, but is as it was while the walk finds it.
-  std::string content = !item.sha256.empty()    ? item.sha256
+  std::string content = !item.sha256.empty()   ? item.sha256
                         : item.stamp.is_file() ? item.stamp.size_and_time
                         : item.input.is_walked ? "unreadable"
                                                : "";

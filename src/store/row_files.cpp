@@ -42,14 +42,17 @@ std::optional<std::vector<float>> RowReader::read(const StoredRows& rows) const 
   if (room < rows.bytes() || (own && room != rows.bytes())) return std::nullopt;
   std::vector<float> values(rows.count * rows.width);
   (*file)->read_at(offset, rows.bytes(), values.data());
-  if (rows.checksum ? checksum_of_rows(values) != *rows.checksum : looks_damaged(values, is_pooled_))
+  if (rows.checksum ? checksum_of_rows(values) != *rows.checksum
+                    : looks_damaged(values, is_pooled_))
     return std::nullopt;
   return values;
 }
 
 RowFiles::RowFiles(const fs::path& folder, const Manifest& manifest, std::string format,
                    bool is_pooled)
-    : RowReader(folder, manifest, is_pooled), format_(std::move(format)), current_(packed_[1] ? 1 : 0) {
+    : RowReader(folder, manifest, is_pooled),
+      format_(std::move(format)),
+      current_(packed_[1] ? 1 : 0) {
   if (!is_packed()) return;
   // A file that no entry names is what a killed compaction has left.
   if (!packed_.at(1 - current_)) fs::remove(folder_ / kPackedNames.at(1 - current_));
@@ -61,7 +64,8 @@ File& RowFiles::open_packed(size_t index) {
 }
 
 bool RowFiles::verify(StoredRows& rows) const {
-  const Stamp stamp = rows.offset ? Stamp() : Stamp::of((folder_ / rows.output).string(), Stamp::Writer::kThisJob);
+  const Stamp stamp =
+      rows.offset ? Stamp() : Stamp::of((folder_ / rows.output).string(), Stamp::Writer::kThisJob);
   if (stamp.proves_unchanged_since(rows.output_stamp)) return false;
   const std::optional<std::vector<float>> values = read(rows);
   rows.is_damaged = !values;

@@ -19,7 +19,8 @@ bool is_of_one_input(const Failure& failure) {
                             error == std::errc::file_too_large ||
                             error == std::errc::read_only_file_system || os::is_over_quota(error);
   const Fault fault = failure.fault();
-  return !is_disk_full && (fault == Fault::kInput || fault == Fault::kFile || fault == Fault::kMemory);
+  return !is_disk_full &&
+         (fault == Fault::kInput || fault == Fault::kFile || fault == Fault::kMemory);
 }
 
 /// Reads inputs while earlier ones are encoded, and reports them in their order.
@@ -76,6 +77,8 @@ class Pipeline {
 
   /// Returns false if the item needs nothing more.
   bool start(Item& item, Pending& pending) {
+    // An earlier run's input may have given its entry to a copy that this run names.
+    if (item.entry != nullptr && !item.entry->is_named && !item.entry->rows) return false;
     const std::string path = item.input.path == kStandardInput ? "/dev/stdin" : item.input.path;
     item.stamp = Stamp::of(item.input.path);
     Content content = with_input_name(path, [&] { return Content::of_file(path); });
@@ -117,8 +120,9 @@ class Pipeline {
       report_failure(oldest.item, failure.what(), !is_storing && failure.fault() != Fault::kMemory);
     } catch (const std::bad_alloc&) {
       report_failure(oldest.item,
-                     oldest.item.input.path + ": there is not enough memory for it; free some, or "
-                                              "give a smaller input",
+                     oldest.item.input.path +
+                         ": there is not enough memory for it; free some, or "
+                         "give a smaller input",
                      false);
     }
     ++done_;
@@ -131,7 +135,8 @@ class Pipeline {
       is_storing = true;
       if (const std::optional<std::vector<float>> rows = reconciler_->copy_rows(item)) {
         ++summary_.copied;
-        return options_.report({Outcome::kCopied, item.input.path, output_of(item), &encoding, *rows});
+        return options_.report(
+            {Outcome::kCopied, item.input.path, output_of(item), &encoding, *rows});
       }
       is_storing = false;
       encoding.start();
@@ -197,9 +202,11 @@ void check_options(const Model& model, const RunOptions& options, const JobPlace
   std::error_code ignored;
   const bool names_file = place.array || (options.output.ends_with(".safetensors") &&
                                           !fs::is_directory(options.output, ignored));
-  if (names_file && (!place.array || model.options()["pool"] != true || options.format == "safetensors")) {
+  if (names_file &&
+      (!place.array || model.options()["pool"] != true || options.format == "safetensors")) {
     fail(Fault::kArgument,
-         "several inputs go into one file only with --pool, and as .npy; otherwise give -o a folder");
+         "several inputs go into one file only with --pool, and as .npy; otherwise give -o a "
+         "folder");
   }
 }
 
@@ -231,9 +238,9 @@ Summary encode_files(const Model& model, const RunOptions& options) {
   Reconciler reconciler(job, model, options.log);
   const auto total = std::ssize(found.inputs);
   try {
-    std::vector<Item> items = reconciler.plan(std::move(found.inputs), given.folders(),
-                                              {patterns, settings.roots},
-                                              [&] { options.progress(0, total); });
+    std::vector<Item> items =
+        reconciler.plan(std::move(found.inputs), given.folders(), {patterns, settings.roots},
+                        [&] { options.progress(0, total); });
     summary.finished_before = reconciler.unchanged();
     Pipeline(model, options, &job, &reconciler, summary).run(std::move(items));
   } catch (const Failure& failure) {

@@ -13,7 +13,7 @@ enum class Outcome { kEncoded, kCopied, kFailed, kFailedBefore, kSkipped };
 struct Result {
   Outcome outcome;
   std::string input;
-  std::string output;                   ///< Empty unless rows were stored.
+  std::string output;                  ///< Empty unless rows were stored.
   const Encoding* encoding = nullptr;  ///< Null unless there are rows.
   std::span<const float> rows;
   std::string error;

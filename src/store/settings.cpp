@@ -11,7 +11,8 @@ std::string difference_of_towers(const Json& stored, const Json& current, Kind k
   const std::string tower = fmt::format("the {} tower", name_of(kind));
   const Json family = stored.value("family", Json());
   if (family != current["family"])
-    return fmt::format("{} was {}, and is now {}", tower, to_text(family), to_text(current["family"]));
+    return fmt::format("{} was {}, and is now {}", tower, to_text(family),
+                       to_text(current["family"]));
   if (stored.value("tensors", Json()) != current["tensors"]) return tower + "'s weights differ";
   const Json settings = stored.value("settings", Json::object());
   for (const auto& [key, value] : current["settings"].items()) {
@@ -34,7 +35,8 @@ std::optional<JobSettings> JobSettings::from_json(Json fields, const fs::path& s
   settings.fingerprint = fields.at("fingerprint");
   settings.towers.update(fields.value("towers", Json::object()));
   settings.location = path_in(fields.value("location", Json("")));
-  for (const Json& root : fields.value("roots", Json::array())) settings.roots.insert(path_in(root));
+  for (const Json& root : fields.value("roots", Json::array()))
+    settings.roots.insert(path_in(root));
   for (const Json& pattern : fields.value("exclude", Json::array()))
     settings.exclude.push_back(path_in(pattern));
   settings.list_id = fields.value("list_id", "");
@@ -87,7 +89,8 @@ std::string difference_of_models(const JobSettings& stored, const Model& model,
                                  std::span<const Kind> kinds) {
   if (stored.format_version == 1) {
     // A list that has lost its first line has only a fingerprint, which may be of either format.
-    return stored.fingerprint == to_hex(model.fingerprint()) || has_format_1_fingerprint(model, stored.fingerprint, stored.towers)
+    return stored.fingerprint == to_hex(model.fingerprint()) ||
+                   has_format_1_fingerprint(model, stored.fingerprint, stored.towers)
                ? ""
                : "its weights or settings differ";
   }
@@ -104,8 +107,11 @@ std::string difference_of_models(const JobSettings& stored, const Model& model,
 std::string difference_of_options(const Json& stored, const Json& current, const Json& defaults) {
   for (const auto& [key, value] : current.items()) {
     const Json before = stored.value(key, defaults.value(key, value));
+    const auto text_of = [](const Json& option) {
+      return option == 0 ? "not given" : to_text(option);
+    };
     if (before != value)
-      return fmt::format("{} was {}, and is now {}", key, to_text(before), to_text(value));
+      return fmt::format("{} was {}, and is now {}", key, text_of(before), text_of(value));
   }
   return "";
 }

@@ -10,7 +10,8 @@ namespace {
 
 class StoredArray final : public Stored {
  public:
-  explicit StoredArray(const ArrayFiles& files) : array_(files), location_(location_of(files.array)) {}
+  explicit StoredArray(const ArrayFiles& files)
+      : array_(files), location_(location_of(files.array)) {}
 
   const JobSettings& settings() const override { return array_.settings(); }
   formats::MatrixShape shape() const override { return array_.shape(); }
@@ -51,7 +52,8 @@ class StoredArray final : public Stored {
     const Errata errata(settings(), model);
     ErrataCounts counts;
     if (array_.has_errata() || errata.may_apply(array_.oldest_rules()))
-      array_.for_each_entry([&](Entry& entry, int64_t /*row*/) { counts.add(errata.reason_for(entry)); });
+      array_.for_each_entry(
+          [&](Entry& entry, int64_t /*row*/) { counts.add(errata.reason_for(entry)); });
     return counts;
   }
 
@@ -82,7 +84,8 @@ class StoredJob final : public Stored {
     for (const Entry& entry : manifest_->entries()) {
       if (!entry.is_current()) continue;
       if (shape_.rows > 0 && entry.rows->width != shape_.width)
-        throw Failure(Fault::kInput, folder.string(), "its rows differ in width; read its files one by one");
+        throw Failure(Fault::kInput, folder.string(),
+                      "its rows differ in width; read its files one by one");
       entries_.push_back(&entry);
       first_rows_.push_back(shape_.rows);
       shape_ = {shape_.rows + entry.rows->count, entry.rows->width};
@@ -108,7 +111,8 @@ class StoredJob final : public Stored {
     source.rows = rows.count / moments;
     const int64_t moment = (row - source.first_row) / source.rows;
     source.first_row += moment * source.rows;
-    source.time = times[std::min(moment * ceil_div(std::ssize(times), moments), std::ssize(times) - 1)];
+    source.time =
+        times[std::min(moment * ceil_div(std::ssize(times), moments), std::ssize(times) - 1)];
     return source;
   }
 
@@ -161,10 +165,13 @@ std::shared_ptr<const Stored> Stored::open(const std::string& path, const Log& l
   const ArrayFiles files = ArrayFiles::at(path);
   const std::optional<JobSettings> of_job = JobSettings::read(files.job());
   // A run has yet to write the array, or is replacing it, while either file is missing.
-  const auto is_incomplete = [&] { return is_gone(files.array.string()) || is_gone(files.list().string()); };
+  const auto is_incomplete = [&] {
+    return is_gone(files.array.string()) || is_gone(files.list().string());
+  };
   try {
     auto array = std::make_shared<const StoredArray>(files);
-    if (!of_job || of_job->list_id.empty() || of_job->list_id == array->settings().list_id) return array;
+    if (!of_job || of_job->list_id.empty() || of_job->list_id == array->settings().list_id)
+      return array;
     log(LogLevel::kWarning,
         fmt::format("{} is not the list that its job wrote last, so the job is read instead; run "
                     "`percepta encode` again to bring them in step",

@@ -94,7 +94,7 @@ class CheckpointTokenizer final : public Tokenizer {
     if (scheme_ != Scheme::kClip) ids.resize(context, known.padding);
     return {std::move(ids), end, discarded,
             scheme_ == Scheme::kGemma && lowers_ && to_lower(start) != start,
- start.size() == text.size()};
+            start.size() == text.size()};
   }
 
  private:

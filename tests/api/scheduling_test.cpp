@@ -78,6 +78,19 @@ TEST(Scheduling, TheCacheKnowsAnInputByItsContentAndOptions) {
               testing::ElementsAre(false, true, false, false));
 }
 
+TEST(Scheduling, APlansCostIncludesAFirstStage) {
+  const std::vector<float> samples(50 * PERCEPTA_SAMPLE_RATE, 0.25F);
+  const Plan plan = open("nemotron-transcribe")
+                        .plan_samples(samples.data(), std::ssize(samples), PERCEPTA_SAMPLE_RATE);
+  double of_passes = 0;
+  plan.encode({.trace = [&](std::string_view /*step*/, double flops, double /*milliseconds*/) {
+    of_passes += flops;
+  }});
+  // The trace has the passes alone, and this tower finds its speakers before them.
+  EXPECT_GT(plan.info().flops, 1.1 * of_passes);
+  EXPECT_GT(plan.info().preparing_flops, 0);
+}
+
 TEST(Scheduling, CallersMayCancelAndLeaveAtAnyMoment) {
   const Encoder encoder = open("idefics3", {.memory_budget = 1 << 20});
   const std::vector<float> wanted = plan_of(encoder, 150).encode().values;

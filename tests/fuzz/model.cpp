@@ -70,7 +70,9 @@ void encode(const runtime::Encoder& encoder, const runtime::InputOptions& of_inp
 
   std::vector<float> rows(plan.floats());
   const auto input = plan_input(true);
-  const auto prepare = [&](int threads, const std::atomic<bool>& is_cancelled) { return input->prepare(threads, is_cancelled); };
+  const auto prepare = [&](int threads, const std::atomic<bool>& is_cancelled) {
+    return input->prepare(threads, is_cancelled);
+  };
   const auto tickets = encoder.scheduler().submit(
       {{.plan = &plan, .name = name, .prepare = prepare, .rows = rows.data()}});
   tickets.front().wait();

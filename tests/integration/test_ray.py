@@ -86,3 +86,12 @@ def test_bytes_in_a_dataset():
     )
     assert "file" not in good and good["error"] is None and "neither" in bad["error"]
     assert error(np.array(good["rows"]), encode(model_of("llava"), PHOTO)) < 1e-5
+
+
+@pytest.mark.parametrize(("actors", "threads"), [(2, 2), (None, 4), (8, 1)])
+def test_actors_that_would_take_every_cpu(actors, threads, tmp_path):
+    paths = [str(INPUTS / "small.png")] * 4
+    percepta.ray.encode_to_parquet(
+        paths, model_of("llava"), tmp_path, actors=actors, threads=threads
+    )
+    assert pq.read_table(tmp_path).num_rows == 4

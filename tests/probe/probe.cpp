@@ -6,12 +6,15 @@
 //   probe plan MODEL                                         sizes in, JSON lines out
 //   probe pieces MODEL PICTURE [MAX_TOKENS]                  each piece's RGB out
 //   probe frames MODEL CLIP FPS                              each taken frame's RGB out
+//   probe sound FILE                                         its samples as planned and as decoded,
+//                                                            and whether planning left it undecoded
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
 #include "frontends/picture.h"
 #include "io/picture.h"
+#include "io/sound.h"
 #include "media/resize.h"
 
 namespace percepta {
@@ -24,9 +27,9 @@ void resize(const std::vector<std::string>& words) {
   const ImageView view{reinterpret_cast<const uint8_t*>(pixels.data()), from,
                        int64_t{from.width} * kRgb};
   const auto number = [&](size_t index) { return std::stoi(words.at(index)); };
-  const Rect window =
-      words.size() > 6 ? Rect{{number(6), number(7)}, {number(8) - number(6), number(9) - number(7)}}
-                       : Rect{{}, to};
+  const Rect window = words.size() > 6 ? Rect{{number(6), number(7)},
+                                              {number(8) - number(6), number(9) - number(7)}}
+                                       : Rect{{}, to};
   const media::Image result =
       media::resize({view}, to, static_cast<media::Filter>(number(4)),
                     static_cast<media::ResizeLibrary>(number(5)), window, 2);
@@ -92,6 +95,15 @@ void frames(const std::vector<std::string>& words) {
   std::cout.write(reinterpret_cast<const char*>(pixels.data()), std::ssize(pixels));
 }
 
+void sound(const std::vector<std::string>& words) {
+  constexpr double kMostSeconds = 1e4;
+  const Content content = Content::of_file(words.at(0));
+  const io::SoundLength length = io::measure_sound(content, media::kMelSampleRate, kMostSeconds);
+  std::cout << length.samples << ' '
+            << io::decode_sound(content, media::kMelSampleRate, kMostSeconds, false).samples.size()
+            << ' ' << !length.recording << '\n';
+}
+
 }  // namespace
 }  // namespace percepta
 
@@ -100,6 +112,7 @@ int main(int count, char** words) try {
   (command == "resize"   ? percepta::resize
    : command == "tensor" ? percepta::tensor
    : command == "pieces" ? percepta::pieces
+   : command == "sound"  ? percepta::sound
    : command == "frames" ? percepta::frames
                          : percepta::plan)({words + std::min(count, 2), words + count});
 } catch (const std::exception& error) {

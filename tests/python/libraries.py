@@ -1,10 +1,13 @@
 """A small photo library, for the tests of arrays and of searching."""
 
+import functools
 import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from support import PHOTO, with_text
+from support import PHOTO, encode, succeed, with_text
 
 MODEL = with_text()
 
@@ -26,3 +29,35 @@ def indexing(*words, model=MODEL):
 
 def lines_of(path):
     return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def hits_of(index, *words, model=MODEL):
+    lines = succeed("search", "-m", model, index, *words, "--precision", "f32", "--json")
+    return [json.loads(line) for line in lines.splitlines()]
+
+
+def assert_holds(output, paths):
+    """The array, or the job's folder, has just these inputs, each with its own vector."""
+    if output.is_dir():
+        lines = [line for line in lines_of(output / "manifest.jsonl") if "error" not in line]
+        rows = np.concatenate([np.load(output / line["output"]) for line in lines])
+    else:
+        lines, rows = lines_of(output.with_suffix(".jsonl")), np.load(output)
+    assert sorted(line["input"] for line in lines) == sorted(map(str, paths))
+    for line, row in zip(lines, rows, strict=True):
+        assert np.array_equal(row, vector_of(Path(line["input"]).read_bytes())), line["input"]
+
+
+@functools.cache
+def vector_of(content):
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(content)
+        return encode(MODEL, file.name, "--pool")[0]
+
+
+def files_in(folder):
+    """The content of each file, and what would show that it was written again."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {
+        path: (path.read_bytes(), path.stat().st_ino, path.stat().st_mtime_ns) for path in files
+    }

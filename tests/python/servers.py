@@ -34,7 +34,8 @@ def reply_on(connection):
 class Server:
     def __init__(self, model, *words, env=None, waits=True):
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
-        command = ["serve", "-m", model, "--port", 0, "--precision", "f32", "--json", *words]
+        command = ["serve", "--port", 0, "--precision", "f32", "--json", *words]
+        command += ["-m", model] if model else []
         self.process = subprocess.Popen(
             [PERCEPTA, *map(str, command)],
             stdout=subprocess.PIPE,

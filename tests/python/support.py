@@ -21,6 +21,10 @@ BUILD = Path(os.environ.get("PERCEPTA_BUILD", ROOT / "build")).resolve()
 PERCEPTA = Path(os.environ.get("PERCEPTA_COMMAND", BUILD / "percepta"))
 CMAKE_CACHE = dict(re.findall(r"(?m)^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text()))
 IS_SANITIZED = CMAKE_CACHE["PERCEPTA_SANITIZE"].startswith("address")
+# The packages bundle the newest libvips and libheif, whatever the build folder has.
+HAS_NEW_DECODERS = "PERCEPTA_COMMAND" in os.environ or (
+    tuple(map(int, CMAKE_CACHE.get("VIPS_VERSION", "0").split("."))) >= (8, 18)
+)
 FIXTURES = ROOT / "tests/fixtures"
 INPUTS = FIXTURES / "inputs"
 AWKWARD = FIXTURES / "awkward"
@@ -35,13 +39,6 @@ TEXT_CASES = {
 }
 SOUND = [name for name, case in CASES.items() if case["inputs"][0]["input"] == "speech.wav"]
 VISION = [name for name in CASES if name not in SOUND]
-FIRST_RELEASE = re.findall(
-    r"\S+",
-    """clip cogvlm deepseek-ocr dinov2 gemma3 gemma3n glm-edge glm4v granite-vision idefics3
-    internvl lfm2-audio lfm2-vl llava llava-next minicpm-v mistral3 mllama mobilevlm
-    mobilevlm-v2 music-flamingo nemotron-v2-vl onyx pixtral qwen2-audio qwen2-vl qwen2.5-vl
-    qwen3-vl siglip ultravox vit voxtral whisper yi-vl youtu-vl""",
-)
 
 
 def family_of(case):

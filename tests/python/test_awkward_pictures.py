@@ -10,6 +10,7 @@ import pytest
 from PIL import Image, TiffImagePlugin
 from support import (
     AWKWARD,
+    HAS_NEW_DECODERS,
     IS_SANITIZED,
     PERCEPTA,
     PHOTO,
@@ -95,20 +96,25 @@ def test_a_raw_files_large_preview_serves(tmp_path):
     assert rows is not None and "the preview in it is encoded" in said
 
 
+def test_tiled_separate_planes_are_not_called_damage():
+    assert "tiled separate planes" in refusal("encode", "-m", MODEL, AWKWARD / "tiled-planar.tif")
+
+
 @pytest.mark.parametrize(
     ("name", "twin", "cause"),
     [
         ("gain-map-shared.heic", "plain.heic", "libheif 1.19 or later"),
-        ("tiled-planar.tif", "base.png", "tiled separate planes"),
-        ("wide.avif", "wide.avif", "libvips 8.18 or later"),
+        ("wide.avif", None, "libvips 8.18 or later"),
     ],
 )
-def test_whole_pictures_are_read_or_the_cause_is_named(name, twin, cause):
-    rows, said = encode_with_warnings(model_of("vit"), AWKWARD / name)
-    if rows is None:
-        assert cause in said and "damaged" not in said
+def test_pictures_that_need_new_libraries(name, twin, cause):
+    if not HAS_NEW_DECODERS:
+        assert cause in refusal("encode", "-m", model_of("vit"), AWKWARD / name)
+    elif twin:
+        assert np.array_equal(*(encode(model_of("vit"), AWKWARD / n) for n in (name, twin)))
     else:
-        assert np.array_equal(rows, encode(model_of("vit"), AWKWARD / twin))
+        assert inspect(model_of("vit"), AWKWARD / name)["size"][0] > 16384
+        assert encode_with_warnings(model_of("vit"), AWKWARD / name)[1] == ""
 
 
 def test_twelve_bits_are_not_called_damage(tmp_path):
@@ -121,10 +127,12 @@ def test_twelve_bits_are_not_called_damage(tmp_path):
     assert "cannot read this kind of picture" in refusal("encode", "-m", MODEL, path)
 
 
-def test_doubles_are_read_or_not_called_damage(rows_of, tmp_path):
+def test_doubles(rows_of, tmp_path):
     path = write_tiff(tmp_path / "a.tif", np.asarray(CLEAN) / 255, 2)
-    rows, said = encode_with_warnings(MODEL, path)
-    assert "cannot read this kind" in said or np.array_equal(rows, rows_of(CLEAN))
+    if HAS_NEW_DECODERS:
+        assert np.array_equal(encode(MODEL, path), rows_of(CLEAN))
+    else:
+        assert "cannot read this kind" in refusal("encode", "-m", MODEL, path)
 
 
 def test_an_animated_avif_is_its_first_frame(rows_of):

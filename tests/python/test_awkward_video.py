@@ -1,6 +1,7 @@
 """Clips as cameras, phones and recorders save them, and damaged ones."""
 
 import contextlib
+import json
 import os
 import random
 import re
@@ -214,8 +215,11 @@ def test_stray_bytes_never_crash_or_print(name, tmp_path):
         for _ in range(1 + number % 6):
             data[chance.randrange(len(data))] = chance.randrange(256)
         (tmp_path / f"{number}-{name}").write_bytes(data)
-    result = run("encode", "-m", PLAIN, "--pool", "--max-frames", 8, *tmp_path.iterdir())
-    assert result.returncode in (0, 1)
+    result = run("encode", "-m", PLAIN, "--pool", "--max-frames", 8, "--json", *tmp_path.iterdir())
+    # Most stray bytes fall into a frame, which is patched up. Each other clip is named.
+    encoded = {json.loads(line)["input"] for line in result.stdout.splitlines()}
+    assert len(encoded) > 20 and result.returncode == (len(encoded) < 41)
+    assert all(str(path) in encoded or f"{path}: " in result.stderr for path in tmp_path.iterdir())
     assert all(line.startswith("percepta: ") for line in result.stderr.splitlines())
 
 

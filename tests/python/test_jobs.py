@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -18,6 +19,8 @@ from support import (
     PERCEPTA,
     PHOTO,
     SPEECH,
+    copy_checkpoint,
+    edit_json,
     encode,
     error,
     ffmpeg,
@@ -27,6 +30,7 @@ from support import (
     run,
     speech,
     succeed,
+    two_towers,
     write_gguf,
     write_wav,
 )
@@ -61,10 +65,13 @@ def test_a_folder_with_a_bad_file(kind, photos):
     (photos / ".DS_Store").write_text("hidden")
     (photos / "trip/loop").symlink_to(photos)
     out = photos / "rows"
-    for summary in ("3 encoded", "0 encoded"):
+    for status, summary in [
+        (1, "3 encoded in .* 1 failed"),
+        (0, "0 encoded in .* 1 failed before"),
+    ]:
         result = run(*job(photos, "-o", out, "--format", kind))
-        assert result.returncode == 1 and "cut.jpg" in result.stderr
-        assert summary in result.stdout and "1 failed" in result.stdout
+        assert result.returncode == status and "cut.jpg" in result.stderr
+        assert re.search(summary, result.stdout)
     entries = {entry["input"]: entry for entry in manifest_of(out)}
     assert "error" in entries.pop(str(photos / "cut.jpg")) and len(entries) == 3
     for path, entry in entries.items():
@@ -99,7 +106,7 @@ def test_namesakes_keep_their_files_from_run_to_run(photos, tmp_path):
     names = [b"\xff.jpg", b"\xfe.jpg", b"A.JPG", ("é" * 125 + ".jpg").encode(), b'"\n.jpg']
     others = [shutil.copy(PHOTO, photos / os.fsdecode(name)) for name in names]
     succeed(*job(photos / "trip/a.jpg", "-o", f"{tmp_path}/out/"))
-    for summary in ("6 encoded", "7 finished before"):
+    for summary in ("5 copied", "7 finished before"):
         assert summary in succeed(
             *job(photos / "a.jpg", *others, photos / "trip/a.jpg", "-o", tmp_path / "out")
         )
@@ -121,7 +128,7 @@ def test_a_changed_input_or_a_lost_output_is_encoded_again(photos, tmp_path):
 def test_a_killed_run_resumes(tmp_path):
     (tmp_path / "in").mkdir()
     for index in range(300):
-        (tmp_path / f"in/{index}.jpg").symlink_to(PHOTO)
+        (tmp_path / f"in/{index}.jpg").write_bytes(PHOTO.read_bytes() + bytes(index))
     out, words = tmp_path / "out", job(tmp_path / "in", "-o", tmp_path / "out")
     with subprocess.Popen([PERCEPTA, *words], stdout=subprocess.DEVNULL) as process:
         while len(list(out.glob("*.npy"))) < 10:
@@ -191,8 +198,11 @@ def outputs(folder):
 ALL = ["a.jpg.npy", "a.png.npy", "trip/a.jpg.npy"]
 
 
+FIRST_FIELDS = ("input", "output", "stamp", "rows", "width", "prompt", "grids")
+
+
 def as_the_first_release_wrote_it(folder):
-    lines = [{k: v for k, v in line.items() if k != "sha256"} for line in manifest_of(folder)]
+    lines = [{k: v for k, v in line.items() if k in FIRST_FIELDS} for line in manifest_of(folder)]
     (folder / "manifest.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
@@ -227,20 +237,20 @@ def test_another_file_with_the_same_name_size_and_time_is_not_taken_for_a_move(t
         path.unlink()
 
 
-def test_rows_of_inputs_that_are_gone_or_spoilt_stay_until_they_are_pruned(photos, tmp_path):
+def test_rows_of_inputs_that_are_deleted_or_damaged_stay_until_they_are_pruned(photos, tmp_path):
     out = tmp_path / "out"
     succeed(*job(photos, "-o", out))
-    (photos / "trip/a.jpg").rename(photos / "b.jpg")
+    shutil.rmtree(photos / "trip")
     (photos / "a.jpg").write_bytes(bytes(100))
     (out / "mine.npy").write_text("not Percepta's")
-    for _ in range(2):
+    for status in (1, 0):
         result = run(*job(photos, "-o", out))
-        assert result.returncode == 1 and "2 inputs that are gone or spoilt" in result.stderr
-        assert sorted(current(out)) == ["a.png.npy", "b.jpg.npy"]
-        assert outputs(out) == sorted([*ALL, "b.jpg.npy", "mine.npy"])
-    assert "were deleted" in run(*job(photos, "-o", out, "--prune")).stderr
-    assert outputs(out) == ["a.png.npy", "b.jpg.npy", "mine.npy"] and not (out / "trip").exists()
-    assert len(manifest_of(out)) == 3
+        assert result.returncode == status and "2 inputs that were deleted" in result.stderr
+        assert sorted(current(out)) == ["a.png.npy"]
+        assert outputs(out) == sorted([*ALL, "mine.npy"])
+    assert "excluded were deleted" in run(*job(photos, "-o", out, "--prune")).stderr
+    assert outputs(out) == ["a.png.npy", "mine.npy"] and not (out / "trip").exists()
+    assert len(manifest_of(out)) == 2
     assert "is for a job" in refusal(*job(PHOTO, "--prune"), status=2)
 
 
@@ -272,8 +282,14 @@ def test_what_is_no_media_in_a_folder_is_skipped(photos, tmp_path):
     shutil.copy(SPEECH, photos)
     ffmpeg("-i", PHOTO, "-s", "64x64", "-c:v", "mpeg4", photos / "silent.mov")
     for _ in range(2):
-        assert "0 failed, 6 skipped" in succeed(*job(photos, "-o", out))
+        said = succeed(*job(photos, "-o", out))
+        assert (
+            "0 failed, 6 skipped" in said and "(1 .db, 1 .dng, 1 .mov, 1 .wav, 1 .xmp, 1 " in said
+        )
         assert len(manifest_of(out)) == 3
+    lines = [json.loads(line) for line in succeed(*job(photos, "-o", out, "--json")).splitlines()]
+    assert len(lines) == 6 and all(line["skipped"] for line in lines)
+    assert str(photos / "silent.mov") in [line["input"] for line in lines]
     heard = succeed(*job(photos, "-o", tmp_path / "sound", model=model_of("qwen2-audio")))
     assert "1 encoded" in heard and "0 failed, 8 skipped" in heard
     assert "neither a picture" in refusal(*job(photos / "a.xmp", "-o", out))
@@ -321,3 +337,95 @@ def test_a_recordings_rows_are_stored_with_their_seconds(tmp_path):
         {"seconds": [0, 30], "rows": 750},
         {"seconds": [30, 40], "rows": 250},
     ]
+
+
+def test_a_failure_fails_the_run_again_once_its_file_has_changed(photos, tmp_path):
+    words = job(photos, "-o", tmp_path / "out")
+    for length in (9000, 9001):
+        (photos / "cut.jpg").write_bytes(PHOTO.read_bytes()[:length])
+        assert [run(*words).returncode for _ in range(2)] == [1, 0]
+
+
+def test_a_failure_is_tried_again_under_other_limits(photos, tmp_path):
+    assert "2 failed" in run(*job(photos, "-o", tmp_path / "out", "--max-pixels", 9000)).stdout
+    assert "2 encoded" in succeed(*job(photos, "-o", tmp_path / "out"))
+
+
+@pytest.mark.parametrize("family", ["gemma4-unified-audio", "whisper"])
+def test_one_absurd_sample_fails_its_recording_alone(family, tmp_path):
+    (tmp_path / "in").mkdir()
+    samples = (speech() / 32768).astype("<f4")
+    samples[100] = 1e30
+    (tmp_path / "raw").write_bytes(samples.tobytes())
+    source = ["-f", "f32le", "-ar", 16000, "-i", tmp_path / "raw"]
+    ffmpeg(*source, "-c:a", "pcm_f32le", tmp_path / "in/a.wav")
+    shutil.copy(SPEECH, tmp_path / "in/b.wav")
+    result = run(*job(tmp_path / "in", "-o", tmp_path / "out", model=model_of(family)))
+    assert "1 encoded" in result.stdout and "1 failed" in result.stdout
+    assert "a.wav: one of its samples is 1e+30" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"width": 0},
+        {"rows": -1},
+        {"rows": 2**62, "width": 2**62},
+        {"output": "../../elsewhere.npy"},
+        {"times": "soon"},
+        {"checksum": "none"},
+        {"grids": "NESTED"},
+    ],
+    ids=str,
+)
+def test_a_line_that_makes_no_sense_gets_a_message(change, photos, tmp_path):
+    out, model = tmp_path / "out", model_of("vit")
+    words = job(photos, "-o", out, "--pool", model=model)
+    succeed(*words)
+    first, *rest = (json.dumps(line) + "\n" for line in manifest_of(out))
+    damaged = json.dumps(json.loads(first) | change).replace('"NESTED"', "[" * 10**5 + "]" * 10**5)
+    (out / "manifest.jsonl").write_text("".join([damaged, "\n", *rest]))
+    for command in (words, ["search", out, "--like", PHOTO]):
+        assert "manifest.jsonl: line 1 is damaged; remove it" in refusal(*command)
+    (out / "manifest.jsonl").write_text("".join(rest))
+    assert "1 encoded" in succeed(*words)
+
+
+def test_settings_that_are_cut_or_another_programs(photos, tmp_path):
+    out = tmp_path / "out"
+    words = job(photos, "-o", out)
+    succeed(*words)
+    whole = (out / "job.json").read_text()
+    for text in (whole[:40], '{"format_version": 2, "x": ' + "[" * 10**5 + "]" * 10**5 + "}"):
+        (out / "job.json").write_text(text)
+        assert "job.json is missing, invalid" in refusal(*words)
+    (out / "job.json").write_text(whole.replace('"format_version": 2', '"format_version": 3'))
+    assert "a later Percepta" in refusal(*words)
+
+    shutil.rmtree(out)
+    out.mkdir()
+    (out / "job.json").write_text('{"mine": true}')
+    assert "not Percepta's" in refusal(*words)
+    (out / "job.json").write_text(whole[:40])  # A full disk could leave this of release 0.2's.
+    assert "3 encoded" in succeed(*words)
+
+
+def test_a_refusal_names_what_differs_and_an_unread_setting_does_not_count(photos, tmp_path):
+    model = copy_checkpoint("siglip", tmp_path)
+    words = job(photos, "-o", tmp_path / "out", model=model)
+    succeed(*words)
+    edit_json(model / "config.json", {"transformers_version": "9.0"})
+    assert "3 finished before" in succeed(*words)
+    edit_json(model / "preprocessor_config.json", {"image_mean": [0.25, 0.5, 0.5]})
+    assert re.search(r"picture tower's processor.image_mean was .* now \[0.25", refusal(*words))
+
+
+def test_a_tower_is_pinned_once_it_has_made_rows(tmp_path):
+    def with_other_sound():
+        return two_towers(tmp_path, lambda tensors: tensors["a.post_ln.bias"].fill(1))
+
+    out = f"{tmp_path}/out/"
+    succeed(*job(PHOTO, "-o", out, model=two_towers(tmp_path)))
+    assert "1 encoded" in succeed(*job(PHOTO, SPEECH, "-o", out, model=with_other_sound()))
+    message = refusal(*job(PHOTO, "-o", out, model=two_towers(tmp_path)))
+    assert "another model" in message and "the sound tower's weights differ" in message

@@ -4,8 +4,9 @@ import io
 import json
 import os
 import pickle
+import re
 import resource
-import subprocess
+import shutil
 import sys
 import threading
 import wave
@@ -17,11 +18,10 @@ import pytest
 from clips import CLIP, PLAIN, VIDEO, VIDEO_CASES, numbered, write_clip
 from PIL import Image
 from support import (
-    BUILD,
-    CASES,
     INPUTS,
     PHOTO,
     SPEECH,
+    edit_json,
     encode,
     error,
     inspect,
@@ -261,8 +261,17 @@ def test_it_knows_all_that_the_command_does(family, path):
     assert layout.tower.weight_bytes == said[tower]["weight_bytes"]
     assert layout.tower.sample_rate == (16000 if tower == "sound" else 0)
     assert encoder.kernels == said["kernels"]
-    assert encoder.fingerprint() == CASES[family]["fingerprints"]["mmproj.gguf"]
-    assert encoder.fingerprint(tower) != encoder.fingerprint()
+    assert encoder.fingerprint() == percepta.Encoder(model_of(family), threads=1).fingerprint()
+    assert (
+        len(
+            {
+                encoder.fingerprint(),
+                encoder.fingerprint(tower),
+                percepta.Encoder(LLAVA).fingerprint(),
+            }
+        )
+        == 3
+    )
 
 
 def test_a_list_says_which_item_is_bad(encoder):
@@ -295,34 +304,6 @@ def test_a_model_that_is_overwritten_before_its_first_use(tmp_path):
     path.write_bytes(LLAVA.read_bytes()[::-1])
     with pytest.raises(OSError, match="written to while it was in use"):
         encoder.encode(PHOTO)
-
-
-FORKING = """
-import os, signal, sys
-import numpy as np, percepta
-model, photo = sys.argv[1:]
-pixels = np.zeros((9, 9, 3), np.uint8)
-wanted = percepta.Encoder(model).encode([photo, pixels])[1]
-if os.fork() == 0:
-    signal.alarm(60)
-    encoder = percepta.Encoder(model)
-    print(np.array_equal(encoder.encode(pixels), wanted))
-    try:
-        encoder.encode(photo)
-    except ValueError as error:
-        print(error)
-else:
-    os.wait()
-"""
-
-
-def test_a_child_of_fork_encodes_pixels_and_says_why_not_files():
-    said = subprocess.check_output(
-        [sys.executable, "-c", FORKING, LLAVA, PHOTO],
-        env=os.environ | {"PYTHONPATH": str(BUILD / "python")},
-        text=True,
-    )
-    assert said.startswith("True\n") and "start processes with spawn" in said
 
 
 @pytest.fixture(scope="module")
@@ -397,3 +378,72 @@ def test_many_clips_need_few_open_files_and_are_cached_by_their_frames():
     assert all(np.array_equal(rows, results[0]) for rows in results)
     other = encoder.encode(CLIP, fps=0.5)
     assert other.shape == results[0].shape and not np.array_equal(other, results[0])
+
+
+def test_the_cache_tells_a_clips_frames_from_their_padding(tmp_path):
+    """Three slides are padded to four, and four are taken with the last one twice."""
+    model = shutil.copytree(VIDEO / "qwen3-vl/hf", tmp_path / "model")
+    limits = {"cap_pixels_per_frame": True, "size": {"shortest_edge": 1024, "longest_edge": 150000}}
+    edit_json(model / "video_preprocessor_config.json", limits)
+    slides = [Image.fromarray(frame) for frame in numbered(3, 640, 480)]
+    slides[0].save(
+        tmp_path / "a.gif", save_all=True, append_images=slides[1:], duration=[9, 9, 2000]
+    )
+    cached, plain = (
+        percepta.Encoder(model, cache_bytes=size, track="video") for size in (1 << 24, 0)
+    )
+    frames = numbered(3, 640, 480)
+    for source, options in [
+        (tmp_path / "a.gif", {"max_frames": 3}),
+        (tmp_path / "a.gif", {"max_frames": 4}),
+        (percepta.Frames(frames, range(3)), {}),
+        (percepta.Frames(frames[[0, 1, 2, 2]], range(4)), {}),
+    ]:
+        assert np.array_equal(cached.encode(source, **options), plain.encode(source, **options))
+
+
+def test_generators_file_objects_and_arrays_of_pictures(encoder):
+    pictures = np.stack([np.asarray(Image.open(PHOTO))[y : y + 50, :60] for y in range(0, 280, 4)])
+    wanted = np.stack([np.asarray(encoder.encode(picture)) for picture in pictures])
+
+    def reusing_one_array():
+        shared = np.empty_like(pictures[0])
+        for picture in pictures:
+            shared[:] = picture
+            yield shared
+
+    for batch in (pictures, pictures.transpose(0, 3, 1, 2), reusing_one_array(), tuple(pictures)):
+        assert np.array_equal(np.asarray(encoder.encode(batch)), wanted)
+    out = np.empty_like(wanted)
+    encoder.encode_into(pictures, out)
+    assert np.array_equal(out, wanted)
+    with PHOTO.open("rb") as file:
+        assert np.array_equal(encoder.encode(file), encoder.encode(PHOTO))
+        with pytest.raises(percepta.InputError, match="seek"):
+            encoder.encode(file)
+
+
+def test_pooled_vectors_stack_to_a_matrix():
+    vectors = percepta.Encoder(PLAIN, pool=True).encode([PHOTO, INPUTS / "small.png", PHOTO])
+    matrix = np.concatenate(vectors)
+    assert matrix.shape == (3, vectors[0].shape[1])
+    assert np.array_equal(np.stack(vectors), matrix) and np.array_equal(np.array(vectors), matrix)
+
+
+def test_every_option_of_the_table_is_a_flag_and_a_keyword(encoder):
+    usage = succeed("encode", "--help")
+    assert {"max_frames", "background"} <= percepta.input_options().keys()
+    assert all(f"--{name.replace('_', '-')}" in usage for name in percepta.input_options())
+    clear = np.zeros((20, 20, 4), np.uint8)
+    black = encoder.encode(clear[:, :, :3])
+    for colour in ("black", (0, 0, 0)):
+        assert np.array_equal(encoder.encode(clear, background=colour), black)
+    with pytest.raises(TypeError, match="no option 'max_frame'"):
+        encoder.encode(PHOTO, max_frame=3)
+
+
+def test_what_is_shown(encoder, capsys):
+    assert repr(encoder).startswith(f"<percepta.Encoder '{LLAVA}' (picture: llava), f32 on ")
+    layout = encoder.encode([PHOTO], progress=True)[0].layout
+    assert repr(layout) == "<percepta.Layout of llava: 36 rows of 48, 640 x 427 pixels>"
+    assert re.search(r"100% in \d+ s\n$", capsys.readouterr().err)

@@ -20,6 +20,7 @@ MAY_USE = {
     "tokenizers": ["formats", "base"],
     "families": ["nn", "media", "tokenizers", "graph", "formats", "base"],
     "io": ["media", "base"],
+    "store": ["formats", "io", "media", "base"],
     "describe": ["percepta"],
     "server": ["describe", "percepta"],
     "cli": ["server", "describe", "percepta"],
@@ -28,7 +29,7 @@ MAY_USE = {
 }
 MAY_USE["runtime"] = ["families", "backends", *MAY_USE["families"]]
 MAY_USE["frontends"] = ["percepta", "io", "runtime", *MAY_USE["runtime"]]
-MAY_USE["api"] = ["frontends", *MAY_USE["frontends"]]
+MAY_USE["api"] = ["store", "frontends", *MAY_USE["frontends"]]
 for layer in MAY_USE.keys() - {"percepta", "mtmd"}:
     MAY_USE[layer].append("os")
 # These headers need no library.

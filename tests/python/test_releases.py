@@ -1,12 +1,14 @@
 """What was written against, or stored by, an earlier release still works."""
 
 import json
-import os
 import shutil
 import subprocess
+import time
 
 import numpy as np
 import pytest
+from libraries import files_in, hits_of, lines_of
+from releases import restore, write_format_1_job
 from support import (
     BUILD,
     CASES,
@@ -16,12 +18,13 @@ from support import (
     IS_SANITIZED,
     PHOTO,
     encode,
-    error,
     first_release,
     model_of,
     refusal,
+    run,
     succeed,
     two_towers,
+    with_text,
 )
 from test_jobs import job, manifest_of
 
@@ -45,61 +48,104 @@ def test_the_first_releases_examples_and_headers_run_on_this_library(tmp_path):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("family", CASES)
-def test_fingerprints_never_move(family, tmp_path):
+@pytest.mark.parametrize("family", [name for name in CASES if "fingerprints" in CASES[name]])
+def test_each_model_is_known_by_its_fingerprint_of_format_1(family, tmp_path):
     """A case has one for each model, and for each that pools another."""
-    pinned = CASES[family]["fingerprints"]
-    found = {}
-    for number, words in enumerate({*CASES[family]["models"], *pinned}):
-        model, *options = words.split()
-        out = tmp_path / str(number)
-        path = INPUTS / CASES[family]["inputs"][-1]["input"]
-        succeed(*job(path, "-o", f"{out}/", *options, model=FIXTURES / family / model))
-        found[words] = json.loads((out / "job.json").read_text())["fingerprint"]
-    assert found == pinned, f"a new family's case.json needs the fingerprints {json.dumps(found)}"
+    line = {"input": "/gone", "error": "it failed"}
+    for number, (words, fingerprint) in enumerate(CASES[family]["fingerprints"].items()):
+        (model, *options), out = words.split(), tmp_path / str(number)
+        out.mkdir()
+        command = job(tmp_path / "none", "-o", out, *options, model=FIXTURES / family / model)
+        for given, is_known in [(f"{int(fingerprint, 16) ^ 1:016x}", False), (fingerprint, True)]:
+            write_format_1_job(out, given, model, [], pool=bool(options))
+            (out / "manifest.jsonl").write_text(json.dumps(line) + "\n")
+            assert ("another model" not in run(*command).stderr) == is_known
+        assert json.loads((out / "job.json").read_text())["format_version"] == 2
 
 
-def test_a_job_of_the_first_format_resumes(tmp_path):
+STORED = ["job-v1", "job-v1-two-towers", "all.npy", "rows"]
+
+
+def rows_in(output):
+    """Each current input's rows, read as the manual says and without Percepta."""
+    if output.is_dir():
+        lines = {line["input"]: line for line in manifest_of(output)}.values()
+        return {
+            x["input"]: np.load(output / x["output"]).tobytes() for x in lines if "error" not in x
+        }
+    inputs = np.array([line["input"] for line in lines_of(output.with_suffix(".jsonl"))])
+    return {name: np.load(output)[inputs == name].tobytes() for name in inputs}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_stored_job_resumes_with_no_right_row_encoded_again(name, tmp_path):
+    output, library, words = restore(name, tmp_path)
+    before = rows_in(output)
+    wrong = [str(library / "clip.mkv")] * (name == "rows")  # An erratum has Qwen2-VL's clips.
+    assert f" {len(wrong)} encoded in" in succeed(*words)
+    after = rows_in(output)
+    assert after.keys() == before.keys()
+    assert all(after[path] == rows for path, rows in before.items() if path not in wrong)
+
+    shutil.copy(INPUTS / "wide.png", library)
+    said = succeed(*words)
+    assert " 1 encoded in" in said and f" {len(before)} finished before" in said
+
+
+@pytest.mark.parametrize("name", STORED)
+@pytest.mark.parametrize("way", ["copied", "renamed"])
+def test_a_stored_job_resumes_in_a_copy_of_its_library(name, way, tmp_path):
+    output, library, words = restore(name, tmp_path)
+    count, other = len(rows_in(output)), tmp_path / "other"
+    if way == "copied":
+        shutil.copytree(library, other, copy_function=shutil.copyfile)
+    else:
+        library.rename(other)
+    said = succeed(*(other if word == library else word for word in words))
+    assert f" {int(name == 'rows')} encoded in" in said
+    assert [path.startswith(f"{other}/") for path in rows_in(output)] == [True] * count
+
+
+def test_a_stored_job_whose_files_are_gone_keeps_its_rows(tmp_path):
     out = shutil.copytree(FIXTURES / "job-v1", tmp_path / "out")
-    before = manifest_of(out)
-    succeed(*job(PHOTO, "-o", out))
+    (before,) = manifest_of(out)
+    succeed(*job(PHOTO, "-o", out, "--prune"))
     gone, new = manifest_of(out)
-    assert gone["stale"] | {"input": gone["input"]} == before[0]
-    assert new["output"] == "photo.jpg.2.npy"
+    assert before.items() <= (gone["stale"] | {"input": gone["input"]}).items()
+    assert new["output"] == "photo.jpg.2.npy" and (out / before["output"]).exists()
 
 
-def test_a_stored_job_of_two_towers_resumes(tmp_path):
-    out = shutil.copytree(FIXTURES / "job-v1-two-towers", tmp_path / "out")
-    library = tmp_path / "library"
-    library.mkdir()
-    manifest = out / "manifest.jsonl"
-    manifest.write_text(manifest.read_text().replace('"/library', json.dumps(str(library))[:-1]))
-    for entry in manifest_of(out):
-        nanoseconds = int(entry["stamp"].split()[1])
-        copy = shutil.copy(INPUTS / entry["input"].split("/")[-1], entry["input"])
-        os.utime(copy, ns=(nanoseconds, nanoseconds))
-    stored = {path: path.read_bytes() for path in out.iterdir()}
-    for name in ("small.png", "speech.wav"):
-        shutil.copy(INPUTS / name, library / f"new-{name}")
-
-    said = succeed(*job(library, "-o", out, model=two_towers(tmp_path)))
-    assert "2 encoded" in said and "2 finished before" in said
-    assert all(path.read_bytes().startswith(before) for path, before in stored.items())
-    for name in ("small.png", "speech.wav"):
-        assert error(np.load(out / f"new-{name}.npy"), np.load(out / f"{name}.npy")) < 1e-5
-
-    retrained = two_towers(tmp_path, lambda tensors: tensors["a.post_ln.bias"].fill(1))
-    assert "another model" in refusal(*job(library, "-o", out, model=retrained))
+def test_a_stored_job_refuses_a_model_with_another_tower(tmp_path):
+    output, _, words = restore("job-v1-two-towers", tmp_path)
+    before = files_in(output)
+    two_towers(tmp_path, lambda tensors: tensors["a.post_ln.bias"].fill(1))
+    assert "another model" in refusal(*words) and files_in(output) == before
 
 
-def test_a_job_also_knows_each_tower_apart(tmp_path):
-    """So that a tower which the model's fingerprint leaves out cannot change unnoticed."""
-    words = job(PHOTO, "-o", f"{tmp_path}/out/", model=two_towers(tmp_path))
-    succeed(*words)
-    path = tmp_path / "out/job.json"
-    settings = json.loads(path.read_text())
-    picture, sound = settings["towers"]["picture"], settings["towers"]["sound"]
-    path.write_text(json.dumps(settings | {"towers": {"sound": sound}}))
-    assert "1 finished before" in succeed(*words)
-    path.write_text(json.dumps(settings | {"towers": {"sound": picture}}))
-    assert "another model" in refusal(*words)
+@pytest.mark.parametrize("part", ["all.npy", "all.npy.job"])
+def test_a_stored_array_is_searched_and_stays_as_it_is(part, tmp_path):
+    output, library, _ = restore("all.npy", tmp_path)
+    before = files_in(tmp_path)
+    hits = hits_of(output.with_name(part), "--like", library / "small.png")
+    assert hits[0]["input"] == str(library / "small.png") and hits[0]["score"] > 0.99999
+    assert sorted("time" in hit for hit in hits) == [False, False, True]
+    assert "another model" in refusal("search", "-m", with_text("clip"), output, "a cat")
+    assert files_in(tmp_path) == before
+
+
+@pytest.mark.parametrize("loss", ["job", "rows"])
+def test_a_stored_array_restores_its_job(loss, tmp_path):
+    output, library, words = restore("all.npy", tmp_path)
+    before, store = rows_in(output), output.with_suffix(".npy.job") / "rows-a.f32"
+    time.sleep(0.03)
+    output.touch()
+    if loss == "job":
+        shutil.rmtree(store.parent)
+        assert "normalize" in refusal(*words, "--normalize")
+        # The list has no digests, so only its time can show that a file has changed since.
+        shutil.copy(PHOTO, library / "small.png")
+        del before[str(library / "small.png")]
+    else:
+        store.write_bytes(bytes(store.stat().st_size))
+    assert f" {int(loss == 'job')} encoded in" in succeed(*words, "--precision", "f32")
+    assert before.items() <= rows_in(output).items()

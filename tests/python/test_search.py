@@ -6,8 +6,9 @@ import shutil
 
 import numpy as np
 import pytest
-from libraries import MODEL, indexing, lines_of, write_photos
+from libraries import MODEL, hits_of, indexing, lines_of, write_photos
 from PIL import Image
+from servers import Server, data_url
 from support import (
     PHOTO,
     encode_texts,
@@ -20,11 +21,6 @@ from support import (
     unit,
     with_text,
 )
-
-
-def hits_of(index, *words, model=MODEL):
-    lines = succeed("search", "-m", model, *words, index, "--precision", "f32", "--json")
-    return [json.loads(line) for line in lines.splitlines()]
 
 
 @pytest.fixture
@@ -61,7 +57,8 @@ def test_rows_in_many_blocks(photos, tmp_path):
     rows = np.random.default_rng(0).standard_normal((9001, 32), np.float32)
     rows[:2] = [[0], [np.nan]]
     np.save(tmp_path / "big.npy", rows)
-    line = (tmp_path / "all.jsonl").read_text().splitlines(keepends=True)[0]
+    first = lines_of(tmp_path / "all.jsonl")[0]
+    line = json.dumps({key: first[key] for key in ("input", "model", "fingerprint")}) + "\n"
     (tmp_path / "big.jsonl").write_text(line * len(rows))
     cosines = np.r_[0, 0, unit(rows[2:]) @ unit(encode_texts(MODEL, ["a cat"], "--pool"))[0]]
     hits = hits_of(tmp_path / "big.npy", "--text", "a cat", "-k", len(rows), "-t", 2)
@@ -116,6 +113,7 @@ def test_indexes_that_would_give_wrong_answers_are_refused(photos, tmp_path):
     assert "job.json" in refused("photos")
     assert "No such file" in refused("none.npy")
 
+    shutil.rmtree(tmp_path / "all.npy.job")
     array, listing = tmp_path / "all.npy", tmp_path / "all.jsonl"
     rows, text = np.load(array), listing.read_text()
     for other, cause in [
@@ -123,6 +121,8 @@ def test_indexes_that_would_give_wrong_answers_are_refused(photos, tmp_path):
         (np.asfortranarray(rows), "C order"),
         (rows[:-1], "12 rows"),
         (rows[:, :8].copy(), "8 numbers"),
+        (rows[::-1].copy(), "not those that"),
+        (np.concatenate([rows[:5], 0 * rows[5:6], rows[6:]]), "not those that"),
     ]:
         np.save(array, other)
         assert cause in refused("all.npy")
@@ -132,6 +132,7 @@ def test_indexes_that_would_give_wrong_answers_are_refused(photos, tmp_path):
     listing.write_text(text)
     os.truncate(array, 200)
     assert "cut short" in refused("all.npy")
+    np.save(array, rows)
     listing.unlink()
     assert "all.jsonl, is missing" in refused("all.npy")
 
@@ -142,3 +143,45 @@ def test_a_model_without_text_is_searched_by_picture_only(photos, tmp_path):
     assert hits_of(index, "--like", photos[3], model=model)[0]["row"] == 3
     assert "this is text" in refusal("search", "-m", model, index, "--text", "a cat")
     assert run("search", "-m", model, index).returncode == 2
+
+
+def test_the_index_knows_its_model_from_any_folder(photos, tmp_path):
+    shutil.copytree(MODEL, tmp_path / "model")
+    succeed(*indexing("photos", "-o", "own.npy", model="model"), cwd=tmp_path)
+    said = succeed("search", tmp_path / "own.npy", "[a,cat]", "--precision", "f32", "--json")
+    assert [*map(json.loads, said.splitlines())] == hits_of(
+        tmp_path / "all.npy", "--text", "[a,cat]"
+    )
+
+
+def test_a_damaged_array_is_searched_through_its_job(photos, tmp_path):
+    array = tmp_path / "all.npy"
+    wanted = hits_of(array, "a cat")
+    np.save(array, 0 * np.load(array))
+    assert hits_of(array, "a cat") == wanted
+    assert "its job is read instead" in run("search", array, "a cat").stderr
+
+
+def test_the_server_searches_an_index_as_it_grows(photos, tmp_path):
+    array = tmp_path / "all.npy"
+
+    def search(server, query, **fields):
+        status, content, _ = server.ask("/v1/search", {"input": query, **fields})
+        assert status == 200, content
+        return json.loads(content)["data"]
+
+    with Server(None, "--index", array) as server:
+        wanted = hits_of(array, "a cat", "-k", 3)
+        assert search(server, "a cat", k=3) == wanted
+        succeed(*indexing(PHOTO, "-o", array))
+        assert search(server, data_url(PHOTO.read_bytes()))[0]["input"] == str(PHOTO)
+        assert "k: " in server.refusal("/v1/search", {"input": "a", "k": 0})
+        assert "one text" in server.refusal("/v1/search", {"input": ["a", "b"]})
+        for header in ({"Origin": "http://example.org"}, {"Host": "example.org"}):
+            assert "localhost" in server.refusal("/v1/search", {"input": "a"}, 401, headers=header)
+    assert "--api-key" in refusal(
+        "serve", "--index", array, "--host", "0.0.0.0", "--port", 0, status=2
+    )
+    assert "another model" in refusal(
+        "serve", "--index", array, "-m", with_text("clip"), "--port", 0
+    )

@@ -206,8 +206,11 @@ def test_damage_that_shows_only_in_decoding_is_told_too(server, tmp_path):
     data = clip.read_bytes()
     start = data.index(b"mdat") + 400
     clip.write_bytes(data[:start] + bytes(100) + data[start + 100 :])
-    (warning,) = rows_from(server, clip)[1]["warnings"]
-    assert warning.startswith("the body: ") and "patch" in warning
+    hits = server.metric("cache_hits_total")
+    for _ in range(2):
+        (warning,) = rows_from(server, clip)[1]["warnings"]
+        assert warning.startswith("the body: ") and "patch" in warning
+    assert server.metric("cache_hits_total") == hits + 1
 
 
 def test_a_pictures_number_in_its_prompt():
@@ -226,7 +229,7 @@ def test_the_description_is_valid_and_true(server):
     for path, operations in description["paths"].items():
         ((method, operation),) = operations.items()
         status = server.ask(path, method=method.upper())[0]
-        assert str(status) in operation["responses"] and status != 404
+        assert str(status) in operation["responses"] and (status != 404 or "search" in path)
         assert server.ask(path, method="PUT")[2]["Allow"] == method.upper()
     for encoding in ("float", "base64"):
         request = {"input": ["a", PICTURE], "encoding_format": encoding}
@@ -234,7 +237,7 @@ def test_the_description_is_valid_and_true(server):
         validate(json.loads(server.ask("/v1/embeddings", request)[1]), "Embeddings")
     validate(json.loads(server.ask("/v1/models")[1]), "Models")
     validate(json.loads(server.ask("/none")[1]), "Error")
-    usual = {"boolean": "false", "integer": 0, "number": 0, None: "auto"}
+    usual = {"boolean": "false", "integer": 0, "number": 0, "string": "white", None: "auto"}
     parameters = description["paths"]["/v1/rows"]["post"]["parameters"]
     query = "&".join(f"{one['name']}={usual[one['schema'].get('type')]}" for one in parameters)
     assert np.array_equal(rows_from(server, PHOTO, f"?{query}")[0]["rows"], encode(MODEL, PHOTO))

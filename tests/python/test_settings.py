@@ -11,6 +11,7 @@ import pytest
 from support import CASES, FIXTURES, copy_checkpoint
 
 EDGES = [0, 1, 3, 65536, 2**31 - 1]
+SILENCE = np.zeros(9000, np.float32)
 NUMBERS = [gguf.GGUFValueType.UINT32, gguf.GGUFValueType.INT32, gguf.GGUFValueType.FLOAT32]
 
 
@@ -24,22 +25,42 @@ def outcome_of(model):
     """The shapes of some inputs' rows, up to a refusal. Any other error, or a crash, fails."""
     shapes = []
     with contextlib.suppress(percepta.ModelError, percepta.InputError):
-        encoder = percepta.Encoder(model, threads=1)
+        encoder = percepta.Encoder(model, threads=1, precision="f32")
         if encoder.sound:
-            shapes.append(encoder.plan(np.zeros(9000, np.float32), sample_rate=16000).shape)
+            shapes.append(encoder.plan(SILENCE, sample_rate=16000).shape)
         for shape in [(60, 90, 3), (900, 1400, 3), (1, 150, 3)] if encoder.picture else []:
             shapes.append(encoder.plan(np.zeros(shape, np.uint8)).shape)
     return shapes
 
 
+def encode_if_quick(model):
+    """Returns whether it encoded. A refusal is fine, but rows must be finite and as planned."""
+    with contextlib.suppress(percepta.ModelError, percepta.InputError):
+        encoder = percepta.Encoder(model, threads=1, precision="f32")
+        source = np.full((60, 90, 3), 90, np.uint8) if encoder.picture else SILENCE
+        options = {} if encoder.picture else {"sample_rate": 16000}
+        layout = encoder.plan(source, **options)
+        if layout.flops < 2e10 and layout.working_bytes < 3e8:
+            rows = encoder.encode(source, **options)
+            assert rows.shape == layout.shape and np.isfinite(rows).all()
+            return True
+    return False
+
+
 def try_edges(model, setters):
     """Each setter is given an edge, or None to restore its number."""
     usual, refused = outcome_of(model), 0
-    assert usual
+    assert usual and encode_if_quick(model)
+    encoded = [usual]
     for set_number in setters:
         for value in EDGES:
             set_number(value)
-            refused += not outcome_of(model)
+            outcome = outcome_of(model)
+            refused += not outcome
+            # Each number is encoded at 3, and at any edge that gives rows of a new shape.
+            if outcome and (value == 3 or outcome not in encoded):
+                encoded.append(outcome)
+                encode_if_quick(model)
         set_number(None)
         assert outcome_of(model) == usual
     assert refused >= len(EDGES)

@@ -1,13 +1,28 @@
-"""Text in the Python package, and reading what the command has stored."""
+"""Text in the Python package, and its jobs, stored rows and search."""
 
+import json
 import os
+import pickle
 import shutil
 
 import numpy as np
 import percepta
 import pytest
-from libraries import MODEL, indexing, write_photos
-from support import FIXTURES, PHOTO, TEXT, TEXT_CASES, encode, error, succeed, unit, with_text
+from clips import CLIP
+from libraries import MODEL, assert_holds, files_in, hits_of, indexing, write_photos
+from releases import restore
+from support import (
+    FIXTURES,
+    PHOTO,
+    TEXT,
+    TEXT_CASES,
+    encode,
+    error,
+    model_of,
+    succeed,
+    unit,
+    with_text,
+)
 
 
 def test_text_beside_pictures():
@@ -79,6 +94,7 @@ def test_what_load_refuses(tmp_path):
     os.truncate(tmp_path / "job/0001.png.npy", 130)
     assert "0001.png.npy: it is cut short" in refused("job")
     assert "job.json" in refused("photos")
+    shutil.rmtree(tmp_path / "all.npy.job")
     listing = tmp_path / "all.jsonl"
     lines = listing.read_text().splitlines(keepends=True)
     listing.write_text("".join(lines[1:]))
@@ -87,3 +103,71 @@ def test_what_load_refuses(tmp_path):
     assert "UTF-8" in refused("all.npy")
     listing.unlink()
     assert "is missing" in refused("all.npy")
+
+
+def test_load_opens_no_path_outside_the_job(tmp_path):
+    job = shutil.copytree(FIXTURES / "job-v1", tmp_path / "job")
+    shutil.move(job / "photo.jpg.npy", tmp_path)
+    line = json.loads((job / "manifest.jsonl").read_text()) | {"output": "../photo.jpg.npy"}
+    (job / "manifest.jsonl").write_text(json.dumps(line) + "\n")
+    with pytest.raises(percepta.InputError, match="line 1 is damaged"):
+        percepta.load(job)
+
+
+@pytest.mark.parametrize("part", ["all.npy", "all.npy.job"])
+def test_load_reads_a_stored_array_with_its_times_and_changes_nothing(part, tmp_path):
+    output, _, _ = restore("all.npy", tmp_path)
+    before = files_in(tmp_path)
+    stored = pickle.loads(pickle.dumps(percepta.load(output.with_name(part))))
+    assert np.array_equal(stored.rows, np.load(output)) and len(stored) == 2
+    assert stored.times == [0, 1, 2, 3, None, None] and files_in(tmp_path) == before
+    assert repr(stored) == "<percepta.Stored: 6 rows of 32, from 3 inputs>"
+
+
+def test_load_gives_each_row_of_a_clip_the_time_of_its_piece(tmp_path):
+    encoder = percepta.Encoder(model_of("qwen2-vl"), max_frames=4)
+    encoder.encode_files(CLIP, tmp_path)
+    layout = encoder.plan(CLIP)
+    wanted = [piece.time for piece in layout.pieces for _ in range(np.prod(piece.grid))]
+    assert percepta.load(tmp_path).times == wanted and len(set(wanted)) == 2
+
+
+def test_a_job_and_a_search_equal_the_commands(tmp_path, capsys):
+    photos, array = write_photos(tmp_path / "photos"), tmp_path / "all.npy"
+    (tmp_path / "photos/a.xmp").write_text("a sidecar")
+    (tmp_path / "photos/cut.jpg").write_bytes(PHOTO.read_bytes()[:9000])
+    encoder = percepta.Encoder(MODEL, precision="f32")
+    with pytest.warns(percepta.PerceptaWarning, match="cut.jpg"):
+        summary = encoder.encode_files(
+            [tmp_path / "photos"], array, pool=True, exclude="0004*", progress=True
+        )
+    assert repr(summary) == "<percepta.JobSummary: 4 encoded, 1 failed, 1 skipped, 1 excluded>"
+    assert summary.skipped == [f"{tmp_path}/photos/a.xmp"] and "100%" in capsys.readouterr().err
+    assert_holds(array, photos[:4])
+    assert "0 encoded" in succeed(*indexing(tmp_path / "photos", "-o", array))
+
+    index = pickle.loads(pickle.dumps(percepta.Index(array, precision="f32")))
+    wanted = hits_of(array, "a red kite", "-k", 3)
+    hits = index.search("a red kite", k=3)
+    assert [(hit.input, hit.row) for hit in hits] == [(hit["input"], hit["row"]) for hit in wanted]
+    assert [hit.score for hit in hits] == pytest.approx([hit["score"] for hit in wanted], abs=1e-6)
+    # With no precision given, the job goes on in its own.
+    assert percepta.Encoder(MODEL).encode_files(PHOTO, array, pool=True).encoded == 1
+    assert index.search(like=PHOTO, k=1)[0].input == str(PHOTO) and len(index) == 5
+    with pytest.raises(percepta.InputError, match="another model"):
+        percepta.Index(array, with_text("siglip2")).search("a cat")
+    with pytest.raises(TypeError, match="either"):
+        index.search()
+
+
+def test_an_interrupted_job_resumes(tmp_path):
+    photos = write_photos(tmp_path / "photos")
+    encoder = percepta.Encoder(MODEL, precision="f32", pool=True)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        encoder.encode_files(photos, tmp_path / "all.npy", progress=interrupt)
+    encoder.encode_files(iter(photos), tmp_path / "all.npy")
+    assert_holds(tmp_path / "all.npy", photos)

@@ -8,7 +8,6 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from support import (
     CASES,
-    FIRST_RELEASE,
     FIXTURES,
     PHOTO,
     SOUND,
@@ -16,6 +15,7 @@ from support import (
     copy_checkpoint,
     edit_json,
     encode,
+    encode_with_warnings,
     family_of,
     model_of,
     read_gguf,
@@ -33,6 +33,15 @@ def warning_of(model):
     result = run("inspect", model)
     assert result.returncode == 0, result.stderr
     return result.stderr
+
+
+def unused_in(model):
+    """The refusal's cause, which --allow-unused turns into a warning."""
+    cause, remedy = refusal("inspect", model).removeprefix("percepta: ").split("; ")
+    allowed = run("inspect", model, "--allow-unused")
+    assert "--allow-unused" in remedy and allowed.returncode == 0
+    assert allowed.stderr == f"percepta: warning: {cause}\n"
+    return cause
 
 
 def add_beside_the_tower(path, hears):
@@ -64,11 +73,7 @@ def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
             extra = "a.blk.0.novel.weight" if family in SOUND else "v.blk.0.novel.weight"
             model = write_gguf(tmp_path / name, keys, tensors | {extra: EXTRA})
         cause = f"a {family_of(family)} model has no use for its tensor {extra}"
-        if family_of(family) in FIRST_RELEASE:  # That release opened such files.
-            assert f"{cause}, and so" in warning_of(model)
-        else:
-            assert f"{cause};" in run("inspect", model).stderr
-            assert run("inspect", model, SPEECH if family in SOUND else PHOTO).returncode == 1
+        assert f"{cause}, and so" in unused_in(model)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +95,7 @@ def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
 )
 def test_settings_that_would_change_the_rows(family, changes, named, tmp_path):
     keys, tensors = read_gguf(model_of(family))
-    assert named in warning_of(write_gguf(tmp_path / "m.gguf", keys | changes, tensors))
+    assert named in unused_in(write_gguf(tmp_path / "m.gguf", keys | changes, tensors))
 
 
 def test_settings_that_only_describe(tmp_path):
@@ -104,27 +109,26 @@ def test_settings_that_only_describe(tmp_path):
     assert warning_of(write_gguf(tmp_path / "m.gguf", keys, tensors)) == ""
 
 
-def test_a_misnamed_optional_bias_still_gives_rows(tmp_path):
+def test_a_misnamed_optional_bias_gives_rows_only_if_that_is_allowed(tmp_path):
     keys, tensors = read_gguf(model_of("internvl"))
     model = write_gguf(tmp_path / "m.gguf", keys, renamed(tensors, ("0.attn_v.bias", "0.attn_v.b")))
-    assert "its tensor v.blk.0.attn_v.b, and so its rows may be wrong" in warning_of(model)
-    assert len(encode(model, PHOTO)) == CASES["internvl"]["inputs"][0]["rows"]
+    assert "its tensor v.blk.0.attn_v.b, and so its rows may be wrong" in unused_in(model)
+    assert len(encode(model, PHOTO, "--allow-unused")) == CASES["internvl"]["inputs"][0]["rows"]
 
 
 def test_a_checkpoint_with_more_layers_than_its_config(tmp_path):
     checkpoint = copy_checkpoint("dinov2", tmp_path)
     edit_json(checkpoint / "config.json", {"num_hidden_layers": 1})
-    assert "encoder.layer.1." in warning_of(checkpoint)
+    assert "encoder.layer.1." in unused_in(checkpoint)
 
 
 def test_each_of_two_towers_answers_for_its_own(tmp_path):
     assert warning_of(two_towers(tmp_path)) == ""
     model = two_towers(tmp_path, lambda tensors: tensors.update({"mm.a.novel": EXTRA}))
-    assert warning_of(model).count("no use for") == 1
-    assert "a qwen2-audio model has no use for its tensor mm.a.novel" in warning_of(model)
+    assert "a qwen2-audio model has no use for its tensor mm.a.novel" in unused_in(model)
 
 
-def test_a_damaged_newer_tower_does_not_stop_one_that_the_first_release_ran(tmp_path):
+def test_a_damaged_tower_is_left_out_only_if_that_is_allowed(tmp_path):
     keys, tensors = read_gguf(model_of("gemma3n"))
     sound_keys, sound_tensors = read_gguf(model_of("gemma3n-audio"))
     keys |= {key: value for key, value in sound_keys.items() if key.startswith("clip.audio")}
@@ -136,8 +140,12 @@ def test_a_damaged_newer_tower_does_not_stop_one_that_the_first_release_ran(tmp_
     assert np.array_equal(encode(model, SPEECH), encode(model_of("gemma3n-audio"), SPEECH))
     del tensors["a.blk.0.ln1.weight"]
     write_gguf(model, keys, tensors)
-    assert re.search("lacks a.blk.0.ln1.weight.* audio tower is left out", warning_of(model))
-    assert np.array_equal(encode(model, PHOTO), encode(model_of("gemma3n"), PHOTO))
+    assert re.search("lacks a.blk.0.ln1.weight.* --allow-unused", refusal("inspect", model))
+    rows, said = encode_with_warnings(model, PHOTO, "--allow-unused")
+    assert re.search("lacks a.blk.0.ln1.weight.* audio tower is left out", said)
+    assert np.array_equal(rows, encode(model_of("gemma3n"), PHOTO))
+    rows, said = encode_with_warnings(model, SPEECH, "--allow-unused")
+    assert rows is None and "lacks a.blk.0.ln1.weight" in said.splitlines()[-1]
 
 
 def test_a_damaged_pooling_head_stops_only_pooling(tmp_path):

@@ -178,18 +178,18 @@ def talking(tmp_path_factory):
     return ffmpeg("-i", CLIP, "-i", SPEECH, "-c", "copy", path)
 
 
-def test_the_first_releases_models_still_hear_a_video(talking, tmp_path):
+def test_a_model_that_takes_video_sees_a_clip_and_any_other_hears_it(talking, tmp_path):
     both, heard = two_towers(tmp_path), encode(model_of("qwen2-audio"), SPEECH)
     assert np.array_equal(encode(model_of("qwen2-audio"), talking), heard)
-    assert np.array_equal(encode(both, talking), heard)
+    assert np.array_equal(encode(both, talking, "--track", "sound"), heard)
     seen = encode(model_of("qwen2-vl"), CLIP)
-    assert np.array_equal(encode(both, talking, "--track", "video"), seen)
+    assert np.array_equal(encode(both, talking), seen)
     assert np.array_equal(encode(both, CLIP), seen)
     assert "holds no sound" in refusal("encode", "-m", both, CLIP, "--track", "sound")
     assert "no tower for sound" in refusal("inspect", QWEN3, "--track", "sound", status=2)
 
 
-def test_a_later_model_with_both_towers_sees_a_video(talking, tmp_path):
+def test_gemma4_with_both_towers_sees_a_video(talking, tmp_path):
     (keys, tensors), sound = read_gguf(model_of("gemma4")), read_gguf(model_of("gemma4-audio"))
     both = write_gguf(tmp_path / "both.gguf", sound[0] | keys, sound[1] | tensors)
     assert inspect(both, talking)["family"] == "gemma4"

@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from support import ROOT, check_case, run
+from safetensors.numpy import load_file
+from support import CASES, FIXTURES, ROOT, check_case, error, run
 
 # What the others make is among the fixtures.
 RECIPES = [
@@ -38,3 +40,15 @@ def test_a_recipe(recipe, tmp_path):
         assert make(recipe, tmp_path / "second").returncode == 0
         assert contents_of(tmp_path / "second") == contents_of(folder)
         assert "exists; remove it" in make(recipe, folder).stderr
+
+
+def test_a_committed_fixture_is_made_again(tmp_path):
+    name, folder = "inkling2", tmp_path / "again"
+    made = make(ROOT / f"tests/recipes/{name}.py", folder)
+    assert made.returncode == 0, made.stderr
+    again, committed = (load_file(f / "hf/model.safetensors") for f in (folder, FIXTURES / name))
+    assert again.keys() == committed.keys()
+    assert all(np.array_equal(again[key], committed[key]) for key in again)
+    assert json.loads((folder / "case.json").read_text())["inputs"] == CASES[name]["inputs"]
+    for entry in CASES[name]["inputs"]:
+        assert error(*(np.load(f / entry["expected"]) for f in (folder, FIXTURES / name))) < 1e-5

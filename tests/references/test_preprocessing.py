@@ -4,6 +4,8 @@ import random
 
 import numpy as np
 import pytest
+import torch
+import torchvision.transforms.v2
 import transformers as hf
 from PIL import Image
 from reference import Reference, image_processor, processor_options
@@ -23,6 +25,7 @@ from support import (
     speech,
     write_wav,
 )
+from test_pixels import TORCHVISION
 from test_sizes import SWEEP, check_rows_or_refusals
 
 SEEDED = random.Random(1)
@@ -135,6 +138,26 @@ def test_a_jpegs_pieces_are_those_of_transformers(family):
         Image.open(PHOTO), do_rescale=False, do_normalize=False, return_tensors="np"
     )["pixel_values"]
     assert probe("pieces", checkpoint, PHOTO) == np.moveaxis(pixels, -3, -1).astype("u1").tobytes()
+
+
+@pytest.mark.parametrize(("number", "mode"), [(0, "bilinear"), (1, "bicubic")])
+def test_resizing_equals_torchvisions_bit_for_bit(number, mode):
+    seeded = random.Random(number)
+    for _ in range(40):
+        width, height, across, down = (
+            seeded.choice([2, 16, 64, seeded.randint(1, 40), seeded.randint(1, 700)])
+            for _ in range(4)
+        )
+        pixels = np.frombuffer(seeded.randbytes(width * height * 3), "u1").reshape(height, width, 3)
+        wanted = torchvision.transforms.v2.functional.resize(
+            torch.from_numpy(pixels.transpose(2, 0, 1).copy()),
+            [down, across],
+            torchvision.transforms.InterpolationMode(mode),
+        )
+        found = probe(
+            "resize", width, height, across, down, number, TORCHVISION, data=pixels.tobytes()
+        )
+        assert found == wanted.permute(1, 2, 0).numpy().tobytes(), (width, height, across, down)
 
 
 # Else transformers would make up the missing parts at their published sizes, which takes a minute.

@@ -89,6 +89,7 @@ def test_the_example_that_finds_duplicates(release, tmp_path):
     root = ROOT if release == "current" else first_release(tmp_path)
     found = example(
         root / "examples/duplicates.py",
+        *[INPUTS / "clip-224x224.mkv"] * (release == "current"),  # The first release took no clips.
         PHOTO,
         INPUTS / "tall.png",
         INPUTS / "wide.png",

@@ -141,7 +141,7 @@ def test_the_rows_of_the_families_kin(family, launch):
     given = {key: value for key, value in inputs.items() if key != "num_soft_tokens_per_video"}
     with torch.no_grad():
         wanted = torch.cat(list(model.get_video_features(**given).pooler_output))
-    assert error(rows, wanted.reshape(rows.shape).numpy()) < 3e-3  # torchvision resizes otherwise.
+    assert error(rows, wanted.reshape(rows.shape).numpy()) < 2e-4
 
 
 def test_smolvlm2_on_its_trained_weights(launch):

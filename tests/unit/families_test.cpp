@@ -17,8 +17,7 @@ using testing::ElementsAre;
 
 /// Which of the three GELUs a fixture's graph has, from the tower to the projector.
 std::string gelus_of(const fs::path& path, TowerKind kind) {
-  const Towers towers =
-      bind_towers(formats::Model::open(path));
+  const Towers towers = bind_towers(formats::Model::open(path));
   const Family& family = *std::ranges::find(towers, kind, &Tower::kind)->family;
   const std::map<Activation, std::string> names{{Activation::kGelu, "erf"},
                                                 {Activation::kGeluTanh, "tanh"},

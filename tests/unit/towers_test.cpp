@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/safetensors.h"
-#include "runtime/identity.h"
 #include "runtime/convert.h"
+#include "runtime/identity.h"
 
 namespace percepta::families {
 
@@ -79,7 +79,8 @@ class TwoTowers : public testing::Test {
 };
 
 TEST_F(TwoTowers, ATowersIdentityDoesNotDependOnTheOther) {
-  const std::vector<Registered> both{{for_omni<&qwen2_vl::kEntry>()}, {for_omni<&qwen2_audio::kEntry>()}};
+  const std::vector<Registered> both{{for_omni<&qwen2_vl::kEntry>()},
+                                     {for_omni<&qwen2_audio::kEntry>()}};
   const uint64_t vision = fingerprint(TowerKind::kVision, {both.front()});
   const uint64_t audio = fingerprint(TowerKind::kAudio, both);
   EXPECT_EQ(fingerprint(TowerKind::kVision, both), vision);
@@ -109,7 +110,8 @@ TEST_F(TwoTowers, BothAreConvertedEachWithItsProcessor) {
   const std::array families{Registered{for_omni<&qwen2_vl::kEntry>()},
                             Registered{for_omni<&qwen2_audio::kEntry>()}};
   const Log fail_test = [](LogLevel, const std::string& message) { ADD_FAILURE() << message; };
-  runtime::convert(model(), folder() / "both.gguf", {"f16", 1, [](double) {}, {fail_test, false, families}});
+  runtime::convert(model(), folder() / "both.gguf",
+                   {"f16", 1, [](double) {}, {fail_test, false, families}});
   const formats::Model converted = formats::Model::open(folder() / "both.gguf");
   const Towers towers = bind_towers(converted, {fail_test});
   ASSERT_EQ(towers.size(), 2);

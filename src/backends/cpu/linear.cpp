@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <cstring>
 
 #include "backends/cpu/linear_tasks.h"
@@ -151,8 +152,11 @@ const Gemm& gemm_for(const graph::Linear& op, const Context& context) {
   if (op.main.is_sensitive) return context.f32_gemm;
   const Quantizer* const quantizer = context.gemm.quantizer();
   const int64_t depth = op.main.weight->columns;
-  const bool suits = quantizer == nullptr || (op.window == nullptr && depth >= quantizer->block &&
-                                              depth <= quantizer->max_depth);
+  // A row that is shorter than a block is padded to one, which only the tests of small models want.
+  static const bool kPadsShortRows = std::getenv("PERCEPTA_QUANTIZE_SHORT_ROWS") != nullptr;
+  const bool suits = quantizer == nullptr ||
+                     (op.window == nullptr && (depth >= quantizer->block || kPadsShortRows) &&
+                      depth <= quantizer->max_depth);
   return suits ? context.gemm : context.stored_gemm;
 }
 

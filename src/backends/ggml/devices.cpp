@@ -5,8 +5,8 @@
 #include <map>
 
 #include "backends/ggml/backend.h"
-#include "base/text.h"
 #include "backends/ggml/quiet.h"
+#include "base/text.h"
 
 namespace percepta::backends::ggml {
 namespace {
@@ -34,8 +34,9 @@ std::vector<Offer> offers() {
     if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_ACCEL) continue;
     const std::string kind = kind_of(device);
     const std::string name = numbered(kind, counts[kind]++);
-    found.push_back({name, fmt::format("{}, through ggml", ggml_backend_dev_description(device)),
-                     [=](const DeviceOptions& options) { return make_backend(device, name, options); }});
+    found.push_back(
+        {name, fmt::format("{}, through ggml", ggml_backend_dev_description(device)),
+         [=](const DeviceOptions& options) { return make_backend(device, name, options); }});
   }
   return found;
 }

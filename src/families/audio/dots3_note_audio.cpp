@@ -139,8 +139,8 @@ class Dots3NoteAudio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Dots3NoteAudio>(
-    "dots3-note-audio",
-    [](const Source& source) { return source.declares("dots3note_a", "dots3_note"); });
+extern const Entry kEntry = entry<Dots3NoteAudio>("dots3-note-audio", [](const Source& source) {
+  return source.declares("dots3note_a", "dots3_note");
+});
 
 }  // namespace percepta::families::dots3_note_audio

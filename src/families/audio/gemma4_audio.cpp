@@ -132,6 +132,7 @@ class Gemma4Audio : public AudioFamily {
 }  // namespace
 
 extern const Entry kEntry = entry<Gemma4Audio>(
-    "gemma4-audio", [](const Source& source) { return source.declares("gemma4a", "gemma4"); }, {.streams_sound = true});
+    "gemma4-audio", [](const Source& source) { return source.declares("gemma4a", "gemma4"); },
+    {.streams_sound = true});
 
 }  // namespace percepta::families::gemma4_audio

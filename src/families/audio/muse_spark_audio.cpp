@@ -119,8 +119,8 @@ class MuseSparkAudio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<MuseSparkAudio>(
-    "muse-spark-audio",
-    [](const Source& source) { return source.declares("muse-spark-audio", "muse_spark"); });
+extern const Entry kEntry = entry<MuseSparkAudio>("muse-spark-audio", [](const Source& source) {
+  return source.declares("muse-spark-audio", "muse_spark");
+});
 
 }  // namespace percepta::families::muse_spark_audio

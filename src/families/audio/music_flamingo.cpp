@@ -39,9 +39,8 @@ class MusicFlamingo : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kEntry =
-    entry<MusicFlamingo>("music-flamingo", [](const Source& source) {
-      return source.is_projector("musicflamingo") || source.is_checkpoint("audioflamingo3");
-    });
+extern const Entry kEntry = entry<MusicFlamingo>("music-flamingo", [](const Source& source) {
+  return source.is_projector("musicflamingo") || source.is_checkpoint("audioflamingo3");
+});
 
 }  // namespace percepta::families::music_flamingo

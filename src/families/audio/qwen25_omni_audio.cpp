@@ -64,10 +64,9 @@ class Qwen25OmniAudio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kEntry =
-    entry<Qwen25OmniAudio>("qwen2.5-omni-audio", [](const Source& source) {
-      return source.declares("qwen2.5o", "qwen2_5_omni") ||
-             source.declares("qwen2.5o", "qwen2_5_omni_thinker");
-    });
+extern const Entry kEntry = entry<Qwen25OmniAudio>("qwen2.5-omni-audio", [](const Source& source) {
+  return source.declares("qwen2.5o", "qwen2_5_omni") ||
+         source.declares("qwen2.5o", "qwen2_5_omni_thinker");
+});
 
 }  // namespace percepta::families::qwen25_omni_audio

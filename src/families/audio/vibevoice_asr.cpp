@@ -179,6 +179,7 @@ class VibevoiceAsr : public AudioFamily {
 }  // namespace
 
 extern const Entry kEntry = entry<VibevoiceAsr>(
-    "vibevoice-asr", [](const Source& source) { return source.type == "vibevoice_asr"; }, {.streams_sound = true});
+    "vibevoice-asr", [](const Source& source) { return source.type == "vibevoice_asr"; },
+    {.streams_sound = true});
 
 }  // namespace percepta::families::vibevoice_asr

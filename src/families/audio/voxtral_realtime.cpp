@@ -126,8 +126,8 @@ class VoxtralRealtime : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<VoxtralRealtime>(
-    "voxtral-realtime",
-    [](const Source& source) { return source.declares("voxtral_rt", "voxtral_realtime"); });
+extern const Entry kEntry = entry<VoxtralRealtime>("voxtral-realtime", [](const Source& source) {
+  return source.declares("voxtral_rt", "voxtral_realtime");
+});
 
 }  // namespace percepta::families::voxtral_realtime

@@ -65,9 +65,8 @@ class Siglip2Naflex : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry =
-    entry<Siglip2Naflex>("siglip2-naflex", [](const Source& source) {
-      return source.is_checkpoint("siglip2") || source.is_checkpoint("siglip2_vision_model");
-    });
+extern const Entry kEntry = entry<Siglip2Naflex>("siglip2-naflex", [](const Source& source) {
+  return source.is_checkpoint("siglip2") || source.is_checkpoint("siglip2_vision_model");
+});
 
 }  // namespace percepta::families::siglip2_naflex

@@ -88,8 +88,8 @@ class Cohere2Vision : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Cohere2Vision>(
-    "cohere2-vision",
-    [](const Source& source) { return source.declares("cohere2v", "cohere2_vision"); });
+extern const Entry kEntry = entry<Cohere2Vision>("cohere2-vision", [](const Source& source) {
+  return source.declares("cohere2v", "cohere2_vision");
+});
 
 }  // namespace percepta::families::cohere2_vision

@@ -90,8 +90,8 @@ class Gemma4Unified : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Gemma4Unified>(
-    "gemma4-unified",
-    [](const Source& source) { return source.declares("gemma4uv", "gemma4_unified"); });
+extern const Entry kEntry = entry<Gemma4Unified>("gemma4-unified", [](const Source& source) {
+  return source.declares("gemma4uv", "gemma4_unified");
+});
 
 }  // namespace percepta::families::gemma4_unified

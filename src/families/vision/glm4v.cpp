@@ -40,10 +40,13 @@ class Glm4v : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Glm4v>("glm4v", [](const Source& source) {
-  return source.is_projector("glm4v") || source.is_checkpoint("glm4v") ||
-         source.is_checkpoint("glm4v_moe") || source.is_checkpoint("glm46v") ||
-         source.is_checkpoint("glm_ocr");
-}, {.most_rows = 4096});
+extern const Entry kEntry =
+    entry<Glm4v>("glm4v",
+                 [](const Source& source) {
+                   return source.is_projector("glm4v") || source.is_checkpoint("glm4v") ||
+                          source.is_checkpoint("glm4v_moe") || source.is_checkpoint("glm46v") ||
+                          source.is_checkpoint("glm_ocr");
+                 },
+                 {.most_rows = 4096});
 
 }  // namespace percepta::families::glm4v

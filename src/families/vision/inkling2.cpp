@@ -106,8 +106,11 @@ class Inkling2 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Inkling2>("inkling2", [](const Source& source) {
-  return source.declares("inkling2v", "inkling2") || source.declares("inkling2v", "inkling2_loop");
-}, {.most_rows = 4096});
+extern const Entry kEntry = entry<Inkling2>("inkling2",
+                                            [](const Source& source) {
+                                              return source.declares("inkling2v", "inkling2") ||
+                                                     source.declares("inkling2v", "inkling2_loop");
+                                            },
+                                            {.most_rows = 4096});
 
 }  // namespace percepta::families::inkling2

@@ -156,6 +156,7 @@ class Lfm3Vl : public VisionFamily {
 }  // namespace
 
 extern const Entry kEntry = entry<Lfm3Vl>(
-    "lfm3-vl", [](const Source& source) { return source.declares("lfm3vl", "lfm3_vl"); }, {.most_rows = 4096});
+    "lfm3-vl", [](const Source& source) { return source.declares("lfm3vl", "lfm3_vl"); },
+    {.most_rows = 4096});
 
 }  // namespace percepta::families::lfm3_vl

@@ -115,8 +115,9 @@ class MinimaxM3 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<MinimaxM3>("minimax-m3", [](const Source& source) {
-  return source.declares("minimax_m3", "minimax_m3_vl");
-}, {.most_rows = 576});
+extern const Entry kEntry = entry<MinimaxM3>(
+    "minimax-m3",
+    [](const Source& source) { return source.declares("minimax_m3", "minimax_m3_vl"); },
+    {.most_rows = 576});
 
 }  // namespace percepta::families::minimax_m3

@@ -36,6 +36,7 @@ class Mistral3 : public VisionFamily {
 }  // namespace
 
 extern const Entry kEntry = entry<Mistral3>(
-    "mistral3", [](const Source& source) { return has_pixtral_tower(source, true); }, {.most_rows = 1024, .limit_key = "clip.vision.preproc_image_size"});
+    "mistral3", [](const Source& source) { return has_pixtral_tower(source, true); },
+    {.most_rows = 1024, .limit_key = "clip.vision.preproc_image_size"});
 
 }  // namespace percepta::families::mistral3

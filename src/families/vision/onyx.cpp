@@ -187,10 +187,13 @@ class Onyx : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Onyx>("onyx", [](const Source& source) {
-  return source.is_projector("onyx") || source.is_projector("muse-glimmer") ||
-         source.is_checkpoint("muse_glimmer") ||
-         (source.is_checkpoint("muse_spark") && source.is_declared());
-}, {.most_rows = 4096});
+extern const Entry kEntry =
+    entry<Onyx>("onyx",
+                [](const Source& source) {
+                  return source.is_projector("onyx") || source.is_projector("muse-glimmer") ||
+                         source.is_checkpoint("muse_glimmer") ||
+                         (source.is_checkpoint("muse_spark") && source.is_declared());
+                },
+                {.most_rows = 4096});
 
 }  // namespace percepta::families::onyx

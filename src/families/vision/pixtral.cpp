@@ -33,7 +33,8 @@ class Pixtral : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Pixtral>(
-    "pixtral", [](const Source& source) { return has_pixtral_tower(source, false); }, {.most_rows = 1024, .limit_key = "clip.vision.preproc_image_size"});
+extern const Entry kEntry =
+    entry<Pixtral>("pixtral", [](const Source& source) { return has_pixtral_tower(source, false); },
+                   {.most_rows = 1024, .limit_key = "clip.vision.preproc_image_size"});
 
 }  // namespace percepta::families::pixtral

@@ -73,9 +73,12 @@ class Qwen25Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Qwen25Vl>("qwen2.5-vl", [](const Source& source) {
-  return source.is_projector("qwen2.5vl_merger") || source.is_checkpoint("qwen2_5_vl") ||
-         (is_omni(source) && source.is_declared());
-}, {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
+extern const Entry kEntry = entry<Qwen25Vl>(
+    "qwen2.5-vl",
+    [](const Source& source) {
+      return source.is_projector("qwen2.5vl_merger") || source.is_checkpoint("qwen2_5_vl") ||
+             (is_omni(source) && source.is_declared());
+    },
+    {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
 
 }  // namespace percepta::families::qwen25_vl

@@ -49,8 +49,11 @@ class Qwen2Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Qwen2Vl>("qwen2-vl", [](const Source& source) {
-  return source.is_projector("qwen2vl_merger") || source.is_checkpoint("qwen2_vl");
-}, {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
+extern const Entry kEntry = entry<Qwen2Vl>(
+    "qwen2-vl",
+    [](const Source& source) {
+      return source.is_projector("qwen2vl_merger") || source.is_checkpoint("qwen2_vl");
+    },
+    {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
 
 }  // namespace percepta::families::qwen2_vl

@@ -145,9 +145,12 @@ class Qwen3Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Qwen3Vl>("qwen3-vl", [](const Source& source) {
-  return source.is_projector("qwen3vl_merger") || source.is_checkpoint("qwen3_vl") ||
-         source.is_checkpoint("qwen3_vl_moe") || is_qwen35(source) || is_omni(source);
-}, {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
+extern const Entry kEntry = entry<Qwen3Vl>(
+    "qwen3-vl",
+    [](const Source& source) {
+      return source.is_projector("qwen3vl_merger") || source.is_checkpoint("qwen3_vl") ||
+             source.is_checkpoint("qwen3_vl_moe") || is_qwen35(source) || is_omni(source);
+    },
+    {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
 
 }  // namespace percepta::families::qwen3_vl
