@@ -100,6 +100,7 @@ class Reporter {
   std::string skipped_kinds() const {
     constexpr size_t kMostShown = 24;
     std::vector<std::pair<int64_t, std::string>> sorted;
+    sorted.reserve(skipped_.size());
     for (const auto& [extension, count] : skipped_) sorted.emplace_back(-count, extension);
     std::ranges::sort(sorted);
     std::vector<std::string> kinds;

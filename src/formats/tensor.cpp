@@ -61,10 +61,10 @@ int64_t Tensor::size() const { return checked_product(shape).value(); }
 int64_t Tensor::bytes() const { return encoding->bytes_of(size()); }
 
 void Tensor::read_stored(const std::function<void(std::string_view)>& take) const {
-  constexpr int64_t kChunk = 1 << 20;
+  constexpr int64_t kBytesPerRead = 1 << 20;
   std::string chunk;
-  for (int64_t done = 0; done < bytes(); done += kChunk) {
-    chunk.resize(std::min(kChunk, bytes() - done));
+  for (int64_t done = 0; done < bytes(); done += kBytesPerRead) {
+    chunk.resize(std::min(kBytesPerRead, bytes() - done));
     file->read_at(offset + done, std::ssize(chunk), chunk.data());
     take(chunk);
   }

@@ -6,11 +6,6 @@
 
 namespace percepta::frontends {
 
-extern const FrontEnd kPicture;
-extern const FrontEnd kSound;
-extern const FrontEnd kText;
-extern const FrontEnd kVideo;
-
 namespace {
 
 /// In the order in which they are offered a file.

@@ -20,6 +20,11 @@ struct FrontEnd {
   std::unique_ptr<Input> (*plan_content)(const PlanContext& context, Content& content);
 };
 
+extern const FrontEnd kPicture;
+extern const FrontEnd kSound;
+extern const FrontEnd kText;
+extern const FrontEnd kVideo;
+
 std::span<const FrontEnd* const> front_ends();
 /// Null for a number that is no modality.
 const FrontEnd* front_end_of(percepta_modality modality);

@@ -10,8 +10,6 @@
 
 namespace percepta::frontends {
 
-extern const FrontEnd kPicture;
-
 namespace {
 
 using Floats = std::span<const float>;

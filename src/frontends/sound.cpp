@@ -8,8 +8,6 @@
 
 namespace percepta::frontends {
 
-extern const FrontEnd kSound;
-
 namespace {
 
 const families::AudioFamily& family_of(const PlanContext& context) {

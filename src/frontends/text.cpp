@@ -6,8 +6,6 @@
 
 namespace percepta::frontends {
 
-extern const FrontEnd kText;
-
 namespace {
 
 class Text final : public Input {

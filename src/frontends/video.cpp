@@ -9,9 +9,6 @@
 
 namespace percepta::frontends {
 
-extern const FrontEnd kSound;
-extern const FrontEnd kVideo;
-
 namespace {
 
 using families::VideoRule;

@@ -19,11 +19,11 @@ namespace {
 using Wanted = std::span<const ImageTokens* const>;
 
 /// Guards every input's `encoding`. Copies of a chunk share their input, on any thread.
-std::mutex mutex;
+std::mutex encodings_mutex;
 
 /// Gives the encoding of each one's input, and adds those that it has started to `started`.
 std::vector<std::shared_ptr<const Encoding>> start(Wanted wanted, std::vector<size_t>& started) {
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(encodings_mutex);
   std::map<Input*, std::shared_ptr<Encoding>> fresh;
   std::vector<Plan> plans;
   std::vector<float*> buffers;
@@ -50,7 +50,7 @@ std::vector<std::shared_ptr<const Encoding>> start(Wanted wanted, std::vector<si
 }
 
 void forget(const ImageTokens& tokens) {
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(encodings_mutex);
   tokens.input->encoding = nullptr;
 }
 

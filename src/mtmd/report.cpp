@@ -15,7 +15,7 @@ struct Listener {
   void* user = nullptr;
 };
 
-std::mutex mutex;
+std::mutex listener_mutex;
 Listener listener;
 
 }  // namespace
@@ -29,13 +29,13 @@ void report(ggml_log_level level, std::string_view message) noexcept {
 }
 
 void log_text(ggml_log_level level, const char* text) noexcept {
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(listener_mutex);
   if (listener.callback != nullptr) return listener.callback(level, text, listener.user);
   std::fputs(text, stderr);  // As mtmd.h promises.
 }
 
 void own::mtmd_log_set(ggml_log_callback callback, void* user) {
-  const std::scoped_lock lock(mutex);
+  const std::scoped_lock lock(listener_mutex);
   listener = {callback, user};
 }
 

@@ -78,7 +78,10 @@ std::error_code last_error() {
   return {static_cast<int>(::GetLastError()), std::system_category()};
 }
 
-bool is_over_quota(std::error_code error) { return error.value() == ERROR_DISK_QUOTA_EXCEEDED; }
+bool is_over_quota(std::error_code error) {
+  constexpr int kDiskQuotaExceeded = 1295;  // MinGW's headers lack ERROR_DISK_QUOTA_EXCEEDED.
+  return error.value() == kDiskQuotaExceeded;
+}
 
 bool names_descriptor(const std::filesystem::path& /*path*/) { return false; }
 

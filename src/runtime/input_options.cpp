@@ -58,8 +58,9 @@ media::Colour parse_colour(const InputOption& option, std::string_view text) {
   std::string_view digits = text == "white" ? "ffffff" : text == "black" ? "000000" : text;
   if (digits.starts_with('#')) digits.remove_prefix(1);
   uint32_t rgb = 0;
-  const char* const end = digits.data() + digits.size();
-  if (digits.size() != 6 || std::from_chars(digits.data(), end, rgb, 16).ptr != end)
+  const char* const end = std::to_address(digits.end());
+  if (digits.size() != 6 ||
+      std::from_chars(std::to_address(digits.begin()), end, rgb, 16).ptr != end)
     refuse(option, text, "white, black or six hexadecimal digits");
   return {static_cast<uint8_t>(rgb >> 16U), static_cast<uint8_t>(rgb >> 8U),
           static_cast<uint8_t>(rgb)};

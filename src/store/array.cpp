@@ -94,7 +94,7 @@ bool is_up_to_date(const ArrayFiles& files, const Manifest& manifest, const RowR
 
 ArrayFiles ArrayFiles::at(const fs::path& path) {
   std::error_code error;
-  const ArrayFiles own{path};
+  ArrayFiles own{path};
   if (!fs::is_symlink(path, error) || fs::exists(own.job(), error) || own.has_list()) return own;
   const ArrayFiles linked{fs::canonical(path, error)};
   return !error && linked.has_list() ? linked : own;

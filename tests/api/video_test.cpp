@@ -12,7 +12,7 @@ constexpr int kSide = 64;
 constexpr size_t kFrameBytes = size_t{kSide} * kSide * 3;
 
 /// One second apart. Frame i shows picture `order[i]`.
-Plan plan_of(const Encoder& encoder, const std::vector<int>& order) {
+Plan plan_clip(const Encoder& encoder, const std::vector<int>& order) {
   static const std::vector<uint8_t> kPixels = noise(kSide, 50 * kSide);
   std::vector<const uint8_t*> frames(order.size());
   for (size_t i = 0; i < order.size(); ++i) frames[i] = &kPixels[order[i] * kFrameBytes];
@@ -29,10 +29,10 @@ std::vector<int> repeating(int count, int period) {
 
 TEST(Video, TheBudgetAndThreadsDoNotChangeTheRows) {
   const std::vector<int> order = repeating(45, 14);
-  const Rows wanted = plan_of(open("qwen2-vl", {.threads = 1}), order).encode();
+  const Rows wanted = plan_clip(open("qwen2-vl", {.threads = 1}), order).encode();
   for (const int64_t budget : {1, 200'000}) {
     const Encoder encoder = open("qwen2-vl", {.threads = 3, .memory_budget = budget});
-    Plan plan = plan_of(encoder, order);
+    Plan plan = plan_clip(encoder, order);
     EXPECT_EQ(plan.encode().values, wanted.values);
     plan.prepare();
     for (const Rows& rows : Plan::encode_batch({plan, plan})) EXPECT_EQ(rows.values, wanted.values);
@@ -41,7 +41,7 @@ TEST(Video, TheBudgetAndThreadsDoNotChangeTheRows) {
 
 TEST(Video, ACancelledClipStopsItsReadersAndLeavesTheEncoderGood) {
   const Encoder encoder = open("vit", {.threads = 2, .pool = true, .memory_budget = 1});
-  const Plan plan = plan_of(encoder, repeating(2000, 50));
+  const Plan plan = plan_clip(encoder, repeating(2000, 50));
   for (int round = 0; round < 5; ++round) {
     const Ticket ticket = plan.submit();
     while (round > 0 && ticket.poll().done == 0) std::this_thread::yield();
@@ -54,7 +54,7 @@ TEST(Video, ACancelledClipStopsItsReadersAndLeavesTheEncoderGood) {
 
 TEST(Video, APlanListsAndDecodesItsFrames) {
   const Encoder encoder = open("vit").with({.max_frames = 2});
-  const Plan plan = plan_of(encoder, {0, 1, 2, 3});
+  const Plan plan = plan_clip(encoder, {0, 1, 2, 3});
   EXPECT_EQ(plan.info().modality, PERCEPTA_VIDEO);
   EXPECT_EQ(plan.info().tower, encoder.info().video);
   EXPECT_EQ(plan.info().seconds, 4);
@@ -75,7 +75,7 @@ TEST(Video, FramesWithoutPixelsOnlyDescribe) {
   std::vector<float> rows(12 * percepta_plan_describe(plan)->width);
   EXPECT_EQ(percepta_encode(plan, rows.data(), rows.size(), nullptr), PERCEPTA_ERROR_ARGUMENT);
   percepta_plan_free(plan);
-  EXPECT_THAT([] { plan_of(open("llava"), {0}); }, fails_with(PERCEPTA_ERROR_INPUT));
+  EXPECT_THAT([] { plan_clip(open("llava"), {0}); }, fails_with(PERCEPTA_ERROR_INPUT));
   EXPECT_THAT([] { open("vit", {.fps = -1}); }, fails_with(PERCEPTA_ERROR_ARGUMENT));
 }
 
@@ -92,7 +92,7 @@ TEST(Video, AFileThatChangesAfterPlanningFailsAlone) {
   std::filesystem::resize_file(path, 20'000);
   if (plan) {
     const Ticket spoilt = plan->submit();
-    EXPECT_EQ(plan_of(encoder, {0, 1}).encode().count, 2 * plan->info().rows / 3);
+    EXPECT_EQ(plan_clip(encoder, {0, 1}).encode().count, 2 * plan->info().rows / 3);
     EXPECT_THAT([&] { spoilt.wait(); },
                 testing::ThrowsMessage<Error>(testing::HasSubstr(path + ": the file changed")));
   }

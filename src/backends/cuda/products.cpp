@@ -25,7 +25,7 @@ void* library() {
     return kFunction;                                                                      \
   }()
 
-void check(cublasStatus_t status) {
+void check_cublas(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   fail(status == CUBLAS_STATUS_ALLOC_FAILED ? Fault::kMemory : Fault::kInternal,
        "cuBLASLt failed: {}; use the cpu device", PERCEPTA_CUBLAS(GetStatusString)(status));
@@ -35,15 +35,15 @@ template <class Object, class Create, class... Arguments>
 std::shared_ptr<Object> made(Create create, cublasStatus_t (*destroy)(Object*),
                              Arguments... arguments) {
   Object* object = nullptr;
-  check(create(&object, arguments...));
+  check_cublas(create(&object, arguments...));
   return {object, destroy};
 }
 
 template <class Value>
 void set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t attribute,
          Value value) {
-  check(PERCEPTA_CUBLAS(MatmulDescSetAttribute)(&operation, attribute,
-                                                static_cast<const void*>(&value), sizeof value));
+  check_cublas(PERCEPTA_CUBLAS(MatmulDescSetAttribute)(
+      &operation, attribute, static_cast<const void*>(&value), sizeof value));
 }
 
 auto layout_of(const Matrix& matrix) {
@@ -75,8 +75,8 @@ Product::Product(cublasLtHandle_t cublas, const Form& form, const void* bias)
   const auto preferences =
       made(PERCEPTA_CUBLAS(MatmulPreferenceCreate), PERCEPTA_CUBLAS(MatmulPreferenceDestroy));
   const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    check(PERCEPTA_CUBLAS(MatmulPreferenceSetAttribute)(preferences.get(), attribute, &value,
-                                                        sizeof value));
+    check_cublas(PERCEPTA_CUBLAS(MatmulPreferenceSetAttribute)(preferences.get(), attribute, &value,
+                                                               sizeof value));
   };
   wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kWorkspaceBytes});
   // Partial sums stay f32, and are added in a fixed order.
@@ -89,10 +89,10 @@ Product::Product(cublasLtHandle_t cublas, const Form& form, const void* bias)
   }
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
-  check(PERCEPTA_CUBLAS(MatmulAlgoGetHeuristic)(cublas_, operation_.get(), weight_layout_.get(),
-                                                x_layout_.get(), y_layout_.get(), y_layout_.get(),
-                                                preferences.get(), 1, &best, &found));
-  if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
+  check_cublas(PERCEPTA_CUBLAS(MatmulAlgoGetHeuristic)(
+      cublas_, operation_.get(), weight_layout_.get(), x_layout_.get(), y_layout_.get(),
+      y_layout_.get(), preferences.get(), 1, &best, &found));
+  if (found == 0) check_cublas(CUBLAS_STATUS_NOT_SUPPORTED);
   algorithm_ = best.algo;
 }
 
@@ -102,10 +102,10 @@ void Product::enqueue(const Operands& operands, void* workspace, cudaStream_t st
   const float of_residual = residual != nullptr ? 1 : 0;
   const std::scoped_lock lock(using_operation_);
   if (bias != nullptr) set(*operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-  check(PERCEPTA_CUBLAS(Matmul)(cublas_, operation_.get(), &one, weight, weight_layout_.get(), x,
-                                x_layout_.get(), &of_residual, residual != nullptr ? residual : y,
-                                y_layout_.get(), y, y_layout_.get(), &algorithm_, workspace,
-                                kWorkspaceBytes, stream));
+  check_cublas(PERCEPTA_CUBLAS(Matmul)(
+      cublas_, operation_.get(), &one, weight, weight_layout_.get(), x, x_layout_.get(),
+      &of_residual, residual != nullptr ? residual : y, y_layout_.get(), y, y_layout_.get(),
+      &algorithm_, workspace, kWorkspaceBytes, stream));
 }
 
 Products::Products() : cublas_(made(PERCEPTA_CUBLAS(Create), PERCEPTA_CUBLAS(Destroy))) {}

@@ -5,8 +5,9 @@
 #include "families/parts/minicpm_slices.h"
 
 namespace percepta::families::minicpm_v46 {
+// NOLINTNEXTLINE(readability-redundant-declaration): only a unity batch has both families.
 extern const Entry kEntry;
-}
+}  // namespace percepta::families::minicpm_v46
 
 namespace percepta::families::minicpm_v47 {
 namespace {
