@@ -127,7 +127,6 @@ def test_a_processor_that_disagrees_with_its_tower(tmp_path):
 @pytest.mark.parametrize(
     ("family", "key", "value"),
     [
-        ("whisper", "do_normalize", True),
         ("whisper", "dither", 0.1),
         ("qwen2-vl", "do_center_crop", True),
         ("vit", "do_flip_channel_order", True),
@@ -137,6 +136,12 @@ def test_a_step_of_preprocessing_that_is_not_taken_is_named(family, key, value, 
     checkpoint = with_processor(family, {key: value}, tmp_path)
     said = encode_with_warnings(checkpoint, SPEECH if family == "whisper" else PHOTO)[1]
     assert f"no use for its setting {key}" in said
+
+
+def test_a_setting_that_the_reference_ignores_says_nothing(tmp_path):
+    checkpoint = with_processor("whisper", {"do_normalize": True}, tmp_path)
+    rows, said = encode_with_warnings(checkpoint, SPEECH)
+    assert np.array_equal(rows, encode(FIXTURES / "whisper/hf", SPEECH)) and not said
 
 
 def test_moondream(tmp_path):

@@ -18,7 +18,6 @@ class Qwen25OmniAudio : public AudioFamily {
         projection_(source.weights / Name{"mm.a.fc", "audio_tower.proj"}, tower_.width()) {
     require_integer(source.tower, "n_window", kWindowPositions);
     (source.weights / "audio_tower.audio_bos_eos_token").ignore();  // The reference never reads it.
-    source.processor().ignore("do_normalize");  // The file is the image processor's too.
   }
 
   Traits traits() const override {

@@ -25,6 +25,8 @@ int read_bins(const Source& source, int seconds) {
   require_integer(extractor, "hop_length", media::kHop);
   require_integer(extractor, "n_fft", 400);
   require_integer(extractor, "chunk_length", seconds);
+  // transformers does not read this setting for Whisper's features, so it cannot change the rows.
+  extractor.ignore("do_normalize");
   return bins;
 }
 
