@@ -64,7 +64,7 @@ endef
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-mtmd test-mtmd-tsan llama-libraries
-.PHONY: bench-serve bench-search bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-serve bench-search bench-jobs bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -266,6 +266,10 @@ bench-serve: all build/venv/bench.installed build/venv-infinity
 
 bench-search: all build/venv/bench.installed
 	$(VENV)/python bench/search.py $(ARGS)
+
+bench-jobs: all build/venv/bench.installed
+	@tools/install-packages time
+	$(VENV)/python bench/jobs.py $(ARGS)
 
 bench-around: with-tests build/venv/bench.installed peer peer-avx2
 	$(VENV)/python bench/around.py $(ARGS)

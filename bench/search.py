@@ -13,17 +13,23 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import xxhash
 from measure import PERCEPTA, SCRATCH, machine, milliseconds, result_of, table
 from photos import MODEL, library
 
 
 def write_index(one: Path, path: Path, count: int) -> None:
+    """Writes an array with a list whose lines have every field that a job's have."""
     line = json.loads(one.with_suffix(".jsonl").read_text())
-    shape = (count, np.load(one).shape[1])
-    np.save(path, np.random.default_rng(0).standard_normal(shape, np.float32))
+    vectors = np.random.default_rng(0).standard_normal((count, np.load(one).shape[1]), np.float32)
+    np.save(path, vectors)
     with path.with_suffix(".jsonl").open("w") as listing:
-        for row in range(count):
-            print(json.dumps(line | {"input": f"/photos/2026/IMG_{row:07}.jpg"}), file=listing)
+        for row, vector in enumerate(vectors):
+            line["input"] = f"/photos/2026/IMG_{row:07}.jpg"
+            line["sha256"] = f"{row:064x}"
+            line["checksum"] = xxhash.xxh3_64_hexdigest(vector)
+            print(json.dumps(line), file=listing)
+            line.pop("job", None)
 
 
 def with_numpy(path: Path) -> None:
