@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 function(percepta_test_options target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${target} PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
-  target_compile_options(${target} PRIVATE -O1)  # They compile in half the time.
+  target_compile_options(${target} PRIVATE -O0)  # Tests spend their time in the library.
 endfunction()
 
 function(percepta_test name)
@@ -24,6 +24,7 @@ percepta_test(memory percepta)
 add_test(NAME memory COMMAND test_memory)
 
 percepta_test(ops percepta_runtime)
+target_compile_options(test_ops PRIVATE -O1)  # The op suite makes and compares large matrices.
 
 # A test of a device that is not there is skipped, unless PERCEPTA_TEST_REQUIRE names the device.
 function(percepta_device_test name environment)
