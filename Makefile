@@ -42,8 +42,9 @@ DIST_TOOLS_aarch64 := gxx_linux-aarch64=15 sysroot_linux-aarch64=2.28
 LLAMA := $(CURDIR)/build/bench/llama_cpp_python-0.3.36/vendor/llama.cpp
 PEER := $(CURDIR)/build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp
 
+without_tests = $(foreach name,$(1),--ignore tests/python/test_$(name).py)
 # For a build without the Python module, or one that Python cannot load.
-WITHOUT_MODULE := $(foreach name,cuda errata long_sound package processes project settings stored,--ignore tests/python/test_$(name).py)
+WITHOUT_MODULE := $(call without_tests,cuda errata long_sound package processes project settings stored)
 
 # In folder $(1): the CTest tests that $(2) matches, and the Python file $(3), which need $(4) too.
 define test_devices
@@ -157,13 +158,14 @@ test-ggml: build/venv/tests.installed $(GGML)
 
 test-newest: $(COMPILERS:%=test-newest-%)
 
-# The tests compare sound with what the ffmpeg command of the same version decodes.
+# The tests compare sound with what the ffmpeg command of the same version decodes. Those of a job's
+# bookkeeping use no library that could differ.
 test-newest-%: build/venv/tests.installed $(NEWEST)
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" $(PRESET) newest-$*
 	cmake --build build/newest-$* -j $(JOBS)
 	$(CTEST) build/newest-$* -E api.batches
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" PERCEPTA_BUILD=build/newest-$* \
-	  $(PYTEST) tests/python -m 'not exhaustive' $(WITHOUT_MODULE)
+	  $(PYTEST) tests/python -m 'not exhaustive' $(WITHOUT_MODULE) $(call without_tests,excluding interruptions moving)
 
 test-sanitizers: asan build/venv/tests.installed test-tsan
 	cmake --build build/asan -j $(JOBS)

@@ -6,9 +6,11 @@ function(percepta_layer name folder)
 endfunction()
 
 # Code that no input spends time in compiles twice as fast at -O1.
+set(PERCEPTA_GLUE_FLAGS -O1 CACHE STRING "How a release build optimises all but its arithmetic")
+mark_as_advanced(PERCEPTA_GLUE_FLAGS)
 function(percepta_glue)
   foreach(target ${ARGN})
-    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${PERCEPTA_GLUE_FLAGS}>)
   endforeach()
 endfunction()
 

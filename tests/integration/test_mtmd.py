@@ -78,12 +78,12 @@ def test_a_placeholder_counts_a_clips_rows(llama, tmp_path):
     assert result_of(llama, "evaluate", **asked, wants=[], placeholder=True)["chunks"] == [49] * 4
 
 
-def test_a_clip_is_still_heard_by_the_first_releases_models(llama, tmp_path):
+def test_a_clip_is_heard_only_by_a_model_that_cannot_see(llama, tmp_path):
     clip = tmp_path / "talk.mkv"
     ffmpeg("-i", CLIP, "-i", SPEECH, "-c", "copy", clip)
-    for model in (model_of("ultravox"), two_towers(tmp_path)):
+    for model, track in [(model_of("ultravox"), SPEECH), (two_towers(tmp_path), CLIP)]:
         rows = result_of(llama, "evaluate", **question(model, tmp_path, clip))["rows"]
-        assert error(rows, encode(model, SPEECH)) < 1e-6
+        assert error(rows, encode(model, track)) < 1e-6
 
 
 @pytest.fixture(scope="module")

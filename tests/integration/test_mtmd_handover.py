@@ -47,7 +47,9 @@ def test_a_watched_graph(llama, tmp_path):
 def test_parts_that_the_family_does_not_know(llama, tmp_path):
     extra = {"mm.novel.weight": np.ones((4, 4), np.float32)}
     model = altered("llava", tmp_path, change=lambda tensors: tensors | extra)
-    assert "parts that Percepta's llava" in handed_over(llama, **question(model, tmp_path, PICTURE))
+    width = inspect(model_of("llava"))["picture"]["width"]
+    log = handed_over(llama, **question(model, tmp_path, PICTURE, width=width))
+    assert THEIRS in log and "no use for its tensor mm.novel.weight" in log
 
 
 @pytest.mark.parametrize(
