@@ -127,12 +127,9 @@ def test_twelve_bits_are_not_called_damage(tmp_path):
     assert "cannot read this kind of picture" in refusal("encode", "-m", MODEL, path)
 
 
-def test_doubles(rows_of, tmp_path):
+def test_doubles_are_not_called_damage(tmp_path):
     path = write_tiff(tmp_path / "a.tif", np.asarray(CLEAN) / 255, 2)
-    if HAS_NEW_DECODERS:
-        assert np.array_equal(encode(MODEL, path), rows_of(CLEAN))
-    else:
-        assert "cannot read this kind" in refusal("encode", "-m", MODEL, path)
+    assert "this kind of picture (a TIFF of 64 bits)" in refusal("encode", "-m", MODEL, path)
 
 
 def test_an_animated_avif_is_its_first_frame(rows_of):
