@@ -84,7 +84,7 @@ def test_each_wheel_is_manylinux_and_works_in_its_python(wheel, tmp_path):
 
 
 def test_the_packages_are_small_and_list_what_they_bundle():
-    assert len(WHEELS) == 3
+    assert len(WHEELS) == 2
     for package in (*WHEELS, ARCHIVE):
         assert package.stat().st_size < 80e6
     for wheel in map(zipfile.Path, WHEELS):
