@@ -111,8 +111,8 @@ class StoredJob final : public Stored {
     source.rows = rows.count / moments;
     const int64_t moment = (row - source.first_row) / source.rows;
     source.first_row += moment * source.rows;
-    source.time =
-        times[std::min(moment * ceil_div(std::ssize(times), moments), std::ssize(times) - 1)];
+    const int64_t frames = std::ssize(times);
+    source.time = times[std::min(moment * ceil_div(frames, moments), frames - 1)];
     return source;
   }
 
