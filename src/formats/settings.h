@@ -13,7 +13,7 @@
 
 namespace percepta::formats {
 
-/// Fails, naming `file`, unless it is JSON that nests no more deeply than a sound file's.
+/// Fails, naming `file`, unless it is JSON that nests no more deeply than a real model's.
 nlohmann::json parse_json(std::string_view text, const std::string& file);
 
 /// Collects the values of the settings that are read between `start` and `finish`.

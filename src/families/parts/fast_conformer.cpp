@@ -35,7 +35,7 @@ class Subsampling {
   }
 
   /// The first maps are 64 times as large as the spectrogram, so a chunk is done at a time. Each
-  /// starts one row early, for that row's output is spoilt by the padding.
+  /// starts one row early, for that row's output depends on the padding.
   Value operator()(Value frames, const Grids& lengths, const Grids& valid,
                    const Grids& positions) const {
     constexpr int64_t kChunk = 1024;
