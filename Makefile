@@ -44,7 +44,7 @@ PEER := $(CURDIR)/build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp
 
 without_tests = $(foreach name,$(1),--ignore tests/python/test_$(name).py)
 # For a build without the Python module, or one that Python cannot load.
-WITHOUT_MODULE := $(call without_tests,cuda errata long_sound package processes project settings stored)
+WITHOUT_MODULE := $(call without_tests,cuda errata long_sound package processes project settings stored sweeps)
 
 # In folder $(1): the CTest tests that $(2) matches, and the Python file $(3), which need $(4) too.
 define test_devices

@@ -8,16 +8,12 @@ import gguf
 import numpy as np
 import pytest
 from support import (
-    CASES,
     FIXTURES,
-    INPUTS,
     PHOTO,
     copy_checkpoint,
     edit_json,
     encode,
     error,
-    family_of,
-    gemma3n_checkpoint,
     inspect,
     model_of,
     read_gguf,
@@ -27,7 +23,6 @@ from support import (
     write_gguf,
 )
 
-BOTH_FORMS = [name for name, case in CASES.items() if {"hf", "mmproj.gguf"} <= {*case["models"]}]
 # What rounding a normal distribution to each type's grid costs.
 WEIGHT_ERRORS = {
     "f16": 2.2e-4,
@@ -51,22 +46,6 @@ def shapes_of(path):
 
 def types_of(path):
     return {t.name: t.tensor_type.name.lower() for t in gguf.GGUFReader(path).tensors}
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("family", [*BOTH_FORMS, "gemma3n"])
-def test_a_converted_checkpoint_gives_its_rows(family, tmp_path):
-    checkpoint = gemma3n_checkpoint(tmp_path) if family == "gemma3n" else FIXTURES / family / "hf"
-    converted, entry = tmp_path / "mmproj.gguf", CASES[family]["inputs"][0]
-    succeed("convert", checkpoint, converted, "f32")
-    source, options = INPUTS / entry["input"], entry.get("args", [])
-    assert inspect(converted, source)["family"] == family_of(family)
-    assert error(encode(converted, source, *options), encode(checkpoint, source, *options)) < 2e-5
-    published = shapes_of(model_of(family))
-    for name, shape in shapes_of(converted).items():
-        # Older converters exchanged these two, and onyx's first layout had both frames.
-        if not any(word in name for word in ("ffn_up", "ffn_down", "v.patch_embd")):
-            assert shape == published[name], name
 
 
 def test_convert_and_quantize_report_the_same_error(tmp_path):

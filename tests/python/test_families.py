@@ -47,15 +47,11 @@ def test_the_list_has_each_cases_formats():
     assert re.search("(?m)^qwen3-vl +picture +GGUF, checkpoint +.*Qwen3.5", succeed("families"))
 
 
-@pytest.mark.parametrize(
-    "precision",
-    [pytest.param(name, marks=[pytest.mark.exhaustive] * (name != "f32")) for name in LOOSEST],
-)
 @pytest.mark.parametrize("family", CASES)
-def test_rows_and_prompts(family, precision):
+def test_rows_and_prompts(family):
     case = CASES[family]
     for model in case["models"]:
-        first = check_case(FIXTURES / family, model, case["inputs"], precision)[0]
+        first = check_case(FIXTURES / family, model, case["inputs"], "f32")[0]
         assert (first["family"], starred(first["prompt"])) == (family_of(family), case["prompt"])
 
 

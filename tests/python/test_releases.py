@@ -1,6 +1,5 @@
 """What was written against, or stored by, an earlier release still works."""
 
-import json
 import shutil
 import subprocess
 import time
@@ -8,10 +7,9 @@ import time
 import numpy as np
 import pytest
 from libraries import files_in, hits_of, lines_of
-from releases import restore, write_format_1_job
+from releases import restore
 from support import (
     BUILD,
-    CASES,
     CMAKE_CACHE,
     FIXTURES,
     INPUTS,
@@ -21,7 +19,6 @@ from support import (
     first_release,
     model_of,
     refusal,
-    run,
     succeed,
     two_towers,
     with_text,
@@ -45,22 +42,6 @@ def test_the_first_releases_examples_and_headers_run_on_this_library(tmp_path):
     )
     prompt = subprocess.check_output([tmp_path / "prompt", model_of("qwen2-vl"), PHOTO], text=True)
     assert prompt.startswith("<|vision_start|>[345 rows")
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("family", [name for name in CASES if "fingerprints" in CASES[name]])
-def test_each_model_is_known_by_its_fingerprint_of_format_1(family, tmp_path):
-    """A case has one for each model, and for each that pools another."""
-    line = {"input": "/gone", "error": "it failed"}
-    for number, (words, fingerprint) in enumerate(CASES[family]["fingerprints"].items()):
-        (model, *options), out = words.split(), tmp_path / str(number)
-        out.mkdir()
-        command = job(tmp_path / "none", "-o", out, *options, model=FIXTURES / family / model)
-        for given, is_known in [(f"{int(fingerprint, 16) ^ 1:016x}", False), (fingerprint, True)]:
-            write_format_1_job(out, given, model, [], pool=bool(options))
-            (out / "manifest.jsonl").write_text(json.dumps(line) + "\n")
-            assert ("another model" not in run(*command).stderr) == is_known
-        assert json.loads((out / "job.json").read_text())["format_version"] == 2
 
 
 STORED = ["job-v1", "job-v1-two-towers", "all.npy", "rows"]

@@ -1,12 +1,11 @@
 """Pictures of every shape: the planned rows or a clear refusal."""
 
-import json
 import random
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import CASES, PHOTO, SOUND, SPEECH, VISION, inspect, model_of, plans_of, refusal, run
+from support import PHOTO, VISION, model_of, plans_of, refusal, run
 
 SEEDED = random.Random(0)
 EXTREMES = [(1, 1), (1, 300), (2, 1), (27, 29), (8000, 30), (30, 3000), (1400, 1000)]
@@ -41,41 +40,6 @@ def check_rows_or_refusals(family, pictures, tmp_path):
 @pytest.mark.parametrize("family", VISION)
 def test_the_planned_rows_or_a_refusal(family, pictures, tmp_path):
     assert check_rows_or_refusals(family, pictures, tmp_path) <= 2
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("family", CASES)
-def test_the_limits_on_tokens(family, tmp_path):
-    """A case has a limit of each kind to try, or null if that kind is refused."""
-    model, limits = model_of(family), CASES[family]["limits"]
-    path = SPEECH if family in SOUND else PHOTO
-    if "size" in limits:
-        Image.open(PHOTO).resize(limits["size"]).save(path := tmp_path / "large.jpg")
-    usual = inspect(model, path)
-
-    def tokens(plan):
-        if family == "hunyuan-vl":  # Its authors count no learned rows.
-            return np.prod(plan["pieces"][0]["grid"])
-        return plan["rows"]
-
-    def assert_refused(option, message):
-        result = run("inspect", model, path, option, 5, "--json")
-        if result.returncode == 0:  # The limit is then the other tower's.
-            assert usual["picture"] and usual["sound"]
-            assert json.loads(result.stdout)["rows"] == usual["rows"]
-        else:
-            assert result.returncode == 2 and message in result.stderr
-
-    if most := limits["max_tokens"]:
-        assert (
-            most / 4 <= tokens(inspect(model, path, "--max-tokens", most)) <= most < tokens(usual)
-        )
-    else:
-        assert_refused("--max-tokens", "no upper limit")
-    if least := limits["min_tokens"]:
-        assert least <= tokens(inspect(model, path, "--min-tokens", least)) < 1.1 * least
-    else:
-        assert_refused("--min-tokens", "no lower limit")
 
 
 def test_an_option_that_a_model_lacks_is_refused():

@@ -1,6 +1,5 @@
 """No tensor or setting of a tower is passed over in silence."""
 
-import json
 import re
 
 import numpy as np
@@ -8,15 +7,12 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from support import (
     CASES,
-    FIXTURES,
     PHOTO,
-    SOUND,
     SPEECH,
     copy_checkpoint,
     edit_json,
     encode,
     encode_with_warnings,
-    family_of,
     model_of,
     read_gguf,
     refusal,
@@ -42,38 +38,6 @@ def unused_in(model):
     assert "--allow-unused" in remedy and allowed.returncode == 0
     assert allowed.stderr == f"percepta: warning: {cause}\n"
     return cause
-
-
-def add_beside_the_tower(path, hears):
-    """Appends a tensor, and returns its name. NumPy cannot load those in bfloat16."""
-    data = path.read_bytes()
-    end = 8 + int.from_bytes(data[:8], "little")
-    header, size = json.loads(data[8:end]), len(data) - end
-    others = re.compile(r"text|language|decoder|^model\.layers|^__")
-    own = sorted(key for key in header if not others.search(key))
-    own = [key for key in own if ("audio" in key) == hears] or own
-    layer = next((key for key in own if ".0." in key), None)
-    name = (layer.split(".0.")[0] + ".0" if layer else own[-1].rsplit(".", 2)[0]) + ".novel.weight"
-    header[name] = {"dtype": "F32", "shape": [4], "data_offsets": [size, size + EXTRA.nbytes]}
-    text = json.dumps(header).encode()
-    path.write_bytes(len(text).to_bytes(8, "little") + text + data[end:] + EXTRA.tobytes())
-    return name
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("family", CASES)
-def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
-    for name in CASES[family]["models"]:
-        assert warning_of(FIXTURES / family / name) == ""
-        if name == "hf":
-            model = copy_checkpoint(family, tmp_path)
-            extra = add_beside_the_tower(model / "model.safetensors", family in SOUND)
-        else:
-            keys, tensors = read_gguf(FIXTURES / family / name)
-            extra = "a.blk.0.novel.weight" if family in SOUND else "v.blk.0.novel.weight"
-            model = write_gguf(tmp_path / name, keys, tensors | {extra: EXTRA})
-        cause = f"a {family_of(family)} model has no use for its tensor {extra}"
-        assert f"{cause}, and so" in unused_in(model)
 
 
 @pytest.mark.parametrize(
