@@ -314,7 +314,8 @@ with-llama: build/venv/tests/integration.installed $(LLAMA) peer
 # Unoptimised and for any CPU, since that compiles fastest.
 llama-libraries: $(PEER)
 	$(CONFIGURE) -S $(PEER) -B build/bench/libraries -DCMAKE_BUILD_TYPE=None -DGGML_NATIVE=OFF -DGGML_CCACHE=OFF \
-	  -DLLAMA_BUILD_MTMD=ON $(foreach part,APP COMMON EXAMPLES SERVER TESTS TOOLS,-DLLAMA_BUILD_$(part)=OFF)
+	  -DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/tests/integration/precompiled_headers.cmake \
+	  -DLLAMA_ALL_WARNINGS=OFF -DLLAMA_BUILD_MTMD=ON $(foreach part,APP COMMON EXAMPLES SERVER TESTS TOOLS,-DLLAMA_BUILD_$(part)=OFF)
 	cmake --build build/bench/libraries -j $(JOBS) --target mtmd
 
 peer: $(PEER)
