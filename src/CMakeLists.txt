@@ -32,7 +32,7 @@ target_include_directories(percepta_media SYSTEM PRIVATE ${KISSFFT_INCLUDE_DIR}/
 percepta_layer(graph graph percepta_base)
 percepta_layer(reference backends/reference percepta_graph)
 if(PERCEPTA_SANITIZE)
-  # A sanitizer checks every access to memory, of which unoptimised arithmetic has ten times as many.
+  # A sanitizer checks every access to memory, of which unoptimised arithmetic has far more.
   target_compile_options(percepta_reference PRIVATE -O2)
   target_compile_options(percepta_media PRIVATE -O1)
 endif()

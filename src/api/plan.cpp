@@ -93,7 +93,8 @@ std::unique_ptr<percepta_plan> new_plan(const std::shared_ptr<const View>& view,
   return handle;
 }
 
-/// It is a template, since making a PlanInput may allocate, and so must happen inside the guard.
+/// make_plan() takes any callable, because converting one to a PlanInput may allocate, and a failed
+/// allocation must happen inside guarded() to become a status.
 template <class Function>
 percepta_status make_plan(const percepta_encoder* encoder, const char* name, percepta_plan** plan,
                           const Function& plan_input) {
