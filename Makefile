@@ -20,6 +20,8 @@ CONFIGURE := cmake -G Ninja --log-level=WARNING
 PRESET := cmake --log-level=WARNING --preset
 CTEST := OMP_WAIT_POLICY=passive ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
 PYTEST := OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
+# Archer tells TSan where OpenMP's threads wait for each other.
+WITH_ARCHER := OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so TSAN_OPTIONS=ignore_noninstrumented_modules=1
 INSTALL_PYTHON := $(VENV)/uv pip install --quiet --system-certs --python $(VENV)/python
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
 HAS_CUDA = $(if $(shell command -v nvcc),ON)
@@ -171,15 +173,16 @@ test-sanitizers: asan build/venv/tests.installed test-tsan
 	cmake --build build/asan -j $(JOBS)
 	$(CTEST) build/asan
 	PERCEPTA_BUILD=build/asan $(PYTEST) tests/python $(WITHOUT_MODULE)
+	$(PRESET) tsan
+	cmake --build build/tsan -j $(JOBS) --target test_api
+	$(WITH_ARCHER) build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*:Video.*'
 
-# The scheduler under ThreadSanitizer, on the reference device. Archer tells TSan where OpenMP's
-# threads wait for each other.
+# The scheduler under ThreadSanitizer, on the reference device.
 test-tsan: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)
 	$(PRESET) tsan-scheduler
 	cmake --build build/tsan-scheduler -j $(JOBS) --target test_api
-	OMP_WAIT_POLICY=passive OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so \
-	  TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
+	OMP_WAIT_POLICY=passive $(WITH_ARCHER) \
 	  build/tsan-scheduler/test_api --gtest_filter='Scheduling.*:Video.*:Store.*'
 
 fuzz: asan
