@@ -78,6 +78,7 @@ Tower bind_tower(const Source& source, const Registered& family) {
   log.start();
   Tower tower{source.kind, family.entry->name, family.entry->llama_cpp, family.entry->make(source)};
   tower.rows = {tower.family, source.weights.finish(tower.name), source.weights.bindings()};
+  tower.table_rows = source.weights.table_rows();
   bind_pooling(tower, source);
   // Making a source reads the settings that name the tower's type, so that the log has them too.
   [[maybe_unused]] const Source again(source.model, source.kind);

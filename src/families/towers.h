@@ -25,6 +25,8 @@ struct Tower {
   /// Why binding failed. It is thrown again at whoever gives the tower an input.
   std::exception_ptr failure;
   Output rows;
+  /// The rows that the tower takes from the language model's embeddings, such as a line break.
+  std::vector<Weight> table_rows;
   /// One vector for each piece, on the same weights. Its network is null if there is none.
   Output pooled;
   Output normalized;  ///< The pooled vector at unit length.

@@ -83,6 +83,7 @@ struct Binder::Ledger {
   std::vector<std::string> wrong;
   int64_t values = 0;
   Bindings bindings;
+  std::vector<Weight> table_rows;
   std::set<std::string> read;  ///< By their stored names.
   std::set<std::string> modules;
   std::vector<std::string> ignored;
@@ -186,7 +187,7 @@ Weight Binder::row(int64_t index, int64_t columns) const {
   ledger_->values = values_before + columns;
   ledger_->modules = std::move(modules_before);
   ledger_->bindings.erase(gguf_path_);
-  return nn::rows_of(table, {index, 1});
+  return ledger_->table_rows.emplace_back(nn::rows_of(table, {index, 1}));
 }
 
 Weight Binder::transposed(int64_t rows, int64_t columns) const {
@@ -209,6 +210,8 @@ Weight Binder::kernel(int64_t outputs, int64_t channels, Size size) const {
 }
 
 const Bindings& Binder::bindings() const { return ledger_->bindings; }
+
+const std::vector<Weight>& Binder::table_rows() const { return ledger_->table_rows; }
 
 int64_t Binder::finish(std::string_view family) const {
   constexpr size_t kMostNamed = 20;

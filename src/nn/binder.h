@@ -88,6 +88,9 @@ class Binder {
   /// Fails if anything that was asked for is wrong. Returns the number of values bound.
   int64_t finish(std::string_view family) const;
   const Bindings& bindings() const;
+  /// What `row` has returned. The tables are the language model's, and so are not among the
+  /// bindings.
+  const std::vector<Weight>& table_rows() const;
   /// Whether the tensor that is stored under this name has been bound or ignored.
   bool accounts_for(const std::string& stored) const;
   /// Whether a tensor has been bound in the same outermost module of a checkpoint.
