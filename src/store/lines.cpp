@@ -3,6 +3,26 @@
 #include "base/error.h"
 
 namespace percepta::store {
+namespace {
+
+/// Finds the ends of a block's lines, in order. A line ends in LF, CRLF or CR.
+class LineEnds {
+ public:
+  explicit LineEnds(std::string_view block) : block_(block), feed_(block.find('\n')) {}
+
+  size_t next_from(size_t begin) {
+    if (feed_ < begin) feed_ = block_.find('\n', begin);
+    const size_t alone = block_.substr(0, feed_).find('\r', begin);
+    // A CR at the block's end may have its LF in the next block.
+    return alone < std::min(feed_, block_.size()) - 1 ? alone : feed_;
+  }
+
+ private:
+  std::string_view block_;
+  size_t feed_;
+};
+
+}  // namespace
 
 void read_lines(const File& file, const std::function<bool(const Line&)>& take) {
   constexpr int64_t kBlockBytes = 1 << 18;
@@ -20,8 +40,8 @@ void read_lines(const File& file, const std::function<bool(const Line&)>& take) 
     }
     const bool is_last = start + std::ssize(block) == size;
     size_t begin = 0;
-    while (begin < block.size()) {
-      const size_t end = block.find('\n', begin);
+    for (LineEnds ends(block); begin < block.size();) {
+      const size_t end = ends.next_from(begin);
       if (end == std::string::npos && !is_last) break;
       const Line line{std::string_view(block).substr(begin, end - begin),
                       start + static_cast<int64_t>(begin), ++number, end != std::string::npos};

@@ -12,7 +12,7 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from support import (
     AWKWARD,
     INPUTS,
@@ -429,3 +429,31 @@ def test_a_tower_is_pinned_once_it_has_made_rows(tmp_path):
     assert "1 encoded" in succeed(*job(PHOTO, SPEECH, "-o", out, model=with_other_sound()))
     message = refusal(*job(PHOTO, "-o", out, model=two_towers(tmp_path)))
     assert "another model" in message and "the sound tower's weights differ" in message
+
+
+def test_of_the_language_models_table_only_the_row_that_is_used_counts(tmp_path):
+    model = copy_checkpoint("pixtral", tmp_path)
+    words = job(PHOTO, "-o", f"{tmp_path}/out/", model=model)
+    succeed(*words)
+    tensors = load_file(model / "model.safetensors")
+    table = tensors["language_model.model.embed_tokens.weight"]
+    rows = np.load(tmp_path / "out/photo.jpg.npy")
+    is_line_break = [(row == rows).all(axis=1).any() for row in table]
+    assert sum(is_line_break) == 1
+    table[np.logical_not(is_line_break)] += 1
+    save_file(tensors, model / "model.safetensors")
+    assert "1 finished before" in succeed(*words)
+    table[is_line_break] += 1
+    save_file(tensors, model / "model.safetensors")
+    assert "the picture tower's weights differ" in refusal(*words)
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_a_manifest_with_other_line_ends(end, photos, tmp_path):
+    words, manifest = job(photos, "-o", tmp_path / "out"), tmp_path / "out/manifest.jsonl"
+    succeed(*words)
+    lines = manifest.read_text().splitlines()
+    manifest.write_bytes((end.join([*lines, "damaged"]) + end * 2).encode())
+    assert "line 4 is damaged" in refusal(*words)
+    manifest.write_bytes((end.join(lines) + end).encode())
+    assert "3 finished before" in succeed(*words)

@@ -96,7 +96,11 @@ def test_the_pair_and_the_model_may_be_moved_and_the_list_saved_again(photos, tm
     shutil.copy(tmp_path / "all.npy", tmp_path / "copy.npy")
     model = shutil.copytree(MODEL, tmp_path / "model")
     text = (tmp_path / "all.jsonl").read_text()
-    for saved in ("\ufeff" + text.replace("\n", "\r\n") + "\r\n", text.strip()):
+    for saved in (
+        "\ufeff" + text.replace("\n", "\r\n") + "\r\n",
+        text.strip(),
+        text.replace("\n", "\r"),
+    ):
         (tmp_path / "copy.jsonl").write_bytes(saved.encode())
         assert hits_of(tmp_path / "copy.npy", "--text", "a cat", model=model) == wanted
 
