@@ -16,6 +16,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 VENV := build/venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
+# With their heaps on huge pages, the compilers, the linter and PyTorch take up to a fifth less time.
+HUGE_PAGES := GLIBC_TUNABLES=glibc.malloc.hugetlb=1
+BUILD := $(HUGE_PAGES) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) cmake --build
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 PRESET := cmake --log-level=WARNING --preset
 CTEST := OMP_WAIT_POLICY=passive ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
@@ -46,11 +49,12 @@ PEER := $(CURDIR)/build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp
 
 without_tests = $(foreach name,$(1),--ignore tests/python/test_$(name).py)
 # For a build without the Python module, or one that Python cannot load.
-WITHOUT_MODULE := $(call without_tests,cuda errata long_sound package processes project settings stored sweeps)
+WITHOUT_MODULE := $(call without_tests,cuda errata interruptions long_sound package processes \
+  project settings stored sweeps)
 
 # In folder $(1): the CTest tests that $(2) matches, and the Python file $(3), which need $(4) too.
 define test_devices
-cmake --build $(1) -j $(JOBS) --target percepta_cli test_api test_ops $(4)
+$(BUILD) $(1) --target percepta_cli test_api test_ops $(4)
 $(CTEST) $(1) -R '$(2)|api.devices'
 PERCEPTA_BUILD=$(1) $(PYTEST) tests/python/$(3)
 endef
@@ -58,7 +62,7 @@ endef
 # In preset $(1)'s folder, our libmtmd for the llama.cpp in build/bench/$(2), copied to mtmd-$(2).
 define build_mtmd
 $(PRESET) $(1) -DPERCEPTA_LLAMA=build/bench/$(2)
-cmake --build build/$(1) -j $(JOBS) --target parallel_client $(3)
+$(BUILD) build/$(1) --target parallel_client $(3)
 rm -rf build/$(1)/mtmd-$(2) && cp -a build/$(1)/mtmd build/$(1)/mtmd-$(2)
 endef
 
@@ -72,12 +76,12 @@ endef
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
 	$(PRESET) default
-	cmake --build build -j $(JOBS) --target percepta_cli
+	$(BUILD) build --target percepta_cli
 
 pictures-only:
 	@tools/install-packages $(PICTURE_PACKAGES)
 	$(PRESET) $@
-	cmake --build build/$@ -j $(JOBS) --target percepta_cli
+	$(BUILD) build/$@ --target percepta_cli
 
 # The wheels and the archive, which need nothing of a machine but glibc 2.28.
 dist: $(DIST)/tools $(OLDER_PYTHONS)
@@ -94,7 +98,7 @@ mtmd:
 	@tools/install-packages $(BUILD_PACKAGES)
 	$(PRESET) default -DPERCEPTA_LLAMA="$$(command -v "$$FOR" || echo "$$FOR")" || \
 	  { $(PRESET) default -DPERCEPTA_LLAMA= >/dev/null; exit 1; }
-	cmake --build build -j $(JOBS) --target percepta_mtmd
+	$(BUILD) build --target percepta_mtmd
 
 demo: all
 	build/percepta encode -m HuggingFaceTB/SmolVLM-256M-Instruct tests/fixtures/inputs/photo.jpg \
@@ -102,7 +106,7 @@ demo: all
 
 with-tests: build/venv/tests.installed | test-packages
 	$(PRESET) test
-	cmake --build build -j $(JOBS)
+	$(BUILD) build
 
 test: with-tests
 	$(CTEST) build -LE exhaustive
@@ -115,7 +119,7 @@ test-exhaustive: with-tests
 
 # Against transformers, on tiny models and on trained weights from the hub.
 test-references: with-tests build/venv/tests/references.installed $(PEER)
-	LLAMA_SOURCE=$(PEER) $(PYTEST) tests/references
+	LLAMA_SOURCE=$(PEER) $(HUGE_PAGES) $(PYTEST) tests/references
 
 # Our libmtmd with the newest llama.cpp's libraries, through llama-cpp-python.
 test-mtmd: llama-libraries build/venv/tests.installed
@@ -164,29 +168,29 @@ test-newest: $(COMPILERS:%=test-newest-%)
 # bookkeeping use no library that could differ.
 test-newest-%: build/venv/tests.installed $(NEWEST)
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" $(PRESET) newest-$*
-	cmake --build build/newest-$* -j $(JOBS)
+	$(BUILD) build/newest-$*
 	$(CTEST) build/newest-$* -E api.batches
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" PERCEPTA_BUILD=build/newest-$* \
-	  $(PYTEST) tests/python -m 'not exhaustive' $(WITHOUT_MODULE) $(call without_tests,excluding interruptions moving)
+	  $(PYTEST) tests/python -m 'not exhaustive' $(WITHOUT_MODULE) $(call without_tests,excluding moving)
 
 test-sanitizers: asan build/venv/tests.installed test-tsan
-	cmake --build build/asan -j $(JOBS)
+	$(BUILD) build/asan
 	$(CTEST) build/asan
 	PERCEPTA_BUILD=build/asan $(PYTEST) tests/python $(WITHOUT_MODULE)
 	$(PRESET) tsan
-	cmake --build build/tsan -j $(JOBS) --target test_api
+	$(BUILD) build/tsan --target test_api
 	$(WITH_ARCHER) build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*:Video.*'
 
 # The scheduler under ThreadSanitizer, on the reference device.
 test-tsan: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)
 	$(PRESET) tsan-scheduler
-	cmake --build build/tsan-scheduler -j $(JOBS) --target test_api
+	$(BUILD) build/tsan-scheduler --target test_api
 	OMP_WAIT_POLICY=passive $(WITH_ARCHER) \
 	  build/tsan-scheduler/test_api --gtest_filter='Scheduling.*:Video.*:Store.*'
 
 fuzz: asan
-	cmake --build build/asan -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
+	$(BUILD) build/asan --target $(FUZZERS:%=fuzz_%)
 	printf '%s\n' $(FUZZERS) | xargs -P $(JOBS) -I NAME tools/fuzz build/asan NAME -max_total_time=$(FUZZ_SECONDS)
 
 fuzz-briefly: plain-fuzzers
@@ -196,7 +200,7 @@ fuzz-briefly: plain-fuzzers
 plain-fuzzers: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)
 	$(PRESET) fuzz
-	cmake --build build/fuzz -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
+	$(BUILD) build/fuzz --target $(FUZZERS:%=fuzz_%)
 
 asan: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)
@@ -208,7 +212,7 @@ test-neon: | test-packages
 	@tools/install-packages g++-aarch64-linux-gnu qemu-user libgomp1:arm64 \
 	  $(foreach name,hwy fmt gtest gmock,lib$(name)-dev:arm64)
 	$(PRESET) neon
-	cmake --build build/neon -j $(JOBS) --target test_ops
+	$(BUILD) build/neon --target test_ops
 	$(CTEST) build/neon -R ops.neon
 
 test-pictures-only: pictures-only build/venv/tests.installed
@@ -229,7 +233,7 @@ test-cross: test-cross-windows test-cross-macos
 
 test-cross-%: build/macos-tools | test-packages lint-packages
 	$(PRESET) $*
-	cmake --build build/$* -j $(JOBS)
+	$(BUILD) build/$*
 
 # clang-tidy cannot read what nvcc compiles. The last three files need flags of their own.
 lint: build/venv/tools.installed build/macos-tools $(LLAMA) $(PEER) | lint-packages
@@ -239,7 +243,7 @@ lint: build/venv/tools.installed build/macos-tools $(LLAMA) $(PEER) | lint-packa
 	$(VENV)/mypy
 	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(PEER) -DPERCEPTA_GGML=$(LLAMA)/ggml
 	@$(VENV)/python tools/lint_units.py build/lint build/lint/src/mtmd/exports.cpp $(LINTED) > build/lint/units
-	xargs -a build/lint/units -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
+	$(HUGE_PAGES) xargs -a build/lint/units -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
 	clang-tidy-22 --quiet src/mtmd/versions/v0.cpp -- -std=c++20 -Isrc -Iinclude \
 	  $(foreach part,tools/mtmd include ggml/include,-isystem$(LLAMA)/$(part))
 	clang-tidy-22 --quiet src/os/windows.cpp -- -std=c++20 -Isrc --target=x86_64-w64-mingw32
@@ -300,7 +304,7 @@ bench-limits: all build/venv/bench.installed
 # Both on the libggml that llama.cpp has built for this CPU.
 bench-ggml: peer build/venv/bench.installed
 	$(PRESET) bench-ggml -DPERCEPTA_GGML=$(PEER)/ggml -DGGML_INCLUDE_DIR=$(PEER)/ggml/include
-	cmake --build build/bench-ggml -j $(JOBS) --target percepta_cli
+	$(BUILD) build/bench-ggml --target percepta_cli
 	PERCEPTA_BUILD=build/bench-ggml $(VENV)/python bench/peers.py --workloads llava --peers llama.cpp \
 	  --heats default --device ggml-cpu $(ARGS)
 
@@ -308,9 +312,9 @@ bench-first-token: with-llama
 	PERCEPTA_BUILD=build/with-llama $(VENV)/python bench/first_token.py $(ARGS)
 
 with-llama: build/venv/tests/integration.installed $(LLAMA) peer
-	cmake --build build/bench/peer -j $(JOBS) --target llama-server llama-mtmd-cli
+	$(BUILD) build/bench/peer --target llama-server llama-mtmd-cli
 	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA) -DTIMED=OFF
-	cmake --build build/bench/llama -j $(JOBS) --target llama-server llama-mtmd-cli
+	$(BUILD) build/bench/llama --target llama-server llama-mtmd-cli
 	$(call build_mtmd,with-llama,llama)
 	$(call build_mtmd,with-llama,peer,all)
 
@@ -319,17 +323,17 @@ llama-libraries: $(PEER)
 	$(CONFIGURE) -S $(PEER) -B build/bench/libraries -DCMAKE_BUILD_TYPE=None -DGGML_NATIVE=OFF -DGGML_CCACHE=OFF \
 	  -DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/tests/integration/precompiled_headers.cmake \
 	  -DLLAMA_ALL_WARNINGS=OFF -DLLAMA_BUILD_MTMD=ON $(foreach part,APP COMMON EXAMPLES SERVER TESTS TOOLS,-DLLAMA_BUILD_$(part)=OFF)
-	cmake --build build/bench/libraries -j $(JOBS) --target mtmd
+	$(BUILD) build/bench/libraries --target mtmd
 
 peer: $(PEER)
 	$(CONFIGURE) -S bench/llama -B build/bench/peer -DLLAMA_SOURCE=$(PEER)
-	cmake --build build/bench/peer -j $(JOBS) --target time_llama
+	$(BUILD) build/bench/peer --target time_llama
 
 # Only the library of kernels differs, so the benchmark swaps that in.
 peer-avx2: $(PEER)
 	$(CONFIGURE) -S bench/llama -B build/bench/peer-avx2 -DLLAMA_SOURCE=$(PEER) -DGGML_NATIVE=OFF \
 	  $(foreach set,AVX AVX2 BMI2 F16C FMA SSE42,-DGGML_$(set)=ON)
-	cmake --build build/bench/peer-avx2 -j $(JOBS) --target ggml-cpu
+	$(BUILD) build/bench/peer-avx2 --target ggml-cpu
 
 lint-packages:
 	@tools/install-packages $(LINT_PACKAGES)

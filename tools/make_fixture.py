@@ -126,19 +126,18 @@ def make(recipe: Recipe, folder: Path) -> None:
     (folder / "case.json").write_text(json.dumps(case, indent=1) + "\n")
 
 
-def main() -> int:
+def main(words: list[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe", type=Path)
     parser.add_argument("folder", type=Path, help="must not exist yet")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
     try:
         if arguments.folder.exists():
             raise ValueError(f"{arguments.folder} exists; remove it, or choose another folder")
-        sys.path.append(
-            str(arguments.recipe.parent)
-        )  # A second tower's recipe imports the first's.
+        # A second tower's recipe imports the first's.
+        sys.path.append(str(arguments.recipe.parent))
         recipe = runpy.run_path(str(arguments.recipe))
         if missing := {"model", "processor", "INPUTS", "FACTS"} - recipe.keys():
             raise ValueError(f"{arguments.recipe} must define {', '.join(sorted(missing))}")
@@ -156,4 +155,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

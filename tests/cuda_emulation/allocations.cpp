@@ -35,6 +35,8 @@ void* allocate(size_t bytes, cudaMemoryType type, int gpu) {
   void* const mapping =
       ::mmap(nullptr, usable + 2 * page_size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return nullptr;
+  // Each launch protects every allocation anew, and that is quicker the fewer its pages are.
+  ::madvise(mapping, usable + 2 * page_size(), MADV_HUGEPAGE);
   std::byte* const pages = static_cast<std::byte*>(mapping) + page_size();
   if (::mprotect(pages, usable, PROT_READ | PROT_WRITE) != 0) return nullptr;
   std::memset(pages, 0xFF, usable);

@@ -1,19 +1,28 @@
-"""A run is killed, or finds the disk full, at each of its writes in turn."""
+"""A run is killed, or finds the disk full, at each of its writes in turn.
+
+The command makes the run that stops. The Python module, which starts far sooner, resumes it.
+"""
 
 import itertools
 import shutil
 import signal
 
+import percepta
 import pytest
-from libraries import assert_holds, hits_of, indexing, write_photos
+from libraries import MODEL, assert_holds, indexing, write_photos
 from releases import restore
-from support import BUILD, IS_SANITIZED, PHOTO, run, succeed
+from support import BUILD, PHOTO, run, succeed
 from test_releases import STORED, rows_in
 
 pytestmark = [
-    pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer's library must be the first to be loaded"),
+    pytest.mark.filterwarnings("ignore::percepta.PerceptaWarning"),
     pytest.mark.parametrize("fault", ["KILL_AT", "FULL_AT"]),
 ]
+
+
+@pytest.fixture(scope="module")
+def indexer():
+    return percepta.Encoder(MODEL, precision="f32", pool=True)
 
 
 def stops(fault, words, folder):
@@ -42,17 +51,22 @@ def test_a_migration_loses_nothing(name, fault, tmp_path):
     right = rows_in(output)
     if name == "rows":
         del right[str(library / "clip.mkv")]
+    encoder = percepta.Encoder(
+        words[2], precision="f32", pool="--pool" in words, max_tokens=16 * (name == "rows")
+    )
     for _ in stops(fault, words, output if name.startswith("job") else output.parent):
         if output.suffix == ".npy":
-            assert len(hits_of(output, "a cat")) == 3
-        said = succeed(*words)
-        assert " 0 encoded in" in said or (name == "rows" and " 1 encoded in" in said)
+            assert len(percepta.Index(output, encoder).search("a cat")) == 3
+        summary = encoder.encode_files(library, output)
+        assert not summary.failed and summary.encoded <= (name == "rows")
         assert right.items() <= rows_in(output).items()
         assert not list(tmp_path.rglob(".percepta-*"))
 
 
 @pytest.mark.parametrize("name", ["all.npy", "rows"])
-def test_a_run_that_renames_encodes_and_prunes_can_be_searched_and_resumed(name, fault, tmp_path):
+def test_a_run_that_renames_encodes_and_prunes_can_be_searched_and_resumed(
+    name, fault, indexer, tmp_path
+):
     photos = write_photos(tmp_path / "photos")
     (tmp_path / "index").mkdir()
     output = tmp_path / "index" / name
@@ -62,19 +76,19 @@ def test_a_run_that_renames_encodes_and_prunes_can_be_searched_and_resumed(name,
     photos[0] = photos[0].rename(photos[0].with_name("renamed.png"))
     shutil.copy(PHOTO, photos[1])
     for _ in stops(fault, words, output.parent):
-        assert hits_of(output, "--like", photos[3])[0]["input"] == str(photos[3])
-        said = succeed(*words)
-        assert " 0 encoded in" in said or " 1 encoded in" in said
+        assert percepta.Index(output, indexer).search(like=photos[3])[0].input == str(photos[3])
+        summary = indexer.encode_files(tmp_path / "photos", output, prune=True)
+        assert not summary.failed and summary.encoded <= 1
         assert_holds(output, photos)
 
 
-def test_a_first_run_can_be_searched_from_its_first_vector_on(fault, tmp_path):
+def test_a_first_run_can_be_searched_from_its_first_vector_on(fault, indexer, tmp_path):
     photos = write_photos(tmp_path / "photos", 3)
     (tmp_path / "index").mkdir()
     array, counts = tmp_path / "index/all.npy", []
     words = indexing(tmp_path / "photos", "-o", array)
     for _ in stops(fault, words, array.parent):
         counts.append(len(run("search", array, "a cat").stdout.splitlines()))
-        assert f" {3 - counts[-1]} encoded in" in succeed(*words)
+        assert indexer.encode_files(tmp_path / "photos", array).encoded == 3 - counts[-1]
         assert_holds(array, photos)
     assert counts == sorted(counts) and set(counts) == {0, 1, 2, 3}

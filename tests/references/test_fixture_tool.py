@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import make_fixture
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
@@ -18,8 +19,8 @@ RECIPES = [
 
 
 def make(recipe, folder):
-    command = [sys.executable, ROOT / "tools/make_fixture.py", recipe, folder]
-    return subprocess.run(command, capture_output=True, text=True)
+    """Returns the tool's exit status. A process of its own would first import transformers."""
+    return make_fixture.main([str(recipe), str(folder)])
 
 
 def contents_of(folder):
@@ -27,25 +28,24 @@ def contents_of(folder):
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
-def test_a_recipe(recipe, tmp_path):
+def test_a_recipe(recipe, tmp_path, capsys):
     folder = tmp_path / "first"
-    made = make(recipe, folder)
-    assert made.returncode == 0, made.stderr
+    assert make(recipe, folder) == 0
     case = json.loads((folder / "case.json").read_text())
     for model in case["models"]:
         assert run("inspect", folder / model).stderr == ""
         check_case(folder, model, case["inputs"], "f32")
     if recipe == RECIPES[0]:
         assert sum(map(len, contents_of(folder).values())) < 600_000
-        assert make(recipe, tmp_path / "second").returncode == 0
+        tool = [sys.executable, make_fixture.__file__]
+        subprocess.run([*tool, recipe, tmp_path / "second"], check=True)
         assert contents_of(tmp_path / "second") == contents_of(folder)
-        assert "exists; remove it" in make(recipe, folder).stderr
+        assert make(recipe, folder) == 1 and "exists; remove it" in capsys.readouterr().err
 
 
 def test_a_committed_fixture_is_made_again(tmp_path):
     name, folder = "inkling2", tmp_path / "again"
-    made = make(ROOT / f"tests/recipes/{name}.py", folder)
-    assert made.returncode == 0, made.stderr
+    assert make(ROOT / f"tests/recipes/{name}.py", folder) == 0
     again, committed = (load_file(f / "hf/model.safetensors") for f in (folder, FIXTURES / name))
     assert again.keys() == committed.keys()
     assert all(np.array_equal(again[key], committed[key]) for key in again)
