@@ -60,11 +60,15 @@ def costs_of(folder: Path, count: int) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pictures", type=int, nargs="+", default=[20_000, 200_000])
-    counts = parser.parse_args().pictures
-    SCRATCH.mkdir(parents=True, exist_ok=True)
+    parser.add_argument(
+        "--folder", type=Path, default=SCRATCH, help="for the libraries; /dev/shm leaves disks out"
+    )
+    arguments = parser.parse_args()
+    counts = arguments.pictures
+    arguments.folder.mkdir(parents=True, exist_ok=True)
     columns = []
     for count in counts:
-        with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
+        with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
             columns.append(costs_of(Path(folder), count))
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     print(f"{machine()}\n\n{table(['Run', *(f'{count:,} pictures' for count in counts)], rows)}")
