@@ -16,7 +16,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 VENV := build/venv/bin
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
-# With their heaps on huge pages, the compilers, the linter and PyTorch take up to a fifth less time.
+# Heaps on huge pages spare page faults, which saves Clang about a twentieth of its time.
 HUGE_PAGES := GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 BUILD := $(HUGE_PAGES) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) cmake --build
 CONFIGURE := cmake -G Ninja --log-level=WARNING
@@ -318,9 +318,12 @@ with-llama: build/venv/tests/integration.installed $(LLAMA) peer
 	$(call build_mtmd,with-llama,llama)
 	$(call build_mtmd,with-llama,peer,all)
 
-# Unoptimised and for any CPU, since that compiles fastest.
+# By Clang, unoptimised and for any CPU, since that compiles fastest. Clang's OpenMP would be a
+# second one in the process.
 llama-libraries: $(PEER)
-	$(CONFIGURE) -S $(PEER) -B build/bench/libraries -DCMAKE_BUILD_TYPE=None -DGGML_NATIVE=OFF -DGGML_CCACHE=OFF \
+	@tools/install-packages $(CLANG_PACKAGES)
+	CC=clang-22 CXX=clang++-22 $(CONFIGURE) -S $(PEER) -B build/bench/libraries -DCMAKE_BUILD_TYPE=None \
+	  -DGGML_NATIVE=OFF -DGGML_OPENMP=OFF -DGGML_CCACHE=OFF \
 	  -DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/tests/integration/precompiled_headers.cmake \
 	  -DLLAMA_ALL_WARNINGS=OFF -DLLAMA_BUILD_MTMD=ON $(foreach part,APP COMMON EXAMPLES SERVER TESTS TOOLS,-DLLAMA_BUILD_$(part)=OFF)
 	$(BUILD) build/bench/libraries --target mtmd

@@ -39,8 +39,11 @@ endif()
 percepta_layer(nn nn percepta_graph percepta_formats)
 add_subdirectory(tokenizers)
 percepta_layer(families families percepta_nn percepta_media percepta_tokenizers)
-# Each family has a namespace of its own, so any may share a batch.
-set_target_properties(percepta_families PROPERTIES UNITY_BUILD_BATCH_SIZE 36)
+# Each family has a namespace of its own, so any may share a batch. One batch of all takes the least
+# CPU time, but several are built sooner, above all after an edit.
+if(NOT DEFINED CACHE{CMAKE_UNITY_BUILD_BATCH_SIZE})
+  set_target_properties(percepta_families PROPERTIES UNITY_BUILD_BATCH_SIZE 36)
+endif()
 percepta_layer(runtime runtime percepta_families percepta_reference Threads::Threads)
 
 foreach(backend cpu cuda ggml)

@@ -3,19 +3,14 @@
 import json
 import re
 
-import numpy as np
 import pytest
 from support import (
     CASES,
     FIXTURES,
-    INPUTS,
-    LOOSEST,
     PHOTO,
     SOUND,
     TEXT_CASES,
     check_case,
-    encode,
-    error,
     family_of,
     inspect,
     model_of,
@@ -53,24 +48,6 @@ def test_rows_and_prompts(family):
     for model in case["models"]:
         first = check_case(FIXTURES / family, model, case["inputs"], "f32")[0]
         assert (first["family"], starred(first["prompt"])) == (family_of(family), case["prompt"])
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("family", CASES)
-def test_rows_through_the_integer_kernels(family):
-    """Most fixtures are so narrow that their linears would otherwise stay in floats."""
-    entry, folder = CASES[family]["inputs"][0], FIXTURES / family
-    words = [model_of(family), INPUTS / entry["input"], *entry.get("args", [])]
-    wanted, short_rows = np.load(folder / entry["expected"]), {"PERCEPTA_QUANTIZE_SHORT_ROWS": 1}
-    errors = {
-        precision: error(
-            encode(*words, precision=precision, env=short_rows)[:: entry["step"]], wanted
-        )
-        for precision in ("int16", "int8")
-    }
-    assert errors["int16"] < LOOSEST["int16"] and errors["int8"] < LOOSEST["int8"]
-    # Only integers can be this far from floats, and int8 so much further than int16.
-    assert errors["int8"] > max(1e-3, 3 * errors["int16"])
 
 
 @pytest.mark.parametrize("isa", ["generic", "avx2", "avx512", "neon"])

@@ -66,6 +66,20 @@ def test_rows_and_prompts_in_the_lower_precisions(family, precision):
 
 
 @pytest.mark.parametrize("family", CASES)
+def test_rows_through_the_integer_kernels(family, monkeypatch):
+    """Most fixtures are so narrow that their linears would otherwise stay in floats."""
+    monkeypatch.setenv("PERCEPTA_QUANTIZE_SHORT_ROWS", "1")
+    entry, errors = CASES[family]["inputs"][0], {}
+    wanted = np.load(FIXTURES / family / entry["expected"])
+    for precision in ("int16", "int8"):
+        rows = rows_of_entry(percepta.Encoder(model_of(family), precision=precision), entry)
+        errors[precision] = error(rows[:: entry["step"]], wanted)
+    assert errors["int16"] < LOOSEST["int16"] and errors["int8"] < LOOSEST["int8"]
+    # Only integers can be this far from floats, and int8 so much further than int16.
+    assert errors["int8"] > max(1e-3, 3 * errors["int16"])
+
+
+@pytest.mark.parametrize("family", CASES)
 def test_the_limits_on_tokens(family, tmp_path):
     """A case has a limit of each kind to try, or null if that kind is refused."""
     encoder, limits = percepta.Encoder(model_of(family)), CASES[family]["limits"]

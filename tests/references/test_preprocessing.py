@@ -50,11 +50,17 @@ def with_checkpoints(families):
     return [family for family in families if "hf" in CASES[family]["models"]]
 
 
+@pytest.fixture(scope="module")
+def phones_photo(tmp_path_factory):
+    path = tmp_path_factory.mktemp("phone") / "4000x3000.jpg"
+    Image.open(PHOTO).resize((4000, 3000)).save(path)
+    return path
+
+
 @pytest.mark.parametrize("family", VISION)
-def test_a_phones_photo_gives_the_planned_rows(family, tmp_path):
+def test_a_phones_photo_gives_the_planned_rows(family, phones_photo, tmp_path):
     """It is here for its time: some families attend over 60,000 patches."""
-    Image.open(PHOTO).resize((4000, 3000)).save(tmp_path / "4000x3000.jpg")
-    assert check_rows_or_refusals(family, [tmp_path / "4000x3000.jpg"], tmp_path) == 0
+    assert check_rows_or_refusals(family, [phones_photo], tmp_path) == 0
 
 
 def by_patches(out, processor):

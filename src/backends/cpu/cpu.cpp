@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <list>
 #include <mutex>
 
@@ -55,7 +56,8 @@ Context context_for(Precision precision, int threads) {
           .stored = info_of(storage).operands,
           .gemm = Gemm(precision),
           .stored_gemm = Gemm(storage),
-          .f32_gemm = Gemm(Precision::kF32)};
+          .f32_gemm = Gemm(Precision::kF32),
+          .pads_short_rows = std::getenv("PERCEPTA_QUANTIZE_SHORT_ROWS") != nullptr};
 }
 
 /// What a back end's programs share.

@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <cstring>
 
 #include "backends/cpu/linear_tasks.h"
@@ -152,11 +151,10 @@ const Gemm& gemm_for(const graph::Linear& op, const Context& context) {
   if (op.main.is_sensitive) return context.f32_gemm;
   const Quantizer* const quantizer = context.gemm.quantizer();
   const int64_t depth = op.main.weight->columns;
-  // A row that is shorter than a block is padded to one, which only the tests of small models want.
-  static const bool kPadsShortRows = std::getenv("PERCEPTA_QUANTIZE_SHORT_ROWS") != nullptr;
-  const bool suits = quantizer == nullptr ||
-                     (op.window == nullptr && (depth >= quantizer->block || kPadsShortRows) &&
-                      depth <= quantizer->max_depth);
+  const bool suits =
+      quantizer == nullptr ||
+      (op.window == nullptr && (depth >= quantizer->block || context.pads_short_rows) &&
+       depth <= quantizer->max_depth);
   return suits ? context.gemm : context.stored_gemm;
 }
 

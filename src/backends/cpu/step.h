@@ -20,6 +20,8 @@ struct Context {
   Gemm gemm;
   Gemm stored_gemm;  ///< For the products that do not suit a quantizer.
   Gemm f32_gemm;     ///< For the sensitive ones.
+  /// Pads a row that is shorter than a quantizer's block, which only tests of small models want.
+  bool pads_short_rows = false;
 };
 
 /// What one run of one step works on.
