@@ -20,8 +20,8 @@ bool is_commit(std::string_view revision) {
 class Cache {
  public:
   Cache(const HubSettings& settings, std::string repository)
-      : folder_(settings.cache / ("models--" + repository.replace(repository.find('/'), 1, "--"))) {
-  }
+      : folder_(settings.cache / ("models--" + repository.replace(repository.find('/'), 1, "--"))),
+        makes_links_(settings.makes_links) {}
 
   /// Empty if the cache does not know the revision.
   std::string commit_of(const std::string& revision) const {
@@ -68,15 +68,22 @@ class Cache {
     }
     File lock(locks / (entry.digest + ".lock"), os::Access::kAppend);
     lock.lock();
-    if (!fs::exists(blob)) {
+    if (fs::exists(link)) return;
+    const bool is_new = !fs::exists(blob);
+    if (is_new) {
       File draft(blob.string() + ".incomplete", os::Access::kAppend);
       download(draft);
       draft.sync();
       fs::rename(draft.path(), blob);
     }
-    if (fs::exists(link)) return;
     fs::remove(link);
-    fs::create_symlink(blob.lexically_relative(link.parent_path()), link);
+    std::error_code error;
+    if (makes_links_) fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
+    if (makes_links_ && !error) return;
+    // Without links, as on exFAT, a snapshot holds the file itself. Others may link to an old blob.
+    const fs::path moved = is_new ? blob : fs::path(blob.string() + ".copy");
+    if (!is_new) fs::copy_file(blob, moved, fs::copy_options::overwrite_existing);
+    fs::rename(moved, link);
   }
 
  private:
@@ -89,6 +96,7 @@ class Cache {
   }
 
   fs::path folder_;
+  bool makes_links_;
 };
 
 /// The files of one commit, which the first answer fixes.
@@ -175,19 +183,20 @@ void with_repository(const HubRequest& request, const std::function<void(const H
     use([&](const std::string& file) { return cache.open(cached_commit, file); });
   };
 
-  if (settings.is_offline || request.is_offline) {
+  if (!settings.offline_variable.empty() || request.is_offline) {
+    const std::string variable =
+        settings.offline_variable.empty() ? "HF_HUB_OFFLINE" : settings.offline_variable;
     if (cached_commit.empty()) {
       fail(Fault::kNetwork,
-           "{}: there is no such file or folder, it is not in the hub's cache, and HF_HUB_OFFLINE "
-           "is set",
-           request.repository);
+           "{}: there is no such file or folder, it is not in the hub's cache, and {} is set",
+           request.repository, variable);
     }
     try {
       return use_cache();
     } catch (const Failure& failure) {
       if (failure.fault() != Fault::kModel) throw;
-      fail(Fault::kNetwork, "{} (only the cache was searched, since HF_HUB_OFFLINE is set)",
-           failure.what());
+      fail(Fault::kNetwork, "{} (only the cache was searched, since {} is set)", failure.what(),
+           variable);
     }
   }
 

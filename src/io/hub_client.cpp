@@ -190,6 +190,16 @@ void HubClient::report(const std::string& file, const Response& response) const 
     fail(Fault::kNetwork, "{}: {}", request_.repository, why);
   };
   const std::string code = response.header("x-error-code");
+  if (response.status == 401 && !settings_.token.empty()) {
+    refuse(
+        "the hub does not accept your token, which is wrong or has expired (status 401); renew it "
+        "with `hf auth login` or in HF_TOKEN, or remove it if the repository is public");
+  }
+  if (response.status == 401 && settings_.withholds_token) {
+    refuse(
+        "there is no such file or folder, and the hub asks for a token (status 401); check the "
+        "name, and unset HF_HUB_DISABLE_IMPLICIT_TOKEN if it is private or gated");
+  }
   if (code == "GatedRepo")
     refuse(
         "the repository is gated; accept its terms on the hub, and set HF_TOKEN to a token of that "

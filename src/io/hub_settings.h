@@ -10,9 +10,11 @@ namespace percepta::io {
 struct HubSettings {
   std::string endpoint;
   std::string token;
+  bool withholds_token = false;  ///< The user has asked that no token be sent.
   std::filesystem::path cache;
-  bool is_offline = false;
-  int question_seconds = 0;  ///< For which the hub may say nothing about a file.
+  bool makes_links = true;
+  std::string offline_variable;  ///< The one that forbids using the network, if any does.
+  int question_seconds = 0;      ///< For which the hub may say nothing about a file.
   int download_seconds = 0;
 
   static HubSettings from_environment();

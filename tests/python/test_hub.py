@@ -107,6 +107,10 @@ class Hub:
             "HF_HUB_CACHE": "",
             "HUGGINGFACE_HUB_CACHE": "",
             "HF_HUB_OFFLINE": "",
+            "TRANSFORMERS_OFFLINE": "",
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": "",
+            "HF_HUB_DISABLE_SYMLINKS": "",
+            "HUGGING_FACE_HUB_TOKEN": "",
             "HF_TOKEN": "secret",
             "no_proxy": "*",
         }
@@ -224,9 +228,10 @@ def test_two_processes_share_one_download(hub):
     assert len(hub.downloads()) == 3
 
 
-def test_offline(hub):
-    offline = hub.env | {"HF_HUB_OFFLINE": "1"}
-    assert "HF_HUB_OFFLINE is set" in refusal("inspect", NAME, env=offline)
+@pytest.mark.parametrize("variable", ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
+def test_offline(variable, hub):
+    offline = hub.env | {variable: "1"}
+    assert f"{variable} is set" in refusal("inspect", NAME, env=offline)
     fetch(hub)
     hub.requests.clear()
     assert inspect(NAME, env=offline)["family"] == "llava"
@@ -239,7 +244,7 @@ def test_offline(hub):
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        ((401, {}), "set HF_TOKEN"),
+        ((401, {}), "wrong or has expired"),
         ((404, {}), "check the name"),
         ((403, {"X-Error-Code": "GatedRepo"}), "accept its terms"),
         ((200, {"X-Repo-Commit": "../../out", "ETag": "a"}), "valid commit"),
@@ -249,6 +254,45 @@ def test_offline(hub):
 def test_refusals_name_their_cause(reply, cause, hub):
     hub.scripted = [reply]
     assert cause in refusal("inspect", NAME, env=hub.env)
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [({"HF_TOKEN": ""}, "set HF_TOKEN"), ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, "unset HF_HUB_")],
+)
+def test_a_401_without_a_token(variables, cause, hub):
+    hub.scripted = [(401, {})]
+    assert cause in refusal("inspect", NAME, env=hub.env | variables)
+
+
+@pytest.mark.parametrize(
+    ("variables", "sent"),
+    [
+        ({"HF_TOKEN": ""}, "Bearer saved"),
+        ({"HUGGING_FACE_HUB_TOKEN": "older"}, "Bearer secret"),
+        ({"HF_TOKEN": "", "HUGGING_FACE_HUB_TOKEN": "older"}, "Bearer older"),
+        ({"HF_TOKEN": "", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "tRUE"}, None),
+        ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None),
+    ],
+)
+def test_which_token_is_sent(variables, sent, hub):
+    hub.cache.mkdir(parents=True)
+    (hub.cache.parent / "token").write_text("saved\n")
+    assert fetch(hub, GGUF, **variables).returncode == 0
+    assert {h["Authorization"] for server, _, _, h in hub.requests if server is hub.front} == {sent}
+
+
+def test_a_cache_without_links(hub):
+    for _ in range(2):
+        assert fetch(hub, HF_HUB_DISABLE_SYMLINKS="1").returncode == 0
+    assert len(hub.downloads()) == 2 and not any(p.is_symlink() for p in hub.cache.rglob("*"))
+    assert huggingface_hub.try_to_load_from_cache(NAME, "tower.safetensors", cache_dir=hub.cache)
+    assert not any(hub.cache.glob("*/blobs/*"))
+
+
+def test_variables_within_a_path(hub, tmp_path):
+    fetch(hub, GGUF, HF_HOME="${DISK}/$PART-$UNSET_NAME", DISK=tmp_path, PART="hf")
+    assert (tmp_path / "hf-$UNSET_NAME/hub/models--owner--model").is_dir()
 
 
 def test_names_that_are_not_there(hub):
