@@ -3,6 +3,7 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 namespace percepta::formats {
@@ -28,7 +29,7 @@ std::optional<MatrixShape> read_npy_shape(const File& file) {
 
 void write_npy(const std::filesystem::path& path, const float* values, int64_t rows,
                int64_t width) {
-  const std::string_view data(reinterpret_cast<const char*>(values), rows * width * sizeof(float));
+  const std::string_view data = as_chars(std::span(values, rows * width));
   write_file(path, {npy_header({rows, width}), data});
 }
 

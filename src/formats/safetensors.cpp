@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "formats/impostor.h"
 
@@ -71,7 +72,7 @@ Tensors read_safetensors(const std::shared_ptr<const File>& file, MetadataLimit 
 
 void write_safetensors(const std::filesystem::path& path, const float* values, int64_t rows,
                        int64_t width) {
-  const std::string_view data(reinterpret_cast<const char*>(values), rows * width * sizeof(float));
+  const std::string_view data = as_chars(std::span(values, rows * width));
   const std::string header =
       fmt::format(R"({{"rows":{{"dtype":"F32","shape":[{},{}],"data_offsets":[0,{}]}}}})", rows,
                   width, data.size());

@@ -1,6 +1,7 @@
 // A chunk's description as bytes, which llama-server stores with a slot.
 #include <cstring>
 
+#include "base/bytes.h"
 #include "mtmd/functions.h"
 #include "mtmd/handles.h"
 
@@ -17,11 +18,6 @@ struct Saved {
   int64_t rows = 0;
   int64_t positions = 0;  ///< How many positions follow.
 };
-
-template <class Item>
-std::string_view bytes_of(const std::vector<Item>& items) {
-  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item)};
-}
 
 void require_sane(bool is_sane) {
   require(is_sane, "this saved chunk is damaged; evaluate the prompt again");
@@ -59,9 +55,9 @@ int32_t own::mtmd_input_chunk_save(const Chunk* chunk, char* out, size_t capacit
                     .rows = span.rows,
                     .positions = std::ssize(span.positions)};
   const std::vector<int32_t> picture(span.picture ? 1 : 0, span.picture.value_or(0));
-  const std::array<std::string_view, 5> parts{
-      std::string_view(reinterpret_cast<const char*>(&saved), sizeof saved), bytes_of(chunk->text),
-      bytes_of(picture), bytes_of(span.positions), chunk->media.id};
+  const std::array<std::string_view, 5> parts{as_chars(std::span(&saved, 1)), as_chars(chunk->text),
+                                              as_chars(picture), as_chars(span.positions),
+                                              chunk->media.id};
   size_t length = 0;
   for (const std::string_view part : parts) length += part.size();
   if (needed != nullptr) *needed = length;

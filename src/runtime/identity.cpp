@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/bytes.h"
 #include "base/checksum.h"
 
 namespace percepta::runtime {
@@ -28,10 +29,7 @@ TowerIdentity identity_of(const families::Tower& tower, const InputOptions& opti
     tensors.add(fmt::format("{} {} {};", name, binding.tensor.type_name, binding.tensor.bytes()));
     binding.tensor.read_stored([&](std::string_view bytes) { tensors.add(bytes); });
   }
-  for (const graph::Weight& row : tower.table_rows) {
-    const std::vector<float> values = row->values();
-    tensors.add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
-  }
+  for (const graph::Weight& row : tower.table_rows) tensors.add(as_chars(row->values()));
   json settings = json::parse(tower.settings_read);
   if (takes_video) settings.update(json::parse(tower.video_settings_read));
   return {tower.name, tensors.value(), settings.dump()};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "server/base64.h"
 #include "server/routes.h"
 
@@ -155,8 +156,7 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
   size_t index = 0;
   for (const Rows& rows : batch.encode()) {
     const std::vector<float>& values = rows.values;
-    const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
-                                 values.size() * sizeof(float));
+    const std::string_view bytes = as_chars(values);
     data += fmt::format(
         R"({}{{"object":"embedding","index":{},"embedding":{}}})", index > 0 ? "," : "", index,
         is_base64 ? '"' + to_base64(bytes) + '"' : fmt::format("[{}]", fmt::join(values, ",")));

@@ -3,6 +3,7 @@
 
 #include <charconv>
 
+#include "base/bytes.h"
 #include "server/routes.h"
 
 namespace percepta::server {
@@ -20,14 +21,9 @@ int take_number(Fields& query) {
   return number;
 }
 
-template <class T>
-std::string_view bytes_of(const std::vector<T>& values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
-}
-
 std::string safetensors_of(const Rows& rows, const std::vector<int32_t>& positions,
                            const Json& layout) {
-  const size_t middle = bytes_of(rows.values).size();
+  const size_t middle = as_chars(rows.values).size();
   const auto tensor = [&](const char* type, int64_t width, size_t begin, size_t size) {
     return Json{
         {"dtype", type}, {"shape", {rows.count, width}}, {"data_offsets", {begin, begin + size}}};
@@ -35,11 +31,11 @@ std::string safetensors_of(const Rows& rows, const std::vector<int32_t>& positio
   std::string header =
       to_text({{"__metadata__", {{"layout", to_text(layout)}}},
                {"rows", tensor("F32", rows.width, 0, middle)},
-               {"positions", tensor("I32", 3, middle, bytes_of(positions).size())}});
+               {"positions", tensor("I32", 3, middle, as_chars(positions).size())}});
   header.resize((header.size() + 7) / 8 * 8, ' ');
-  std::string file(bytes_of(std::vector<uint64_t>{header.size()}));
-  file.reserve(file.size() + header.size() + middle + bytes_of(positions).size());
-  file.append(header).append(bytes_of(rows.values)).append(bytes_of(positions));
+  std::string file(as_chars(std::vector<uint64_t>{header.size()}));
+  file.reserve(file.size() + header.size() + middle + as_chars(positions).size());
+  file.append(header).append(as_chars(rows.values)).append(as_chars(positions));
   return file;
 }
 

@@ -1,5 +1,6 @@
 #include "store/array.h"
 
+#include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/error.h"
 #include "store/errata.h"
@@ -31,7 +32,7 @@ void generate_array(const Manifest& manifest, const RowReader& reader, const Job
     if (!entry.is_current()) continue;
     const StoredRows& rows = *entry.rows;
     const std::vector<float> values = reader.read_or_fail(rows);
-    to_array(bytes_of(values));
+    to_array(as_chars(values));
     const std::vector<double> times = rows.times();
     Json line = input_json(entry.input);
     line["model"] = settings.model;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/error.h"
 #include "formats/npy.h"
@@ -10,7 +11,7 @@
 
 namespace percepta::store {
 
-uint64_t checksum_of_rows(std::span<const float> values) { return checksum_of(bytes_of(values)); }
+uint64_t checksum_of_rows(std::span<const float> values) { return checksum_of(as_chars(values)); }
 
 RowReader::RowReader(fs::path folder, const Manifest& manifest, bool is_pooled)
     : folder_(std::move(folder)), is_pooled_(is_pooled) {
@@ -83,7 +84,7 @@ void RowFiles::write(std::span<const float> values, StoredRows& rows) {
     File& file = packed_.at(current_).value();
     rows.output = kPackedNames.at(current_);
     rows.offset = file.size();
-    return file.write(bytes_of(values));
+    return file.write(as_chars(values));
   }
   const fs::path path = folder_ / rows.output;
   std::error_code ignored;  // Writing names the cause.
@@ -126,7 +127,7 @@ void RowFiles::compact(Manifest& manifest) {
   Draft draft(folder_ / kPackedNames.at(other), "rows");
   fs::permissions(draft.path(), fs::status(old_path).permissions());
   for (const Entry& entry : manifest.entries()) {
-    if (entry.rows) draft.write(bytes_of(read_or_fail(*entry.rows)));
+    if (entry.rows) draft.write(as_chars(read_or_fail(*entry.rows)));
   }
   draft.commit();
   int64_t offset = 0;

@@ -5,9 +5,6 @@
 
 namespace percepta::store {
 
-inline std::string_view bytes_of(std::span<const float> values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
-}
 uint64_t checksum_of_rows(std::span<const float> values);
 
 /// Reads rows, and changes nothing. Safe from several threads.
