@@ -5,7 +5,7 @@ project(Percepta VERSION 0.2.0 LANGUAGES C CXX
 option(PERCEPTA_CPU "Build the tuned CPU back end (needs Highway)" ON)
 option(PERCEPTA_CUDA "Build the back end for NVIDIA's GPUs (needs the CUDA toolkit)" OFF)
 set(PERCEPTA_GGML "" CACHE PATH "Reach the devices of the libggml that is installed there")
-option(PERCEPTA_IO "Decode files and cache rows (needs libvips and OpenSSL)" ON)
+option(PERCEPTA_IO "Decode files and cache rows (needs libvips, LibRaw and OpenSSL)" ON)
 option(PERCEPTA_FFMPEG "With PERCEPTA_IO, decode sound and video too (needs FFmpeg)" ON)
 option(PERCEPTA_HUB "With PERCEPTA_IO, fetch models from the hub (needs libcurl)" ON)
 option(PERCEPTA_TEXT "Tokenize text (needs SentencePiece and ICU)" ON)

@@ -2,7 +2,7 @@
 # options have a preset in CMakePresets.json, and a folder of that name below build/.
 
 PICTURE_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libvips-dev libkissfft-dev \
-  libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev
+  liblcms2-dev libheif-dev libraw-dev libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev
 BUILD_PACKAGES := $(PICTURE_PACKAGES) libavformat-dev libavcodec-dev libswresample-dev libswscale-dev \
   ca-certificates libcurl4-openssl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
@@ -71,7 +71,7 @@ endef
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-mtmd test-mtmd-tsan llama-libraries
-.PHONY: bench-serve bench-search bench-jobs bench-callers bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-serve bench-search bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -226,7 +226,7 @@ test-dist: with-tests $(DIST)/ffmpeg
 	tar -C $(DIST)/unpacked --strip-components=1 -xf dist/percepta-*.tar.gz
 	PATH="$(DIST)/ffmpeg/bin:$$PATH" PERCEPTA_COMMAND=$(DIST)/unpacked/bin/percepta \
 	  $(PYTEST) -m 'not exhaustive' \
-	  $(foreach name,awkward_* families hub pixels server sound text video,tests/python/test_$(name).py)
+	  $(foreach name,awkward_* colours containers families hub pixels server sound text video,tests/python/test_$(name).py)
 
 # The core must compile and link for these systems. Nothing is run.
 test-cross: test-cross-windows test-cross-macos
@@ -269,6 +269,9 @@ bench: all build/venv/bench.installed peer peer-avx2
 
 bench-library: all build/venv/bench.installed
 	$(VENV)/python bench/library.py $(ARGS)
+
+bench-profiles: all build/venv/bench.installed
+	$(VENV)/python bench/profiles.py $(ARGS)
 
 bench-serve: all build/venv/bench.installed build/venv-infinity
 	$(VENV)/python bench/serve.py $(ARGS)

@@ -90,6 +90,8 @@ nb::dict describe_plan(const Plan& plan) {
   fields["pieces"] = tuple_of(plan.pieces(), describe_piece);
   fields["positions"] = nb::bytes(positions.data(), positions.size() * sizeof(int32_t));
   fields["position_count"] = info.position_count;
+  const auto [time, line, column] = info.marker_position;
+  fields["marker_position"] = nb::make_tuple(time, line, column);
   fields["padding_rows"] = info.padding_rows;
   fields["working_bytes"] = info.working_bytes;
   fields["flops"] = info.flops;

@@ -1,4 +1,7 @@
-"""The rows that transformers computes for a checkpoint, from the input file onward."""
+"""The rows that transformers computes for a checkpoint, from the input file onward.
+
+Where it departs from a model's authors, it is corrected here.
+"""
 
 import inspect
 import json
@@ -66,7 +69,31 @@ def image_processor(model: str) -> Any:
         side = own["patch_limit_on_one_side"]
         size = {"max_height": side, "max_width": side}
         return hf.Kimi_K25ImageProcessor(max_patches=own["in_patch_limit"], size=size)
-    return hf.AutoImageProcessor.from_pretrained(model, backend="pil")
+    processor = hf.AutoImageProcessor.from_pretrained(model, backend="pil")
+    if type(processor).__name__.startswith("DeepseekOcr2"):
+        processor.pad_to_square = _pad_as_pillow
+    return processor
+
+
+def _pad_as_pillow(image: Any, background_color: list[int]) -> Any:
+    """DeepSeek's authors call ImageOps.pad, which rounds the offset that transformers floors."""
+    picture = Image.fromarray(image.transpose(1, 2, 0))
+    side = max(picture.size)
+    padded = ImageOps.pad(picture, (side, side), color=tuple(background_color))
+    return np.asarray(padded).transpose(2, 0, 1)
+
+
+def _resample_by_scale_factor(embedding: Any) -> None:
+    """HunyuanOCR's authors give PyTorch a scale, with a tenth of a cell to spare."""
+    side = embedding.position_edge
+    table = embedding.position_embedding.weight[1:].T.reshape(1, -1, side, side).float()
+
+    def positions(patches: Any, height: int, width: int) -> Any:
+        scales = [(int(cells) + 0.1) / side for cells in (height, width)]
+        resampled = torch.nn.functional.interpolate(table, scale_factor=scales, mode="bilinear")
+        return resampled.flatten(2).transpose(1, 2).to(patches.dtype)
+
+    embedding.interpolate_pos_encoding = positions
 
 
 def processor_options(config: Any) -> dict[str, Any]:
@@ -89,6 +116,9 @@ class Reference:
             model, dtype=dtype, output_loading_info=True
         )
         self.model.requires_grad_(False)
+        for module in self.model.modules():
+            if type(module).__name__.startswith("HunYuanVLVisionPatchEmbed"):
+                _resample_by_scale_factor(module)
         self.has_pooler = "pooler.dense.weight" not in report["missing_keys"]
 
     def rows(self, path: Path, pool: bool = False) -> Floats:
@@ -96,8 +126,10 @@ class Reference:
             sound = SoundModel(self.name, self.model)
             rows = sound.rows(read_sound(path, sound.rate))
         else:
+            image = ImageOps.exif_transpose(Image.open(path))
+            # Inkling 2's processor has its own background for transparency.
             rows = self._picture_rows(
-                ImageOps.exif_transpose(Image.open(path)).convert("RGB"), pool
+                image if "inkling2" in self.kind else image.convert("RGB"), pool
             )
         result: Floats = rows.flatten(0, -2).float().numpy()
         return result

@@ -102,7 +102,14 @@ def _gemma4(sound: SoundModel, samples: Floats) -> Any:
 def _gemma3n(sound: SoundModel, samples: Floats) -> Any:
     inputs = sound.extract([samples])
     output = sound.model.get_audio_features(inputs.input_features, ~inputs.input_features_mask)
-    return output.pooler_output[~output.audio_mel_mask]
+    rows = output.pooler_output[~output.audio_mel_mask]
+    if len(rows) == 0:
+        return rows
+    model = sound.model
+    filler = model.embed_audio(input_ids=torch.tensor([[model.vocab_size - 1]]))[0]
+    return torch.cat(
+        [rows, filler.expand(model.config.audio_soft_tokens_per_image - len(rows), -1)]
+    )
 
 
 def _granite(sound: SoundModel, samples: Floats) -> Any:
@@ -136,6 +143,7 @@ def _vibevoice(sound: SoundModel, samples: Floats) -> Any:
 WAYS: dict[str, Callable[[SoundModel, Floats], Any]] = {
     "audioflamingo3": _masked_windows(20),
     "dots3_note": _as_extracted,
+    "embedding_gemma2": _gemma4,
     "gemma3n": _gemma3n,
     "gemma4": _gemma4,
     "gemma4_unified": _gemma4,

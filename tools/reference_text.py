@@ -1,9 +1,11 @@
-"""What transformers makes of a text, with CLIP or SigLIP."""
+"""What transformers makes of a text, with CLIP or SigLIP, once it is cleaned as in training."""
 
+import html
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import ftfy
 import numpy as np
 import torch
 import transformers as hf
@@ -16,9 +18,10 @@ class TextReference:
         self.name = name
         self.tokenizer = hf.AutoTokenizer.from_pretrained(name)
         config = hf.AutoConfig.from_pretrained(name)
+        self.is_clip = config.model_type == "clip"
         self.options = {
             # No token of CLIP's sees a later one, so its padding changes nothing.
-            "padding": False if config.model_type == "clip" else "max_length",
+            "padding": False if self.is_clip else "max_length",
             "truncation": True,
             "max_length": config.text_config.max_position_embeddings,
         }
@@ -28,6 +31,10 @@ class TextReference:
         return hf.AutoModel.from_pretrained(self.name, dtype=torch.float32).eval()
 
     def tokens(self, text: str) -> list[int]:
+        if self.is_clip:
+            text = html.unescape(html.unescape(ftfy.fix_text(text, fix_encoding=False)))
+        elif isinstance(self.tokenizer, hf.GemmaTokenizer):
+            text = "".join(map(str.lower, text))
         return list(self.tokenizer(text, **self.options)["input_ids"])
 
     def rows(self, text: str, pools: bool) -> NDArray[np.float32]:

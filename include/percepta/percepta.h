@@ -158,7 +158,8 @@ typedef struct percepta_options {
   int64_t max_pixels;
   double max_seconds;
   int64_t max_rows;
-  /** The red, green and blue that show through a transparent picture. By default white. */
+  /** The red, green and blue that show through a transparent picture. By default the model's
+   * choice, which is white for all but Inkling 2. */
   const uint8_t* background;
   /** Is called on whichever thread has something to say, for as long as the encoder lives. */
   void (*log)(percepta_log_level level, const char* message, void* user);
@@ -399,6 +400,9 @@ typedef struct percepta_plan_info {
   size_t token_count;
   /** What decoding and preprocessing cost, roughly, in operations that take as long as `flops`'. */
   double preparing_flops;
+  /** Time, line and column of the last token before the first row, counted as the rows' are. All
+   * three are -1, as for any text, except for MiniCPM-V 4.7. */
+  int32_t marker_position[3];
 } percepta_plan_info;
 
 typedef enum percepta_role {

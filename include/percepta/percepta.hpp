@@ -94,6 +94,7 @@ struct Options {
   int64_t max_pixels = 0;
   double max_seconds = 0;
   int64_t max_rows = 0;
+  /// White leaves the choice to the model. The named option `background` can insist on it.
   std::array<uint8_t, 3> background{255, 255, 255};
   std::function<void(percepta_log_level, std::string_view message)> log;
   /// Returns whether to go on.
@@ -165,7 +166,7 @@ inline percepta_options raw_options(Options& options,
   raw.track = options.track;
   raw.reduced_decoding = options.reduced_decoding ? 1 : 0;
   raw.normalize = options.normalize ? 1 : 0;
-  raw.background = options.background.data();
+  if (options.background != Options().background) raw.background = options.background.data();
   raw.user = &options;
   raw.log = [](percepta_log_level level, const char* message, void* user) {
     if (const auto& log = static_cast<Options*>(user)->log) log(level, message);

@@ -172,15 +172,21 @@ def _plan_frames(model: _native.Model, clip: Frames) -> _native.Plan:
 
 
 def _plan_image(model: _native.Model, image: Image.Image) -> _native.Plan:
-    """Transparency and depth are left to the library, so that they come out as from a file."""
+    """Transparency, depth and profiles are left to the library, to come out as from a file."""
     image = ImageOps.exif_transpose(image)
     if image.mode == "F":
         raise InputError("an image of floats has no agreed range; scale it to 8 bits")
-    if not image.has_transparency_data and not image.mode.startswith("I"):
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith("I"):
+        image = _narrowed(image)
+    elif image.has_transparency_data:
+        image = image.convert("LA" if Image.getmodebase(image.mode) == "L" else "RGBA")
+    elif not profile:
         return model.plan_pixels(np.asarray(image.convert("RGB")))
+    elif image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("RGB")
     file = io.BytesIO()
-    image = _narrowed(image) if image.mode.startswith("I") else image.convert("RGBA")
-    image.save(file, "PNG", compress_level=0)
+    image.save(file, "TIFF", compression="raw", icc_profile=profile)
     return model.plan_bytes(file.getvalue())
 
 
@@ -205,13 +211,15 @@ def _mono(samples: NDArray[Any]) -> NDArray[np.float32]:
         )
     if samples.ndim == 2:  # Libraries disagree on which axis has the channels.
         axis = int(samples.shape[1] <= samples.shape[0])
-        energy = np.square(samples, dtype=np.float32).sum()
+        energies = np.square(samples, dtype=np.float32).sum(axis=1 - axis)
+        loudest = np.take(samples, energies.argmax(), axis=axis) if samples.size else samples
         channels, samples = samples.shape[axis], samples.mean(axis=axis)
         if channels > _MOST_USUAL_CHANNELS:
             warn(
                 f"the array is taken as one recording of {channels} channels, which are averaged; "
                 f"give a batch of recordings as [count, 1, samples]"
             )
-        elif np.square(samples, dtype=np.float32).sum() * channels**2 < 0.05 * energy:
-            warn("the channels are in opposite phase, so their mean is nearly silent; give one")
+        elif np.square(samples, dtype=np.float32).sum() * channels**2 < energies.sum() / 4:
+            warn("the channels are in opposite phase and would cancel, so the loudest is encoded")
+            samples = loudest
     return np.ascontiguousarray(samples, np.float32)

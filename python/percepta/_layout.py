@@ -66,6 +66,7 @@ class Layout:
     times: tuple[float, ...] = ()
     tokens: tuple[int, ...] = ()  # A text's ids.
     preparing_flops: float = 0
+    marker_position: tuple[int, int, int] = (-1, -1, -1)  # Of the token before the first row.
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -59,6 +59,25 @@ from_source(libtiff 4.7.2 LICENCE libtiff NOTICES LICENSE.md
   SHA256 c5086d8f7c5ba51ca98241f24a8bd1cb66218c399077aeccbf6a236cf3152acc
   OPTIONS tiff-tools=OFF tiff-tests=OFF tiff-contrib=OFF tiff-docs=OFF tiff-cxx=OFF jbig=OFF lerc=OFF)
 
+# LibRaw's plain makefile installs no file for pkg-config.
+file(CONFIGURE OUTPUT ${prefix}/lib/pkgconfig/libraw_r.pc CONTENT [[
+Name: libraw_r
+Description: Cameras' raw files
+Version: 0.21.4
+Requires: zlib libjpeg
+Libs: -L${prefix}/lib -lraw_r
+Cflags: -I${prefix}/include
+]])
+from_source(LibRaw 0.21.4 LICENCE LGPL-2.1-only NOTICES COPYRIGHT LICENSE.LGPL
+  POOL libr/libraw/libraw_0.21.4.orig.tar.gz
+  SHA1 aa603d4d4a2e7817db415580ca585d9ce3e08de6
+  SHA256 8baeb5253c746441fadad62e9c5c43ff4e414e41b0c45d6dcabccb542b2dff4b
+  WITH BUILD_IN_SOURCE ON CONFIGURE_COMMAND true
+       BUILD_COMMAND ${make} -f Makefile.dist lib/libraw_r.a CXX=$ENV{CXX}
+         "CFLAGS=$ENV{CXXFLAGS} -I. -w -DUSE_ZLIB -DUSE_JPEG -DUSE_JPEG8"
+       INSTALL_COMMAND install -D lib/libraw_r.a -t ${prefix}/lib
+               COMMAND ${CMAKE_COMMAND} -E copy_directory libraw ${prefix}/include/libraw)
+
 set(formats exif heif jpeg jpeg-xl lcms png tiff webp zlib)
 list(TRANSFORM formats REPLACE ".+" "-D\\0=enabled")
 from_source(libvips 8.18.6 LICENCE LGPL-2.1-or-later NOTICES LICENSE libvips/foreign/libnsgif/COPYING
@@ -76,9 +95,11 @@ from_source(libvips 8.18.6 LICENCE LGPL-2.1-or-later NOTICES LICENSE libvips/for
 # Sound, video and BMP. Every demuxer is kept, so that no other kind of file is mistaken for one of
 # ours.
 
-set(decoders aac* ac3* adpcm_* alac amrnb amrwb dca eac3 flac gsm* mp1* mp2* mp3* opus pcm_* speex
-             truehd vorbis wavpack dnxhd dvvideo ffv1 ffvhuff h263 h264 hevc huffyuv libdav1d mjpeg
-             mpeg1video mpeg2video mpeg4 png prores qtrle rawvideo theora vp8 vp9 bmp)
+set(decoders aac* ac3* adpcm_* alac amrnb amrwb dca eac3 flac gsm* mp1* mp2* mp3* nellymoser opus
+             pcm_* speex truehd vorbis wavpack wma*
+             cinepak dnxhd dvvideo ffv1 ffvhuff flv h263 h264 hevc huffyuv indeo* libdav1d mjpeg mjpegb
+             mpeg1video mpeg2video mpeg4 msmpeg4v? msvideo1 png prores qtrle rawvideo svq? theora v210
+             vc1 vp6* vp8 vp9 wmv? bmp)
 list(JOIN decoders , decoders)
 from_source(FFmpeg 9.0.2 LICENCE LGPL-2.1-or-later NOTICES LICENSE.md COPYING.LGPLv2.1
   POOL f/ffmpeg/ffmpeg_9.0.2.orig.tar.xz
@@ -89,6 +110,7 @@ from_source(FFmpeg 9.0.2 LICENCE LGPL-2.1-or-later NOTICES LICENSE.md COPYING.LG
          --enable-pic --disable-autodetect --disable-everything --disable-programs --disable-doc
          --disable-debug --disable-network --disable-avdevice --disable-avfilter --enable-zlib
          --enable-libdav1d --enable-demuxers --enable-parsers --enable-decoder=${decoders}
+         --enable-bsf=mpeg4_unpack_bframes
        BUILD_COMMAND ${make} INSTALL_COMMAND ${make} install)
 
 # Text. Case, composition and regular expressions need none of ICU's data, so that is a stub.

@@ -73,8 +73,8 @@ runtime::InputOptions input_options_of(const percepta_options& options) {
       with_fields({.reduced_decoding = options.reduced_decoding != 0},
                   {0, options.min_tokens, options.max_tokens, options.pool, options.fps,
                    options.max_frames, options.track, options.normalize});
-  if (options.background != nullptr)
-    std::copy_n(options.background, kRgb, result.background.begin());
+  if (const uint8_t* rgb = options.background)
+    result.background = media::Background{{rgb[0], rgb[1], rgb[2]}};
   return with_named(result, options.named, options.named_count);
 }
 

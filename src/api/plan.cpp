@@ -64,7 +64,10 @@ void describe(percepta_plan& handle) {
   input.describe(info);
   info.working_bytes += plan.cost.working_bytes;
   info.tower = handle.planned.view->tower(info.modality);
-  info.position_count = info.tower->cross_attention != 0 ? 0 : positions_of(handle).next;
+  const families::RowPositions positions =
+      info.tower->cross_attention != 0 ? families::RowPositions() : positions_of(handle);
+  info.position_count = positions.next;
+  std::ranges::copy(positions.of_marker, info.marker_position);
 }
 
 ImageView view_of(const uint8_t* rgb, int32_t width, int32_t height, int64_t stride) {
@@ -87,7 +90,12 @@ std::unique_ptr<percepta_plan> new_plan(const std::shared_ptr<const View>& view,
   PlannedInput& planned = handle->planned;
   const PlanContext context = view->context(planned.name);
   planned.warnings = context.warnings;
-  planned.input = with_input_name(name, [&] { return plan_input(context); });
+  try {
+    planned.input = with_input_name(name, [&] { return plan_input(context); });
+  } catch (const std::bad_alloc&) {
+    throw Failure(Fault::kMemory, name,
+                  "there is not enough memory for it; free some, or give a smaller input");
+  }
   planned.warnings->end_planning();
   describe(*handle);
   return handle;

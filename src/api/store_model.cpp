@@ -77,11 +77,16 @@ Json StoreModel::identity(store::Kind kind) const {
 
 Json StoreModel::options() const {
   Json fields{{"precision", percepta_precision_name(view_->info().precision)}};
-  fields.update(options_json(view_->options()));
+  // A job records the background that is used, so that naming the model's own changes nothing.
+  runtime::InputOptions options = view_->options();
+  options.background = frontends::rendering_of(view_->encoder(), options).background;
+  fields.update(options_json(options));
   return fields;
 }
 
-Json StoreModel::default_options() const { return options_json({}); }
+Json StoreModel::default_options() const {
+  return options_json({.background = media::Background()});
+}
 
 std::string StoreModel::video_settings() const {
   return view_->require_tower(PERCEPTA_VIDEO).video->form().settings;

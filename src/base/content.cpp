@@ -7,13 +7,23 @@
 #include "base/error.h"
 
 namespace percepta {
+namespace {
+
+[[noreturn]] void refuse_size() {
+  fail(Fault::kInput, "a picture, or what comes through a pipe, may have at most {} GiB",
+       Content::kMostHeld >> 30);
+}
+
+}  // namespace
 
 Content Content::of_file(const std::filesystem::path& path) {
   Content content("");
   content.file_ = std::make_shared<File>(File::for_reading(path));
   content.size_ = content.file_->size();
-  if (content.size_ == 0 || !std::filesystem::is_regular_file(path)) content.hold();
-  return content;
+  if (content.size_ > 0 && std::filesystem::is_regular_file(path)) return content;
+  std::optional<std::string> all = content.file_->read_rest(kMostHeld);
+  if (!all) refuse_size();
+  return Content(std::move(*all));
 }
 
 int64_t Content::read(int64_t offset, int64_t capacity, void* out) const {
@@ -29,12 +39,11 @@ int64_t Content::read(int64_t offset, int64_t capacity, void* out) const {
 
 void Content::hold() {
   if (!file_) return;
-  std::optional<std::string> all = file_->read_rest(kMostHeld);
-  if (!all) {
-    fail(Fault::kInput, "a picture, or what comes through a pipe, may have at most {} GiB",
-         kMostHeld >> 30);
-  }
-  *this = Content(std::move(*all));
+  if (size_ > kMostHeld) refuse_size();
+  // Copies share the file, so its own position is not used.
+  std::string all(size_, '\0');
+  file_->read_at(0, size_, all.data());
+  *this = Content(std::move(all));
 }
 
 std::function<Content()> Content::for_later() const {

@@ -76,6 +76,17 @@ inline int round_half_even(double value) {
   return static_cast<int>(value - std::remainder(value, 1.0));
 }
 
+/// Element `index` of torch.linspace(0, last, count).round(), which counts from the nearer end in
+/// float32.
+inline int64_t rounded_linspace(int64_t index, int64_t count, int64_t last) {
+  if (count == 1) return 0;
+  const auto end = static_cast<float>(last);
+  const float step = end / static_cast<float>(count - 1);
+  return std::llrint(index < count / 2
+                         ? step * static_cast<float>(index)
+                         : std::fma(-step, static_cast<float>(count - 1 - index), end));
+}
+
 /// The side of a square of `area` cells, if there is one.
 inline std::optional<int> exact_sqrt(int64_t area) {
   const int64_t side = std::llround(std::sqrt(static_cast<double>(area)));

@@ -80,7 +80,8 @@ Json plan_json(const Plan& plan) {
             {"rows", info.rows},
             {"width", info.width},
             {"padding_rows", info.padding_rows},
-            {"position_count", info.position_count}};
+            {"position_count", info.position_count},
+            {"marker_position", info.marker_position}};
   if (info.seconds > 0) json["seconds"] = info.seconds;
   if (info.picture_width > 0) {
     json["size"] = {info.picture_width, info.picture_height};

@@ -59,6 +59,8 @@ struct Traits {
   LimitSupport limits;
   /// Row i takes no place of its own: it is added to the embedding of token i.
   bool added_to_tokens = false;
+  /// What the authors' processor shows through transparency.
+  media::Background background;
 };
 
 /// Arithmetic from pieces to rows. It never changes once it is made.

@@ -66,7 +66,7 @@ RowPositions PromptLayout::positions(Positions scheme) const {
   if (own_positions_ && scheme != Positions::kConsecutive) return *own_positions_;
   if (scheme == Positions::kIndexed) return indexed_positions();
   RowPositions positions;
-  auto& [of_rows, next] = positions;
+  auto& [of_rows, next, of_marker] = positions;
   auto run = runs_.begin();
   for (const Part& part : parts_) {
     int32_t origin = next;

@@ -40,6 +40,7 @@ enum class Positions {
 struct RowPositions {
   std::vector<std::array<int32_t, 3>> of_rows;  ///< Time, line and column.
   int32_t next = 0;
+  std::array<int32_t, 3> of_marker{-1, -1, -1};  ///< Of the last token before the first row.
 };
 
 /// An input's rows and marker text, in the order of the prompt. The row count comes from here.

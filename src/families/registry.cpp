@@ -9,7 +9,7 @@
   FAMILY(clip_text, "CLIP", "", true)                                                        \
   FAMILY(cogvlm, "CogVLM", "cogvlm", false)                                                  \
   FAMILY(cohere2_vision, "Command A Vision", "cohere2v", true)                               \
-  FAMILY(deepseek_ocr, "DeepSeek-OCR", "deepseekocr", false)                                 \
+  FAMILY(deepseek_ocr, "DeepSeek-OCR, Unlimited-OCR", "deepseekocr", false)                  \
   FAMILY(deepseek_ocr2, "DeepSeek-OCR 2", "deepseekocr2", true)                              \
   FAMILY(dinov2, "DINOv2", "", true, "dinov2-small")                                         \
   FAMILY(dinov2_registers, "DINOv2 with registers", "", true, "dinov2-with-registers-small") \
@@ -20,8 +20,8 @@
   FAMILY(gemma3, "Gemma 3", "gemma3", true)                                                  \
   FAMILY(gemma3n, "Gemma 3n", "gemma3nv", true)                                              \
   FAMILY(gemma3n_audio, "Gemma 3n", "gemma3na", true)                                        \
-  FAMILY(gemma4, "Gemma 4 E2B to 31B", "gemma4v", true)                                      \
-  FAMILY(gemma4_audio, "Gemma 4 E2B and E4B", "gemma4a", true)                               \
+  FAMILY(gemma4, "Gemma 4 E2B to 31B", "gemma4v", true, "embeddinggemma-2")                  \
+  FAMILY(gemma4_audio, "Gemma 4 E2B and E4B", "gemma4a", true, "embeddinggemma-2")           \
   FAMILY(gemma4_unified, "Gemma 4 12B", "gemma4uv", true)                                    \
   FAMILY(gemma4_unified_audio, "Gemma 4 12B", "gemma4ua", true)                              \
   FAMILY(glm4v, "GLM-4.1V, GLM-4.5V, GLM-4.6V, GLM-OCR", "glm4v", true)                      \
@@ -32,8 +32,8 @@
   FAMILY(granite_speech, "Granite Speech", "granite_speech", true)                           \
   FAMILY(granite_vision, "Granite Vision 3", "mlp", true)                                    \
   FAMILY(hunyuan_vl, "HunyuanOCR", "hunyuanvl", true)                                        \
-  FAMILY(idefics3, "SmolVLM, SmolVLM2, Idefics3", "idefics3", true,                          \
-         "SmolVLM-256M-Instruct, SmolVLM2-256M-Video-Instruct")                              \
+  FAMILY(idefics3, "SmolVLM, SmolVLM2, Idefics3, Granite Docling", "idefics3", true,         \
+         "SmolVLM-256M-Instruct, SmolVLM2-256M-Video-Instruct, granite-docling-258M")        \
   FAMILY(inkling2, "Inkling 2", "inkling2v", true)                                           \
   FAMILY(internvl, "InternVL 2.5, InternVL 3, InternVL 3.5", "internvl", true)               \
   FAMILY(janus_pro, "Janus-Pro", "janus_pro", true)                                          \
@@ -67,7 +67,7 @@
   FAMILY(qwen2_audio, "Qwen2-Audio", "qwen2a", true)                                         \
   FAMILY(qwen2_vl, "Qwen2-VL", "qwen2vl_merger", true)                                       \
   FAMILY(qwen3_asr, "Qwen3-ASR, Qwen3-Omni", "qwen3a", true)                                 \
-  FAMILY(qwen3_vl, "Qwen3-VL, Qwen3.5, Qwen3-Omni", "qwen3vl_merger", true)                  \
+  FAMILY(qwen3_vl, "Qwen3-VL, Qwen3.5, Qwen4, Qwen3-Omni", "qwen3vl_merger", true)           \
   FAMILY(siglip, "SigLIP, SigLIP 2", "", true,                                               \
          "siglip-base-patch16-224, siglip2-base-patch16-224")                                \
   FAMILY(siglip2_naflex, "SigLIP 2 NaFlex", "", true)                                        \

@@ -41,7 +41,6 @@ class VideoRule {
     /// Under a limit on tokens, fewer frames are taken before a piece gets fewer rows than this.
     /// With 0, the limit is on each frame.
     int64_t fewest_rows = 0;
-    std::string warning;  ///< For every clip.
   };
 
   explicit VideoRule(Form form) : form_(std::move(form)) {}

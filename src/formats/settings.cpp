@@ -68,6 +68,29 @@ json as_logged(const json& value) {
   return items;
 }
 
+/// Python writes Infinity and NaN bare, which JSON does not allow. As strings they are harmless
+/// under a key that is not read, and refused under one that needs a number.
+std::string with_non_numbers_quoted(std::string_view text) {
+  std::string quoted;
+  size_t copied = 0;
+  bool is_in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') is_in_string = !is_in_string;
+    if (is_in_string) {
+      if (text[at] == '\\') ++at;
+      continue;
+    }
+    for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+      if (text[at] != word.front() || !text.substr(at).starts_with(word)) continue;
+      quoted.append(text.substr(copied, at - copied)).append("\"").append(word).append("\"");
+      copied = at + word.size();
+      at = copied - 1;
+      break;
+    }
+  }
+  return quoted.append(text.substr(copied));
+}
+
 }  // namespace
 
 void SettingsLog::start() { values_ = std::make_shared<json>(json::object()); }
@@ -89,7 +112,7 @@ json parse_json(std::string_view text, const std::string& file) {
   constexpr int kDeepest = 64;  // Printing and copying recurse.
   try {
     // Checked afterwards, since a callback makes the parser quadratic.
-    json values = json::parse(text);
+    json values = json::parse(with_non_numbers_quoted(text));
     if (!nests_within(values, kDeepest))
       fail(Fault::kModel, "{}: the JSON nests too deeply; it is damaged", file);
     return values;

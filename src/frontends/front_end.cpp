@@ -63,6 +63,13 @@ const families::Tower& require_tower(const runtime::Encoder& encoder, const Fron
        encoder.name(), family, fmt::join(taken, " and "));
 }
 
+media::Rendering rendering_of(const runtime::Encoder& encoder,
+                              const runtime::InputOptions& options) {
+  const families::Tower* tower = find_tower(encoder, kPicture);
+  return options.rendering(tower != nullptr ? tower->family->traits().background
+                                            : media::Background());
+}
+
 bool takes(const runtime::Encoder& encoder, const runtime::InputOptions& options,
            const Content& content) {
   return content.size() > 0 && std::ranges::any_of(kOfFiles, [&](const FrontEnd* front_end) {

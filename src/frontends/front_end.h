@@ -36,6 +36,10 @@ const families::Tower* find_tower(const runtime::Encoder& encoder, const FrontEn
 /// Fails, saying what the model does take, if there is none.
 const families::Tower& require_tower(const runtime::Encoder& encoder, const FrontEnd& front_end);
 
+/// The options' choices, with the model's own background if they name none.
+media::Rendering rendering_of(const runtime::Encoder& encoder,
+                              const runtime::InputOptions& options);
+
 /// Whether it is of a kind that the model encodes.
 bool takes(const runtime::Encoder& encoder, const runtime::InputOptions& options,
            const Content& content);

@@ -20,7 +20,8 @@ class Picture final : public Input {
   using Form = std::variant<std::monostate, Content, ImageView, Floats>;
 
   Picture(const PlanContext& context, Size size)
-      : background_(context.options.background), recipe_(within_limit(size, context.limits)) {
+      : rendering_(rendering_of(context.encoder, context.options)),
+        recipe_(within_limit(size, context.limits)) {
     const families::Tower& tower = require_tower(context.encoder, kPicture);
     const auto& family = dynamic_cast<const families::VisionFamily&>(*tower.family);
     family.tile(recipe_, context.options.token_limits());
@@ -82,7 +83,10 @@ class Picture final : public Input {
   }
 
   media::Prepared prepare(int threads, const std::atomic<bool>& /*is_cancelled*/) const override {
-    if (file() != nullptr) return recipe_.run(decode_file(reduction_.factor), threads, reduction_);
+    if (file() != nullptr) {
+      auto [image, conversion] = decode_file(reduction_.factor);
+      return recipe_.run(std::move(image), threads, reduction_, conversion);
+    }
     if (const auto* pixels = std::get_if<ImageView>(&form_)) return recipe_.run(*pixels, threads);
     media::Prepared prepared;
     const float* values = std::get<Floats>(form_).data();
@@ -120,21 +124,26 @@ class Picture final : public Input {
   size_t line_bytes() const { return size_t{kRgb} * size().width; }
   const Content* file() const { return std::get_if<Content>(&form_); }
 
-  media::Image decode_file(int reduction = 1) const {
-    media::Image image = io::decode_picture(*file(), background_, reduction);
-    if (image.size() != size() / reduction)
+  io::DecodedPicture decode_file(int reduction = 1) const {
+    io::DecodedPicture picture = io::decode_picture(*file(), rendering_, reduction);
+    if (picture.image.size() != size() / reduction)
       fail(Fault::kInput, "its size differs from the one in its header; save it again");
-    return image;
+    return picture;
   }
 
   /// A file is decoded into `storage`.
   ImageView pixels(media::Image& storage) const {
-    if (file() != nullptr) return (storage = decode_file()).view();
+    if (file() != nullptr) {
+      auto [image, conversion] = decode_file();
+      if (conversion) media::convert_colours(conversion, image, {{}, size()}, 1);
+      storage = std::move(image);
+      return storage.view();
+    }
     if (const auto* view = std::get_if<ImageView>(&form_)) return *view;
     fail(Fault::kArgument, "this plan has no pixels or samples");
   }
 
-  media::Colour background_;
+  media::Rendering rendering_;
   media::Recipe recipe_;
   runtime::Plan plan_;
   Form form_;

@@ -22,11 +22,6 @@ class Text final : public Input {
           "this model reads only {} tokens, and so discards {}the last {}; shorten it to keep them",
           family.text_traits().context, tokens.is_whole ? "" : "more than ", tokens.discarded));
     }
-    if (tokens.has_untrained_capitals) {
-      context.warn(
-          "this model was trained on lower case, but its tokenizer keeps capitals, which match "
-          "worse; write it in lower case");
-    }
   }
 
   const runtime::Plan& plan() const override { return plan_; }

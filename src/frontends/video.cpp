@@ -130,7 +130,6 @@ class Video final : public Input {
     plan_ = context.encoder.plan(tower, context.options, std::vector(pieces, piece),
                                  [&](auto& layout) { rule.lay_out(sampled, layout); });
     for (const std::string& warning : clip_->header().warnings) warnings_->add(warning);
-    if (!rule.form().warning.empty()) warnings_->add(rule.form().warning);
   }
 
   const runtime::Plan& plan() const override { return plan_; }
@@ -224,11 +223,13 @@ std::unique_ptr<Input> plan_video_file(const PlanContext& context, Content& cont
   const bool is_animation = context.options.track == Track::kVideo && io::is_animation(content);
   if (is_heard(context) || !(is_animation || io::has_video(content))) return nullptr;
   require_tower(context.encoder, kVideo);
-  const InputLimits& limits = context.limits;
-  const auto open = is_animation ? io::open_animation : io::open_video;
-  return std::make_unique<Video>(
-      context, open(content, {limits.max_seconds, limits.max_pixels}, context.options.background),
-      Video::Source::kFile);
+  const media::ClipLimits limits{context.limits.max_seconds, context.limits.max_pixels};
+  const media::Rendering rendering = rendering_of(context.encoder, context.options);
+  return std::make_unique<Video>(context,
+                                 is_animation
+                                     ? io::open_animation(content, limits, rendering)
+                                     : io::open_video(content, limits, rendering.background),
+                                 Video::Source::kFile);
 }
 
 }  // namespace

@@ -5,13 +5,16 @@ target_link_libraries(percepta_io PUBLIC percepta_media)
 if(PERCEPTA_IO)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(VIPS REQUIRED IMPORTED_TARGET vips-cpp>=8.14)
-  target_sources(percepta_io PRIVATE animation.cpp picture.cpp picture_failure.cpp tags.cpp vips.cpp)
+  pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET lcms2 libheif libraw_r)
+  target_sources(percepta_io PRIVATE animation.cpp colour.cpp heif.cpp picture.cpp picture_failure.cpp
+                                     picture_samples.cpp raw.cpp tags.cpp tone_mapping.cpp vips.cpp
+                                     vips_picture.cpp)
   if(PERCEPTA_FFMPEG)
     target_sources(percepta_io PRIVATE bmp.cpp)
   else()
     target_sources(percepta_io PRIVATE absent/bmp.cpp)
   endif()
-  target_link_libraries(percepta_io PRIVATE PkgConfig::VIPS)
+  target_link_libraries(percepta_io PRIVATE PkgConfig::VIPS PkgConfig::PICTURES)
 else()
   target_sources(percepta_io PRIVATE absent/vips.cpp)
 endif()
@@ -20,7 +23,8 @@ if(PERCEPTA_IO AND PERCEPTA_FFMPEG)
   pkg_check_modules(FFMPEG REQUIRED IMPORTED_TARGET
                     libavformat>=59.27 libavcodec libavutil libswresample libswscale)
   target_sources(percepta_io PRIVATE ffmpeg.cpp mixer.cpp sound.cpp sound_decoder.cpp video.cpp
-                                     video_decoder.cpp video_index.cpp video_pixels.cpp)
+                                     video_decoder.cpp video_index.cpp video_pixels.cpp
+                                     video_track.cpp)
   target_link_libraries(percepta_io PRIVATE PkgConfig::FFMPEG)
 else()
   target_sources(percepta_io PRIVATE absent/ffmpeg.cpp)

@@ -1,5 +1,6 @@
 // Animated GIF and WebP, which libvips reads as one tall picture.
 #include "base/error.h"
+#include "io/colour.h"
 #include "io/video.h"
 #include "io/vips.h"
 
@@ -44,8 +45,8 @@ class Pages {
 
 class Animation final : public media::Clip {
  public:
-  Animation(Content content, const media::ClipLimits& limits, media::Colour background)
-      : content_(std::move(content)), background_(background) {
+  Animation(Content content, const media::ClipLimits& limits, const media::Rendering& rendering)
+      : content_(std::move(content)), background_(rendering.background) {
     std::vector<int> delays;
     read_with_vips([&] {
       loader_ = animation_loader_of(content_);
@@ -54,6 +55,8 @@ class Animation final : public media::Clip {
       header_.size = {first.image().width(), first.image().height()};
       if (first.image().get_typeof("delay") != 0) delays = first.image().get_array_int("delay");
       delays.resize(first.count());
+      if (rendering.applies_profiles)
+        conversion_ = conversion_from_profile(profile_of(first.image()), {first.image().bands()});
     });
     media::check_picture_size(header_.size, limits.max_pixels);
     int64_t milliseconds = 0;
@@ -86,6 +89,7 @@ class Animation final : public media::Clip {
               const std::atomic<bool>& stops) override {
       const Size size = of.header_.size;
       std::optional<Pages> pages;
+      std::vector<uint8_t> converted;
       std::unique_ptr<VipsRegion, decltype(&g_object_unref)> region(nullptr, g_object_unref);
       read_with_vips([&] {
         region.reset(
@@ -97,8 +101,15 @@ class Animation final : public media::Clip {
         read_with_vips([&] {
           if (vips_region_prepare(region.get(), &page) != 0) throw vips::VError();
         });
-        const ImageView view{VIPS_REGION_ADDR(region.get(), 0, page.top), size,
-                             static_cast<int64_t>(VIPS_REGION_LSKIP(region.get()))};
+        ImageView view{VIPS_REGION_ADDR(region.get(), 0, page.top), size,
+                       static_cast<int64_t>(VIPS_REGION_LSKIP(region.get()))};
+        if (of.conversion_) {
+          const int64_t line = int64_t{size.width} * region->im->Bands;
+          converted.resize(line * size.height);
+          for (int y = 0; y < size.height; ++y)
+            of.conversion_(view.at(0, y), &converted[y * line], size.width);
+          view = {converted.data(), size, line};
+        }
         if (region->im->Bands == kRgb) {
           take(view, false);
         } else {
@@ -109,7 +120,8 @@ class Animation final : public media::Clip {
   };
 
   Content content_;
-  media::Colour background_;
+  media::Background background_;
+  media::ColourConversion conversion_;
   const char* loader_ = nullptr;
   Header header_;
 };
@@ -126,10 +138,10 @@ bool is_animation(const Content& content) {
 }
 
 std::unique_ptr<media::Clip> open_animation(const Content& content, const media::ClipLimits& limits,
-                                            media::Colour background) {
+                                            const media::Rendering& rendering) {
   Content held = content;
   held.hold();
-  return std::make_unique<Animation>(std::move(held), limits, background);
+  return std::make_unique<Animation>(std::move(held), limits, rendering);
 }
 
 }  // namespace percepta::io

@@ -7,7 +7,7 @@
 
 namespace percepta::io {
 
-media::Image decode_bmp(const Content& content, media::Colour background) {
+media::Image decode_bmp(const Content& content, const media::Background& background) {
   using ffmpeg::allocated;
   using ffmpeg::Owned;
   constexpr std::string_view kSafeFormat = "PNG";
@@ -26,8 +26,8 @@ media::Image decode_bmp(const Content& content, media::Colour background) {
   const Owned<AVFrame, av_frame_free> frame(allocated(av_frame_alloc()));
   int result = avcodec_send_packet(decoder.get(), packet.get());
   if (result >= 0) result = avcodec_receive_frame(decoder.get(), frame.get());
-  if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
-  if (result < 0) fail(Fault::kInput, "FFmpeg cannot read this kind of BMP; save it as PNG");
+  if (ffmpeg::unless_out_of_memory(result) < 0)
+    fail(Fault::kInput, "FFmpeg cannot read this kind of BMP; save it as PNG");
 
   Display display;
   display.size = {frame->width, frame->height};

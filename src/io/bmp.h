@@ -7,6 +7,6 @@
 namespace percepta::io {
 
 /// Decodes a BMP that is held in memory to 8-bit RGB, laid over `background`.
-media::Image decode_bmp(const Content& content, media::Colour background);
+media::Image decode_bmp(const Content& content, const media::Background& background);
 
 }  // namespace percepta::io

@@ -4,7 +4,9 @@ extern "C" {
 #include <libavutil/avstring.h>
 }
 
+#include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "base/error.h"
 
@@ -12,7 +14,8 @@ namespace percepta::io::ffmpeg {
 namespace {
 
 /// FFmpeg has many more demuxers, some of which are playlists that open other files.
-constexpr const char* kDemuxers = "wav,w64,flac,mp3,aac,mov,ogg,matroska,aiff";
+constexpr const char* kOfVideo = "mov,matroska,avi,mpegts,mpeg,flv,asf,dv,ogg,mxf";
+constexpr const char* kOfSound = "wav,w64,flac,mp3,aac,aiff,amr,caf,au,ac3,eac3,wv";
 
 thread_local int quiet_depth = 0;
 thread_local Complaints* complaints = nullptr;
@@ -37,13 +40,20 @@ int64_t seek(void* cursor, int64_t offset, int whence) {
 
 std::string cause_of(int result) {
   std::array<char, AV_ERROR_MAX_STRING_SIZE> cause{};
-  av_strerror(result, cause.data(), cause.size());
+  // Some demuxers return a bare -1, which would read as "Operation not permitted".
+  av_strerror(result == -1 ? AVERROR_INVALIDDATA : result, cause.data(), cause.size());
   return cause.data();
+}
+
+int unless_out_of_memory(int result) {
+  if (result != AVERROR(ENOMEM)) return result;
+  if (errno == ENOMEM) throw std::bad_alloc();
+  return AVERROR_INVALIDDATA;
 }
 
 int checked(int result, std::string_view safe_format) {
   if (result >= 0) return result;
-  if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
+  result = unless_out_of_memory(result);
   if (result == AVERROR_PATCHWELCOME) {
     fail(Fault::kInput, "it uses a feature that FFmpeg {} lacks; save it as {}", av_version_info(),
          safe_format);
@@ -54,6 +64,7 @@ int checked(int result, std::string_view safe_format) {
 Quiet::Quiet() {
   [[maybe_unused]] static const bool kInstalled = (av_log_set_callback(log), true);
   ++quiet_depth;
+  errno = 0;
 }
 
 Quiet::~Quiet() { --quiet_depth; }
@@ -77,8 +88,10 @@ Input::~Input() {
 Input::Guess Input::probe() const {
   const AVInputFormat* format = nullptr;
   const int score = av_probe_input_buffer2(context_, &format, "", nullptr, 0, 0);
-  if (score < 0 || av_match_list(format->name, kDemuxers, ',') <= 0) return {};
-  return {format, score >= AVPROBE_SCORE_RETRY};
+  if (score < 0) return {};
+  const bool may_have_video = av_match_list(format->name, kOfVideo, ',') > 0;
+  if (!may_have_video && av_match_list(format->name, kOfSound, ',') <= 0) return {};
+  return {format, score >= AVPROBE_SCORE_RETRY, may_have_video};
 }
 
 Owned<AVFormatContext, avformat_close_input> Input::open() const {
@@ -90,7 +103,35 @@ Owned<AVFormatContext, avformat_close_input> Input::open() const {
     return AVERROR(EPERM);
   };
   checked(avformat_open_input(&container, "", format, nullptr));
-  return Owned<AVFormatContext, avformat_close_input>(container);
+  Owned<AVFormatContext, avformat_close_input> opened(container);
+  if (is_one_of(*opened, "mpegts,mpeg,flv,dv")) {
+    // These list their tracks only among their packets. No track is decoded to learn more of it.
+    opened->codec_whitelist = allocated(av_strdup("none"));
+    checked(avformat_find_stream_info(container, nullptr));
+  }
+  return opened;
+}
+
+bool is_one_of(const AVFormatContext& container, const char* demuxers) {
+  return av_match_list(container.iformat->name, demuxers, ',') > 0;
+}
+
+AVStream* track_to_play(const AVFormatContext& container, AVMediaType type) {
+  const auto merit_of = [&](const AVStream* stream) {
+    if (stream->codecpar->codec_type != type ||
+        (stream->disposition & AV_DISPOSITION_ATTACHED_PIC) != 0)
+      return 0;
+    return 1 + ((stream->disposition & AV_DISPOSITION_DEFAULT) != 0 ? 1 : 0) +
+           (avcodec_find_decoder(stream->codecpar->codec_id) != nullptr ? 2 : 0);
+  };
+  const std::span streams = streams_of(container);
+  const auto best = std::ranges::max_element(streams, {}, merit_of);
+  return best != streams.end() && merit_of(*best) > 0 ? *best : nullptr;
+}
+
+double stated_seconds(const AVStream& stream) {
+  const bool is_known = stream.duration > 0 && stream.duration != UINT32_MAX;
+  return is_known ? static_cast<double>(stream.duration) * av_q2d(stream.time_base) : 0;
 }
 
 Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream) {

@@ -33,12 +33,26 @@ std::string cause_of(int result);
 inline constexpr std::string_view kSafeSound = "WAV or FLAC";
 inline constexpr std::string_view kSafeVideo = "H.264 in MP4";
 
+/// Throws if an allocation has failed. FFmpeg also reports a lack of memory, with no allocation
+/// tried, when a damaged file states an absurd size; that is returned as damage.
+int unless_out_of_memory(int result);
+
 /// Fails if it is negative, as for a damaged file.
 int checked(int result, std::string_view safe_format = kSafeSound);
 
 inline std::span<AVStream*> streams_of(const AVFormatContext& container) {
   return {container.streams, container.nb_streams};
 }
+
+/// `demuxers` has FFmpeg's names, with commas between them.
+bool is_one_of(const AVFormatContext& container, const char* demuxers);
+
+/// The track that a player would choose: the default among those that can be decoded. Null if
+/// there is none of that type. Cover art does not count.
+AVStream* track_to_play(const AVFormatContext& container, AVMediaType type);
+
+/// The length that a track's header states, or 0. A recorder may have left a placeholder there.
+double stated_seconds(const AVStream& stream);
 
 /// Keeps FFmpeg from printing on this thread, but not on the host's.
 class Quiet {
@@ -73,6 +87,7 @@ class Input {
   struct Guess {
     const AVInputFormat* format = nullptr;  ///< Null unless it is listed.
     bool is_certain = false;
+    bool may_have_video = false;
   };
   Guess probe() const;
   /// It must not outlive this.

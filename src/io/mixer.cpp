@@ -1,5 +1,6 @@
 #include "io/mixer.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -25,7 +26,15 @@ void Mixer::skip(int64_t count) {
   checked(swr_inject_silence(resampler_.get(), static_cast<int>(count % period)));
 }
 
-std::vector<float> Mixer::finish() && {
+bool Mixer::channels_cancel() const {
+  return energy_of_sum_ < std::reduce(energies_.begin(), energies_.end()) / 4;
+}
+
+int Mixer::loudest_channel() const {
+  return static_cast<int>(std::ranges::max_element(energies_) - energies_.begin());
+}
+
+std::vector<float> Mixer::finish() {
   flush();
   return std::move(samples_);
 }
@@ -33,7 +42,6 @@ std::vector<float> Mixer::finish() && {
 void Mixer::start(const Form& form) {
   constexpr int kLowestRate = 1000;
   constexpr int kHighestRate = 768000;
-  constexpr int kMostChannels = 64;
   if (form.rate < kLowestRate || form.rate > kHighestRate || form.channels < 1 ||
       form.channels > kMostChannels) {
     fail(Fault::kInput,
@@ -49,8 +57,10 @@ void Mixer::start(const Form& form) {
   checked(swr_alloc_set_opts2(&context, &mono, AV_SAMPLE_FMT_FLT, rate_, &any, form.format,
                               form.rate, 0, nullptr));
   resampler_.reset(context);
-  const std::vector<double> mean(form.channels, 1.0 / form.channels);
-  checked(swr_set_matrix(context, mean.data(), form.channels));
+  const int only = only_channel_.value_or(form.channels);
+  std::vector<double> shares(form.channels, only < form.channels ? 0 : 1.0 / form.channels);
+  if (only < form.channels) shares[only] = 1;
+  checked(swr_set_matrix(context, shares.data(), form.channels));
   checked(swr_init(context));
 
   context = nullptr;
@@ -83,7 +93,7 @@ void Mixer::measure_energy(const uint8_t** planes, int count) {
     for (int channel = 0; channel < form_.channels; ++channel) {
       const double value = interleaved_[i * form_.channels + channel];
       sum += value;
-      energy_of_channels_ += value * value;
+      energies_[channel] += value * value;
     }
     energy_of_sum_ += sum * sum;
   }

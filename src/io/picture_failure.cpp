@@ -63,6 +63,10 @@ void explain_failure(const Content& content, std::string_view loader, const Vips
     }
   } else if (loader != loaders::kJxl) {
     fail_as_damaged_picture();
+  } else if (vips_version(0) == 8 && vips_version(1) < 18) {
+    remedy =
+        "libjxl 0.7 fails on some large pictures from later encoders, so use Percepta's packages "
+        "or a later libjxl, or save it as JPEG; if those fail too, get a whole copy";
   }
   fail(Fault::kInput, "libvips cannot decode this picture ({}); {}",
        failure.message.empty() ? "encode it by itself to see libvips's reason" : failure.message,

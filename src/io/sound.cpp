@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -23,16 +24,12 @@ bool carries_sound(const AVStream* stream) {
 
 /// Chooses the track that a player would play. No other stream, such as cover art, is ever decoded.
 AVStream& choose_stream(const AVFormatContext& container) {
-  const std::span streams = streams_of(container);
-  auto chosen = std::ranges::find_if(streams, [](const AVStream* stream) {
-    return carries_sound(stream) && (stream->disposition & AV_DISPOSITION_DEFAULT) != 0;
-  });
-  if (chosen == streams.end()) chosen = std::ranges::find_if(streams, carries_sound);
-  if (chosen == streams.end()) fail(Fault::kInput, "the file holds no sound");
-  for (AVStream* stream : streams) {
-    if (stream != *chosen) stream->discard = AVDISCARD_ALL;
+  AVStream* const chosen = ffmpeg::track_to_play(container, AVMEDIA_TYPE_AUDIO);
+  if (chosen == nullptr) fail(Fault::kInput, "the file holds no sound");
+  for (AVStream* stream : streams_of(container)) {
+    if (stream != chosen) stream->discard = AVDISCARD_ALL;
   }
-  return **chosen;
+  return *chosen;
 }
 
 /// Calls `take` with each packet of the stream. Returns the error that ended reading early, or 0.
@@ -43,8 +40,7 @@ int read_packets(AVFormatContext& container, const AVStream& stream, const Take&
   for (; (result = av_read_frame(&container, packet.get())) >= 0; av_packet_unref(packet.get())) {
     if (packet->stream_index == stream.index && packet->size > 0) take(*packet);
   }
-  if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
-  return result == AVERROR_EOF ? 0 : result;
+  return result == AVERROR_EOF ? 0 : ffmpeg::unless_out_of_memory(result);
 }
 
 /// The length in seconds as the container tells it. Fails if that is over `max_seconds`.
@@ -57,7 +53,7 @@ double stated_seconds(const Content& content, double max_seconds) {
   };
   const std::string_view format = container->iformat->name;
   // These tell when the sound ends, which is late in a capture from a broadcast, or after a pause.
-  const bool has_timeline = format == "ogg" || format.starts_with("mov");
+  const bool has_timeline = ffmpeg::is_one_of(*container, "ogg,mov,mpegts,mpeg,flv,asf");
   double seconds = has_timeline ? 0 : seconds_of(stream.duration);
   if (format == "wav" && stream.codecpar->bit_rate > 0) {
     // One that was written to a pipe claims no length, or the greatest there is.
@@ -92,17 +88,20 @@ double announced_seconds(const Content& content, const AVFormatContext& containe
       return 0;
     return 8.0 * bytes / static_cast<double>(stream.codecpar->bit_rate);
   }
-  if (stream.duration > 0) return static_cast<double>(stream.duration) * av_q2d(stream.time_base);
+  // The length of MPEG's streams is only estimated, and ASF gives each track that of the longest.
+  if (ffmpeg::is_one_of(container, "mpegts,mpeg,dv") ||
+      (ffmpeg::is_one_of(container, "asf") && container.nb_streams > 1))
+    return 0;
+  if (stream.duration > 0) return ffmpeg::stated_seconds(stream);
   return container.nb_streams == 1 && container.duration > 0
              ? static_cast<double>(container.duration) / AV_TIME_BASE
              : 0;
 }
 
 /// With `counts`, the packets that can be counted are not decoded.
-SoundLength read_sound(const Content& content, int rate, double max_seconds, bool counts,
-                       const std::atomic<bool>& is_cancelled) {
+SoundLength read_into(Mixer& mixer, const Content& content, double max_seconds, bool counts,
+                      const std::atomic<bool>& is_cancelled) {
   const Quiet quiet;
-  Mixer mixer(rate);
   const double seconds = stated_seconds(content, max_seconds);
   if (!counts) mixer.expect(seconds);
   const Input source(content);
@@ -150,16 +149,25 @@ SoundLength read_sound(const Content& content, int rate, double max_seconds, boo
         fmt::format("it cannot be read past {:.2f} s ({}), so any rest is skipped", mixer.seconds(),
                     ffmpeg::cause_of(reading_error)));
   }
-  if (mixer.channels_cancel()) {
-    recording.warnings.emplace_back(
-        "its channels are in opposite phase, so their mean, which is encoded, is nearly silent; "
-        "keep only one of them");
-  }
   const int64_t skipped = mixer.skipped();
-  recording.samples = std::move(mixer).finish();
+  recording.samples = mixer.finish();
   SoundLength length{std::ssize(recording.samples) + skipped,
                      decoder.stored_samples() + counter.counted_samples()};
   if (counter.counted_samples() == 0) length.recording = std::move(recording);
+  return length;
+}
+
+/// Whether channels cancel is known only at the end, so such a recording is decoded twice.
+SoundLength read_sound(const Content& content, int rate, double max_seconds, bool counts,
+                       const std::atomic<bool>& is_cancelled) {
+  Mixer all(rate);
+  SoundLength length = read_into(all, content, max_seconds, counts, is_cancelled);
+  if (!length.recording || !all.channels_cancel()) return length;
+  length = {};
+  Mixer one(rate, all.loudest_channel());
+  length = read_into(one, content, max_seconds, false, is_cancelled);
+  length.recording.value().warnings.emplace_back(
+      "its channels are in opposite phase and would cancel, so the loudest is encoded");
   return length;
 }
 
@@ -188,6 +196,14 @@ int sound_track_count(const Content& content) try {
   return 0;
 }
 
+bool has_cancelling_channels(const Content& content) {
+  constexpr int kRate = 1000;  // The samples are not needed, so they should take little memory.
+  if (!is_sound(content)) return false;
+  Mixer mixer(kRate);
+  read_into(mixer, content, HUGE_VAL, false, false);
+  return mixer.channels_cancel();
+}
+
 Recording decode_sound(const Content& content, int rate, double max_seconds,
                        const std::atomic<bool>& is_cancelled) {
   return read_sound(content, rate, max_seconds, false, is_cancelled).recording.value();
@@ -206,7 +222,7 @@ std::vector<float> resample(std::span<const float> samples, int from_rate, int t
     mixer.add({1, AV_SAMPLE_FMT_FLT, from_rate}, &plane,
               static_cast<int>(std::min(kChunk, samples.size() - first)));
   }
-  std::vector<float> result = std::move(mixer).finish();
+  std::vector<float> result = mixer.finish();
   result.resize(resampled_count(std::ssize(samples), from_rate, to_rate));
   return result;
 }

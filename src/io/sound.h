@@ -13,7 +13,8 @@
 
 namespace percepta::io {
 
-inline constexpr std::string_view kSoundFormats = "WAV, FLAC, MP3, M4A, Ogg, Opus, WebM or AIFF";
+inline constexpr std::string_view kSoundFormats =
+    "WAV, FLAC, MP3, M4A, Ogg, Opus, WebM, AIFF, AMR, WMA, CAF, AU, AC-3 or WavPack";
 
 inline void check_length(double seconds, double max_seconds) {
   if (seconds > max_seconds) {
@@ -36,13 +37,17 @@ bool holds_sound(const Content& content);
 /// The sound tracks that the header lists. It is 0 for other formats and for a damaged header.
 int sound_track_count(const Content& content);
 
+/// Whether the channels are in opposite phase, so that their mean would lose most of the sound. It
+/// decodes the recording.
+bool has_cancelling_channels(const Content& content);
+
 struct Recording {
   std::vector<float> samples;
   std::vector<std::string> warnings;  ///< What was skipped or lost.
 };
 
-/// The mean of the default track's channels, at `rate`. A recording over `max_seconds` is refused,
-/// and before it is decoded unless its container lies.
+/// The mean of the default track's channels at `rate`, or the loudest one if they cancel. A
+/// recording over `max_seconds` is refused, and before it is decoded unless its container lies.
 Recording decode_sound(const Content& content, int rate, double max_seconds,
                        const std::atomic<bool>& is_cancelled);
 

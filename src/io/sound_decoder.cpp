@@ -19,7 +19,7 @@ int64_t SoundDecoder::decode(const AVPacket* packet) {
     stored_samples_ += int64_t{frame_->nb_samples} * frame_->ch_layout.nb_channels;
   }
   if (result == AVERROR(EAGAIN) || result == AVERROR_EOF) return samples;
-  if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
+  result = ffmpeg::unless_out_of_memory(result);
   if (first_error_ == 0) {
     first_error_ = result;
     first_error_seconds_ = mixer_.seconds();

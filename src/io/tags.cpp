@@ -18,13 +18,26 @@ uint64_t number_at(const Content& content, uint64_t offset, int bytes, bool is_b
   return number;
 }
 
+/// The offset of the data of a PNG's first chunk of that type.
+std::optional<int64_t> png_chunk(const Content& content, std::string_view type) {
+  // A chunk is a length, a type, its data and a checksum.
+  for (int64_t chunk = 8; chunk < content.size() && !has_text(content, chunk + 4, "IEND");) {
+    const int64_t data = chunk + 8;
+    if (has_text(content, chunk + 4, type)) return data;
+    const auto length = static_cast<int64_t>(number_at(content, chunk, 4, true));
+    if (length == 0 && !has_text(content, chunk + 4, "IDAT")) break;  // Such as a tail of zeros.
+    chunk = data + length + 4;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 bool has_text(const Content& content, int64_t offset, std::string_view text) {
   std::string stored(text.size(), '\0');
   content.read(offset, std::ssize(stored), stored.data());
   return stored == text;
 }
-
-}  // namespace
 
 std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int64_t start) {
   constexpr uint64_t kMostEntries = 4096;
@@ -55,20 +68,19 @@ std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int64_t star
 }
 
 std::optional<int> png_orientation(const Content& content) {
-  // A chunk is a length, a type, its data and a checksum.
-  for (int64_t chunk = 8; chunk < content.size() && !has_text(content, chunk + 4, "IEND");) {
-    const int64_t data = chunk + 8;
-    if (has_text(content, chunk + 4, "eXIf")) {
-      const int64_t start = data + (has_text(content, data, "Exif") ? 6 : 0);
-      const std::vector<uint64_t> values = tiff_tag(content, TiffTag::kOrientation, start);
-      if (values.size() != 1 || values[0] < 1 || values[0] > 8) return std::nullopt;
-      return static_cast<int>(values[0]);
-    }
-    const auto length = static_cast<int64_t>(number_at(content, chunk, 4, true));
-    if (length == 0 && !has_text(content, chunk + 4, "IDAT")) break;  // Such as a tail of zeros.
-    chunk = data + length + 4;
-  }
-  return std::nullopt;
+  const std::optional<int64_t> data = png_chunk(content, "eXIf");
+  if (!data) return std::nullopt;
+  const int64_t start = *data + (has_text(content, *data, "Exif") ? 6 : 0);
+  const std::vector<uint64_t> values = tiff_tag(content, TiffTag::kOrientation, start);
+  if (values.size() != 1 || values[0] < 1 || values[0] > 8) return std::nullopt;
+  return static_cast<int>(values[0]);
+}
+
+std::optional<Cicp> png_coding(const Content& content) {
+  const std::optional<int64_t> data = png_chunk(content, "cICP");
+  if (!data) return std::nullopt;
+  return Cicp{static_cast<int>(number_at(content, *data, 1, true)),
+              static_cast<int>(number_at(content, *data + 1, 1, true))};
 }
 
 std::optional<BmpHeader> bmp_header(const Content& content) {

@@ -5,20 +5,25 @@
 #include <vector>
 
 #include "base/content.h"
-#include "base/geometry.h"
+#include "io/colour.h"
 
 namespace percepta::io {
+
+bool has_text(const Content& content, int64_t offset, std::string_view text);
 
 enum class TiffTag : uint16_t {
   kSubfileType = 254,
   kBitsPerSample = 258,
   kCompression = 259,
+  kPhotometric = 262,
+  kMake = 271,
   kStripOffsets = 273,
   kOrientation = 274,
   kStripByteCounts = 279,
   kPlanarConfiguration = 284,
   kTileOffsets = 324,
   kTileByteCounts = 325,
+  kSubDirectories = 330,
   kExtraSamples = 338,
   kDngVersion = 50706,
 };
@@ -29,6 +34,9 @@ std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int64_t star
 
 /// A PNG's EXIF orientation, even from a chunk that follows the pixels, where ImageMagick puts it.
 std::optional<int> png_orientation(const Content& content);
+
+/// What a PNG's cICP chunk says of its colours.
+std::optional<Cicp> png_coding(const Content& content);
 
 struct BmpHeader {
   Size size;

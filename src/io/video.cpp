@@ -5,6 +5,7 @@ extern "C" {
 }
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "io/video_decoder.h"
@@ -24,7 +25,8 @@ bool is_of_another_brand(const Content& content) {
 
 class VideoFile final : public media::Clip {
  public:
-  VideoFile(const Content& content, const media::ClipLimits& limits, media::Colour background)
+  VideoFile(const Content& content, const media::ClipLimits& limits,
+            const media::Background& background)
       : content_(content.for_later()),
         max_pixels_(limits.max_pixels),
         background_(background),
@@ -37,12 +39,8 @@ class VideoFile final : public media::Clip {
       constexpr int64_t kUsualReferences = 10;
       const int frame_bytes = av_image_get_buffer_size(static_cast<AVPixelFormat>(frame.format),
                                                        frame.width, frame.height, 1);
-      header_.decoding_bytes = kUsualReferences * frame_bytes + 2 * header_.size.area() * kRgb;
-      if (frame.color_trc == AVCOL_TRC_SMPTE2084 || frame.color_trc == AVCOL_TRC_ARIB_STD_B67) {
-        header_.warnings.emplace_back(
-            "it is in HDR, which is not tone-mapped, so the model sees it pale; convert it to SDR "
-            "if its colours matter");
-      }
+      header_.decoding_bytes = kUsualReferences * frame_bytes +
+                               (display_.is_plain(frame) ? 2 : 4) * header_.size.area() * kRgb;
     };
     decoder.decode(std::array<int64_t, 1>{0}, describe, false);
   }
@@ -56,7 +54,37 @@ class VideoFile final : public media::Clip {
     digest.add(content_());
   }
 
+  bool needs_more_than_decoding() const {
+    constexpr int64_t kSamples = 8;
+    bool is_plain = !index_.order.is_repaired && states_its_reordering();
+    VideoDecoder decoder(content_(), index_, max_pixels_);
+    const auto judge = [&](AVFrame& frame, bool /*is_damaged*/) {
+      is_plain = display_.is_plain(frame);
+    };
+    const std::vector<media::FrameOrder::Frame>& frames = index_.order.frames;
+    for (int64_t sample = 0; sample < kSamples && is_plain; ++sample) {
+      const int32_t packet =
+          index_.keyframes[sample * (std::ssize(index_.keyframes) - 1) / (kSamples - 1)].packet;
+      const auto first = std::ranges::lower_bound(frames, index_.order.ranks[packet], {},
+                                                  &media::FrameOrder::Frame::rank);
+      if (first != frames.end())
+        decoder.decode(std::array<int64_t, 1>{first - frames.begin()}, judge, false);
+    }
+    return !is_plain;
+  }
+
  private:
+  /// Whether a decoder learns from the file how many frames it must hold back.
+  bool states_its_reordering() const {
+    const Content content = content_();
+    VideoTrack track(content);
+    const auto codec = ffmpeg::open_decoder(track.stream());
+    const ffmpeg::Owned<AVPacket, av_packet_free> packet(ffmpeg::allocated(av_packet_alloc()));
+    if (codec->codec_id != AV_CODEC_ID_H264 || track.read(*packet) < 0) return true;
+    avcodec_send_packet(codec.get(), packet.get());
+    return codec->has_b_frames >= index_.order.reorder_depth;
+  }
+
   class Reader final : public media::FrameReader {
    public:
     explicit Reader(const VideoFile& file)
@@ -86,7 +114,7 @@ class VideoFile final : public media::Clip {
 
   std::function<Content()> content_;
   int64_t max_pixels_;
-  media::Colour background_;
+  media::Background background_;
   Header header_;
   VideoIndex index_;
   Display display_;
@@ -96,12 +124,9 @@ class VideoFile final : public media::Clip {
 
 bool has_video(const Content& content) {
   const Quiet quiet;
-  const AVInputFormat* format = ffmpeg::Input(content).probe().format;
-  if (format == nullptr || is_of_another_brand(content)) return false;
-  const std::string_view name = format->name;
-  if (!name.starts_with("mov") && !name.starts_with("matroska")) return false;
+  if (!ffmpeg::Input(content).probe().may_have_video || is_of_another_brand(content)) return false;
   const ffmpeg::Input input(content);
-  return VideoTrack::find(*input.open()) != nullptr;
+  return ffmpeg::track_to_play(*input.open(), AVMEDIA_TYPE_VIDEO) != nullptr;
 }
 
 bool holds_video(const Content& content) try {
@@ -112,9 +137,15 @@ bool holds_video(const Content& content) try {
 }
 
 std::unique_ptr<media::Clip> open_video(const Content& content, const media::ClipLimits& limits,
-                                        media::Colour background) {
+                                        const media::Background& background) {
   const Quiet quiet;
   return std::make_unique<VideoFile>(content, limits, background);
+}
+
+bool needs_more_than_decoding(const Content& content) {
+  const Quiet quiet;
+  return has_video(content) &&
+         VideoFile(content, {HUGE_VAL, media::kMaxPixels}, {}).needs_more_than_decoding();
 }
 
 }  // namespace percepta::io

@@ -7,7 +7,8 @@
 
 namespace percepta::io {
 
-inline constexpr std::string_view kVideoFormats = "MP4, MOV, MKV or WebM";
+inline constexpr std::string_view kVideoFormats =
+    "MP4, MOV, MKV, WebM, AVI, MTS, TS, MPG, FLV, WMV, DV, OGV or MXF";
 
 /// Whether it is in one of the formats and has frames, by its header. Cover art does not count.
 /// Fails if the header is damaged.
@@ -18,11 +19,15 @@ bool holds_video(const Content& content);
 
 /// Reads the time of each frame, and decodes the first. `background` shows through transparency.
 std::unique_ptr<media::Clip> open_video(const Content& content, const media::ClipLimits& limits,
-                                        media::Colour background);
+                                        const media::Background& background);
+
+/// Whether showing the video takes more than decoding its frames by the container's times and
+/// applying the matrix that they state. It decodes a sample of the keyframes.
+bool needs_more_than_decoding(const Content& content);
 
 /// Whether it is a GIF or WebP of several frames.
 bool is_animation(const Content& content);
 std::unique_ptr<media::Clip> open_animation(const Content& content, const media::ClipLimits& limits,
-                                            media::Colour background);
+                                            const media::Rendering& rendering);
 
 }  // namespace percepta::io

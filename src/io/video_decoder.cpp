@@ -5,6 +5,16 @@
 #include "base/error.h"
 
 namespace percepta::io {
+namespace {
+
+/// Whether some packets show nothing, or come in an order that only decoding tells. A frame is
+/// then stood in for by the next that the decoder gives.
+bool is_loosely_ordered(AVCodecID codec) {
+  return codec == AV_CODEC_ID_VP8 || codec == AV_CODEC_ID_MPEG4 || codec == AV_CODEC_ID_WMV3 ||
+         codec == AV_CODEC_ID_VC1;
+}
+
+}  // namespace
 
 VideoDecoder::VideoDecoder(Content content, const VideoIndex& index, int64_t max_pixels)
     : content_(std::move(content)),
@@ -13,66 +23,141 @@ VideoDecoder::VideoDecoder(Content content, const VideoIndex& index, int64_t max
       codec_(ffmpeg::open_decoder(track().stream())) {
   // With room for the padding that FFmpeg counts.
   codec_->max_pixels = std::min<int64_t>(2 * max_pixels + (1 << 16), codec_->max_pixels);
-  // H.264's decoder marks the frames that it has patched up. The others would say nothing.
-  if (codec_->codec_id != AV_CODEC_ID_H264) codec_->err_recognition = AV_EF_EXPLODE;
+  if (codec_->codec_id == AV_CODEC_ID_H264) {
+    // Without the optional VUI, the decoder would learn how many to hold back by dropping frames.
+    constexpr int kMostHeldBack = 16;
+    codec_->has_b_frames =
+        std::max(codec_->has_b_frames, std::min(index.order.reorder_depth, kMostHeldBack));
+  } else {
+    // H.264's decoder marks the frames that it has patched up. The others would say nothing.
+    codec_->err_recognition = AV_EF_EXPLODE;
+  }
+  const AVDictionaryEntry* mode = av_dict_get(track().stream().metadata, "alpha_mode", nullptr, 0);
+  if (mode != nullptr && std::string_view(mode->value) == "1" &&
+      (codec_->codec_id == AV_CODEC_ID_VP8 || codec_->codec_id == AV_CODEC_ID_VP9)) {
+    alpha_codec_ = ffmpeg::open_decoder(track().stream());
+    alpha_codec_->max_pixels = codec_->max_pixels;
+  }
 }
 
-/// Leaves the keyframe's packet in hand. A seek lands wherever the container's own index says,
-/// which may be too late, so the next tries start earlier.
-bool VideoDecoder::go_to(int64_t keyframe, const Order& order) {
-  const int64_t pts = index_.keyframes[keyframe];
-  const auto read_up_to_it = [&] {
-    while (!order.stops && track().read(*packet_) >= 0) {
-      if ((packet_->flags & AV_PKT_FLAG_KEY) != 0 && packet_->pts >= pts)
-        return packet_->pts == pts;
-    }
-    return false;
-  };
-  for (int64_t from = keyframe; from >= std::max<int64_t>(keyframe - 1, 0); --from) {
-    if (av_seek_frame(&track().container(), track().stream().index, index_.keyframes[from],
-                      AVSEEK_FLAG_BACKWARD) >= 0 &&
-        read_up_to_it())
+/// Gives the packet its rank for a time, which the decoder passes on to its frame.
+bool VideoDecoder::read_packet() {
+  const int32_t number = next_packet_.value();
+  if (number >= std::ssize(index_.order.ranks) || track().read(*packet_) < 0) return false;
+  next_packet_ = number + 1;
+  packet_->pts = index_.order.ranks[number];
+  return true;
+}
+
+/// A seek may land too late, so the second try starts a keyframe earlier.
+bool VideoDecoder::seek_to(int64_t keyframe, const Order& order) {
+  const auto& [number, wanted] = index_.keyframes[keyframe];
+  next_packet_.reset();
+  for (const int64_t from : {keyframe, keyframe - 1}) {
+    if (!track().seek(index_.keyframes[from].bookmark)) continue;
+    while (!order.stops && track().read(*packet_) >= 0 && packet_->pos <= wanted.position) {
+      if (track().bookmark_of(*packet_) != wanted) continue;
+      next_packet_ = number + 1;
+      packet_->pts = index_.order.ranks[number];
       return true;
+    }
   }
-  track_.emplace(content_);
-  return read_up_to_it();
+  return false;
+}
+
+/// Leaves the keyframe's packet in hand. Where seeking fails, the packets are counted.
+bool VideoDecoder::go_to(int64_t keyframe, const Order& order) {
+  constexpr int kWorthSeeking = 16;
+  const int32_t number = index_.keyframes[keyframe].packet;
+  const auto is_ahead = [&] { return next_packet_ && *next_packet_ <= number; };
+  if (keyframe > 0 && can_seek_ && !(is_ahead() && number - kWorthSeeking < next_packet_)) {
+    if (seek_to(keyframe, order)) return true;
+    can_seek_ = false;
+  }
+  if (!is_ahead()) {
+    track_.emplace(content_);
+    next_packet_ = 0;
+  }
+  while (is_ahead()) {
+    if (order.stops || !read_packet()) return false;
+  }
+  return true;
+}
+
+void VideoDecoder::decode_alpha() {
+  constexpr size_t kIdBytes = 8;
+  size_t size = 0;
+  uint8_t* const data =
+      av_packet_get_side_data(packet_.get(), AV_PKT_DATA_MATROSKA_BLOCKADDITIONAL, &size);
+  av_frame_unref(alpha_.get());
+  if (size <= kIdBytes || data[kIdBytes - 1] != 1) return;
+  const ffmpeg::Owned<AVPacket, av_packet_free> packet(ffmpeg::allocated(av_packet_alloc()));
+  packet->data = data + kIdBytes;
+  packet->size = static_cast<int>(size - kIdBytes);
+  if (avcodec_send_packet(alpha_codec_.get(), packet.get()) >= 0)
+    avcodec_receive_frame(alpha_codec_.get(), alpha_.get());
+}
+
+/// The luma of the second stream becomes the frame's fourth plane.
+void VideoDecoder::add_alpha(AVFrame& frame) {
+  constexpr int kPlane = 3;
+  if (frame.format != AV_PIX_FMT_YUV420P || alpha_->format != frame.format ||
+      alpha_->width != frame.width || alpha_->height != frame.height ||
+      frame.buf[kPlane] != nullptr)
+    return;
+  frame.format = AV_PIX_FMT_YUVA420P;
+  frame.buf[kPlane] = ffmpeg::allocated(av_buffer_ref(alpha_->buf[0]));
+  frame.data[kPlane] = alpha_->data[0];
+  frame.linesize[kPlane] = alpha_->linesize[0];
 }
 
 bool VideoDecoder::hand_over(Order& order, bool is_damaged) {
-  const bool has_hidden_frames = codec_->codec_id == AV_CODEC_ID_VP8;  // Packets that show nothing.
+  const bool is_loose = is_loosely_ordered(codec_->codec_id);
   for (; !order.frames.empty(); order.frames = order.frames.subspan(1)) {
-    const int64_t wanted = index_.frames[order.frames.front()];
+    const int64_t wanted = index_.order.frames[order.frames.front()].rank;
     if (latest_->pts < wanted) return true;
-    if (latest_->pts > wanted && !order.takes_neighbours && !has_hidden_frames) break;
-    order.take(*latest_, is_damaged || (latest_->pts > wanted && !has_hidden_frames));
+    if (latest_->pts > wanted && !order.takes_neighbours && !is_loose) break;
+    order.take(*latest_, is_damaged || (latest_->pts > wanted && !is_loose));
   }
   return false;
 }
 
 void VideoDecoder::decode_from(int64_t keyframe, Order& order) {
   avcodec_flush_buffers(codec_.get());
+  if (alpha_codec_) avcodec_flush_buffers(alpha_codec_.get());
   av_frame_unref(latest_.get());
   codec_->skip_frame = AVDISCARD_DEFAULT;
   if (!go_to(keyframe, order)) return;
+  // The decoder is drained after the last packet that is needed, since a cut may follow it.
+  const bool is_loose = is_loosely_ordered(codec_->codec_id);
+  int32_t last = order.takes_neighbours || is_loose ? INT32_MAX : 0;
+  for (const int64_t frame : order.frames)
+    last = std::max(last, index_.order.frames[frame].last_packet);
+  const auto rank_of = [&](int64_t frame) { return int64_t{index_.order.frames[frame].rank}; };
   bool is_damaged = false;
-  for (bool has_packet = true; !order.stops; has_packet = track().read(*packet_) >= 0) {
-    // No frame depends on these in H.264. In HEVC those of a higher temporal layer may.
-    if (has_packet && codec_->codec_id == AV_CODEC_ID_H264 && !order.takes_neighbours) {
-      const bool is_wanted = std::ranges::binary_search(
-          order.frames, packet_->pts, {}, [&](int64_t frame) { return index_.frames[frame]; });
+  for (bool has_packet = true; !order.stops; has_packet = next_packet_ <= last && read_packet()) {
+    // No frame depends on these in H.264. In HEVC those of a higher temporal layer may. A second
+    // field has no rank, and is treated as its first was.
+    if (has_packet && codec_->codec_id == AV_CODEC_ID_H264 && !order.takes_neighbours &&
+        packet_->pts >= 0) {
+      const bool is_wanted = std::ranges::binary_search(order.frames, packet_->pts, {}, rank_of);
       codec_->skip_frame = is_wanted ? AVDISCARD_DEFAULT : AVDISCARD_NONREF;
     }
+    if (has_packet && alpha_codec_) decode_alpha();
     int result = avcodec_send_packet(codec_.get(), has_packet ? packet_.get() : nullptr);
     is_damaged |= result < 0;
     while ((result = avcodec_receive_frame(codec_.get(), frame_.get())) >= 0) {
       is_damaged |= frame_->decode_error_flags != 0 || (frame_->flags & AV_FRAME_FLAG_CORRUPT) != 0;
+      if (alpha_codec_) add_alpha(*frame_);
       std::swap(frame_, latest_);
       if (!hand_over(order, is_damaged)) return;
     }
-    if (result == AVERROR(ENOMEM)) throw std::bad_alloc();
-    is_damaged |= result != AVERROR(EAGAIN) && result != AVERROR_EOF;
-    if (!has_packet) return;
+    is_damaged |= ffmpeg::unless_out_of_memory(result) != AVERROR(EAGAIN) && result != AVERROR_EOF;
+    if (!has_packet) break;
   }
+  // A clip may end with packets that only repeat its last picture.
+  if (!is_loose || is_damaged || order.stops || latest_->width == 0) return;
+  for (; !order.frames.empty(); order.frames = order.frames.subspan(1)) order.take(*latest_, false);
 }
 
 void VideoDecoder::decode(std::span<const int64_t> frames, const Take& take,
@@ -87,11 +172,12 @@ void VideoDecoder::decode(std::span<const int64_t> frames, const Take& take,
     if (order.frames.empty() || stops) return;
   }
   if (latest_->width == 0) {
-    const int64_t ticks = av_sat_sub64(index_.frames[order.frames.front()], index_.frames.front());
+    const double ticks =
+        index_.order.frames[order.frames.front()].time - index_.order.frames.front().time;
     fail(Fault::kInput,
          "its frame at {:.2f} s cannot be decoded, nor any near it; it is damaged or encrypted, so "
          "get a whole copy",
-         static_cast<double>(ticks) * av_q2d(track().stream().time_base));
+         ticks * av_q2d(track().stream().time_base));
   }
   for (size_t left = order.frames.size(); left > 0; --left) take(*latest_, true);
 }

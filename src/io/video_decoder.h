@@ -28,18 +28,30 @@ class VideoDecoder {
     bool takes_neighbours = false;
   };
 
+  using Frame = ffmpeg::Owned<AVFrame, av_frame_free>;
+
+  bool read_packet();
+  bool seek_to(int64_t keyframe, const Order& order);
   bool go_to(int64_t keyframe, const Order& order);
   void decode_from(int64_t keyframe, Order& order);
   /// Returns whether to go on.
   bool hand_over(Order& order, bool is_damaged);
+  void decode_alpha();
+  void add_alpha(AVFrame& frame);
 
   Content content_;
   const VideoIndex& index_;
   std::optional<VideoTrack> track_;
+  /// The number of the packet that the track gives next. It is unknown after a seek that failed.
+  std::optional<int32_t> next_packet_ = 0;
+  bool can_seek_ = true;
   ffmpeg::Owned<AVCodecContext, avcodec_free_context> codec_;
+  /// WebM keeps transparency in a second stream, beside each packet.
+  ffmpeg::Owned<AVCodecContext, avcodec_free_context> alpha_codec_;
   ffmpeg::Owned<AVPacket, av_packet_free> packet_{ffmpeg::allocated(av_packet_alloc())};
-  ffmpeg::Owned<AVFrame, av_frame_free> frame_{ffmpeg::allocated(av_frame_alloc())};
-  ffmpeg::Owned<AVFrame, av_frame_free> latest_{ffmpeg::allocated(av_frame_alloc())};
+  Frame frame_{ffmpeg::allocated(av_frame_alloc())};
+  Frame latest_{ffmpeg::allocated(av_frame_alloc())};
+  Frame alpha_{ffmpeg::allocated(av_frame_alloc())};
 };
 
 }  // namespace percepta::io

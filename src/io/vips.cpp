@@ -94,6 +94,13 @@ void claim_vips_threads() {
        "parent's; start processes with spawn or forkserver, or give pixels instead of files");
 }
 
+std::string_view profile_of(const vips::VImage& image) {
+  if (image.get_typeof(VIPS_META_ICC_NAME) == 0) return {};
+  size_t size = 0;
+  const void* const data = image.get_blob(VIPS_META_ICC_NAME, &size);
+  return {static_cast<const char*>(data), size};
+}
+
 VipsInput::VipsInput(const Content& content)
     : cursor_(content), source_(VIPS_SOURCE(vips_source_custom_new())) {
   g_signal_connect(source_.get_source(), "read", G_CALLBACK(read), &cursor_);

@@ -30,6 +30,9 @@ void read_with_vips(const std::function<void()>& body);
 /// has started them, where libvips would wait for ever for threads that are not there.
 void claim_vips_threads();
 
+/// The image's ICC profile, which is empty if it has none.
+std::string_view profile_of(const vips::VImage& image);
+
 /// Content as libvips reads it.
 class VipsInput {
  public:

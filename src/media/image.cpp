@@ -31,15 +31,19 @@ Image Image::copy_of(ImageView source) {
   return copy;
 }
 
-Image Image::flattened(const uint8_t* rgba, Size size, int64_t stride, Colour background) {
+Image Image::flattened(const uint8_t* rgba, Size size, int64_t stride, const Background& background,
+                       Point corner) {
   Image image(size);
   uint8_t* out = image.at(0, 0);
   for (int y = 0; y < size.height; ++y) {
     const uint8_t* in = rgba + y * stride;
     for (int x = 0; x < size.width; ++x, in += kRgb + 1) {
       const int alpha = in[kRgb];
+      const int square =
+          (corner.x + x) / Background::kSquare + (corner.y + y) / Background::kSquare;
+      const Colour& below = square % 2 == 0 ? background.even : background.odd;
       for (int c = 0; c < kRgb; ++c)
-        *out++ = static_cast<uint8_t>((in[c] * alpha + background[c] * (255 - alpha) + 127) / 255);
+        *out++ = static_cast<uint8_t>((in[c] * alpha + below[c] * (255 - alpha) + 127) / 255);
     }
   }
   return image;

@@ -10,6 +10,24 @@ namespace percepta::media {
 
 using Colour = std::array<uint8_t, kRgb>;
 
+/// What shows through transparency: two colours in alternate squares, which may be the same.
+struct Background {
+  static constexpr int kSquare = 8;
+
+  Colour even{255, 255, 255};
+  Colour odd = even;
+
+  bool operator==(const Background&) const = default;
+};
+
+inline constexpr Background kChequerboard{{204, 204, 204}, {153, 153, 153}};
+
+/// The user's choices of how a file's pixels are shown to the model.
+struct Rendering {
+  Background background;
+  bool applies_profiles = true;
+};
+
 /// The most pixels that a picture, or a step in preparing it, may have.
 inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
@@ -25,8 +43,10 @@ class Image {
   explicit Image(Size size);
   Image(Size size, Colour colour);
   static Image copy_of(ImageView source);
-  /// 8-bit RGBA, with `stride` bytes from one line to the next, laid over `background`.
-  static Image flattened(const uint8_t* rgba, Size size, int64_t stride, Colour background);
+  /// 8-bit RGBA, with `stride` bytes from one line to the next, laid over `background` with
+  /// its first pixel at `corner`.
+  static Image flattened(const uint8_t* rgba, Size size, int64_t stride,
+                         const Background& background, Point corner = {});
 
   Size size() const { return size_; }
   ImageView view() const { return {pixels(), size_, int64_t{size_.width} * kRgb}; }

@@ -21,6 +21,16 @@ struct Orientation {
     return transposes ? Size{stored.height, stored.width} : stored;
   }
   Image operator()(ImageView stored) const;
+  /// Where to lay the stored picture on a background, so that the squares start at the upright
+  /// picture's corner.
+  Point corner_on_background(Size stored) const {
+    constexpr int kPeriod = 2 * Background::kSquare;
+    const auto offset = [](bool is_mirrored, int length) {
+      return is_mirrored ? (Background::kSquare + kPeriod - length % kPeriod) % kPeriod : 0;
+    };
+    return {offset(transposes ? mirrors_down : mirrors_across, stored.width),
+            offset(transposes ? mirrors_across : mirrors_down, stored.height)};
+  }
 };
 
 }  // namespace percepta::media

@@ -40,6 +40,19 @@ struct PaddedAxis {
   int size;
 };
 
+/// The pixels that the picture covers, of an image of `size` that shows `region`. The others are
+/// padding.
+Rect covered_by(Size picture, Region region, Size size) {
+  const auto pixel = [](double offset, double length, int pixels) {
+    return std::clamp(static_cast<int>(std::lround(offset / length * pixels)), 0, pixels);
+  };
+  const Point first{pixel(-region.x, region.width, size.width),
+                    pixel(-region.y, region.height, size.height)};
+  return {first,
+          {pixel(picture.width - region.x, region.width, size.width) - first.x,
+           pixel(picture.height - region.y, region.height, size.height) - first.y}};
+}
+
 }  // namespace
 
 Region Region::part(Rect window, Size whole) const {
@@ -81,6 +94,8 @@ Canvas Recipe::resize(const Canvas& from, Size size, Filter filter) {
 Canvas Recipe::resize(const Canvas& from, Size size, Filter filter, Rect window) {
   if (size == from.size()) return from.crop(window);
   bytes_ += Size{window.size.width, from.size().height}.area() * kRgb;  // Between the passes.
+  if (library_ == ResizeLibrary::kTorchvisionV1)
+    bytes_ += Size{window.size.width, from.size().height}.area() * kRgb * int64_t{sizeof(float)};
   return append({from, Resize{size, filter, window}}, window.size, from.region.part(window, size));
 }
 
@@ -160,7 +175,8 @@ double Recipe::least_shrinking() const {
   return least;
 }
 
-Prepared Recipe::run(ImageView picture, int threads, Reduction reduction) const {
+Prepared Recipe::run_steps(ImageView picture, int threads, Reduction reduction,
+                           const ColourConversion& convert) const {
   Prepared prepared;
   std::vector<Reduction> reductions(steps_.size() + 1);  // Of each step's result.
   reductions.front() = reduction;
@@ -185,9 +201,14 @@ Prepared Recipe::run(ImageView picture, int threads, Reduction reduction) const 
     if (const auto* step = std::get_if<Resize>(&action)) {
       prepared.images.push_back(media::resize(source_of(from), step->size, step->filter, library_,
                                               step->window, threads));
+      if (convert && keeps_scale(from.step)) {
+        const Rect area = covered_by(picture_, from.region.part(step->window, step->size), made);
+        convert_colours(convert, prepared.images.back(), area, threads);
+      }
     } else if (const auto* exact = std::get_if<UnroundedResize>(&action)) {
       floats = media::resize_unrounded(source_of(from), exact->size, exact->filter,
                                        exact->normalization, threads);
+      if (convert && keeps_scale(from.step)) convert_colours(convert, floats, exact->normalization);
       prepared.images.emplace_back();
     } else if (const auto* pad = std::get_if<UnroundedPad>(&action)) {
       floats = (*pad)(view_of(from));
@@ -210,8 +231,14 @@ Prepared Recipe::run(ImageView picture, int threads, Reduction reduction) const 
   return prepared;
 }
 
-Prepared Recipe::run(Image picture, int threads, Reduction reduction) const {
-  Prepared prepared = run(picture.view(), threads, reduction);
+Prepared Recipe::run(Image picture, int threads, Reduction reduction,
+                     const ColourConversion& convert) const {
+  constexpr int64_t kFewPixels = 1 << 19;  // These take a millisecond or two.
+  const bool converts_first =
+      convert && (picture.size().area() <= kFewPixels || least_shrinking() <= reduction.factor);
+  if (converts_first) convert_colours(convert, picture, {{}, picture.size()}, threads);
+  Prepared prepared =
+      run_steps(picture.view(), threads, reduction, converts_first ? nullptr : convert);
   if (has_cutout_of(0)) prepared.images.push_back(std::move(picture));
   return prepared;
 }

@@ -3,6 +3,7 @@
 #include <variant>
 #include <vector>
 
+#include "media/colour_conversion.h"
 #include "media/prepared.h"
 #include "media/resize.h"
 
@@ -94,9 +95,13 @@ class Recipe {
 
   /// The result may point into `picture`.
   /// A reduction's factor must be at most `least_shrinking()`.
-  Prepared run(ImageView picture, int threads, Reduction reduction = {}) const;
-  /// The result keeps `picture` only if it points into it.
-  Prepared run(Image picture, int threads, Reduction reduction = {}) const;
+  Prepared run(ImageView picture, int threads, Reduction reduction = {}) const {
+    return run_steps(picture, threads, reduction, nullptr);
+  }
+  /// The result keeps `picture` only if it points into it. A large picture that shrinks has its
+  /// colours converted afterwards, since converting all of a photo takes as long as decoding it.
+  Prepared run(Image picture, int threads, Reduction reduction = {},
+               const ColourConversion& convert = nullptr) const;
   /// The result has a copy of `picture` if it needs one.
   Prepared run_detached(ImageView picture, int threads) const {
     return has_cutout_of(0) ? run(Image::copy_of(picture), threads) : run(picture, threads);
@@ -132,6 +137,9 @@ class Recipe {
   };
 
   Canvas append(Step step, Size size, Region region);
+  /// `convert` is applied to each result of resizing the picture.
+  Prepared run_steps(ImageView picture, int threads, Reduction reduction,
+                     const ColourConversion& convert) const;
   bool has_cutout_of(int step) const;
   /// Whether a step's result is the picture, or that with padding.
   bool keeps_scale(int step) const;

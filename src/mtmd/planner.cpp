@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.h"
 #include "mtmd/report.h"
 #include "mtmd/versions/layer.h"
 
@@ -22,8 +23,6 @@ int ceiling_of(const percepta_tower_info& tower, const ProjectorFile& file) {
 
 Planner::Planner(Encoder encoder, const ProjectorFile& file, const mtmd_context_params& params)
     : encoder_(std::move(encoder)), least_(std::clamp(params.image_min_tokens, 0, kLargestLimit)) {
-  const percepta_tower_info* sound = encoder_.tower(PERCEPTA_SOUND);
-  if (sound != nullptr && least_ <= sound->highest_min_tokens) least_of_sound_ = least_;
   const percepta_tower_info* tower = encoder_.tower(PERCEPTA_PICTURE);
   if (tower == nullptr || tower->lowest_max_tokens == 0) {
     least_ = 0;
@@ -58,8 +57,8 @@ int Planner::sample_rate() const {
 Plan Planner::plan(const Media& media) const {
   if (media.modality == PERCEPTA_PICTURE) return plan_picture(media);
   if (media.modality == PERCEPTA_VIDEO) return plan_clip(media);
-  return encoder_.with({.min_tokens = least_of_sound_})
-      .plan_samples(reinterpret_cast<const float*>(media.content()), media.width, sample_rate());
+  return encoder_.plan_samples(reinterpret_cast<const float*>(media.content()), media.width,
+                               sample_rate());
 }
 
 Plan Planner::plan_file(std::string_view bytes) const {
@@ -92,7 +91,7 @@ Plan Planner::plan_clip(const Media& media) const {
   InputOptions options{.track = PERCEPTA_TRACK_VIDEO};
   if (media.frame_rate != kUsualFrameRate)
     options.fps = media.frame_rate > 0 ? media.frame_rate : kEveryFrame;
-  const std::string_view bytes(reinterpret_cast<const char*>(media.data.data()), media.data.size());
+  const std::string_view bytes = as_chars(media.data);
   Plan plan = encoder_.with(options).plan_bytes(bytes);
   const int64_t most = std::max(most_, ceiling_) * static_cast<int64_t>(plan.info().piece_count);
   if (most == 0 || plan.info().rows <= most) return plan;

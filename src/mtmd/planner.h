@@ -50,8 +50,7 @@ class Planner {
   // Each is 0 if there is none.
   int least_ = 0;
   int most_ = 0;
-  int ceiling_ = 0;  ///< Unlike `most_`, it never makes a picture larger.
-  int least_of_sound_ = 0;
+  int ceiling_ = 0;
 };
 
 }  // namespace percepta::mtmd

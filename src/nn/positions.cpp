@@ -46,8 +46,9 @@ Taps taps_of(int index, int from, int to, Resampling resampling) {
   if (resampling == kLinearAntialiased || resampling == kCubicAntialiased) {
     return antialiased_taps(index, from, to, resampling == kCubicAntialiased);
   }
+  const double length = resampling == kLinearByScaleFactor ? to + 0.1 : to;
   const double source = resampling == kLinearByCorners ? index * (from - 1.0) / std::max(to - 1, 1)
-                                                       : (index + 0.5) * from / to - 0.5;
+                                                       : (index + 0.5) * from / length - 0.5;
   const int reach = resampling == kCubic ? 2 : 1;
   const int below = static_cast<int>(std::floor(source));
   Taps taps;

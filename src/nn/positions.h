@@ -9,7 +9,10 @@ namespace percepta::nn {
 /// their centres.
 enum class Resampling {
   kLinearByCorners,
-  kLinear,             ///< Repeats the edge.
+  kLinear,  ///< Repeats the edge.
+  /// As kLinear, but scaled to a tenth of a cell more, which guards PyTorch's `scale_factor` from
+  /// rounding down.
+  kLinearByScaleFactor,
   kLinearFading,       ///< Is zero beyond the edge.
   kCubic,              ///< PyTorch's: a = −0.75, repeats the edge.
   kLinearAntialiased,  ///< Pillow's weights, as are the next.

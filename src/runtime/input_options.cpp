@@ -54,16 +54,25 @@ int parse_choice(const InputOption& option, std::string_view text) {
   return static_cast<int>(found - choices.begin());
 }
 
-media::Colour parse_colour(const InputOption& option, std::string_view text) {
+std::optional<media::Background> parse_background(const InputOption& option,
+                                                  std::string_view text) {
+  if (text == "auto") return std::nullopt;
+  if (text == "chequerboard") return media::kChequerboard;
   std::string_view digits = text == "white" ? "ffffff" : text == "black" ? "000000" : text;
   if (digits.starts_with('#')) digits.remove_prefix(1);
   uint32_t rgb = 0;
   const char* const end = std::to_address(digits.end());
   if (digits.size() != 6 ||
       std::from_chars(std::to_address(digits.begin()), end, rgb, 16).ptr != end)
-    refuse(option, text, "white, black or six hexadecimal digits");
-  return {static_cast<uint8_t>(rgb >> 16U), static_cast<uint8_t>(rgb >> 8U),
-          static_cast<uint8_t>(rgb)};
+    refuse(option, text, "white, black, chequerboard, auto or six hexadecimal digits");
+  return media::Background{{static_cast<uint8_t>(rgb >> 16U), static_cast<uint8_t>(rgb >> 8U),
+                            static_cast<uint8_t>(rgb)}};
+}
+
+std::string format_background(const std::optional<media::Background>& background) {
+  if (!background) return "auto";
+  if (background == media::kChequerboard) return "chequerboard";
+  return fmt::format("{:02x}", fmt::join(background->even, ""));
 }
 
 /// The member's type decides how the option is read and written.
@@ -82,7 +91,7 @@ constexpr InputOption row(const char* name, const char* help, double highest = 0
     } else if constexpr (kType == OptionType::kChoice) {
       into.*kMember = static_cast<Value>(parse_choice(option, text));
     } else if constexpr (kType == OptionType::kColour) {
-      into.*kMember = parse_colour(option, text);
+      into.*kMember = parse_background(option, text);
     } else {
       into.*kMember = static_cast<Value>(parse_number(option, text));
     }
@@ -91,7 +100,7 @@ constexpr InputOption row(const char* name, const char* help, double highest = 0
     if constexpr (kType == OptionType::kChoice) {
       return std::string(choices_of(option).at(static_cast<size_t>(from.*kMember)));
     } else if constexpr (kType == OptionType::kColour) {
-      return fmt::format("{:02x}", fmt::join(from.*kMember, ""));
+      return format_background(from.*kMember);
     } else {
       return fmt::format("{}", from.*kMember);
     }
@@ -116,8 +125,10 @@ constexpr std::array kTable{
     row<&InputOptions::track>("track",
                               "What to take of a clip; video also takes a GIF's or WebP's frames",
                               0, "auto|video|sound"),
-    row<&InputOptions::background>("background",
-                                   "What shows through transparency: white, black or RRGGBB"),
+    row<&InputOptions::background>(
+        "background", "What shows through transparency: white, black, RRGGBB or chequerboard"),
+    row<&InputOptions::icc>("icc", "Convert a picture from its colour profile to sRGB, or not", 0,
+                            "apply|ignore"),
     row<&InputOptions::reduced_decoding>(
         "reduced_decoding",
         "Decode a large JPEG at a fraction of its size: faster, but less exact"),

@@ -14,6 +14,9 @@ namespace percepta::runtime {
 /// Which part of a file with frames is encoded. The numbers are those of the C interface.
 enum class Track { kAuto, kVideo, kSound };
 
+/// What is done with a picture's colour profile.
+enum class Icc { kApply, kIgnore };
+
 /// A number that is zero leaves the choice to the model.
 struct InputOptions {
   int min_tokens = 0;
@@ -23,11 +26,15 @@ struct InputOptions {
   double fps = 0;
   int max_frames = 0;
   Track track = Track::kAuto;
-  media::Colour background{255, 255, 255};
+  std::optional<media::Background> background;
+  Icc icc = Icc::kApply;
   bool reduced_decoding = false;
 
   families::TokenLimits token_limits() const;
   families::Sampling sampling() const;
+  media::Rendering rendering(const media::Background& usual) const {
+    return {background.value_or(usual), icc == Icc::kApply};
+  }
 
   /// Sets an option from its text. Fails on an unknown name or a value that is out of range.
   void set(std::string_view name, std::string_view text);

@@ -8,10 +8,13 @@
 namespace percepta::store {
 namespace {
 
-/// Drops the blanks around a path, unless a file really has them.
+/// Drops the blanks around a path, and the quotes that Windows's "Copy as path" adds, unless a file
+/// really has them.
 std::string trimmed(std::string_view line) {
   const size_t first = line.find_first_not_of(" \t");
-  const std::string_view inner = line.substr(first, line.find_last_not_of(" \t") + 1 - first);
+  std::string_view inner = line.substr(first, line.find_last_not_of(" \t") + 1 - first);
+  if (inner.size() > 2 && inner.front() == '"' && inner.back() == '"')
+    inner = inner.substr(1, inner.size() - 2);
   return std::string(inner != line && !is_gone(std::string(line)) ? line : inner);
 }
 
@@ -133,8 +136,11 @@ bool is_named_as_media(const std::string& path, const Model& model) {
            !model.family(kind).empty();
   };
   return is_among(Kind::kPicture,
-                  ".jpg .jpeg .png .webp .gif .tif .tiff .bmp .heic .heif .avif .jxl ") ||
-         is_among(Kind::kSound, ".wav .flac .mp3 .m4a .aac .ogg .oga .opus .aif .aiff .mka ");
+                  ".jpg .jpeg .png .webp .gif .tif .tiff .bmp .heic .heif .avif .jxl "
+                  ".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw ") ||
+         is_among(Kind::kSound,
+                  ".wav .flac .mp3 .m4a .aac .ogg .oga .opus .aif .aiff .mka "
+                  ".amr .wma .caf .ac3 .wv ");
 }
 
 }  // namespace percepta::store

@@ -154,6 +154,7 @@ void Job::read_settings(const Json& options, const std::optional<ArrayReader>& a
       refuse(fmt::format("its rows come from another model, {}: {}; use that model",
                          to_text(stored->model), difference));
     }
+    if (stored->format_version == 1) adopt_new_options(stored->options, options);
     if (const std::string difference =
             difference_of_options(stored->options, options, model_.default_options());
         !difference.empty())

@@ -41,6 +41,13 @@ void upgrade_options(Json& options) {
   options["background"] = fmt::format("{:02x}", fmt::join(rgb, ""));
 }
 
+void adopt_new_options(Json& stored, const Json& current) {
+  stored["icc"] = current["icc"];
+  // White was recorded whether it was asked for or not.
+  if (stored.value("background", Json()) == "ffffff" && current["background"] == "chequerboard")
+    stored["background"] = current["background"];
+}
+
 void upgrade_line(const Json& fields, StoredRows& rows) {
   // The second release added the digest, which it left out only for a pipe.
   rows.rules = rows.sha256.empty() && rows.stamp.is_file() ? 1 : 2;

@@ -10,6 +10,9 @@ namespace percepta::store {
 
 /// Gives job.json's options the form that they have in format 2.
 void upgrade_options(Json& options);
+/// Lets a job take the run's choices where format 1 had none. Errata then find the rows that
+/// differ.
+void adopt_new_options(Json& stored, const Json& current);
 /// Infers the rules and the kind of input of a line that does not state them.
 void upgrade_line(const Json& fields, StoredRows& rows);
 /// The version of the rules behind a line of an array's list that does not state it.

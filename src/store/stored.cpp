@@ -49,11 +49,12 @@ class StoredArray final : public Stored {
   }
 
   ErrataCounts count_errata(const Model* model) const override {
-    const Errata errata(settings(), model);
+    Errata errata = Errata::for_reading(settings(), model);
     ErrataCounts counts;
     if (array_.has_errata() || errata.may_apply(array_.oldest_rules()))
       array_.for_each_entry(
           [&](Entry& entry, int64_t /*row*/) { counts.add(errata.reason_for(entry)); });
+    counts.set_unjudged(errata.unjudged());
     return counts;
   }
 
@@ -134,9 +135,10 @@ class StoredJob final : public Stored {
   }
 
   ErrataCounts count_errata(const Model* model) const override {
-    const Errata errata(settings_, model);
+    Errata errata = Errata::for_reading(settings_, model);
     ErrataCounts counts;
     for (const Entry* entry : entries_) counts.add(errata.reason_for(*entry));
+    counts.set_unjudged(errata.unjudged());
     return counts;
   }
 

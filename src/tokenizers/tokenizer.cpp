@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "tokenizers/cleaning.h"
 #include "tokenizers/files.h"
 #include "tokenizers/unicode.h"
 
@@ -82,7 +83,9 @@ class CheckpointTokenizer final : public Tokenizer {
     std::string_view start;
     for (size_t bytes = kBytesTriedPerToken * context;; bytes *= 4) {
       start = start_of(text, bytes);
-      ids = scheme_ == Scheme::kSiglip ? encode_siglip(known, start) : encode_text(known, start);
+      ids = scheme_ == Scheme::kSiglip ? encode_siglip(known, start)
+            : scheme_ == Scheme::kClip ? encode_text(known, cleaned_for_clip(start))
+                                       : encode_text(known, start);
       if (start.size() == text.size() || std::ssize(ids) >= 2 * context) break;
     }
     if (scheme_ == Scheme::kClip) ids.insert(ids.begin(), known.start);
@@ -92,9 +95,7 @@ class CheckpointTokenizer final : public Tokenizer {
       ids.push_back(known.end);
     const int64_t end = std::ranges::find(ids, known.end) - ids.begin();
     if (scheme_ != Scheme::kClip) ids.resize(context, known.padding);
-    return {std::move(ids), end, discarded,
-            scheme_ == Scheme::kGemma && lowers_ && to_lower(start) != start,
-            start.size() == text.size()};
+    return {std::move(ids), end, discarded, start.size() == text.size()};
   }
 
  private:
@@ -115,7 +116,8 @@ class CheckpointTokenizer final : public Tokenizer {
       case Scheme::kGemma:
         break;
     }
-    return std::string(text);
+    // SigLIP 2 was trained on lower case, though transformers' Gemma tokenizer keeps capitals.
+    return lowers_ ? to_lower_each(text) : std::string(text);
   }
 
   Ids encode_text(const Lexicon& known, std::string_view text) const {
@@ -135,7 +137,7 @@ class CheckpointTokenizer final : public Tokenizer {
   }
 
   Scheme scheme_;
-  bool lowers_;  ///< Only SigLIP's own tokenizer heeds it.
+  bool lowers_;  ///< CLIP's and SigLIP 2's own tokenizers do so regardless.
   TokenizerFiles files_;
   mutable std::mutex mutex_;
   mutable std::optional<Lexicon> lexicon_;

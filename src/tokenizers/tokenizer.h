@@ -12,8 +12,8 @@ namespace percepta::tokenizers {
 enum class Scheme {
   kClip,     ///< Byte-level BPE on lower-case words, between a start and an end token.
   kSiglip,   ///< SentencePiece on lower case without punctuation, then an end token and padding.
-  kGemma,    ///< Gemma's BPE on the text as it is, then an end token and padding.
-  kSiglip2,  ///< The same on lower case.
+  kGemma,    ///< Gemma's BPE, then an end token and padding. It heeds `do_lower_case`.
+  kSiglip2,  ///< The same, always on lower case.
 };
 
 struct Tokenized {
@@ -21,8 +21,6 @@ struct Tokenized {
   std::vector<int32_t> ids;
   int64_t end = 0;        ///< The index of the first end token.
   int64_t discarded = 0;  ///< Tokens that did not fit.
-  /// The model was trained on lower case, but its tokenizer has kept capitals.
-  bool has_untrained_capitals = false;
   /// False if the text is so long that its end was not tokenized, or counted as discarded.
   bool is_whole = true;
 };

@@ -121,11 +121,11 @@ def test_a_limit_is_on_each_pair_of_a_clip(llama, tmp_path):
         assert result["chunks"] == [rows] * 4
 
 
-def test_a_lower_limit_fills_gemma_3ns_places_if_it_has_so_many(llama, tmp_path):
+def test_gemma_3ns_places_are_filled_whatever_the_limit_on_pictures(llama, tmp_path):
     model = model_of("gemma3n-audio")
-    for least, rows in ((188, 188), (1024, inspect(model, SPEECH)["rows"])):
+    for least in (-1, 1024):
         asked = question(model, tmp_path, SPEECH) | {"params": {"image_min_tokens": least}}
-        assert result_of(llama, "evaluate", **asked, wants=[])["chunks"] == [rows]
+        assert result_of(llama, "evaluate", **asked, wants=[])["chunks"] == [188]
 
 
 def test_a_lazy_bitmap(llama, tmp_path):

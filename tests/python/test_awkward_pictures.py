@@ -1,5 +1,6 @@
 """Pictures that give the right rows or a message with the real cause, but never wrong rows."""
 
+import io
 import struct
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def test_an_orientation_after_a_pngs_pixels(order, rows_of, tmp_path):
     assert np.array_equal(encode(MODEL, path), rows_of(CLEAN))
 
 
-def write_tiff(path, samples, photometric, extras=()):
+def write_tiff(path, samples, photometric, extras=(), profile=None, more=None):
     """One strip of [height, width, channels], in any number type."""
     height, width, channels = samples.shape
     kind = {"u": 1, "i": 2, "f": 3}[samples.dtype.kind]
@@ -49,6 +50,7 @@ def write_tiff(path, samples, photometric, extras=()):
     tags.update({256: width, 257: height, 258: (8 * samples.itemsize,) * channels, 259: 1})
     tags.update({262: photometric, 273: 0, 277: channels, 278: height, 279: samples.nbytes})
     tags.update({339: (kind,) * channels} | ({338: extras} if extras else {}))
+    tags.update(({34675: profile} if profile else {}) | (more or {}))
     path.write_bytes(b"II*\0\x08\0\0\0" + tags.tobytes(8) + samples.tobytes())
     return path
 
@@ -86,14 +88,75 @@ def test_only_a_channel_that_is_called_alpha_is_alpha(rows_of, tmp_path):
     assert np.array_equal(encode(MODEL, write_tiff(path, inks, 5, (2,))), blended)
 
 
-def test_a_raw_file_is_not_taken_for_its_thumbnail():
-    assert "raw file, of which only a preview" in refusal("inspect", MODEL, AWKWARD / "raw.dng")
+def write_mosaic(path, orientation=1):
+    """A DNG with no preview, whose half size is CLEAN's. Its camera sees in sRGB's primaries."""
+    light = (np.asarray(CLEAN) / 255) ** 2.2 * 65535
+    mosaic = np.stack([light[..., :2], light[..., 1:]], axis=1).reshape(168, 224, 1)
+    from_xyz = (3.2406, -1.5372, -0.4986, -0.9689, 1.8758, 0.0415, 0.0557, -0.204, 1.057)
+    more = {271: "Test", 274: orientation, 33421: (2, 2), 33422: b"\0\1\1\2", 50706: b"\1\4\0\0"}
+    return write_tiff(
+        path, mosaic.astype("u2"), 32803, more=more | {50721: from_xyz, 50728: (1.0,) * 3}
+    )
 
 
-def test_a_raw_files_large_preview_serves(tmp_path):
-    Image.new("L", (1200, 20)).save(tmp_path / "a.tif", tiffinfo={254: 1})
-    rows, said = encode_with_warnings(MODEL, tmp_path / "a.tif")
-    assert rows is not None and "the preview in it is encoded" in said
+@pytest.mark.parametrize(("orientation", "turn"), [(1, 0), (6, 270)])
+def test_a_raw_file_without_a_large_preview_is_developed(orientation, turn, rows_of, tmp_path):
+    rows, said = encode_with_warnings(MODEL, write_mosaic(tmp_path / "a.dng", orientation))
+    right, flipped = (rows_of(CLEAN.rotate(turn + more, expand=True)) for more in (0, 180))
+    assert "no large preview" in said and error(rows, right) < error(rows, flipped) / 2
+
+
+def test_a_thumbnail_of_data_that_cannot_be_read_is_refused(tmp_path):
+    Image.new("L", (160, 120)).save(tmp_path / "a.tif", tiffinfo={254: 1})
+    assert "raw file, of which only a preview" in refusal("inspect", MODEL, tmp_path / "a.tif")
+    assert "raw file" in encode_with_warnings(MODEL, AWKWARD / "raw.dng")[1]
+    (tmp_path / "a.raf").write_bytes(b"FUJIFILMCCD-RAW " + bytes(2000))
+    assert "cannot read this camera's raw file" in refusal("inspect", MODEL, tmp_path / "a.raf")
+
+
+@pytest.mark.parametrize(("orientation", "turn"), [(1, 0), (3, 180), (6, 270), (8, 90)])
+def test_a_raw_files_largest_preview_serves_upright(orientation, turn, tmp_path):
+    data = (AWKWARD / "camera.dng").read_bytes()
+    upright, turned = (struct.pack("<HHIH", 274, 3, 1, value) for value in (1, orientation))
+    assert upright in data
+    (tmp_path / "a.dng").write_bytes(data.replace(upright, turned))
+    preview = Image.open(io.BytesIO(data[data.index(b"\xff\xd8\xff") :]))
+    preview.rotate(turn, expand=True).save(tmp_path / "a.tif")
+    rows, said = encode_with_warnings(model_of("vit"), tmp_path / "a.dng")
+    assert said == "" and np.array_equal(rows, encode(model_of("vit"), tmp_path / "a.tif"))
+
+
+def test_a_tiff_that_was_exported_from_a_camera_is_no_raw_file(rows_of, tmp_path):
+    deep = np.asarray(CLEAN).astype("u2") * 257
+    path = write_tiff(tmp_path / "a.tif", deep, 2, more={271: "NIKON", 272: "D850", 330: 0})
+    assert np.array_equal(encode(MODEL, path), rows_of(CLEAN))
+
+
+@pytest.mark.parametrize(("dpi", "size"), [((204, 102), (112, 168)), ((100, 150), (168, 84))])
+def test_oblong_pixels_are_stretched(dpi, size, rows_of):
+    assert np.array_equal(rows_of(CLEAN, "a.tif", dpi=dpi), rows_of(CLEAN.resize(size)))
+    assert np.array_equal(rows_of(CLEAN, "a.png", dpi=dpi), rows_of(CLEAN))
+
+
+def test_a_tiff_with_large_layers_or_one_large_strip(rows_of, tmp_path):
+    photoshop_layers = {37724: bytes(60 << 20)}
+    path = write_tiff(tmp_path / "a.tif", np.asarray(CLEAN), 2, more=photoshop_layers)
+    assert np.array_equal(encode(MODEL, path), rows_of(CLEAN))
+    noise = Image.frombytes("RGB", (5000, 4000), np.random.default_rng(0).bytes(60_000_000))
+    noise.save(path, compression="packbits", strip_size=1 << 30)
+    rows, said = encode_with_warnings(model_of("vit"), path)
+    assert rows is not None and said == ""
+
+
+def test_a_heic_of_many_tiles():
+    assert inspect(model_of("vit"), AWKWARD / "289-tiles.heic")["size"] == [1088, 1088]
+    rows, said = encode_with_warnings(model_of("vit"), AWKWARD / "289-tiles.heic")
+    assert rows is not None and said == ""
+
+
+def test_a_large_jpeg_xl_is_read_or_the_old_library_is_named():
+    rows, said = encode_with_warnings(model_of("vit"), AWKWARD / "large.jxl")
+    assert said == "" if HAS_NEW_DECODERS else rows is None and "libjxl 0.7 fails" in said
 
 
 def test_tiled_separate_planes_are_not_called_damage():

@@ -122,11 +122,15 @@ def test_the_default_track_is_taken(kind, codec, tmp_path):
     assert error(encode(MODEL, path), encode(MODEL, SPEECH)) < 1e-4
 
 
-@pytest.mark.parametrize(("right", "warns"), [(-1, True), (-0.9, True), (0, False), (1, False)])
+@pytest.mark.parametrize(
+    ("right", "warns"), [(-1, True), (-0.9, True), (-0.6, True), (0, False), (1, False)]
+)
 def test_channels_that_cancel(right, warns, tmp_path):
     half = speech() // 2
     path = write_wav(tmp_path / "a.wav", np.stack([half, half * right], axis=1))
-    assert ("opposite phase" in encode_with_warnings(MODEL, path)[1]) == warns
+    rows, said = encode_with_warnings(MODEL, path)
+    wanted = write_wav(tmp_path / "b.wav", half if warns else np.round(half * (1 + right) / 2))
+    assert ("opposite phase" in said) == warns and error(rows, encode(MODEL, wanted)) < 0.02
 
 
 @pytest.mark.parametrize("kind", ["mp3", "m4a", "opus", "aac"])

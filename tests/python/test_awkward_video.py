@@ -15,6 +15,8 @@ import pytest
 from clips import H264, PLAIN, VIDEO, numbered, numbers_in, prompt_of, taken, write_clip
 from PIL import Image
 from support import (
+    AWKWARD,
+    HAS_NEW_DECODERS,
     IS_SANITIZED,
     PERCEPTA,
     PHOTO,
@@ -105,16 +107,32 @@ def test_pixels_that_are_not_square(name, tmp_path):
     assert (plan["size"], numbers_in(frames)) == ([160, 96], [0, 10])
 
 
-def test_a_size_that_changes_midway(tmp_path):
+@pytest.mark.parametrize("size", ["80x48", "48x96"])
+def test_a_size_that_changes_midway(size, tmp_path):
     frames = numbered(40)
     halves = [
         write_clip(tmp_path / "first.h264", frames[:20], *H264, "-bf", 0),
-        write_clip(tmp_path / "second.h264", frames[20:], *H264, "-bf", 0, "-s", "80x48"),
+        write_clip(
+            tmp_path / "second.h264",
+            frames[20:],
+            *H264,
+            "-bf",
+            0,
+            "-vf",
+            f"scale=s={size},setsar=1",
+        ),
     ]
     (tmp_path / "both.h264").write_bytes(b"".join(half.read_bytes() for half in halves))
     clip = ffmpeg("-r", 10, "-i", tmp_path / "both.h264", "-c", "copy", tmp_path / "clip.mp4")
     plan, decoded = taken(clip, 1)
-    assert (plan["size"], numbers_in(decoded)) == ([160, 96], [0, 10, 20, 30])
+    later = decoded[2:]
+    if size == "48x96":  # Another shape is shown between black bars.
+        assert later[:, :, :56].max() == later[:, :, 104:].max() == 0
+        later = later[:, :, 56:104]
+    assert (plan["size"], numbers_in(decoded[:2]) + numbers_in(later)) == (
+        [160, 96],
+        [0, 10, 20, 30],
+    )
 
 
 @pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv"])
@@ -155,11 +173,44 @@ def test_sound_that_is_longer_is_no_damage_and_cover_art_is_no_video(tmp_path):
     assert "this is sound" in refusal("encode", "-m", PLAIN, song)
 
 
-def test_transparency_shows_the_background_and_hdr_is_named(tmp_path):
-    alpha = ("-vf", "format=rgba,colorchannelmixer=aa=0", "-c:v", "png")
-    assert taken(write_clip(tmp_path / "clear.mov", numbered(2), *alpha), 1)[1].min() == 255
-    hdr = write_clip(tmp_path / "hdr.mp4", numbered(2), *H264, "-x264-params", "transfer=smpte2084")
-    assert "HDR" in encode_with_warnings(PLAIN, hdr)[1]
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mov", "png"), ("vp8.webm", "libvpx"), ("vp9.webm", "libvpx-vp9")]
+)
+def test_transparency_shows_the_background(name, codec, tmp_path):
+    """The upper half of each frame but the first is clear."""
+    alpha = "format=rgba,geq=r='r(X,Y)':g='g(X,Y)':b='b(X,Y)':a='255*(gte(Y,48)+eq(N,0)*lt(Y,48))'"
+    words = ("-pix_fmt", "yuva420p", "-auto-alt-ref", 0, "-crf", 4, "-b:v", "5M") * (codec != "png")
+    clip = write_clip(tmp_path / name, numbered(12), "-vf", alpha, "-c:v", codec, *words)
+    first, last = taken(clip, 1)[1]
+    assert first[:30].max() < 60 and last[:44].min() > 250
+    assert np.abs(last[52:60].astype(int) - numbered(1)[0, 52:60]).mean() < 6
+
+
+@pytest.mark.parametrize(("size", "matrix"), [((1280, 720), "bt709"), ((720, 576), "bt601")])
+def test_a_clip_that_names_no_matrix_has_that_of_its_size(size, matrix, tmp_path):
+    frames = numbered(1, *size)
+    scale = f"scale=out_color_matrix={matrix},format=yuv420p,setparams=colorspace=unknown"
+    decoded = taken(write_clip(tmp_path / "a.mp4", frames, "-vf", scale, "-qp", 1), 1)[1]
+    assert np.abs(colours_of(decoded) - colours_of(frames)).max() <= 4
+
+
+@pytest.mark.parametrize("first", ["top", "bottom"])
+def test_an_interlaced_clip_shows_its_first_field_and_keeps_what_stands_still(first, tmp_path):
+    """A bar moves by its own width from field to field, beside a still edge at an odd line."""
+    fields = np.full((8, 96, 160, 3), 40, np.uint8)
+    fields[:, 33:, 144:] = 200
+    for number, field in enumerate(fields):
+        field[:, 16 * number : 16 * number + 16] = 220
+    weave = f"tinterlace=interleave_{first},setfield={first[0]}ff"
+    words = ("-vf", weave, "-flags", "+ildct+ilme", "-qp", 1, "-pix_fmt", "yuv420p")
+    frames = taken(write_clip(tmp_path / "a.mp4", fields, *words), 5)[1]
+    assert np.abs(frames.astype(int) - fields[::2]).max() < 12
+
+
+@pytest.mark.skipif(not HAS_NEW_DECODERS, reason="FFmpeg reports a container's crop from 7.1 on")
+def test_a_containers_crop():
+    frames, wanted = (taken(AWKWARD / n, 1)[1] for n in ("aperture.mov", "aperture-cropped.mp4"))
+    assert frames.shape == wanted.shape and np.abs(frames.astype(int) - wanted).mean() < 0.5
 
 
 @pytest.mark.parametrize("name", ["clip.gif", "clip.webp"])

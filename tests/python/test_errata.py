@@ -7,10 +7,12 @@ import shutil
 import numpy as np
 import percepta
 import pytest
-from libraries import files_in
+from clips import H264, numbered, write_clip
+from libraries import files_in, write_photos
 from PIL import Image
 from releases import write_format_1_job
 from support import (
+    AWKWARD,
     CASES,
     FIXTURES,
     INPUTS,
@@ -21,8 +23,10 @@ from support import (
     model_of,
     read_gguf,
     run,
+    speech,
     succeed,
     write_gguf,
+    write_wav,
 )
 from test_jobs import job, manifest_of
 
@@ -56,10 +60,12 @@ def test_each_change_of_expected_rows_has_an_erratum(name, rules, tmp_path):
     words = job(INPUTS / entry["input"], *entry.get("args", []), "-o", tmp_path, model=model)
     succeed(*words)
     (line,) = manifest_of(tmp_path)
-    (tmp_path / "manifest.jsonl").write_text(json.dumps(line | {"rules": rules - 1}) + "\n")
-    with pytest.warns(percepta.PerceptaWarning, match="wrong rows of 1 input"):
-        percepta.load(tmp_path)
-    assert "1 encoded" in succeed(*words) and "0 encoded" in succeed(*words)
+    # Some errata concern only the inputs whose prompt has changed.
+    older = {"rules": rules - 1, "prompt": []}
+    (tmp_path / "manifest.jsonl").write_text(json.dumps(line | older) + "\n")
+    result = run(*words)
+    assert "wrong rows of 1 input" in result.stderr and "1 encoded" in result.stdout
+    assert "0 encoded" in succeed(*words)
 
 
 def with_keys(family, keys, folder):
@@ -153,3 +159,52 @@ def test_search_warns_until_the_job_is_resumed(tmp_path):
     assert "wrong.tif" in result.stdout and "TIFF of floats" in result.stderr
     succeed(*words)
     assert run("search", out, "--like", PHOTO).stderr == ""
+
+
+def under_older_rules(library, out, model, *words):
+    """Returns the command that resumes the job."""
+    command = job(library, "-o", out, *words, model=model)
+    succeed(*command)
+    lines = [json.dumps(line | {"rules": 3}) + "\n" for line in manifest_of(out)]
+    (out / "manifest.jsonl").write_text("".join(lines))
+    return command
+
+
+def wrong_files_of(family, folder):
+    """Makes the files that were read wrongly, whose names start with "wrong", and some others."""
+    if family == "whisper":
+        for name, sign in (("wrong.wav", -1), ("stereo.wav", 1)):
+            write_wav(folder / name, np.stack([speech() // 2, speech() // 2 * sign], axis=1))
+    elif family == "deepseek-ocr2":
+        shutil.copy(INPUTS / "crop-300x196.png", folder / "wrong.png")
+        shutil.copy(INPUTS / "wide.png", folder)
+    elif family == "llava-next":
+        shutil.copy(INPUTS / "small.png", folder / "wrong.png")
+        shutil.copy(PHOTO, folder)
+    else:
+        for name in ("camera.dng", "p3.heic", "pq.avif", "pq.mp4", "middle-cut.mov", "no-vui.mkv"):
+            shutil.copy(AWKWARD / name, folder / f"wrong-{name}")
+        Image.open(PHOTO).save(folder / "wrong.tif", dpi=(204, 98))
+        Image.open(PHOTO).save(folder / "scan.tif", dpi=(300, 300))
+        write_clip(folder / "wrong-interlaced.mp4", numbered(4), *H264, "-flags", "+ildct")
+        write_clip(folder / "wrong-hd.mp4", numbered(1, 1280, 720))
+        for name in ("plain.mp4", "plain.mkv"):
+            write_clip(folder / name, numbered(30))
+
+
+@pytest.mark.parametrize("family", ["whisper", "deepseek-ocr2", "llava-next", "vit"])
+def test_an_erratum_takes_only_the_files_that_it_concerns(family, tmp_path):
+    (library := tmp_path / "library").mkdir()
+    wrong_files_of(family, library)
+    command = under_older_rules(library, tmp_path / "out", model_of(family))
+    encoded = {json.loads(line)["input"] for line in succeed(*command, "--json").splitlines()}
+    assert encoded == set(map(str, library.glob("wrong*")))
+
+
+def test_reading_looks_into_only_so_many_files_and_says_so(tmp_path):
+    write_photos(tmp_path / "photos", 300)
+    command = under_older_rules(tmp_path / "photos", tmp_path / "out", model_of("vit"), "--pool")
+    with pytest.warns(percepta.PerceptaWarning, match="44 inputs have not been checked"):
+        percepta.load(tmp_path / "out")
+    assert "0 encoded" in succeed(*command)
+    assert run("search", tmp_path / "out", "--like", PHOTO).stderr == ""

@@ -7,6 +7,7 @@ import pytest
 from support import (
     CASES,
     FIXTURES,
+    IS_SANITIZED,
     PHOTO,
     SOUND,
     TEXT_CASES,
@@ -112,3 +113,13 @@ def test_the_prompt_follows_the_limit_on_tokens():
         prompt_of(model_of("minicpm-v"), "--max-tokens", 40)
         == f"<image_id>0</image_id><image>*</image>{line}\n{line}"
     )
+
+
+@pytest.mark.skipif(not IS_SANITIZED, reason="test_sweeps.py does this through the Python module")
+@pytest.mark.parametrize("family", CASES)
+def test_the_integer_kernels_under_the_sanitizers(family):
+    model, first = CASES[family]["models"][0], CASES[family]["inputs"][:1]
+    for precision in ("int16", "int8"):
+        check_case(
+            FIXTURES / family, model, first, precision, env={"PERCEPTA_QUANTIZE_SHORT_ROWS": 1}
+        )

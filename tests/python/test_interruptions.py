@@ -10,7 +10,7 @@ import signal
 import percepta
 import pytest
 from libraries import MODEL, assert_holds, indexing, write_photos
-from releases import restore
+from releases import options_of, restore
 from support import BUILD, PHOTO, run, succeed
 from test_releases import STORED, rows_in
 
@@ -51,9 +51,7 @@ def test_a_migration_loses_nothing(name, fault, tmp_path):
     right = rows_in(output)
     if name == "rows":
         del right[str(library / "clip.mkv")]
-    encoder = percepta.Encoder(
-        words[2], precision="f32", pool="--pool" in words, max_tokens=16 * (name == "rows")
-    )
+    encoder = percepta.Encoder(words[2], precision="f32", **options_of(name.split()[0]))
     for _ in stops(fault, words, output if name.startswith("job") else output.parent):
         if output.suffix == ".npy":
             assert len(percepta.Index(output, encoder).search("a cat")) == 3

@@ -14,7 +14,6 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 from support import (
-    AWKWARD,
     INPUTS,
     PERCEPTA,
     PHOTO,
@@ -85,7 +84,9 @@ def test_a_folder_with_a_bad_file(kind, photos):
         assert error(rows, encode(MODEL, path)) < 1e-5
 
 
-@pytest.mark.parametrize("form", ["{}\n{}\n", "\ufeff{}\r\n\r\n{}", "{} \r\t{}\r \r"])
+@pytest.mark.parametrize(
+    "form", ["{}\n{}\n", "\ufeff{}\r\n\r\n{}", "{} \r\t{}\r \r", '"{}"\r\n"{}" \r\n']
+)
 def test_a_list(form, photos, tmp_path):
     (tmp_path / "list").write_bytes(form.format("photos/a.jpg", photos / "trip/a.jpg").encode())
     succeed(*job("--list", "list", "-o", "out"), cwd=tmp_path)
@@ -278,13 +279,13 @@ def test_what_is_no_media_in_a_folder_is_skipped(photos, tmp_path):
     (photos / "Thumbs.db").write_bytes(random.Random(0).randbytes(9000))
     (photos / "a.xmp").write_text("<x:xmpmeta/>")
     (photos / "empty").touch()
-    shutil.copy(AWKWARD / "raw.dng", photos)
+    (photos / "a.pdf").write_text("%PDF-1.4")
     shutil.copy(SPEECH, photos)
     ffmpeg("-i", PHOTO, "-s", "64x64", "-c:v", "mpeg4", photos / "silent.mov")
     for _ in range(2):
         said = succeed(*job(photos, "-o", out))
         assert (
-            "0 failed, 6 skipped" in said and "(1 .db, 1 .dng, 1 .mov, 1 .wav, 1 .xmp, 1 " in said
+            "0 failed, 6 skipped" in said and "(1 .db, 1 .mov, 1 .pdf, 1 .wav, 1 .xmp, 1 " in said
         )
         assert len(manifest_of(out)) == 3
     lines = [json.loads(line) for line in succeed(*job(photos, "-o", out, "--json")).splitlines()]

@@ -18,6 +18,7 @@ import pytest
 from clips import CLIP, PLAIN, VIDEO, VIDEO_CASES, numbered, write_clip
 from PIL import Image
 from support import (
+    AWKWARD,
     INPUTS,
     PHOTO,
     SPEECH,
@@ -291,9 +292,18 @@ def test_an_image_of_integers(encoder):
 
 
 def test_channels_that_cancel():
-    samples = np.sin(np.arange(16000.0))
+    samples, encoder = np.sin(np.arange(16000.0)), percepta.Encoder(model_of("whisper"))
     with pytest.warns(percepta.PerceptaWarning, match="opposite phase"):
-        percepta.Encoder(model_of("whisper")).plan(np.stack([samples, -samples]), sample_rate=16000)
+        rows = encoder.encode(np.stack([samples * 0.9, -samples]), sample_rate=16000)
+    assert np.array_equal(rows, encoder.encode(-samples, sample_rate=16000))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_a_pil_images_profile_is_applied_as_its_files_is(mode, tmp_path):
+    Image.open(AWKWARD / "adobe.jpg").convert(mode).save(path := tmp_path / "a.png")
+    encoder = percepta.Encoder(LLAVA)
+    assert np.array_equal(encoder.encode(Image.open(path)), encoder.encode(path))
+    assert not np.array_equal(encoder.encode(Image.open(path), icc="ignore"), encoder.encode(path))
 
 
 def test_a_model_that_is_overwritten_before_its_first_use(tmp_path):

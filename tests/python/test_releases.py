@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,6 +86,28 @@ def test_a_stored_job_resumes_in_a_copy_of_its_library(name, way, tmp_path):
     said = succeed(*(other if word == library else word for word in words))
     assert f" {int(name == 'rows')} encoded in" in said
     assert [path.startswith(f"{other}/") for path in rows_in(output)] == [True] * count
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "wrong"),
+    [
+        ("glimmer", [], {"wide.png"}),
+        ("colours.npy", [], {"adobe.jpg", "hlg.mov"}),
+        ("colours.npy", ["--icc", "ignore"], {"hlg.mov"}),
+        ("inkling", [], {"rgba.png"}),
+        ("inkling", ["--background", "white"], set()),
+    ],
+)
+def test_resuming_puts_the_wrong_rows_right_and_encodes_no_others(name, words, wrong, tmp_path):
+    output, library, (*command, _, _, _) = restore(name, tmp_path)
+    command += [*words, "--precision", "f32"]
+    before = rows_in(output)
+    assert f" {len(wrong)} encoded in" in succeed(*command, library, "-o", output)
+    after = rows_in(output)
+    assert {Path(path).name for path in before if before[path] != after[path]} == wrong
+    succeed(*command, library, "-o", fresh := tmp_path / name)
+    assert all(after[str(library / file)] == rows_in(fresh)[str(library / file)] for file in wrong)
+    assert " 0 encoded in" in succeed(*command, library, "-o", output)
 
 
 def test_a_stored_job_whose_files_are_gone_keeps_its_rows(tmp_path):

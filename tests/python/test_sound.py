@@ -44,9 +44,7 @@ ROWS = {
     "lfm2-audio": lambda count: math.ceil((count // 160 + 1) / 8),
     "gemma4-audio": lambda count: math.ceil((min(count, WINDOW) - 1) // 160 / 4),
     "gemma4-unified-audio": lambda count: math.ceil(count / 640),
-    "gemma3n-audio": lambda count: math.ceil(
-        len(range(0, math.ceil(min(count, WINDOW) / 128) * 128 - 512, 160)) / 16
-    ),
+    "gemma3n-audio": lambda count: 188 * (count > 512),
     "glm-asr": lambda count: sum((frames + 1) // 8 for frames in frames_of_windows(count)),
     "granite-speech": lambda count: 3 * math.ceil((count // 160 + 1) // 2 / 15),
     "parakeet": lambda count: math.ceil((count // 160 + 1) / 8),
@@ -93,8 +91,8 @@ def test_a_long_recording_of_a_causal_model_has_the_rows_of_the_whole(tmp_path):
 
 def test_gemma3ns_places_are_filled_with_one_row():
     model = model_of("gemma3n-audio")
-    heard, filled = encode(model, SPEECH), encode(model, SPEECH, "--min-tokens", 188)
-    assert len(filled) == 188 and np.array_equal(filled[: len(heard)], heard)
+    filled, heard = encode(model, SPEECH), inspect(model, SPEECH)["pieces"][0]["grid"][0]
+    assert len(filled) == 188 and np.array_equal(filled, encode(model, SPEECH, "--min-tokens", 188))
     tensors = read_gguf(model)[1]
 
     def normed(row):
@@ -102,7 +100,7 @@ def test_gemma3ns_places_are_filled_with_one_row():
 
     last = normed(tensors["mm.a.embedding.weight"][-1]) * tensors["mm.a.hard_emb_norm.weight"]
     filler = normed(tensors["mm.a.input_projection.weight"] @ last)
-    assert error(filled[len(heard) :], np.tile(filler, (188 - len(heard), 1))) < 1e-5
+    assert error(filled[heard:], np.tile(filler, (188 - heard, 1))) < 1e-5
     assert "188 places" in refusal("inspect", model, SPEECH, "--min-tokens", 189, status=2)
 
 

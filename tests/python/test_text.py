@@ -128,13 +128,15 @@ def test_clips_vocabulary_in_its_older_files(tmp_path):
     assert_tokens(model, "clip")
 
 
-def test_capitals_that_the_model_never_saw_get_a_warning(tmp_path):
+def test_siglip2_of_a_fixed_size_lowers_capitals_as_in_training(tmp_path):
     model = copy_of("siglip", tmp_path)
     for name in ("tokenizer.json", "tokenizer_config.json"):
         shutil.copy(with_text("siglip2") / name, model)
     edit_json(model / "tokenizer_config.json", {"tokenizer_class": "GemmaTokenizer"})
-    lower, upper = (run("inspect", model, "--text", text) for text in ("a cat", "a Cat"))
-    assert lower.stderr == "" and "write it in lower case" in upper.stderr
+    lower, upper = (inspect(model, "--text", text)["tokens"] for text in ("a cat", "A Cat"))
+    assert lower == upper
+    edit_json(model / "tokenizer_config.json", {"do_lower_case": False})
+    assert inspect(model, "--text", "A Cat")["tokens"] != lower
 
 
 def drop_tensor(model):

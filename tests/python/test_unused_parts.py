@@ -53,7 +53,6 @@ def unused_in(model):
         ),
         ("internvl", {"clip.use_silu": True}, "setting clip.use_silu"),
         ("qwen2.5-vl", {"clip.use_gelu": True}, "setting clip.use_gelu"),
-        ("deepseek-ocr", {"clip.vision.preproc_max_tiles": 6}, "clip.vision.preproc_max_tiles"),
         ("voxtral", {"clip.audio.window_size": 8}, "setting clip.audio.window_size"),
     ],
 )

@@ -106,10 +106,12 @@ def test_faulty_settings_for_video_refuse_clips_and_leave_pictures_alone(changes
     assert np.array_equal(encode(model, PHOTO), encode(QWEN3, PHOTO))
 
 
-def test_missing_settings_for_video_are_named(tmp_path):
+def test_without_settings_for_video_the_published_ones_serve(tmp_path):
     model = copy_of("qwen3-vl", tmp_path)
     (model / "video_preprocessor_config.json").unlink()
-    assert "no video_preprocessor_config.json" in encode_with_warnings(model, CLIP)[1]
+    edit_json(model / "preprocessor_config.json", {"size.longest_edge": 256**2})
+    rows, said = encode_with_warnings(model, CLIP)
+    assert said == "" and np.array_equal(rows, encode(QWEN3, CLIP))
 
 
 def test_internvls_faulty_file_is_passed_over(tmp_path):

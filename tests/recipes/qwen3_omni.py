@@ -48,8 +48,8 @@ def processor():
         patch_size=16,
         image_mean=[0.5] * 3,
         image_std=[0.5] * 3,
-        min_pixels=64 * 32**2,
-        max_pixels=16384 * 32**2,
+        min_pixels=3136,
+        max_pixels=12845056,
     )
 
 

@@ -105,10 +105,18 @@ def test_minicpm_without_its_early_merger(tmp_path):
     assert_equals_transformers(checkpoint)
 
 
-def test_muse_glimmer_with_transposed_positions(tmp_path):
-    checkpoint, exact = copy_checkpoint("onyx", tmp_path), INPUTS / "exact-364x84.png"
-    edit_json(checkpoint / "config.json", {"vision_config.transposed_positions": True})
-    assert error(encode(checkpoint, exact), Reference(str(checkpoint)).rows(exact)) < 2e-4
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        ("onyx", "exact-364x84.png"),
+        ("hunyuan-vl", "wide.png"),
+        ("deepseek-ocr2", "crop-300x196.png"),
+        ("inkling2", "rgba.png"),
+    ],
+)
+def test_pictures_that_show_a_models_peculiarity(family, name):
+    checkpoint, path = FIXTURES / family / "hf", INPUTS / name
+    assert error(encode(checkpoint, path), Reference(str(checkpoint)).rows(path)) < 2e-4
 
 
 @pytest.mark.parametrize("size", [(300, 200), (1500, 400), (500, 1700), (1300, 1000)])
@@ -127,6 +135,7 @@ def test_minicpms_canvas_of_positions(size, tmp_path):
     wanted = model.get_rope_index(ids, (ids == 0).int(), prepared["target_sizes"])[0][:, 0].T - 2
     layout = percepta.Encoder(checkpoint).plan(path)
     assert np.array_equal(layout.positions, wanted[2:-1])
+    assert layout.marker_position == tuple(wanted[1].tolist())
     assert layout.position_count == wanted[-1, 0]
 
 

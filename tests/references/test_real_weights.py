@@ -56,6 +56,22 @@ def test_each_precision(model, path, tmp_path):
     assert mean_cosine(encode(model, path, precision="int8"), wanted) >= 0.995
 
 
+@pytest.mark.parametrize(
+    ("model", "paths"),
+    [("google/embeddinggemma-2", [PHOTO, SPEECH]), ("ibm-granite/granite-docling-258M", [PHOTO])],
+)
+def test_in_f32_and_int16(model, paths, tmp_path):
+    require(model)
+    if "docling" in model:
+        model = untiled(model, tmp_path)
+    reference = Reference(str(model))
+    for path in paths:
+        wanted = reference.rows(path)
+        errors = [error(encode(model, path, precision=name), wanted) for name in ("f32", "int16")]
+        print(path.name, errors)
+        assert errors[0] <= 2e-4 and errors[1] <= 5e-3
+
+
 def test_whispers_decoder_writes_the_same_words():
     name = "openai/whisper-tiny"
     require(name)

@@ -12,6 +12,7 @@ import torch
 import transformers as hf
 from clips import VIDEO
 from reference import mean_cosine
+from reference_video import qwen_frames
 from support import FIXTURES, PHOTO, edit_json, error, example, ffmpeg, require
 from transformers.models.gemma4.image_processing_gemma4 import get_aspect_ratio_preserving_size
 from transformers.video_utils import VideoMetadata
@@ -74,8 +75,6 @@ def prompt_of(kind, processor, metadata, layout):
     [
         ("qwen3-vl", "Qwen3VL", {}, {}),
         ("qwen3-vl", "Qwen3VL", CAPPED, {"fps": 0.7}),
-        ("qwen2.5-vl", "Qwen2VL", {}, {"fps": 2}),
-        ("qwen2.5-vl", "Qwen2VL", CAPPED, {"fps": 3}),
         ("glm4v", "Glm4v", {}, {}),
         ("glm4v", "Glm46V", GLM46, {}),
         ("smolvlm", "SmolVLM", {}, {}),
@@ -102,8 +101,8 @@ def test_frames_sizes_and_prompts(name, kind, changes, wishes, tmp_path):
             fps=wishes.get("fps", usual_fps),
             max_frames=wishes.get("num_frames", 32 * (kind == "Gemma4")),
         )
-        if kind in ("Qwen2VL", "InternVL"):
-            # These step in floats, and so may land one frame early, or add one past the end.
+        if kind == "InternVL":
+            # It steps in floats, and so may land one frame early, or add one past the end.
             wanted = [number for number in wanted if number < count]
             assert np.abs(np.subtract(layout.frames, wanted[: len(layout.frames)])).max() <= 1
             assert len(layout.frames) == len(wanted) // 2 * 2
@@ -111,11 +110,21 @@ def test_frames_sizes_and_prompts(name, kind, changes, wishes, tmp_path):
             assert list(layout.frames) == wanted, (count, rate)
         if kind not in ("SmolVLM", "InternVL"):
             assert layout.pieces[0].size == size_of(processor, len(layout.frames), width, height)
-        if kind != "Qwen2VL":
-            prompt = re.sub(r"<\|(begin|end)_of_video\|>", "", layout.prompt)
-            assert prompt.replace(layout.tower.placeholder, "*") == prompt_of(
-                kind, processor, metadata, layout
-            )
+        prompt = re.sub(r"<\|(begin|end)_of_video\|>", "", layout.prompt)
+        assert prompt.replace(layout.tower.placeholder, "*") == prompt_of(
+            kind, processor, metadata, layout
+        )
+
+
+@pytest.mark.parametrize("fps", [2, 0.7])
+def test_the_frames_and_sizes_of_qwens_own_tools(fps):
+    encoder = percepta.Encoder(VIDEO / "qwen2.5-vl/mmproj.gguf", max_rows=1 << 30)
+    for count, rate, (width, height) in clips(f"qwen {fps}"):
+        shapes = torch.empty((count, 3, height, width), dtype=torch.uint8, device="meta")
+        numbers, resized = qwen_frames(shapes, rate, fps=fps)
+        frame = np.zeros((height, width, 3), np.uint8)
+        layout = encoder.plan(percepta.Frames([frame] * count, np.arange(count) / rate), fps=fps)
+        assert (list(layout.frames), layout.pieces[0].size) == (numbers, resized.shape[:1:-1])
 
 
 @pytest.fixture(scope="module")
@@ -126,16 +135,21 @@ def launch(tmp_path_factory):
 
 
 @pytest.mark.parametrize("family", ["qwen2-vl", "qwen3.5", "gemma4-unified"])
-@pytest.mark.filterwarnings("ignore:.*no video_preprocessor_config.json")
 def test_the_rows_of_the_families_kin(family, launch):
     checkpoint = FIXTURES / family / "hf"
     rows = percepta.Encoder(checkpoint, precision="f32").encode(launch, max_frames=4)
-    frames = hf.video_utils.load_video(str(launch), backend="pyav")[0][list(rows.layout.frames)]
+    frames = hf.video_utils.load_video(str(launch), backend="pyav")[0]
+    if family == "qwen2-vl":
+        frames = qwen_frames(torch.from_numpy(frames).permute(0, 3, 1, 2), 25, max_frames=4)[1]
+    else:
+        frames = frames[list(rows.layout.frames)]
     processor = (
         hf.Gemma4UnifiedVideoProcessor()
         if family == "gemma4-unified"
         else hf.AutoVideoProcessor.from_pretrained(checkpoint)
     )
+    if family == "qwen3.5":  # Its fixture has no settings for video, so the published ones serve.
+        processor.size = hf.Qwen3VLVideoProcessor().size
     inputs = processor(frames, do_sample_frames=False, return_tensors="pt")
     model = hf.AutoModel.from_pretrained(checkpoint, dtype=torch.float32)
     given = {key: value for key, value in inputs.items() if key != "num_soft_tokens_per_video"}

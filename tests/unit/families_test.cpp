@@ -55,7 +55,7 @@ TEST(Positions, FollowTheCellWhereARunStarts) {
   layout.add_cells(0, {1, 0}, 2);
   layout.add_cells(0, {1, 1}, 2);
   layout.add_separator();
-  const auto [of_rows, next] = layout.positions(Positions::kMultimodal);
+  const auto [of_rows, next, marker] = layout.positions(Positions::kMultimodal);
   EXPECT_THAT(of_rows, ElementsAre(Position{0, 0, 1}, Position{0, 0, 2}, Position{0, 1, 1},
                                    Position{0, 1, 2}, Position{3, 3, 3}));
   EXPECT_EQ(next, 4);
@@ -69,7 +69,7 @@ TEST(Positions, AreIndexedByLineAndColumnWithTheNewlineLast) {
     layout.add({0, 5, 1});
   }
   layout.add({0, 6, 1});
-  const auto [of_rows, next] = layout.positions(Positions::kIndexed);
+  const auto [of_rows, next, marker] = layout.positions(Positions::kIndexed);
   EXPECT_THAT(of_rows, ElementsAre(Position{0, -1, -1}, Position{1, 0, 0}, Position{2, 0, 1},
                                    Position{3, 0, 2}, Position{4, 1, 0}, Position{5, 1, 1},
                                    Position{6, 1, 2}, Position{7, -1, -1}));
@@ -82,7 +82,7 @@ TEST(Positions, FramesShareAnOriginUntilTextComesBetween) {
   layout.add_piece(1, 4);
   layout.add_text("<1.0 seconds>");
   layout.add_piece(2);
-  const auto [of_rows, next] = layout.positions(Positions::kMultimodal);
+  const auto [of_rows, next, marker] = layout.positions(Positions::kMultimodal);
   EXPECT_THAT(of_rows, ElementsAre(Position{0, 0, 0}, Position{0, 0, 1}, Position{4, 0, 0},
                                    Position{4, 0, 1}, Position{5, 5, 5}, Position{5, 5, 6}));
   EXPECT_EQ(next, 7);

@@ -160,7 +160,7 @@ class Gemma3nAudio : public AudioFamily {
     const int heard = layout.pieces()[0].grid.width;
     layout.add_text(traits().markers.before);
     layout.add_cells(0, {}, heard);
-    for (int row = heard; row < limits.least.value_or(0); ++row) layout.add({0, heard, 1});
+    for (int row = heard; row < kPlaces; ++row) layout.add({0, heard, 1});
     layout.add_text(traits().markers.after);
   }
 

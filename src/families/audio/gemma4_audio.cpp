@@ -132,7 +132,10 @@ class Gemma4Audio : public AudioFamily {
 }  // namespace
 
 extern const Entry kEntry = entry<Gemma4Audio>(
-    "gemma4-audio", [](const Source& source) { return source.declares("gemma4a", "gemma4"); },
+    "gemma4-audio",
+    [](const Source& source) {
+      return source.declares("gemma4a", "gemma4") || source.declares("gemma4a", "embedding_gemma2");
+    },
     {.streams_sound = true});
 
 }  // namespace percepta::families::gemma4_audio

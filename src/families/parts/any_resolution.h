@@ -12,8 +12,7 @@ class AnyResolution {
   enum class Order { kHeightFirst, kWidthFirst };
 
   /// `grid` is that of a tile's rows.
-  AnyResolution(const Source& source, const nn::VitSettings& tower, Size grid,
-                Order order = Order::kHeightFirst);
+  AnyResolution(const Source& source, const nn::VitSettings& tower, Size grid, Order order);
 
   static bool is_used(const Source& source);
 

@@ -1,5 +1,6 @@
 #include "families/parts/deepseek_sam.h"
 
+#include "base/numbers.h"
 #include "families/parts/processor.h"
 #include "families/parts/tower_settings.h"
 
@@ -41,6 +42,19 @@ DeepseekSam::DeepseekSam(const Source& source, const nn::Binder& tower, int64_t 
                          .affine,
                      {3, 3},
                      2} {}
+
+Canvas DeepseekSam::padded(Recipe& recipe, int side, Filter filter) {
+  const Size picture = recipe.picture();
+  const double longest = std::max(picture.width, picture.height);
+  const auto scaled = [&](int length) {
+    return std::max(round_half_even(length / longest * side), 1);
+  };
+  const Size size{scaled(picture.width), scaled(picture.height)};
+  const Point corner{round_half_even((side - size.width) / 2.0),
+                     round_half_even((side - size.height) / 2.0)};
+  return recipe.pad(recipe.resize(recipe.original(), size, filter), Size::square(side), corner,
+                    {127, 127, 127});
+}
 
 void DeepseekSam::export_to(Export& gguf) const {
   gguf.set("sam.embedding_length", settings_.width);

@@ -10,9 +10,11 @@ namespace percepta::families {
 class DeepseekSam {
  public:
   static constexpr int kCell = 4 * nn::Sam::kPatch;
-  static constexpr media::Colour kBackground{127, 127, 127};
 
   DeepseekSam(const Source& source, int64_t outputs);
+
+  /// The whole picture on a grey square, as Pillow's ImageOps.pad lays it.
+  static Canvas padded(Recipe& recipe, int side, Filter filter);
 
   nn::Maps operator()(Graph& graph, Pieces pieces) const {
     return second_shrink_(first_shrink_(sam_(graph, pieces)));

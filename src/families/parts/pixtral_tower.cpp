@@ -75,7 +75,8 @@ int find_line_break(const formats::Model& model) {
 }
 
 Weight bind_line_break(const Source& source, int64_t width) {
-  if (source.is_gguf()) return (source.weights / "v.token_embd.img_break").vector(width);
+  const nn::Binder row = source.weights / "v.token_embd.img_break";
+  if (source.is_gguf()) return row.exists() ? row.vector(width) : nullptr;
   const nn::Binder resaved = source.weights / "language_model.embed_tokens.weight";
   const nn::Binder table =
       resaved.exists() ? resaved : source.weights / "language_model.model.embed_tokens.weight";
@@ -161,10 +162,11 @@ PixtralProjector::PixtralProjector(const Source& source, int64_t inputs)
     : mlp(bind_pixtral_mlp(source, source.weights / Name{"mm", "multi_modal_projector"}, inputs)),
       line_break(bind_line_break(source, mlp.outputs())) {}
 
-void PixtralProjector::lay_out(PromptLayout& layout) {
+void PixtralProjector::lay_out(PromptLayout& layout) const {
   const Size grid = layout.pieces()[0].grid;
   for (int line = 0; line < grid.height; ++line) {
-    if (line > 0) layout.add_separator();
+    if (line > 0 && line_break) layout.add_separator();
+    if (line > 0 && !line_break) layout.add_text("[IMG_BREAK]");
     layout.add_cells(0, {0, line}, grid.width);
   }
   layout.add_text("[IMG_END]");
@@ -176,7 +178,8 @@ void export_pixtral(Export& gguf, const PixtralTower& tower, const LongestSide& 
   gguf.begin("pixtral", settings, tiler.longest);
   if (tiler.cell > settings.patch) gguf.set("spatial_merge_size", tiler.cell / settings.patch);
   gguf.reorder_heads(settings, nn::pairs_adjacent);
-  gguf.put("v.token_embd.img_break", {{projector.line_break->columns}, projector.line_break});
+  if (projector.line_break)
+    gguf.put("v.token_embd.img_break", {{projector.line_break->columns}, projector.line_break});
 }
 
 }  // namespace percepta::families

@@ -58,14 +58,14 @@ nn::Mlp bind_pixtral_mlp(const Source& source, const nn::Binder& projector, int6
 /// Two layers, and the language model's [IMG_BREAK] to go between the lines of rows.
 struct PixtralProjector {
   nn::Mlp mlp;
-  Weight line_break;
+  Weight line_break;  ///< Null if a GGUF lacks it. The prompt then has the token as text.
 
   PixtralProjector(const Source& source, int64_t inputs);
 
   Traits traits() const {
     return {.width = mlp.outputs(), .placeholder = "[IMG]", .limits = {.most = true}};
   }
-  static void lay_out(PromptLayout& layout);
+  void lay_out(PromptLayout& layout) const;
 };
 
 void export_pixtral(Export& gguf, const PixtralTower& tower, const LongestSide& tiler,

@@ -92,11 +92,10 @@ void require_pairs(const VideoSettings& settings, const Cells& cells) {
   require_integer(settings.values, "patch_size", cells.side / cells.merge);
 }
 
-ClipArea::ClipArea(const Source& source, const VideoSettings& settings, const Cells& cells,
-                   Bounds published)
+ClipArea::ClipArea(const VideoSettings& settings, const Cells& cells, Bounds published)
     : cells_(cells), filter_(settings.filter), pixels_(published) {
   require_pairs(settings, cells);
-  if (source.is_gguf() && !settings.is_own) return;
+  if (!settings.is_own) return;  // A picture's limits are not meant for a whole clip.
   const auto read = [&](const char* key, const char* older_key, int64_t usual) {
     return settings.values.integer(settings.values.has(key) ? key : older_key, 1,
                                    std::numeric_limits<int>::max(), usual);
@@ -105,17 +104,6 @@ ClipArea::ClipArea(const Source& source, const VideoSettings& settings, const Ce
              read("size.longest_edge", "max_pixels", published.most)};
   if (settings.values.flag("cap_pixels_per_frame", false))
     most_cells_ = settings.values.count("max_video_tokens", 768);
-}
-
-VideoRule::Form ClipArea::form(const Source& source, const VideoSettings& settings,
-                               const char* placeholder) {
-  VideoRule::Form form{settings.values.to_json(), placeholder, 2, kFewestRows};
-  if (!source.is_gguf() && !settings.is_own) {
-    form.warning =
-        "the model has no video_preprocessor_config.json, so its limits on a picture's pixels "
-        "bound the whole clip; copy that file from the model's repository";
-  }
-  return form;
 }
 
 void ClipArea::operator()(Recipe& recipe, int64_t frames, const TokenLimits& limits) const {

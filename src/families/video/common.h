@@ -44,12 +44,9 @@ std::string minutes_and_seconds(double time);
 /// The size of Qwen3-VL's and GLM's frames, whose limits on pixels are on the whole clip.
 class ClipArea {
  public:
-  ClipArea(const Source& source, const VideoSettings& settings, const Cells& cells,
-           Bounds published);
+  ClipArea(const VideoSettings& settings, const Cells& cells, Bounds published);
 
   void operator()(Recipe& recipe, int64_t frames, const TokenLimits& limits) const;
-  static VideoRule::Form form(const Source& source, const VideoSettings& settings,
-                              const char* placeholder);
 
  private:
   const Cells& cells_;

@@ -20,11 +20,11 @@ bool is_glm46(const Source& source, const Settings& settings) {
 class Glm : public VideoRule {
  public:
   Glm(const Source& source, const VideoSettings& settings, const Cells& cells)
-      : VideoRule(ClipArea::form(source, settings, "")),
-        area_(source, settings, cells, {12544, 47040000}),
+      : VideoRule({settings.values.to_json(), "", 2, kFewestRows}),
+        is_glm46_(is_glm46(source, settings.values)),
+        area_(settings, cells, {12544, is_glm46_ ? 100352000 : 47040000}),
         fps_(settings.fps(2)),
-        longest_(settings.values.real("max_duration", 300)),
-        is_glm46_(is_glm46(source, settings.values)) {}
+        longest_(settings.values.real("max_duration", 300)) {}
 
   Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
     Ticks ticks = is_glm46_ ? by_length(clip, sampling) : by_rate(clip, sampling);
@@ -83,10 +83,10 @@ class Glm : public VideoRule {
     return ticks_at(evenly_between(0, last, count), clip, down);
   }
 
+  bool is_glm46_;
   ClipArea area_;
   double fps_;
   double longest_;  ///< A longer clip gets as many frames as one of this length.
-  bool is_glm46_;
 };
 
 }  // namespace

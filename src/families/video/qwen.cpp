@@ -1,5 +1,6 @@
 // Qwen's models take frames in pairs. Qwen2.5-VL has the time in its positions, and Qwen3-VL in
 // its prompt.
+#include "base/numbers.h"
 #include "families/parts/qwen_vl.h"
 #include "families/video/common.h"
 #include "media/sizing.h"
@@ -25,6 +26,8 @@ struct FrameCount {
   }
 };
 
+/// The frames and their size are those of the authors' qwen-vl-utils. The processor's own limits
+/// on pixels apply to what that gives it.
 class Qwen2 : public VideoRule {
  public:
   Qwen2(const Source& source, const VideoSettings& settings, const Cells& cells, QwenPrompt prompt)
@@ -32,36 +35,36 @@ class Qwen2 : public VideoRule {
         prompt_(std::move(prompt)),
         count_(settings),
         cell_(cells.side),
-        filter_(settings.filter) {
+        filter_(settings.filter),
+        processor_(source.with_processor(settings.values), cell_, {4, 16384}),
+        context_(settings.values.integer("max_video_tokens", 1, 1 << 24, 128000)) {
     require_pairs(settings, cells);
-    constexpr Bounds kOfVideo{128, 768};
-    const int64_t area = Size::square(cell_).area();
-    pixels_ = prompt_.has_own_limits
-                  ? Bounds{kOfVideo.least * area, kOfVideo.most * area}
-                  : AreaRule(source.with_processor(settings.values), cell_,
-                             source.is_gguf() && !settings.is_own ? Bounds{4, 16384} : kOfVideo)
-                        .pixels();
-    if (settings.values.flag("cap_pixels_per_frame", false)) {
-      const int tokens = settings.values.integer("max_video_tokens", 1, 1 << 24, 128000);
-      clip_pixels_ = truncated(static_cast<double>(tokens * area) * 0.9);
-    }
   }
 
   Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
-    return starts_of_spans(clip, std::max<int64_t>(count_(clip, sampling) / 2 * 2, 1));
+    Ticks ticks(std::max<int64_t>(count_(clip, sampling) / 2 * 2, 1));
+    for (int64_t i = 0; i < std::ssize(ticks); ++i)
+      ticks[i] = std::min(rounded_linspace(i, std::ssize(ticks), clip.ticks - 1), clip.ticks - 1);
+    return ticks;
   }
 
   void resize(Recipe& recipe, int64_t frames, const TokenLimits& limits) const override {
-    recipe.resize_like(media::ResizeLibrary::kTorchvision);
-    Bounds pixels = pixels_;
-    if (clip_pixels_) {
-      pixels.most = std::max(std::min(pixels.most, 2 * *clip_pixels_ / frames),
-                             truncated(1.05 * static_cast<double>(pixels.least)));
-    }
-    pixels = pixels.under(limits, Size::square(cell_).area());
+    constexpr Bounds kCells{128, 768};
+    recipe.resize_like(media::ResizeLibrary::kTorchvisionV1);
+    const int64_t area = Size::square(cell_).area();
+    // The clip may fill nine tenths of the model's context.
+    const int64_t of_clip = truncated(0.9 * static_cast<double>(context_ * area));
+    const int64_t share = 2 * of_clip / round_up(frames, 2);
+    const int64_t least = kCells.least * area;
+    const int64_t most =
+        std::clamp(share, truncated(1.05 * static_cast<double>(least)), kCells.most * area);
+    const Bounds pixels = Bounds{least, most}.under(limits, area);
     AreaRule::check_aspect_ratio(recipe.picture());
     const Size size = media::with_area_between(recipe.picture(), cell_, pixels.least, pixels.most);
-    recipe.add(recipe.resize(recipe.original(), size, filter_));
+    Canvas frame = recipe.resize(recipe.original(), size, Filter::kBicubic);
+    if (!prompt_.ignores_processor_limits && !limits.least && !limits.most)
+      frame = recipe.resize(frame, processor_(size, {}), filter_);
+    recipe.add(frame);
   }
 
   void lay_out(const Sampled& clip, PromptLayout& layout) const override {
@@ -87,16 +90,16 @@ class Qwen2 : public VideoRule {
   FrameCount count_;
   int cell_;
   Filter filter_;
-  Bounds pixels_;                       ///< Of a frame.
-  std::optional<int64_t> clip_pixels_;  ///< Of one frame of each pair, in all.
+  AreaRule processor_;
+  int64_t context_;  ///< In tokens.
 };
 
 class Qwen3 : public VideoRule {
  public:
-  Qwen3(const Source& source, const VideoSettings& settings, const Cells& cells)
-      : VideoRule(ClipArea::form(source, settings, "<|video_pad|>")),
+  Qwen3(const VideoSettings& settings, const Cells& cells)
+      : VideoRule({settings.values.to_json(), "<|video_pad|>", 2, kFewestRows}),
         count_(settings),
-        area_(source, settings, cells, {4096, 25165824}) {}
+        area_(settings, cells, {4096, 25165824}) {}
 
   Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
     const auto last = static_cast<double>(clip.ticks - 1);
@@ -129,7 +132,7 @@ Rule qwen2(const Source& source, const Cells& cells, const QwenPrompt& prompt) {
 }
 
 Rule qwen3(const Source& source, const Cells& cells) {
-  return std::make_unique<Qwen3>(source, VideoSettings(source, cells.filter), cells);
+  return std::make_unique<Qwen3>(VideoSettings(source, cells.filter), cells);
 }
 
 }  // namespace percepta::families::video

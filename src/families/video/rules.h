@@ -20,8 +20,8 @@ using Rule = std::unique_ptr<VideoRule>;
 struct QwenPrompt {
   Markers markers;
   std::string placeholder;
-  int positions_a_second = 0;   ///< With 0, each pair is one position after the one before.
-  bool has_own_limits = false;  ///< Its frames have 128 to 768 rows, whatever its files say.
+  int positions_a_second = 0;  ///< With 0, each pair is one position after the one before.
+  bool ignores_processor_limits = false;  ///< Qwen2.5-Omni's are for pictures alone.
 };
 
 Rule qwen2(const Source& source, const Cells& cells, const QwenPrompt& prompt);

@@ -1,6 +1,5 @@
 // DeepSeek-OCR (Wei et al., 2025): SAM, shrunk 4 x 4 by two convolutions, feeds CLIP in place of
 // its patches. Both results are projected together, for tiles and then an overview.
-#include "base/numbers.h"
 #include "families/parts/deepseek_sam.h"
 #include "families/parts/processor.h"
 #include "families/parts/token_limits.h"
@@ -20,16 +19,16 @@ constexpr int kEndOfView = 1;
 /// With a newline after each line.
 constexpr int rows_of_view(int side) { return side / kCell * (side / kCell + 1); }
 
-constexpr TileBudget budget_beside(int overview) {
-  return {overview == kOverview ? 9 : 0, rows_of_view(kTile), rows_of_view(overview) + 1};
+/// Unlimited-OCR has the same tower, and up to 32 tiles.
+Bounds read_tiles(const Source& source) {
+  const int most = source.tower.integer("preproc_max_tiles", 0, 256, 9);
+  return {std::max(source.tower.integer("preproc_min_tiles", 0, 256, 2), 1), most};
 }
 
 nn::VitSettings read_clip(const Source& source) {
   nn::VitSettings settings = read_vit(source, clip_defaults());
   settings.epsilon = clip_defaults().epsilon;     // The file has SAM's.
   source.tower.ignore("projector.scale_factor");  // The converter derives it, and nothing uses it.
-  source.tower.assume("preproc_min_tiles", "2");
-  source.tower.assume("preproc_max_tiles", "9");
   settings.resampling = nn::Resampling::kCubicAntialiased;
   return settings;
 }
@@ -37,7 +36,8 @@ nn::VitSettings read_clip(const Source& source) {
 class DeepseekOcr : public VisionFamily {
  public:
   explicit DeepseekOcr(const Source& source)
-      : clip_(source.weights / "v", read_clip(source)),
+      : tiles_(read_tiles(source)),
+        clip_(source.weights / "v", read_clip(source)),
         sam_(source, clip_.settings.width),
         projection_(source.weights / "mm.model.fc", int64_t{2} * clip_.settings.width),
         separators_(
@@ -58,15 +58,17 @@ class DeepseekOcr : public VisionFamily {
                          : tokens > rows_of_view(kTile)   ? kTile
                                                           : kTiny;
     const int most_tiles = budget_beside(overview).tiles_under(limits);
+    const auto least_tiles = static_cast<int>(tiles_.least);
     const Size picture = recipe.picture();
-    const bool is_tiled = most_tiles >= 2 && std::max(picture.width, picture.height) > kTile;
+    const bool is_tiled =
+        most_tiles >= least_tiles && std::max(picture.width, picture.height) > kTile;
     if (is_tiled) {
-      const Size canvas = media::closest_grid(picture, kTile, 2, most_tiles) * kTile;
+      const Size canvas = media::closest_grid(picture, kTile, least_tiles, most_tiles) * kTile;
       recipe.add_tiles(recipe.resize(recipe.original(), canvas, Filter::kBicubic),
                        Size::square(kTile));
     }
     recipe.add(overview == kOverview
-                   ? padded(recipe)
+                   ? DeepseekSam::padded(recipe, kOverview, Filter::kBicubic)
                    : recipe.resize(recipe.original(), Size::square(overview), Filter::kBicubic),
                is_tiled ? Role::kOverview : Role::kWhole);
   }
@@ -97,20 +99,12 @@ class DeepseekOcr : public VisionFamily {
   }
 
  private:
-  /// As Pillow's ImageOps.pad does, on grey.
-  static Canvas padded(Recipe& recipe) {
-    const Size picture = recipe.picture();
-    const double longest = std::max(picture.width, picture.height);
-    const auto scaled = [&](int side) {
-      return std::max(round_half_even(side / longest * kOverview), 1);
-    };
-    const Size size{scaled(picture.width), scaled(picture.height)};
-    const Point corner{round_half_even((kOverview - size.width) / 2.0),
-                       round_half_even((kOverview - size.height) / 2.0)};
-    return recipe.pad(recipe.resize(recipe.original(), size, Filter::kBicubic),
-                      Size::square(kOverview), corner, DeepseekSam::kBackground);
+  TileBudget budget_beside(int overview) const {
+    return {overview == kOverview ? static_cast<int>(tiles_.most) : 0, rows_of_view(kTile),
+            rows_of_view(overview) + 1};
   }
 
+  Bounds tiles_;
   nn::Vit clip_;
   DeepseekSam sam_;
   nn::Linear projection_;

@@ -55,9 +55,7 @@ class DeepseekOcr2 : public VisionFamily {
       const Size canvas = media::closest_grid(picture, kTile, least_tiles_, most) * kTile;
       recipe.add_tiles(recipe.resize(recipe.original(), canvas, filter_), Size::square(kTile));
     }
-    const Canvas fitted =
-        recipe.resize(recipe.original(), media::with_long_side(picture, kOverview), filter_);
-    recipe.add(recipe.pad_centred(fitted, Size::square(kOverview), DeepseekSam::kBackground),
+    recipe.add(DeepseekSam::padded(recipe, kOverview, filter_),
                is_tiled ? Role::kOverview : Role::kWhole);
   }
 

@@ -178,7 +178,8 @@ class Gemma4 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Gemma4>(
-    "gemma4", [](const Source& source) { return source.declares("gemma4v", "gemma4"); });
+extern const Entry kEntry = entry<Gemma4>("gemma4", [](const Source& source) {
+  return source.declares("gemma4v", "gemma4") || source.declares("gemma4v", "embedding_gemma2");
+});
 
 }  // namespace percepta::families::gemma4

@@ -22,7 +22,11 @@ class Glm5v : public VisionFamily {
         side_(tower_.cells().side),
         cells_(read_cells(source, side_)) {}
 
-  Traits traits() const override { return tower_.traits(); }
+  Traits traits() const override {
+    Traits traits = tower_.traits();
+    traits.positions = Positions::kConsecutive;  // Its language model has no M-RoPE.
+    return traits;
+  }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
     const Size picture = recipe.picture();

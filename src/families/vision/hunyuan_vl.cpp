@@ -68,7 +68,7 @@ class HunyuanVl : public VisionFamily {
     const Grids grids = patches_.grids(pieces);
     Value x =
         patches_(graph, pieces) + nn::resample(graph.constant(positions_.table), positions_.grid,
-                                               grids, nn::Resampling::kLinear);
+                                               grids, nn::Resampling::kLinearByScaleFactor);
     x = first_norm_(blocks_(x, {nn::each_alone(grids)}));
     x = projection_(merger_(nn::merge(x, grids, cells_.merge)));
     const std::array after{projection_(graph.constant(newline_)), graph.constant(end_)};

@@ -68,7 +68,8 @@ class Inkling2 : public VisionFamily {
     return {.width = mlp_.outputs(),
             .placeholder = "<|unused_200054|>",
             .markers = {"<|content_image|>", ""},
-            .limits = {.most = true}};
+            .limits = {.most = true},
+            .background = media::kChequerboard};
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {

@@ -23,11 +23,18 @@ Source with_authors_processor(const Source& source) {
              : source;
 }
 
-/// It has this tower and projector type, but its own markers and sizes. Only its name tells.
+/// GLM-5.2-Vision has this tower and projector type, but its own markers and sizes. Its name tells,
+/// and so does the width of its language model, which in Kimi's is 7168.
 void refuse_glm(const Source& source) {
-  if (lower_case(source.settings.text("general.name", "")).find("glm") != std::string::npos)
-    source.settings.reject("general.name",
-                           "GLM-5.2-Vision is not supported; use llama.cpp's libmtmd");
+  constexpr int kWidthOfGlm = 6144;
+  const nn::Binder last_layer = source.weights / "mm.2.weight";
+  if (lower_case(source.settings.text("general.name", "")).find("glm") != std::string::npos ||
+      (source.is_gguf() && last_layer.exists() && last_layer.axis(0) == kWidthOfGlm)) {
+    fail(Fault::kModel,
+         "{}: GLM-5.2-Vision is not supported, though it has Kimi K2.5's projector type; "
+         "use llama.cpp's libmtmd",
+         source.model.name());
+  }
 }
 
 nn::Vit bind_tower(const Source& source) {

@@ -13,7 +13,7 @@ class LlavaNext final : public VisionFamily {
         projector_(bind_llava_projector(source, tower_.width())),
         newline_((source.weights / Name{"model.image_newline", "image_newline"})
                      .vector(projector_.outputs())),
-        tiler_(source, tower_.settings(), tower_.grid()) {}
+        tiler_(source, tower_.settings(), tower_.grid(), order_in_gguf(source)) {}
 
   Traits traits() const override {
     return {.width = projector_.outputs(), .placeholder = "<image>", .limits = tiler_.support()};
@@ -36,6 +36,14 @@ class LlavaNext final : public VisionFamily {
   }
 
  private:
+  /// The LLaVA authors' files have the width first. Granite's, and those that `percepta convert`
+  /// makes, come from transformers' configs, which have the height first.
+  static AnyResolution::Order order_in_gguf(const Source& source) {
+    return source.model.has_processor() || LlavaTower::is_siglip(source)
+               ? AnyResolution::Order::kHeightFirst
+               : AnyResolution::Order::kWidthFirst;
+  }
+
   LlavaTower tower_;
   nn::Mlp projector_;
   Weight newline_;

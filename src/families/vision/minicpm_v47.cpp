@@ -1,7 +1,6 @@
 // MiniCPM-V 4.7 (OpenBMB, 2026): MiniCPM-V 4.6, whose overview and slices lie on one canvas of
 // positions. The tags between them have places there too, and so are given as rows.
-#include <cmath>
-
+#include "base/numbers.h"
 #include "families/parts/minicpm_slices.h"
 
 namespace percepta::families::minicpm_v46 {
@@ -26,14 +25,8 @@ Weight bind_tags(const Source& source, int64_t width) {
   return nn::stacked(rows);
 }
 
-/// Rounds torch.linspace(0, to − 1, from), which counts from the nearer end in float32.
 int stretched(int index, int from, int to) {
-  if (from == 1) return 0;
-  const float step = static_cast<float>(to - 1) / static_cast<float>(from - 1);
-  const float value = index < from / 2 ? step * static_cast<float>(index)
-                                       : std::fma(-step, static_cast<float>(from - 1 - index),
-                                                  static_cast<float>(to - 1));
-  return static_cast<int>(std::nearbyint(value));
+  return static_cast<int>(rounded_linspace(index, from, to - 1));
 }
 
 class MinicpmV47 : public VisionFamily {
@@ -70,8 +63,9 @@ class MinicpmV47 : public VisionFamily {
     const Size slice = layout.pieces().back().grid;
     const Size canvas{slice.width * std::max(recipe.tiles().width, 1),
                       slice.height * std::max(recipe.tiles().height, 1)};
-    // The canvas's origin is the position of the opening tag, which is text.
-    RowPositions positions{.next = std::max(canvas.width, canvas.height)};
+    // The canvas's origin is the time of the opening tag, which is text and lies just outside it.
+    RowPositions positions{.next = std::max(canvas.width, canvas.height),
+                           .of_marker = {-1, -2, -2}};
     const auto place = [&](int x, int y) { positions.of_rows.push_back({-1, y - 1, x - 1}); };
     const auto add_tag = [&](Tag tag, int x, int y) {
       layout.add_separator(tag);

@@ -22,7 +22,7 @@ class Mistral3 : public VisionFamily {
   }
   Weight separators() const override { return projector_.line_break; }
   void lay_out(const Recipe& /*recipe*/, PromptLayout& layout) const override {
-    PixtralProjector::lay_out(layout);
+    projector_.lay_out(layout);
   }
   void export_to(Export& gguf) const override { export_pixtral(gguf, tower_, tiler_, projector_); }
 

@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "families/parts/closest_tiles.h"
-#include "families/parts/processor.h"
+#include "families/parts/nemotron.h"
 
 namespace percepta::families::nemotron_omni {
 namespace {
@@ -59,6 +59,7 @@ nn::VitSettings read_settings(const Source& source, const nn::Binder& tower,
           static_cast<float>(processor.real(fmt::format("{}.{}", key, c), (*channels)[c]));
   }
   nn::VitSettings settings = read_vit(source, defaults);
+  nemotron::restore_statistics(source, settings);
   const nn::Binder tokens = tower / Name{"class_embd", names.class_tokens};
   settings.class_tokens = static_cast<int>(std::min<int64_t>(tokens.rows_of(settings.width), 256));
   settings.class_has_position = settings.post_norm = false;
@@ -184,7 +185,8 @@ class NemotronOmni : public VisionFamily {
 }  // namespace
 
 extern const Entry kEntry = entry<NemotronOmni>("nemotron-omni", [](const Source& source) {
-  if (!source.has_architecture("NemotronH_")) return source.is_projector("nemotron_omni");
+  if (!source.has_architecture("NemotronH_"))
+    return source.is_projector("nemotron_omni") || nemotron::is_omni_under_v2_type(source);
   const Layout layout = layout_of(source);
   return source.settings.text("architectures.0").find("Omni") != std::string::npos &&
          (source.weights / layout.tower / layout.names.patches).has_weight();

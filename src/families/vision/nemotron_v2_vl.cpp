@@ -1,6 +1,6 @@
 // Nemotron Nano V2 VL (NVIDIA, 2025): RADIO, a ViT with register tokens, over InternVL's tiles.
 #include "families/parts/closest_tiles.h"
-#include "families/parts/processor.h"
+#include "families/parts/nemotron.h"
 
 namespace percepta::families::nemotron_v2_vl {
 namespace {
@@ -10,9 +10,7 @@ nn::VitSettings read_settings(const Source& source) {
       source, {.patch_bias = Bias::kIfPresent, .class_has_position = false, .post_norm = false});
   settings.class_tokens = static_cast<int>(std::min<int64_t>(
       (source.weights / "v.class_embd").rows_of(settings.width), Settings::kMaxCount));
-  // The converter misses the model's own statistics, and writes ImageNet's in their place.
-  if (settings.normalization.mean == kImageNetStatistics.mean)
-    settings.normalization = kClipStatistics;
+  nemotron::restore_statistics(source, settings);
   return settings;
 }
 
@@ -53,7 +51,8 @@ class NemotronV2Vl : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<NemotronV2Vl>(
-    "nemotron-v2-vl", [](const Source& source) { return source.is_projector("nemotron_v2_vl"); });
+extern const Entry kEntry = entry<NemotronV2Vl>("nemotron-v2-vl", [](const Source& source) {
+  return source.is_projector("nemotron_v2_vl") && !nemotron::is_omni_under_v2_type(source);
+});
 
 }  // namespace percepta::families::nemotron_v2_vl

@@ -61,19 +61,14 @@ std::array<std::optional<Size>, 8> as_python_set(const std::array<Size, 4>& grid
   return table;
 }
 
-bool is_spark(const Source& source) {
-  return source.is_checkpoint("muse_spark") ||
-         source.settings.text("clip.audio.projector_type", "") == "muse-spark-audio";
-}
-
 class Onyx : public VisionFamily {
  public:
   explicit Onyx(const Source& source)
       : settings_(read_settings(source)),
         cells_(source, settings_, Filter::kLanczos,
                source.key({"spatial_merge_size", "merge_size"})),
-        most_cells_(source.processor().count("max_image_tokens", 4096)),
-        transposes_positions_(source.tower.flag("transposed_positions", is_spark(source))) {
+        most_cells_(source.processor().count("max_image_tokens", 4096)) {
+    source.tower.ignore("transposed_positions");  // Converted files may have it, and it is implied.
     const int width = settings_.width;
     const nn::Binder tower = source.weights / Name{"v", "vision_tower"};
     const nn::BlockNames names{.norm1 = "norm1",
@@ -124,10 +119,9 @@ class Onyx : public VisionFamily {
 
   Value forward(Graph& graph, Pieces pieces) const override {
     const Grids grids = patches_.grids(pieces);
+    // As in training, the table is stretched to a grid's transpose, and read in that one's order.
     Grids tables = grids;
-    if (transposes_positions_) {
-      for (Size& table : tables) std::swap(table.width, table.height);
-    }
+    for (Size& table : tables) std::swap(table.width, table.height);
     Value x =
         patches_(graph, pieces) + nn::resample(graph.constant(positions_.table), positions_.grid,
                                                tables, nn::Resampling::kLinearFading);
@@ -138,7 +132,6 @@ class Onyx : public VisionFamily {
   void export_to(Export& gguf) const override {
     gguf.begin("muse-glimmer", settings_, positions_.grid.width * cells_.side);
     gguf.set("spatial_merge_size", cells_.merge);
-    if (transposes_positions_) gguf.set("transposed_positions", true);
     gguf.put_patches(patches_);
     gguf.reorder_heads(settings_, nn::pairs_adjacent);
   }
@@ -173,8 +166,6 @@ class Onyx : public VisionFamily {
   nn::VitSettings settings_;
   Cells cells_;
   int most_cells_;
-  /// The table is stretched to a grid's transpose, and read out in that one's order.
-  bool transposes_positions_;
   nn::PatchEmbedding patches_;
   nn::PositionTable positions_;
   nn::Norm pre_norm_;

@@ -21,7 +21,7 @@ class Pixtral : public VisionFamily {
   }
   Weight separators() const override { return projector_.line_break; }
   void lay_out(const Recipe& /*recipe*/, PromptLayout& layout) const override {
-    PixtralProjector::lay_out(layout);
+    projector_.lay_out(layout);
   }
   void export_to(Export& gguf) const override { export_pixtral(gguf, tower_, tiler_, projector_); }
 

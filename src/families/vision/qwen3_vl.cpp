@@ -1,6 +1,6 @@
 // Qwen3-VL (Qwen, 2025): Qwen2-VL with learned positions as well, and deepstack: some blocks'
-// outputs get mergers of their own, and follow the main features in each row. Qwen3.5 has
-// the same tower without deepstack, and Qwen3-Omni with other names.
+// outputs get mergers of their own, and follow the main features in each row. Qwen3.5 and
+// Qwen4 have the same tower without deepstack, and Qwen3-Omni with other names.
 #include <map>
 
 #include "families/parts/qwen_vl.h"
@@ -16,14 +16,26 @@ nn::VitSettings read_settings(const Source& source) {
   return settings;
 }
 
-bool is_qwen35(const Source& source) {
-  return source.is_checkpoint("qwen3_5") || source.is_checkpoint("qwen3_5_moe");
+bool is_without_deepstack(const Source& source) {
+  return std::ranges::any_of(
+      std::array{"qwen3_5", "qwen3_5_moe", "qwen4", "qwen4_exp", "qwen4_moe"},
+      [&](const char* type) { return source.is_checkpoint(type); });
 }
 
 bool is_omni(const Source& source) {
   return (source.is_checkpoint("qwen3_omni_moe") ||
           source.is_checkpoint("qwen3_omni_moe_thinker")) &&
          source.is_declared();
+}
+
+/// In a GGUF, only the second tower tells Qwen3-Omni from Qwen3-VL.
+bool hears(const Source& source) {
+  return is_omni(source) || source.settings.flag("clip.has_audio_encoder", false);
+}
+
+AreaRule read_area_rule(const Source& source, int cell) {
+  return hears(source) ? AreaRule::in_pixels(source, cell, {3136, 12845056})
+                       : AreaRule(source, cell, {64, 16384});
 }
 
 struct MergerNames {
@@ -36,7 +48,7 @@ struct MergerNames {
 std::vector<int> read_tapped_blocks(const Source& source, int depth) {
   const Settings& tower = source.tower;
   if (!source.is_gguf()) {
-    if (is_qwen35(source)) return {};
+    if (is_without_deepstack(source)) return {};
     return tower.has("deepstack_visual_indexes")
                ? tower.integers("deepstack_visual_indexes", 0, depth - 1)
                : std::vector{8, 16, 24};
@@ -53,7 +65,7 @@ class Qwen3Vl : public VisionFamily {
   explicit Qwen3Vl(const Source& source)
       : settings_(read_settings(source)),
         cells_(source, settings_, Filter::kBicubic),
-        area_rule_(source, cells_.side, {64, 16384}) {
+        area_rule_(read_area_rule(source, cells_.side)) {
     const nn::Binder tower = source.weights / Name{"v", "visual"};
     nn::BlockNames names = qwen_block_names();
     names.up = "mlp.linear_fc1";
@@ -112,7 +124,7 @@ class Qwen3Vl : public VisionFamily {
 
   video::Rule bind_video(const Source& source) const override {
     // Qwen3-Omni's positions in time are fractions, which the interface cannot give.
-    if (is_omni(source) || source.settings.flag("clip.has_audio_encoder", false)) return nullptr;
+    if (hears(source)) return nullptr;
     return video::qwen3(source, cells_);
   }
 
@@ -149,7 +161,8 @@ extern const Entry kEntry = entry<Qwen3Vl>(
     "qwen3-vl",
     [](const Source& source) {
       return source.is_projector("qwen3vl_merger") || source.is_checkpoint("qwen3_vl") ||
-             source.is_checkpoint("qwen3_vl_moe") || is_qwen35(source) || is_omni(source);
+             source.is_checkpoint("qwen3_vl_moe") || is_without_deepstack(source) ||
+             is_omni(source);
     },
     {.most_rows = 4096, .limit_key = "clip.vision.image_max_pixels"});
 

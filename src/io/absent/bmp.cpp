@@ -5,7 +5,7 @@
 
 namespace percepta::io {
 
-media::Image decode_bmp(const Content& /*content*/, media::Colour /*background*/) {
+media::Image decode_bmp(const Content& /*content*/, const media::Background& /*background*/) {
   fail(Fault::kInput,
        "this build cannot decode BMP; save it as PNG, or configure with -DPERCEPTA_FFMPEG=ON");
 }

@@ -20,12 +20,15 @@ constexpr std::string_view kRemedy = "configure it with -DPERCEPTA_IO=ON -DPERCE
 // NOLINTBEGIN(readability-named-parameter)
 bool holds_sound(const Content&) { return false; }
 bool holds_video(const Content&) { return false; }
+bool has_cancelling_channels(const Content&) { return false; }
+bool needs_more_than_decoding(const Content&) { return false; }
 int sound_track_count(const Content&) { return 0; }
 bool is_sound(const Content&) { refuse_file(); }
 bool has_video(const Content&) { refuse_file(); }
 Recording decode_sound(const Content&, int, double, const std::atomic<bool>&) { refuse_file(); }
 SoundLength measure_sound(const Content&, int, double) { refuse_file(); }
-std::unique_ptr<media::Clip> open_video(const Content&, const media::ClipLimits&, media::Colour) {
+std::unique_ptr<media::Clip> open_video(const Content&, const media::ClipLimits&,
+                                        const media::Background&) {
   refuse_file();
 }
 std::vector<float> resample(std::span<const float>, int, int) {

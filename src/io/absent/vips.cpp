@@ -15,11 +15,13 @@ namespace {
 // NOLINTBEGIN(readability-named-parameter)
 bool is_picture(const Content&) { refuse("decode files"); }
 std::optional<PictureHeader> read_picture_header(const Content&) { refuse("decode files"); }
-media::Image decode_picture(const Content&, media::Colour, int) { refuse("decode files"); }
+DecodedPicture decode_picture(const Content&, const media::Rendering&, int) {
+  refuse("decode files");
+}
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
 bool is_animation(const Content&) { refuse("decode files"); }
 std::unique_ptr<media::Clip> open_animation(const Content&, const media::ClipLimits&,
-                                            media::Colour) {
+                                            const media::Rendering&) {
   refuse("decode files");
 }
 // NOLINTEND(readability-named-parameter)

@@ -1,0 +1,40 @@
+// Turns the samples that libvips has decoded into 8-bit sRGB.
+#pragma once
+
+#include "io/colour.h"
+#include "io/picture.h"
+#include "io/vips.h"
+
+namespace percepta::io {
+
+/// Whether a TIFF's samples have no agreed value for white: floats, and integers of 32 bits or with
+/// a sign. Those of L*a*b* do have one.
+bool lacks_a_range(const vips::VImage& tiff);
+
+/// A TIFF's colours and alpha, in a range that is known.
+vips::VImage samples_of_tiff(const vips::VImage& tiff, const Content& content);
+
+/// What a file says of its colours.
+class PictureColours {
+ public:
+  /// These colours are taken to be sRGB.
+  PictureColours() = default;
+  /// It refers to the image's profile. `coding` is what the file says beside that.
+  PictureColours(const vips::VImage& image, std::optional<Cicp> coding);
+
+  bool is_srgb() const { return !is_hdr() && !conversion({}); }
+  bool is_hdr() const { return coding_.is_hdr(); }
+  bool needs_16_bits(const vips::VImage& image) const;
+  /// Returns nothing for sRGB.
+  media::ColourConversion conversion(PixelFormat format) const;
+
+ private:
+  std::string_view profile_;
+  Cicp coding_;
+};
+
+/// Computes the pixels on the calling thread, and lays any alpha over `background` from `corner`.
+DecodedPicture pixels_of(const vips::VImage& samples, const PictureColours& colours,
+                         const media::Background& background, Point corner);
+
+}  // namespace percepta::io

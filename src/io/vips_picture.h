@@ -1,0 +1,17 @@
+// Reads the pictures that libvips decodes.
+#pragma once
+
+#include "io/picture.h"
+
+namespace percepta::io {
+
+bool is_vips_picture(const Content& content);
+
+/// These two are as read_picture_header() and decode_picture(). An `orientation` replaces the
+/// file's own.
+std::optional<PictureHeader> read_vips_header(const Content& content,
+                                              std::optional<media::Orientation> orientation = {});
+DecodedPicture decode_with_vips(const Content& content, const media::Rendering& rendering,
+                                int reduction, std::optional<media::Orientation> orientation = {});
+
+}  // namespace percepta::io

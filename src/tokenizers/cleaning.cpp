@@ -1,0 +1,47 @@
+#include "tokenizers/cleaning.h"
+
+#include <unicode/utf8.h>
+
+#include <array>
+
+#include "tokenizers/unicode.h"
+
+namespace percepta::tokenizers {
+namespace {
+
+using Replacement = std::pair<std::string_view, std::string_view>;
+
+/// They are applied in this order, so that an entity that was escaped twice is decoded too.
+constexpr std::array<Replacement, 30> kReplacements{
+    {{"&amp;", "&"}, {"&lt;", "<"},   {"&gt;", ">"},   {"&quot;", "\""}, {"&apos;", "'"},
+     {"&#39;", "'"}, {"&#x27;", "'"}, {"&nbsp;", " "}, {"Ĳ", "IJ"},      {"ĳ", "ij"},
+     {"ŉ", "'n"},    {"Ǳ", "DZ"},     {"ǲ", "Dz"},     {"ǳ", "dz"},      {"Ǆ", "DŽ"},
+     {"ǅ", "Dž"},    {"ǆ", "dž"},     {"Ǉ", "LJ"},     {"ǈ", "Lj"},      {"ǉ", "lj"},
+     {"Ǌ", "NJ"},    {"ǋ", "Nj"},     {"ǌ", "nj"},     {"ﬀ", "ff"},      {"ﬁ", "fi"},
+     {"ﬂ", "fl"},    {"ﬃ", "ffi"},    {"ﬄ", "ffl"},    {"ﬅ", "ſt"},      {"ﬆ", "st"}}};
+
+std::string plain_form_of(UChar32 code) {
+  const auto is_in = [&](UChar32 first, UChar32 last) { return code >= first && code <= last; };
+  if (code == 0x02BC || is_in(0x2018, 0x201B)) return "'";
+  if (is_in(0x201C, 0x201F)) return "\"";
+  if (is_in(0xFF01, 0xFF5E)) return utf8_of(code - 0xFF01 + '!');
+  const bool is_control = is_in(0, 8) || code == 0x0B || is_in(0x0E, 0x1F) || code == 0x7F ||
+                          is_in(0x206A, 0x206F) || code == 0xFEFF || is_in(0xFFF9, 0xFFFC);
+  return is_control ? "" : utf8_of(code);
+}
+
+}  // namespace
+
+std::string cleaned_for_clip(std::string_view text) {
+  std::string replaced(text);
+  for (const auto& [from, to] : kReplacements) replaced = replace_all(replaced, from, to);
+  std::string cleaned;
+  for (size_t next = 0; next < replaced.size();) {
+    UChar32 code = 0;
+    U8_NEXT_UNSAFE(replaced, next, code);
+    cleaned += plain_form_of(code);
+  }
+  return cleaned;
+}
+
+}  // namespace percepta::tokenizers
