@@ -1,3 +1,4 @@
+// This header needs no library, so the layers above the public interface may use it too.
 #pragma once
 
 #include <iterator>

@@ -237,9 +237,13 @@ def test_the_description_is_valid_and_true(server):
         validate(json.loads(server.ask("/v1/embeddings", request)[1]), "Embeddings")
     validate(json.loads(server.ask("/v1/models")[1]), "Models")
     validate(json.loads(server.ask("/none")[1]), "Error")
-    usual = {"boolean": "false", "integer": 0, "number": 0, "string": "white", None: "auto"}
+    usual = {"boolean": "false", "integer": 0, "number": 0, "string": "white"}
     parameters = description["paths"]["/v1/rows"]["post"]["parameters"]
-    query = "&".join(f"{one['name']}={usual[one['schema'].get('type')]}" for one in parameters)
+    schemas = {one["name"]: one["schema"] for one in parameters}
+    query = "&".join(
+        f"{name}={schema['enum'][0] if 'enum' in schema else usual[schema['type']]}"
+        for name, schema in schemas.items()
+    )
     assert np.array_equal(rows_from(server, PHOTO, f"?{query}")[0]["rows"], encode(MODEL, PHOTO))
 
 
