@@ -11,12 +11,16 @@ import torch
 import transformers as hf
 from numpy.typing import NDArray
 from PIL import Image
+from tokenizers import normalizers
 
 
 class TextReference:
     def __init__(self, name: str) -> None:
         self.name = name
         self.tokenizer = hf.AutoTokenizer.from_pretrained(name)
+        if isinstance(self.tokenizer, hf.GemmaTokenizer):
+            backend = self.tokenizer.backend_tokenizer
+            backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), backend.normalizer])
         config = hf.AutoConfig.from_pretrained(name)
         self.is_clip = config.model_type == "clip"
         self.options = {
@@ -33,8 +37,6 @@ class TextReference:
     def tokens(self, text: str) -> list[int]:
         if self.is_clip:
             text = html.unescape(html.unescape(ftfy.fix_text(text, fix_encoding=False)))
-        elif isinstance(self.tokenizer, hf.GemmaTokenizer):
-            text = "".join(map(str.lower, text))
         return list(self.tokenizer(text, **self.options)["input_ids"])
 
     def rows(self, text: str, pools: bool) -> NDArray[np.float32]:

@@ -20,8 +20,17 @@ constexpr std::array<Replacement, 30> kReplacements{
      {"Ǌ", "NJ"},    {"ǋ", "Nj"},     {"ǌ", "nj"},     {"ﬀ", "ff"},      {"ﬁ", "fi"},
      {"ﬂ", "fl"},    {"ﬃ", "ffi"},    {"ﬄ", "ffl"},    {"ﬅ", "ſt"},      {"ﬆ", "st"}}};
 
+/// The usual forms of the half-width kana from U+FF61 on. The last two are combining marks.
+constexpr std::u32string_view kKana =
+    U"。「」、・ヲァィゥェォャュョッーアイウエオカキクケコサシスセソ"
+    U"タチツテトナニヌネノハヒフヘホマミムメモヤユヨラリルレロワン\u3099\u309A";
+/// What Windows means by the control codes from 0x80 on. It leaves five of them as they are.
+constexpr std::u32string_view kOfWindows = U"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
+
 std::string plain_form_of(UChar32 code) {
   const auto is_in = [&](UChar32 first, UChar32 last) { return code >= first && code <= last; };
+  if (is_in(0x80, 0x9F)) code = static_cast<UChar32>(kOfWindows[code - 0x80]);
+  if (is_in(0xFF61, 0xFF9F)) return utf8_of(kKana[code - 0xFF61]);
   if (code == 0x02BC || is_in(0x2018, 0x201B)) return "'";
   if (is_in(0x201C, 0x201F)) return "\"";
   if (is_in(0xFF01, 0xFF5E)) return utf8_of(code - 0xFF01 + '!');
