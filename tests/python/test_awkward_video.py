@@ -23,6 +23,7 @@ from support import (
     SPEECH,
     encode,
     encode_with_warnings,
+    error,
     ffmpeg,
     inspect,
     refusal,
@@ -209,8 +210,9 @@ def test_an_interlaced_clip_shows_its_first_field_and_keeps_what_stands_still(fi
 
 @pytest.mark.skipif(not HAS_NEW_DECODERS, reason="FFmpeg reports a container's crop from 7.1 on")
 def test_a_containers_crop():
-    frames, wanted = (taken(AWKWARD / n, 1)[1] for n in ("aperture.mov", "aperture-cropped.mp4"))
-    assert frames.shape == wanted.shape and np.abs(frames.astype(int) - wanted).mean() < 0.5
+    clip, twin = AWKWARD / "aperture.mov", AWKWARD / "aperture-cropped.mp4"
+    assert inspect(PLAIN, clip)["size"] == [232, 144]
+    assert error(encode(PLAIN, clip), encode(PLAIN, twin)) < 2e-3
 
 
 @pytest.mark.parametrize("name", ["clip.gif", "clip.webp"])
