@@ -6,6 +6,9 @@
 #include <string>
 #include <vips/vips8>
 
+// A libvips that keeps its old interface defines this name, which is also one of ours.
+#undef Rect
+
 #include "base/content.h"
 
 namespace percepta::io {
