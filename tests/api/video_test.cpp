@@ -29,9 +29,9 @@ std::vector<int> repeating(int count, int period) {
 
 TEST(Video, TheBudgetAndThreadsDoNotChangeTheRows) {
   const std::vector<int> order = repeating(45, 14);
-  const Rows wanted = plan_clip(open("qwen2-vl", {.threads = 1}), order).encode();
+  const Rows wanted = plan_clip(open("qwen3-vl", {.threads = 1}), order).encode();
   for (const int64_t budget : {1, 200'000}) {
-    const Encoder encoder = open("qwen2-vl", {.threads = 3, .memory_budget = budget});
+    const Encoder encoder = open("qwen3-vl", {.threads = 3, .memory_budget = budget});
     Plan plan = plan_clip(encoder, order);
     EXPECT_EQ(plan.encode().values, wanted.values);
     plan.prepare();
@@ -67,7 +67,7 @@ TEST(Video, APlanListsAndDecodesItsFrames) {
 }
 
 TEST(Video, FramesWithoutPixelsOnlyDescribe) {
-  const Encoder encoder = open("qwen2-vl");
+  const Encoder encoder = open("qwen3-vl");
   const std::array times{0.0, 0.5, 1.0};
   percepta_plan* plan = nullptr;
   check(percepta_plan_frames(encoder.get(), nullptr, times.data(), 3, 56, 84, 0, 0, &plan));
