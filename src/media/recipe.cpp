@@ -94,8 +94,6 @@ Canvas Recipe::resize(const Canvas& from, Size size, Filter filter) {
 Canvas Recipe::resize(const Canvas& from, Size size, Filter filter, Rect window) {
   if (size == from.size()) return from.crop(window);
   bytes_ += Size{window.size.width, from.size().height}.area() * kRgb;  // Between the passes.
-  if (library_ == ResizeLibrary::kTorchvisionV1)
-    bytes_ += Size{window.size.width, from.size().height}.area() * kRgb * int64_t{sizeof(float)};
   return append({from, Resize{size, filter, window}}, window.size, from.region.part(window, size));
 }
 

@@ -10,7 +10,6 @@
 #include "base/isa.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
-#include "media/resize_in_floats.h"
 
 namespace percepta::media {
 namespace {
@@ -215,8 +214,6 @@ Image resize_vertically(ImageView source, const Taps& taps, int threads) {
 
 Image resize(const ResizeSource& source, Size size, Filter filter, ResizeLibrary library,
              Rect window, int threads) {
-  if (library == ResizeLibrary::kTorchvisionV1 && filter == Filter::kBicubic)
-    return resize_in_floats(source.pixels, size, window, threads);
   const ImageView pixels = source.pixels;
   const Taps across({pixels.size.width, source.across, size.width}, window.origin.x,
                     window.size.width, filter, library);

@@ -8,14 +8,12 @@ namespace percepta::media {
 
 enum class Filter { kBilinear, kBicubic, kLanczos };
 
-/// The library whose 8-bit resize is reproduced. The first two have the same antialiased filters in
-/// fixed point, and round to bytes after each pass, the horizontal one first. They round the
-/// filter's weights differently, so some results differ by a level or two.
+/// The library whose 8-bit resize is reproduced. Both have the same antialiased filters in fixed
+/// point, and round to bytes after each pass, the horizontal one first. They round the filter's
+/// weights differently, so some results differ by a level or two.
 enum class ResizeLibrary {
   kPillow,       ///< Up to Pillow 12.1. A weight has 22 fractional bits.
   kTorchvision,  ///< On a CPU. A weight has as many fractional bits as let it fit in an int16.
-  /// Its older functions, whose bicubic filter works in floats and rounds only once.
-  kTorchvisionV1,
 };
 
 /// The range that is resized along one axis, in source pixels. It may overhang the source by less

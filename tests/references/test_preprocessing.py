@@ -166,22 +166,6 @@ def test_resizing_equals_torchvisions_bit_for_bit(number, mode):
         assert found == wanted.permute(1, 2, 0).numpy().tobytes(), (width, height, across, down)
 
 
-@pytest.mark.parametrize("size", [(336, 336), (140, 100), (224, 301)])
-def test_resizing_equals_torchvisions_older_functions_but_for_ties(size):
-    """They round a float32 that is exactly between two levels by its own last bits."""
-    pixels = np.asarray(Image.open(PHOTO).resize((224, 224)))
-    bicubic = torchvision.transforms.InterpolationMode.BICUBIC
-    wanted, exact = (
-        torchvision.transforms.functional.resize(tensor.permute(2, 0, 1), size[::-1], bicubic)
-        .permute(1, 2, 0)
-        .numpy()
-        for tensor in (torch.tensor(pixels), torch.tensor(pixels, dtype=torch.float64))
-    )
-    found = probe("resize", 224, 224, *size, 1, TORCHVISION + 1, data=pixels.tobytes())
-    differs = np.frombuffer(found, "u1").reshape(wanted.shape) != wanted
-    assert np.all(np.abs(exact[differs] % 1 - 0.5) < 0.01) and differs.mean() < 0.005
-
-
 # Else transformers would make up the missing parts at their published sizes, which takes a minute.
 SMALL_STAND_INS = {
     "gemma3n-audio": {

@@ -50,7 +50,7 @@ class Qwen2 : public VideoRule {
 
   void resize(Recipe& recipe, int64_t frames, const TokenLimits& limits) const override {
     constexpr Bounds kCells{128, 768};
-    recipe.resize_like(media::ResizeLibrary::kTorchvisionV1);
+    recipe.resize_like(media::ResizeLibrary::kTorchvision);
     const int64_t area = Size::square(cell_).area();
     // The clip may fill nine tenths of the model's context.
     const int64_t of_clip = truncated(0.9 * static_cast<double>(context_ * area));
