@@ -87,7 +87,7 @@ def test_the_device(llama, params, device, words, tmp_path):
 @pytest.fixture(scope="module")
 def clips(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clips")
-    for name in ("clip.mp4", "clip.avi"):
+    for name in ("clip.mp4", "clip.nut"):
         ffmpeg("-i", INPUTS / "clip-224x224.mkv", "-t", "1", "-s", "112x112", folder / name)
     Image.open(PICTURE).save(folder / "picture.tga")
     return folder
@@ -97,7 +97,7 @@ def clips(tmp_path_factory):
     ("family", "name", "cause"),
     [
         ("llava", "clip.mp4", "video for this model"),
-        ("qwen2-vl", "clip.avi", "this format of file"),
+        ("qwen2-vl", "clip.nut", "this format of file"),
         ("qwen2-vl", "picture.tga", "this format of file"),
     ],
 )
