@@ -5,11 +5,9 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from around import QWEN_TOKENS, write_shallow
 from measure import FIXTURES, PERCEPTA, machine, result_of, table
 from photos import MODEL, library
 from PIL import Image
-from workloads import WORKLOADS
 
 
 def added_share(model: str | Path, photo: Path, words: list[str], rounds: int) -> list[str]:
@@ -32,15 +30,10 @@ def main() -> None:
         photo = Path(scratch) / "photo.jpg"
         Image.open(library(1)[0]).save(photo, quality=92, icc_profile=profile)
         rows = [["SigLIP", *added_share(MODEL, photo, [], rounds)]]
-        for name, workload in WORKLOADS.items():
-            model = write_shallow(workload, Path(scratch) / f"{name}.gguf")
-            words = ["--max-tokens", str(QWEN_TOKENS)] if name == "qwen2.5-vl" else []
-            rows.append([name, *added_share(model, photo, words, rounds)])
-        # This fixture has next to no tower, and is given room for all of the photo's pixels.
-        unshrunk = FIXTURES / "gemma4-unified/mmproj.gguf"
-        rows.append(
-            ["no shrinking", *added_share(unshrunk, photo, ["--max-tokens", "5400"], rounds)]
-        )
+        # This fixture has next to no tower, and scales a photo to the rows that it is given.
+        for tokens in (280, 1120, 5400):
+            model, words = FIXTURES / "gemma4-unified/mmproj.gguf", ["--max-tokens", str(tokens)]
+            rows.append([f"{tokens} rows", *added_share(model, photo, words, rounds)])
     print(machine())
     print(table(["Model", "Milliseconds to prepare", "A profile adds"], rows))
 
