@@ -103,13 +103,8 @@ class Animation final : public media::Clip {
         });
         ImageView view{VIPS_REGION_ADDR(region.get(), 0, page.top), size,
                        static_cast<int64_t>(VIPS_REGION_LSKIP(region.get()))};
-        if (of.conversion_) {
-          const int64_t line = int64_t{size.width} * region->im->Bands;
-          converted.resize(line * size.height);
-          for (int y = 0; y < size.height; ++y)
-            of.conversion_(view.at(0, y), &converted[y * line], size.width);
-          view = {converted.data(), size, line};
-        }
+        if (of.conversion_)
+          view = convert_lines(of.conversion_, view, region->im->Bands, converted);
         if (region->im->Bands == kRgb) {
           take(view, false);
         } else {

@@ -114,7 +114,7 @@ media::ColourConversion conversion_with(const Transform& transform, PixelFormat 
 media::ColourConversion remembered(std::string name, PixelFormat format,
                                    const std::function<Transform()>& make) {
   constexpr int64_t kBytesOfATransform = 1 << 18;
-  // It is never destroyed, since threads may still decode while the process exits.
+  // The cache is never destroyed, since threads may still decode while the process exits.
   static auto& cache =
       *new LruCache<std::tuple<std::string, int, bool>, Transform>(32 * kBytesOfATransform);
   const int64_t bytes = kBytesOfATransform + 3 * std::ssize(name);
@@ -139,6 +139,15 @@ media::ColourConversion conversion_from_primaries(int primaries, PixelFormat for
   return remembered(std::to_string(primaries), format, [&] {
     return transform_to_srgb(profile_of_primaries(primaries, false), format);
   });
+}
+
+ImageView convert_lines(const media::ColourConversion& convert, ImageView pixels, int channels,
+                        std::vector<uint8_t>& storage) {
+  const auto [width, height] = pixels.size;
+  const int64_t line = int64_t{width} * channels;
+  storage.resize(line * height);
+  for (int y = 0; y < height; ++y) convert(pixels.at(0, y), &storage[y * line], width);
+  return {storage.data(), pixels.size, line};
 }
 
 bool is_linear_profile(std::string_view profile) {

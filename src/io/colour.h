@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "media/colour_conversion.h"
 
@@ -31,6 +32,10 @@ media::ColourConversion conversion_from_profile(std::string_view profile, PixelF
 
 /// Converts from the wide primaries of BT.2020 or P3, and returns nothing for any others.
 media::ColourConversion conversion_from_primaries(int primaries, PixelFormat format = {});
+
+/// Converts lines of pixels into `storage`, where they have no gap between them.
+ImageView convert_lines(const media::ColourConversion& convert, ImageView pixels, int channels,
+                        std::vector<uint8_t>& storage);
 
 /// Whether the profile's samples are nearly proportional to light, so that 8 bits would lose the
 /// shadows.

@@ -8,11 +8,12 @@ namespace percepta::io {
 
 struct HeifHeader {
   std::optional<Cicp> coding;
-  /// It may have more tiles than libvips allows, but they are within Percepta's limit on pixels.
+  /// Whether the picture may have more tiles than libvips allows, though together they are within
+  /// Percepta's limit on pixels.
   bool has_many_tiles = false;
 };
 
-/// A header that libheif cannot read has neither, and is left for libvips to refuse.
+/// Returns an empty header if libheif cannot read the file, which is left for libvips to refuse.
 HeifHeader read_heif_header(const Content& content);
 
 }  // namespace percepta::io

@@ -134,8 +134,7 @@ DecodedPicture pixels_of(const VImage& samples, const PictureColours& colours,
   if (is_deep && !convert)
     fail(Fault::kInput, "its colour profile cannot be applied; convert it to sRGB");
   if (!is_deep && channels == kRgb) std::swap(convert, picture.conversion);
-  const int64_t line = int64_t{rgb.width()} * channels;
-  std::vector<uint8_t> converted(convert ? kStripLines * line : 0);
+  std::vector<uint8_t> converted;
 
   const std::unique_ptr<VipsRegion, decltype(&g_object_unref)> region(
       vips_region_new(rgb.get_image()), g_object_unref);
@@ -146,11 +145,7 @@ DecodedPicture pixels_of(const VImage& samples, const PictureColours& colours,
     ImageView strip{VIPS_REGION_ADDR(region.get(), 0, top),
                     {lines.width, lines.height},
                     static_cast<int64_t>(VIPS_REGION_LSKIP(region.get()))};
-    if (convert) {
-      for (int y = 0; y < lines.height; ++y)
-        convert(strip.at(0, y), &converted[y * line], lines.width);
-      strip = {converted.data(), strip.size, line};
-    }
+    if (convert) strip = convert_lines(convert, strip, channels, converted);
     media::Image flattened;
     if (channels > kRgb) {
       flattened = media::Image::flattened(strip.data, strip.size, strip.stride, background,

@@ -17,9 +17,10 @@ vips::VImage samples_of_tiff(const vips::VImage& tiff, const Content& content);
 /// What a file says of its colours.
 class PictureColours {
  public:
-  /// These colours are taken to be sRGB.
+  /// The default constructor takes the pixels to be sRGB, whatever the file says.
   PictureColours() = default;
-  /// It refers to the image's profile. `coding` is what the file says beside that.
+  /// The object borrows the image's ICC profile, so the image must outlive it. `coding` is from a
+  /// PNG's cICP chunk or a HEIF's nclx box.
   PictureColours(const vips::VImage& image, std::optional<Cicp> coding);
 
   bool is_srgb() const { return !is_hdr() && !conversion({}); }

@@ -36,7 +36,7 @@ media::Image image_of(const libraw_processed_image_t& bitmap) {
 }  // namespace
 
 bool looks_raw(const Content& content) {
-  // These are Fujifilm's, Olympus's three, Panasonic's and Minolta's.
+  // The raw files of Fujifilm, Olympus (three forms), Panasonic and Minolta start with these bytes.
   for (const std::string_view start :
        {"FUJIFILMCCD-RAW"sv, "IIRO"sv, "IIRS"sv, "MMOR"sv, "IIU\0"sv, "\0MRM"sv}) {
     if (has_text(content, 0, start)) return true;

@@ -25,7 +25,7 @@ class RawFile {
   RawFile& operator=(const RawFile&) = delete;
   ~RawFile();
 
-  /// It applies to the preview too.
+  /// The camera's orientation, which applies to both the sensor's data and the preview.
   media::Orientation orientation() const { return orientation_; }
   /// The largest preview, if that is a JPEG. Its size is known only from its own header.
   const std::optional<Content>& jpeg_preview() const { return jpeg_preview_; }

@@ -13,7 +13,7 @@ constexpr double kWhiteNits = 203;
 constexpr double kUsualPeakNits = 1000;
 constexpr double kMostNits = 10000;
 
-// These are the constants of PQ, from ITU-R BT.2100.
+// ITU-R BT.2100 defines PQ's transfer function with the five constants below.
 constexpr double kM1 = 2610.0 / 16384;
 constexpr double kM2 = 2523.0 / 32;
 constexpr double kC1 = 107.0 / 128;
@@ -70,7 +70,7 @@ class Table {
   std::vector<float> values_;
 };
 
-/// Its light is counted in units of kMostNits.
+/// Converts lines of HDR pixels to SDR through tables, in which light is a fraction of kMostNits.
 class ToneMapper {
  public:
   ToneMapper(Cicp coding, double peak_nits, SdrCurve curve)

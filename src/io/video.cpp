@@ -62,9 +62,10 @@ class VideoFile final : public media::Clip {
       is_plain = display_.is_plain(frame);
     };
     const std::vector<media::FrameOrder::Frame>& frames = index_.order.frames;
-    for (int64_t sample = 0; sample < kSamples && is_plain; ++sample) {
-      const int32_t packet =
-          index_.keyframes[sample * (std::ssize(index_.keyframes) - 1) / (kSamples - 1)].packet;
+    const int64_t last = std::ssize(index_.keyframes) - 1;
+    const int64_t steps = std::min(last, kSamples - 1);
+    for (int64_t step = 0; step <= steps && is_plain; ++step) {
+      const int32_t packet = index_.keyframes[step * last / std::max<int64_t>(steps, 1)].packet;
       const auto first = std::ranges::lower_bound(frames, index_.order.ranks[packet], {},
                                                   &media::FrameOrder::Frame::rank);
       if (first != frames.end())

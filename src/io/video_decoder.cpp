@@ -40,12 +40,16 @@ VideoDecoder::VideoDecoder(Content content, const VideoIndex& index, int64_t max
   }
 }
 
-/// Gives the packet its rank for a time, which the decoder passes on to its frame.
+/// Gives the packet in hand its rank for a time, which the decoder passes on to its frame.
+void VideoDecoder::stamp_packet(int32_t number) {
+  next_packet_ = number + 1;
+  packet_->pts = index_.order.ranks[number];
+}
+
 bool VideoDecoder::read_packet() {
   const int32_t number = next_packet_.value();
   if (number >= std::ssize(index_.order.ranks) || track().read(*packet_) < 0) return false;
-  next_packet_ = number + 1;
-  packet_->pts = index_.order.ranks[number];
+  stamp_packet(number);
   return true;
 }
 
@@ -57,8 +61,7 @@ bool VideoDecoder::seek_to(int64_t keyframe, const Order& order) {
     if (!track().seek(index_.keyframes[from].bookmark)) continue;
     while (!order.stops && track().read(*packet_) >= 0 && packet_->pos <= wanted.position) {
       if (track().bookmark_of(*packet_) != wanted) continue;
-      next_packet_ = number + 1;
-      packet_->pts = index_.order.ranks[number];
+      stamp_packet(number);
       return true;
     }
   }

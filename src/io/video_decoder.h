@@ -30,6 +30,7 @@ class VideoDecoder {
 
   using Frame = ffmpeg::Owned<AVFrame, av_frame_free>;
 
+  void stamp_packet(int32_t number);
   bool read_packet();
   bool seek_to(int64_t keyframe, const Order& order);
   bool go_to(int64_t keyframe, const Order& order);

@@ -51,7 +51,8 @@ class PictureParser {
     if (parser_) parser_->flags |= PARSER_FLAG_COMPLETE_FRAMES;
   }
 
-  /// It must see each packet. `is_key` is set only if the bitstream says so.
+  /// The parser keeps state, so it must be given every packet in turn. The result's `is_key` is set
+  /// only if the bitstream says so.
   media::PacketFacts operator()(const AVPacket& packet) {
     // The parser would misread what follows new parameters.
     if (av_packet_get_side_data(&packet, AV_PKT_DATA_NEW_EXTRADATA, nullptr) != nullptr)
@@ -144,7 +145,7 @@ Scan::Scan(VideoTrack& track, const media::ClipLimits& limits) {
   Timestamps shown;
   // In MPEG's streams, FFmpeg may give a small frame the stamp of a neighbour.
   Timestamps decoded{.tolerance = track.is_mpeg_stream() ? 0.25 / tick : 0};
-  double seconds = 0;  // It leaves out jumps and what an edit hides.
+  double seconds = 0;  // The length so far, without jumps or what an edit hides.
   double latest = -HUGE_VAL;
   bool is_cut = false;
   int result = 0;

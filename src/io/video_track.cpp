@@ -52,7 +52,7 @@ int VideoTrack::read(AVPacket& packet) {
 }
 
 VideoTrack::Bookmark VideoTrack::bookmark_of(const AVPacket& packet) const {
-  // The times that FFmpeg infers for these depend on where it began to read.
+  // The times that FFmpeg infers in AVI and MPEG depend on where it began to read.
   const int64_t time = is_mpeg_stream()                        ? 0
                        : ffmpeg::is_one_of(*container_, "avi") ? packet.dts
                                                                : time_of(packet);

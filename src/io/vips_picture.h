@@ -7,8 +7,8 @@ namespace percepta::io {
 
 bool is_vips_picture(const Content& content);
 
-/// These two are as read_picture_header() and decode_picture(). An `orientation` replaces the
-/// file's own.
+/// The two functions below do the work of read_picture_header() and decode_picture() for libvips's
+/// formats. An `orientation` replaces the file's own.
 std::optional<PictureHeader> read_vips_header(const Content& content,
                                               std::optional<media::Orientation> orientation = {});
 DecodedPicture decode_with_vips(const Content& content, const media::Rendering& rendering,

@@ -11,7 +11,7 @@ namespace {
 
 using Replacement = std::pair<std::string_view, std::string_view>;
 
-/// They are applied in this order, so that an entity that was escaped twice is decoded too.
+/// The replacements are applied in this order, so an entity that was escaped twice is decoded too.
 constexpr std::array<Replacement, 30> kReplacements{
     {{"&amp;", "&"}, {"&lt;", "<"},   {"&gt;", ">"},   {"&quot;", "\""}, {"&apos;", "'"},
      {"&#39;", "'"}, {"&#x27;", "'"}, {"&nbsp;", " "}, {"Ĳ", "IJ"},      {"ĳ", "ij"},
