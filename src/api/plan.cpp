@@ -93,8 +93,7 @@ std::unique_ptr<percepta_plan> new_plan(const std::shared_ptr<const View>& view,
   try {
     planned.input = with_input_name(name, [&] { return plan_input(context); });
   } catch (const std::bad_alloc&) {
-    throw Failure(Fault::kMemory, name,
-                  "there is not enough memory for it; free some, or give a smaller input");
+    throw Failure(Fault::kMemory, name, kInputNeedsMemory);
   }
   planned.warnings->end_planning();
   describe(*handle);

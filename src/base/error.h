@@ -38,6 +38,10 @@ class Failure : public std::runtime_error {
   std::error_code system_error_;
 };
 
+/// The cause and the remedy, after the name of an input that ran out of memory.
+inline constexpr const char* kInputNeedsMemory =
+    "there is not enough memory for it; free some, or give a smaller input";
+
 /// A message is one line: the file, the cause and, where there is one, the remedy.
 template <class... Args>
 [[noreturn]] void fail(Fault fault, fmt::format_string<Args...> message, Args&&... args) {

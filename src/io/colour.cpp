@@ -3,16 +3,19 @@
 #include <lcms2.h>
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "base/lru_cache.h"
+#include "io/matrix_shaper.h"
 
 namespace percepta::io {
 namespace {
 
 using Profile = std::unique_ptr<void, decltype(&cmsCloseProfile)>;
+using Curve = std::unique_ptr<cmsToneCurve, decltype(&cmsFreeToneCurve)>;
 using Transform = std::shared_ptr<void>;
 
 constexpr int kBt2020 = 9;
@@ -25,6 +28,16 @@ Profile open_profile(std::string_view bytes) {
   return owned_profile(cmsOpenProfileFromMem(bytes.data(), static_cast<uint32_t>(bytes.size())));
 }
 
+Curve owned_curve(cmsToneCurve* curve) {
+  if (curve == nullptr) throw std::bad_alloc();
+  return {curve, cmsFreeToneCurve};
+}
+
+Curve srgb_curve() {
+  constexpr std::array kParameters{2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045};
+  return owned_curve(cmsBuildParametricToneCurve(nullptr, 4, kParameters.data()));
+}
+
 bool is_wide(int primaries) {
   return primaries == kBt2020 || primaries == kDciP3 || primaries == kDisplayP3;
 }
@@ -35,12 +48,7 @@ Profile profile_of_primaries(int primaries, bool is_linear) {
   constexpr cmsCIExyYTRIPLE kOf709{{0.64, 0.33, 1}, {0.30, 0.60, 1}, {0.15, 0.06, 1}};
   constexpr cmsCIExyYTRIPLE kOf2020{{0.708, 0.292, 1}, {0.170, 0.797, 1}, {0.131, 0.046, 1}};
   constexpr cmsCIExyYTRIPLE kOfP3{{0.680, 0.320, 1}, {0.265, 0.690, 1}, {0.150, 0.060, 1}};
-  constexpr std::array kSrgbCurve{2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045};
-  const std::unique_ptr<cmsToneCurve, decltype(&cmsFreeToneCurve)> curve(
-      is_linear ? cmsBuildGamma(nullptr, 1)
-                : cmsBuildParametricToneCurve(nullptr, 4, kSrgbCurve.data()),
-      cmsFreeToneCurve);
-  if (!curve) throw std::bad_alloc();
+  const Curve curve = is_linear ? owned_curve(cmsBuildGamma(nullptr, 1)) : srgb_curve();
   std::array curves{curve.get(), curve.get(), curve.get()};
   const cmsCIExyYTRIPLE& corners = primaries == kBt2020 ? kOf2020
                                    : is_wide(primaries) ? kOfP3
@@ -98,8 +106,45 @@ bool changes_colours(const Profile& profile) {
   return false;
 }
 
-media::ColourConversion conversion_with(const Transform& transform, PixelFormat format) {
+/// Returns null unless the profile is RGB curves and a matrix. Little CMS computes the tables.
+std::shared_ptr<const MatrixShaper> shaper_to_srgb(const Profile& from) {
+  if (cmsGetColorSpace(from.get()) != cmsSigRgbData || cmsIsMatrixShaper(from.get()) == 0 ||
+      cmsIsCLUT(from.get(), INTENT_PERCEPTUAL, LCMS_USED_AS_INPUT) != 0 ||
+      cmsIsTag(from.get(), cmsSigDToB0Tag) != 0)
+    return nullptr;
+  const Profile linear = profile_of_primaries(1, true);
+  const Transform to_light = transform_between(from, TYPE_RGB_FLT, linear, TYPE_RGB_FLT);
+  if (!to_light) return nullptr;
+  MatrixShaper::Contributions light{};
+  for (int channel = 0; channel < kRgb; ++channel) {
+    for (int level = 0; level < MatrixShaper::kLevels; ++level)
+      light[channel][level][channel] = static_cast<float>(level) / (MatrixShaper::kLevels - 1);
+  }
+  cmsDoTransform(to_light.get(), light.data(), light.data(), kRgb * MatrixShaper::kLevels);
+  // Each channel's light includes black's, which a pixel has only once.
+  const std::array black = light[0][0];
+  for (int channel = 1; channel < kRgb; ++channel) {
+    for (auto& level : light[channel])
+      std::ranges::transform(level, black, level.begin(), std::minus{});
+  }
+
+  const Curve decoding = srgb_curve();
+  const Curve encoding = owned_curve(cmsReverseToneCurve(decoding.get()));
+  std::array<uint8_t, MatrixShaper::kSteps + 1> levels{};
+  for (int step = 0; step <= MatrixShaper::kSteps; ++step) {
+    const float share = static_cast<float>(step) / MatrixShaper::kSteps;
+    levels[step] = std::lround(255 * cmsEvalToneCurveFloat(encoding.get(), share));
+  }
+  return MatrixShaper::make(light, levels);
+}
+
+media::ColourConversion conversion_to_srgb(const Profile& from, PixelFormat format) {
+  const Transform transform = transform_to_srgb(from, format);
   if (!transform) return nullptr;
+  if (format.channels == kRgb && !format.has_16_bits) {
+    if (const auto shaper = shaper_to_srgb(from))
+      return std::bind_front(&MatrixShaper::convert, shaper);
+  }
   return [transform, format](const uint8_t* in, uint8_t* out, int count) {
     cmsDoTransform(transform.get(), in, out, count);
     if (format.channels == kRgb) return;
@@ -110,18 +155,17 @@ media::ColourConversion conversion_with(const Transform& transform, PixelFormat 
   };
 }
 
-/// Making a transform takes milliseconds, and a library's photos share a few profiles.
+/// Making a conversion takes milliseconds, and a library's photos share a few profiles.
 media::ColourConversion remembered(std::string name, PixelFormat format,
-                                   const std::function<Transform()>& make) {
-  constexpr int64_t kBytesOfATransform = 1 << 18;
+                                   const std::function<media::ColourConversion()>& make) {
+  constexpr int64_t kBytesOfAConversion = 1 << 18;
   // The cache is never destroyed, since threads may still decode while the process exits.
-  static auto& cache =
-      *new LruCache<std::tuple<std::string, int, bool>, Transform>(32 * kBytesOfATransform);
-  const int64_t bytes = kBytesOfATransform + 3 * std::ssize(name);
+  static auto& cache = *new LruCache<std::tuple<std::string, int, bool>, media::ColourConversion>(
+      32 * kBytesOfAConversion);
+  const int64_t bytes = kBytesOfAConversion + 3 * std::ssize(name);
   const std::tuple key{std::move(name), format.channels, format.has_16_bits};
-  std::shared_ptr<const Transform> transform = cache.find(key);
-  if (!transform) transform = cache.keep(key, std::make_shared<const Transform>(make()), bytes);
-  return conversion_with(*transform, format);
+  if (const auto known = cache.find(key)) return *known;
+  return *cache.keep(key, std::make_shared<const media::ColourConversion>(make()), bytes);
 }
 
 }  // namespace
@@ -130,14 +174,14 @@ media::ColourConversion conversion_from_profile(std::string_view profile, PixelF
   if (profile.empty()) return nullptr;
   return remembered(std::string(profile), format, [&] {
     const Profile opened = open_profile(profile);
-    return changes_colours(opened) ? transform_to_srgb(opened, format) : nullptr;
+    return changes_colours(opened) ? conversion_to_srgb(opened, format) : nullptr;
   });
 }
 
 media::ColourConversion conversion_from_primaries(int primaries, PixelFormat format) {
   if (!is_wide(primaries)) return nullptr;
   return remembered(std::to_string(primaries), format, [&] {
-    return transform_to_srgb(profile_of_primaries(primaries, false), format);
+    return conversion_to_srgb(profile_of_primaries(primaries, false), format);
   });
 }
 

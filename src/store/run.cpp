@@ -119,11 +119,7 @@ class Pipeline {
       if (!is_of_one_input(failure)) throw;
       report_failure(oldest.item, failure.what(), !is_storing && failure.fault() != Fault::kMemory);
     } catch (const std::bad_alloc&) {
-      report_failure(oldest.item,
-                     oldest.item.input.path +
-                         ": there is not enough memory for it; free some, or "
-                         "give a smaller input",
-                     false);
+      report_failure(oldest.item, oldest.item.input.path + ": " + kInputNeedsMemory, false);
     }
     ++done_;
   }

@@ -48,6 +48,24 @@ def test_a_profile_is_applied_unless_it_is_ignored(name, profile, rows_of, tmp_p
     assert error(rows, rows_of(in_srgb(stored, profile))) < 2e-3 < error(rows, ignored)
 
 
+@pytest.mark.parametrize(
+    "profile",
+    [ADOBE, PROPHOTO, with_gamma(1.5), with_gamma(2.8)],
+    ids=["adobe", "prophoto", "gamma-1.5", "gamma-2.8"],
+)
+def test_any_colour_is_within_a_level_of_little_cms(profile, tmp_path):
+    random = np.random.default_rng(0)
+    for pixels in (
+        random.integers(0, 256, np.shape(CLEAN)),
+        random.choice([0, 1, 2, 5, 20, 254, 255], np.shape(CLEAN)),
+    ):
+        image = Image.fromarray(pixels.astype(np.uint8))
+        image.save(tmp_path / "noise.png", icc_profile=profile)
+        shown = np.frombuffer(probe("pieces", MODEL, tmp_path / "noise.png"), np.uint8)
+        wanted = np.asarray(in_srgb(image, profile), int).ravel()
+        assert np.abs(shown - wanted).max() <= 1
+
+
 def test_a_phones_display_p3():
     assert error(*(encode(PLAIN, AWKWARD / name) for name in ("p3.heic", "p3-in-srgb.png"))) < 0.01
 
