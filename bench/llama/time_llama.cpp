@@ -53,6 +53,12 @@ int main(int argc, char** argv) {
 
   mtmd_context_params params = mtmd_context_params_default();
   params.use_gpu = params.warmup = params.print_timings = false;
+  if (const char* device = std::getenv("MTMD_BACKEND_DEVICE")) {
+    ggml_backend_load_all();
+    params.use_gpu = true;
+    params.device = ggml_backend_dev_by_name(device);
+    require(params.device != nullptr, "there is no such device");
+  }
   params.n_threads = std::stoi(argv[4]);
   params.flash_attn_type =
       std::stoi(argv[5]) != 0 ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;

@@ -37,6 +37,15 @@ int64_t page_bytes();
 /// Zeroed pages, and huge ones where that pays. Null if there are none to be had.
 std::byte* map_pages(int64_t bytes);
 void unmap_pages(std::byte* pages, int64_t bytes);
+/// Lets the system take back whole pages of any memory. They stay mapped, but lose their content.
+void discard_pages(std::byte* pages, int64_t bytes);
+
+// Libraries.
+
+/// Looks in the library or program that has the code at `user`, and in those that it needs.
+void* find_function(const void* user, const char* name);
+/// Keeps the library that has this code from ever being unloaded.
+void keep_library_loaded(const void* code);
 
 // Files. A call that fails returns false, a negative number or nothing, and `last_error` says why.
 

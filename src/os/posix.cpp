@@ -1,4 +1,5 @@
 // What Linux and macOS do alike.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <pthread.h>
@@ -101,6 +102,27 @@ std::byte* map_pages(int64_t bytes) {
 }
 
 void unmap_pages(std::byte* pages, int64_t bytes) { ::munmap(pages, bytes); }
+
+void discard_pages(std::byte* pages, int64_t bytes) {
+  // A new mapping frees the old pages at once on every system, which no advice does on macOS.
+  (void)::mmap(pages, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+               0);
+}
+
+void* find_function(const void* user, const char* name) {
+  Dl_info place{};
+  void* const library =
+      ::dladdr(user, &place) != 0 ? ::dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (library == nullptr) return ::dlsym(RTLD_DEFAULT, name);
+  void* const function = ::dlsym(library, name);
+  ::dlclose(library);
+  return function;
+}
+
+void keep_library_loaded(const void* code) {
+  Dl_info place{};
+  if (::dladdr(code, &place) != 0) ::dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+}
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 

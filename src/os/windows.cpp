@@ -74,6 +74,31 @@ std::byte* map_pages(int64_t bytes) {
 
 void unmap_pages(std::byte* pages, int64_t /*bytes*/) { ::VirtualFree(pages, 0, MEM_RELEASE); }
 
+void discard_pages(std::byte* pages, int64_t bytes) {
+  ::VirtualAlloc(pages, bytes, MEM_RESET, PAGE_READWRITE);
+  ::VirtualUnlock(pages, bytes);  // On pages that are not locked, this empties the working set.
+}
+
+/// Windows does not search a library's imports, so all the libraries of the process are tried.
+void* find_function(const void* /*user*/, const char* name) {
+  std::vector<HMODULE> libraries(4096);
+  DWORD bytes = 0;
+  ::EnumProcessModules(::GetCurrentProcess(), libraries.data(),
+                       static_cast<DWORD>(libraries.size() * sizeof(HMODULE)), &bytes);
+  libraries.resize(std::min(libraries.size(), bytes / sizeof(HMODULE)));
+  for (HMODULE library : libraries) {
+    if (const FARPROC function = ::GetProcAddress(library, name))
+      return reinterpret_cast<void*>(function);
+  }
+  return nullptr;
+}
+
+void keep_library_loaded(const void* code) {
+  HMODULE library = nullptr;
+  ::GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                       static_cast<LPCWSTR>(code), &library);
+}
+
 std::error_code last_error() {
   return {static_cast<int>(::GetLastError()), std::system_category()};
 }

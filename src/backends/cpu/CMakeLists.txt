@@ -11,4 +11,4 @@ if(PERCEPTA_SANITIZE MATCHES address)
                -fno-sanitize=alignment,array-bounds,null,object-size,pointer-overflow,signed-integer-overflow
                -fno-sanitize-address-use-after-scope -fsanitize-address-outline-instrumentation)
 endif()
-target_link_libraries(percepta_cpu PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
+target_link_libraries(percepta_cpu PRIVATE hwy::hwy)

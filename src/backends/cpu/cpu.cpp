@@ -49,17 +49,6 @@ class Workspaces {
   std::list<Buffer> idle_;
 };
 
-Context context_for(Precision precision, int threads) {
-  const Precision storage = kernels_of(precision).storage();
-  return {.threads = threads,
-          .precision = precision,
-          .stored = info_of(storage).operands,
-          .gemm = Gemm(precision),
-          .stored_gemm = Gemm(storage),
-          .f32_gemm = Gemm(Precision::kF32),
-          .pads_short_rows = std::getenv("PERCEPTA_QUANTIZE_SHORT_ROWS") != nullptr};
-}
-
 /// What a back end's programs share.
 struct Shared {
   Shared(Precision precision, int threads)
@@ -190,6 +179,17 @@ class CpuBackend : public Backend {
 };
 
 }  // namespace
+
+Context context_for(Precision precision, int threads) {
+  const Precision storage = kernels_of(precision).storage();
+  return {.threads = threads,
+          .precision = precision,
+          .stored = info_of(storage).operands,
+          .gemm = Gemm(precision),
+          .stored_gemm = Gemm(storage),
+          .f32_gemm = Gemm(Precision::kF32),
+          .pads_short_rows = std::getenv("PERCEPTA_QUANTIZE_SHORT_ROWS") != nullptr};
+}
 
 std::vector<Offer> offers() {
   const auto open = [](const DeviceOptions& options) {

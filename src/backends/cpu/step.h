@@ -23,6 +23,7 @@ struct Context {
   /// Pads a row that is shorter than a quantizer's block, which only tests of small models want.
   bool pads_short_rows = false;
 };
+Context context_for(Precision precision, int threads);
 
 /// What one run of one step works on.
 struct Frame {

@@ -1,0 +1,39 @@
+#include "ggml_device/projector.h"
+
+#include "ggml_device/tensors.h"
+
+namespace percepta::ggml_device {
+namespace {
+
+bool is_encoders_weight(std::string_view name) {
+  constexpr std::array kPrefixes{"v.", "a.", "mm.", "resampler.", "adapter."};
+  return std::ranges::any_of(kPrefixes,
+                             [&](const char* start) { return name.starts_with(start); }) &&
+         !name.starts_with("a.gen.");
+}
+
+}  // namespace
+
+bool belongs_to_encoder(const Tensor& node) {
+  // The nearest weight among the node's ancestors decides. It is seldom more than a few steps away.
+  std::array<const Tensor*, 256> queue;
+  size_t end = 0;
+  queue[end++] = &node;
+  for (size_t next = 0; next < end; ++next) {
+    const Tensor& tensor = *queue[next];
+    if (is_weight(tensor)) return is_encoders_weight(name_of(root_of(tensor)));
+    if (name_of(tensor) == "inp_raw") return true;  // These are the pixels or the spectrogram.
+    for (const Tensor* source : tensor.sources) {
+      if (source != nullptr && source != &tensor && end < queue.size()) queue[end++] = source;
+    }
+  }
+  return false;
+}
+
+bool needs_f32(const Tensor& weight) {
+  const std::string_view name = name_of(root_of(weight));
+  return name.find("patch_embd") != std::string_view::npos ||
+         name.find("gate_inp") != std::string_view::npos;
+}
+
+}  // namespace percepta::ggml_device
