@@ -28,7 +28,7 @@ WITH_ARCHER := OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so TSAN_OPTIONS
 INSTALL_PYTHON := $(VENV)/uv pip install --quiet --system-certs --python $(VENV)/python
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
 HAS_CUDA = $(if $(shell command -v nvcc),ON)
-LINTED = $(filter-out %/versions/v0.cpp %/windows.cpp %/macos.cpp \
+LINTED = $(filter-out %/windows.cpp %/macos.cpp \
   $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES)))
 FUZZERS := gguf safetensors config model
 FUZZ_SECONDS := 1200
@@ -38,14 +38,17 @@ COMPILERS := gcc clang
 DIST := $(CURDIR)/build/dist
 IN_DIST := micromamba run --prefix $(DIST)/tools
 CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
+ZIG := ziglang==0.15.2
 # Python's stable ABI serves 3.12 and later. An older Python needs a wheel of its own.
 OLDER_PYTHONS := $(DIST)/python3.11
 DIST_TOOLS_x86_64 := gxx_linux-64=15 sysroot_linux-64=2.28 nasm
 DIST_TOOLS_aarch64 := gxx_linux-aarch64=15 sysroot_linux-aarch64=2.28
-# The oldest llama.cpp whose libmtmd ours replaces, and the newest, which is also the benchmarks' peer
-# and the fixtures' converter.
-LLAMA := $(CURDIR)/build/bench/llama_cpp_python-0.3.36/vendor/llama.cpp
-PEER := $(CURDIR)/build/bench/llama_cpp_python-0.3.38/vendor/llama.cpp
+# The llama-cpp-python whose llama.cpp our libmtmd replaces. That is also the benchmarks' peer and
+# the fixtures' converter. The device is tested in older ones too.
+NEWEST_LLAMA := 0.3.38
+OLDER_LLAMAS := 0.3.33 0.3.36
+llama_source = $(CURDIR)/build/bench/llama_cpp_python-$(1)/vendor/llama.cpp
+PEER := $(call llama_source,$(NEWEST_LLAMA))
 
 without_tests = $(foreach name,$(1),--ignore tests/python/test_$(name).py)
 # For a build without the Python module, or one that Python cannot load.
@@ -70,7 +73,7 @@ endef
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers test-tsan fuzz fuzz-briefly
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
-.PHONY: mtmd test-mtmd test-mtmd-tsan llama-libraries
+.PHONY: mtmd test-llama test-mtmd-tsan llama-conda dist-devices test-devices-elsewhere bench-device
 .PHONY: bench-serve bench-search bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
@@ -84,11 +87,18 @@ pictures-only:
 	$(BUILD) build/$@ --target percepta_cli
 
 # The wheels and the archive, which need nothing of a machine but glibc 2.28.
-dist: $(DIST)/tools $(OLDER_PYTHONS)
+dist: $(DIST)/tools $(OLDER_PYTHONS) | $(DIST)/llama
 	$(IN_DIST) release/build-libraries $(DIST)
 	$(IN_DIST) release/build-wheels $(DIST) $(addsuffix /bin/python,$^)
 	rm -f dist/percepta-*
 	$(IN_DIST) python release/bundle.py $(DIST) dist
+	$(MAKE) dist-devices
+
+# The device alone, for Windows, for Linux on Arm and for macOS.
+dist-devices: $(DIST)/tools | $(DIST)/zig
+	$(IN_DIST) release/build-libraries $(DIST)
+	rm -f dist/ggml-percepta-*
+	$(IN_DIST) python release/devices.py $(DIST) dist
 
 # make mtmd FOR=/path/to/llama.cpp/build, or FOR=python3 for that Python's llama-cpp-python.
 # A wrong one is not kept, or `make` would fail too.
@@ -98,7 +108,7 @@ mtmd:
 	@tools/install-packages $(BUILD_PACKAGES)
 	$(PRESET) default -DPERCEPTA_LLAMA="$$(command -v "$$FOR" || echo "$$FOR")" || \
 	  { $(PRESET) default -DPERCEPTA_LLAMA= >/dev/null; exit 1; }
-	$(BUILD) build --target percepta_mtmd
+	$(BUILD) build --target percepta_mtmd percepta_cli
 
 demo: all
 	build/percepta encode -m HuggingFaceTB/SmolVLM-256M-Instruct tests/fixtures/inputs/photo.jpg \
@@ -121,11 +131,25 @@ test-exhaustive: with-tests
 test-references: with-tests build/venv/tests/references.installed $(PEER)
 	LLAMA_SOURCE=$(PEER) $(HUGE_PAGES) $(PYTEST) tests/references
 
-# Our libmtmd with the newest llama.cpp's libraries, through llama-cpp-python.
-test-mtmd: llama-libraries build/venv/tests.installed
-	$(call build_mtmd,with-llama,libraries,percepta_cli)
+# Our libmtmd with the newest llama.cpp's libraries, through llama-cpp-python. The device and
+# `percepta with` run in those too, and in conda-forge's programs.
+test-llama: llama-$(NEWEST_LLAMA) llama-conda build/venv/tests.installed
+	$(call build_mtmd,with-llama,$(NEWEST_LLAMA),percepta_cli)
 	LLAMA_LIBRARIES_ONLY=1 PERCEPTA_BUILD=build/with-llama $(PYTEST) \
-	  $(addprefix tests/integration/test_mtmd,.py _handover.py _setup.py)
+	  $(addprefix tests/integration/test_,mtmd.py mtmd_handover.py mtmd_setup.py device.py launcher.py)
+
+# The cross-built devices in dist/, in a cross-built llama.cpp: under Wine, and under qemu. MinGW's
+# headers lack a structure that ggml uses from Windows 8 on.
+test-devices-elsewhere: $(PEER) build/venv/tests.installed
+	@tools/install-packages g++-mingw-w64-x86-64-posix wine wine64 g++-aarch64-linux-gnu qemu-user
+	$(CONFIGURE) -S tests/llama -B build/bench/windows-x86_64 -DLLAMA_SOURCE=$(PEER) \
+	  --toolchain $(CURDIR)/tests/cross/windows.cmake -DCMAKE_C_FLAGS=-D_WIN32_WINNT=0x0601
+	$(BUILD) build/bench/windows-x86_64
+	$(CONFIGURE) -S tests/llama -B build/bench/linux-aarch64 -DLLAMA_SOURCE=$(PEER) \
+	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+	  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+	$(BUILD) build/bench/linux-aarch64
+	$(PYTEST) tests/llama
 
 # llama.cpp's programs, a Ray cluster and the packages. Most of the time goes into compiling.
 test-integration: with-llama
@@ -135,7 +159,7 @@ test-integration: with-llama
 # Threads of a program, and then llama-server's slots, under ThreadSanitizer.
 test-mtmd-tsan: with-llama
 	@tools/install-packages $(CLANG_PACKAGES)
-	$(call build_mtmd,tsan,peer)
+	$(call build_mtmd,tsan,peer,percepta_ggml_device)
 	PERCEPTA_BUILD=build/with-llama LLAMA_SANITIZED=build/tsan $(VENV)/pytest -q tests/integration/test_mtmd_races.py
 
 # The tests skip a device that is not there, unless PERCEPTA_TEST_REQUIRE names it.
@@ -160,7 +184,7 @@ gpu-rehearsal: gpu-bundle build/venv/tests/references.installed
 
 test-ggml: build/venv/tests.installed $(GGML)
 	$(PRESET) with-ggml -U 'GGML_*' -DPERCEPTA_GGML=$(GGML)
-	$(call test_devices,build/with-ggml,ops.(ggml|vulkan|metal|cann),test_devices.py)
+	$(call test_devices,build/with-ggml,ggml|vulkan|metal|cann,test_devices.py,test_ggml_device)
 
 test-newest: $(COMPILERS:%=test-newest-%)
 
@@ -219,7 +243,7 @@ test-pictures-only: pictures-only build/venv/tests.installed
 	PERCEPTA_BUILD=build/pictures-only $(PYTEST) tests/variants/test_pictures_only.py
 
 # What is in dist/: on a bare Debian, which needs root, and then its command in the tests of files.
-test-dist: with-tests $(DIST)/ffmpeg
+test-dist: with-tests $(DIST)/ffmpeg $(GGML) $(addprefix llama-,$(OLDER_LLAMAS) $(NEWEST_LLAMA))
 	@tools/install-packages debootstrap
 	$(VENV)/pytest -q -s tests/packages
 	rm -rf $(DIST)/unpacked && mkdir -p $(DIST)/unpacked
@@ -235,17 +259,15 @@ test-cross-%: build/macos-tools | test-packages lint-packages
 	$(PRESET) $*
 	$(BUILD) build/$*
 
-# clang-tidy cannot read what nvcc compiles. The last three files need flags of their own.
-lint: build/venv/tools.installed build/macos-tools $(LLAMA) $(PEER) | lint-packages
+# clang-tidy cannot read what nvcc compiles. The last two files need flags of their own.
+lint: build/venv/tools.installed build/macos-tools $(PEER) | lint-packages
 	@clang-format-22 --dry-run --Werror $(SOURCES)
 	$(VENV)/ruff format --check --quiet
 	$(VENV)/ruff check --quiet
 	$(VENV)/mypy
-	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(PEER) -DPERCEPTA_GGML=$(LLAMA)/ggml
+	$(PRESET) lint -DPERCEPTA_CUDA=$(HAS_CUDA) -DPERCEPTA_LLAMA=$(PEER) -DPERCEPTA_GGML=$(PEER)/ggml
 	@$(VENV)/python tools/lint_units.py build/lint build/lint/src/mtmd/exports.cpp $(LINTED) > build/lint/units
 	$(HUGE_PAGES) xargs -a build/lint/units -P $(JOBS) -n 1 clang-tidy-22 --quiet -p build/lint
-	clang-tidy-22 --quiet src/mtmd/versions/v0.cpp -- -std=c++20 -Isrc -Iinclude \
-	  $(foreach part,tools/mtmd include ggml/include,-isystem$(LLAMA)/$(part))
 	clang-tidy-22 --quiet src/os/windows.cpp -- -std=c++20 -Isrc --target=x86_64-w64-mingw32
 	clang-tidy-22 --quiet src/os/macos.cpp -- -std=c++20 -Isrc \
 	  $$(build/macos-tools/ziglang/zig c++ -target aarch64-macos -\#\#\# -c src/os/macos.cpp -o build/macos.o 2>&1 | \
@@ -314,22 +336,23 @@ bench-ggml: peer build/venv/bench.installed
 bench-first-token: with-llama
 	PERCEPTA_BUILD=build/with-llama $(VENV)/python bench/first_token.py $(ARGS)
 
-with-llama: build/venv/tests/integration.installed $(LLAMA) peer
+bench-device: all build/venv/bench.installed peer peer-avx2
+	$(VENV)/python bench/device.py $(ARGS)
+
+with-llama: build/venv/tests/integration.installed peer llama-conda \
+  $(addprefix llama-,$(OLDER_LLAMAS) $(NEWEST_LLAMA))
 	$(BUILD) build/bench/peer --target llama-server llama-mtmd-cli
-	$(CONFIGURE) -S bench/llama -B build/bench/llama -DLLAMA_SOURCE=$(LLAMA) -DTIMED=OFF
-	$(BUILD) build/bench/llama --target llama-server llama-mtmd-cli
-	$(call build_mtmd,with-llama,llama)
 	$(call build_mtmd,with-llama,peer,all)
 
-# By Clang, unoptimised and for any CPU, since that compiles fastest. Clang's OpenMP would be a
-# second one in the process.
-llama-libraries: $(PEER)
+# By Clang, which compiles fastest.
+$(addprefix llama-,$(OLDER_LLAMAS) $(NEWEST_LLAMA)): llama-%: $(call llama_source,%)
 	@tools/install-packages $(CLANG_PACKAGES)
-	CC=clang-22 CXX=clang++-22 $(CONFIGURE) -S $(PEER) -B build/bench/libraries -DCMAKE_BUILD_TYPE=None \
-	  -DGGML_NATIVE=OFF -DGGML_OPENMP=OFF -DGGML_CCACHE=OFF \
-	  -DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/tests/integration/precompiled_headers.cmake \
-	  -DLLAMA_ALL_WARNINGS=OFF -DLLAMA_BUILD_MTMD=ON $(foreach part,APP COMMON EXAMPLES SERVER TESTS TOOLS,-DLLAMA_BUILD_$(part)=OFF)
-	$(BUILD) build/bench/libraries --target mtmd
+	CC=clang-22 CXX=clang++-22 $(CONFIGURE) -S tests/llama -B build/bench/$* -DLLAMA_SOURCE=$<
+	$(BUILD) build/bench/$*
+
+llama-conda: $(GGML)
+	$(CONFIGURE) -S tests/llama -B build/bench/conda -DLLAMA_PREFIX=$(GGML)
+	$(BUILD) build/bench/conda
 
 peer: $(PEER)
 	$(CONFIGURE) -S bench/llama -B build/bench/peer -DLLAMA_SOURCE=$(PEER)
@@ -352,7 +375,7 @@ $(GGML):
 
 build/macos-tools: | $(VENV)/uv
 	$(CONDA_CREATE) $(CURDIR)/$@ --platform osx-arm64 llvm-openmp
-	$(INSTALL_PYTHON) --target $@ ziglang==0.15.2
+	$(INSTALL_PYTHON) --target $@ $(ZIG)
 
 $(DIST)/tools: release/environment.txt
 	rm -rf $(DIST)
@@ -361,6 +384,12 @@ $(DIST)/tools: release/environment.txt
 # Of the version that the packages hold, for the tests that compare sound with what it decodes.
 $(DIST)/ffmpeg:
 	$(CONDA_CREATE) $@ ffmpeg=9
+
+$(DIST)/llama: | $(DIST)/tools
+	$(IN_DIST) release/fetch-llama $(DIST) $(NEWEST_LLAMA)
+
+$(DIST)/zig: | $(DIST)/tools
+	$(IN_DIST) pip install --quiet --target $@ $(ZIG)
 
 $(DIST)/python%: | $(DIST)/tools
 	$(CONDA_CREATE) $@ python=$* nanobind pip scikit-build-core

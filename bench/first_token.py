@@ -1,4 +1,4 @@
-"""Times llama-server's first token on SmolVLM2-256M's real weights, with each libmtmd in turn."""
+"""Times llama-server's first token on SmolVLM2-256M's real weights, alone and with Percepta in turn."""
 
 import argparse
 import statistics
@@ -11,11 +11,11 @@ from workloads import write_picture
 
 # The second has other words before the picture, so that the server's own cache does not serve it.
 REQUESTS = {"A new picture": "", "The same picture in another prompt": "Look."}
-CONTENDERS = {
-    "llama.cpp's, flash attention on": (False, "on", "auto"),
-    "llama.cpp's, flash attention off": (False, "off", "auto"),
-    "Percepta's, in f32": (True, "on", "f32"),
-    "Percepta's": (True, "on", "auto"),
+CONTENDERS: dict[str, tuple[bool | str, str]] = {
+    "llama.cpp's own, flash attention on": (False, "on"),
+    "llama.cpp's own, flash attention off": (False, "off"),
+    "Percepta's device": ("device", "on"),
+    "Percepta's libmtmd": (True, "on"),
 }
 
 
@@ -26,11 +26,9 @@ def main() -> None:
     picture = write_picture(SCRATCH / "strip.jpg", 2048, 512).read_bytes()  # Four tiles for both.
     times, tokens, log = defaultdict(list), {}, SCRATCH / "server.log"
     for _ in range(rounds):
-        for name, (ours, flash, precision) in CONTENDERS.items():
+        for name, (ours, flash) in CONTENDERS.items():
             options = ["-t", str(engine()["threads"]), "-fa", flash]
-            with NEWEST.server(
-                *files, ours, log, *options, PERCEPTA_PRECISION=precision
-            ) as address:
+            with NEWEST.server(*files, ours, log, *options) as address:
                 for request, before in REQUESTS.items():
                     began = time.perf_counter()
                     tokens[name] = ask(address, picture, before, 1)["usage"]["prompt_tokens"]
@@ -40,7 +38,7 @@ def main() -> None:
         [name, tokens[name], *(f"{statistics.median(times[name, r]):.2f} s" for r in REQUESTS)]
         for name in CONTENDERS
     ]
-    print(f"{machine()}\n\n{table(['libmtmd', 'Tokens', *REQUESTS], rows)}")
+    print(f"{machine()}\n\n{table(['Encoder', 'Tokens', *REQUESTS], rows)}")
 
 
 if __name__ == "__main__":

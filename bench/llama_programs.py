@@ -1,4 +1,4 @@
-"""Runs llama.cpp's own programs, with its libmtmd or with Percepta's."""
+"""Runs llama.cpp's own programs, alone or with Percepta."""
 
 import base64
 import json
@@ -9,16 +9,17 @@ import sys
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from measure import BUILD, PERCEPTA, SCRATCH
+from measure import BUILD, PERCEPTA, ROOT, SCRATCH
 
 SMOLVLM = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 MARKER = "<__media__>"
+PROCESSES: dict[str, int] = {}  # Of the servers, by their addresses.
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Llama:
     """One build of llama.cpp in build/bench, and Percepta's libmtmd for it."""
 
     name: str
-    version: str  # Of the llama-cpp-python that holds it.
+    version: str  # Of the llama-cpp-python that holds it, or of conda-forge's package.
 
     @property
     def source(self) -> Path:
@@ -34,7 +35,7 @@ class Llama:
 
     @property
     def programs(self) -> Path:
-        return SCRATCH / self.name / "bin"
+        return ROOT / "build/ggml/bin" if self == CONDA else SCRATCH / self.name / "bin"
 
     @property
     def swap(self) -> Path:
@@ -49,40 +50,33 @@ class Llama:
             "LLAMA_MEDIA_MARKER": MARKER,
         }
 
-    def launcher(self, ours: bool) -> list[Path]:
-        return [self.swap / "with-percepta"] if ours else []
+    def launcher(self, ours: bool | str) -> list[str | Path]:
+        """`ours` is True for Percepta's libmtmd alone, "device" for its device, or "either"."""
+        if isinstance(ours, bool):
+            return [self.swap / "with-percepta"] if ours else []
+        choice = ["--only", ours] if ours == "device" else ["--libmtmd", str(self.swap)]
+        return [PERCEPTA, "with", *choice]
 
-    @contextmanager
     def server(
-        self, language: Path, mmproj: Path, ours: bool, log: Path, *options: str, **variables: str
-    ) -> Iterator[str]:
-        """Gives llama-server's address, on the loopback."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        self,
+        language: Path,
+        mmproj: Path,
+        ours: bool | str,
+        log: Path,
+        *options: str,
+        **variables: str,
+    ) -> AbstractContextManager[str]:
         command: list[str | Path] = [*self.launcher(ours), self.programs / "llama-server"]
-        command += ["-m", language, "--mmproj", mmproj, "-c", "4096", "--parallel", "1"]
-        command += ["--host", "127.0.0.1", "--port", str(port), *options]
-        environment = self.environment() | variables
-        with (
-            log.open("w") as file,
-            subprocess.Popen(command, env=environment, stdout=file, stderr=file) as child,
-        ):
-            try:
-                address = f"http://127.0.0.1:{port}"
-                deadline = time.monotonic() + 120
-                while not _is_ready(address):
-                    if child.poll() is not None or time.monotonic() > deadline:
-                        child.kill()
-                        raise RuntimeError(f"llama-server did not start:\n{log.read_text()}")
-                    time.sleep(0.1)
-                yield address
-            finally:
-                child.terminate()
+        command += ["-m", language, "--mmproj", mmproj, "-c", "4096", *options]
+        command += ["--parallel", "1"] * ("--parallel" not in options)
+        return serving(command, self.environment() | variables, log)
 
 
 NEWEST = Llama("peer", "0.3.38")
-OLDEST = Llama("llama", "0.3.36")
-LIBRARIES = Llama("libraries", NEWEST.version)  # Without programs, and unoptimised.
+CONDA = Llama("conda", "9222")
+# These have no programs, and are unoptimised but for their kernels.
+LIBRARIES = Llama(NEWEST.version, NEWEST.version)
+OLDER = [Llama(version, version) for version in ("0.3.33", "0.3.36")]
 
 
 def smolvlm_files() -> tuple[Path, Path]:
@@ -96,6 +90,30 @@ def smolvlm_files() -> tuple[Path, Path]:
         subprocess.run([*converter, "--outtype", "f16", "--outfile", language], check=True)
         subprocess.run([PERCEPTA, "convert", SMOLVLM, mmproj], check=True)
     return language, mmproj
+
+
+@contextmanager
+def serving(command: list[str | Path], environment: dict[str, str], log: Path) -> Iterator[str]:
+    """Starts llama-server, and gives its address, which is on the loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    with (
+        log.open("w") as file,
+        subprocess.Popen(command, env=environment, stdout=file, stderr=file) as child,
+    ):
+        try:
+            address = f"http://127.0.0.1:{port}"
+            deadline = time.monotonic() + 120
+            while not _is_ready(address):
+                if child.poll() is not None or time.monotonic() > deadline:
+                    child.kill()
+                    raise RuntimeError(f"llama-server did not start:\n{log.read_text()}")
+                time.sleep(0.1)
+            PROCESSES[address] = child.pid
+            yield address
+        finally:
+            child.terminate()
 
 
 def _is_ready(address: str) -> bool:

@@ -3,6 +3,7 @@
 The inputs have sizes at which every runtime cuts the same pieces and does the same arithmetic.
 """
 
+import re
 import wave
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -79,9 +80,20 @@ def write_noise(path: Path) -> Path:
     return path
 
 
-def write_language_model(path: Path, width: int) -> Path:
+def write_wide_projector(path: Path, tile: int = 512, longest: int = 0) -> Path:
+    """Two of SmolVLM's blocks, which is small but reaches the integer kernels."""
+    draft = published("idefics3")
+    sizes = {"block_count": 2, "image_size": tile, "preproc_image_size": longest or tile}
+    shapes = {n: s for n, s in draft.shapes.items() if not re.match(r"v\.blk\.([2-9]|\d\d)", n)}
+    shapes["v.position_embd.weight"] = ((tile // 16) ** 2, shapes["v.position_embd.weight"][1])
+    keys = draft.keys | {f"clip.vision.{name}": size for name, size in sizes.items()}
+    Draft(keys, shapes).write(path, "F16")
+    return path
+
+
+def write_language_model(path: Path, width: int, has_mrope: bool = False) -> Path:
     """The smallest one that llama.cpp will pair with a projector of that width."""
-    head = 32
+    head = width if has_mrope else 32
     tokens = ["<unk>", "<s>", "</s>"] + [f"<0x{byte:02X}>" for byte in range(256)]
     keys = {
         "general.architecture": "llama",
@@ -104,5 +116,9 @@ def write_language_model(path: Path, width: int) -> Path:
         (("attn_output", "ffn_down"), (width, head)),
     ):
         draft.shapes |= {f"blk.0.{name}.weight": shape for name in names}
+    if has_mrope:
+        draft.keys.update({key.replace("llama.", "qwen2vl."): keys[key] for key in list(keys)})
+        draft.keys["general.architecture"] = "qwen2vl"
+        draft.keys["qwen2vl.rope.dimension_sections"] = [4, 6, 6, 0]
     draft.write(path)
     return path

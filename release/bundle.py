@@ -34,6 +34,8 @@ def repair(wheel: Path, output: Path) -> None:
             ]
         path.write_text(json.dumps(policies))
         options = ["--plat", PLATFORM, "--only-plat", "--wheel-dir", str(output)]
+        # The libmtmd uses those of the llama.cpp that it is loaded into.
+        options += ["--exclude", "libllama.so.*", "--exclude", "libggml*.so.*"]
         run(
             sys.executable, "-m", "auditwheel", "repair", *options, wheel.resolve(), cwd=copy.parent
         )
@@ -70,6 +72,9 @@ def write_archive(tree: Path, output: Path) -> None:
         "$ORIGIN/../lib:$ORIGIN/../lib/percepta",
         command,
     )
+    for mtmd in folder.glob("lib/percepta-llama/libmtmd.so*"):
+        run("patchelf", "--replace-needed", "libpercepta.so", library.name, mtmd)
+        run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/..:$ORIGIN/../percepta", mtmd)
     archive = output / f"{folder.name}.tar.gz"
     run("tar", "--owner=0", "--group=0", "-czf", archive, "-C", folder.parent, folder.name)
 

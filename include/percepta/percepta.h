@@ -275,6 +275,13 @@ typedef struct percepta_tower_info {
   const char* llama_cpp_limit_key;
   int32_t is_pooled;         /**< Under these options it gives one vector for each piece. */
   int32_t llama_cpp_streams; /**< llama.cpp can take this tower's sound as a stream. */
+  /** Of a tower that scales any picture to fill `max_tokens`: the side of the square of pixels that
+   * a row stands for, and the fewest rows that llama.cpp makes of a picture. Otherwise both are 0.
+   */
+  int32_t cell_side;
+  int32_t llama_cpp_min_tokens;
+  /** What llama.cpp adds after a picture's rows, where the authors leave that to the prompt. */
+  const char* llama_cpp_text_after;
 } percepta_tower_info;
 
 typedef struct percepta_encoder_info {
@@ -514,6 +521,12 @@ typedef struct percepta_ticket percepta_ticket;
 PERCEPTA_API percepta_status percepta_submit(const percepta_plan* const* plans, float* const* rows,
                                              const size_t* capacities, size_t count,
                                              percepta_ticket** tickets);
+/** Gives a ticket for one plan, of which only as much is encoded as has been waited for. The
+ * buffer is in the host's memory, and must not be written to until the ticket has finished. */
+PERCEPTA_API percepta_status percepta_submit_on_demand(const percepta_plan* plan, float* rows,
+                                                       size_t capacity, percepta_ticket** ticket);
+/** Waits until the first `count` rows of such a ticket have been written. */
+PERCEPTA_API percepta_status percepta_wait_for_rows(const percepta_ticket* ticket, int64_t count);
 /** Sets `room` to nonzero if a further plan would help to keep the device busy. To go through many
  * inputs in little memory, submit while there is room, and otherwise wait for the oldest. */
 PERCEPTA_API percepta_status percepta_has_room(const percepta_encoder* encoder, int32_t* room);

@@ -241,6 +241,8 @@ class Ticket {
   void wait(const Hooks& hooks = {}) const {
     detail::with_hooks(hooks, [&](const percepta_hooks* raw) { return percepta_wait(get(), raw); });
   }
+  /// For a plan that was submitted on demand.
+  void wait_for_rows(int64_t count) const { check(percepta_wait_for_rows(get(), count)); }
   /// Waits too. They are empty if the plan was submitted with a buffer.
   Rows& rows(const Hooks& hooks = {}) const {
     wait(hooks);
@@ -341,6 +343,15 @@ class Plan {
     Rows rows{info().rows, info().width, std::vector<float>(size())};
     Ticket ticket = submit({*this}, {rows.values.data()}, {size()}).front();
     ticket.state_->rows = std::move(rows);
+    return ticket;
+  }
+
+  /// Only the rows that are waited for are encoded.
+  Ticket submit_on_demand(float* rows, size_t capacity) const {
+    Ticket ticket(options_);
+    percepta_ticket* raw = nullptr;
+    check(percepta_submit_on_demand(get(), rows, capacity, &raw));
+    ticket.state_->handle.reset(raw);
     return ticket;
   }
 

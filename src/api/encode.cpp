@@ -152,6 +152,23 @@ percepta_status percepta_submit(const percepta_plan* const* plans, float* const*
   });
 }
 
+percepta_status percepta_submit_on_demand(const percepta_plan* plan, float* rows, size_t capacity,
+                                          percepta_ticket** ticket) {
+  return guarded([&] {
+    *required(ticket, "ticket") = nullptr;
+    runtime::Task task = task_of(*required(plan, "plan"), rows, capacity);
+    task.is_on_demand = true;
+    task.bytes = 0;  // It may idle for ever, and so must not keep other tasks from starting.
+    auto handle = std::make_unique<percepta_ticket>(percepta_ticket{plan->planned});
+    handle->ticket.emplace(std::move(scheduler_of(*plan).submit({std::move(task)}).front()));
+    *ticket = handle.release();
+  });
+}
+
+percepta_status percepta_wait_for_rows(const percepta_ticket* ticket, int64_t count) {
+  return guarded([&] { required(ticket, "ticket")->ticket.value().wait_for_rows(count); });
+}
+
 percepta_status percepta_has_room(const percepta_encoder* encoder, int32_t* room) {
   return guarded([&] {
     *required(room, "room") =
@@ -163,6 +180,7 @@ percepta_status percepta_wait(const percepta_ticket* ticket, const percepta_hook
   return guarded([&] {
     const runtime::Ticket& waited = required(ticket, "ticket")->ticket.value();
     const percepta_hooks told = current_version_of(hooks);
+    waited.demand_all();
     try {
       for (runtime::Progress progress; told.progress != nullptr && !progress.is_finished;) {
         progress = waited.wait(kBetweenHooks);

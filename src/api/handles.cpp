@@ -74,7 +74,10 @@ void View::describe(const families::Tower& tower, percepta_modality modality) {
       .llama_cpp_max_tokens = tower.llama_cpp.most_rows,
       .llama_cpp_limit_key = tower.llama_cpp.limit_key,
       .is_pooled = network != tower.family ? 1 : 0,
-      .llama_cpp_streams = tower.llama_cpp.streams_sound ? 1 : 0};
+      .llama_cpp_streams = tower.llama_cpp.streams_sound ? 1 : 0,
+      .cell_side = traits.cell_side,
+      .llama_cpp_min_tokens = tower.llama_cpp.fewest_rows,
+      .llama_cpp_text_after = tower.llama_cpp.text_after};
 }
 
 const percepta_tower_info* View::tower(percepta_modality modality) const {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/launch.h"
 #include "percepta/store.hpp"
 #include "server/settings.h"
 
@@ -34,6 +35,8 @@ struct Arguments {
   std::optional<std::string> query;
   int hits = 10;
   server::Settings server;
+  launcher::Request launch;
+  bool prints_variables = false;
 
   bool pools() const { return options.named.contains("pool"); }
 };
@@ -42,6 +45,7 @@ int encode(const Arguments& given);
 int encode_texts(const Arguments& arguments);
 int search(const Arguments& given);
 int serve(const Arguments& given);
+int with(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int check_rows(const Arguments& arguments);

@@ -197,6 +197,32 @@ void add_serve_options(CLI::App& command, Arguments& arguments) {
   add_model_options(command, arguments);
 }
 
+void add_with_options(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("--only", arguments.launch.only,
+                  "Insist on one way in, and do not run the program without it")
+      ->check(CLI::IsMember({"device", "libmtmd"}));
+  command.add_option("--libmtmd", arguments.launch.libmtmd_folder, "Take Percepta's from there")
+      ->type_name("FOLDER");
+  command.add_flag("--env", arguments.prints_variables,
+                   "Print the device's variables, for a service or a container");
+  command.footer(
+      "After the options come the program and its arguments:\n"
+      "  percepta with llama-server -m model.gguf --mmproj mmproj.gguf");
+}
+
+/// The number of words that are Percepta's own. In `percepta with`, the rest are a program's.
+int own_word_count(const CLI::App& with, int count, char** words) {
+  if (count < 2 || words[1] != with.get_name()) return count;
+  int index = 2;
+  while (index < count && words[index][0] == '-') {
+    if (words[index] == std::string("--")) return index + 1;
+    const CLI::Option* const option = with.get_option_no_throw(words[index]);
+    index += option != nullptr && option->get_expected_min() > 0 ? 2 : 1;
+  }
+  return std::min(index, count);
+}
+
 /// `given` is null if there was no word at all.
 std::string no_such_command(const CLI::App& app, const char* given) {
   std::vector<std::string> names;
@@ -224,6 +250,9 @@ int run(int count, char** words) {
   add_search_options(add_command("search", search, "Rank encoded pictures by a text or a picture"),
                      arguments);
   add_serve_options(add_command("serve", serve, "Serve embeddings and rows over HTTP"), arguments);
+  CLI::App& launching = add_command(
+      "with", with, "Run llama-server, llama-mtmd-cli, Python or Ollama with Percepta's speed");
+  add_with_options(launching, arguments);
 
   CLI::App& inspecting =
       add_command("inspect", inspect, "Describe a model, and what it would make of an input");
@@ -254,8 +283,10 @@ int run(int count, char** words) {
   add_command("families", list_families, "List the supported model families")
       .add_flag("--json", arguments.json, "Print JSON");
 
+  const int own_words = own_word_count(launching, count, words);
+  arguments.launch.words.assign(words + own_words, words + count);
   try {
-    app.parse(count, words);
+    app.parse(own_words, words);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0 && app.get_subcommands().empty()) {
       print_error(no_such_command(app, count > 1 ? words[1] : nullptr));

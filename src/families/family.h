@@ -61,6 +61,8 @@ struct Traits {
   bool added_to_tokens = false;
   /// What the authors' processor shows through transparency.
   media::Background background;
+  /// For a tower that fills any budget: the side of the square of pixels that a row stands for.
+  int cell_side = 0;
 };
 
 /// Arithmetic from pieces to rows. It never changes once it is made.
@@ -166,6 +168,11 @@ struct LlamaCppTraits {
   /// The GGUF key with which a file may state its own limit instead.
   const char* limit_key = "";
   bool streams_sound = false;
+  /// For a tower that fills any budget: llama.cpp follows the picture's size instead, and gives it
+  /// at least this many rows.
+  int fewest_rows = 0;
+  /// What llama.cpp adds after a picture, where the authors have it in the prompt's template.
+  const char* text_after = "";
 };
 
 /// What a family's file gives the registry, under the name `kEntry` in the family's namespace.

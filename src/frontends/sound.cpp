@@ -32,7 +32,7 @@ class Sound final : public Input {
   Sound(const PlanContext& context, int64_t count)
       : family_(family_of(context)), count_(count), warnings_(context.warnings) {
     if (count == 0) fail(Fault::kInput, "the recording is empty");
-    windows_ = family_.windows_of(count);
+    cut_into_parts(context.options.split_sound);
     if (windows_.empty()) {
       fail(Fault::kInput,
            "at {:.1f} ms the recording is too short to give a row; pad it with silence",
@@ -41,10 +41,11 @@ class Sound final : public Input {
     plan_ = context.encoder.plan(
         require_tower(context.encoder, kSound), context.options, families::pieces_of(windows_),
         [&](auto& layout) { family_.lay_out(layout, context.options.token_limits()); });
-    if (const int64_t used = windows_.back().samples.end(); used < count) {
+    if (const int64_t used = windows_.back().samples.end();
+        used < count && !context.options.split_sound) {
       context.warn(
           fmt::format("this model hears only the first {:g} s, so the last {:.2f} s are "
-                      "discarded; split the recording to keep them",
+                      "discarded; give the option split_sound to keep them",
                       seconds_of(used), seconds_of(count - used)));
     }
   }
@@ -88,7 +89,15 @@ class Sound final : public Input {
 
   media::Prepared prepare(int threads, const std::atomic<bool>& is_cancelled) const override {
     std::vector<float> decoded;
-    return family_.log_mel(samples(decoded, is_cancelled), windows_, threads);
+    const std::span<const float> all = samples(decoded, is_cancelled);
+    media::Prepared prepared;
+    for (const auto& [range, windows] : parts_) {
+      media::Prepared part =
+          family_.log_mel(all.subspan(range.begin, range.size), windows, threads);
+      std::ranges::move(part.pieces, std::back_inserter(prepared.pieces));
+      std::ranges::move(part.floats, std::back_inserter(prepared.floats));
+    }
+    return prepared;
   }
   bool prepares_in_background() const override { return file_.has_value(); }
 
@@ -103,6 +112,26 @@ class Sound final : public Input {
   }
 
  private:
+  /// A stretch of the recording that the family takes as if it were all of it.
+  struct Part {
+    graph::Range samples;
+    families::AudioWindows windows;  ///< They count from the part's first sample.
+  };
+
+  void cut_into_parts(bool takes_all) {
+    for (int64_t first = 0; first < count_ && (first == 0 || takes_all);) {
+      families::AudioWindows windows = family_.windows_of(count_ - first);
+      if (windows.empty()) break;
+      for (families::AudioWindow window : windows) {
+        window.samples.begin += first;
+        windows_.push_back(window);
+      }
+      const int64_t heard = windows.back().samples.end();
+      parts_.push_back({{first, takes_all ? std::min(heard, count_ - first) : count_}, windows});
+      first += heard;
+    }
+  }
+
   /// A file is decoded into `storage`. Only a damaged one can differ from its planned length.
   std::span<const float> samples(std::vector<float>& storage,
                                  const std::atomic<bool>& is_cancelled = false) const {
@@ -133,7 +162,8 @@ class Sound final : public Input {
   const families::AudioFamily& family_;
   int64_t count_;
   std::shared_ptr<runtime::Warnings> warnings_;
-  families::AudioWindows windows_;
+  std::vector<Part> parts_;
+  families::AudioWindows windows_;  ///< Those of all the parts.
   runtime::Plan plan_;
   std::vector<float> samples_;
   std::optional<Content> file_;

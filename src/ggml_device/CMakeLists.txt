@@ -10,4 +10,7 @@ if(NOT APPLE AND NOT WIN32)
   target_link_options(percepta_ggml_device PRIVATE LINKER:--no-undefined
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
-install(TARGETS percepta_ggml_device DESTINATION ${CMAKE_INSTALL_LIBDIR}/percepta)
+install(TARGETS percepta_ggml_device DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
+configure_file(sitecustomize.py ${PROJECT_BINARY_DIR}/percepta-llama/sitecustomize.py COPYONLY)
+install(FILES sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/percepta-llama)

@@ -30,6 +30,7 @@ namespace percepta::ggml_device {
   F(graph_clear, void, Graph*)                                                            \
   F(graph_nodes, Tensor**, Graph*)                                                        \
   F(threadpool_params_init, void, void* options, int threads)                             \
+  F(backend_load, Registry*, const char* path)                                            \
   F(backend_reg_count, size_t)                                                            \
   F(backend_reg_get, Registry*, size_t)                                                   \
   F(backend_reg_name, const char*, Registry*)                                             \

@@ -22,7 +22,8 @@ bool belongs_to_encoder(const Tensor& node) {
   for (size_t next = 0; next < end; ++next) {
     const Tensor& tensor = *queue[next];
     if (is_weight(tensor)) return is_encoders_weight(name_of(root_of(tensor)));
-    if (name_of(tensor) == "inp_raw") return true;  // These are the pixels or the spectrogram.
+    // These inputs are the pixels or the spectrogram, and a mask that older builds cast.
+    if (name_of(tensor) == "inp_raw" || name_of(tensor) == "window_mask") return true;
     for (const Tensor* source : tensor.sources) {
       if (source != nullptr && source != &tensor && end < queue.size()) queue[end++] = source;
     }

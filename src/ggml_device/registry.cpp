@@ -1,5 +1,6 @@
 // What ggml finds when it loads the library: one device, which claims the whole of a projector's
 // graph. It runs the products, attention and some other ops itself, and has ggml run the rest.
+#include <cstdlib>
 #include <string_view>
 
 #include "base/error.h"
@@ -7,6 +8,7 @@
 #include "ggml_device/layout_check.h"
 #include "ggml_device/projector.h"
 #include "ggml_device/team.h"
+#include "os/os.h"
 
 namespace percepta::ggml_device {
 namespace {
@@ -62,6 +64,8 @@ Device& the_device() {
 
 Registry* join_host(const void* caller) try {
   connect_to_host(caller);
+  // GGML_BACKEND_PATH holds one library, so `percepta with` passes the user's own one on like this.
+  if (const char* const other = std::getenv("PERCEPTA_OTHER_BACKEND")) ggml().backend_load(other);
   check_layouts();
   watch_thread_counts();
   return &the_registry();
@@ -73,16 +77,26 @@ Registry* join_host(const void* caller) try {
   return nullptr;
 }
 
+/// An older llama-server whose back ends are linked in, such as conda-forge's, never reads
+/// GGML_BACKEND_PATH. So a device that is preloaded has itself loaded. Where no back end is there
+/// yet, the program will load them all, this one included.
+[[gnu::constructor]] void load_if_preloaded() {
+  const char* const preloaded = std::getenv("LD_PRELOAD");
+  const char* const path = std::getenv("GGML_BACKEND_PATH");
+  if (preloaded == nullptr || path == nullptr ||
+      std::string_view(preloaded).find("libggml-percepta") == std::string_view::npos)
+    return;
+  void* const count = os::find_function(nullptr, "ggml_backend_reg_count");
+  void* const load = os::find_function(nullptr, "ggml_backend_load");
+  if (count != nullptr && load != nullptr &&
+      reinterpret_cast<decltype(Host::backend_reg_count)>(count)() > 0)
+    reinterpret_cast<decltype(Host::backend_load)>(load)(path);
+}
+
 }  // namespace
 }  // namespace percepta::ggml_device
 
-#ifdef _WIN32
-#define PERCEPTA_ENTRY_POINT __declspec(dllexport)
-#else
-#define PERCEPTA_ENTRY_POINT __attribute__((visibility("default")))
-#endif
-
-extern "C" PERCEPTA_ENTRY_POINT percepta::ggml_device::Registry* ggml_backend_init() {
+extern "C" PERCEPTA_EXPORTED percepta::ggml_device::Registry* ggml_backend_init() {
   static auto* const registry = percepta::ggml_device::join_host(__builtin_return_address(0));
   return registry;
 }

@@ -95,6 +95,7 @@ Team::Team(int threads)
   const CustomOp call_work = [](Tensor* /*result*/, int thread, int /*threads*/, void* team) {
     [[maybe_unused]] const SavedTiles tiles;
     (*static_cast<Team*>(team)->work_)(thread);
+    ++static_cast<Team*>(team)->finished_;
   };
   ggml().build_forward_expand(custom_op_, ggml().custom_4d(context_.get(), kTypeF32, 1, 1, 1, 1,
                                                            nullptr, 0, call_work, threads, this));
@@ -116,6 +117,7 @@ void Team::lead(const std::function<void()>& body) {
 void Team::run(const std::function<void(int)>& work) {
   work_ = &work;
   compute(custom_op_);
+  if (finished_.exchange(0) == 0) fail(Fault::kInternal, "ggml's CPU back end skipped a custom op");
 }
 
 void Team::defer(Tensor& node) {

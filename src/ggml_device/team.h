@@ -2,6 +2,7 @@
 // change between a kernel and one of ggml's ops, and would need an OpenMP library on each system.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -41,7 +42,10 @@ class Team {
   std::unique_ptr<Backend, void (*)(Backend*)> backend_;
   Graph* deferred_;
   Graph* custom_op_;
-  const std::function<void(int)>* work_ = nullptr;
+  /// These two are atomic so that ThreadSanitizer, which cannot see ggml's own barriers, knows that
+  /// the threads start and end together.
+  std::atomic<const std::function<void(int)>*> work_ = nullptr;
+  std::atomic<int> finished_ = 0;
 };
 
 }  // namespace percepta::ggml_device

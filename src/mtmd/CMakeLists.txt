@@ -5,10 +5,10 @@ include(${CMAKE_CURRENT_SOURCE_DIR}/interface.cmake)
 
 set(include_dirs ${MTMD_INCLUDE_DIR} ${LLAMA_INCLUDE_DIR} ${LLAMA_GGML_INCLUDE_DIR})
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.cpp)
-percepta_fit_interface(layer ${exports} "${include_dirs}")
+percepta_fit_interface(${exports} "${include_dirs}")
 
 # Programs ask for libmtmd by the major version of their libllama.
-string(SUBSTRING ${layer} 1 -1 major)
+set(major 1)
 execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${LLAMA_LIBRARY} OUTPUT_VARIABLE headers ERROR_QUIET)
 if(headers MATCHES "SONAME +libllama\\.so\\.([0-9]+)")
   set(major ${CMAKE_MATCH_1})
@@ -21,7 +21,7 @@ list(REMOVE_ITEM stale ${folder}/libmtmd.so.${major})
 file(REMOVE ${folder}/with-percepta ${stale})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(percepta_mtmd SHARED ${sources} versions/${layer}.cpp ${exports})
+add_library(percepta_mtmd SHARED ${sources} ${exports})
 set_target_properties(percepta_mtmd PROPERTIES OUTPUT_NAME mtmd SOVERSION ${major}
                                                LIBRARY_OUTPUT_DIRECTORY ${folder})
 target_compile_definitions(percepta_mtmd PRIVATE LLAMA_SHARED
@@ -34,10 +34,15 @@ target_link_libraries(percepta_mtmd PRIVATE percepta fmt::fmt OpenSSL::Crypto ${
                       ${LLAMA_LIBRARY} ${LLAMA_GGML_LIBRARY} ${LLAMA_GGML_BASE_LIBRARY})
 if(NOT APPLE)
   # Our own calls reach our functions even where llama.cpp's libmtmd was loaded first.
-  target_link_options(percepta_mtmd PRIVATE LINKER:-Bsymbolic-functions
+  # The packages link to empty stand-ins for llama.cpp's libraries, which must still be named.
+  target_link_options(percepta_mtmd PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-as-needed
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
 
-file(REAL_PATH "${llama_folder}" real_folder)
-string(REPLACE "'" "'\\''" quoted_folder "${real_folder}")
+string(REPLACE "'" "'\\''" quoted_build "${PROJECT_BINARY_DIR}")
 configure_file(with-percepta.in ${folder}/with-percepta @ONLY)
+
+# `percepta with` looks for it in this folder.
+set(destination ${CMAKE_INSTALL_LIBDIR}/percepta-llama)
+set_target_properties(percepta_mtmd PROPERTIES INSTALL_RPATH ${own_folder}/..)
+install(TARGETS percepta_mtmd LIBRARY DESTINATION ${destination})

@@ -72,4 +72,11 @@ void own::mtmd_bitmap_set_mergeable(Bitmap* bitmap, bool is_mergeable) {
     upstream::call<::mtmd_bitmap_set_mergeable>(lasting_twin(*bitmap), is_mergeable);
 }
 
+bool own::mtmd_bitmap_is_voice(const Bitmap* /*bitmap*/) { return false; }
+
+void own::mtmd_bitmap_set_is_video(Bitmap* bitmap, bool is_video) {
+  if (bitmap->media->modality != PERCEPTA_VIDEO && (is_video || bitmap->twin))
+    upstream::call<::mtmd_bitmap_set_is_video>(lasting_twin(*bitmap), is_video);
+}
+
 }  // namespace percepta::mtmd

@@ -61,10 +61,11 @@ void start(const Encoder& encoder, percepta_modality modality, bool warms_up) {
   if (tower == nullptr) return;
   if (warms_up) encoder.load(modality);
   const percepta_encoder_info& info = encoder.info();
-  report(settings::announces() ? GGML_LOG_LEVEL_WARN : GGML_LOG_LEVEL_INFO,
-         fmt::format("{} on {} ({}), {} threads: Percepta serves this model's {}", tower->family,
-                     info.device, info.kernels, info.threads,
-                     modality == PERCEPTA_SOUND ? "sound" : "pictures"));
+  report(
+      settings::level_of_news(),
+      fmt::format("{} on {} in {} ({}), {} threads: Percepta serves this model's {}", tower->family,
+                  info.device, percepta_precision_name(info.precision), info.kernels, info.threads,
+                  modality == PERCEPTA_SOUND ? "sound" : "pictures"));
 }
 
 /// The program has sized its batches for the rows that we told it of.
@@ -114,7 +115,6 @@ mtmd_context* own::mtmd_init_from_file(const char* file, const llama_model* mode
                   .width = model != nullptr ? llama_model_n_embd_inp(model) : 0,
                   .marker = params.media_marker,
                   .uses_mrope = has_mrope(model),
-                  .prints_timings = params.print_timings,
                   .most_batch_rows = params.batch_max_tokens});
 }
 

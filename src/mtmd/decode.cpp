@@ -8,7 +8,6 @@
 
 #include "mtmd/functions.h"
 #include "mtmd/handles.h"
-#include "mtmd/versions/layer.h"
 
 namespace percepta::mtmd {
 namespace {
@@ -52,7 +51,7 @@ mtmd_helper_bitmap_wrapper hand_over(const MediaFile& file, std::string_view nee
 
 /// It is planned when it is tokenized, since that may be for another context.
 mtmd_helper_bitmap_wrapper open_clip(const MediaFile& file) {
-  if (layer::has_custom_decoder(file.options))
+  if (file.options.video_params.decoder != nullptr)
     return hand_over(file, "a program's own decoder for video");
   if (file.context.encoder().tower(PERCEPTA_VIDEO) == nullptr)
     return hand_over(file, "video for this model");
@@ -60,6 +59,42 @@ mtmd_helper_bitmap_wrapper open_clip(const MediaFile& file) {
                           .data = {file.data, file.data + file.size},
                           .is_placeholder = file.is_placeholder,
                           .frame_rate = file.options.video_params.fps_target});
+}
+
+/// White strokes on transparency would vanish on the usual white, so they are shown on black.
+Media decoded_visibly(const MediaFile& file, const Plan& plan) {
+  Media media = decoded(plan, file.is_placeholder);
+  const bool is_blank = media.modality == PERCEPTA_PICTURE && !file.is_placeholder &&
+                        std::ranges::all_of(media.data, [](int level) { return level == 255; });
+  if (!is_blank || settings::has_background()) return media;
+  return decoded(file.context.planner.plan_file(file.bytes(), {{"background", "black"}}), false);
+}
+
+/// FFmpeg takes the JPEGs inside a scanned PDF or an office file for a clip.
+bool is_document(std::string_view bytes) {
+  constexpr std::array kStarts{"%PDF", "%!PS", "PK\3\4", "\xD0\xCF\x11\xE0"};
+  return std::ranges::any_of(kStarts, [&](const char* start) { return bytes.starts_with(start); });
+}
+
+/// Has llama.cpp read a format that Percepta lacks. The bitmap is null if it cannot either.
+mtmd_helper_bitmap_wrapper open_upstream(const MediaFile& file) {
+  mtmd_helper_media_meta meta{};
+  if (is_document(file.bytes()) || !upstream::absence().empty() ||
+      upstream::call<::mtmd_helper_get_media_meta>(file.data, file.size, file.options, &meta) != 0)
+    return {};
+  if (meta.type != MTMD_HELPER_MEDIA_TYPE_IMAGE) return hand_over(file, "this format of file");
+  // Decoding a picture needs no context, so no weights are loaded, and Percepta encodes the pixels.
+  const upstream::Owned<mtmd_bitmap, ::mtmd_bitmap_free> theirs(
+      upstream::call<::mtmd_helper_bitmap_init_from_buf>(nullptr, file.data, file.size, false,
+                                                         file.options)
+          .bitmap);
+  if (!theirs) return {};
+  Media media{.width = upstream::call<::mtmd_bitmap_get_nx>(theirs.get()),
+              .height = upstream::call<::mtmd_bitmap_get_ny>(theirs.get()),
+              .is_placeholder = file.is_placeholder};
+  const unsigned char* const pixels = upstream::call<::mtmd_bitmap_get_data>(theirs.get());
+  if (!file.is_placeholder) media.data.assign(pixels, pixels + media.decoded_bytes());
+  return bitmap_of(file, std::move(media));
 }
 
 mtmd_helper_bitmap_wrapper open(const MediaFile& file) {
@@ -70,13 +105,11 @@ mtmd_helper_bitmap_wrapper open(const MediaFile& file) {
   try {
     const Plan plan = file.context.planner.plan_file(file.bytes());
     if (plan.info().modality == PERCEPTA_VIDEO) return open_clip(file);
-    return bitmap_of(file, decoded(plan, file.is_placeholder));
+    return bitmap_of(file, decoded_visibly(file, plan));
   } catch (const Error& error) {
     // A damaged file of a known format stays an error.
-    if (modality || error.status() != PERCEPTA_ERROR_INPUT || !upstream::absence().empty() ||
-        !layer::may_decode(file.bytes(), file.options))
-      throw;
-    const mtmd_helper_bitmap_wrapper theirs = hand_over(file, "this format of file");
+    if (modality || error.status() != PERCEPTA_ERROR_INPUT) throw;
+    const mtmd_helper_bitmap_wrapper theirs = open_upstream(file);
     if (theirs.bitmap == nullptr) throw;
     return theirs;
   }
@@ -85,7 +118,7 @@ mtmd_helper_bitmap_wrapper open(const MediaFile& file) {
 }  // namespace
 
 mtmd_helper_video_init_params own::mtmd_helper_video_init_params_default() {
-  return {.fps_target = kUsualFrameRate, .timestamp_interval_ms = 5000};
+  return {.fps_target = kNoFrameRate, .timestamp_interval_ms = 5000};
 }
 
 mtmd_helper_init_opt own::mtmd_helper_init_opt_default() {

@@ -1,92 +1,26 @@
-// Computes chunks' rows. The first chunk of an input has all of it encoded, in one batch.
-#include <fmt/format.h>
-
-#include <mutex>
-#include <span>
-
+// Computes chunks' rows, alone or in batches.
 #include "mtmd/functions.h"
 #include "mtmd/handles.h"
 
 namespace percepta::mtmd {
-
-struct Encoding {
-  std::vector<float> rows;
-  std::optional<Ticket> ticket;  ///< It goes first, since until then the rows may be written to.
-};
-
 namespace {
 
-using Wanted = std::span<const ImageTokens* const>;
-
-/// Guards every input's `encoding`. Copies of a chunk share their input, on any thread.
-std::mutex encodings_mutex;
-
-/// Gives the encoding of each one's input, and adds those that it has started to `started`.
-std::vector<std::shared_ptr<const Encoding>> start(Wanted wanted, std::vector<size_t>& started) {
-  const std::scoped_lock lock(encodings_mutex);
-  std::map<Input*, std::shared_ptr<Encoding>> fresh;
-  std::vector<Plan> plans;
-  std::vector<float*> buffers;
-  std::vector<size_t> capacities;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    Input* const input = wanted[i]->input.get();
-    require(input != nullptr, "a placeholder has no data to encode");
-    if (input->encoding || fresh.contains(input)) continue;
-    fresh[input] = std::make_shared<Encoding>(Encoding{std::vector<float>(input->plan.size())});
-    started.push_back(i);
-    plans.push_back(input->plan);
-    buffers.push_back(fresh[input]->rows.data());
-    capacities.push_back(input->plan.size());
-  }
-  const std::vector<Ticket> tickets = Plan::submit(plans, buffers, capacities);
-  for (size_t i = 0; i < started.size(); ++i) {
-    Input* const input = wanted[started[i]]->input.get();
-    fresh[input]->ticket = tickets[i];
-    input->encoding = fresh[input];
-  }
-  std::vector<std::shared_ptr<const Encoding>> encodings;
-  for (const ImageTokens* tokens : wanted) encodings.push_back(tokens->input->encoding);
-  return encodings;
-}
-
-void forget(const ImageTokens& tokens) {
-  const std::scoped_lock lock(encodings_mutex);
-  tokens.input->encoding = nullptr;
-}
-
-/// They are copies, since callers are handed memory that they may write to.
-std::vector<std::vector<float>> rows_of(const Context& context, Wanted wanted) {
-  std::vector<size_t> started;
-  const std::vector<std::shared_ptr<const Encoding>> encodings = start(wanted, started);
-  std::vector<std::vector<float>> results;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    const Ticket& ticket = *encodings[i]->ticket;
-    try {
-      ticket.wait();
-    } catch (const Error&) {
-      for (const ImageTokens* tokens : wanted) forget(*tokens);  // So that it can be tried again.
-      throw;
-    }
-    const percepta_plan_info& info = wanted[i]->input->plan.info();
-    if (context.prints_timings && std::ranges::count(started, i) > 0 && ticket.poll().cached == 0) {
-      report(GGML_LOG_LEVEL_INFO,
-             fmt::format("encoded {} rows in {:.0f} ms", info.rows, 1000 * ticket.poll().seconds));
-    }
-    const Span& span = wanted[i]->span;
-    const int64_t width = std::max(context.width, info.width);
-    std::vector<float>& rows = results.emplace_back(span.rows * width);
-    for (int64_t row = 0; row < span.rows; ++row) {
-      std::copy_n(&encodings[i]->rows[(span.first_row + row) * info.width], info.width,
-                  &rows[row * width]);
-    }
-    if (span.first_row + span.rows == info.rows) forget(*wanted[i]);
-  }
-  return results;
+/// They are a copy, since callers are handed memory that they may write to.
+std::vector<float> rows_of(Context& context, const ImageTokens& tokens) {
+  require(tokens.input != nullptr, "a placeholder has no data to encode");
+  return context.encodings.rows_of(tokens.input, context.planner, tokens.span.first_row,
+                                   tokens.span.rows, context.width);
 }
 
 int32_t encode(Context& context, const ImageTokens& tokens) {
-  context.output = std::move(rows_of(context, std::array{&tokens}).front());
+  context.output = rows_of(context, tokens);
   return 0;
+}
+
+double flops_of(const ImageTokens& tokens) {
+  if (tokens.input == nullptr) return 0;
+  return tokens.input->flops * static_cast<double>(tokens.span.rows) /
+         static_cast<double>(tokens.input->rows);
 }
 
 }  // namespace
@@ -129,7 +63,12 @@ int32_t own::mtmd_batch_add_chunk(Batch* batch, const mtmd_input_chunk* chunk) {
     }
     require(ours->type != MTMD_INPUT_CHUNK_TYPE_TEXT, "a batch takes no text");
     const int64_t rows = batch->rows + ours->media.span.rows;
-    if (!batch->members.empty() && rows > batch->context->most_batch_rows) return kFull;
+    const double flops = batch->flops + flops_of(ours->media);
+    // llama-server notices a hang-up only between batches, so one takes a fraction of a second.
+    constexpr double kMostFlops = 5e10;
+    if (!batch->members.empty() && (rows > batch->context->most_batch_rows || flops > kMostFlops))
+      return kFull;
+    batch->flops = flops;
     batch->members.push_back(&ours->media);
     batch->rows = rows;
     return 0;
@@ -139,9 +78,8 @@ int32_t own::mtmd_batch_add_chunk(Batch* batch, const mtmd_input_chunk* chunk) {
 int32_t own::mtmd_batch_encode(Batch* batch) {
   return or_else(1, [&] {
     if (batch->twin) return upstream::call<::mtmd_batch_encode>(batch->twin.get());
-    std::vector<std::vector<float>> results = rows_of(*batch->context, batch->members);
-    for (size_t i = 0; i < results.size(); ++i)
-      batch->results[batch->members[i]] = std::move(results[i]);
+    for (const ImageTokens* member : batch->members)
+      batch->results[member] = rows_of(*batch->context, *member);
     return 0;
   });
 }

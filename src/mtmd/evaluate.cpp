@@ -59,11 +59,16 @@ int32_t feed_text(const Feed& feed, const std::vector<llama_token>& tokens) {
 /// While it lives, rows see each other in both directions.
 class Bidirectional {
  public:
-  Bidirectional(const Feed& feed, int64_t rows) : model_(feed.model) {
-    require(rows <= std::min<int64_t>(feed.batch_size, llama_n_ubatch(model_)),
-            fmt::format("the {0} rows of a picture must be decoded at once; set the batch and the "
-                        "micro-batch to {0} or more",
-                        rows));
+  /// Narrows the feed's batches to those that the model takes at once.
+  Bidirectional(Feed& feed, int64_t rows) : model_(feed.model) {
+    feed.batch_size = std::min<int64_t>(feed.batch_size, llama_n_ubatch(model_));
+    if (rows > feed.batch_size) {
+      report(GGML_LOG_LEVEL_WARN,
+             fmt::format(
+                 "the {0} rows of a picture should be decoded at once, but are decoded {1} "
+                 "at a time, as in llama.cpp; set the batch and the micro-batch to {0} or more",
+                 rows, feed.batch_size));
+    }
     llama_set_causal_attn(model_, false);
   }
   Bidirectional(const Bidirectional&) = delete;
@@ -74,7 +79,7 @@ class Bidirectional {
   llama_context* model_;
 };
 
-int32_t feed_rows(const Feed& feed, const Context& context, const Chunk& chunk, const float* rows,
+int32_t feed_rows(Feed feed, const Context& context, const Chunk& chunk, const float* rows,
                   mtmd_helper_post_decode_callback callback, void* user) {
   const int32_t width = llama_model_n_embd_inp(llama_get_model(feed.model));
   const auto position_of = [&](int64_t row) {

@@ -26,6 +26,11 @@ bool mtmd_helper_model_can_chat(const llama_context* model, const Context* conte
 mtmd_gen_audio_info mtmd_gen_audio_get_info(const Context* context);
 mtmd_caps mtmd_get_cap_from_file(const char* file);
 
+// capabilities.cpp
+mtmd_memory_usage mtmd_get_memory_usage(const char* file, mtmd_context_params params);
+bool mtmd_support_audio_stream(const Context* context);
+mtmd_helper_cap mtmd_helper_get_capabilities(const llama_model* model, const Context* context);
+
 // bitmap.cpp
 Bitmap* mtmd_bitmap_init(uint32_t width, uint32_t height, const unsigned char* rgb);
 Bitmap* mtmd_bitmap_init_from_audio(size_t count, const float* samples);
@@ -40,6 +45,8 @@ void mtmd_bitmap_free(Bitmap* bitmap);
 const char* mtmd_bitmap_get_id(const Bitmap* bitmap);
 void mtmd_bitmap_set_id(Bitmap* bitmap, const char* id);
 void mtmd_bitmap_set_mergeable(Bitmap* bitmap, bool is_mergeable);
+bool mtmd_bitmap_is_voice(const Bitmap* bitmap);
+void mtmd_bitmap_set_is_video(Bitmap* bitmap, bool is_video);
 
 // decode.cpp
 mtmd_helper_video_init_params mtmd_helper_video_init_params_default();

@@ -9,20 +9,12 @@
 #include <vector>
 
 #include "mtmd/companion.h"
+#include "mtmd/encodings.h"
 #include "mtmd/handle.h"
 #include "mtmd/planner.h"
 #include "mtmd/report.h"
 
 namespace percepta::mtmd {
-
-struct Encoding;
-
-struct Input {
-  std::shared_ptr<const Media> media;
-  Plan plan;
-  /// From when its first chunk is encoded until its last one is.
-  std::shared_ptr<const Encoding> encoding;
-};
 
 using Position = std::array<int32_t, 3>;
 
@@ -52,8 +44,8 @@ struct Context : Handle {
   int64_t width = 0;
   std::string marker;
   bool uses_mrope = false;
-  bool prints_timings = false;
   int64_t most_batch_rows = 0;
+  Encodings encodings;
   /// Empty if the companion has the latest rows.
   std::optional<std::vector<float>> output{std::in_place};
 
@@ -80,7 +72,7 @@ struct Bitmap : Handle {
 };
 
 struct ImageTokens : Handle {
-  std::shared_ptr<Input> input;  ///< Null in a placeholder.
+  std::shared_ptr<const Input> input;  ///< Null in a placeholder.
   Span span;
   std::string id;
 };
@@ -101,6 +93,7 @@ struct Batch : Handle {
   Context* context = nullptr;
   std::vector<const ImageTokens*> members;
   int64_t rows = 0;
+  double flops = 0;
   std::map<const ImageTokens*, std::vector<float>> results;
   /// In their place, if the chunks are upstream's.
   upstream::Owned<mtmd_batch, ::mtmd_batch_free> twin;

@@ -1,4 +1,4 @@
-# Reads which functions llama.cpp's headers declare, and finds the layer of versions/ that fits them.
+# Reads which functions llama.cpp's headers declare, and checks that Percepta's fit them.
 
 # Sets `result` to a PERCEPTA_EXPORT of each.
 function(percepta_exports result compile)
@@ -27,28 +27,23 @@ function(percepta_exports result compile)
   set(${result} "${lines}" PARENT_SCOPE)
 endfunction()
 
-# Writes the source file `exports`, and sets `result` to the newest layer with which it compiles.
-function(percepta_fit_interface result exports include_dirs)
+# Writes the source file `exports`, and stops unless it compiles.
+function(percepta_fit_interface exports include_dirs)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${MTMD_INCLUDE_DIR}/mtmd.h
                                                                  ${MTMD_INCLUDE_DIR}/mtmd-helper.h)
   list(TRANSFORM include_dirs PREPEND -isystem)
   set(compile ${CMAKE_CXX_COMPILER} -std=c++20 -w -DLLAMA_SHARED ${include_dirs}
               -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include)
   percepta_exports(lines "${compile}")
-  foreach(layer v1 v0)
-    set(source "#include \"mtmd/versions/${layer}.h\"\n#include \"mtmd/route.h\"\n${lines}")
-    file(WRITE ${exports}.trial "${source}")
-    execute_process(COMMAND ${compile} -fsyntax-only -x c++ ${exports}.trial
-                    RESULT_VARIABLE status ERROR_VARIABLE log)
-    if(status EQUAL 0)
-      file(COPY_FILE ${exports}.trial ${exports} ONLY_IF_DIFFERENT)
-      set(${result} ${layer} PARENT_SCOPE)
-      return()
-    endif()
+  file(WRITE ${exports}.trial "#include \"mtmd/layouts.h\"\n#include \"mtmd/route.h\"\n${lines}")
+  execute_process(COMMAND ${compile} -fsyntax-only -x c++ ${exports}.trial
+                  RESULT_VARIABLE status ERROR_VARIABLE log)
+  if(NOT status EQUAL 0)
     string(REGEX MATCH "error: ([^\n]*)" _ "${log}")
-    string(APPEND differences "  For versions/${layer}.h: ${CMAKE_MATCH_1}\n")
-  endforeach()
-  message(FATAL_ERROR "The headers in ${MTMD_INCLUDE_DIR} declare another interface than those "
-                      "that Percepta knows.\n${differences}Use llama.cpp 1.0 or 0.5, as in "
-                      "llama-cpp-python 0.3.38 and 0.3.36.")
+    message(FATAL_ERROR "The headers in ${MTMD_INCLUDE_DIR} declare another interface than the one "
+                        "that Percepta knows: ${CMAKE_MATCH_1}\nIt was made for the build of "
+                        "llama.cpp that llama-cpp-python 0.3.38 holds. `percepta with PROGRAM` "
+                        "serves any other through the device, which needs no libmtmd.")
+  endif()
+  file(COPY_FILE ${exports}.trial ${exports} ONLY_IF_DIFFERENT)
 endfunction()

@@ -6,7 +6,6 @@
 
 #include "base/bytes.h"
 #include "mtmd/report.h"
-#include "mtmd/versions/layer.h"
 
 namespace percepta::mtmd {
 namespace {
@@ -15,8 +14,7 @@ constexpr int kLargestLimit = 1 << 20;
 
 /// The most rows that llama.cpp makes of a picture, or 0 if it follows the authors' limit.
 int ceiling_of(const percepta_tower_info& tower, const ProjectorFile& file) {
-  const bool is_lifted = layer::files_lift_ceilings() && file.has(tower.llama_cpp_limit_key);
-  return is_lifted ? 0 : tower.llama_cpp_max_tokens;
+  return file.has(tower.llama_cpp_limit_key) ? 0 : tower.llama_cpp_max_tokens;
 }
 
 }  // namespace
@@ -61,12 +59,23 @@ Plan Planner::plan(const Media& media) const {
                                sample_rate());
 }
 
-Plan Planner::plan_file(std::string_view bytes) const {
+Plan Planner::plan_file(std::string_view bytes, const NamedOptions& named) const {
   const bool hears = encoder_.tower(PERCEPTA_SOUND) != nullptr;
   return encoder_
       .with({.max_tokens = std::max(most_, ceiling_),
              .track = hears ? PERCEPTA_TRACK_SOUND : PERCEPTA_TRACK_AUTO})
+      .with_named(named)
       .plan_bytes(bytes);
+}
+
+int Planner::budget_for(const Media& media, const percepta_tower_info& tower) const {
+  const auto cells_along = [&](uint32_t pixels) {
+    return std::max<int64_t>(1, (pixels + tower.cell_side / 2) / tower.cell_side);
+  };
+  const int64_t cells = cells_along(media.width) * cells_along(media.height);
+  const int least = least_ > 0 ? least_ : tower.llama_cpp_min_tokens;
+  const int64_t budget = std::max<int64_t>({cells, least, tower.lowest_max_tokens});
+  return static_cast<int>(std::min<int64_t>(budget, std::max(most_, ceiling_)));
 }
 
 Plan Planner::plan_picture(const Media& media) const {
@@ -77,19 +86,22 @@ Plan Planner::plan_picture(const Media& media) const {
         .plan_pixels(media.content(), static_cast<int>(media.width),
                      static_cast<int>(media.height));
   };
+  if (tower != nullptr && tower->cell_side > 0) {
+    // Without a limit, a picture gets the authors' budget unless it is larger than that shows.
+    Plan sized = within(budget_for(media, *tower));
+    if (most_ > 0) return sized;
+    Plan usual = within(0);
+    return sized.info().rows > usual.info().rows ? sized : usual;
+  }
   Plan plan = within(most_);
-  if (ceiling_ > 0 && plan.info().rows > ceiling_) return within(ceiling_);
-  if (takes_least || most_ > 0 || plan.info().rows >= least_) return plan;
-  // Gemma 4 has no lower limit, but fills its upper one.
-  Plan larger = within(std::max(least_, tower->lowest_max_tokens));
-  return larger.info().rows > plan.info().rows ? larger : plan;
+  return ceiling_ > 0 && plan.info().rows > ceiling_ ? within(ceiling_) : plan;
 }
 
 /// llama.cpp's limit is on each frame or pair, and Percepta's on the whole clip.
 Plan Planner::plan_clip(const Media& media) const {
   constexpr double kEveryFrame = 1000;
   InputOptions options{.track = PERCEPTA_TRACK_VIDEO};
-  if (media.frame_rate != kUsualFrameRate)
+  if (settings::is_chosen_frame_rate(media.frame_rate))
     options.fps = media.frame_rate > 0 ? media.frame_rate : kEveryFrame;
   const std::string_view bytes = as_chars(media.data);
   Plan plan = encoder_.with(options).plan_bytes(bytes);

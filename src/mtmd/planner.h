@@ -4,12 +4,9 @@
 #include <mtmd.h>
 
 #include "mtmd/projector_file.h"
-#include "percepta/percepta.hpp"
+#include "mtmd/settings.h"
 
 namespace percepta::mtmd {
-
-/// llama.cpp's programs ask for this unless they are told otherwise.
-constexpr float kUsualFrameRate = 4;
 
 /// A decoded picture or recording, or a clip's file.
 struct Media {
@@ -18,7 +15,7 @@ struct Media {
   uint32_t height = 0;
   std::vector<unsigned char> data;
   bool is_placeholder = false;  ///< It only serves to count tokens.
-  float frame_rate = kUsualFrameRate;
+  float frame_rate = kNoFrameRate;
 
   const unsigned char* content() const { return is_placeholder ? nullptr : data.data(); }
   size_t decoded_bytes() const {
@@ -36,7 +33,7 @@ class Planner {
   int sample_rate() const;
   Plan plan(const Media& media) const;
   /// Enough to decode a picture's or a recording's file. A clip is heard by a model that can.
-  Plan plan_file(std::string_view bytes) const;
+  Plan plan_file(std::string_view bytes, const NamedOptions& named = {}) const;
   /// Of any one picture, or -1 if no limit would change that.
   int most_rows() const;
   /// Logs the limits that were given but do not hold.
@@ -44,6 +41,8 @@ class Planner {
 
  private:
   Plan plan_picture(const Media& media) const;
+  /// The budget of a tower that would fill any, and so scale a small picture up.
+  int budget_for(const Media& media, const percepta_tower_info& tower) const;
   Plan plan_clip(const Media& media) const;
 
   Encoder encoder_;

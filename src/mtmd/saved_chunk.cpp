@@ -1,5 +1,6 @@
 // A chunk's description as bytes, which llama-server stores with a slot.
 #include <cstring>
+#include <span>
 
 #include "base/bytes.h"
 #include "mtmd/functions.h"

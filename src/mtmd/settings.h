@@ -1,14 +1,25 @@
-// What llama.cpp's options have no place for comes from the environment.
+// What the environment and the command line ask of Percepta.
 #pragma once
+
+#include <ggml.h>
 
 #include "percepta/percepta.hpp"
 
-namespace percepta::mtmd::settings {
+namespace percepta::mtmd {
 
-/// Throws if a variable has a wrong value.
+/// llama.cpp's programs ask for this rate unless they are told otherwise.
+constexpr float kUsualFrameRate = 4;
+/// The default that other programs are given. It is the next float, so that a 4 of theirs counts.
+constexpr float kNoFrameRate = 0x1.000002p2F;
+
+namespace settings {
+
 Options options();
+/// The level at which Percepta's use is logged. llama.cpp's programs show only warnings by default.
+ggml_log_level level_of_news();
+bool has_background();
+/// Whether the user asked for this rate of a clip's frames, which then replaces the model's own.
+bool is_chosen_frame_rate(float rate);
 
-/// llama.cpp's programs hide all but warnings, so the launcher asks for Percepta's use to be one.
-bool announces();
-
-}  // namespace percepta::mtmd::settings
+}  // namespace settings
+}  // namespace percepta::mtmd

@@ -55,6 +55,21 @@ mtmd_input_chunks* output_for_upstream(mtmd_input_chunks* output) {
   return ours->twin.get();
 }
 
+/// A file that gave no rows would leave the model to invent what it shows. A clip's chunks have ids
+/// that start with its own.
+bool has_rows_for_each(std::span<const mtmd_input_part> parts, const mtmd_input_chunks* chunks) {
+  return std::ranges::all_of(parts, [&](const mtmd_input_part& part) {
+    const Bitmap* const ours = as_own(part.bitmap);
+    if (part.bitmap == nullptr || (ours != nullptr && ours->expand != nullptr)) return true;
+    for (size_t i = 0; i < ::mtmd_input_chunks_size(chunks); ++i) {
+      const char* const id = ::mtmd_input_chunk_get_id(::mtmd_input_chunks_get(chunks, i));
+      if (id != nullptr && std::string_view(id).starts_with(::mtmd_bitmap_get_id(part.bitmap)))
+        return true;
+    }
+    return false;
+  });
+}
+
 void Prompt::expand(const Bitmap& lazy) {
   constexpr int kEnd = -1;
   for (size_t index = 0;; ++index) {
@@ -111,8 +126,12 @@ int32_t Prompt::tokenize(mtmd_input_chunks* output, bool adds_special) const {
     part.bitmap = twins.of(part.bitmap);
     pointers.push_back(&part);
   }
-  return upstream::call<::mtmd_tokenize_from_parts>(theirs, output_for_upstream(output),
-                                                    pointers.data(), pointers.size(), adds_special);
+  mtmd_input_chunks* const chunks = output_for_upstream(output);
+  const int32_t status = upstream::call<::mtmd_tokenize_from_parts>(theirs, chunks, pointers.data(),
+                                                                    pointers.size(), adds_special);
+  require(status != 0 || has_rows_for_each(parts_, chunks),
+          "llama.cpp's own libmtmd found no frame in the file; save it as MP4, PNG or JPEG");
+  return status;
 }
 
 int32_t tokenize_upstream(const mtmd_context* context, mtmd_input_chunks* output,

@@ -18,6 +18,19 @@ Span span_of(const percepta_part& part, std::span<const int32_t> positions,
   return span;
 }
 
+/// llama.cpp's causal mask orders rows of one time by their place. Frames that share a time would
+/// hide parts of each other, so each is moved to the time after the one before it.
+void keep_frames_apart(std::vector<Position>& positions) {
+  Position last{-1, 0, 0};
+  int32_t time = -1;
+  for (Position& position : positions) {
+    const bool starts_frame = position[0] != last[0] || position <= last;
+    last = position;
+    if (starts_frame) time = std::max(time + 1, position[0]);
+    position[0] = time;
+  }
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer(const Context& context, bool adds_special)
@@ -39,7 +52,9 @@ void Tokenizer::add(const Bitmap& bitmap) {
   Plan plan = context_.planner.plan(media);
   if (media.modality == PERCEPTA_PICTURE) plan.set_number(pictures_++);
   const auto input =
-      media.is_placeholder ? nullptr : std::make_shared<Input>(Input{bitmap.media, plan});
+      media.is_placeholder
+          ? nullptr
+          : std::make_shared<const Input>(Input{bitmap.media, plan.info().rows, plan.info().flops});
   const percepta_positions scheme =
       context_.uses_mrope ? plan.info().tower->positions : PERCEPTA_POSITIONS_CONSECUTIVE;
   std::optional<int32_t> picture;
@@ -48,14 +63,26 @@ void Tokenizer::add(const Bitmap& bitmap) {
   const std::vector<int32_t> positions = is_grid ? plan.positions() : std::vector<int32_t>();
   const mtmd_input_chunk_type type =
       media.modality == PERCEPTA_SOUND ? MTMD_INPUT_CHUNK_TYPE_AUDIO : MTMD_INPUT_CHUNK_TYPE_IMAGE;
+  const auto add_rows = [&](Span span) {
+    chunks_.push_back(
+        {.type = type, .media = {.input = input, .span = std::move(span), .id = bitmap.id}});
+  };
   for (const percepta_part& part : plan.parts()) {
     add_text(part.text, true);
     if (part.rows == 0) continue;
     flush();
-    chunks_.push_back(
-        {.type = type,
-         .media = {.input = input, .span = span_of(part, positions, picture), .id = bitmap.id}});
+    Span span = span_of(part, positions, picture);
+    if (media.modality == PERCEPTA_VIDEO && scheme == PERCEPTA_POSITIONS_MROPE)
+      keep_frames_apart(span.positions);
+    // A long recording is several chunks, between which a program may stop.
+    constexpr int64_t kMostRowsOfSound = 750;
+    while (type == MTMD_INPUT_CHUNK_TYPE_AUDIO && !is_grid && span.rows > kMostRowsOfSound) {
+      add_rows({span.first_row, kMostRowsOfSound});
+      span = {span.first_row + kMostRowsOfSound, span.rows - kMostRowsOfSound};
+    }
+    add_rows(std::move(span));
   }
+  if (media.modality == PERCEPTA_PICTURE) add_text(plan.info().tower->llama_cpp_text_after, true);
 }
 
 std::vector<Chunk> Tokenizer::finish() && {

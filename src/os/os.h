@@ -8,6 +8,13 @@
 #include <string>
 #include <system_error>
 
+/// Marks a function that a plug-in offers its host.
+#ifdef _WIN32
+#define PERCEPTA_EXPORTED __declspec(dllexport)
+#else
+#define PERCEPTA_EXPORTED __attribute__((visibility("default")))
+#endif
+
 namespace percepta::os {
 
 // Processes.
@@ -42,7 +49,8 @@ void discard_pages(std::byte* pages, int64_t bytes);
 
 // Libraries.
 
-/// Looks in the library or program that has the code at `user`, and in those that it needs.
+/// Looks in the library or program that has the code at `user`, and in those that it needs. With
+/// no `user`, it looks in the program.
 void* find_function(const void* user, const char* name);
 /// Keeps the library that has this code from ever being unloaded.
 void keep_library_loaded(const void* code);

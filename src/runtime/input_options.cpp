@@ -132,6 +132,8 @@ constexpr std::array kTable{
     row<&InputOptions::reduced_decoding>(
         "reduced_decoding",
         "Decode a large JPEG at a fraction of its size: faster, but less exact"),
+    row<&InputOptions::split_sound>(
+        "split_sound", "Encode all of a recording that is longer than the model hears, in parts"),
 };
 
 template <class Number>

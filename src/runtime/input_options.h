@@ -29,6 +29,7 @@ struct InputOptions {
   std::optional<media::Background> background;
   Icc icc = Icc::kApply;
   bool reduced_decoding = false;
+  bool split_sound = false;
 
   families::TokenLimits token_limits() const;
   families::Sampling sampling() const;

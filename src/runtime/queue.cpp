@@ -7,8 +7,16 @@ namespace {
 
 using Stage = TaskState::Stage;
 
+int first_waiting_piece(const TaskState& state) {
+  return static_cast<int>(std::ranges::find(state.is_waiting, true) - state.is_waiting.begin());
+}
+
 bool has_waiting_pieces(const TaskState& state) {
-  return std::ranges::find(state.is_waiting, true) != state.is_waiting.end();
+  return first_waiting_piece(state) < std::ssize(state.is_waiting);
+}
+
+bool has_demanded_pieces(const TaskState& state) {
+  return first_waiting_piece(state) < state.demanded;
 }
 
 bool awaits_background_decode(const TaskState& state) {
@@ -30,8 +38,10 @@ Queue::Queue(int64_t budget, int threads)
       threads_(threads) {}
 
 void Queue::add(std::list<std::shared_ptr<TaskState>> states) {
-  for (const auto& state : states)
+  for (const auto& state : states) {
     state->is_waiting.assign(state->function ? 1 : state->task.plan->pieces.size(), true);
+    if (!state->task.is_on_demand) state->demanded = static_cast<int>(state->is_waiting.size());
+  }
   const std::scoped_lock lock(mutex_);
   ++last_turn_;
   for (const auto& state : states) state->turn = last_turn_;
@@ -70,6 +80,21 @@ Progress Queue::wait(const TaskState& state,
   return state.progress;
 }
 
+void Queue::demand(TaskState& state, int pieces) noexcept {
+  const std::scoped_lock lock(mutex_);
+  state.demanded = std::clamp(pieces, state.demanded, static_cast<int>(state.is_waiting.size()));
+  has_work_.notify_one();
+}
+
+void Queue::wait_for_pieces(const TaskState& state, int pieces) const {
+  Lock lock(mutex_);
+  has_finished_.wait(lock, [&] {
+    return state.progress.is_finished || (state.dispatches == 0 && has_waiting_pieces(state) &&
+                                          first_waiting_piece(state) >= pieces);
+  });
+  state.require_wanted();
+}
+
 void Queue::close() noexcept {
   const std::scoped_lock lock(mutex_);
   is_closed_ = true;
@@ -86,12 +111,15 @@ bool Queue::may_start(const TaskState& state) const {
 }
 
 bool Queue::is_ready(const TaskState& state) const {
-  if (!state.is_wanted() || state.stage == Stage::kDecoding || !has_waiting_pieces(state))
+  if (!state.is_wanted() || state.stage == Stage::kDecoding || !has_demanded_pieces(state))
     return false;
   if (state.stage == Stage::kNew && !may_start(state)) return false;
-  // A task waits for an earlier one with the same key, whose rows it will find in the cache.
+  // A task waits for an earlier one with the same key, whose rows it will find in the cache, unless
+  // that one is idle.
   const std::string& key = state.task.cache_key;
-  const auto has_key = [&](const auto& other) { return other->task.cache_key == key; };
+  const auto has_key = [&](const auto& other) {
+    return other->task.cache_key == key && (other->dispatches > 0 || has_demanded_pieces(*other));
+  };
   return key.empty() || std::ranges::find_if(unfinished_, has_key)->get() == &state;
 }
 
@@ -113,7 +141,7 @@ Dispatch Queue::next_pass(const std::shared_ptr<TaskState>& leader) const {
   const auto add_pieces_of = [&](const std::shared_ptr<TaskState>& state) {
     Dispatch::Part part{.state = state, .share = 0};
     bool has_room = true;
-    for (int piece = 0; has_room && piece < std::ssize(state->is_waiting); ++piece) {
+    for (int piece = 0; has_room && piece < state->demanded; ++piece) {
       const Cost& cost = state->task.plan->piece_costs[piece];
       if (!state->is_waiting[piece]) continue;
       has_room = budget.admit(cost);
@@ -250,6 +278,7 @@ void Queue::hand_back(const Dispatch& dispatch, const std::exception_ptr& failur
     state->runs_alone |= is_retried || state->prepared.stream != nullptr;
     state->stage = is_background ? Stage::kDecoded : Stage::kPrepared;
     --state->dispatches;
+    if (state->task.is_on_demand) has_finished_.notify_all();
     retire_if_over(*state, lock);
   }
   has_work_.notify_one();

@@ -20,6 +20,7 @@ struct TaskState {
 
   // The queue writes these, under its mutex.
   std::vector<bool> is_waiting;  ///< One flag for each piece.
+  int demanded = 0;              ///< Only this many of the first pieces may run.
   Progress progress;
   std::exception_ptr failure;
   std::atomic<bool> is_cancelled = false;  ///< Decoders read this without the mutex.
@@ -36,6 +37,10 @@ struct TaskState {
   size_t pieces_delivered = 0;
 
   bool is_wanted() const { return !failure && !is_cancelled; }
+  void require_wanted() const {
+    if (failure) std::rethrow_exception(failure);
+    if (is_cancelled) fail(Fault::kCancelled, "encoding was cancelled");
+  }
 };
 
 /// What the worker does next.
@@ -68,6 +73,10 @@ class Queue {
   /// Waits until the task has finished, or at most for `timeout`.
   Progress wait(const TaskState& state,
                 std::optional<std::chrono::milliseconds> timeout) const noexcept;
+  /// Lets at least the first `pieces` of a task run.
+  void demand(TaskState& state, int pieces) noexcept;
+  /// Waits until those pieces have their rows, and throws what kept them from it.
+  void wait_for_pieces(const TaskState& state, int pieces) const;
   void close() noexcept;
 
   // For the worker.

@@ -1,5 +1,7 @@
 #include "runtime/scheduler.h"
 
+#include <limits>
+
 #include "base/error.h"
 #include "os/os.h"
 
@@ -15,10 +17,20 @@ Progress Ticket::wait(std::optional<std::chrono::milliseconds> timeout) const {
   return queue_->wait(*state_, timeout);
 }
 
-void Ticket::require_success() const {
-  if (state_->failure) std::rethrow_exception(state_->failure);
-  if (state_->is_cancelled) fail(Fault::kCancelled, "encoding was cancelled");
+void Ticket::demand_all() const { queue_->demand(*state_, std::numeric_limits<int>::max()); }
+
+void Ticket::wait_for_rows(int64_t count) const {
+  int pieces = 0;
+  for (const families::PromptLayout::Run& run : state_->task.plan->layout.runs()) {
+    if (count <= 0) break;
+    pieces = std::max({pieces, run.piece + 1, 1});  // Separators come with the first piece.
+    count -= run.count;
+  }
+  queue_->demand(*state_, pieces);
+  queue_->wait_for_pieces(*state_, pieces);
 }
+
+void Ticket::require_success() const { state_->require_wanted(); }
 
 void Ticket::cancel() const noexcept { queue_->cancel(*state_); }
 

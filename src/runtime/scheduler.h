@@ -19,6 +19,10 @@ class Ticket {
 
   /// Waits until the task has finished, or at most for `timeout`.
   Progress wait(std::optional<std::chrono::milliseconds> timeout = {}) const;
+  /// Lets a task that is on demand run to its end.
+  void demand_all() const;
+  /// Has it run until its first `count` rows are written, and throws what kept it from that.
+  void wait_for_rows(int64_t count) const;
   /// Throws what kept a finished task from getting its rows.
   void require_success() const;
   /// Does not wait for the pass in which the task may be.

@@ -52,6 +52,8 @@ struct Task {
   bool prepares_in_background = false;
   /// Whether the caller chose the tower's very values, which may then be what overflows it.
   bool has_raw_values = false;
+  /// Whether only the pieces that have been demanded are encoded. The rows are then the host's.
+  bool is_on_demand = false;
   int64_t bytes = 0;  ///< The memory that the input takes while it is prepared.
   float* rows = nullptr;
   backends::Fence fence;  ///< Must be passed before `rows` are written.

@@ -19,9 +19,10 @@ void write_rows(const Engine& engine, const Task& task, const std::vector<float>
 
 void pass_through_cache(const Engine& engine, TaskState& state) {
   const Task& task = state.task;
+  if (task.is_on_demand) state.for_cache.assign(task.rows, task.rows + task.plan->floats());
   const auto cached = std::make_shared<const CachedRows>(
       CachedRows{std::move(state.for_cache), task.warnings->from_encoding()});
-  write_rows(engine, task, cached->rows);
+  if (!task.is_on_demand) write_rows(engine, task, cached->rows);
   engine.cache.keep(task.cache_key, cached, std::ssize(cached->rows) * int64_t{sizeof(float)});
 }
 
@@ -33,7 +34,7 @@ std::span<const PieceData> data_of(const TaskState& state, int piece) {
   return std::span(state.prepared.pieces).subspan(first, pieces[piece].frames);
 }
 
-/// Rows that are to be cached are gathered on the host first.
+/// Rows that are to be cached are gathered on the host first, unless they are there anyway.
 float* destination_of(TaskState& state) {
   return state.for_cache.empty() ? state.task.rows : state.for_cache.data();
 }
@@ -82,7 +83,7 @@ class Worker::Activity {
       TaskState& state = *part.state;
       if (failure_ || dispatch_.kind != Dispatch::Kind::kPass) break;
       state.pieces_delivered += part.pieces.size();
-      if (state.pieces_delivered == state.task.plan->pieces.size() && !state.for_cache.empty())
+      if (state.pieces_delivered == state.task.plan->pieces.size() && !state.task.cache_key.empty())
         attempt_for(state, [&] { pass_through_cache(engine_, state); });
     }
     queue_.hand_back(dispatch_, failure_);
@@ -135,7 +136,8 @@ class Worker::Activity {
       TaskState& state = *part.state;
       attempt_for(state, [&] {
         if (engine_.recall(state.task)) return queue_.satisfy_from_cache(state);
-        if (!state.task.cache_key.empty()) state.for_cache.resize(state.task.plan->floats());
+        if (!state.task.cache_key.empty() && !state.task.is_on_demand)
+          state.for_cache.resize(state.task.plan->floats());
         needed.push_back(&state);
       });
     }

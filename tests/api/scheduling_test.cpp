@@ -78,6 +78,29 @@ TEST(Scheduling, TheCacheKnowsAnInputByItsContentAndOptions) {
               testing::ElementsAre(false, true, false, false));
 }
 
+TEST(Scheduling, OnDemandOnlyTheRowsThatAreWaitedForAreEncoded) {
+  // The cache would have a second plan of the same picture wait for the first.
+  const Encoder encoder = open("idefics3", {.cache_bytes = 1 << 20});
+  const std::vector<float> wanted = plan_of(open("idefics3"), 200).encode().values;
+  const Plan plan = plan_of(encoder, 200);
+  ASSERT_GT(plan.info().piece_count, 3);
+  std::vector<float> rows(plan.size(), NAN);
+  const Ticket ticket = plan.submit_on_demand(rows.data(), rows.size());
+  const int64_t count = plan.parts().front().rows + 1;
+  ticket.wait_for_rows(count);
+  EXPECT_TRUE(std::equal(rows.begin(), rows.begin() + count * plan.info().width, wanted.begin()));
+
+  EXPECT_EQ(plan.encode().values, wanted);
+  EXPECT_TRUE(std::isnan(rows.back()));
+  EXPECT_THAT(ticket.poll(), testing::FieldsAre(testing::_, 0, 0, testing::Lt(1), testing::_));
+  ticket.wait();
+  EXPECT_EQ(rows, wanted);
+
+  const Ticket cancelled = plan_of(encoder, 150).submit_on_demand(rows.data(), rows.size());
+  cancelled.cancel();
+  EXPECT_THAT([&] { cancelled.wait_for_rows(1); }, fails_with(PERCEPTA_ERROR_CANCELLED));
+}
+
 TEST(Scheduling, APlansCostIncludesAFirstStage) {
   const std::vector<float> samples(50 * PERCEPTA_SAMPLE_RATE, 0.25F);
   const Plan plan = open("nemotron-transcribe")

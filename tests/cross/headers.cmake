@@ -1,9 +1,10 @@
 # The core's libraries can all be used as headers alone, so this machine's serve for another system.
-# They are linked into one folder, since the rest of /usr/include must stay out of sight.
+# They are linked into one folder, since the rest of theirs must stay out of sight.
+set(HEADERS_FROM /usr/include CACHE PATH "")
 set(headers ${CMAKE_BINARY_DIR}/headers)
 file(MAKE_DIRECTORY ${headers})
 foreach(library fmt hwy kissfft nlohmann xxhash.h)
-  file(CREATE_LINK /usr/include/${library} ${headers}/${library} SYMBOLIC)
+  file(CREATE_LINK ${HEADERS_FROM}/${library} ${headers}/${library} SYMBOLIC)
 endforeach()
 set(KISSFFT_INCLUDE_DIR ${headers} CACHE PATH "")
 set(XXHASH_INCLUDE_DIR ${headers} CACHE PATH "")

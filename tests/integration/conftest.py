@@ -1,23 +1,28 @@
 import os
 
 import pytest
-from llama_programs import LIBRARIES, NEWEST, OLDEST, SMOLVLM, smolvlm_files
+from llama_programs import CONDA, LIBRARIES, NEWEST, OLDER, SMOLVLM, smolvlm_files
 from PIL import Image
 from support import INPUTS, require
 
-BUILDS = [LIBRARIES] if os.environ.get("LLAMA_LIBRARIES_ONLY") else [NEWEST, OLDEST]
+IS_BRIEF = bool(os.environ.get("LLAMA_LIBRARIES_ONLY"))
+WITH_BINDINGS = [LIBRARIES] if IS_BRIEF else [*OLDER, LIBRARIES]
 
 
-@pytest.fixture(scope="session", params=BUILDS, ids=lambda build: build.version)
-def llama(request):
+@pytest.fixture(scope="session")
+def llama():
+    """The build that Percepta's libmtmd is for."""
+    return LIBRARIES if IS_BRIEF else NEWEST
+
+
+@pytest.fixture(scope="session", params=[CONDA, *WITH_BINDINGS], ids=lambda build: build.name)
+def any_llama(request):
     return request.param
 
 
-@pytest.fixture
-def newest(llama):
-    if llama.version != NEWEST.version:
-        pytest.skip("only llama.cpp 1.0 has this")
-    return llama
+@pytest.fixture(scope="session", params=WITH_BINDINGS, ids=lambda build: build.name)
+def any_bindings(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -156,7 +156,7 @@ def evaluate(language, mmproj, prompt, inputs, wants=("rows",), params=None, **o
     model = language_model(language)
     context = open_context(model, mmproj, **params or {})
     chunks = tokenized(context, prompt, inputs, **options)
-    result = {"tokens": [], "chunks": [], "rows": []}
+    result = {"tokens": [], "chunks": [], "rows": [], "positions": []}
     for index in range(mtmd.mtmd_input_chunks_size(chunks)):
         chunk = mtmd.mtmd_input_chunks_get(chunks, index)
         count = mtmd.mtmd_input_chunk_get_n_tokens(chunk)
@@ -165,6 +165,7 @@ def evaluate(language, mmproj, prompt, inputs, wants=("rows",), params=None, **o
             continue
         result["tokens"] += [None] * count
         result["chunks"].append(count)
+        result["positions"] += positions_of(chunk)
         for getter in (mtmd.mtmd_input_chunk_get_n_pos, mtmd.mtmd_input_chunk_get_id, positions_of):
             assert getter(reloaded(chunk)) == getter(chunk)
         if "rows" in wants:
@@ -181,6 +182,44 @@ def evaluate(language, mmproj, prompt, inputs, wants=("rows",), params=None, **o
     mtmd.mtmd_input_chunks_free(chunks)
     mtmd.mtmd_free(context)
     return result
+
+
+def rows_in_any_version(language, mmproj, prompt, inputs):
+    """By the few calls that older bindings have too."""
+    model = language_model(language)
+    context = open_context(model, mmproj)
+    bitmaps = (mtmd.mtmd_bitmap_p_ctypes * 1)(from_pixels(context, inputs[0]))
+    text = mtmd.mtmd_input_text(text=prompt.encode(), text_len=len(prompt))
+    chunks = mtmd.mtmd_input_chunks_init()
+    assert mtmd.mtmd_tokenize(context, chunks, ctypes.byref(text), bitmaps, 1) == 0
+    width = llama_cpp.llama_model_n_embd_inp(model.model)
+    return {"rows": rows_of(context, mtmd.mtmd_input_chunks_get(chunks, 1), width, False)}
+
+
+def first_chunk_only(language, mmproj, prompt, inputs):
+    """Encodes a picture's first chunk, frees the context, and encodes its last in another."""
+    model = language_model(language)
+    context = open_context(model, mmproj, warmup=True)
+    chunks = tokenized(context, prompt, inputs)
+    every = [
+        mtmd.mtmd_input_chunks_get(chunks, i) for i in range(mtmd.mtmd_input_chunks_size(chunks))
+    ]
+    first, *others = filter(mtmd.mtmd_input_chunk_get_tokens_image, every)
+    batch = mtmd.mtmd_batch_init(context)
+    added = [mtmd.mtmd_batch_add_chunk(batch, chunk) for chunk in (first, *others)]
+    assert mtmd.mtmd_encode_chunk(context, first) == 0
+    kept = mtmd.mtmd_input_chunk_copy(others[-1])
+    mtmd.mtmd_input_chunks_free(chunks)
+    memory = [resident()]
+    mtmd.mtmd_free(context)
+    memory.append(resident())
+    width = llama_cpp.llama_model_n_embd_inp(model.model)
+    rows = rows_of(open_context(model, mmproj), kept, width, False)
+    return {"added": added, "memory": memory, "rows": rows}
+
+
+def resident():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
 
 def stream(language, mmproj):

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,13 +14,14 @@ from workloads import write_language_model
 
 OURS = "Percepta serves this model"
 THEIRS = "llama.cpp's own libmtmd serves this model"
+ON_DEVICE = "percepta: the device encodes in"
 COMPANION = "llama.cpp's own libmtmd loads the file too"
 
 
-def client(llama, command, *, ours=True, variables=None, **arguments):
+def client(llama, command, *, ours=True, launcher=None, variables=None, **arguments):
     return subprocess.run(
         [
-            *llama.launcher(ours),
+            *(launcher or llama.launcher(ours)),
             sys.executable,
             Path(__file__).with_name("mtmd_client.py"),
             command,
@@ -86,3 +88,18 @@ def unknown_projector(folder):
 
     limits = {"clip.vision.image_min_pixels": 56**2, "clip.vision.image_max_pixels": 224**2}
     return altered("llava", folder, {"clip.projector_type": "phi4"} | limits, as_phi4)
+
+
+def other_unknown_projector(folder):
+    """Kimi K2.5's tower as Kimi-VL's, which Percepta lacks too. Its rows are 32 wide."""
+
+    def as_kimi_vl(tensors):
+        table = tensors["v.position_embd.weight"]
+        return tensors | {"v.position_embd.weight": table.reshape(-1, table.shape[-1])}
+
+    return altered("kimi-k2.5", folder, {"clip.projector_type": "kimivl"}, as_kimi_vl)
+
+
+def resident_megabytes(process, figure="RssAnon"):
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.search(rf"{figure}:\s*(\d+)", status)[1]) / 1000

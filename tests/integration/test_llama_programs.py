@@ -1,8 +1,9 @@
-"""llama.cpp's unmodified programs, and llama-cpp-python, with Percepta's libmtmd."""
+"""llama.cpp's unmodified programs, and llama-cpp-python, with Percepta's libmtmd or device."""
 
 import re
 import subprocess
 import sys
+import time
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,11 +14,33 @@ import pytest
 import tiny_language
 import torch
 import transformers as hf
-from llama_programs import MARKER, ask
-from mtmd_support import COMPANION, OURS, THEIRS, complete, result_of, stand_in, unknown_projector
-from PIL import Image
+from llama_programs import MARKER, PROCESSES, ask
+from mtmd_support import (
+    COMPANION,
+    ON_DEVICE,
+    OURS,
+    THEIRS,
+    complete,
+    question,
+    resident_megabytes,
+    result_of,
+    stand_in,
+    unknown_projector,
+)
+from PIL import Image, ImageDraw
 from reference import image_processor, read_sound
-from support import FIXTURES, INPUTS, PHOTO, SPEECH, error, ffmpeg, inspect, succeed
+from support import (
+    FIXTURES,
+    INPUTS,
+    PHOTO,
+    SPEECH,
+    error,
+    ffmpeg,
+    inspect,
+    read_gguf,
+    succeed,
+    write_gguf,
+)
 from tiny_language import MODELS, TOKENS, write_checkpoint
 from transformers.video_utils import VideoMetadata
 
@@ -180,11 +203,11 @@ def test_logits_equal_those_of_transformers(llama, tiny, name, kind, paths, tmp_
         )
 
 
-def test_the_server_fits_gemma_4s_rows_to_a_small_batch(newest, tiny, tmp_path):
+def test_the_server_fits_gemma_4s_rows_to_a_small_batch(llama, tiny, tmp_path):
     files = [tiny["gemma4"][1] / name for name in ("language.gguf", "mmproj.gguf")]
-    with newest.server(*files, True, tmp_path / "log", "-ub", "128") as address:
+    with llama.server(*files, True, tmp_path / "log", "-ub", "128") as address:
         complete(address, MARKER + "b", [PHOTO])
-    assert "cap image_max_tokens (original=280) to 128" in (tmp_path / "log").read_text()
+    assert "cap image_max_tokens (original=1120) to 128" in (tmp_path / "log").read_text()
 
 
 def test_four_parallel_requests_give_what_they_give_alone(llama, tiny, tmp_path):
@@ -211,3 +234,57 @@ def test_a_projector_that_percepta_lacks_gives_the_same_answer(llama, tmp_path):
             replies.append([complete(address, f"a{MARKER}b", [path], 8) for path in (PHOTO, CLIP)])
     np.testing.assert_equal(*replies)
     assert THEIRS in (tmp_path / "log").read_text()
+
+
+def dozen_pictures(folder):
+    """Photos, and drawn shapes with a word, each small enough for one tile."""
+    names = ("photo.jpg", "wide.png", "tall.png", "small.png")
+    images = [Image.open(INPUTS / name).convert("RGB") for name in names]
+    for index, word in enumerate(["STOP", "Paris", "42", "open", "Exit", "1984", "milk", "Hello"]):
+        images.append(Image.new("RGB", (400, 300), "white"))
+        draw = ImageDraw.Draw(images[-1])
+        colour = ["red", "green", "blue", "orange"][index % 4]
+        (draw.ellipse if index < 4 else draw.rectangle)((120, 20, 280, 180), colour)
+        draw.text((110, 200), word, "black", font_size=60)
+    for index, image in enumerate(images):
+        image.save(folder / f"{index}.png")
+    return sorted(folder.glob("*.png"))
+
+
+def test_the_device_keeps_smolvlm2s_rows_and_answers(llama, smolvlm, tmp_path):
+    keys, tensors = read_gguf(smolvlm[1])
+    one_tile = keys | {"clip.vision.preproc_image_size": 512}
+    files = smolvlm[0], write_gguf(tmp_path / "mmproj.gguf", one_tile, tensors)
+    pictures, answers = dozen_pictures(tmp_path), []
+    for ours in (False, "device"):
+        with llama.server(*files, ours, tmp_path / "log") as address:
+            answers.append([words_of(ask(address, path.read_bytes())) for path in pictures])
+    assert ON_DEVICE in (tmp_path / "log").read_text()
+    assert answers[0] == answers[1] and len(set(answers[0])) >= 9
+    asked = question(files[1], tmp_path, PHOTO)
+    theirs, ours = (
+        result_of(llama, "evaluate", ours=way, variables={"PERCEPTA_PRECISION": "auto"}, **asked)
+        for way in (False, "device")
+    )
+    assert error(ours["rows"], theirs["rows"]) < 2e-2
+
+
+@pytest.mark.parametrize("ours", [True, "device"])
+def test_a_sleeping_server_holds_no_weights(llama, smolvlm, strip, ours, tmp_path):
+    log = tmp_path / "log"
+    with llama.server(*smolvlm, ours, log, "--sleep-idle-seconds", "1") as address:
+        for naps in (1, 2):
+            assert "cat" in words_of(ask(address, strip.read_bytes()))
+            deadline = time.monotonic() + 30
+            while resident_megabytes(PROCESSES[address]) > smolvlm[1].stat().st_size / 2e6:
+                assert time.monotonic() < deadline, naps
+                time.sleep(0.2)
+
+
+def test_the_servers_usual_rate_of_frames_counts_when_it_is_given(llama, tiny, tmp_path):
+    files = [tiny["qwen3.5"][1] / name for name in ("language.gguf", "mmproj.gguf")]
+    for options, words in (([], []), (["--video-fps", "4"], ["--fps", 4])):
+        with llama.server(*files, True, tmp_path / "log", *options) as address:
+            complete(address, MARKER + "b", [CLIP])
+        rows = inspect(files[1], CLIP, *words)["rows"]
+        assert f"percepta: encoded {rows} rows" in (tmp_path / "log").read_text()

@@ -98,7 +98,6 @@ def clips(tmp_path_factory):
     [
         ("llava", "clip.mp4", "video for this model"),
         ("qwen2-vl", "clip.nut", "this format of file"),
-        ("qwen2-vl", "picture.tga", "this format of file"),
     ],
 )
 def test_an_input_that_percepta_lacks(llama, clips, family, name, cause, tmp_path):
@@ -108,28 +107,34 @@ def test_an_input_that_percepta_lacks(llama, clips, family, name, cause, tmp_pat
     assert OURS in log and cause in log and log.count(COMPANION) == 1
 
 
+def test_a_picture_that_only_llama_cpp_decodes_loads_no_second_copy(llama, clips, tmp_path):
+    model = model_of("qwen2-vl")
+    result = result_of(llama, "evaluate", **question(model, tmp_path, clips / "picture.tga"))
+    assert error(result["rows"], encode(model, PICTURE)) < 1e-6 and COMPANION not in result["log"]
+
+
 def test_frames_that_come_one_by_one(llama, tmp_path):
     asked = question(altered("qwen2-vl", tmp_path), tmp_path, PICTURE, PICTURE)
     assert "single frames" in handed_over(llama, **asked, way="as_frame")
 
 
-def test_a_lazy_clip(newest, tmp_path):
+def test_a_lazy_clip(llama, tmp_path):
     asked = question(altered("qwen2-vl", tmp_path), tmp_path, PICTURE)
-    assert "single frames" in handed_over(newest, **asked, way="as_lazy_clip")
+    assert "single frames" in handed_over(llama, **asked, way="as_lazy_clip")
 
 
-def test_streaming_sound_loads_llama_cpps_encoder_only_when_it_begins(newest, tmp_path):
+def test_streaming_sound_loads_llama_cpps_encoder_only_when_it_begins(llama, tmp_path):
     model = model_of("gemma4-audio")
     language = stand_in(tmp_path, inspect(model)["sound"]["width"])
-    before, after = handed_over(newest, "stream", language=language, mmproj=model).split(
+    before, after = handed_over(llama, "stream", language=language, mmproj=model).split(
         "streaming\n"
     )
     assert OURS in before and COMPANION not in before and COMPANION in after
 
 
-def test_a_model_that_only_streams(newest, tmp_path):
+def test_a_model_that_only_streams(llama, tmp_path):
     asked = question(model_of("voxtral-realtime"), tmp_path, SPEECH)
-    log = client(newest, "evaluate", **asked).stderr
+    log = client(llama, "evaluate", **asked).stderr
     assert THEIRS in log and "as a stream" in log and OURS not in log
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT
+from support import BUILD, ROOT
 
 HEADERS = ["tools/mtmd/mtmd.h", "tools/mtmd/mtmd-helper.h", "include/llama.h"]
 
@@ -55,6 +55,17 @@ def test_headers_are_judged_by_what_they_declare(llama, tmp_path):
         assert status != 0 and cause in message and "0.3.38" in message
 
 
+def test_later_fields_are_optional(llama, tmp_path):
+    header = installed(llama, tmp_path / "prefix") / "include/mtmd-helper.h"
+    header.write_text(
+        re.sub(r"bool (audio_duplex|text_gen|no_soundtrack);", "", header.read_text())
+    )
+    assert configure(tmp_path / "build", tmp_path / "prefix") == (0, "")
+    includes = [f"-I{folder}" for folder in (header.parent, ROOT / "src", ROOT / "include")]
+    source = ROOT / "src/mtmd/capabilities.cpp"
+    subprocess.run(["c++", "-std=c++20", "-w", "-fsyntax-only", *includes, source], check=True)
+
+
 def test_configuring_again_forgets_the_last_llama_cpp(llama, tmp_path):
     build, library = tmp_path / "build", llama.programs / "libllama.so"
     assert configure(build, llama.source, f"-DLLAMA_LIBRARY={library}") == (0, "")
@@ -79,6 +90,20 @@ def launch(llama, *words, **variables):
 def test_the_launcher_keeps_the_arguments_and_says_that_percepta_is_in_use(llama):
     done = launch(llama, sys.executable, "-c", "import sys; print(sys.argv[1:])", "a b", "*")
     assert done.stdout == "['a b', '*']\n" and done.stderr.startswith("percepta: in use")
+
+
+def test_a_link_to_the_launcher(llama, tmp_path):
+    (tmp_path / "link").symlink_to(llama.swap.resolve() / "with-percepta")
+    words = [tmp_path / "link", sys.executable, "-c", ""]
+    done = subprocess.run(words, env=llama.environment(), capture_output=True, text=True)
+    assert done.returncode == 0 and str(llama.swap.resolve()) in done.stderr
+
+
+def test_it_can_be_installed(llama, tmp_path):
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", tmp_path], check=True)
+    words = [tmp_path / "bin/percepta", "with", sys.executable, "-c", "import llama_cpp.mtmd_cpp"]
+    done = subprocess.run(words, env=llama.environment(), capture_output=True, text=True)
+    assert done.returncode == 0 and f"Percepta's libmtmd, {tmp_path}/lib" in done.stderr
 
 
 @pytest.mark.parametrize(

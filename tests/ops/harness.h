@@ -108,6 +108,10 @@ inline double worst_element_error(const std::vector<float>& values,
   return worst;
 }
 
+#ifdef PERCEPTA_GGML_DEVICE
+std::unique_ptr<backends::Backend> open_ggml_device(Precision precision);
+#endif
+
 class Ops : public ::testing::TestWithParam<Precision> {
  protected:
   /// The variable PERCEPTA_TEST_DEVICE names it.
@@ -117,6 +121,9 @@ class Ops : public ::testing::TestWithParam<Precision> {
   }
 
   static std::unique_ptr<backends::Backend> backend() {
+#ifdef PERCEPTA_GGML_DEVICE
+    if (device() == "ggml-device-cpu") return open_ggml_device(GetParam());
+#endif
     return runtime::open_device(device(), {GetParam(), 3}).backend;
   }
 
@@ -132,7 +139,8 @@ class Ops : public ::testing::TestWithParam<Precision> {
   }
 
   void SetUp() override {
-    if (device() != "cpu" && !backends::suits({GetParam()}, backends::kFloatPrecisions))
+    if (device() != "cpu" && device() != "ggml-device-cpu" &&
+        !backends::suits({GetParam()}, backends::kFloatPrecisions))
       GTEST_SKIP() << "only the CPU has this precision";
     try {
       backend();

@@ -10,7 +10,10 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import PHOTO, ROOT, encode, error, model_of
+from llama_programs import CONDA, LIBRARIES, MARKER, OLDER, serving
+from mtmd_support import ON_DEVICE, OURS, complete, question, result_of
+from support import PHOTO, ROOT, encode, error, inspect, model_of
+from workloads import write_language_model, write_wide_projector
 
 DIST = ROOT / "dist"
 WHEELS = sorted(DIST.glob("*.whl"))
@@ -34,6 +37,47 @@ def assert_encodes(root, command, began):
         wanted = encode(model_of(family), root / "root" / name)
         # Decoders of other versions round differently.
         assert error(np.load(root / f"root/{name}.npy"), wanted) < 5e-3, name
+
+
+def assert_serves_llama_cpp(command, folder):
+    """The newest build gets the libmtmd, and the older ones the device."""
+    asked = question(model_of("llava"), folder, PHOTO)
+    for build in (*OLDER, LIBRARIES):
+        ours = result_of(build, "rows_in_any_version", launcher=[command, "with"], **asked)
+        assert (OURS if build == LIBRARIES else ON_DEVICE) in ours["log"], ours["log"]
+        theirs = result_of(build, "rows_in_any_version", ours=False, **asked)["rows"]
+        wanted = encode(model_of("llava"), PHOTO) if build == LIBRARIES else theirs
+        assert error(ours["rows"], wanted) < 2e-2
+
+
+def test_two_commands_give_conda_forges_server_the_device(bare_debian):
+    home = bare_debian / "root/llama"
+    home.mkdir()
+    shutil.copy(ARCHIVE, home)
+    subprocess.run(["cp", "-a", CONDA.programs.parent, home / "conda"], check=True)
+    mmproj = write_wide_projector(home / "mmproj.gguf", tile=256)
+    write_language_model(home / "model.gguf", inspect(mmproj)["picture"]["width"])
+    inside(bare_debian, "cd llama; tar -xf percepta-*.tar.gz --strip-components=1")
+    rooted = ["unshare", f"--mount-proc={bare_debian}/proc", "chroot", bare_debian, "env", "-C"]
+    replies = []
+    for launcher in ([], ["bin/percepta", "with"]):
+        server = [*rooted, "/root/llama", *launcher, "conda/bin/llama-server"]
+        command = [*server, "-m", "model.gguf", "--mmproj", "mmproj.gguf"]
+        with serving(command, CONDA.environment(), home / "log") as address:
+            began = time.monotonic()
+            replies.append(complete(address, f"a{MARKER}b", [PHOTO], 4))
+            print(
+                f"\n{time.monotonic() - began:.2f} s for an answer from {[*launcher, server[-1]]}"
+            )
+    assert ON_DEVICE in (home / "log").read_text()
+    assert error(replies[1][0], replies[0][0]) < 2e-3 and replies[0][1] == replies[1][1]
+
+
+def test_the_device_needs_only_the_c_library(tmp_path):
+    subprocess.run(["tar", "-C", tmp_path, "--strip-components=1", "-xf", ARCHIVE], check=True)
+    listed = subprocess.check_output(["objdump", "-p", tmp_path / "lib/libggml-percepta.so"])
+    needed = re.findall(r"NEEDED\s+(\S+?)\.so", listed.decode())
+    assert all(re.fullmatch("lib(c|m|dl|pthread)|ld-linux.*", name) for name in needed), needed
 
 
 def test_the_archive(bare_debian):
@@ -69,7 +113,13 @@ def test_the_wheel(debian_with_python):
 
 @pytest.mark.parametrize("wheel", WHEELS, ids=lambda wheel: wheel.name.split("-")[2])
 def test_each_wheel_is_manylinux_and_works_in_its_python(wheel, tmp_path):
-    audit = [ROOT / "build/dist/tools/bin/auditwheel", "show", wheel]
+    # The libmtmd is left out, since it needs the libraries of the llama.cpp that loads it.
+    tools = ROOT / "build/dist/tools/bin"
+    subprocess.run([tools / "wheel", "unpack", "-d", tmp_path / "audit", wheel], check=True)
+    (tree,) = (tmp_path / "audit").iterdir()
+    shutil.rmtree(tree / "percepta/lib/percepta-llama")
+    subprocess.run([tools / "wheel", "pack", "-d", tmp_path / "audit", tree], check=True)
+    audit = [tools / "auditwheel", "show", tmp_path / "audit" / wheel.name]
     said = " ".join(subprocess.check_output(audit, text=True).split())
     assert int(re.search(r'platform tag: "manylinux_2_(\d+)', said)[1]) <= 28
     minor = wheel.name.split("-")[2].removeprefix("cp3")
@@ -81,6 +131,7 @@ def test_each_wheel_is_manylinux_and_works_in_its_python(wheel, tmp_path):
     )
     subprocess.run([python, "-c", script, model_of("vit"), PHOTO], cwd=tmp_path, check=True)
     assert error(np.load(tmp_path / "a.npy"), encode(model_of("vit"), PHOTO)) < 2e-2
+    assert_serves_llama_cpp(tmp_path / "percepta/bin/percepta", tmp_path)
 
 
 def test_the_packages_are_small_and_list_what_they_bundle():
@@ -109,3 +160,4 @@ def test_programs_build_against_the_archive(tmp_path):
         check=True,
     )
     assert error(np.load(tmp_path / "rows.npy"), encode(model_of("llava"), PHOTO)) < 2e-2
+    assert_serves_llama_cpp(tmp_path / "bin/percepta", tmp_path)

@@ -23,7 +23,9 @@ MAY_USE = {
     "store": ["formats", "io", "media", "base"],
     "describe": ["percepta"],
     "server": ["describe", "percepta"],
-    "cli": ["server", "describe", "percepta"],
+    "launcher": ["percepta"],
+    "ggml_device": ["backends", "graph", "formats", "base"],
+    "cli": ["server", "launcher", "describe", "percepta"],
     "mtmd": ["percepta"],
     "percepta": [],
 }
@@ -63,7 +65,11 @@ def test_only_the_list_of_devices_knows_a_back_end_and_only_families_a_family():
     for name in SOURCES:
         for included in reached_from(name, set()):
             if backend := re.match(r"backends/\w+/", included):
-                assert name.startswith(backend[0]) or name == "runtime/device.cpp", (name, included)
+                assert (
+                    name.startswith(backend[0])
+                    or name == "runtime/device.cpp"
+                    or (name.startswith("ggml_device/") and backend[0] == "backends/cpu/")
+                ), (name, included)
             if re.match(r"families/\w+/", included):
                 assert re.match(r"families/\w+/", name), (name, included)
 
@@ -74,7 +80,7 @@ def test_only_one_layer_knows_which_system_it_is_on():
     for name, path in SOURCES.items():
         if not name.startswith(("os/", "percepta/")):
             assert not particular.search(path.read_text()), name
-        if not name.startswith(("os/", "cli/", "server/", "mtmd/", "backends/cuda/")):
+        if not name.startswith(("os/", "cli/", "server/", "launcher/", "mtmd/", "backends/cuda/")):
             assert not posix.search(path.read_text()), name
 
 

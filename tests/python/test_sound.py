@@ -12,6 +12,7 @@ from support import (
     SOUND,
     SPEECH,
     encode,
+    encode_with_warnings,
     error,
     ffmpeg,
     inspect,
@@ -113,6 +114,27 @@ def test_what_is_discarded_is_reported(tmp_path):
         "inspect", model_of("music-flamingo"), write_wav(tmp_path / "b.wav", speech(601 * RATE))
     )
     assert "first 600 s" in result.stderr and "15000 x" in result.stdout
+
+
+@pytest.mark.parametrize("family", ["qwen2-audio", "gemma4-audio", "gemma3n-audio"])
+def test_a_long_recording_can_be_split_into_what_the_model_hears(family, tmp_path):
+    model, samples = model_of(family), speech(33 * RATE)
+    rows, said = encode_with_warnings(
+        model, write_wav(tmp_path / "a.wav", samples), "--split-sound"
+    )
+    parts = [
+        encode(model, write_wav(tmp_path / "b.wav", p)) for p in np.split(samples, [30 * RATE])
+    ]
+    assert np.array_equal(rows, np.concatenate(parts)) and "discarded" not in said
+
+
+@pytest.mark.parametrize("family", [pytest.param(f, marks=pytest.mark.exhaustive) for f in SOUND])
+def test_splitting_changes_no_recording_that_is_heard_whole(family, tmp_path):
+    for count in (RATE + 1, 3 * RATE + 777, 11 * RATE - 1):
+        path = write_wav(tmp_path / "a.wav", speech(count))
+        assert np.array_equal(
+            *(encode(model_of(family), path, *w) for w in ([], ["--split-sound"]))
+        )
 
 
 @pytest.mark.parametrize("family", ["qwen2-audio", "music-flamingo", "ultravox", "lfm2-audio"])

@@ -157,11 +157,13 @@ class Gemma3nAudio : public AudioFamily {
       fail(Fault::kArgument, "this model has {} places for a recording; lower the token limit",
            kPlaces);
     }
-    const int heard = layout.pieces()[0].grid.width;
-    layout.add_text(traits().markers.before);
-    layout.add_cells(0, {}, heard);
-    for (int row = heard; row < kPlaces; ++row) layout.add({0, heard, 1});
-    layout.add_text(traits().markers.after);
+    for (int piece = 0; piece < layout.piece_count(); ++piece) {
+      const int heard = layout.pieces()[piece].grid.width;
+      layout.add_text(traits().markers.before);
+      layout.add_cells(piece, {}, heard);
+      for (int row = heard; row < kPlaces; ++row) layout.add({piece, heard, 1});
+      layout.add_text(traits().markers.after);
+    }
   }
 
   void export_to(Export& gguf) const override {

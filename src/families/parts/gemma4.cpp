@@ -38,12 +38,13 @@ Embedder::Embedder(const Source& source, int64_t inputs, float epsilon)
                  Bias::kIfPresent};
 }
 
-Traits picture_traits(int64_t width, bool non_causal) {
+Traits picture_traits(int64_t width, bool non_causal, const CellBudget& budget) {
   return {.width = width,
           .placeholder = "<|image|>",
           .markers = {"<|image>", "<image|>"},
           .non_causal = non_causal,
-          .limits = {.most = true}};
+          .limits = {.most = true},
+          .cell_side = budget.side};
 }
 
 Traits sound_traits(int64_t width) { return {width, "<|audio|>", {"<|audio>", "<audio|>"}}; }

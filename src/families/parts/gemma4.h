@@ -39,7 +39,9 @@ class Embedder {
   nn::Linear projection_;
 };
 
-Traits picture_traits(int64_t width, bool non_causal);
+struct CellBudget;
+inline constexpr LlamaCppTraits kPicturesInLlamaCpp{.most_rows = 1120, .fewest_rows = 70};
+Traits picture_traits(int64_t width, bool non_causal, const CellBudget& budget);
 Traits sound_traits(int64_t width);
 
 /// A learned vector for each column, and one for each line. They are never resampled.

@@ -114,6 +114,7 @@ class DeepseekOcr : public VisionFamily {
 }  // namespace
 
 extern const Entry kEntry = entry<DeepseekOcr>(
-    "deepseek-ocr", [](const Source& source) { return source.is_projector("deepseekocr"); });
+    "deepseek-ocr", [](const Source& source) { return source.is_projector("deepseekocr"); },
+    {.text_after = "\n"});
 
 }  // namespace percepta::families::deepseek_ocr

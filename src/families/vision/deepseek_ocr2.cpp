@@ -156,9 +156,12 @@ class DeepseekOcr2 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<DeepseekOcr2>("deepseek-ocr2", [](const Source& source) {
-  return source.declares("deepseekocr2", "deepseek_ocr2") ||
-         source.has_architecture("DeepseekOCR2");
-});
+extern const Entry kEntry =
+    entry<DeepseekOcr2>("deepseek-ocr2",
+                        [](const Source& source) {
+                          return source.declares("deepseekocr2", "deepseek_ocr2") ||
+                                 source.has_architecture("DeepseekOCR2");
+                        },
+                        {.text_after = "\n"});
 
 }  // namespace percepta::families::deepseek_ocr2

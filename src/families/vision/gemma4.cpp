@@ -134,7 +134,7 @@ class Gemma4 : public VisionFamily {
   }
 
   Traits traits() const override {
-    return gemma4::picture_traits(embedder_.outputs(), non_causal_);
+    return gemma4::picture_traits(embedder_.outputs(), non_causal_, budget_);
   }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
@@ -178,8 +178,11 @@ class Gemma4 : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Gemma4>("gemma4", [](const Source& source) {
-  return source.declares("gemma4v", "gemma4") || source.declares("gemma4v", "embedding_gemma2");
-});
+extern const Entry kEntry = entry<Gemma4>(
+    "gemma4",
+    [](const Source& source) {
+      return source.declares("gemma4v", "gemma4") || source.declares("gemma4v", "embedding_gemma2");
+    },
+    gemma4::kPicturesInLlamaCpp);
 
 }  // namespace percepta::families::gemma4

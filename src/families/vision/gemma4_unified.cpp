@@ -44,7 +44,9 @@ class Gemma4Unified : public VisionFamily {
     last_norm_ = {tower / Name{"patch_norm.3", "pos_norm"}, width, nn::kTorchEpsilon};
   }
 
-  Traits traits() const override { return gemma4::picture_traits(embedder_.outputs(), true); }
+  Traits traits() const override {
+    return gemma4::picture_traits(embedder_.outputs(), true, budget_);
+  }
 
   void tile(Recipe& recipe, const TokenLimits& limits) const override {
     recipe.resize_like(media::ResizeLibrary::kTorchvision);
@@ -90,8 +92,9 @@ class Gemma4Unified : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Gemma4Unified>("gemma4-unified", [](const Source& source) {
-  return source.declares("gemma4uv", "gemma4_unified");
-});
+extern const Entry kEntry = entry<Gemma4Unified>(
+    "gemma4-unified",
+    [](const Source& source) { return source.declares("gemma4uv", "gemma4_unified"); },
+    gemma4::kPicturesInLlamaCpp);
 
 }  // namespace percepta::families::gemma4_unified

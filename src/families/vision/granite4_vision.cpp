@@ -206,8 +206,9 @@ class Granite4Vision : public VisionFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Granite4Vision>("granite4-vision", [](const Source& source) {
-  return source.declares("granite4_vision", "granite4_vision");
-});
+extern const Entry kEntry = entry<Granite4Vision>(
+    "granite4-vision",
+    [](const Source& source) { return source.declares("granite4_vision", "granite4_vision"); },
+    {.text_after = "\n"});
 
 }  // namespace percepta::families::granite4_vision

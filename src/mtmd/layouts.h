@@ -1,4 +1,4 @@
-// The structures that Percepta reads or fills in every version. A field that is added, moved or
+// The structures that Percepta reads or fills. A field that is added, moved or
 // retyped might compile, and then be ignored or get another's value.
 #pragma once
 
@@ -28,23 +28,38 @@ constexpr size_t count_fields() {
 struct Field {
   bool has_its_type;
   size_t offset;
+  bool is_present = true;
 };
 
 /// Whether it has just these fields, in this order.
 template <class Structure>
 constexpr bool has_fields(std::initializer_list<Field> fields) {
   size_t least_offset = 0;
+  size_t count = 0;
   for (const Field& field : fields) {
+    if (!field.is_present) continue;
+    ++count;
     if (!field.has_its_type || field.offset < least_offset) return false;
     least_offset = field.offset + 1;
   }
-  return count_fields<Structure>() == fields.size();
+  return count_fields<Structure>() == count;
 }
 
 }  // namespace percepta::mtmd
 
 #define PERCEPTA_FIELD(Type, name) \
   percepta::mtmd::Field { std::is_same_v<decltype(Checked::name), Type>, offsetof(Checked, name) }
+
+/// For a field that older builds may lack.
+#define PERCEPTA_OPTIONAL_FIELD(Type, name)                                         \
+  []<class Structure = Checked> {                                                   \
+    if constexpr (requires { &Structure::name; }) {                                 \
+      return percepta::mtmd::Field{std::is_same_v<decltype(Structure::name), Type>, \
+                                   offsetof(Structure, name)};                      \
+    } else {                                                                        \
+      return percepta::mtmd::Field{.is_present = false};                            \
+    }                                                                               \
+  }()
 
 #define PERCEPTA_LAYOUT(Structure, ...)                                                \
   namespace percepta::mtmd::layout_of_##Structure {                                    \
@@ -77,3 +92,13 @@ PERCEPTA_LAYOUT(mtmd_helper_embd_batch, PERCEPTA_FIELD(int32_t, n_tokens),
                 PERCEPTA_FIELD(const float*, embd), PERCEPTA_FIELD(int32_t, n_embd),
                 PERCEPTA_FIELD(const llama_pos*, pos), PERCEPTA_FIELD(int32_t, n_pos),
                 PERCEPTA_FIELD(llama_seq_id, seq_id))
+PERCEPTA_LAYOUT(mtmd_helper_video_init_params, PERCEPTA_FIELD(float, fps_target),
+                PERCEPTA_FIELD(const char*, ffmpeg_bin_dir),
+                PERCEPTA_FIELD(int64_t, timestamp_interval_ms),
+                PERCEPTA_OPTIONAL_FIELD(bool, no_soundtrack),
+                PERCEPTA_FIELD(const mtmd_helper_video_decoder*, decoder))
+PERCEPTA_LAYOUT(mtmd_helper_cap, PERCEPTA_FIELD(bool, chat), PERCEPTA_FIELD(bool, vision),
+                PERCEPTA_FIELD(bool, audio), PERCEPTA_FIELD(bool, video),
+                PERCEPTA_FIELD(bool, audio_stream), PERCEPTA_OPTIONAL_FIELD(bool, audio_duplex),
+                PERCEPTA_OPTIONAL_FIELD(bool, text_gen), PERCEPTA_OPTIONAL_FIELD(bool, audio_gen),
+                PERCEPTA_OPTIONAL_FIELD(bool, audio_gen_spk_ref))

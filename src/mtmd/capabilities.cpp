@@ -1,24 +1,19 @@
-#include "mtmd/versions/v1.h"
-
+// What a program may ask about a model before it gives it any input.
 #include "mtmd/choice.h"
 #include "mtmd/functions.h"
-#include "mtmd/handover.h"
-#include "mtmd/versions/layer.h"
+#include "mtmd/handles.h"
 
 namespace percepta::mtmd {
+namespace {
 
-bool layer::files_lift_ceilings() { return true; }
-
-bool layer::has_custom_decoder(const mtmd_helper_init_opt& options) {
-  return options.video_params.decoder != nullptr;
+/// This is a template so that it compiles where the structure lacks the field.
+template <class Capabilities>
+Capabilities with_text_output(Capabilities capabilities) {
+  if constexpr (requires { capabilities.text_gen; }) capabilities.text_gen = true;
+  return capabilities;
 }
 
-bool layer::may_decode(std::string_view bytes, const mtmd_helper_init_opt& options) {
-  mtmd_helper_media_meta meta{};
-  return upstream::call<::mtmd_helper_get_media_meta>(
-             reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), options, &meta) ==
-         0;
-}
+}  // namespace
 
 mtmd_memory_usage own::mtmd_get_memory_usage(const char* file, mtmd_context_params params) {
   const Choice choice = choose(file, nullptr, params);
@@ -43,20 +38,12 @@ bool own::mtmd_support_audio_stream(const Context* context) {
 
 mtmd_helper_cap own::mtmd_helper_get_capabilities(const llama_model* /*model*/,
                                                   const Context* context) {
-  if (context == nullptr) return {.chat = true, .text_gen = true};
-  return {.chat = true,
-          .vision = mtmd_support_vision(context),
-          .audio = mtmd_support_audio(context),
-          .video = mtmd_helper_support_video(context),
-          .audio_stream = mtmd_support_audio_stream(context),
-          .text_gen = true};
-}
-
-bool own::mtmd_bitmap_is_voice(const Bitmap* /*bitmap*/) { return false; }
-
-void own::mtmd_bitmap_set_is_video(Bitmap* bitmap, bool is_video) {
-  if (bitmap->media->modality != PERCEPTA_VIDEO && (is_video || bitmap->twin))
-    upstream::call<::mtmd_bitmap_set_is_video>(lasting_twin(*bitmap), is_video);
+  if (context == nullptr) return with_text_output(mtmd_helper_cap{.chat = true});
+  return with_text_output(mtmd_helper_cap{.chat = true,
+                                          .vision = mtmd_support_vision(context),
+                                          .audio = mtmd_support_audio(context),
+                                          .video = mtmd_helper_support_video(context),
+                                          .audio_stream = mtmd_support_audio_stream(context)});
 }
 
 }  // namespace percepta::mtmd

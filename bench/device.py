@@ -1,0 +1,55 @@
+"""Times llama.cpp's encoder with Percepta's ggml device and without it, interleaved.
+
+llama.cpp tries flash attention on and off, and an f16 and a q8_0 file, in the first round, and keeps
+the fastest. The device is given the f16 file, with flash attention on.
+"""
+
+import argparse
+
+from contenders import Contender, held_to_avx2
+from measure import BUILD, engine, machine, note, table
+from workloads import WORKLOADS, Workload, llama_timer
+
+DEVICE = [f"GGML_BACKEND_PATH={BUILD}/libggml-percepta.so", "MTMD_BACKEND_DEVICE=Percepta"]
+
+
+def contenders_for(workload: Workload, is_held: bool) -> tuple[Contender, Contender]:
+    held = [*held_to_avx2("Percepta"), *held_to_avx2("llama.cpp")] * is_held
+    threads, runs = engine()["threads"], workload.counts[1]
+    # The device packs the weights in its first run, which the wait for the first token includes.
+    ours = Contender("device", ["env", *held, *DEVICE, *llama_timer(workload), threads, 1, 1, runs])
+    theirs = Contender("llama.cpp", ["env", *held])
+    theirs.settings = [
+        [*llama_timer(workload, matrices), threads, flash, *workload.counts]
+        for matrices in ("f16", "q8_0")
+        for flash in (1, 0)
+    ]
+    return ours, theirs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    usual = ["llava", "smolvlm", "gemma4", "qwen3.5"]
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=usual)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--avx2", action="store_true", help="hold both to AVX2")
+    given, rows = parser.parse_args(), []
+    for name in given.workloads:
+        ours, theirs = contenders_for(WORKLOADS[name], given.avx2)
+        for number in range(1, given.rounds + 1):
+            note(f"{name}, round {number} of {given.rounds}")
+            ours.run()
+            theirs.run()
+        _, model, _, _, _, flash, *_ = theirs.settings[0]
+        best = (
+            f"{str(model).removesuffix('.gguf').split('-')[-1]}, flash {'on' if flash else 'off'}"
+        )
+        peaks = [contender.median("peak_rss_mb") for contender in (ours, theirs)]
+        memory = f"{peaks[0]:.0f} MB, {peaks[0] / peaks[1]:.2f} of llama.cpp's"
+        rows.append([name, f"{ours.seconds:.2f} s", theirs.beside(ours), best, memory])
+    heading = ["", "With the device", "llama.cpp alone", "Its best settings", "Peak memory"]
+    print(f"{machine()}\n\n{table(heading, rows)}")
+
+
+if __name__ == "__main__":
+    main()
