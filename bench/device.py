@@ -1,7 +1,7 @@
 """Times llama.cpp's encoder with Percepta's ggml device and without it, interleaved.
 
-llama.cpp tries flash attention on and off, and an f16 and a q8_0 file, in the first round, and keeps
-the fastest. The device is given the f16 file, with flash attention on.
+llama.cpp tries flash attention on and off, and an f16 and a q8_0 file, in the first round, and
+keeps the fastest. The device is given the f16 file, with flash attention on.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Times llama-server's first token on SmolVLM2-256M's real weights, alone and with Percepta in turn."""
+"""Times llama-server's first token on SmolVLM2-256M's real weights, with and without Percepta."""
 
 import argparse
 import statistics

@@ -15,17 +15,47 @@ namespace percepta {
 namespace {
 
 #if defined(__x86_64__)
-bool has_avx_vnni() {
-  std::array<unsigned, 4> registers{};
-  __get_cpuid_count(7, 1, registers.data(), &registers[1], &registers[2], &registers[3]);
-  return (registers[0] & bit_AVXVNNI) != 0;
+/// What CPUID says in one leaf, or zeros if the CPU lacks it. The compilers' own
+/// __builtin_cpu_supports needs a part of their runtime that Zig's lacks.
+struct Leaf {
+  explicit Leaf(unsigned leaf, unsigned part = 0) {
+    __get_cpuid_count(leaf, part, &eax, &ebx, &ecx, &edx);
+  }
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+constexpr bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/// Whether the system saves these kinds of register when it switches threads.
+bool system_saves(unsigned registers) {
+  if (!has_all(Leaf(1).ecx, bit_OSXSAVE)) return false;
+  unsigned saved = 0;
+  asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  return has_all(saved, registers);
 }
 
-bool may_use_amx() {
+std::vector<Isa> x86_isas() {
+  constexpr unsigned kYmm = 0x06;
+  constexpr unsigned kZmmAndMasks = 0xE0;
   constexpr unsigned kBf16TilesAndInt8 = 1U << 22U | 1U << 24U | 1U << 25U;
-  std::array<unsigned, 4> registers{};
-  __get_cpuid_count(7, 0, registers.data(), &registers[1], &registers[2], &registers[3]);
-  return (registers[3] & kBf16TilesAndInt8) == kBf16TilesAndInt8 && os::request_amx();
+  const Leaf features(7);
+  const Leaf later_features(7, 1);
+  std::vector<Isa> isas;
+  if (!system_saves(kYmm) || !has_all(Leaf(1).ecx, bit_FMA) ||
+      !has_all(features.ebx, bit_AVX2 | bit_BMI2))
+    return isas;
+  isas.push_back(Isa::kAvx2);
+  if (has_all(later_features.eax, bit_AVXVNNI)) isas.push_back(Isa::kAvx2Vnni);
+  if (!system_saves(kZmmAndMasks) ||
+      !has_all(features.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
+    return isas;
+  isas.push_back(Isa::kAvx512);
+  if (!has_all(features.ecx, bit_AVX512VNNI)) return isas;
+  isas.push_back(Isa::kAvx512Vnni);
+  if (!has_all(later_features.eax, bit_AVX512BF16)) return isas;
+  isas.push_back(Isa::kAvx512Bf16);
+  if (has_all(features.edx, kBf16TilesAndInt8) && os::request_amx()) isas.push_back(Isa::kAmx);
+  return isas;
 }
 #endif
 
@@ -52,22 +82,7 @@ std::string_view name_of(Isa isa) {
 std::vector<Isa> supported_isas() {
   std::vector<Isa> isas = {Isa::kGeneric};
 #if defined(__x86_64__)
-  if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-        __builtin_cpu_supports("bmi2"))) {
-    return isas;
-  }
-  isas.push_back(Isa::kAvx2);
-  if (has_avx_vnni()) isas.push_back(Isa::kAvx2Vnni);
-  if (!(__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))) {
-    return isas;
-  }
-  isas.push_back(Isa::kAvx512);
-  if (!__builtin_cpu_supports("avx512vnni")) return isas;
-  isas.push_back(Isa::kAvx512Vnni);
-  if (!__builtin_cpu_supports("avx512bf16")) return isas;
-  isas.push_back(Isa::kAvx512Bf16);
-  if (may_use_amx()) isas.push_back(Isa::kAmx);
+  for (const Isa isa : x86_isas()) isas.push_back(isa);
 #elif defined(__aarch64__)
   isas.push_back(Isa::kNeon);
   const os::ArmFeatures features = os::arm_features();

@@ -8,7 +8,7 @@ target_link_libraries(percepta_ggml_device PRIVATE percepta_os fmt::fmt)
 set_target_properties(percepta_ggml_device PROPERTIES OUTPUT_NAME ggml-percepta)
 if(NOT APPLE AND NOT WIN32)
   target_link_options(percepta_ggml_device PRIVATE LINKER:--no-undefined
-                      LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+                      LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
 install(TARGETS percepta_ggml_device DESTINATION ${CMAKE_INSTALL_LIBDIR})
 

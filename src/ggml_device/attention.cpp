@@ -19,7 +19,7 @@ bool is_plain_copy(const Tensor& node) {
 }
 
 bool multiplies_activations(const Tensor& node) {
-  return op_of(node) == "MUL_MAT" && uses_only(node, 2, {0, 3}) && !is_product(node);
+  return is_plain_multiplication(node) && !is_product(node);
 }
 
 }  // namespace

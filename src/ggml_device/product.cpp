@@ -6,10 +6,6 @@
 namespace percepta::ggml_device {
 namespace {
 
-/// The places among a product's parameters of the precisions that it asks for.
-constexpr int kPrecisionOfSums = 0;
-constexpr int kPrecisionOfRows = 3;
-
 /// A product with the nodes that are fused into it.
 struct FusedProduct {
   graph::Linear op;
@@ -60,10 +56,14 @@ bool is_only_multiplied(const Tensor& weight, const Split& split) {
 
 }  // namespace
 
+bool is_plain_multiplication(const Tensor& node) {
+  constexpr int kPrecisionOfSums = 0;  // The kernels' are as wide as any that it can ask for.
+  return op_of(node) == "MUL_MAT" && uses_only(node, 2, {kPrecisionOfSums});
+}
+
 bool is_product(const Tensor& node) {
-  return op_of(node) == "MUL_MAT" && uses_only(node, 2, {kPrecisionOfSums, kPrecisionOfRows}) &&
-         is_packable(*node.sources[0]) && Strided(*node.sources[1]).has_floats() &&
-         Strided(node).as_matrix();
+  return is_plain_multiplication(node) && is_packable(*node.sources[0]) &&
+         Strided(*node.sources[1]).has_floats() && Strided(node).as_matrix();
 }
 
 void run_product(Tensor& node, Split& split, Engine& engine) {

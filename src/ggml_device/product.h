@@ -5,6 +5,8 @@
 
 namespace percepta::ggml_device {
 
+/// Whether the node multiplies two matrices, and asks for no precision of their values.
+bool is_plain_multiplication(const Tensor& node);
 /// Whether the node multiplies a matrix of weights by rows, in a form that the kernels take.
 bool is_product(const Tensor& node);
 

@@ -10,13 +10,13 @@ struct NamedActivation {
   std::string_view as_gate;
   Activation activation;
 };
+/// tanh is left to ggml. It caps scores, which magnifies the error that the kernel has near zero.
 constexpr std::array kActivations{
     NamedActivation{"GELU", "GEGLU", Activation::kGeluTanh},
     NamedActivation{"GELU_ERF", "GEGLU_ERF", Activation::kGelu},
     NamedActivation{"GELU_QUICK", "GEGLU_QUICK", Activation::kQuickGelu},
     NamedActivation{"SILU", "SWIGLU", Activation::kSilu},
     NamedActivation{"RELU", "REGLU", Activation::kRelu},
-    NamedActivation{"TANH", {}, Activation::kTanh},
     NamedActivation{"SIGMOID", {}, Activation::kSigmoid},
 };
 

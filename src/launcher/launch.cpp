@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "launcher/libmtmd.h"
 #include "launcher/programs.h"
 #include "percepta/percepta.h"
@@ -145,7 +148,9 @@ Ways ways_into(const fs::path& program, const Request& request, const Libmtmd& l
   if (const std::optional<fs::path> python = python_of(program))
     return ways_into_python(*python, request, libmtmd);
   if (name == "ollama") return ways_into_ollama(program, request);
-  if (name == "llama" || name.starts_with("llama-"))
+  constexpr std::array kPrograms{"llama", "llama-server", "llama-cli", "llama-mtmd-cli"};
+  if (std::count(kPrograms.begin(), kPrograms.end(), name) > 0 ||
+      (name.starts_with("llama-") && loads_libmtmd(program)))
     return ways_into_llama_cpp(program, request, libmtmd);
   return ways_into_other_program(program, request, libmtmd);
 }

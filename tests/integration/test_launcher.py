@@ -108,7 +108,7 @@ def test_an_installation_whose_path_has_a_space(tmp_path):
 
 
 def test_a_program_that_is_not_known_is_not_asked_anything(tmp_path):
-    program = stand_in_program(tmp_path / "start.sh")
+    program = stand_in_program(tmp_path / "llama-start.sh")
     _, environment, said = started(program)
     assert (
         "NOT in use" in said and "--only device" in said and "GGML_BACKEND_PATH" not in environment

@@ -15,7 +15,9 @@
 
 // These ask about the instruction set that is being compiled.
 #define PERCEPTA_X86 (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
-#define PERCEPTA_ARM64 (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+// Later versions of Highway have several targets for NEON, of which the compiler's flags choose
+// one.
+#define PERCEPTA_ARM64 (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR)
 
 /// Lets the assembler take what the compiler's flags do not promise.
 #define PERCEPTA_ARM_EXTENSIONS ".arch armv8.2-a+crypto+dotprod+i8mm+bf16\n"
