@@ -149,7 +149,7 @@ test-devices-elsewhere: $(PEER) build/venv/tests.installed
 	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 	  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 	$(BUILD) build/bench/linux-aarch64
-	$(PYTEST) tests/llama
+	$(VENV)/pytest -q tests/llama
 
 # llama.cpp's programs, a Ray cluster and the packages. Most of the time goes into compiling.
 test-integration: with-llama

@@ -96,7 +96,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(../bench/avx2_only.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 endif()
 if(PERCEPTA_LLAMA)
-  target_sources(built_elsewhere PRIVATE ../bench/llama/time_llama.cpp)
+  target_sources(built_elsewhere PRIVATE ../bench/llama/time_llama.cpp llama/rows_client.cpp)
   target_link_libraries(built_elsewhere PRIVATE percepta_mtmd)
 
   add_executable(parallel_client integration/parallel_client.cpp)

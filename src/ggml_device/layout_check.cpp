@@ -118,7 +118,7 @@ Graph* check_graph(TensorContext* context, std::span<const std::byte> memory) {
                  "tensor");
   require_layout(graph->node_count == 3 && graph->nodes == host.graph_nodes(graph) &&
                      graph->slots > 0 && graph->slots < 64 && is_inside(graph->use_counts) &&
-                     is_inside(graph->occupied) && is_inside(graph->keys) &&
+                     is_inside(graph->occupied) && is_inside(static_cast<void*>(graph->keys)) &&
                      uses_in_whole_graph(*graph, *leaf) == 1 &&
                      uses_in_whole_graph(*graph, *scaled) == 2,
                  "graph");

@@ -48,15 +48,16 @@ class SavedTiles {
  public:
 #ifdef __x86_64__
   SavedTiles() {
-    if (active_isa() == Isa::kAmx) asm volatile("sttilecfg %0" : "=m"(configuration_));
+    if (has_tiles_) asm volatile("sttilecfg %0" : "=m"(configuration_));
   }
   SavedTiles(const SavedTiles&) = delete;
   SavedTiles& operator=(const SavedTiles&) = delete;
   ~SavedTiles() {
-    if (active_isa() == Isa::kAmx) asm volatile("ldtilecfg %0" : : "m"(configuration_));
+    if (has_tiles_) asm volatile("ldtilecfg %0" : : "m"(configuration_));
   }
 
  private:
+  bool has_tiles_ = active_isa() == Isa::kAmx;
   alignas(64) std::array<std::byte, 64> configuration_{};
 #endif
 };

@@ -23,7 +23,7 @@ inline float float_parameter(const Tensor& tensor, int index) {
 
 /// The tensor whose memory this one lies in.
 inline const Tensor& root_of(const Tensor& tensor) {
-  return tensor.viewed != nullptr ? *tensor.viewed : tensor;
+  return *(tensor.viewed != nullptr ? tensor.viewed : &tensor);
 }
 bool is_weight(const Tensor& tensor);
 /// Whether the node has any value to compute. Views and unselected branches have none.

@@ -105,8 +105,9 @@ void unmap_pages(std::byte* pages, int64_t bytes) { ::munmap(pages, bytes); }
 
 void discard_pages(std::byte* pages, int64_t bytes) {
   // A new mapping frees the old pages at once on every system, which no advice does on macOS.
-  (void)::mmap(pages, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-               0);
+  // If it fails, they are merely kept.
+  [[maybe_unused]] const void* const same =
+      ::mmap(pages, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
 void* find_function(const void* user, const char* name) {

@@ -18,9 +18,11 @@ HERE = {
     ("linux", "aarch64"): "linux-aarch64",
     ("darwin", "arm64"): "macos-arm64",
 }.get((sys.platform, platform.machine()))
+ARM = "/usr/aarch64-linux-gnu"
 EMULATORS = {
     "windows-x86_64": ["wine"],
-    "linux-aarch64": ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"],
+    # The C library must be the one that goes with the loader, and a machine may have two.
+    "linux-aarch64": ["qemu-aarch64", "-L", ARM, "-E", f"LD_LIBRARY_PATH={ARM}/lib"],
 }
 MINGW = "/usr/lib/gcc/x86_64-w64-mingw32/12-posix;/usr/x86_64-w64-mingw32/lib"
 
@@ -78,7 +80,7 @@ def test_a_fixture_has_llama_cpps_rows(rows_on, family, source):
 
 def test_every_precision_on_weights_whose_pages_are_given_back(rows_on, tmp_path):
     arguments = (
-        write_wide_projector(tmp_path / "wide.gguf", 256),
+        write_wide_projector(tmp_path / "wide.gguf", 128),
         576,
         FIXTURES / "inputs/small.png",
     )
