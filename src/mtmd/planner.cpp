@@ -89,8 +89,9 @@ Plan Planner::plan_picture(const Media& media) const {
   if (tower != nullptr && tower->cell_side > 0) {
     // Without a limit, a picture gets the authors' budget unless it is larger than that shows.
     Plan sized = within(budget_for(media, *tower));
-    if (most_ > 0) return sized;
+    if (settings::is_chosen_token_limit(most_)) return sized;
     Plan usual = within(0);
+    if (most_ > 0 && usual.info().rows > most_) return within(most_);
     return sized.info().rows > usual.info().rows ? sized : usual;
   }
   Plan plan = within(most_);

@@ -38,16 +38,24 @@ int64_t cache_bytes_asked() {
   return int64_t{megabytes} * 1'000'000;
 }
 
-bool is_llama_cpps_program = false;
-bool has_frame_rate_option = false;
+int word_count = 0;
+char** command_line = nullptr;
 
-/// llama.cpp's programs pass a rate of 4 whether or not the user has, so only their command line
-/// tells. glibc hands that to a library's constructors.
-[[gnu::constructor]] void read_command_line(int count, char** words) {
-  const std::vector<std::string_view> all(words, words + count);
-  is_llama_cpps_program = std::string_view(program_invocation_short_name).starts_with("llama");
-  has_frame_rate_option =
-      std::ranges::count(all, "--video-fps") + std::ranges::count(all, "--video_fps") > 0;
+/// glibc hands the command line to a library's constructors.
+[[gnu::constructor]] void note_command_line(int count, char** words) {
+  word_count = count;
+  command_line = words;
+}
+
+/// llama.cpp's programs pass on values of their own for some options, so only their command line
+/// and their environment tell whether the user gave one.
+bool is_from_user(std::string_view option, const char* its_variable) {
+  if (!std::string_view(program_invocation_short_name).starts_with("llama")) return true;
+  return std::getenv(its_variable) != nullptr ||
+         std::any_of(command_line, command_line + word_count, [&](std::string word) {
+           std::ranges::replace(word, '_', '-');
+           return word == option;
+         });
 }
 
 }  // namespace
@@ -74,8 +82,11 @@ bool has_background() { return variable("PERCEPTA_BACKGROUND", "auto") != "auto"
 
 bool is_chosen_frame_rate(float rate) {
   if (rate != kUsualFrameRate) return rate != kNoFrameRate;
-  return !is_llama_cpps_program || has_frame_rate_option ||
-         std::getenv("LLAMA_ARG_VIDEO_FPS") != nullptr;
+  return is_from_user("--video-fps", "LLAMA_ARG_VIDEO_FPS");
+}
+
+bool is_chosen_token_limit(int limit) {
+  return limit > 0 && is_from_user("--image-max-tokens", "LLAMA_ARG_IMAGE_MAX_TOKENS");
 }
 
 }  // namespace percepta::mtmd::settings

@@ -20,6 +20,9 @@ ggml_log_level level_of_news();
 bool has_background();
 /// Whether the user asked for this rate of a clip's frames, which then replaces the model's own.
 bool is_chosen_frame_rate(float rate);
+/// Whether the user asked for this limit on a picture's rows. A program may set one to fit its
+/// batch.
+bool is_chosen_token_limit(int limit);
 
 }  // namespace settings
 }  // namespace percepta::mtmd
