@@ -1,30 +1,25 @@
 """Times llama.cpp's encoder with Percepta's ggml device and without it, interleaved.
 
 llama.cpp tries flash attention on and off, and an f16 and a q8_0 file, in the first round, and
-keeps the fastest. The device is given the f16 file, with flash attention on.
+keeps the fastest. The device is given the same file and settings.
 """
 
 import argparse
 
 from contenders import Contender, held_to_avx2
-from measure import BUILD, engine, machine, note, table
+from measure import BUILD, Command, engine, machine, note, table
 from workloads import WORKLOADS, Workload, llama_timer
 
 DEVICE = [f"GGML_BACKEND_PATH={BUILD}/libggml-percepta.so", "MTMD_BACKEND_DEVICE=Percepta"]
 
 
-def contenders_for(workload: Workload, is_held: bool) -> tuple[Contender, Contender]:
-    held = [*held_to_avx2("Percepta"), *held_to_avx2("llama.cpp")] * is_held
-    threads, runs = engine()["threads"], workload.counts[1]
-    # The device packs the weights in its first run, which the wait for the first token includes.
-    ours = Contender("device", ["env", *held, *DEVICE, *llama_timer(workload), threads, 1, 1, runs])
-    theirs = Contender("llama.cpp", ["env", *held])
-    theirs.settings = [
-        [*llama_timer(workload, matrices), threads, flash, *workload.counts]
+def peer_for(workload: Workload, variables: list[str]) -> Contender:
+    settings: list[Command] = [
+        [*llama_timer(workload, matrices), engine()["threads"], flash, *workload.counts]
         for matrices in ("f16", "q8_0")
         for flash in (1, 0)
     ]
-    return ours, theirs
+    return Contender("llama.cpp", ["env", *variables], settings)
 
 
 def main() -> None:
@@ -35,11 +30,14 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="hold both to AVX2")
     given, rows = parser.parse_args(), []
     for name in given.workloads:
-        ours, theirs = contenders_for(WORKLOADS[name], given.avx2)
+        held = [*held_to_avx2("Percepta"), *held_to_avx2("llama.cpp")] * given.avx2
+        ours, theirs = Contender("device", ["env", *held, *DEVICE]), peer_for(WORKLOADS[name], held)
         for number in range(1, given.rounds + 1):
             note(f"{name}, round {number} of {given.rounds}")
-            ours.run()
             theirs.run()
+            # Its first run packs the weights, which the wait for the first token includes.
+            ours.settings = [[*theirs.settings[0][:-2], 1, WORKLOADS[name].counts[1]]]
+            ours.run()
         _, model, _, _, _, flash, *_ = theirs.settings[0]
         best = (
             f"{str(model).removesuffix('.gguf').split('-')[-1]}, flash {'on' if flash else 'off'}"

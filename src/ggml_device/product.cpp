@@ -75,12 +75,14 @@ void run_product(Tensor& node, Split& split, Engine& engine) {
   if (!x || type != cpu::Type::kF32 || x->stride != x->columns)
     x = engine.staged_input().copy(rows, 1, type, engine.context());
 
-  FusedProduct product{{.main = {engine.weights().of(weight), nullptr, is_sensitive}}, {*x}, &node};
+  const bool is_kept = stays_packed(weight, engine.context().precision);
+  const graph::Weight source = is_kept ? engine.weights().of(weight) : source_of(weight);
+  FusedProduct product{{.main = {source, nullptr, is_sensitive}}, {*x}, &node};
   fuse_followers(product, split, engine.weights());
   engine.run(*cpu::make_step(product.op, x->rows, engine.context(), engine.context().threads),
              product.inputs, Strided(*product.last).as_matrix().value());
   split.skip_to(*product.last);
-  if (is_only_multiplied(weight, split)) engine.weights().discard_original(weight);
+  if (is_kept && is_only_multiplied(weight, split)) engine.weights().discard_original(weight);
 }
 
 }  // namespace percepta::ggml_device

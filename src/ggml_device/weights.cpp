@@ -19,6 +19,8 @@ void set_mark(const Tensor& tensor, uintptr_t mark) {
   const_cast<Tensor&>(root_of(tensor)).extra = std::bit_cast<void*>(mark);
 }
 
+}  // namespace
+
 graph::Weight source_of(const Tensor& tensor) {
   const formats::Encoding& encoding = *formats::encoding_of_gguf_type(tensor.type);
   const std::byte* const data = tensor.data;
@@ -39,7 +41,11 @@ graph::Weight source_of(const Tensor& tensor) {
                              {for_rows_of(encoding.compact, tensor.shape[0]), read_compact}});
 }
 
-}  // namespace
+bool stays_packed(const Tensor& weight, graph::Precision precision) {
+  const formats::Encoding& encoding = *formats::encoding_of_gguf_type(weight.type);
+  const int64_t packed_block = encoding.block_values * bytes_of(info_of(precision).operands);
+  return encoding.block_values == 1 || packed_block <= encoding.block_bytes;
+}
 
 bool is_packable(const Tensor& tensor) {
   const formats::Encoding* const encoding = formats::encoding_of_gguf_type(tensor.type);

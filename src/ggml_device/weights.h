@@ -11,6 +11,14 @@ namespace percepta::ggml_device {
 /// Whether the tensor is a weight that the kernels can pack: one dense matrix of a known type.
 bool is_packable(const Tensor& tensor);
 
+/// Whether a packed copy of the weight is worth keeping. That of a quantized one is usually about
+/// twice its size, and whoever chose such a file wants the memory, so it is packed for each
+/// product.
+bool stays_packed(const Tensor& weight, graph::Precision precision);
+
+/// The weight as the CPU back end reads it. What is packed from it goes when this does.
+graph::Weight source_of(const Tensor& tensor);
+
 /// The host's weights as the CPU back end reads them, and their packed copies.
 class Weights {
  public:

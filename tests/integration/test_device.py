@@ -125,8 +125,13 @@ def test_it_takes_llama_cpps_threads(any_llama, threads, tmp_path):
     assert re.search(rf"{ON_DEVICE} .* on {threads} thread", client.log)
 
 
-def test_it_holds_one_copy_of_the_weights_and_frees_it(wide, tmp_path):
-    command, memory = Client(LIBRARIES, wide, tmp_path).command(PICTURE, flash=True, loads=3), []
+@pytest.mark.parametrize("matrices", ["f16", "q8_0"])
+def test_it_holds_one_copy_of_the_weights_and_frees_it(wide, matrices, tmp_path):
+    succeed("quantize", wide, tmp_path / "a.gguf", matrices)
+    command, memory = (
+        Client(LIBRARIES, tmp_path / "a.gguf", tmp_path).command(PICTURE, flash=True, loads=3),
+        [],
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     for variables in ({}, DEVICE):
         with subprocess.Popen(command, env=os.environ | variables, bufsize=0, **pipes) as child:
