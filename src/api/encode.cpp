@@ -158,7 +158,7 @@ percepta_status percepta_submit_on_demand(const percepta_plan* plan, float* rows
     *required(ticket, "ticket") = nullptr;
     runtime::Task task = task_of(*required(plan, "plan"), rows, capacity);
     task.is_on_demand = true;
-    task.bytes = 0;  // It may idle for ever, and so must not keep other tasks from starting.
+    task.bytes = 0;  // An idle task must not keep others from starting.
     auto handle = std::make_unique<percepta_ticket>(percepta_ticket{plan->planned});
     handle->ticket.emplace(std::move(scheduler_of(*plan).submit({std::move(task)}).front()));
     *ticket = handle.release();

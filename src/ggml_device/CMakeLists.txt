@@ -7,7 +7,10 @@ add_library(percepta_ggml_device MODULE ${sources} ../base/buffer.cpp ../base/is
 target_link_libraries(percepta_ggml_device PRIVATE percepta_os fmt::fmt)
 set_target_properties(percepta_ggml_device PROPERTIES OUTPUT_NAME ggml-percepta)
 if(NOT APPLE AND NOT WIN32)
-  target_link_options(percepta_ggml_device PRIVATE LINKER:--no-undefined
+  if(NOT PERCEPTA_SANITIZE)  # A sanitizer's runtime is in the program.
+    target_link_options(percepta_ggml_device PRIVATE LINKER:--no-undefined)
+  endif()
+  target_link_options(percepta_ggml_device PRIVATE
                       LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
 install(TARGETS percepta_ggml_device DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -12,7 +12,7 @@ namespace percepta::ggml_device {
 inline constexpr int kOldestInterface = 2;
 inline constexpr int kNewestInterface = 3;
 
-/// These are known only by their addresses.
+/// The device only passes on the addresses of these structures.
 struct HostBuffer;
 struct BufferType;
 struct TensorContext;

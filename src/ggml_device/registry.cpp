@@ -44,8 +44,8 @@ bool supports_op(Device* /*device*/, const Tensor* node) {
          ggml().backend_dev_supports_op(ggml().backend_dev_by_type(kCpuDevice), node);
 }
 
-/// Its buffers are the CPU's own. So nothing is copied between the two, and llama.cpp never gives
-/// it a share of the language model.
+/// The device's buffers are the CPU's own. So nothing is copied between the two, and llama.cpp
+/// never gives it a share of the language model.
 Device& the_device() {
   static Device device{
       .name = [](Device* /*device*/) { return kDeviceName; },

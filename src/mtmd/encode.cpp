@@ -5,7 +5,7 @@
 namespace percepta::mtmd {
 namespace {
 
-/// They are a copy, since callers are handed memory that they may write to.
+/// The rows are a copy, since callers are handed memory that they may write to.
 std::vector<float> rows_of(Context& context, const ImageTokens& tokens) {
   require(tokens.input != nullptr, "a placeholder has no data to encode");
   return context.encodings.rows_of(tokens.input, context.planner, tokens.span.first_row,

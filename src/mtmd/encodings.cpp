@@ -14,7 +14,7 @@ struct Encodings::Encoding {
   std::shared_ptr<const Media> media;  ///< The plan points into it.
   Plan plan;
   std::vector<float> rows = std::vector<float>(plan.size());
-  /// It is destroyed first, since until then the rows may be written to.
+  /// The ticket is destroyed first, since until then the rows may be written to.
   Ticket ticket = plan.submit_on_demand(rows.data(), rows.size());
 };
 
