@@ -13,7 +13,7 @@ import pytest
 from llama_programs import CONDA, LIBRARIES, MARKER, OLDER, serving
 from mtmd_support import ON_DEVICE, OURS, complete, question, result_of
 from support import PHOTO, ROOT, encode, error, inspect, model_of
-from workloads import write_language_model, write_wide_projector
+from workloads import write_language_model
 
 DIST = ROOT / "dist"
 WHEELS = sorted(DIST.glob("*.whl"))
@@ -55,7 +55,7 @@ def test_two_commands_give_conda_forges_server_the_device(bare_debian):
     home.mkdir()
     shutil.copy(ARCHIVE, home)
     subprocess.run(["cp", "-a", CONDA.programs.parent, home / "conda"], check=True)
-    mmproj = write_wide_projector(home / "mmproj.gguf", tile=256)
+    mmproj = shutil.copy(model_of("qwen2.5-vl"), home / "mmproj.gguf")
     write_language_model(home / "model.gguf", inspect(mmproj)["picture"]["width"])
     inside(bare_debian, "cd llama; tar -xf percepta-*.tar.gz --strip-components=1")
     rooted = ["unshare", f"--mount-proc={bare_debian}/proc", "chroot", bare_debian, "env", "-C"]
