@@ -1,10 +1,10 @@
 #include "base/isa.h"
 
 #include <array>
-#include <cstdlib>
 #include <string>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "os/os.h"
 
 #if defined(__x86_64__)
@@ -61,8 +61,8 @@ std::vector<Isa> x86_isas() {
 
 Isa choose_isa() {
   const std::vector<Isa> supported = supported_isas();
-  const char* wanted = std::getenv("PERCEPTA_ISA");
-  if (wanted == nullptr || *wanted == '\0') return supported.back();
+  const std::string wanted = environment_text("PERCEPTA_ISA");
+  if (wanted.empty()) return supported.back();
   std::string names;
   for (const Isa isa : supported) {
     if (name_of(isa) == wanted) return isa;

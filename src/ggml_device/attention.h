@@ -37,8 +37,9 @@ class Attentions {
     bool has_plain_shapes() const;
   };
 
-  /// These two return the attention that has `node` as its one op, or as either of its products.
+  /// Returns the attention that `node` computes alone, if it is ggml's flash attention.
   static std::optional<Attention> match_one_op(const Tensor& node);
+  /// Returns the attention in which `node` is the matrix product before or after the softmax.
   std::optional<Attention> match_products(const Tensor& node) const;
   bool begin_at(const Tensor& node);
   graph::Segments segments_of(const Attention& attention);

@@ -1,8 +1,7 @@
 #include "ggml_device/backend.h"
 
-#include <cstdlib>
-
 #include "base/isa.h"
+#include "base/text.h"
 #include "ggml_device/attention.h"
 #include "ggml_device/product.h"
 #include "ggml_device/row_ops.h"
@@ -10,13 +9,8 @@
 namespace percepta::ggml_device {
 namespace {
 
-std::string_view variable(const char* name, const char* otherwise) {
-  const char* const value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : otherwise;
-}
-
 graph::Precision precision_asked() {
-  const std::string_view wanted = variable("PERCEPTA_PRECISION", "auto");
+  const std::string wanted = environment_text("PERCEPTA_PRECISION", "auto");
   const graph::Precision usual = cpu::fastest_accurate_precision();
   std::string names = "auto";
   if (wanted == names) return usual;
@@ -72,7 +66,7 @@ Engine& ready_engine(State& state) {
     return *state.engine;
   }
   Engine& engine = state.engine.emplace(state.precision, threads);
-  log(variable("PERCEPTA_ANNOUNCE", "0") != "0" ? Severity::kWarning : Severity::kInfo,
+  log(environment_text("PERCEPTA_ANNOUNCE", "0") != "0" ? Severity::kWarning : Severity::kInfo,
       fmt::format("the device encodes in {} ({}, {}), on {} thread{}", name_of(state.precision),
                   name_of(active_isa()), engine.context().gemm.name(), threads,
                   threads == 1 ? "" : "s"));

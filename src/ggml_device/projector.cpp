@@ -22,7 +22,8 @@ bool belongs_to_encoder(const Tensor& node) {
   for (size_t next = 0; next < end; ++next) {
     const Tensor& tensor = *queue[next];
     if (is_weight(tensor)) return is_encoders_weight(name_of(root_of(tensor)));
-    // These inputs are the pixels or the spectrogram, and a mask that older builds cast.
+    // Only a projector's graph has the inputs `inp_raw`, its pixels or spectrogram, and
+    // `window_mask`, which older builds of llama.cpp cast.
     if (name_of(tensor) == "inp_raw" || name_of(tensor) == "window_mask") return true;
     for (const Tensor* source : tensor.sources) {
       if (source != nullptr && source != &tensor && end < queue.size()) queue[end++] = source;

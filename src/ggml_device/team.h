@@ -42,8 +42,8 @@ class Team {
   std::unique_ptr<Backend, void (*)(Backend*)> backend_;
   Graph* deferred_;
   Graph* custom_op_;
-  /// These two are atomic so that ThreadSanitizer, which cannot see ggml's own barriers, knows that
-  /// the threads start and end together.
+  /// `work_` and `finished_` are atomic so that ThreadSanitizer, which cannot see ggml's own
+  /// barriers, knows that the threads start and end together.
   std::atomic<const std::function<void(int)>*> work_ = nullptr;
   std::atomic<int> finished_ = 0;
 };

@@ -105,8 +105,8 @@ Owned<AVFormatContext, avformat_close_input> Input::open() const {
   checked(avformat_open_input(&container, "", format, nullptr));
   Owned<AVFormatContext, avformat_close_input> opened(container);
   if (is_one_of(*opened, "mpegts,mpeg,flv,dv")) {
-    // These containers list their tracks only among their packets. A whitelist of no codecs keeps
-    // FFmpeg from decoding any track while it looks for them.
+    // MPEG streams, FLV and DV list their tracks only among their packets. A whitelist of no codecs
+    // keeps FFmpeg from decoding any track while it looks for them.
     opened->codec_whitelist = allocated(av_strdup("none"));
     checked(avformat_find_stream_info(container, nullptr));
   }

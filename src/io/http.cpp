@@ -3,7 +3,6 @@
 #include <curl/curl.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <exception>
 #include <memory>
 
@@ -34,9 +33,9 @@ struct Transfer {
 
 /// The packages' libcurl has no place of its own for them, since that differs between systems.
 void trust_certificates(CURL* curl) {
-  const char* named = std::getenv("SSL_CERT_FILE");
-  if (named != nullptr && *named != '\0') {
-    curl_easy_setopt(curl, CURLOPT_CAINFO, named);
+  const std::string named = environment_text("SSL_CERT_FILE");
+  if (!named.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, named.c_str());
   } else if (curl_version_info(CURLVERSION_NOW)->cainfo == nullptr) {
     if (const auto bundle = os::certificate_bundle())
       curl_easy_setopt(curl, CURLOPT_CAINFO, bundle->string().c_str());

@@ -12,17 +12,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string variable(const char* name, const std::string& fallback = "") {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
-
 /// A service's or a container's settings reach it with no shell to expand `~`, $NAME or ${NAME}.
 fs::path path_in(const char* name, const fs::path& fallback) {
   constexpr std::string_view kLetters =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
-  std::string path = variable(name, fallback);
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, variable("HOME", "."));
+  std::string path = environment_text(name, fallback);
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, environment_text("HOME", "."));
   for (size_t at = path.find('$'); at != std::string::npos; at = path.find('$', at)) {
     const size_t braces = path[at + 1] == '{' ? 1 : 0;
     const size_t first = at + 1 + braces;
@@ -39,17 +34,19 @@ fs::path path_in(const char* name, const fs::path& fallback) {
 }
 
 int seconds_in(const char* name) {
-  return static_cast<int>(std::clamp<int64_t>(count_in(variable(name)).value_or(20), 1, 86400));
+  return static_cast<int>(
+      std::clamp<int64_t>(count_in(environment_text(name)).value_or(20), 1, 86400));
 }
 
 bool is_switched_on(const char* name) {
-  const std::string value = lower_case(variable(name));
+  const std::string value = lower_case(environment_text(name));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 std::string token_of(const fs::path& home) {
   if (is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
-  const std::string token = trimmed(variable("HF_TOKEN", variable("HUGGING_FACE_HUB_TOKEN")));
+  const std::string token =
+      trimmed(environment_text("HF_TOKEN", environment_text("HUGGING_FACE_HUB_TOKEN")));
   const fs::path saved = path_in("HF_TOKEN_PATH", home / "token");
   std::error_code ignored;
   return token.empty() && fs::is_regular_file(saved, ignored) ? trimmed(read_file(saved)) : token;
@@ -74,8 +71,8 @@ std::optional<int64_t> count_in(std::string_view text) {
 HubSettings HubSettings::from_environment() {
   const fs::path home = path_in("HF_HOME", path_in("XDG_CACHE_HOME", "~/.cache") / "huggingface");
   const char* const offline =
-      variable("HF_HUB_OFFLINE").empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE";
-  return {.endpoint = trimmed(variable("HF_ENDPOINT", "https://huggingface.co"), "/ "),
+      environment_text("HF_HUB_OFFLINE").empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE";
+  return {.endpoint = trimmed(environment_text("HF_ENDPOINT", "https://huggingface.co"), "/ "),
           .token = token_of(home),
           .withholds_token = is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"),
           .cache = path_in("HF_HUB_CACHE", path_in("HUGGINGFACE_HUB_CACHE", home / "hub")),

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
 #include "launcher/libmtmd.h"
 #include "launcher/programs.h"
 #include "percepta/percepta.h"
@@ -38,8 +39,8 @@ fs::path libmtmd_folder(const Request& request) {
 
 void add_device_library(Command& command) {
   const fs::path device = device_file();
-  const std::optional<std::string> other = variable("GGML_BACKEND_PATH");
-  if (other && fs::path(*other).filename() != device.filename())
+  const std::string other = environment_text("GGML_BACKEND_PATH");
+  if (!other.empty() && fs::path(other).filename() != device.filename())
     command.variables["PERCEPTA_OTHER_BACKEND"] = other;
   command.variables["GGML_BACKEND_PATH"] = device;
 }
@@ -101,8 +102,9 @@ Ways ways_into_python(const fs::path& python, const Request& request, const Libm
     return closed_ways(fmt::format("{} has no llama-cpp-python; install it, or run another Python",
                                    python.string()));
   }
-  Ways ways{.libmtmd_misfit = libmtmd.misfit_for_libraries(*libraries),
-            .with_device = {request.words}};
+  Ways ways{
+      .libmtmd_misfit = request.only == "device" ? "" : libmtmd.misfit_for_libraries(*libraries),
+      .with_device = {request.words}};
   if (request.only == "libmtmd") return ways;
   add_device_library(ways.with_device);
   ways.with_device.prepend_path("PYTHONPATH", library_folder() / "percepta-llama");
@@ -133,13 +135,9 @@ Ways ways_into_other_program(const fs::path& program, const Request& request,
                              const Libmtmd& libmtmd) {
   const std::string unknown =
       "it is not known whether what this program starts would use a GPU; insist with --only device";
-  if (loads_libmtmd(program)) {
-    return {libmtmd.misfit_for_program(program),
-            request.only == "device" ? "" : unknown,
-            {request.words, request.only == "device" ? variables_of_device() : Variables()}};
-  }
-  if (request.only.empty()) return closed_ways(unknown);
   if (request.only == "device") return {.with_device = {request.words, variables_of_device()}};
+  if (loads_libmtmd(program)) return {libmtmd.misfit_for_program(program), unknown};
+  if (request.only.empty()) return closed_ways(unknown);
   return {libmtmd.file().empty() ? libmtmd.misfit_for_program(program) : ""};
 }
 
@@ -189,7 +187,7 @@ Launch plan_launch(const Request& request) {
   } else {
     launch.explanation = device_misfit;
   }
-  if (launch.is_in_use && !variable("PERCEPTA_ANNOUNCE"))
+  if (launch.is_in_use && environment_text("PERCEPTA_ANNOUNCE").empty())
     launch.command.variables["PERCEPTA_ANNOUNCE"] = "1";
   return launch;
 }

@@ -12,8 +12,9 @@ class Libmtmd {
 
   const fs::path& file() const { return file_; }
 
-  /// These two return why it does not fit, or "" if it does.
+  /// Returns why `program` cannot load this libmtmd in place of its own, or "" if it can.
   std::string misfit_for_program(const fs::path& program) const;
+  /// Returns why this libmtmd does not fit the llama.cpp libraries in `folder`, or "" if it does.
   std::string misfit_for_libraries(const fs::path& folder) const;
 
   void apply_to(Command& command) const;

@@ -10,6 +10,8 @@
 #include <cstdio>
 #include <sstream>
 
+#include "base/text.h"
+
 namespace percepta::launcher {
 namespace {
 
@@ -33,19 +35,15 @@ void Command::prepend_path(const std::string& name, const fs::path& path) {
         "{} cannot hold {}, whose name has a colon or a semicolon; install Percepta elsewhere",
         name, path.string()));
   }
-  std::optional<std::string>& value = variables.try_emplace(name, variable(name)).first->second;
-  value = path.string() + (value ? ":" + *value : "");
-}
-
-std::optional<std::string> variable(const std::string& name) {
-  const char* const value = std::getenv(name.c_str());
-  return value != nullptr && *value != '\0' ? std::optional(value) : std::nullopt;
+  const std::string others =
+      variables.contains(name) ? variables[name].value_or("") : environment_text(name.c_str());
+  variables[name] = path.string() + (others.empty() ? "" : ":" + others);
 }
 
 std::optional<fs::path> find_program(const std::string& name) {
   if (name.find('/') != std::string::npos)
     return is_program(name) ? std::optional(fs::absolute(name)) : std::nullopt;
-  for (const fs::path folder : split(variable("PATH").value_or("/usr/bin:/bin"), ':')) {
+  for (const fs::path folder : split(environment_text("PATH", "/usr/bin:/bin"), ':')) {
     if (is_program(folder / name)) return fs::absolute(folder / name);
   }
   return std::nullopt;

@@ -23,9 +23,6 @@ struct Command {
   void prepend_path(const std::string& name, const fs::path& path);
 };
 
-/// Nothing if the variable is unset or empty.
-std::optional<std::string> variable(const std::string& name);
-
 /// As a shell finds it, and without following links.
 std::optional<fs::path> find_program(const std::string& name);
 

@@ -5,6 +5,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/text.h"
+
 namespace percepta::launcher {
 namespace {
 
@@ -51,11 +53,11 @@ Devices list_devices(Command command) {
 }
 
 Placement placement_of(const std::vector<std::string>& words) {
-  const std::string offload = variable("LLAMA_ARG_MMPROJ_OFFLOAD").value_or("on");
+  const std::string offload = environment_text("LLAMA_ARG_MMPROJ_OFFLOAD", "on");
   Placement placement{.is_kept_off_gpus = std::getenv("LLAMA_ARG_NO_MMPROJ_OFFLOAD") != nullptr ||
                                           is_option(offload, {"off", "disabled", "false", "0"}),
-                      .named_device = variable("MTMD_BACKEND_DEVICE").value_or("")};
-  std::string language_device = variable("LLAMA_ARG_DEVICE").value_or("");
+                      .named_device = environment_text("MTMD_BACKEND_DEVICE")};
+  std::string language_device = environment_text("LLAMA_ARG_DEVICE");
   for (size_t index = 0; index < words.size(); ++index) {
     const std::string& word = words[index];
     const bool has_value = index + 1 < words.size();

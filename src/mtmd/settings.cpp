@@ -7,18 +7,14 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "base/text.h"
 #include "mtmd/report.h"
 
 namespace percepta::mtmd::settings {
 namespace {
 
-std::string_view variable(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : otherwise;
-}
-
 percepta_precision precision_asked() {
-  const std::string_view wanted = variable("PERCEPTA_PRECISION", "auto");
+  const std::string wanted = environment_text("PERCEPTA_PRECISION", "auto");
   const auto all = precisions();
   const auto found =
       std::ranges::find_if(all, [&](const auto& each) { return each.first == wanted; });
@@ -30,10 +26,10 @@ percepta_precision precision_asked() {
 }
 
 int64_t cache_bytes_asked() {
-  const std::string_view text = variable("PERCEPTA_CACHE_MB", "256");
+  const std::string text = environment_text("PERCEPTA_CACHE_MB", "256");
   uint32_t megabytes = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), megabytes);
-  require(error == std::errc() && end == text.end(),
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), megabytes);
+  require(error == std::errc() && end == text.data() + text.size(),
           fmt::format("PERCEPTA_CACHE_MB is '{}', but must be a whole number", text));
   return int64_t{megabytes} * 1'000'000;
 }
@@ -63,22 +59,23 @@ bool is_from_user(std::string_view option, const char* its_variable) {
 Options options() {
   Options options{
       .precision = precision_asked(),
-      .device = std::string(variable("PERCEPTA_DEVICE", "auto")),
+      .device = environment_text("PERCEPTA_DEVICE", "auto"),
       .log =
           [](percepta_log_level level, std::string_view message) {
             report(level == PERCEPTA_WARNING ? GGML_LOG_LEVEL_WARN : GGML_LOG_LEVEL_INFO, message);
           },
       .cache_bytes = std::max<int64_t>(cache_bytes_asked(), 1)};
   options.named = {{"split_sound", "true"},
-                   {"background", std::string(variable("PERCEPTA_BACKGROUND", "auto"))}};
+                   {"background", environment_text("PERCEPTA_BACKGROUND", "auto")}};
   return options;
 }
 
 ggml_log_level level_of_news() {
-  return variable("PERCEPTA_ANNOUNCE", "0") != "0" ? GGML_LOG_LEVEL_WARN : GGML_LOG_LEVEL_INFO;
+  return environment_text("PERCEPTA_ANNOUNCE", "0") != "0" ? GGML_LOG_LEVEL_WARN
+                                                           : GGML_LOG_LEVEL_INFO;
 }
 
-bool has_background() { return variable("PERCEPTA_BACKGROUND", "auto") != "auto"; }
+bool has_background() { return environment_text("PERCEPTA_BACKGROUND", "auto") != "auto"; }
 
 bool is_chosen_frame_rate(float rate) {
   if (rate != kUsualFrameRate) return rate != kNoFrameRate;
