@@ -183,7 +183,7 @@ gpu-rehearsal: gpu-bundle build/venv/tests/references.installed
 	unshare --net $(VENV)/python tools/gpu_report.py build/gpu-rehearsal/report --emulated --seconds 3000
 
 test-ggml: build/venv/tests.installed $(GGML)
-	$(PRESET) with-ggml -U 'GGML_*' -DPERCEPTA_GGML=$(GGML)
+	$(PRESET) with-ggml -DPERCEPTA_GGML=$(GGML)
 	$(call test_devices,build/with-ggml,ggml|vulkan|metal|cann,test_devices.py,test_ggml_device)
 
 test-newest: $(COMPILERS:%=test-newest-%)

@@ -1,7 +1,8 @@
-# ggml's own package file demands the development files of each of its back ends.
-find_path(GGML_INCLUDE_DIR ggml-backend.h HINTS ${PERCEPTA_GGML}/include REQUIRED)
-find_library(GGML_LIBRARY ggml HINTS ${PERCEPTA_GGML}/lib REQUIRED)
-find_library(GGML_BASE_LIBRARY ggml-base HINTS ${PERCEPTA_GGML}/lib REQUIRED)
+# ggml's own package file demands the development files of each of its back ends. Nothing is
+# cached, so that another PERCEPTA_GGML takes effect.
+find_path(GGML_INCLUDE_DIR ggml-backend.h HINTS ${PERCEPTA_GGML}/include NO_CACHE REQUIRED)
+find_library(GGML_LIBRARY ggml HINTS ${PERCEPTA_GGML}/lib NO_CACHE REQUIRED)
+find_library(GGML_BASE_LIBRARY ggml-base HINTS ${PERCEPTA_GGML}/lib NO_CACHE REQUIRED)
 percepta_layer(ggml backends/ggml percepta_graph)
 
 # A prefix such as conda's also holds copies of our own dependencies, so it is searched last.

@@ -71,7 +71,7 @@ class Attender {
         build_.context, by_heads(inputs_[0], queries, batch.count, queries.size),
         by_heads(inputs_[1], keys, batch.count, batch.key_step),
         by_heads(inputs_[2], keys, batch.count, batch.key_step), nullptr, op_.scale, 0, 0);
-    ggml_flash_attn_ext_set_prec(result, GGML_PREC_F32);
+    sum_in_f32(result);
     if (!ggml_backend_dev_supports_op(build_.device, result)) return nullptr;
     return ggml_reshape_2d(build_.context, result, inputs_[0]->ne[0], queries.size * batch.count);
   }

@@ -54,7 +54,7 @@ struct Builder {
   /// b · aᵀ, with its sums in f32.
   Tensor product(Tensor a, Tensor b) const {
     Tensor result = ggml_mul_mat(context, a, b);
-    ggml_mul_mat_set_prec(result, GGML_PREC_F32);
+    sum_in_f32(result);
     return result;
   }
 };

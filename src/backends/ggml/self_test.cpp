@@ -28,7 +28,7 @@ void require_right_products(ggml_backend_t device, std::string_view name) {
   Tensor a = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, kInputs, kOutputs);
   Tensor b = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, kInputs, kRows);
   Tensor product = ggml_mul_mat(context.get(), a, b);
-  ggml_mul_mat_set_prec(product, GGML_PREC_F32);
+  sum_in_f32(product);
   if (!ggml_backend_supports_op(device, product)) return;
   ggml_cgraph* const graph = ggml_new_graph(context.get());
   ggml_build_forward_expand(graph, product);

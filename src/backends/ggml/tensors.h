@@ -14,6 +14,18 @@ namespace percepta::backends::ggml {
 
 using Tensor = ggml_tensor*;
 
+/// Asks for the sums of a product or an attention in f32. Newer ggmls have one call for both and
+/// lack the older two, and only a template can tell which are declared.
+template <class Op>
+void sum_in_f32(Op* op) {
+  if constexpr (requires { ggml_prec_set_acc(op, GGML_PREC_F32); })
+    ggml_prec_set_acc(op, GGML_PREC_F32);
+  else if (op->op == GGML_OP_MUL_MAT)
+    ggml_mul_mat_set_prec(op, GGML_PREC_F32);
+  else
+    ggml_flash_attn_ext_set_prec(op, GGML_PREC_F32);
+}
+
 /// Stands for a ggml context that never fills up, which would abort.
 class Context {
  public:
