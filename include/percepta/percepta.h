@@ -168,9 +168,9 @@ typedef struct percepta_options {
   void* user;
   /** A model with a larger header or JSON file is refused. By default 64 MiB. */
   int64_t max_metadata_bytes;
-  /** The latest inputs' rows are kept within this many bytes, so that an input that comes again is
-   * not encoded again. The very latest are kept whatever their size. By default there is no cache.
-   */
+  /** The rows of the latest pieces are kept within this many bytes, so that an input or a tile that
+   * comes again is not encoded again. The very latest input's are kept whatever their size. By
+   * default only jobs have a cache, of 64 MiB. */
   int64_t cache_bytes;
   /** Nonzero to describe and plan without downloading a hub's model whole. Encoding then fails,
    * unless the weights are in the hub's cache already. */
@@ -537,10 +537,11 @@ PERCEPTA_API percepta_status percepta_wait(const percepta_ticket* ticket,
 
 typedef struct percepta_ticket_info {
   size_t struct_size;
-  int32_t finished; /**< percepta_wait() would return at once. */
-  int32_t cached;   /**< The rows came from the cache. */
-  double done;      /**< The share of the work. */
-  double seconds;   /**< Its share of the time that the encoder has worked. */
+  int32_t finished;      /**< percepta_wait() would return at once. */
+  int32_t cached;        /**< The cache knew the whole input. */
+  double done;           /**< The share of the work. */
+  double seconds;        /**< Its share of the time that the encoder has worked. */
+  int64_t cached_pieces; /**< How many of its pieces took their rows from the cache. */
 } percepta_ticket_info;
 
 PERCEPTA_API percepta_status percepta_poll(const percepta_ticket* ticket,

@@ -31,7 +31,8 @@ typedef struct percepta_result {
   const char* error;         /**< Why the input failed, or "". */
   const percepta_plan* plan; /**< NULL unless the input has rows. */
   const float* rows;
-  double seconds; /**< The input's share of the time that the encoder has worked. */
+  double seconds;        /**< The input's share of the time that the encoder has worked. */
+  int64_t cached_pieces; /**< How many of its pieces took their rows from the cache. */
 } percepta_result;
 
 typedef struct percepta_job {

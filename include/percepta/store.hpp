@@ -18,6 +18,7 @@ struct Result {
   std::optional<Plan> plan;  ///< Like `rows`, it is valid only during the call.
   const float* rows;
   double seconds;
+  int64_t cached_pieces;
 };
 
 struct Job {
@@ -88,7 +89,7 @@ inline percepta_job_summary encode_files(const Encoder& encoder, const Job& job)
       own.report(
           {result->outcome, result->input, result->output, result->error,
            result->plan != nullptr ? std::optional(Plan::borrow(result->plan)) : std::nullopt,
-           result->rows, result->seconds});
+           result->rows, result->seconds, result->cached_pieces});
     });
   };
   raw.progress = [](double done, int64_t total, void* user) {

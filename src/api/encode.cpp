@@ -39,6 +39,7 @@ runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
       return media::Prepared{.pieces = prepared->pieces, .stream = prepared->stream};
     return with_input_name(name, [&] { return input.prepare(threads, is_cancelled); });
   };
+  const bool caches = planned.view->encoder().scheduler().caches();
   return {.plan = &input.plan(),
           .name = planned.name,
           .prepare = prepare,
@@ -48,7 +49,8 @@ runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
           .rows = required(rows, "rows"),
           .fence = planned.view->encoder().device().backend->fence(rows, plan.stream),
           .warnings = planned.warnings.get(),
-          .cache_key = planned.view->encoder().scheduler().caches() ? cache_key_of(plan) : ""};
+          .caches_pieces = caches,
+          .cache_key = caches ? cache_key_of(plan) : ""};
 }
 
 std::vector<runtime::Task> tasks_of(const percepta_plan* const* plans, float* const* rows,
@@ -110,8 +112,11 @@ void encode_all(runtime::Scheduler& scheduler, std::vector<runtime::Task> tasks,
 
 }  // namespace
 
-runtime::Ticket submit(const percepta_plan& plan, std::span<float> rows) {
-  return std::move(scheduler_of(plan).submit({task_of(plan, rows.data(), rows.size())}).front());
+runtime::Ticket submit_for_job(const percepta_plan& plan, std::span<float> rows) {
+  runtime::Task task = task_of(plan, rows.data(), rows.size());
+  // A job knows equal files by itself, and recordings rarely share a window.
+  task.caches_pieces |= plan.pieces.size() > 1 && plan.info.modality != PERCEPTA_SOUND;
+  return std::move(scheduler_of(plan).submit({std::move(task)}).front());
 }
 
 }  // namespace percepta::api
@@ -202,7 +207,8 @@ percepta_status percepta_poll(const percepta_ticket* ticket, percepta_ticket_inf
     fill(*required(info, "info"), {.finished = progress.is_finished ? 1 : 0,
                                    .cached = progress.is_cached ? 1 : 0,
                                    .done = progress.done,
-                                   .seconds = progress.seconds});
+                                   .seconds = progress.seconds,
+                                   .cached_pieces = progress.cached_pieces});
   });
 }
 

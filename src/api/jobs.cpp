@@ -25,13 +25,15 @@ store::RunOptions run_options_of(const percepta_job& job) {
   const auto report = [job](const store::Result& result) {
     if (job.report == nullptr) return;
     const auto* encoding = static_cast<const PlanEncoding*>(result.encoding);
+    const runtime::Progress work = encoding != nullptr ? encoding->progress() : runtime::Progress();
     const percepta_result raw{static_cast<percepta_outcome>(result.outcome),
                               result.input.c_str(),
                               result.output.c_str(),
                               result.error.c_str(),
                               encoding != nullptr ? &encoding->plan() : nullptr,
                               result.rows.data(),
-                              encoding != nullptr ? encoding->progress().seconds : 0};
+                              work.seconds,
+                              work.cached_pieces};
     stop_run_if(job.report(&raw, job.user));
   };
   const auto progress = [job](double done, int64_t total) {

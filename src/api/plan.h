@@ -9,6 +9,6 @@ std::unique_ptr<percepta_plan> plan_content(const std::shared_ptr<const View>& v
                                             const std::string& name, Content content);
 
 /// The plan and the rows must outlive the ticket.
-runtime::Ticket submit(const percepta_plan& plan, std::span<float> rows);
+runtime::Ticket submit_for_job(const percepta_plan& plan, std::span<float> rows);
 
 }  // namespace percepta::api

@@ -48,7 +48,7 @@ Json PlanEncoding::description() const {
 
 void PlanEncoding::start() {
   rows_.resize(plan_->info.rows * plan_->info.width);
-  ticket_.emplace(submit(*plan_, rows_));
+  ticket_.emplace(submit_for_job(*plan_, rows_));
 }
 
 runtime::Progress PlanEncoding::progress() const {

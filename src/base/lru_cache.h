@@ -16,8 +16,6 @@ class LruCache {
  public:
   explicit LruCache(int64_t most_bytes) : most_bytes_(most_bytes) {}
 
-  int64_t most_bytes() const { return most_bytes_; }
-
   /// Null if it is not there.
   std::shared_ptr<const Value> find(const Key& key) {
     const std::scoped_lock lock(mutex_);
@@ -33,7 +31,10 @@ class LruCache {
     std::list<Entry> spare{{key, std::move(value), bytes}};  // Freed outside the lock.
     const std::scoped_lock lock(mutex_);
     const auto [place, is_new] = index_.try_emplace(key, spare.begin());
-    if (!is_new) return place->second->value;
+    if (!is_new) {
+      latest_first_.splice(latest_first_.begin(), latest_first_, place->second);
+      return place->second->value;
+    }
     latest_first_.splice(latest_first_.begin(), spare);
     bytes_ += bytes;
     while (bytes_ > most_bytes_ && latest_first_.size() > 1) {
@@ -42,6 +43,14 @@ class LruCache {
       spare.splice(spare.end(), latest_first_, std::prev(latest_first_.end()));
     }
     return latest_first_.front().value;
+  }
+
+  void forget(const Key& key) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = index_.extract(key)) {
+      bytes_ -= found.mapped()->bytes;
+      latest_first_.erase(found.mapped());
+    }
   }
 
  private:

@@ -8,6 +8,17 @@
 #include "mtmd/settings.h"
 
 namespace percepta::mtmd {
+namespace {
+
+std::string summary_of(const percepta_plan_info& plan, const percepta_ticket_info& done) {
+  if (done.cached != 0) return fmt::format("took {} rows from the cache", plan.rows);
+  const std::string spared =
+      fmt::format(", with {} of {} pieces from the cache", done.cached_pieces, plan.piece_count);
+  return fmt::format("encoded {} rows in {:.0f} ms{}", plan.rows, 1000 * done.seconds,
+                     done.cached_pieces > 0 ? spared : "");
+}
+
+}  // namespace
 
 struct Encodings::Encoding {
   std::weak_ptr<const Input> input;
@@ -59,11 +70,7 @@ std::vector<float> Encodings::rows_of(const std::shared_ptr<const Input>& input,
   for (int64_t row = 0; row < count; ++row)
     std::copy_n(&encoding->rows[(first + row) * info.width], info.width, &rows[row * width]);
   if (is_last) {
-    const percepta_ticket_info done = encoding->ticket.poll();
-    report(settings::level_of_news(),
-           done.cached != 0
-               ? fmt::format("took {} rows from the cache", info.rows)
-               : fmt::format("encoded {} rows in {:.0f} ms", info.rows, 1000 * done.seconds));
+    report(settings::level_of_news(), summary_of(info, encoding->ticket.poll()));
     forget(encoding);
   }
   return rows;

@@ -256,6 +256,13 @@ void Queue::satisfy_from_cache(TaskState& state) noexcept {
   const std::scoped_lock lock(mutex_);
   std::fill(state.is_waiting.begin(), state.is_waiting.end(), false);
   state.progress.is_cached = true;
+  state.progress.cached_pieces = static_cast<int>(state.is_waiting.size());
+}
+
+void Queue::count_cached(TaskState& state, int piece) noexcept {
+  advance(state, state.task.plan->piece_costs[piece].flops);
+  const std::scoped_lock lock(mutex_);
+  ++state.progress.cached_pieces;
 }
 
 void Queue::skip(TaskState& state, int piece) noexcept {
@@ -292,7 +299,7 @@ void Queue::retire_if_over(TaskState& state, Lock& lock) {
   // Freeing a clip joins its decoding threads, for which no other caller should wait.
   lock.unlock();
   state.prepared = {};
-  state.for_cache = std::vector<float>();
+  state.for_cache = RowCache::Pieces();
   lock.lock();
   state.progress.is_finished = true;
   if (state.is_wanted()) state.progress.done = 1;

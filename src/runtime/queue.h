@@ -7,6 +7,7 @@
 #include <list>
 #include <thread>
 
+#include "runtime/row_cache.h"
 #include "runtime/task.h"
 
 namespace percepta::runtime {
@@ -33,7 +34,7 @@ struct TaskState {
   media::Prepared prepared;
   /// For each piece, the one whose rows it takes. Empty for a stream, which finds its own repeats.
   std::vector<int> originals;
-  std::vector<float> for_cache;
+  RowCache::Pieces for_cache;  ///< Empty unless the task has a key.
   size_t pieces_delivered = 0;
 
   bool is_wanted() const { return !failure && !is_cancelled; }
@@ -88,6 +89,8 @@ class Queue {
   bool advance(TaskState& state, double flops) noexcept;
   void fail(TaskState& state, const std::exception_ptr& failure) noexcept;
   void satisfy_from_cache(TaskState& state) noexcept;
+  /// Counts a piece of a pass whose rows came from the cache.
+  void count_cached(TaskState& state, int piece) noexcept;
   /// Takes out a piece that needs no pass, since it repeats another.
   void skip(TaskState& state, int piece) noexcept;
   /// The tasks of a shared pass that failed are tried again, each alone.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/checksum.h"
+#include "base/digest.h"
 
 namespace percepta::runtime {
 namespace {
@@ -12,14 +13,20 @@ namespace {
 class PieceBytes {
  public:
   explicit PieceBytes(std::span<const PieceData> frames) {
-    for (const PieceData& frame : frames)
+    for (const PieceData& frame : frames) {
+      form_.push_back(static_cast<int64_t>(frame.index()));
       std::visit([this](const auto& data) { add(data); }, frame);
+    }
   }
 
   uint64_t checksum() const {
     Checksum sum;
     for (const std::string_view run : runs_) sum.add(run);
     return sum.value();
+  }
+  void add_to(Digest& digest) const {
+    digest.add(std::as_bytes(std::span(form_)));
+    for (const std::string_view run : runs_) digest.add(std::as_bytes(std::span(run)));
   }
   bool operator==(const PieceBytes&) const = default;
 
@@ -40,6 +47,8 @@ class PieceBytes {
   void add(const FloatView& view) {
     const bool is_planar = view.channel_stride > view.pixel_stride;
     const int64_t planes = is_planar ? view.channels : 1;
+    form_.insert(form_.end(),
+                 {view.channels, view.pixel_stride, is_planar ? 0 : view.channel_stride});
     const int64_t last =
         (view.size.width - 1) * view.pixel_stride + (view.channels - planes) * view.channel_stride;
     for (int64_t plane = 0; plane < planes; ++plane) {
@@ -48,6 +57,7 @@ class PieceBytes {
     }
   }
 
+  std::vector<int64_t> form_;  ///< How the bytes are to be read.
   std::vector<std::string_view> runs_;
 };
 
@@ -68,6 +78,16 @@ std::vector<int> find_originals(nn::Pieces pieces, std::span<const PieceData> da
     if (!is_new && contents == PieceBytes(earlier_frames)) originals.back() = earlier;
   }
   return originals;
+}
+
+/// The hash is a cryptographic one, since a server's clients share its cache.
+std::string key_of_piece(const families::Network& network, const nn::Piece& piece,
+                         std::span<const PieceData> frames) {
+  Digest digest;
+  digest.add_numbers({reinterpret_cast<intptr_t>(&network), piece.size.width, piece.size.height,
+                      piece.valid, piece.frames});
+  PieceBytes(frames).add_to(digest);
+  return std::move(digest).finish();
 }
 
 }  // namespace percepta::runtime

@@ -68,7 +68,10 @@ std::vector<Ticket> Scheduler::submit(std::vector<Task> tasks) {
     const auto& state = all.emplace_back(std::make_shared<TaskState>());
     state->task = std::move(task);
     if (engine_.recall(state->task)) {
-      state->progress = {.is_finished = true, .is_cached = true, .done = 1};
+      state->progress = {.is_finished = true,
+                         .is_cached = true,
+                         .cached_pieces = static_cast<int>(state->task.plan->pieces.size()),
+                         .done = 1};
     } else {
       to_run.push_back(state);
     }

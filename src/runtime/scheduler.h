@@ -39,14 +39,16 @@ class Scheduler {
  public:
   Scheduler(const backends::Backend& backend, const Compiler& compiler, int threads, int64_t budget,
             int64_t cache_bytes)
-      : cache_(cache_bytes), engine_{backend, compiler, cache_, threads, budget} {}
+      : caches_(cache_bytes > 0),
+        cache_(caches_ ? cache_bytes : kBytesForJobs),
+        engine_{backend, compiler, cache_, threads, budget} {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
 
   int64_t budget() const { return engine_.budget; }
-  /// Whether tasks should have cache keys.
-  bool caches() const { return cache_.most_bytes() > 0; }
+  /// Whether every task should be cached. Otherwise only jobs use the cache.
+  bool caches() const { return caches_; }
   bool has_room() { return queue().has_room(); }
 
   std::vector<Ticket> submit(std::vector<Task> tasks);
@@ -55,9 +57,11 @@ class Scheduler {
 
  private:
   struct Started;
+  static constexpr int64_t kBytesForJobs = int64_t{64} << 20;
 
   Queue& queue();
 
+  bool caches_;
   RowCache cache_;
   Engine engine_;
   std::atomic<Started*> started_ = nullptr;

@@ -52,20 +52,23 @@ struct Task {
   bool prepares_in_background = false;
   /// Whether the caller chose the tower's very values, which may then be what overflows it.
   bool has_raw_values = false;
-  /// Whether only the pieces that have been demanded are encoded. The rows are then the host's.
+  /// Whether only the pieces that have been demanded are encoded.
   bool is_on_demand = false;
   int64_t bytes = 0;  ///< The memory that the input takes while it is prepared.
   float* rows = nullptr;
   backends::Fence fence;  ///< Must be passed before `rows` are written.
   Warnings* warnings = nullptr;
-  /// Tasks with the same key have the same rows. Empty for one that is not to be cached.
+  /// Whether its pieces are looked for in the cache, and kept there.
+  bool caches_pieces = false;
+  /// With `caches_pieces`, tasks with the same key have the same rows. It may be empty.
   std::string cache_key;
   Trace* trace = nullptr;
 };
 
 struct Progress {
   bool is_finished = false;
-  bool is_cached = false;  ///< The rows came from the cache.
+  bool is_cached = false;  ///< The cache knew the whole input.
+  int cached_pieces = 0;   ///< How many pieces' rows came from the cache.
   double done = 0;         ///< From 0 to 1.
   double seconds = 0;      ///< The task's share of the worker's time.
 };

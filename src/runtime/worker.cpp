@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "runtime/placement.h"
 #include "runtime/repeats.h"
 
 namespace percepta::runtime {
@@ -11,20 +12,6 @@ namespace {
 
 using Run = families::PromptLayout::Run;
 using Clock = std::chrono::steady_clock;
-
-void write_rows(const Engine& engine, const Task& task, const std::vector<float>& rows) {
-  if (task.fence) task.fence();
-  engine.backend.deliver(std::array{backends::Transfer{rows.data(), task.rows, std::ssize(rows)}});
-}
-
-void pass_through_cache(const Engine& engine, TaskState& state) {
-  const Task& task = state.task;
-  if (task.is_on_demand) state.for_cache.assign(task.rows, task.rows + task.plan->floats());
-  const auto cached = std::make_shared<const CachedRows>(
-      CachedRows{std::move(state.for_cache), task.warnings->from_encoding()});
-  if (!task.is_on_demand) write_rows(engine, task, cached->rows);
-  engine.cache.keep(task.cache_key, cached, std::ssize(cached->rows) * int64_t{sizeof(float)});
-}
 
 /// A piece has data for each of its frames.
 std::span<const PieceData> data_of(const TaskState& state, int piece) {
@@ -34,19 +21,33 @@ std::span<const PieceData> data_of(const TaskState& state, int piece) {
   return std::span(state.prepared.pieces).subspan(first, pieces[piece].frames);
 }
 
-/// Rows that are to be cached are gathered on the host first, unless they are there anyway.
-float* destination_of(TaskState& state) {
-  return state.for_cache.empty() ? state.task.rows : state.for_cache.data();
-}
+/// A piece that a pass is to give rows.
+struct Wanted {
+  TaskState* state;
+  int index;
+  std::vector<PieceData> frames;
+  /// Its rows in the cache. If it is encoded, they are still to be written and kept.
+  std::shared_ptr<const RowCache::Piece> cached;
+  float* to_cache = nullptr;
+  bool is_encoded = true;
+
+  const Plan& plan() const { return *state->task.plan; }
+  int64_t floats() const { return plan().layout.pieces()[index].count() * plan().width; }
+};
 
 }  // namespace
 
 bool Engine::recall(const Task& task) const {
-  const auto cached = task.cache_key.empty() ? nullptr : cache.find(task.cache_key);
-  // The key covers the plan's shape. The size is checked too, since the buffer is the caller's.
-  if (!cached || std::ssize(cached->rows) != task.plan->floats()) return false;
-  write_rows(*this, task, cached->rows);
-  for (const std::string& warning : cached->warnings) task.warnings->add(warning);
+  const auto input = task.cache_key.empty() ? std::nullopt : cache.find_input(task.cache_key);
+  if (!input) return false;
+  std::vector<const float*> firsts;
+  for (const auto& piece : input->pieces) firsts.push_back(piece->rows.data());
+  const std::vector<float> separators = separators_of(*task.plan);
+  std::vector<backends::Transfer> transfers;
+  place_rows(*task.plan, firsts, separators.data(), task.rows, transfers);
+  if (task.fence) task.fence();
+  backend.deliver(transfers);
+  for (const std::string& warning : input->warnings) task.warnings->add(warning);
   return true;
 }
 
@@ -84,7 +85,13 @@ class Worker::Activity {
       if (failure_ || dispatch_.kind != Dispatch::Kind::kPass) break;
       state.pieces_delivered += part.pieces.size();
       if (state.pieces_delivered == state.task.plan->pieces.size() && !state.task.cache_key.empty())
-        attempt_for(state, [&] { pass_through_cache(engine_, state); });
+        attempt_for(state, [&] {
+          engine_.cache.keep_input(state.task.cache_key,
+                                   {state.for_cache, state.task.warnings->from_encoding()});
+        });
+    }
+    for (const Wanted& piece : wanted_) {
+      if (!failure_ && !piece.is_encoded) queue_.count_cached(*piece.state, piece.index);
     }
     queue_.hand_back(dispatch_, failure_);
   }
@@ -136,8 +143,7 @@ class Worker::Activity {
       TaskState& state = *part.state;
       attempt_for(state, [&] {
         if (engine_.recall(state.task)) return queue_.satisfy_from_cache(state);
-        if (!state.task.cache_key.empty() && !state.task.is_on_demand)
-          state.for_cache.resize(state.task.plan->floats());
+        if (!state.task.cache_key.empty()) state.for_cache.resize(state.task.plan->pieces.size());
         needed.push_back(&state);
       });
     }
@@ -146,8 +152,6 @@ class Worker::Activity {
       attempt_for(state, [&] { state.prepared = state.task.prepare(threads, state.is_cancelled); });
     };
     if (needed.size() == 1) {
-      // A lone input is prepared outside any loop, since OpenMP would start new threads for a
-      // nested one.
       prepare_one(*needed.front(), engine_.threads);
     } else {
       parallel_for(engine_.threads, std::ssize(needed),
@@ -212,7 +216,7 @@ class Worker::Activity {
     TaskState& state = *dispatch_.parts.front().state;
     const Plan& plan = *state.task.plan;
     std::vector<float*> firsts(plan.pieces.size());
-    float* rows = destination_of(state);
+    float* rows = state.task.rows;
     for (const Run& run : plan.layout.runs()) {
       if (run.piece != Run::kSeparator && run.first == 0) firsts[run.piece] = rows;
       rows += run.count * plan.width;
@@ -222,29 +226,72 @@ class Worker::Activity {
     for (const auto& [piece, earlier] : repeats_) {
       transfers.push_back(
           {firsts[earlier], firsts[piece], plan.layout.pieces()[piece].count() * plan.width});
+      if (!state.for_cache.empty()) state.for_cache[piece] = state.for_cache[earlier];
     }
     deliver(transfers, state.task);
   }
 
+  void gather_pieces(const Dispatch::Part& part) {
+    TaskState& state = *part.state;
+    for (const int index : part.pieces) {
+      std::vector<PieceData> frames;
+      if (!state.prepared.stream) {
+        std::ranges::copy(data_of(state, index), std::back_inserter(frames));
+      } else if (!take_streamed(state, index, frames)) {
+        continue;
+      }
+      wanted_.push_back({&state, index, std::move(frames)});
+    }
+    if (state.prepared.stream) report("prepare", 0);
+  }
+
+  /// Pieces are looked for only now, so that they find those of the inputs just before theirs.
+  void look_in_cache() {
+    const auto is_cached = [](const Wanted& piece) { return piece.state->task.caches_pieces; };
+    if (std::ranges::none_of(wanted_, is_cached)) return;
+    std::vector<std::string> keys(wanted_.size());
+    parallel_for(engine_.threads, std::ssize(wanted_), [&](int64_t i, int /*worker*/) {
+      const Wanted& piece = wanted_[i];
+      if (is_cached(piece))
+        keys[i] =
+            key_of_piece(*piece.plan().network, piece.plan().pieces[piece.index], piece.frames);
+    });
+    std::map<std::string_view, std::shared_ptr<const RowCache::Piece>> of_this_pass;
+    for (size_t i = 0; i < wanted_.size(); ++i) {
+      Wanted& piece = wanted_[i];
+      if (!is_cached(piece)) continue;
+      std::shared_ptr<const RowCache::Piece>& known = of_this_pass[keys[i]];
+      if (!known) known = engine_.cache.find_piece(keys[i]);
+      piece.is_encoded = !known;
+      if (piece.is_encoded) {
+        auto fresh = std::make_shared<RowCache::Piece>(
+            RowCache::Piece{keys[i], std::vector<float>(piece.floats())});
+        piece.to_cache = fresh->rows.data();
+        known = std::move(fresh);
+      }
+      piece.cached = known;
+    }
+  }
+
   void launch() {
+    bool times_steps = false;
+    for (const Dispatch::Part& part : dispatch_.parts) {
+      gather_pieces(part);
+      times_steps |= part.state->task.trace != nullptr && part.state->task.trace->times_steps();
+    }
+    if (wanted_.empty()) return;
+    look_in_cache();
     std::vector<nn::Piece> pieces;
     std::vector<PieceData> data;
-    bool times_steps = false;
-    for (const auto& [state, indices, share] : dispatch_.parts) {
-      std::vector<int>& encoded = encoded_.emplace_back();
-      for (const int index : indices) {
-        if (!state->prepared.stream) {
-          std::ranges::copy(data_of(*state, index), std::back_inserter(data));
-        } else if (!take_streamed(*state, index, data)) {
-          continue;
-        }
-        pieces.push_back(state->task.plan->pieces[index]);
-        encoded.push_back(index);
-      }
-      if (state->prepared.stream) report("prepare", 0);
-      times_steps |= state->task.trace != nullptr && state->task.trace->times_steps();
+    for (const Wanted& piece : wanted_) {
+      if (!piece.is_encoded) continue;
+      pieces.push_back(piece.plan().pieces[piece.index]);
+      std::ranges::copy(piece.frames, std::back_inserter(data));
     }
-    if (pieces.empty()) return;
+    if (pieces.empty()) {
+      receive(nullptr);
+      return report("prepare", 0);
+    }
     pass_ = engine_.compiler.pass_for(*dispatch_.parts.front().state->task.plan->network, pieces);
     pass_->program->load();
     report("load", 0);
@@ -257,32 +304,46 @@ class Worker::Activity {
     completion_ = pass_->program->launch(data, sink, observer);
   }
 
-  /// Puts each run of rows in its place in its prompt. `rows` are those of each piece of the pass
-  /// in turn. A task's separators go with its first piece.
+  /// `rows` are those of each piece that was encoded, in turn. Returns where each wanted piece's
+  /// are, which is in the cache if they are kept.
+  std::vector<const float*> keep_rows(const float* rows) {
+    std::vector<const float*> sources;
+    std::vector<backends::Transfer> transfers;
+    sources.reserve(wanted_.size());
+    for (const Wanted& piece : wanted_) {
+      sources.push_back(piece.cached ? piece.cached->rows.data() : rows);
+      if (piece.to_cache != nullptr) transfers.push_back({rows, piece.to_cache, piece.floats()});
+      if (piece.is_encoded) rows += piece.floats();
+    }
+    if (!transfers.empty()) deliver(transfers, dispatch_.parts.front().state->task);
+    for (const Wanted& piece : wanted_) {
+      if (piece.to_cache != nullptr) engine_.cache.keep_piece(piece.cached);
+    }
+    return sources;
+  }
+
+  /// Puts each run of rows in its place in its prompt. A task's separators go with its first piece.
   void receive(const float* rows) {
     const Task& leader = dispatch_.parts.front().state->task;
-    const graph::Weight learned = leader.plan->network->separators();
-    const std::vector<float> separators = learned ? learned->values() : std::vector<float>();
+    const std::vector<const float*> sources = keep_rows(rows);
+    const std::vector<float> separators = separators_of(*leader.plan);
     std::vector<backends::Transfer> transfers;
-    for (size_t part = 0; part < encoded_.size(); ++part) {
-      TaskState* const state = dispatch_.parts[part].state.get();
-      const std::vector<int>& pieces = encoded_[part];
-      const Plan& plan = *state->task.plan;
-      std::vector<const float*> firsts(plan.pieces.size());
-      for (const int piece : pieces) {
-        firsts[piece] = rows;
-        rows += plan.layout.pieces()[piece].count() * plan.width;
+    size_t next = 0;
+    for (const auto& [state, pieces, share] : dispatch_.parts) {
+      const Task& task = state->task;
+      RowCache::Pieces& for_cache = state->for_cache;
+      std::vector<const float*> firsts(task.plan->pieces.size());
+      for (; next < wanted_.size() && wanted_[next].state == state.get(); ++next) {
+        firsts[wanted_[next].index] = sources[next];
+        if (!for_cache.empty()) for_cache[wanted_[next].index] = wanted_[next].cached;
       }
-      for (size_t piece = 0; piece < state->originals.size(); ++piece)
+      for (size_t piece = 0; piece < state->originals.size(); ++piece) {
         firsts[piece] = firsts[state->originals[piece]];
-      float* to = destination_of(*state);
-      if (state->for_cache.empty() && state->task.fence) state->task.fence();
-      const float* const own_separators = pieces.front() == 0 ? separators.data() : nullptr;
-      for (const Run& run : plan.layout.runs()) {
-        if (const float* first = run.piece == Run::kSeparator ? own_separators : firsts[run.piece])
-          transfers.push_back({first + run.first * plan.width, to, run.count * plan.width});
-        to += run.count * plan.width;
+        if (!for_cache.empty()) for_cache[piece] = for_cache[state->originals[piece]];
       }
+      if (task.fence) task.fence();
+      place_rows(*task.plan, firsts, pieces.front() == 0 ? separators.data() : nullptr, task.rows,
+                 transfers);
     }
     // A shared pass that fails is run again for each task, so the name is the right one by then.
     deliver(transfers, leader);
@@ -305,7 +366,7 @@ class Worker::Activity {
   Dispatch dispatch_;
   Clock::time_point step_began_ = Clock::now();
   std::map<Trace*, double> traces_;           ///< With their shares of the dispatch.
-  std::vector<std::vector<int>> encoded_;     ///< Each part's pieces that are in the pass.
+  std::vector<Wanted> wanted_;                ///< In the order of the parts.
   std::vector<std::pair<int, int>> repeats_;  ///< A stream's others, with the pieces they equal.
   std::vector<std::shared_ptr<const media::Prepared>> streamed_;
   std::shared_ptr<const Pass> pass_;

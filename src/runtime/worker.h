@@ -8,12 +8,6 @@
 
 namespace percepta::runtime {
 
-struct CachedRows {
-  std::vector<float> rows;
-  std::vector<std::string> warnings;  ///< Those that encoding gave, which a hit gives again.
-};
-using RowCache = LruCache<std::string, CachedRows>;
-
 /// What a worker computes with. It outlives the worker.
 struct Engine {
   const backends::Backend& backend;

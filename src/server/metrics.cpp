@@ -17,6 +17,7 @@ void Metrics::add_input(const percepta_plan_info& plan, const percepta_ticket_in
   const std::scoped_lock lock(mutex_);
   ++inputs_[percepta_modality_name(plan.modality)];
   cache_hits_ += result.cached;
+  cached_pieces_ += result.cached_pieces;
   rows_ += plan.rows;
   encoder_seconds_ += result.seconds;
 }
@@ -41,6 +42,7 @@ std::string Metrics::to_text(bool is_ready, const Load& load) const {
   single("queue_flops", "Their planned operations.", load.flops);
   single("queue_bytes", "The memory of their inputs and rows.", load.bytes);
   single("cache_hits_total", "Inputs whose rows came from the cache.", cache_hits_);
+  single("cached_pieces_total", "Pieces whose rows came from the cache.", cached_pieces_);
   single("rows_total", "Rows delivered.", rows_);
   single("encoder_seconds_total", "The encoder's time on those rows.", encoder_seconds_);
   begin("inputs_total", "counter", "Inputs encoded, or found in the cache.");

@@ -31,6 +31,7 @@ class Metrics {
   std::map<std::string, Route> routes_;
   std::map<std::string, int64_t> inputs_;  ///< By modality.
   int64_t cache_hits_ = 0;
+  int64_t cached_pieces_ = 0;
   int64_t rows_ = 0;
   double encoder_seconds_ = 0;
 };

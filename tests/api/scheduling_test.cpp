@@ -21,7 +21,7 @@ Plan plan_of(const Encoder& encoder, int width, int height = 100) {
 TEST(Scheduling, ATicketOutlivesItsPlanAndItsEncoder) {
   const Ticket ticket = plan_of(open("idefics3"), 200).submit();
   EXPECT_EQ(ticket.rows().values, plan_of(open("idefics3"), 200).encode().values);
-  EXPECT_THAT(ticket.poll(), testing::FieldsAre(testing::_, 1, 0, 1.0, testing::Gt(0)));
+  EXPECT_THAT(ticket.poll(), testing::FieldsAre(testing::_, 1, 0, 1.0, testing::Gt(0), 0));
 }
 
 TEST(Scheduling, OneInputOfASharedPassFailsAlone) {
@@ -92,7 +92,7 @@ TEST(Scheduling, OnDemandOnlyTheRowsThatAreWaitedForAreEncoded) {
 
   EXPECT_EQ(plan.encode().values, wanted);
   EXPECT_TRUE(std::isnan(rows.back()));
-  EXPECT_THAT(ticket.poll(), testing::FieldsAre(testing::_, 0, 0, testing::Lt(1), testing::_));
+  EXPECT_THAT(ticket.poll(), testing::FieldsAre(testing::_, 0, 0, testing::Lt(1), testing::_, 0));
   ticket.wait();
   EXPECT_EQ(rows, wanted);
 

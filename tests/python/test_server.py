@@ -12,6 +12,7 @@ import openapi_spec_validator
 import pytest
 import safetensors.numpy
 from libraries import MODEL, indexing, write_photos
+from PIL import Image
 from servers import Server, data_url
 from support import (
     INPUTS,
@@ -198,6 +199,17 @@ def test_rows_with_their_layout(tmp_path):
             assert cause in server.refusal(f"/v1/rows?{query}", PHOTO.read_bytes())
         form = {"Content-Type": "multipart/form-data; boundary=x"}
         assert "--data-binary" in server.refusal("/v1/rows", b"--x", 415, headers=form)
+
+
+def test_a_screenshot_whose_clock_changed_costs_two_pieces(tmp_path):
+    model, screen = model_of("idefics3"), Image.open(PHOTO).convert("RGB")
+    with Server(model) as server:
+        for minute in range(2):
+            screen.paste((0, 0, 200 * minute), (0, 0, 20, 10))
+            screen.save(path := tmp_path / "screen.png")
+            assert np.array_equal(rows_from(server, path)[0]["rows"], encode(model, path))
+        pieces = len(inspect(model, path)["pieces"])
+        assert server.metric("cached_pieces_total") == pieces - 2 > 0
 
 
 def test_damage_that_shows_only_in_decoding_is_told_too(server, tmp_path):
