@@ -29,9 +29,17 @@ class Picture final : public Input {
                                  [&](auto& layout) { family.lay_out(recipe_, layout); });
   }
 
-  void set_content(Form form, int64_t decoding_bytes = 0) {
-    form_ = std::move(form);
-    decoding_bytes_ = decoding_bytes;
+  void set_content(Form form) { form_ = std::move(form); }
+
+  void set_file(Content content, const io::PictureHeader& header) {
+    constexpr int64_t kLinesHeld = 256;  // By the decoder and the resize together, or about so.
+    const auto [width, height] = size() / reduction_.factor;
+    const int64_t whole = int64_t{width} * height * (header.orientation.changes() ? 2 : 1);
+    const int64_t pixels = recipe_.streams(reduction_.factor)
+                               ? std::min(whole, kLinesHeld * std::max(width, height))
+                               : whole;
+    decoding_bytes_ = content.size() + header.decoding_bytes + pixels * kRgb;
+    form_ = std::move(content);
   }
 
   /// The model's own filter keeps at least `kLeftToFilter` of the shrinking, since the decoder's is
@@ -55,11 +63,8 @@ class Picture final : public Input {
     info.picture_height = size().height;
     info.tile_columns = recipe_.tiles().width;
     info.tile_rows = recipe_.tiles().height;
-    info.working_bytes = recipe_.bytes();
+    info.working_bytes = recipe_.bytes() + decoding_bytes_;
     info.preparing_flops = kFlopsPerPicturePixel * static_cast<double>(size().area());
-    if (file() != nullptr)
-      info.working_bytes +=
-          file()->size() + decoding_bytes_ + (size() / reduction_.factor).area() * kRgb;
   }
 
   void describe(size_t index, percepta_piece& piece) const override {
@@ -83,12 +88,14 @@ class Picture final : public Input {
   }
 
   media::Prepared prepare(int threads, const std::atomic<bool>& /*is_cancelled*/) const override {
-    if (file() != nullptr) {
-      auto [image, conversion] = decode_file(reduction_.factor);
-      return recipe_.run(std::move(image), threads, reduction_, conversion);
-    }
     if (const auto* pixels = std::get_if<ImageView>(&form_)) return recipe_.run(*pixels, threads);
     media::Prepared prepared;
+    if (file() != nullptr) {
+      read_file(reduction_.factor, [&](media::PictureReader& picture) {
+        prepared = recipe_.run(picture, threads, reduction_);
+      });
+      return prepared;
+    }
     const float* values = std::get<Floats>(form_).data();
     for (const nn::Piece& piece : plan_.pieces) {
       prepared.pieces.emplace_back(
@@ -124,19 +131,22 @@ class Picture final : public Input {
   size_t line_bytes() const { return size_t{kRgb} * size().width; }
   const Content* file() const { return std::get_if<Content>(&form_); }
 
-  io::DecodedPicture decode_file(int reduction = 1) const {
-    io::DecodedPicture picture = io::decode_picture(*file(), rendering_, reduction);
-    if (picture.image.size() != size() / reduction)
-      fail(Fault::kInput, "its size differs from the one in its header; save it again");
-    return picture;
+  void read_file(int reduction, const io::UsePicture& use) const {
+    io::read_picture(*file(), rendering_, reduction, [&](media::PictureReader& picture) {
+      if (picture.upright_size() != size() / reduction)
+        fail(Fault::kInput, "its size differs from the one in its header; save it again");
+      use(picture);
+    });
   }
 
   /// A file is decoded into `storage`.
   ImageView pixels(media::Image& storage) const {
     if (file() != nullptr) {
-      auto [image, conversion] = decode_file();
-      if (conversion) media::convert_colours(conversion, image, {{}, size()}, 1);
-      storage = std::move(image);
+      read_file(1, [&](media::PictureReader& picture) {
+        storage = picture.read_upright();
+        if (picture.conversion())
+          media::convert_colours(picture.conversion(), storage, {{}, size()}, 1);
+      });
       return storage.view();
     }
     if (const auto* view = std::get_if<ImageView>(&form_)) return *view;
@@ -159,8 +169,8 @@ std::unique_ptr<Input> plan_picture_file(const PlanContext& context, Content& co
   auto picture = std::make_unique<Picture>(context, header->size);
   for (const std::string& warning : header->warnings) context.warn(warning);
   content.hold();
-  picture->set_content(std::move(content), header->decoding_bytes);
   if (context.options.reduced_decoding) picture->reduce(*header);
+  picture->set_file(std::move(content), *header);
   return picture;
 }
 

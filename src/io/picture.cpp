@@ -61,18 +61,22 @@ std::optional<PictureHeader> read_picture_header(const Content& content) {
   return read_vips_header(content);
 }
 
-DecodedPicture decode_picture(const Content& content, const media::Rendering& rendering,
-                              int reduction) {
+void read_picture(const Content& content, const media::Rendering& rendering, int reduction,
+                  const UsePicture& use) {
   if (const std::optional<BmpHeader> bmp = bmp_header(content)) {
     if (bmp->is_cut_short) fail_as_damaged_picture();
-    return {decode_bmp(content, rendering.background)};
+    media::PictureReader picture(decode_bmp(content, rendering.background));
+    return use(picture);
   }
-  const std::unique_ptr<RawFile> raw = RawFile::open(content);
-  if (!raw) return decode_with_vips(content, rendering, reduction);
+  std::unique_ptr<RawFile> raw = RawFile::open(content);
+  if (!raw) return read_vips_picture(content, rendering, reduction, use);
   if (const std::optional<Content>& preview = raw->jpeg_preview();
       preview && header_of_preview(*raw))
-    return decode_with_vips(*preview, rendering, reduction, orientation_of_preview(*raw));
-  return {raw->orientation()(raw->pixels().view())};
+    return read_vips_picture(*preview, rendering, reduction, use, orientation_of_preview(*raw));
+  const media::Orientation orientation = raw->orientation();
+  media::PictureReader picture(raw->pixels(), orientation);
+  raw.reset();
+  use(picture);
 }
 
 std::string encode_png(const media::Image& image) {

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "base/content.h"
-#include "media/colour_conversion.h"
-#include "media/orientation.h"
+#include "media/picture_reader.h"
 
 namespace percepta::io {
 
@@ -16,9 +15,9 @@ inline constexpr std::string_view kPictureFormats =
 
 struct PictureHeader {
   Size size;                   ///< The size once the picture is upright.
-  int64_t decoding_bytes = 0;  ///< The most memory that decoding takes, besides the result.
+  int64_t decoding_bytes = 0;  ///< The most memory that the decoder itself holds.
   std::vector<std::string> warnings;
-  int most_reduction = 1;  ///< The largest `reduction` that decode_picture() allows.
+  int most_reduction = 1;  ///< The largest `reduction` that read_picture() allows.
   media::Orientation orientation;
   bool has_float_samples = false;
   bool has_alpha = false;
@@ -27,12 +26,7 @@ struct PictureHeader {
   bool is_raw = false;
 };
 
-struct DecodedPicture {
-  media::Image image;
-  /// What the image still needs to be in sRGB, if anything. It is left to the caller, who may
-  /// shrink the image first.
-  media::ColourConversion conversion;
-};
+using UsePicture = std::function<void(media::PictureReader&)>;
 
 /// Whether the content is in one of kPictureFormats.
 bool is_picture(const Content& content);
@@ -40,11 +34,11 @@ bool is_picture(const Content& content);
 /// Empty if the content is in none of kPictureFormats.
 std::optional<PictureHeader> read_picture_header(const Content& content);
 
-/// Decodes held content to its first frame, upright, in 8-bit RGB, and laid over the background.
-/// The sides are divided by `reduction`, a power of two that its header allows, and rounded down:
-/// the last columns and lines are dropped, before it is turned.
-DecodedPicture decode_picture(const Content& content, const media::Rendering& rendering,
-                              int reduction = 1);
+/// Lets `use` read the first frame of held content, in 8-bit RGB and laid over the background. The
+/// sides are divided by `reduction`, a power of two that its header allows, and rounded down: the
+/// last columns and lines are dropped, before it is turned.
+void read_picture(const Content& content, const media::Rendering& rendering, int reduction,
+                  const UsePicture& use);
 
 std::string encode_png(const media::Image& image);
 

@@ -121,40 +121,44 @@ media::ColourConversion PictureColours::conversion(PixelFormat format) const {
 }
 
 /// Each input has its own thread already, and a child of fork lacks libvips's.
-DecodedPicture pixels_of(const VImage& samples, const PictureColours& colours,
-                         const media::Background& background, Point corner) {
-  constexpr int kStripLines = 16;
+media::PictureReader reader_of(const VImage& samples, const PictureColours& colours,
+                               const media::Background& background,
+                               media::Orientation orientation) {
   const bool is_deep = colours.needs_16_bits(samples);
   const VImage rgb = is_deep ? as_deep_rgb(samples) : as_rgb(samples);
   const int channels = rgb.bands();
   if (channels < kRgb)
     fail(Fault::kInput, "a picture of {} channels cannot be read; save it as RGB", channels);
-  DecodedPicture picture{media::Image({rgb.width(), rgb.height()})};
   media::ColourConversion convert = colours.conversion({channels, is_deep});
   if (is_deep && !convert)
     fail(Fault::kInput, "its colour profile cannot be applied; convert it to sRGB");
-  if (!is_deep && channels == kRgb) std::swap(convert, picture.conversion);
-  std::vector<uint8_t> converted;
+  media::ColourConversion left_to_caller;
+  if (!is_deep && channels == kRgb) std::swap(convert, left_to_caller);
 
-  const std::unique_ptr<VipsRegion, decltype(&g_object_unref)> region(
-      vips_region_new(rgb.get_image()), g_object_unref);
-  if (!region) throw vips::VError();
-  for (int top = 0; top < rgb.height(); top += kStripLines) {
-    const VipsRect lines{0, top, rgb.width(), std::min(kStripLines, rgb.height() - top)};
-    if (vips_region_prepare(region.get(), &lines) != 0) throw vips::VError();
-    ImageView strip{VIPS_REGION_ADDR(region.get(), 0, top),
-                    {lines.width, lines.height},
-                    static_cast<int64_t>(VIPS_REGION_LSKIP(region.get()))};
-    if (convert) strip = convert_lines(convert, strip, channels, converted);
+  struct Strips {
+    std::unique_ptr<VipsRegion, decltype(&g_object_unref)> region;
+    std::vector<uint8_t> converted;
     media::Image flattened;
-    if (channels > kRgb) {
-      flattened = media::Image::flattened(strip.data, strip.size, strip.stride, background,
-                                          {corner.x, corner.y + top});
-      strip = flattened.view();
-    }
-    picture.image.paste(strip, {0, top});
-  }
-  return picture;
+  };
+  const auto strips =
+      std::make_shared<Strips>(Strips{{vips_region_new(rgb.get_image()), g_object_unref}});
+  if (!strips->region) throw vips::VError();
+  const Size size{rgb.width(), rgb.height()};
+  const Point corner = orientation.corner_on_background(size);
+  const auto decode = [=](int top, int count) {
+    VipsRegion* const region = strips->region.get();
+    const VipsRect lines{0, top, size.width, count};
+    if (vips_region_prepare(region, &lines) != 0) throw vips::VError();
+    ImageView strip{VIPS_REGION_ADDR(region, 0, top),
+                    {size.width, count},
+                    static_cast<int64_t>(VIPS_REGION_LSKIP(region))};
+    if (convert) strip = convert_lines(convert, strip, channels, strips->converted);
+    if (channels == kRgb) return strip;
+    strips->flattened = media::Image::flattened(strip.data, strip.size, strip.stride, background,
+                                                {corner.x, corner.y + top});
+    return strips->flattened.view();
+  };
+  return {size, orientation, std::move(left_to_caller), decode};
 }
 
 }  // namespace percepta::io

@@ -34,8 +34,10 @@ class PictureColours {
   Cicp coding_;
 };
 
-/// Computes the pixels on the calling thread, and lays any alpha over `background` from `corner`.
-DecodedPicture pixels_of(const vips::VImage& samples, const PictureColours& colours,
-                         const media::Background& background, Point corner);
+/// The reader computes the pixels on the thread that calls it, and lays any alpha over
+/// `background`. It leaves the turning to our own code, since libvips would take as long for that
+/// as for decoding.
+media::PictureReader reader_of(const vips::VImage& samples, const PictureColours& colours,
+                               const media::Background& background, media::Orientation orientation);
 
 }  // namespace percepta::io

@@ -129,9 +129,8 @@ PictureHeader header_of(const Content& content, std::string_view loader,
                        .has_oblong_pixels = square != stored,
                        .is_srgb = PictureColours(image, loaded.coding()).is_srgb()};
   header.size = header.orientation(square);
-  // The other decoders, and turning, hold the whole picture, and some a second copy as well.
-  const bool streams = (loader == kJpeg || loader == kPng) && !header.orientation.changes() &&
-                       image.get_typeof("interlaced") == 0;
+  // The other decoders hold the whole picture, and some a second copy as well.
+  const bool streams = (loader == kJpeg || loader == kPng) && image.get_typeof("interlaced") == 0;
   if (!streams) {
     const auto pixel = static_cast<int64_t>(VIPS_IMAGE_SIZEOF_PEL(image.get_image()));
     header.decoding_bytes =
@@ -168,9 +167,8 @@ std::optional<PictureHeader> read_vips_header(const Content& content,
   return header;
 }
 
-DecodedPicture decode_with_vips(const Content& content, const media::Rendering& rendering,
-                                int reduction, std::optional<media::Orientation> orientation) {
-  DecodedPicture picture;
+void read_vips_picture(const Content& content, const media::Rendering& rendering, int reduction,
+                       const UsePicture& use, std::optional<media::Orientation> orientation) {
   const bool is_known = with_loader(content, [&](std::string_view loader) {
     // Finding a TIFF's range takes a pass of its own.
     const bool streams =
@@ -180,18 +178,18 @@ DecodedPicture decode_with_vips(const Content& content, const media::Rendering& 
     if (loaded.needs_threads()) claim_vips_threads();
     const VImage& stored = loaded.image();
     const media::Orientation turn = orientation.value_or(loaded.orientation());
-    picture = pixels_of(
+    media::PictureReader picture = reader_of(
         loader == kTiff ? samples_of_tiff(stored, content) : stored,
         rendering.applies_profiles ? PictureColours(stored, loaded.coding()) : PictureColours(),
-        rendering.background, turn.corner_on_background({stored.width(), stored.height()}));
-    media::Image& image = picture.image;
-    if (const Size square = in_square_pixels(stored, loader); square != image.size())
-      image = media::resize(image.view(), square, media::Filter::kBicubic, 1);
-    // libvips would take as long to turn a photo as to decode it.
-    if (turn.changes()) image = turn(image.view());
+        rendering.background, turn);
+    if (const Size square = in_square_pixels(stored, loader); square != picture.stored_size()) {
+      picture = media::PictureReader(
+          media::resize(picture.read_stored().view(), square, media::Filter::kBicubic, 1), turn,
+          picture.conversion());
+    }
+    use(picture);
   });
   if (!is_known) fail(Fault::kInput, "the file changed while it was read; try again");
-  return picture;
 }
 
 }  // namespace percepta::io

@@ -4,13 +4,24 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "media/line_resizer.h"
+#include "media/resize_passes.h"
 
 namespace percepta::media {
 namespace {
 
-/// The nearest pixels of a reduced picture to a `window` of the whole one, and where that lies in
+/// Converting so many pixels' colours, or holding them, costs next to nothing.
+constexpr int64_t kFewPixels = 1 << 19;
+
+/// The nearest pixels of a reduced picture to a window of the whole one, and where that lies in
 /// them.
-ResizeSource window_in(ImageView reduced, Reduction reduction, Rect window) {
+struct ReducedWindow {
+  Rect nearest;
+  Extent across;
+  Extent down;
+};
+
+ReducedWindow window_in(Size reduced, Reduction reduction, Rect window) {
   const auto locate = [&](int offset, int length, int limit, int& first, int& count) {
     const double begin = static_cast<double>(offset) / reduction.factor;
     const double extent = static_cast<double>(length) / reduction.factor;
@@ -20,10 +31,10 @@ ResizeSource window_in(ImageView reduced, Reduction reduction, Rect window) {
   };
   Rect nearest;
   const Extent across = locate(window.origin.x - reduction.origin.x, window.size.width,
-                               reduced.size.width, nearest.origin.x, nearest.size.width);
+                               reduced.width, nearest.origin.x, nearest.size.width);
   const Extent down = locate(window.origin.y - reduction.origin.y, window.size.height,
-                             reduced.size.height, nearest.origin.y, nearest.size.height);
-  return {reduced.crop(nearest), across, down};
+                             reduced.height, nearest.origin.y, nearest.size.height);
+  return {nearest, across, down};
 }
 
 /// One axis of a padded picture, reduced so that the pixels of what is `laid` on it stay whole.
@@ -173,14 +184,49 @@ double Recipe::least_shrinking() const {
   return least;
 }
 
-Prepared Recipe::run_steps(ImageView picture, int threads, Reduction reduction,
-                           const ColourConversion& convert) const {
+bool Recipe::streams(int reduction_factor) const {
+  const auto can_stream = [](const Step& step) {
+    return step.from.step > 0 || std::holds_alternative<Resize>(step.action);
+  };
+  return (picture_ / reduction_factor).area() > kFewPixels &&
+         least_shrinking() > reduction_factor && std::ranges::all_of(steps_, can_stream);
+}
+
+std::vector<Image> Recipe::resize_strips(const PictureReader& picture, int threads,
+                                         Reduction reduction) const {
+  std::vector<std::pair<size_t, LineResizer>> resizers;
+  for (size_t index = 0; index < steps_.size(); ++index) {
+    const Canvas& from = steps_[index].from;
+    if (from.step > 0) continue;
+    const auto& [size, filter, window] = std::get<Resize>(steps_[index].action);
+    const auto [nearest, across, down] = window_in(picture.upright_size(), reduction, from.window);
+    const Taps of_columns({nearest.size.width, across, size.width}, window.origin.x,
+                          window.size.width, filter, library_);
+    const Taps of_lines({nearest.size.height, down, size.height}, window.origin.y,
+                        window.size.height, filter, library_);
+    resizers.emplace_back(index, LineResizer(picture.stored_size(), picture.orientation(),
+                                             of_columns.shifted(nearest.origin.x),
+                                             of_lines.shifted(nearest.origin.y)));
+  }
+  constexpr int kMostBands = 4;  // More threads would only wait for the decoder.
+  picture.read_strips(kBand * std::min(threads, kMostBands), [&](ImageView strip) {
+    for (auto& [index, resizer] : resizers) resizer.add(strip, threads);
+  });
+  std::vector<Image> results(steps_.size());
+  for (auto& [index, resizer] : resizers) results[index] = std::move(resizer).finish(threads);
+  return results;
+}
+
+Prepared Recipe::run_steps(ImageView picture, std::vector<Image> resized, int threads,
+                           Reduction reduction, const ColourConversion& convert) const {
   Prepared prepared;
   std::vector<Reduction> reductions(steps_.size() + 1);  // Of each step's result.
   reductions.front() = reduction;
   const auto source_of = [&](const Canvas& canvas) {
     const ImageView whole = canvas.step == 0 ? picture : prepared.images[canvas.step - 1].view();
-    return window_in(whole, reductions[canvas.step], canvas.window);
+    const auto [nearest, across, down] =
+        window_in(whole.size, reductions[canvas.step], canvas.window);
+    return ResizeSource{whole.crop(nearest), across, down};
   };
   const auto view_of = [&](const Canvas& canvas) { return source_of(canvas).pixels; };
   const auto data_of = [&](const Canvas& canvas) -> PieceData {
@@ -197,8 +243,10 @@ Prepared Recipe::run_steps(ImageView picture, int threads, Reduction reduction,
   for (const auto& [from, action, made] : steps_) {
     std::vector<float>& floats = prepared.floats.emplace_back();
     if (const auto* step = std::get_if<Resize>(&action)) {
-      prepared.images.push_back(media::resize(source_of(from), step->size, step->filter, library_,
-                                              step->window, threads));
+      prepared.images.push_back(from.step == 0 && !resized.empty()
+                                    ? std::move(resized[prepared.images.size()])
+                                    : media::resize(source_of(from), step->size, step->filter,
+                                                    library_, step->window, threads));
       if (convert && keeps_scale(from.step)) {
         const Rect area = covered_by(picture_, from.region.part(step->window, step->size), made);
         convert_colours(convert, prepared.images.back(), area, threads);
@@ -229,16 +277,24 @@ Prepared Recipe::run_steps(ImageView picture, int threads, Reduction reduction,
   return prepared;
 }
 
-Prepared Recipe::run(Image picture, int threads, Reduction reduction,
-                     const ColourConversion& convert) const {
-  constexpr int64_t kFewPixels = 1 << 19;  // These take a millisecond or two.
+Prepared Recipe::run(PictureReader& picture, int threads, Reduction reduction) const {
+  const ColourConversion& convert = picture.conversion();
+  if (streams(reduction.factor))
+    return run_steps({}, resize_strips(picture, threads, reduction), threads, reduction, convert);
+  Image whole = picture.read_upright();
   const bool converts_first =
-      convert && (picture.size().area() <= kFewPixels || least_shrinking() <= reduction.factor);
-  if (converts_first) convert_colours(convert, picture, {{}, picture.size()}, threads);
+      convert && (whole.size().area() <= kFewPixels || least_shrinking() <= reduction.factor);
+  if (converts_first) convert_colours(convert, whole, {{}, whole.size()}, threads);
   Prepared prepared =
-      run_steps(picture.view(), threads, reduction, converts_first ? nullptr : convert);
-  if (has_cutout_of(0)) prepared.images.push_back(std::move(picture));
+      run_steps(whole.view(), {}, threads, reduction, converts_first ? nullptr : convert);
+  if (has_cutout_of(0)) prepared.images.push_back(std::move(whole));
   return prepared;
+}
+
+Prepared Recipe::run_detached(ImageView picture, int threads) const {
+  if (!has_cutout_of(0)) return run(picture, threads);
+  PictureReader copy(Image::copy_of(picture));
+  return run(copy, threads);
 }
 
 int64_t Recipe::bytes_kept() const {

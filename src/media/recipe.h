@@ -3,7 +3,7 @@
 #include <variant>
 #include <vector>
 
-#include "media/colour_conversion.h"
+#include "media/picture_reader.h"
 #include "media/prepared.h"
 #include "media/resize.h"
 
@@ -93,19 +93,20 @@ class Recipe {
   /// some piece keeps the picture's scale.
   double least_shrinking() const;
 
+  /// Whether a picture that is read goes through the resizes a strip at a time, and so is never
+  /// whole in memory. That is so for a large one which is only shrunk.
+  bool streams(int reduction_factor) const;
+
   /// The result may point into `picture`.
   /// A reduction's factor must be at most `least_shrinking()`.
   Prepared run(ImageView picture, int threads, Reduction reduction = {}) const {
-    return run_steps(picture, threads, reduction, nullptr);
+    return run_steps(picture, {}, threads, reduction, nullptr);
   }
-  /// The result keeps `picture` only if it points into it. A large picture that shrinks has its
-  /// colours converted afterwards, since converting all of a photo takes as long as decoding it.
-  Prepared run(Image picture, int threads, Reduction reduction = {},
-               const ColourConversion& convert = nullptr) const;
+  /// A large picture that shrinks has its colours converted afterwards, since converting all of a
+  /// photo takes as long as decoding it.
+  Prepared run(PictureReader& picture, int threads, Reduction reduction = {}) const;
   /// The result has a copy of `picture` if it needs one.
-  Prepared run_detached(ImageView picture, int threads) const {
-    return has_cutout_of(0) ? run(Image::copy_of(picture), threads) : run(picture, threads);
-  }
+  Prepared run_detached(ImageView picture, int threads) const;
 
  private:
   struct Resize {
@@ -137,9 +138,13 @@ class Recipe {
   };
 
   Canvas append(Step step, Size size, Region region);
-  /// `convert` is applied to each result of resizing the picture.
-  Prepared run_steps(ImageView picture, int threads, Reduction reduction,
-                     const ColourConversion& convert) const;
+  /// Returns the result of each step that reads the picture, and empty images for the others.
+  std::vector<Image> resize_strips(const PictureReader& picture, int threads,
+                                   Reduction reduction) const;
+  /// `resized` is empty, or has those results in place of `picture`. `convert` is applied to each
+  /// result of resizing the picture.
+  Prepared run_steps(ImageView picture, std::vector<Image> resized, int threads,
+                     Reduction reduction, const ColourConversion& convert) const;
   bool has_cutout_of(int step) const;
   /// Whether a step's result is the picture, or that with padding.
   bool keeps_scale(int step) const;

@@ -228,7 +228,9 @@ def test_working_memory_counts_decoding(tmp_path):
     large.save(tmp_path / "a.jpg")
     large.save(tmp_path / "a.webp")
     jpeg, webp = (inspect(model_of("vit"), path) for path in sorted(tmp_path.iterdir()))
-    assert 9e6 < jpeg["working_bytes"] < webp["working_bytes"] - 9e6
+    assert jpeg["working_bytes"] < 4e6 and webp["working_bytes"] > 18e6
+    # This model pads a picture before it shrinks it, and so holds it whole, twice.
+    assert inspect(model_of("mobilevlm"), tmp_path / "a.jpg")["working_bytes"] > 9e6 + 12e6
 
 
 @pytest.mark.exhaustive

@@ -5,8 +5,8 @@ import random
 
 import numpy as np
 import pytest
-from PIL import Image
-from support import INPUTS, PHOTO, encode, error, model_of, probe, refusal, run
+from PIL import Image, ImageOps
+from support import INPUTS, PHOTO, encode, error, inspect, model_of, probe, refusal, run
 
 MODEL = model_of("qwen2-vl")
 CLEAN = Image.open(PHOTO).resize((112, 84))
@@ -194,3 +194,17 @@ def test_a_slightly_damaged_photo_still_reads_quietly(tmp_path):
     (tmp_path / "a.jpg").write_bytes(data[:-2] + b"junk" + data[-2:] + b"trailer")
     result = run("encode", "-m", MODEL, tmp_path / "a.jpg")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_large_photo_is_never_whole_and_has_pillows_pixels(orientation, tmp_path):
+    model, exif = model_of("siglip"), Image.Exif()
+    exif[0x0112] = orientation
+    large = Image.open(PHOTO).resize((2003, 1499))
+    large.save(photo := tmp_path / f"photo.{'jpg' if orientation % 3 else 'png'}", exif=exif)
+    plan = inspect(model, photo, "-t", 2)
+    size = plan["pieces"][0]["size"]
+    upright = ImageOps.exif_transpose(Image.open(photo))
+    upright.resize(size, Image.BICUBIC).save(small := tmp_path / "small.png")
+    assert np.array_equal(encode(model, photo), encode(model, small))
+    assert plan["working_bytes"] < photo.stat().st_size + large.width * large.height

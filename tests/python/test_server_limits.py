@@ -103,7 +103,7 @@ def test_what_is_too_large_by_itself():
         assert is_serving(server)
     with Server(MODEL, "--max-memory-bytes", 10**7) as server:
         file = io.BytesIO()
-        Image.new("1", (4000, 4000)).save(file, "PNG")
+        Image.new("L", (4000, 4000)).save(file, "JPEG", progressive=True)  # It is decoded whole.
         assert "--max-memory-bytes" in server.refusal("/v1/rows", file.getvalue(), 413)
         assert "too many values" in server.refusal("/v1/embeddings", {"input": [0] * 99999}, 413)
         assert server.ask("/v1/rows", PHOTO.read_bytes())[0] == 200

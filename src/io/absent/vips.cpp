@@ -15,7 +15,7 @@ namespace {
 // NOLINTBEGIN(readability-named-parameter)
 bool is_picture(const Content&) { refuse("decode files"); }
 std::optional<PictureHeader> read_picture_header(const Content&) { refuse("decode files"); }
-DecodedPicture decode_picture(const Content&, const media::Rendering&, int) {
+void read_picture(const Content&, const media::Rendering&, int, const UsePicture&) {
   refuse("decode files");
 }
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
