@@ -21,10 +21,10 @@ HUGE_PAGES := GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 BUILD := $(HUGE_PAGES) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) cmake --build
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 PRESET := cmake --log-level=WARNING --preset
-CTEST := OMP_WAIT_POLICY=passive ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
+CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
+# The references' and ggml's threads are OpenMP's, and would spin against the other tests.
 PYTEST := OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
-# Archer tells TSan where OpenMP's threads wait for each other.
-WITH_ARCHER := OMP_TOOL_LIBRARIES=/usr/lib/llvm-22/lib/libarcher.so TSAN_OPTIONS=ignore_noninstrumented_modules=1
+UNDER_TSAN := TSAN_OPTIONS=ignore_noninstrumented_modules=1
 INSTALL_PYTHON := $(VENV)/uv pip install --quiet --system-certs --python $(VENV)/python
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
 HAS_CUDA = $(if $(shell command -v nvcc),ON)
@@ -72,6 +72,7 @@ endef
 .PHONY: all demo test test-exhaustive test-references test-integration test-neon test-newest lint format fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers test-tsan fuzz fuzz-briefly
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
+.PHONY: bench-busy bench-cores bench-reuse bench-screens
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-llama test-mtmd-tsan llama-conda dist-devices test-devices-elsewhere bench-device
 .PHONY: bench-serve bench-search bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
@@ -203,15 +204,14 @@ test-sanitizers: asan build/venv/tests.installed test-tsan
 	PERCEPTA_BUILD=build/asan $(PYTEST) tests/python $(WITHOUT_MODULE)
 	$(PRESET) tsan
 	$(BUILD) build/tsan --target test_api
-	$(WITH_ARCHER) build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*:Video.*'
+	$(UNDER_TSAN) build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*:Video.*'
 
 # The scheduler under ThreadSanitizer, on the reference device.
 test-tsan: | test-packages
 	@tools/install-packages $(CLANG_PACKAGES)
 	$(PRESET) tsan-scheduler
 	$(BUILD) build/tsan-scheduler --target test_api
-	OMP_WAIT_POLICY=passive $(WITH_ARCHER) \
-	  build/tsan-scheduler/test_api --gtest_filter='Scheduling.*:Video.*:Store.*'
+	$(UNDER_TSAN) build/tsan-scheduler/test_api --gtest_filter='Scheduling.*:Video.*:Store.*'
 
 fuzz: asan
 	$(BUILD) build/asan --target $(FUZZERS:%=fuzz_%)
@@ -233,7 +233,7 @@ asan: | test-packages
 # The op suite on Arm, emulated.
 test-neon: | test-packages
 	@dpkg --print-foreign-architectures | grep -q arm64 || dpkg --add-architecture arm64
-	@tools/install-packages g++-aarch64-linux-gnu qemu-user libgomp1:arm64 \
+	@tools/install-packages g++-aarch64-linux-gnu qemu-user \
 	  $(foreach name,hwy fmt gtest gmock,lib$(name)-dev:arm64)
 	$(PRESET) neon
 	$(BUILD) build/neon --target test_ops
@@ -315,6 +315,22 @@ bench-video: with-tests build/venv/bench.installed
 bench-callers: with-tests build/venv/bench.installed
 	PYTHONPATH=build/python $(VENV)/python bench/callers.py $(ARGS)
 
+bench-cores: with-tests build/venv/bench.installed
+	$(BUILD) build --target trace_tasks
+	$(VENV)/python bench/cores.py $(ARGS)
+
+bench-busy: all build/venv/bench.installed
+	$(VENV)/python bench/busy.py $(ARGS)
+
+# make bench-reuse ARGS=smolvlm2, docling or gemma4
+bench-reuse: build/venv/bench.installed
+	@tools/install-packages fonts-dejavu-core fonts-dejavu-extra
+	$(VENV)/python bench/reuse.py $(ARGS)
+
+bench-screens: with-llama
+	@tools/install-packages fonts-dejavu-core fonts-dejavu-extra
+	PERCEPTA_BUILD=build/with-llama $(VENV)/python bench/screens.py $(ARGS)
+
 bench-families: all build/venv/bench.installed
 	$(VENV)/python bench/families.py $(ARGS)
 
@@ -374,7 +390,6 @@ $(GGML):
 	$(CONDA_CREATE) $@ 'llama.cpp=9222=cpu*'
 
 build/macos-tools: | $(VENV)/uv
-	$(CONDA_CREATE) $(CURDIR)/$@ --platform osx-arm64 llvm-openmp
 	$(INSTALL_PYTHON) --target $@ $(ZIG)
 
 $(DIST)/tools: release/environment.txt

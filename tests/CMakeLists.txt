@@ -74,6 +74,13 @@ add_executable(probe probe/probe.cpp)
 target_link_libraries(probe PRIVATE percepta_frontends)
 percepta_glue(probe)
 
+# It takes the place of percepta::detail::run_tasks, which has this name on 64-bit Linux.
+set(run_tasks _ZN8percepta6detail9run_tasksEilPFvPKvliES2_)
+add_executable(trace_tasks EXCLUDE_FROM_ALL ../bench/trace_tasks.cpp)
+target_link_libraries(trace_tasks PRIVATE percepta_frontends)
+target_link_options(trace_tasks PRIVATE LINKER:--wrap=${run_tasks})
+target_compile_definitions(trace_tasks PRIVATE RUN_TASKS="${run_tasks}")
+
 add_library(failing_writes MODULE faults/failing_writes.c)
 target_compile_definitions(failing_writes PRIVATE _GNU_SOURCE)
 target_compile_options(failing_writes PRIVATE -U_FORTIFY_SOURCE)

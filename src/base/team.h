@@ -4,9 +4,9 @@
 
 namespace percepta {
 
-/// Has up to `threads` threads call `work`, each with its number, or only the calling thread unless
-/// the work `is_worth_threads`. The library's threads are OpenMP's, and the ggml device defines
-/// this function anew, on its host's.
+/// Calls `work(0)`, and lets up to `threads` − 1 others join with their own numbers until that
+/// returns, if the work `is_worth_threads`. So `work` must share itself out, and must not throw.
+/// The ggml device defines this function anew, on its host's threads.
 void run_on_team(int threads, bool is_worth_threads, const std::function<void(int)>& work);
 
 }  // namespace percepta

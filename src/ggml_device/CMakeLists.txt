@@ -1,5 +1,5 @@
 # The device that any llama.cpp can load. It shares the kernels' objects with the library, but
-# links no layer whole, since those bring OpenMP and OpenSSL with them.
+# links no layer whole, since those bring their own threads and OpenSSL with them.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(percepta_ggml_device MODULE ${sources} ../base/buffer.cpp ../base/isa.cpp
             ../base/parallel.cpp ../formats/encoding.cpp ../formats/quantization.cpp

@@ -1,5 +1,5 @@
 // The device computes on ggml's own threads. Threads of its own would spin against those at every
-// change between a kernel and one of ggml's ops, and would need an OpenMP library on each system.
+// change between a kernel and one of ggml's ops.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,4 @@
-# Zig's Clang brings macOS's C headers and libc++ with it, and so needs no SDK. OpenMP is conda-forge's.
+# Zig's Clang brings macOS's C headers and libc++ with it, and so needs no SDK.
 set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(tools ${CMAKE_CURRENT_LIST_DIR}/../../build/macos-tools)
@@ -8,6 +8,3 @@ set(CMAKE_CXX_FLAGS_INIT "-g0 -fno-sanitize=all")  # Zig turns both on, which ta
 set(CMAKE_AR /usr/bin/llvm-ar-22)
 set(CMAKE_RANLIB /usr/bin/llvm-ranlib-22)
 set(CMAKE_INSTALL_NAME_TOOL /usr/bin/llvm-install-name-tool-22)
-set(OpenMP_CXX_FLAGS "-Xclang -fopenmp -isystem ${tools}/include" CACHE STRING "")
-set(OpenMP_CXX_LIB_NAMES omp CACHE STRING "")
-set(OpenMP_omp_LIBRARY ${tools}/lib/libomp.dylib CACHE FILEPATH "")

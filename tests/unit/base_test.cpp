@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
 #include <sched.h>
 
+#include <atomic>
 #include <fstream>
+#include <numeric>
+#include <thread>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -64,6 +67,35 @@ TEST(Threads, ATasksFailureReachesTheCaller) {
     if (index == 41) fail(Fault::kInput, "task {}", index);
   };
   EXPECT_THAT([&] { parallel_for(4, 100, task); }, testing::ThrowsMessage<Failure>("task 41"));
+}
+
+TEST(Threads, EachTaskRunsOnceOnAWorkerOfItsOwn) {
+  for (int loop = 0; loop < 3000; ++loop) {
+    const int threads = 1 + loop % 5;
+    std::vector<int> runs(loop % 23);
+    std::vector<int64_t> of_workers(threads);  // Two threads with one number would lose counts.
+    parallel_for(threads, std::ssize(runs), [&](int64_t index, int worker) {
+      parallel_for(threads, 2, [&](int64_t /*inner*/, int /*worker*/) { ++runs[index]; });
+      ++of_workers.at(worker);
+    });
+    ASSERT_EQ(runs, std::vector(runs.size(), 2));
+    ASSERT_EQ(std::reduce(of_workers.begin(), of_workers.end()), std::ssize(runs));
+  }
+}
+
+TEST(Threads, HelpersThatHaveGoneToSleepAreWoken) {
+  constexpr int kThreads = 4;
+  for (int loop = 0; loop < 5; ++loop) {
+    std::atomic<int> arrived = 0;
+    parallel_for(kThreads, kThreads, [&](int64_t /*index*/, int worker) {
+      for (++arrived; arrived < kThreads;) std::this_thread::yield();
+      // The leader then sleeps too, while it waits for these.
+      if (worker > 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      ++arrived;
+    });
+    ASSERT_EQ(arrived, 2 * kThreads);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
 }
 
 TEST(Files, WritingGoesThroughALinkAndLeavesNothingElse) {

@@ -49,7 +49,7 @@ RowBlocks Gemm::row_blocks(int64_t rows, int64_t depth) const {
   const int64_t bytes = amx_row_bytes(depth, operands_);
   const int64_t most =
       bytes <= kAmxWholeRowBytes ? kCacheBytes / std::max<int64_t>(bytes, 1024) : kLongRows;
-  return {round_up(ceil_div(rows, ceil_div(rows, most)), kAmxSide), 4 * kAmxSide};
+  return {round_up(ceil_div(rows, ceil_div(rows, most)), kAmxSide), 4 * kAmxSide, kAmxSide};
 }
 
 }  // namespace percepta::backends::cpu

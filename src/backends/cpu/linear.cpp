@@ -78,14 +78,13 @@ class LinearStep : public Step {
   }
 
   Matrix quantize(const Frame& frame) const {
-    constexpr int64_t kRun = 32;
     const Matrix& x = frame.inputs[0];
     const Matrix quantized{{frame.shared_scratch, gemm_.operands()}, rows_, depth(), stride()};
     float* const scales = row_scales(frame);
     const auto quantize_row = gemm_.quantizer()->x.quantize;
-    parallel_for(frame.threads, ceil_div(rows_, kRun), [&](int64_t run, int worker) {
+    frame.for_rows(x, [&](graph::Range rows, int worker) {
       auto* const scratch = reinterpret_cast<float*>(frame.scratch(worker));
-      for (int64_t r = run * kRun; r < std::min(rows_, (run + 1) * kRun); ++r) {
+      for (int64_t r = rows.begin; r < rows.end(); ++r) {
         scales[r] = quantize_row(x.row(r), x.columns, scratch, quantized.row(r).data).scale;
       }
     });

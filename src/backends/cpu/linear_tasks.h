@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "base/numbers.h"
 #include "graph/ops.h"
@@ -10,10 +11,13 @@ namespace percepta::backends::cpu {
 /// How many rows a task may have.
 struct RowBlocks {
   int64_t most = 192;
-  int64_t fewest = 48;
+  int64_t fewest = 24;
+  int64_t multiple = 8;  ///< Of those of a task that is cut from a larger one.
 };
 
-/// Divides a linear among threads, into blocks of rows against blocks of weights.
+/// Divides a linear among threads, into blocks of rows against blocks of weights. Each task reads
+/// its weights anew, so the tasks are as large as they may be until the end is near. They then
+/// shrink with the work that is left, so that the threads end together, slow ones too.
 class LinearTasks {
  public:
   struct Task {
@@ -22,26 +26,26 @@ class LinearTasks {
   };
 
   LinearTasks(int64_t rows, int64_t blocks, int threads, RowBlocks sizes)
-      : rows_(rows), blocks_(blocks), fewest_rows_(sizes.fewest), block_rows_(sizes.most) {
-    constexpr int64_t kTasksPerThread = 4;
-    while (block_rows_ > fewest_rows_ && uncut_count() < kTasksPerThread * threads)
-      block_rows_ /= 2;
-    cut_ = threads > 1 ? std::min<int64_t>(threads, blocks) : 0;
-    parts_ = std::max<int64_t>(1, rows_of(row_blocks() - 1).size / fewest_rows_);
+      : rows_(rows), blocks_(blocks), block_rows_(sizes.most), whole_(row_blocks() * blocks) {
+    if (threads == 1) return;
+    const auto share_of = [&](int64_t left) { return 2 * left / (3 * threads); };
+    int64_t left = 0;
+    while (whole_ > 0 && share_of(left) < most_rows()) left += uncut(--whole_).rows.size;
+    for (int64_t index = whole_; index < row_blocks() * blocks; ++index) {
+      for (auto [rest, block] = uncut(index); rest.size > 0;) {
+        int64_t size = std::max(sizes.fewest, share_of(left) / sizes.multiple * sizes.multiple);
+        if (rest.size - size < sizes.fewest / 2) size = rest.size;
+        parts_.push_back({{rest.begin, size}, block});
+        rest = {rest.begin + size, rest.size - size};
+        left -= size;
+      }
+    }
   }
 
-  int64_t count() const { return uncut_count() + cut_ * (parts_ - 1); }
+  int64_t count() const { return whole_ + std::ssize(parts_); }
   int64_t most_rows() const { return std::max(rows_of(0).size, rows_of(row_blocks() - 1).size); }
-
-  /// The last few are cut into parts, so that the threads end together.
   Task operator[](int64_t index) const {
-    const int64_t whole = uncut_count() - cut_;
-    if (index < whole) return {rows_of(index / blocks_), index % blocks_};
-    const graph::Range rows = rows_of(row_blocks() - 1);
-    const int64_t part = (index - whole) / cut_;
-    const int64_t first = part * fewest_rows_;
-    return {{rows.begin + first, part + 1 == parts_ ? rows.size - first : fewest_rows_},
-            blocks_ - cut_ + (index - whole) % cut_};
+    return index < whole_ ? uncut(index) : parts_[index - whole_];
   }
 
  private:
@@ -53,14 +57,13 @@ class LinearTasks {
     const int64_t first = row_block * block_rows_;
     return {first, row_block + 1 == row_blocks() ? rows_ - first : block_rows_};
   }
-  int64_t uncut_count() const { return row_blocks() * blocks_; }
+  Task uncut(int64_t index) const { return {rows_of(index / blocks_), index % blocks_}; }
 
   int64_t rows_;
   int64_t blocks_;
-  int64_t fewest_rows_;
   int64_t block_rows_;
-  int64_t cut_ = 0;
-  int64_t parts_ = 1;
+  int64_t whole_;  ///< The first tasks, which are not cut.
+  std::vector<Task> parts_;
 };
 
 }  // namespace percepta::backends::cpu

@@ -37,13 +37,20 @@ struct Frame {
 
   std::byte* scratch(int worker) const { return first_scratch + worker * scratch_bytes; }
 
-  /// Calls `task(rows, worker)` on runs of the output's rows, long enough to be worth handing out.
+  /// Calls `task(rows, worker)` on runs of the rows of `matrix`. Each thread gets a few, if they
+  /// are then still long enough to be worth handing out.
+  template <class Task>
+  void for_rows(const Matrix& matrix, const Task& task) const {
+    const int64_t values =
+        std::clamp<int64_t>(matrix.rows * matrix.columns / (4 * threads), 1 << 12, 1 << 15);
+    const int64_t run = ceil_div(values, matrix.columns);
+    parallel_for(threads, ceil_div(matrix.rows, run), [&](int64_t index, int worker) {
+      task(graph::Range{index * run, std::min(run, matrix.rows - index * run)}, worker);
+    });
+  }
   template <class Task>
   void for_rows(const Task& task) const {
-    const int64_t run = ceil_div<int64_t>(1 << 15, output.columns);
-    parallel_for(threads, ceil_div(output.rows, run), [&](int64_t index, int worker) {
-      task(graph::Range{index * run, std::min(run, output.rows - index * run)}, worker);
-    });
+    for_rows(output, task);
   }
 };
 
