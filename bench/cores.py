@@ -6,10 +6,10 @@ nothing of shared caches, of the bandwidth of memory, or of a clock that falls u
 
 import argparse
 import heapq
-import statistics
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 from huggingface_hub import snapshot_download
 from measure import BUILD, SCRATCH, Result, machine, note, result_of, table
 from workloads import WORKLOADS, write_picture
@@ -48,22 +48,33 @@ def files_of(name: str) -> tuple[Path, Path]:
     return Path(model), write_picture(SCRATCH / "640.jpg", 640, 480)
 
 
+def quickest(traces: list[list[Result]]) -> list[Result]:
+    """Each task's least time, since one that was interrupted would hold up its whole loop."""
+    return [
+        {
+            "serial": min(loop["serial"] for loop in same),
+            "tasks": list(map(min, zip(*(loop["tasks"] for loop in same), strict=True))),
+        }
+        for same in zip(*traces, strict=True)
+    ]
+
+
 def cells_of(name: str, machines: list[str], rounds: int) -> list[str]:
     """The efficiency of the tower alone and, in brackets, with decoding and preprocessing."""
-    files, times = files_of(name), defaultdict(list)
+    files, traces = files_of(name), defaultdict(list)
+    chosen = {"1": [1.0]} | {each: MACHINES[each] for each in machines}
     for _ in range(rounds):
-        for cores, speeds in ({"1": [1.0]} | {each: MACHINES[each] for each in machines}).items():
-            trace = result_of([BUILD / "trace_tasks", *files, len(speeds)])
-            encode, prepare = (seconds_on(speeds, trace[part]) for part in ("encode", "prepare"))
-            times[cores].append((encode, encode + prepare))
-            note(f"{name} on {cores}: {encode:.4f} s, and {prepare:.4f} s to prepare")
-
-    def efficiency(cores: str, part: int) -> float:
-        rounds = zip(times["1"], times[cores], strict=True)
-        gain: float = statistics.median(one[part] / many[part] for one, many in rounds)
-        return gain / sum(MACHINES[cores])
-
-    return [f"{efficiency(cores, 0):.0%} ({efficiency(cores, 1):.0%})" for cores in machines]
+        for cores, speeds in chosen.items():
+            traces[cores].append(result_of([BUILD / "trace_tasks", *files, len(speeds)]))
+    costs = {}
+    for cores, speeds in chosen.items():
+        encode, prepare = (
+            seconds_on(speeds, quickest([trace[part] for trace in traces[cores]]))
+            for part in ("encode", "prepare")
+        )
+        note(f"{name} on {cores}: {encode:.4f} s, and {prepare:.4f} s to prepare")
+        costs[cores] = np.array([encode, encode + prepare]) * sum(speeds)
+    return ["{:.0%} ({:.0%})".format(*costs["1"] / costs[cores]) for cores in machines]
 
 
 def main() -> None:

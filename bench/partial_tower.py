@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn.functional import linear, max_pool2d
 
 PATCH = 16
-Tensor = torch.Tensor
 
 
 @dataclass(frozen=True)

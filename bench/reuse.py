@@ -8,7 +8,7 @@ rows and the true words before it, would write it next.
 import argparse
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -18,8 +18,9 @@ import transformers as hf
 from drawn import PAPER, Drawn, page, screens
 from measure import note, table
 from numpy.typing import NDArray
-from partial_tower import PATCH, Design, PartialTower, Run, Tensor
+from partial_tower import PATCH, Design, PartialTower
 from PIL import Image
+from torch import Tensor
 
 EXACT = Design("Every patch")
 DESIGNS = [
@@ -61,7 +62,7 @@ class Idefics3:
         hidden = language(inputs_embeds=embedded[None]).last_hidden_state[0, -len(answer) - 1 : -1]
         written = iter(self.model.lm_head(hidden).argmax(-1).tolist())
         texts = [self.tokenizer.decode(list(islice(written, len(word)))) for word in words]
-        return np.array([text.strip().lower() for text in texts]) == np.array(drawn.words)
+        return np.array([t.strip().lower() == w for t, w in zip(texts, drawn.words, strict=True)])
 
 
 class Gemma4:
@@ -85,7 +86,7 @@ class Gemma4:
 
 
 Reader = Idefics3 | Gemma4
-MODELS = {
+MODELS: dict[str, Callable[[], Reader]] = {
     "smolvlm2": lambda: Idefics3(
         "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
         "<|im_start|>User:{picture}Transcribe all the text in this image.<end_of_utterance>\n"
@@ -122,7 +123,7 @@ def outcomes(
         exact = reader.tower.run(pixels, EXACT).rows
         read_exactly = reader.read(exact, drawn)
         for design in DESIGNS:
-            run: Run = reader.tower.run(pixels, design, references[design])
+            run = reader.tower.run(pixels, design, references[design])
             if chained:
                 references[design] = run.reference
             error = float((run.rows - exact).norm() / exact.norm())

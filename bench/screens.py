@@ -14,7 +14,7 @@ from llama_programs import NEWEST, ask, smolvlm_files
 from measure import SCRATCH, engine, machine, note, table
 from PIL import ImageDraw
 
-CONTENDERS = {"No cache": {"PERCEPTA_CACHE_MB": "0"}, "The default": {}}
+CONTENDERS = {"No cache": "0", "The default": "256"}
 
 
 def screenshot(minute: int) -> bytes:
@@ -36,9 +36,10 @@ def main() -> None:
     options = ["-t", str(engine()["threads"]), "-fa", "on"]
     for minute in range(1, rounds + 1):
         answers = []
-        for name, variables in CONTENDERS.items():
-            variables = variables | {"PERCEPTA_ANNOUNCE": "1"}
-            with NEWEST.server(*files, True, log, *options, **variables) as address:
+        for name, megabytes in CONTENDERS.items():
+            with NEWEST.server(
+                *files, True, log, *options, PERCEPTA_ANNOUNCE="1", PERCEPTA_CACHE_MB=megabytes
+            ) as address:
                 ask(address, screenshot(0), tokens=1)
                 later, began = screenshot(minute), time.perf_counter()
                 answers.append(ask(address, later)["choices"][0]["message"]["content"])

@@ -35,8 +35,7 @@ endfunction()
 
 if(PERCEPTA_GGML)
   add_library(with_ggml_device INTERFACE)
-  target_link_libraries(with_ggml_device INTERFACE percepta_ggml)
-  target_compile_options(with_ggml_device INTERFACE -idirafter${GGML_INCLUDE_DIR} -Wno-deprecated-declarations)
+  target_link_libraries(with_ggml_device INTERFACE percepta_ggml ggml_headers)
   target_compile_definitions(with_ggml_device INTERFACE
                              PERCEPTA_GGML_DEVICE="$<TARGET_FILE:percepta_ggml_device>")
   add_dependencies(with_ggml_device percepta_ggml_device)

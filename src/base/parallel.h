@@ -20,6 +20,12 @@ void parallel_for(int threads, int64_t count, const Task& task) {
   detail::run_tasks(threads, count, thunk, &task);
 }
 
+/// How much of the work that is `left` the next task should take, where small tasks are dearer than
+/// large ones. Tasks then shrink towards a loop's end, and the threads end together, slow ones too.
+constexpr int64_t next_share(int64_t left, int threads) {
+  return threads == 1 ? left : 4 * left / (5 * int64_t{threads});
+}
+
 /// One thread for each physical core that this process may use, within its container's quota.
 int default_thread_count();
 

@@ -25,12 +25,11 @@ class AttentionStep : public Step {
  public:
   AttentionStep(const graph::Attention& op, const graph::Node& node, const Context& context)
       : op_(op), width_(node.columns / op.heads), grid_(op.grid.value_or(Size{})) {
-    constexpr int64_t kTasksPerThread = 4;
-    const int64_t fair_share = node.rows * op.heads / (kTasksPerThread * context.threads);
     for (const graph::Segment& segment : *op.segments)
-      add_runs(segment, kernels_for(segment, op, width_, context), fair_share);
+      add_runs(segment, kernels_for(segment, op, width_, context), node.rows, context.threads);
     // A head's task looks ahead to the next's, so that should follow on the same thread.
-    const int64_t spare = std::ssize(runs_) * op.heads / (4 * kTasksPerThread * context.threads);
+    constexpr int64_t kTasksPerThread = 16;
+    const int64_t spare = std::ssize(runs_) * op.heads / (kTasksPerThread * context.threads);
     heads_at_once_ = std::clamp<int64_t>(spare, 1, op.heads);
   }
 
@@ -51,19 +50,25 @@ class AttentionStep : public Step {
   };
 
   /// Long runs spread the cost of laying out the keys, but their state must stay in the cache.
-  void add_runs(const graph::Segment& segment, const AttentionKernels& kernels,
-                int64_t most_queries) {
+  void add_runs(const graph::Segment& segment, const AttentionKernels& kernels, int64_t all_queries,
+                int threads) {
+    constexpr int64_t kFewestQueries = 48;
     const auto& [queries, keys, band] = segment;
     const int64_t tile = kernels.query_tile;
     const int64_t tile_bytes =
         kernels.scratch_bytes(tile, width_, grid_) - kernels.scratch_bytes(0, width_, grid_);
-    const int64_t most_tiles =
-        std::max<int64_t>(1, std::min(kernels.state_bytes / tile_bytes, most_queries / tile));
+    const int64_t most_tiles = std::max<int64_t>(1, kernels.state_bytes / tile_bytes);
     const int64_t tiles = ceil_div(queries.size, tile);
-    const int64_t length = ceil_div(tiles, ceil_div(tiles, most_tiles)) * tile;
-    scratch_bytes_ = std::max(scratch_bytes_, kernels.scratch_bytes(length, width_, grid_));
-    for (int64_t first = queries.begin; first < queries.end(); first += length)
-      runs_.push_back({{{first, std::min(length, queries.end() - first)}, keys, band}, &kernels});
+    const int64_t longest = ceil_div(tiles, ceil_div(tiles, most_tiles)) * tile;
+    for (int64_t first = queries.begin; first < queries.end(); first = runs_.back().queries.end()) {
+      const int64_t share = next_share((all_queries - first) * op_.heads, threads);
+      const int64_t rest = queries.end() - first;
+      int64_t wanted = std::max(share, kFewestQueries);
+      if (rest - wanted < kFewestQueries / 2) wanted = rest;
+      const int64_t length = std::min(longest, round_up(wanted, tile));
+      scratch_bytes_ = std::max(scratch_bytes_, kernels.scratch_bytes(length, width_, grid_));
+      runs_.push_back({{{first, std::min(length, rest)}, keys, band}, &kernels});
+    }
   }
 
   void run_task(const Frame& frame, int64_t index, int worker) const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/numbers.h"
+#include "base/parallel.h"
 #include "graph/ops.h"
 
 namespace percepta::backends::cpu {
@@ -11,13 +12,12 @@ namespace percepta::backends::cpu {
 /// How many rows a task may have.
 struct RowBlocks {
   int64_t most = 192;
-  int64_t fewest = 24;
+  int64_t fewest = 16;
   int64_t multiple = 8;  ///< Of those of a task that is cut from a larger one.
 };
 
 /// Divides a linear among threads, into blocks of rows against blocks of weights. Each task reads
-/// its weights anew, so the tasks are as large as they may be until the end is near. They then
-/// shrink with the work that is left, so that the threads end together, slow ones too.
+/// its weights anew, so the tasks are as large as they may be until the end is near.
 class LinearTasks {
  public:
   struct Task {
@@ -28,12 +28,12 @@ class LinearTasks {
   LinearTasks(int64_t rows, int64_t blocks, int threads, RowBlocks sizes)
       : rows_(rows), blocks_(blocks), block_rows_(sizes.most), whole_(row_blocks() * blocks) {
     if (threads == 1) return;
-    const auto share_of = [&](int64_t left) { return 2 * left / (3 * threads); };
     int64_t left = 0;
-    while (whole_ > 0 && share_of(left) < most_rows()) left += uncut(--whole_).rows.size;
+    while (whole_ > 0 && next_share(left, threads) < most_rows()) left += uncut(--whole_).rows.size;
     for (int64_t index = whole_; index < row_blocks() * blocks; ++index) {
       for (auto [rest, block] = uncut(index); rest.size > 0;) {
-        int64_t size = std::max(sizes.fewest, share_of(left) / sizes.multiple * sizes.multiple);
+        int64_t size =
+            std::max(sizes.fewest, next_share(left, threads) / sizes.multiple * sizes.multiple);
         if (rest.size - size < sizes.fewest / 2) size = rest.size;
         parts_.push_back({{rest.begin, size}, block});
         rest = {rest.begin + size, rest.size - size};
