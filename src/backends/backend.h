@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -11,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/numbers.h"
+#include "base/parallel.h"
 #include "base/pixels.h"
 #include "graph/arena.h"
 #include "graph/graph.h"
@@ -88,12 +90,17 @@ class Backend {
   /// The working memory of a pass that keeps the device busy.
   virtual int64_t usual_budget() const { return int64_t{64} << 20; }
 
-  /// Returns whether all the floats are finite.
-  virtual bool deliver(std::span<const Transfer> transfers) const {
-    bool all_finite = true;
-    for (const auto [from, to, count] : transfers) {
-      std::copy_n(from, count, to);
-      all_finite &= are_finite({from, static_cast<size_t>(count)});
+  /// Copies on up to so many of the host's threads, and returns whether all the floats are finite.
+  virtual bool deliver(std::span<const Transfer> transfers, int threads) const {
+    constexpr int64_t kChunk = 1 << 15;
+    std::atomic<bool> all_finite = true;
+    for (const Transfer& transfer : transfers) {
+      parallel_for(threads, ceil_div(transfer.count, kChunk), [&](int64_t chunk, int /*worker*/) {
+        const int64_t first = chunk * kChunk;
+        const std::span floats(transfer.from + first, std::min(kChunk, transfer.count - first));
+        std::ranges::copy(floats, transfer.to + first);
+        if (!are_finite(floats)) all_finite = false;
+      });
     }
     return all_finite;
   }

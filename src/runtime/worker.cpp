@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "runtime/pass_pieces.h"
 #include "runtime/placement.h"
 #include "runtime/repeats.h"
 
@@ -21,20 +22,6 @@ std::span<const PieceData> data_of(const TaskState& state, int piece) {
   return std::span(state.prepared.pieces).subspan(first, pieces[piece].frames);
 }
 
-/// A piece that a pass is to give rows.
-struct Wanted {
-  TaskState* state;
-  int index;
-  std::vector<PieceData> frames;
-  /// Its rows in the cache. If it is encoded, they are still to be written and kept.
-  std::shared_ptr<const RowCache::Piece> cached;
-  float* to_cache = nullptr;
-  bool is_encoded = true;
-
-  const Plan& plan() const { return *state->task.plan; }
-  int64_t floats() const { return plan().layout.pieces()[index].count() * plan().width; }
-};
-
 }  // namespace
 
 bool Engine::recall(const Task& task) const {
@@ -46,7 +33,7 @@ bool Engine::recall(const Task& task) const {
   std::vector<backends::Transfer> transfers;
   place_rows(*task.plan, firsts, separators.data(), task.rows, transfers);
   if (task.fence) task.fence();
-  backend.deliver(transfers);
+  backend.deliver(transfers, 1);  // This may be a caller's thread, which leads no team.
   for (const std::string& warning : input->warnings) task.warnings->add(warning);
   return true;
 }
@@ -90,7 +77,7 @@ class Worker::Activity {
                                    {state.for_cache, state.task.warnings->from_encoding()});
         });
     }
-    for (const Wanted& piece : wanted_) {
+    for (const PassPiece& piece : wanted_) {
       if (!failure_ && !piece.is_encoded) queue_.count_cached(*piece.state, piece.index);
     }
     queue_.hand_back(dispatch_, failure_);
@@ -245,34 +232,6 @@ class Worker::Activity {
     if (state.prepared.stream) report("prepare", 0);
   }
 
-  /// Pieces are looked for only now, so that they find those of the inputs just before theirs.
-  void look_in_cache() {
-    const auto is_cached = [](const Wanted& piece) { return piece.state->task.caches_pieces; };
-    if (std::ranges::none_of(wanted_, is_cached)) return;
-    std::vector<std::string> keys(wanted_.size());
-    parallel_for(engine_.threads, std::ssize(wanted_), [&](int64_t i, int /*worker*/) {
-      const Wanted& piece = wanted_[i];
-      if (is_cached(piece))
-        keys[i] =
-            key_of_piece(*piece.plan().network, piece.plan().pieces[piece.index], piece.frames);
-    });
-    std::map<std::string_view, std::shared_ptr<const RowCache::Piece>> of_this_pass;
-    for (size_t i = 0; i < wanted_.size(); ++i) {
-      Wanted& piece = wanted_[i];
-      if (!is_cached(piece)) continue;
-      std::shared_ptr<const RowCache::Piece>& known = of_this_pass[keys[i]];
-      if (!known) known = engine_.cache.find_piece(keys[i]);
-      piece.is_encoded = !known;
-      if (piece.is_encoded) {
-        auto fresh = std::make_shared<RowCache::Piece>(
-            RowCache::Piece{keys[i], std::vector<float>(piece.floats())});
-        piece.to_cache = fresh->rows.data();
-        known = std::move(fresh);
-      }
-      piece.cached = known;
-    }
-  }
-
   void launch() {
     bool times_steps = false;
     for (const Dispatch::Part& part : dispatch_.parts) {
@@ -280,10 +239,10 @@ class Worker::Activity {
       times_steps |= part.state->task.trace != nullptr && part.state->task.trace->times_steps();
     }
     if (wanted_.empty()) return;
-    look_in_cache();
+    look_in_cache(wanted_, engine_.cache, engine_.threads);
     std::vector<nn::Piece> pieces;
     std::vector<PieceData> data;
-    for (const Wanted& piece : wanted_) {
+    for (const PassPiece& piece : wanted_) {
       if (!piece.is_encoded) continue;
       pieces.push_back(piece.plan().pieces[piece.index]);
       std::ranges::copy(piece.frames, std::back_inserter(data));
@@ -304,28 +263,11 @@ class Worker::Activity {
     completion_ = pass_->program->launch(data, sink, observer);
   }
 
-  /// `rows` are those of each piece that was encoded, in turn. Returns where each wanted piece's
-  /// are, which is in the cache if they are kept.
-  std::vector<const float*> keep_rows(const float* rows) {
-    std::vector<const float*> sources;
-    std::vector<backends::Transfer> transfers;
-    sources.reserve(wanted_.size());
-    for (const Wanted& piece : wanted_) {
-      sources.push_back(piece.cached ? piece.cached->rows.data() : rows);
-      if (piece.to_cache != nullptr) transfers.push_back({rows, piece.to_cache, piece.floats()});
-      if (piece.is_encoded) rows += piece.floats();
-    }
-    if (!transfers.empty()) deliver(transfers, dispatch_.parts.front().state->task);
-    for (const Wanted& piece : wanted_) {
-      if (piece.to_cache != nullptr) engine_.cache.keep_piece(piece.cached);
-    }
-    return sources;
-  }
-
   /// Puts each run of rows in its place in its prompt. A task's separators go with its first piece.
   void receive(const float* rows) {
     const Task& leader = dispatch_.parts.front().state->task;
-    const std::vector<const float*> sources = keep_rows(rows);
+    const std::vector<const float*> sources = keep_rows(
+        wanted_, rows, engine_.cache, [&](auto transfers) { deliver(transfers, leader); });
     const std::vector<float> separators = separators_of(*leader.plan);
     std::vector<backends::Transfer> transfers;
     size_t next = 0;
@@ -350,7 +292,7 @@ class Worker::Activity {
   }
 
   void deliver(std::span<const backends::Transfer> transfers, const Task& task) const {
-    if (engine_.backend.deliver(transfers)) return;
+    if (engine_.backend.deliver(transfers, engine_.threads)) return;
     if (task.has_raw_values) {
       throw Failure(Fault::kInput, task.name,
                     "its rows came out infinite or NaN; normalise the values as the model's "
@@ -366,7 +308,7 @@ class Worker::Activity {
   Dispatch dispatch_;
   Clock::time_point step_began_ = Clock::now();
   std::map<Trace*, double> traces_;           ///< With their shares of the dispatch.
-  std::vector<Wanted> wanted_;                ///< In the order of the parts.
+  std::vector<PassPiece> wanted_;             ///< In the order of the parts.
   std::vector<std::pair<int, int>> repeats_;  ///< A stream's others, with the pieces they equal.
   std::vector<std::shared_ptr<const media::Prepared>> streamed_;
   std::shared_ptr<const Pass> pass_;

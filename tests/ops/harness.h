@@ -64,7 +64,7 @@ inline std::vector<float> result_on(backends::Backend& backend, const Build& bui
   program->run(
       pieces,
       [&](const float* rows) {
-        backend.deliver(std::array{backends::Transfer{rows, values.data(), std::ssize(values)}});
+        backend.deliver(std::array{backends::Transfer{rows, values.data(), std::ssize(values)}}, 2);
       },
       [](const graph::Node&) {});
   return values;

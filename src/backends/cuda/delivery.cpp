@@ -28,7 +28,7 @@ struct Delivery::Route {
   bool is_staged() const { return from == nullptr || to == nullptr; }
 };
 
-bool Delivery::deliver(std::span<const Transfer> transfers) {
+bool Delivery::deliver(std::span<const Transfer> transfers, int threads) {
   const Current current(gpu_);
   bool all_finite = true;
   std::vector<Route> routes;
@@ -89,7 +89,7 @@ bool Delivery::send(std::span<const Route> routes) {
   }
   check(cudaStreamSynchronize(stream_.get()));
   check(status);
-  parallel_for(threads_, std::ssize(to_host), [&](int64_t index, int /*worker*/) {
+  parallel_for(threads, std::ssize(to_host), [&](int64_t index, int /*worker*/) {
     std::copy_n(to_host[index].from, to_host[index].count, to_host[index].to);
   });
   return *found_special == 0;

@@ -12,10 +12,10 @@ namespace percepta::backends::cuda {
 class Delivery {
  public:
   /// The GPU must be current.
-  Delivery(int gpu, int threads) : gpu_(gpu), threads_(threads), stream_(make_stream()) {}
+  explicit Delivery(int gpu) : gpu_(gpu), stream_(make_stream()) {}
 
   /// Returns whether all the floats are finite.
-  bool deliver(std::span<const Transfer> transfers);
+  bool deliver(std::span<const Transfer> transfers, int threads);
   Fence fence(const float* buffer, cudaStream_t stream) const;
 
  private:
@@ -24,7 +24,6 @@ class Delivery {
   bool send(std::span<const Route> routes);
 
   int gpu_;
-  int threads_;
   std::mutex mutex_;
   Stream stream_;
   PinnedMemory staging_;

@@ -41,7 +41,7 @@ class CudaBackend : public Backend {
                 .products = Products(),
                 .weights = WeightStore(options.threads),
                 .lanes = Lanes(gpu.number)},
-        delivery_(gpu.number, options.threads) {}
+        delivery_(gpu.number) {}
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override { closing_.emplace(shared_.gpu); }
@@ -79,8 +79,8 @@ class CudaBackend : public Backend {
     return best;
   }
 
-  bool deliver(std::span<const Transfer> transfers) const override {
-    return delivery_.deliver(transfers);
+  bool deliver(std::span<const Transfer> transfers, int threads) const override {
+    return delivery_.deliver(transfers, threads);
   }
 
   Fence fence(const float* buffer, void* stream) const override {
