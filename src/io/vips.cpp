@@ -56,6 +56,8 @@ void start_vips() {
         "VIPS", G_LOG_LEVEL_WARNING, [](const gchar*, GLogLevelFlags, const gchar*, gpointer) {},
         nullptr);
     if (vips_init("percepta") != 0) return false;
+    // No operation ever comes again, and the cache would hold 100 MB of earlier pictures' lines.
+    vips_cache_set_max(0);
     // With several threads, 8.14 now and then loses a decoder's error. 8.18 does not.
     if (vips_version(0) == 8 && vips_version(1) < 18) vips_concurrency_set(1);
     return true;
