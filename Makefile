@@ -6,7 +6,7 @@ PICTURE_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libvips-dev libk
 BUILD_PACKAGES := $(PICTURE_PACKAGES) libavformat-dev libavcodec-dev libswresample-dev libswscale-dev \
   ca-certificates libcurl4-openssl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
-CLANG_PACKAGES := clang-22 libomp-22-dev libclang-rt-22-dev llvm-22
+CLANG_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 EMULATION_PACKAGES := libboost-context-dev
 LINT_PACKAGES := $(CLANG_PACKAGES) $(EMULATION_PACKAGES) git clang-format-22 clang-tidy-22 \
   g++-mingw-w64-x86-64-posix

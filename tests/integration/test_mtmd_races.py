@@ -14,9 +14,7 @@ pytestmark = pytest.mark.skipif("LLAMA_SANITIZED" not in os.environ, reason="it 
 SWAP = Path(os.environ.get("LLAMA_SANITIZED", "")).resolve() / "mtmd-peer"
 FILES = [PHOTO, INPUTS / "clip-224x224.mkv", INPUTS / "tall.png", INPUTS / "small.png"]
 SUPPRESSIONS = Path(__file__).with_name("tsan-suppressions.txt")
-# Archer tells TSan where OpenMP's threads wait for each other.
 VARIABLES = {
-    "OMP_TOOL_LIBRARIES": "/usr/lib/llvm-22/lib/libarcher.so",
     "TSAN_OPTIONS": f"ignore_noninstrumented_modules=1 suppressions={SUPPRESSIONS}",
     "LD_LIBRARY_PATH": str(SWAP),
 }
