@@ -253,6 +253,18 @@ def test_the_cache_is_bounded_and_tells_shapes_apart(llama, tmp_path):
         assert log.count("from the cache") == 3 - encodings and "in f32" in log
 
 
+def test_a_screenshot_whose_clock_changed_costs_two_pieces(llama, tmp_path):
+    model, screen = model_of("idefics3"), Image.open(PHOTO).convert("RGB")
+    paths = [tmp_path / "before.png", tmp_path / "after.png"]
+    for minute, path in enumerate(paths):
+        screen.paste((0, 0, 200 * minute), (0, 0, 20, 10))
+        screen.save(path)
+    result = result_of(llama, "evaluate", **question(model, tmp_path, *paths))
+    assert error(result["rows"], np.concatenate([encode(model, path) for path in paths])) < 1e-6
+    pieces = len(inspect(model, paths[1])["pieces"])
+    assert f"with {pieces - 2} of {pieces} pieces from the cache" in result["log"]
+
+
 def test_a_saved_chunk_loads_unless_it_is_cut(llama, tmp_path):
     image, first_row, rows = 1, 0, 6
     positions = [[0, line, column] for line in range(2) for column in range(3)]

@@ -233,13 +233,31 @@ def test_working_memory_counts_decoding(tmp_path):
     assert inspect(model_of("mobilevlm"), tmp_path / "a.jpg")["working_bytes"] > 9e6 + 12e6
 
 
-@pytest.mark.exhaustive
-def test_a_pipe_that_is_too_long_is_refused_within_its_limit():
+def with_peak_memory(*words):
+    """The command's messages, and the most bytes that it held."""
     script = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    command = [sys.executable, "-c", script, PERCEPTA, "inspect", MODEL, "/dev/zero"]
+    command = [sys.executable, "-c", script, PERCEPTA, *map(str, words)]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "at most 2 GiB" in result.stderr
-    assert IS_SANITIZED or int(result.stdout) * 1024 < 2.5e9
+    return result.stderr, int(result.stdout.split()[-1]) * 1024
+
+
+def test_a_job_holds_neither_a_whole_photo_nor_lines_of_earlier_ones(tmp_path):
+    (folder := tmp_path / "photos").mkdir()
+    large = CLEAN.resize((6000, 2000))
+    for number in range(16):
+        large.save(folder / f"{number}.jpg", quality=30 + number)
+    words = ["encode", "-m", model_of("vit"), "-t", 2, "-o"]
+    _, least = with_peak_memory(*words, tmp_path / "one.npy", PHOTO)
+    _, peak = with_peak_memory(*words, f"{tmp_path}/rows/", folder)
+    assert len(list(tmp_path.glob("rows/**/*.npy"))) == 16
+    assert IS_SANITIZED or peak - least < 60e6  # Two photos are 72 MB.
+
+
+@pytest.mark.exhaustive
+def test_a_pipe_that_is_too_long_is_refused_within_its_limit():
+    messages, peak = with_peak_memory("inspect", MODEL, "/dev/zero")
+    assert "at most 2 GiB" in messages
+    assert IS_SANITIZED or peak < 2.5e9
