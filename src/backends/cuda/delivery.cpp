@@ -45,11 +45,11 @@ bool Delivery::deliver(std::span<const Transfer> transfers, int threads) {
                       is_foreign ? nullptr : static_cast<float*>(target.devicePointer),
                       is_foreign});
   }
-  return (routes.empty() || send(routes)) && all_finite;
+  return (routes.empty() || send(routes, threads)) && all_finite;
 }
 
 /// The staging memory holds the staged floats, the kernel's list of chunks, and its flag.
-bool Delivery::send(std::span<const Route> routes) {
+bool Delivery::send(std::span<const Route> routes, int threads) {
   constexpr int64_t kQuad = 4;
   int64_t staged_floats = 0;
   int64_t chunk_count = 0;

@@ -21,7 +21,7 @@ class Delivery {
  private:
   struct Route;
 
-  bool send(std::span<const Route> routes);
+  bool send(std::span<const Route> routes, int threads);
 
   int gpu_;
   std::mutex mutex_;
