@@ -81,6 +81,21 @@ VImage as_deep_rgb(VImage image) {
   return image.bands() > kRgb + 1 ? bands_of(image, 0, kRgb + 1) : image;
 }
 
+/// libvips makes and frees aligned buffers for each request, and glibc leaves a few
+/// hundred of those unused. So the requests are for few lines, or those would outweigh the picture.
+ImageView decode_lines(VipsRegion* region, int top, int count, std::vector<uint8_t>& storage) {
+  constexpr int kLinesARequest = 2;
+  const int width = region->im->Xsize;
+  const int64_t line = int64_t{width} * region->im->Bands;
+  storage.resize(line * count);
+  for (int y = 0; y < count; ++y) {
+    const VipsRect lines{0, top + y, width, std::min(kLinesARequest, count - y)};
+    if (y % kLinesARequest == 0 && vips_region_prepare(region, &lines) != 0) throw vips::VError();
+    std::copy_n(VIPS_REGION_ADDR(region, 0, top + y), line, &storage[y * line]);
+  }
+  return {storage.data(), {width, count}, line};
+}
+
 }  // namespace
 
 bool lacks_a_range(const VImage& tiff) {
@@ -137,6 +152,7 @@ media::PictureReader reader_of(const VImage& samples, const PictureColours& colo
 
   struct Strips {
     std::unique_ptr<VipsRegion, decltype(&g_object_unref)> region;
+    std::vector<uint8_t> decoded;
     std::vector<uint8_t> converted;
     media::Image flattened;
   };
@@ -146,12 +162,7 @@ media::PictureReader reader_of(const VImage& samples, const PictureColours& colo
   const Size size{rgb.width(), rgb.height()};
   const Point corner = orientation.corner_on_background(size);
   const auto decode = [=](int top, int count) {
-    VipsRegion* const region = strips->region.get();
-    const VipsRect lines{0, top, size.width, count};
-    if (vips_region_prepare(region, &lines) != 0) throw vips::VError();
-    ImageView strip{VIPS_REGION_ADDR(region, 0, top),
-                    {size.width, count},
-                    static_cast<int64_t>(VIPS_REGION_LSKIP(region))};
+    ImageView strip = decode_lines(strips->region.get(), top, count, strips->decoded);
     if (convert) strip = convert_lines(convert, strip, channels, strips->converted);
     if (channels == kRgb) return strip;
     strips->flattened = media::Image::flattened(strip.data, strip.size, strip.stride, background,
