@@ -86,7 +86,7 @@ VImage as_deep_rgb(VImage image) {
 ImageView decode_lines(VipsRegion* region, int top, int count, std::vector<uint8_t>& storage) {
   constexpr int kLinesARequest = 2;
   const int width = region->im->Xsize;
-  const int64_t line = int64_t{width} * region->im->Bands;
+  const auto line = static_cast<int64_t>(VIPS_IMAGE_SIZEOF_LINE(region->im));
   storage.resize(line * count);
   for (int y = 0; y < count; ++y) {
     const VipsRect lines{0, top + y, width, std::min(kLinesARequest, count - y)};
