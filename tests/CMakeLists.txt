@@ -73,7 +73,7 @@ add_executable(probe probe/probe.cpp)
 target_link_libraries(probe PRIVATE percepta_frontends)
 percepta_glue(probe)
 
-# It takes the place of percepta::detail::run_tasks, which has this name on 64-bit Linux.
+# trace_tasks replaces percepta::detail::run_tasks, whose symbol on 64-bit Linux is below.
 set(run_tasks _ZN8percepta6detail9run_tasksEilPFvPKvliES2_)
 add_executable(trace_tasks EXCLUDE_FROM_ALL ../bench/trace_tasks.cpp)
 target_link_libraries(trace_tasks PRIVATE percepta_frontends)

@@ -28,7 +28,7 @@ class Signal {
     --sleepers_;
   }
 
-  /// Follows the change.
+  /// Wakes the threads that sleep. The values must have been changed already.
   void notify() {
     if (sleepers_ == 0) return;
     {

@@ -32,7 +32,8 @@ class Picture final : public Input {
   void set_content(Form form) { form_ = std::move(form); }
 
   void set_file(Content content, const io::PictureHeader& header) {
-    constexpr int64_t kLinesHeld = 256;  // By the decoder and the resize together, or about so.
+    // The decoder and a streaming resize together hold about so many lines.
+    constexpr int64_t kLinesHeld = 256;
     const auto [width, height] = size() / reduction_.factor;
     const int64_t whole = int64_t{width} * height * (header.orientation.changes() ? 2 : 1);
     const int64_t pixels = recipe_.streams(reduction_.factor)
@@ -142,11 +143,7 @@ class Picture final : public Input {
   /// A file is decoded into `storage`.
   ImageView pixels(media::Image& storage) const {
     if (file() != nullptr) {
-      read_file(1, [&](media::PictureReader& picture) {
-        storage = picture.read_upright();
-        if (picture.conversion())
-          media::convert_colours(picture.conversion(), storage, {{}, size()}, 1);
-      });
+      read_file(1, [&](media::PictureReader& picture) { storage = picture.read_in_srgb(1); });
       return storage.view();
     }
     if (const auto* view = std::get_if<ImageView>(&form_)) return *view;

@@ -20,14 +20,14 @@ class LineResizer {
   void make_room(int lines);
 
   Orientation orientation_;
-  Taps across_;  ///< Both are for the picture as it is stored.
+  Taps across_;  ///< `across_` and `down_` are for the picture as it is stored.
   Taps down_;
   int lines_added_ = 0;
   int outputs_done_ = 0;
   Image held_;  ///< The input of the vertical pass, from line `first_held_` to `end_held_`.
   int first_held_ = 0;
   int end_held_ = 0;
-  Image result_;  ///< That of the vertical pass.
+  Image result_;  ///< The output of the vertical pass.
 };
 
 }  // namespace percepta::media

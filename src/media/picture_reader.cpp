@@ -12,7 +12,7 @@ void PictureReader::read_strips(int lines, const std::function<void(ImageView)>&
 }
 
 Image PictureReader::read_stored() {
-  constexpr int kLines = 16;  // So few stay in the cache.
+  constexpr int kLines = 16;  // A strip of so few lines stays in the CPU's cache.
   if (!decode_) return std::move(whole_);
   Image image(stored_);
   int top = 0;
@@ -26,6 +26,12 @@ Image PictureReader::read_stored() {
 Image PictureReader::read_upright() {
   Image stored = read_stored();
   return orientation_.changes() ? orientation_(stored.view()) : std::move(stored);
+}
+
+Image PictureReader::read_in_srgb(int threads) {
+  Image image = read_upright();
+  if (conversion_) convert_colours(conversion_, image, {{}, image.size()}, threads);
+  return image;
 }
 
 }  // namespace percepta::media

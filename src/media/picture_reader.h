@@ -5,7 +5,7 @@
 
 namespace percepta::media {
 
-/// A picture as its decoder gives it. It can be read once, by any one of the three functions.
+/// A picture as its decoder gives it. It can be read once, by any one of the read functions.
 class PictureReader {
  public:
   /// The reader gives the pixels of `image`, which is not yet upright.
@@ -35,6 +35,8 @@ class PictureReader {
   void read_strips(int lines, const std::function<void(ImageView)>& take) const;
   Image read_stored();
   Image read_upright();
+  /// Returns the upright picture with its colours converted.
+  Image read_in_srgb(int threads);
 
  private:
   Size stored_;

@@ -281,10 +281,9 @@ Prepared Recipe::run(PictureReader& picture, int threads, Reduction reduction) c
   const ColourConversion& convert = picture.conversion();
   if (streams(reduction.factor))
     return run_steps({}, resize_strips(picture, threads, reduction), threads, reduction, convert);
-  Image whole = picture.read_upright();
   const bool converts_first =
-      convert && (whole.size().area() <= kFewPixels || least_shrinking() <= reduction.factor);
-  if (converts_first) convert_colours(convert, whole, {{}, whole.size()}, threads);
+      picture.upright_size().area() <= kFewPixels || least_shrinking() <= reduction.factor;
+  Image whole = converts_first ? picture.read_in_srgb(threads) : picture.read_upright();
   Prepared prepared =
       run_steps(whole.view(), {}, threads, reduction, converts_first ? nullptr : convert);
   if (has_cutout_of(0)) prepared.images.push_back(std::move(whole));

@@ -93,8 +93,8 @@ class Recipe {
   /// some piece keeps the picture's scale.
   double least_shrinking() const;
 
-  /// Whether a picture that is read goes through the resizes a strip at a time, and so is never
-  /// whole in memory. That is so for a large one which is only shrunk.
+  /// Whether a picture that is read goes through the resizes a strip at a time, so that the recipe
+  /// never holds it whole. That is so for a large one which is only shrunk.
   bool streams(int reduction_factor) const;
 
   /// The result may point into `picture`.

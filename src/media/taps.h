@@ -22,9 +22,9 @@ class Taps {
  public:
   Taps(const Axis& axis, int first, int count, Filter filter, ResizeLibrary library);
 
-  /// The same for inputs that are numbered from `first` on.
+  /// Returns these taps with their inputs numbered from `first` on.
   Taps shifted(int first) const;
-  /// The same for a line of so many `inputs` that runs the other way, as the outputs then do.
+  /// Returns the taps for a mirrored line of so many `inputs`, whose outputs are mirrored too.
   Taps mirrored(int inputs) const;
 
   int outputs() const { return static_cast<int>(begins_.size()); }

@@ -23,8 +23,7 @@ void look_in_cache(std::span<PassPiece> pieces, RowCache& cache, int threads) {
     if (!is_cached(piece)) continue;
     std::shared_ptr<const RowCache::Piece>& known = of_this_pass[keys[i]];
     if (!known) known = cache.find_piece(keys[i]);
-    piece.is_encoded = !known;
-    if (piece.is_encoded) {
+    if (!known) {
       auto fresh = std::make_shared<RowCache::Piece>(
           RowCache::Piece{keys[i], std::vector<float>(piece.floats())});
       piece.to_cache = fresh->rows.data();
@@ -43,7 +42,7 @@ std::vector<const float*> keep_rows(
   for (const PassPiece& piece : pieces) {
     sources.push_back(piece.cached ? piece.cached->rows.data() : rows);
     if (piece.to_cache != nullptr) transfers.push_back({rows, piece.to_cache, piece.floats()});
-    if (piece.is_encoded) rows += piece.floats();
+    if (piece.is_encoded()) rows += piece.floats();
   }
   if (!transfers.empty()) deliver(transfers);
   for (const PassPiece& piece : pieces) {

@@ -10,11 +10,12 @@ struct PassPiece {
   TaskState* state;
   int index;
   std::vector<PieceData> frames;
-  /// Its rows in the cache. If it is encoded, they are still to be written, through `to_cache`.
+  /// The cache's entry for this piece's rows. It is null if the task does not use the cache.
   std::shared_ptr<const RowCache::Piece> cached;
+  /// The pass writes the piece's rows here if that entry is a new one, and so still empty.
   float* to_cache = nullptr;
-  bool is_encoded = true;
 
+  bool is_encoded() const { return !cached || to_cache != nullptr; }
   const Plan& plan() const { return *state->task.plan; }
   int64_t floats() const { return plan().layout.pieces()[index].count() * plan().width; }
 };
@@ -23,8 +24,8 @@ struct PassPiece {
 /// as a pass starts, so that it finds the pieces of the inputs just before its own.
 void look_in_cache(std::span<PassPiece> pieces, RowCache& cache, int threads);
 
-/// `rows` are those of each piece that was encoded, in turn. Has `deliver` copy those that are to
-/// be cached, and returns where each piece's rows then are.
+/// Fills the cache's new entries through `deliver`, and returns where each piece's rows then are.
+/// `rows` is the pass's result, which has the rows of each encoded piece in turn.
 std::vector<const float*> keep_rows(
     std::span<const PassPiece> pieces, const float* rows, RowCache& cache,
     const std::function<void(std::span<const backends::Transfer>)>& deliver);

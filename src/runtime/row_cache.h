@@ -25,11 +25,11 @@ class RowCache {
 
   explicit RowCache(int64_t bytes) : pieces_(bytes - bytes / 8), inputs_(bytes / 8) {}
 
-  /// Null if it is not there.
+  /// Returns null if the cache has no such piece.
   std::shared_ptr<const Piece> find_piece(const std::string& key) { return pieces_.find(key); }
   void keep_piece(const std::shared_ptr<const Piece>& piece);
 
-  /// Nothing unless all its pieces are still there.
+  /// Returns nothing unless all the input's pieces are still in the cache.
   std::optional<Input> find_input(const std::string& key);
   /// The very latest input is kept whatever its size.
   void keep_input(const std::string& key, Input input);

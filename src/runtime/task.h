@@ -58,7 +58,7 @@ struct Task {
   float* rows = nullptr;
   backends::Fence fence;  ///< Must be passed before `rows` are written.
   Warnings* warnings = nullptr;
-  /// Whether its pieces are looked for in the cache, and kept there.
+  /// Whether the task's pieces are looked for in the cache, and kept there.
   bool caches_pieces = false;
   /// With `caches_pieces`, tasks with the same key have the same rows. It may be empty.
   std::string cache_key;

@@ -78,7 +78,7 @@ class Worker::Activity {
         });
     }
     for (const PassPiece& piece : wanted_) {
-      if (!failure_ && !piece.is_encoded) queue_.count_cached(*piece.state, piece.index);
+      if (!failure_ && !piece.is_encoded()) queue_.count_cached(*piece.state, piece.index);
     }
     queue_.hand_back(dispatch_, failure_);
   }
@@ -243,7 +243,7 @@ class Worker::Activity {
     std::vector<nn::Piece> pieces;
     std::vector<PieceData> data;
     for (const PassPiece& piece : wanted_) {
-      if (!piece.is_encoded) continue;
+      if (!piece.is_encoded()) continue;
       pieces.push_back(piece.plan().pieces[piece.index]);
       std::ranges::copy(piece.frames, std::back_inserter(data));
     }

@@ -75,11 +75,8 @@ void pieces(const std::vector<std::string>& words) {
   if (words.size() > 2) options.max_tokens = std::stoi(words[2]);
   const runtime::Encoder encoder(formats::Model::open(words.at(0)), {});
   media::Image picture;
-  io::read_picture(Content(read_file(words.at(1))), {}, 1, [&](media::PictureReader& reader) {
-    picture = reader.read_upright();
-    if (reader.conversion())
-      media::convert_colours(reader.conversion(), picture, {{}, picture.size()}, 2);
-  });
+  io::read_picture(Content(read_file(words.at(1))), {}, 1,
+                   [&](media::PictureReader& reader) { picture = reader.read_in_srgb(2); });
   const media::Prepared prepared = input_of(encoder, picture.view(), options)->prepare(2, false);
   for (const PieceData& piece : prepared.pieces) {
     const auto& view = std::get<ImageView>(piece);

@@ -13,7 +13,7 @@ namespace percepta::backends::cpu {
 struct RowBlocks {
   int64_t most = 192;
   int64_t fewest = 16;
-  int64_t multiple = 8;  ///< Of those of a task that is cut from a larger one.
+  int64_t multiple = 8;  ///< A block is cut into tasks at multiples of so many rows.
 };
 
 /// Divides a linear among threads, into blocks of rows against blocks of weights. Each task reads
