@@ -53,6 +53,8 @@ struct Affine {
   Weight bias;
   /// Its rounding would be amplified, so it is multiplied in f32 at every precision.
   bool is_sensitive = false;
+  /// The layer would make much of int8's error, so there it is multiplied in `auto`'s precision.
+  bool needs_16_bits = false;
 };
 
 /// A kernel that slides over maps. The maps follow one another in the rows, each in reading order,

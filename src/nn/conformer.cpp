@@ -36,7 +36,8 @@ ConformerBlock::ConformerBlock(const Binder& block, const TransformerSettings& s
   const Binder kernel = block / Name{"conv_dw", names.convolution.depthwise};
   depthwise_ = Convolution::depthwise(kernel, channels, {odd_taps_of(kernel), 1});
   bind_batch_norm(block, names.convolution.batch_norm, channels);
-  auto& [weight, bias, is_sensitive] = depthwise_.affine;
+  Weight& weight = depthwise_.affine.weight;
+  Weight& bias = depthwise_.affine.bias;
   weight = combined(weight, batch_scale_, std::multiplies());
   bias = bias != nullptr
              ? combined(combined(bias, batch_scale_, std::multiplies()), batch_shift_, std::plus())

@@ -51,7 +51,8 @@ Linear Linear::part(Range of_outputs) const {
 }
 
 Linear Linear::times(const Weight& scale) const {
-  Linear result(with_rows_scaled(affine.weight, scale));
+  Linear result = *this;
+  result.affine.weight = with_rows_scaled(affine.weight, scale);
   if (affine.bias != nullptr) result.affine.bias = combined(affine.bias, scale, std::multiplies());
   return result;
 }

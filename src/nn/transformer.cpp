@@ -98,6 +98,8 @@ SelfAttention::SelfAttention(const BlockBinder& block, const TransformerSettings
           settings.attention_bias),
       heads(settings.heads),
       key_width(settings.key_width()) {
+  // Neighbouring tokens get much the same from attention, so their rounding errors add up.
+  out.affine.needs_16_bits = true;
   if (settings.head_order != pairs_apart) qkv = in_graphs_order(qkv, settings);
   if (settings.qk_norm == QkNorm::kNone) return;
   q_norm = bind_qk_norm(block / &BlockNames::q_norm, settings);
@@ -146,6 +148,12 @@ Blocks::Blocks(const Binder& layers, const TransformerSettings& settings,
   for (int index = 0; index < settings.depth; ++index) {
     emplace_back(BlockBinder{layers / index, in_checkpoint, in_gguf}, settings);
   }
+  if (empty()) return;
+  // The first block's results are large beside the residual stream, and every later block amplifies
+  // their errors.
+  Block& first = front();
+  for (Linear* layer : {&first.attention.qkv, &first.mlp.gate, &first.mlp.up, &first.mlp.down})
+    layer->affine.needs_16_bits = true;
 }
 
 Value Blocks::operator()(Value x, const Sequence& sequence) const {

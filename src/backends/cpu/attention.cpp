@@ -12,11 +12,14 @@ const AttentionKernels& kernels_for(const graph::Segment& segment, const graph::
     return float_attention(context.stored);
   // On AMX the exponentials set the pace, so integers would gain nothing.
   if (context.stored == Type::kBf16 && amx_attention() != nullptr) return *amx_attention();
-  const auto find = kernels_of(context.precision).quantized_attention;
-  const AttentionKernels* const quantized = find != nullptr ? find(context.stored) : nullptr;
-  const bool pays = quantized != nullptr && segment.queries.size >= quantized->fewest_queries &&
-                    head_width <= kMostScaledAlike;
-  return pays ? *quantized : float_attention(context.stored);
+  for (const Precision precision : {context.precision, context.wide_precision}) {
+    const auto find = kernels_of(precision).quantized_attention;
+    const AttentionKernels* const quantized = find != nullptr ? find(context.stored) : nullptr;
+    if (quantized != nullptr && segment.queries.size >= quantized->fewest_queries &&
+        head_width <= kMostScaledAlike)
+      return *quantized;
+  }
+  return float_attention(context.stored);
 }
 
 /// A task is one head of a run of queries. It lays out the keys for itself, a block at a time, so

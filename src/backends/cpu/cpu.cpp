@@ -182,11 +182,14 @@ class CpuBackend : public Backend {
 
 Context context_for(Precision precision, int threads) {
   const Precision storage = kernels_of(precision).storage();
+  const Precision wide = precision == Precision::kInt8 ? fastest_accurate_precision() : precision;
   return {.threads = threads,
           .precision = precision,
+          .wide_precision = wide,
           .stored = info_of(storage).operands,
           .gemm = Gemm(precision),
           .stored_gemm = Gemm(storage),
+          .wide_gemm = Gemm(wide),
           .f32_gemm = Gemm(Precision::kF32),
           .pads_short_rows = std::getenv("PERCEPTA_QUANTIZE_SHORT_ROWS") != nullptr};
 }

@@ -148,13 +148,14 @@ class LinearStep : public Step {
 
 const Gemm& gemm_for(const graph::Linear& op, const Context& context) {
   if (op.main.is_sensitive) return context.f32_gemm;
-  const Quantizer* const quantizer = context.gemm.quantizer();
+  const Gemm& gemm = op.main.needs_16_bits ? context.wide_gemm : context.gemm;
+  const Quantizer* const quantizer = gemm.quantizer();
   const int64_t depth = op.main.weight->columns;
   const bool suits =
       quantizer == nullptr ||
       (op.window == nullptr && (depth >= quantizer->block || context.pads_short_rows) &&
        depth <= quantizer->max_depth);
-  return suits ? context.gemm : context.stored_gemm;
+  return suits ? gemm : context.stored_gemm;
 }
 
 }  // namespace

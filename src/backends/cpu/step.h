@@ -15,10 +15,13 @@ namespace percepta::backends::cpu {
 struct Context {
   int threads = 1;
   Precision precision = Precision::kF32;
+  /// The same, but in int8 it is the precision of what needs 16 bits or does not suit bytes.
+  Precision wide_precision = Precision::kF32;
   /// What products read from the arena. A step that multiplies integers quantizes that itself.
   Type stored = Type::kF32;
   Gemm gemm;
   Gemm stored_gemm;  ///< For the products that do not suit a quantizer.
+  Gemm wide_gemm;    ///< For those that need 16 bits.
   Gemm f32_gemm;     ///< For the sensitive ones.
   /// Pads a row that is shorter than a quantizer's block, which only tests of small models want.
   bool pads_short_rows = false;

@@ -2,7 +2,8 @@
 //
 // Queries and keys have a scale for each row, and values one for each column of a block of keys.
 // Integers could not carry a long softmax, so a query's weights are fractions of its largest
-// within the block, and the blocks are summed as floats.
+// within the block, and the blocks are summed as floats. The mean of the keys, and that of each
+// block's values, are taken out before rounding.
 // clang-format off
 #include "backends/cpu/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
@@ -84,8 +85,7 @@ class Attender {
         scratch_(reinterpret_cast<Word*>(scratch)) {}
 
   void run() {
-    find_centre(task_.k, task_.rotations, key_centre());
-    find_centre(task_.v, nullptr, value_centre());
+    find_key_centre();
     each_tile([&](const Queries& queries) PERCEPTA_LAMBDA { load_queries(queries); });
     const int64_t block = round_up(ceil_div(task_.k.rows, ceil_div(task_.k.rows, kKeyBlock)), 4);
     for (int64_t key = 0; key < task_.k.rows; key += block) {
@@ -114,15 +114,16 @@ class Attender {
   float* key_centre() const { return floats(layout_.centres); }
   float* value_centre() const { return key_centre() + layout_.stride; }
 
-  /// What all the keys share cancels in the softmax, and what all the values share passes through
-  /// it. So neither is given any of their bits.
-  void find_centre(const Matrix& rows, const graph::Rotations* rotations, float* centre) const {
+  /// What all the keys share cancels in the softmax, so it is given none of their bits.
+  void find_key_centre() const {
     constexpr int64_t kSamples = 16;
     float* const row = spare_row();
+    float* const centre = key_centre();
     std::fill_n(centre, layout_.stride, 0.0F);
     for (int64_t sample = 0; sample < kSamples; ++sample) {
-      const int64_t key = sample * (rows.rows - 1) / kSamples;
-      copy_rotated(elements<Element>(rows.row(key)), width_, rotations, task_.first_key + key, row);
+      const int64_t key = sample * (task_.k.rows - 1) / kSamples;
+      copy_rotated(elements<Element>(task_.k.row(key)), width_, task_.rotations,
+                   task_.first_key + key, row);
       for (int64_t i = 0; i < width_; ++i) centre[i] += row[i] / kSamples;
     }
   }
@@ -141,9 +142,6 @@ class Attender {
         Floats x = task_.rotations != nullptr ? load(row + i, extent) : load(from + i, extent);
         if constexpr (kAreKeys) x -= load(key_centre() + i);
         finder.add(x);
-#if PERCEPTA_X86
-        if constexpr (!kAreKeys) finder.pair(x, hn::Shuffle2301(x));
-#endif
         store(x, row + i);
       });
       const float step = finder.step();
@@ -186,16 +184,19 @@ class Attender {
         std::ranges::any_of(key_rows_, [](QuantizedRow row) { return !std::isfinite(row.scale); });
     const Matrix block = task_.v.part(keys_);
     for_vectors(width_, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
-      const Floats centre = load(value_centre() + i);
+      const Element* const column = elements<Element>(block.first) + i;
+      Floats centre = all(0);
+      for (int64_t key = 0; key < block.rows; ++key)
+        centre += load(column + key * block.stride, extent);
+      centre /= all(static_cast<float>(block.rows));
+      store(centre, value_centre() + i);
       const auto value = [&](int64_t key) PERCEPTA_LAMBDA {
-        const Element* const row = elements<Element>(block.first) + key * block.stride;
-        return key < block.rows ? load(row + i, extent) - centre : all(0);
+        return key < block.rows ? load(column + key * block.stride, extent) - centre : all(0);
       };
       StepFinder<ScoreDot> finder;
       for (int64_t key = 0; key < block.rows; key += 2) {
         finder.add(value(key));
         finder.add(value(key + 1));
-        finder.pair(value(key), value(key + 1));
       }
       store(has_nan ? all(NAN) : finder.steps(), floats(layout_.value_scales) + i);
       const Floats scale = all(1) / finder.steps();
@@ -266,8 +267,8 @@ class Attender {
   }
 
   /// Turns the scores into integers, and finds what a step of those is worth to each query. The
-  /// totals are of the weights before rounding, so that those too small for a step go to the
-  /// centre.
+  /// block's mean value is weighted by the sum before rounding, so it stands in for the keys whose
+  /// weights are too small for a step.
   HWY_NOINLINE void weigh(const Queries& queries, int vectors) {
     for (int64_t c = 0; c < vectors * kLanes; c += kLanes) {
       const Floats highest = load(&highest_[c]);
@@ -296,6 +297,7 @@ class Attender {
       const Floats worth = power_of_two(above_maximum(queries, c, highest * factor));
       store(worth / scale, &steps_[c]);
       float* const total = queries.floats(layout_.totals) + c;
+      store(sum * worth, &block_totals_[c]);
       store(hn::MulAdd(sum, worth, load(total)), total);
     }
   }
@@ -321,6 +323,7 @@ class Attender {
     const Scalars values{scratch_ + layout_.values, width_, 1, layout_.stride};
     const Word* const weights = scratch_ + layout_.weights;
     const float* const scales = floats(layout_.value_scales);
+    const float* const centre = value_centre();
     const auto* const offsets = reinterpret_cast<const int32_t*>(scratch_ + layout_.value_offsets);
     const int64_t depth = key_words();
     float* const outputs = queries.floats(layout_.outputs);
@@ -334,20 +337,15 @@ class Attender {
       tile.multiply(values, row, weights, kPanel, depth);
       tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
         float* const at = outputs + (row + r) * kPanel + c;
-        store(hn::MulAdd(converted(sum) * all(scales[row + r]), load(&steps_[c]), load(at)), at);
+        const Floats earlier = hn::MulAdd(all(centre[row + r]), load(&block_totals_[c]), load(at));
+        store(hn::MulAdd(converted(sum) * all(scales[row + r]), load(&steps_[c]), earlier), at);
       });
     });
   }
 
   void finish(const Queries& queries) const {
-    const float* const totals = queries.floats(layout_.totals);
-    for (int64_t r = 0; r < width_; ++r) {
-      float* const sums = queries.floats(layout_.outputs) + r * kPanel;
-      for (int64_t c = 0; c < kPanel; c += kLanes)
-        store(hn::MulAdd(all(value_centre()[r]), load(totals + c), load(sums + c)), sums + c);
-    }
-    write_outputs(queries.state + layout_.outputs, totals, scratch_ + layout_.scores,
-                  task_.out.part(queries.rows));
+    write_outputs(queries.state + layout_.outputs, queries.floats(layout_.totals),
+                  scratch_ + layout_.scores, task_.out.part(queries.rows));
   }
 
   const AttentionTask& task_;
@@ -360,6 +358,7 @@ class Attender {
   // For the tile of queries in hand.
   HWY_ALIGN std::array<float, kPanel> highest_{};
   HWY_ALIGN std::array<float, kPanel> steps_{};
+  HWY_ALIGN std::array<float, kPanel> block_totals_{};
   HWY_ALIGN std::array<float, kPanel> weight_origins_{};
 };
 
@@ -381,9 +380,8 @@ const AttentionKernels* int8_table([[maybe_unused]] Type stored) {
   // An instruction set with bf16 has the integer dot too.
   if (stored == Type::kBf16) return &kTable<NativeInt8Dot, Bf16>;
 #endif
-#if PERCEPTA_X86
-  return has_integer_dot() ? &kTable<NativeInt8Dot, float> : &kTable<PlainInt8Dot, float>;
-#elif PERCEPTA_ARM64
+#if PERCEPTA_X86 || PERCEPTA_ARM64
+  // Without the dot instruction, bytes would be hardly faster than int16.
   return has_integer_dot() ? &kTable<NativeInt8Dot, float> : nullptr;
 #else
   return nullptr;

@@ -16,8 +16,11 @@ struct OneWord {
   static constexpr int kStepWords = 1;
   /// Whether it multiplies two rows by two columns at once. See `MatrixTile`.
   static constexpr bool kIsMatrix = false;
-  /// If it is not 0, each run of so many words of `b` is followed by a word of multipliers.
-  static constexpr int kRunWords = 0;
+  /// Whether each step's words of `b` are followed by a word of multipliers.
+  static constexpr bool kHasMultipliers = false;
+  /// In a linear, a row of integers is cut into runs of so many words, each with its own scale. The
+  /// last run may be shorter. Shorter runs are more accurate, and slower. Floats have no runs.
+  static constexpr int64_t kRunWords = 0;
 };
 
 struct F32Dot : OneWord {

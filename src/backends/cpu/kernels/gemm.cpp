@@ -20,21 +20,17 @@ constexpr int64_t kMaxKBlock = 256;
 
 int64_t words_in(int64_t values, Type type) { return values * bytes_of(type) / sizeof(Word); }
 
-template <class Dot>
-constexpr bool kIsInt16 = std::is_same_v<typename Dot::Element, int16_t>;
-
 /// How many words of a block hold what becomes `words` of operands.
 template <class Dot>
 int64_t stored_words(Compact compact, int64_t words) {
-  if constexpr (kIsInt16<Dot>) return with_scales(words);
-  if constexpr (Dot::kRunWords > 0) return words + words / Dot::kRunWords;
+  if constexpr (Dot::kRunWords > 0) return weight_words<Dot>(words);
   return bytes_of(compact, words) / sizeof(Word);
 }
 
 /// Calls `body(depth, outputs)` for each panel, in the order of storage.
 template <class Dot, class Body>
 HWY_INLINE void for_panels(int64_t depth, int64_t outputs, const Body& body) {
-  constexpr int64_t kUnit = kIsInt16<Dot> ? kInt16RunWords : 16;
+  constexpr int64_t kUnit = std::max<int64_t>(Dot::kRunWords, 16);
   const int64_t k_block = round_up(ceil_div(depth, ceil_div(depth, kMaxKBlock)), kUnit);
   for (int64_t k = 0; k < depth; k += k_block) {
     for (int64_t n = 0; n < outputs; n += kPanel) {
@@ -59,8 +55,9 @@ void pack(const std::byte* weights, BlockShape shape, Type operands, std::byte* 
           for (int64_t k = 0; k < size; ++k) unpair<kPanel>(to + k * outputs.size, outputs.size);
         }
 #if PERCEPTA_ARM64
-        for (int64_t k = 0; Dot::kIsMatrix && k + 2 <= size; k += 2)
-          pair_up(to + k * outputs.size, outputs.size);
+        const int64_t run = Dot::kRunWords > 0 ? Dot::kRunWords : depth.size;
+        for (int64_t k = 0; Dot::kIsMatrix && k + 2 <= depth.size; k += 2)
+          pair_up(to + (k + k / run) * outputs.size, outputs.size);
 #endif
         to += size * outputs.size;
       });
@@ -72,12 +69,17 @@ template <class Dot, int kRows, int kVectors>
 HWY_INLINE void add_runs(Scalars x, int64_t row, const Word* panel, int64_t depth, bool first,
                          float* corner, int64_t stride, Prefetch& prefetch) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  for (; depth > 0; depth -= kInt16RunWords, first = false) {
-    const int64_t words = std::min(depth, kInt16RunWords);
+  for (; depth > 0; depth -= Dot::kRunWords, first = false) {
+    // A row of bytes is padded to whole runs.
+    const int64_t words =
+        sizeof(typename Dot::Element) == 1 ? Dot::kRunWords : std::min(depth, Dot::kRunWords);
     const std::array<const Word*, kRows> rows = x.starts<kRows>(row);
-    const Word* const scales = panel + words * kWidth;
-    Tile<Dot, kRows, kVectors> tile;
-    tile.each([](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = all(0); });
+    TileFor<Dot, kRows, kVectors> tile;
+    tile.each([&](Floats& sum, int, int64_t c) PERCEPTA_LAMBDA {
+      sum = Dot::kOffset != 0 ? floats_of(hn::LoadU(kWords, panel + c)) : all(0);
+    });
+    if constexpr (Dot::kOffset != 0) panel += kWidth;
+    const Word* const scales = panel + with_multipliers<Dot>(words) * kWidth;
     tile.multiply(x, row, panel, kWidth, words, prefetch);
     tile.each([&](Floats& sum, int, int64_t c) PERCEPTA_LAMBDA {
       sum = hn::ConvertTo(kFloats, ints_of(sum)) * floats_of(hn::LoadU(kWords, scales + c));
@@ -125,7 +127,7 @@ HWY_NOINLINE void multiply_panel(const Scalars& x, const Word* panel, int64_t de
     if (wanted.columns > 0) {
       for (int r = 0; r < rows; ++r) prefetch_row<true>(wanted, row + r);
     }
-    if constexpr (kIsInt16<Dot>) {
+    if constexpr (Dot::kRunWords > 0) {
       add_runs<Dot, rows, kVectors>(rows_of_x, row, panel, depth, first, corner, stride, prefetch);
     } else {
       add_whole<Dot, rows, kVectors>(rows_of_x, row, panel, depth, first, corner, stride, prefetch);
@@ -145,9 +147,9 @@ void multiply(const Product& product) {
   alignas(64) std::array<float, kMaxKBlock * kPanel> widened;
   for_panels<Dot>(
       words, product.sums.columns, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
-        const Scalars k_block{reinterpret_cast<const Word*>(x.first.data) +
-                                  (kIsInt16<Dot> ? with_scales(depth.begin) : depth.begin),
-                              x.rows, words_in(x.stride, x.first.type)};
+        const Scalars k_block{
+            reinterpret_cast<const Word*>(x.first.data) + with_scales<Dot>(depth.begin), x.rows,
+            words_in(x.stride, x.first.type)};
         const Word* const following =
             panel + stored_words<Dot>(product.compact, depth.size) * outputs.size;
         const std::byte* const next =

@@ -25,7 +25,7 @@ constexpr int kProducts = 7;
 constexpr int kTilePairs = kRowsFor<Dot>;
 /// So many share one fetch of an operand into L1, which does not hold all seven.
 constexpr size_t kTilesAtOnce = 3;
-constexpr int64_t kHalfRun = kInt16RunWords / 2;
+constexpr int64_t kHalfRun = Dot::kRunWords / 2;
 
 /// Of a matrix's quarters, which are numbered in reading order: first + sign · second.
 struct Operand {
@@ -55,15 +55,15 @@ HWY_INLINE Words operand_at(const Quarters& quarters, int64_t offset) {
 /// Calls `body(words)` for each run of a row, whose scales are not counted.
 template <class Body>
 HWY_INLINE void for_runs(int64_t depth, const Body& body) {
-  for (int64_t first = 0; first < depth / 2; first += kInt16RunWords)
-    body(Range{first, std::min(kInt16RunWords, depth / 2 - first)});
+  for (int64_t first = 0; first < depth / 2; first += Dot::kRunWords)
+    body(Range{first, std::min(Dot::kRunWords, depth / 2 - first)});
 }
 
 void pack(const std::byte* weights, BlockShape shape, Type /*operands*/, std::byte* packed) {
-  const int64_t stride = with_scales(shape.depth / 2);
+  const int64_t stride = with_scales<Dot>(shape.depth / 2);
   auto* to = reinterpret_cast<Word*>(packed);
   for_runs(shape.depth, [&](Range run) PERCEPTA_LAMBDA {
-    const Word* const from = reinterpret_cast<const Word*>(weights) + with_scales(run.begin);
+    const Word* const from = reinterpret_cast<const Word*>(weights) + with_scales<Dot>(run.begin);
     for (int64_t n = 0; n < shape.outputs; n += 2 * kPanel) {
       const int64_t outputs = std::min(2 * kPanel, shape.outputs - n);
       transpose(from + n * stride, stride, outputs, run.size + 1, to, outputs);
@@ -113,7 +113,7 @@ class Multiplier {
       run_ = run;
       combine_rows();
       const bool is_last = 2 * run.end() == x.columns;
-      const Range next_run{2 * with_scales(run.end()), 2 * (kInt16RunWords + 1)};
+      const Range next_run{2 * with_scales<Dot>(run.end()), 2 * (Dot::kRunWords + 1)};
       rows_ahead_ = {is_last ? product_.destination : x.part({0, x.rows}, next_run),
                      calls * ceil_div(outputs, 2 * kPanel)};
       for (int64_t n = 0; n < outputs; n += 2 * kPanel) {
@@ -122,7 +122,7 @@ class Multiplier {
         const void* const next = is_last && n + width == outputs
                                      ? static_cast<const void*>(product_.next_weights)
                                      : following;
-        weights_ahead_ = {{static_cast<const float*>(next), kInt16RunWords + 1, width, width},
+        weights_ahead_ = {{static_cast<const float*>(next), Dot::kRunWords + 1, width, width},
                           calls};
         with_vectors<kOutputMultiple>(
             width / 2, [&](auto vectors) PERCEPTA_LAMBDA { multiply_panel<vectors>(panel, n); });
@@ -134,7 +134,8 @@ class Multiplier {
   HWY_NOINLINE void combine_rows() const {
     const Matrix x = product_.x;
     const int64_t half = run_.size / 2;
-    const auto* const runs = reinterpret_cast<const Word*>(x.first.data) + with_scales(run_.begin);
+    const auto* const runs =
+        reinterpret_cast<const Word*>(x.first.data) + with_scales<Dot>(run_.begin);
     int64_t row = 0;
     for (RowOperands& tile : tiles_) {
       for (int pair = 0; pair < kTilePairs; ++pair, row += 2) {

@@ -15,8 +15,6 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 struct IntegerDot : OneWord {
   /// What the elements of `a` have added.
   static constexpr int kOffset = 0;
-  /// Whether two neighbouring elements of `b` may add up to no more than 128.
-  static constexpr bool kSumsPairs = false;
   /// Whether a sum also gets the `own_terms` of each side, which its user takes away.
   static constexpr bool kAddsOwnTerms = false;
 };
@@ -25,18 +23,34 @@ struct Int8Dot : IntegerDot {
   using Element = int8_t;
   static constexpr int kLargest = 127;
   static constexpr int kOffset = PERCEPTA_X86 ? 128 : 0;
+  static constexpr int64_t kRunWords = 32;
 };
-
-/// In a linear, an int16 row is cut into runs of so many words, the last of which may be shorter.
-/// Each is followed by its scale. Shorter runs are more accurate, and slower.
-inline constexpr int64_t kInt16RunWords = 128;
-
-constexpr int64_t with_scales(int64_t words) { return words + ceil_div(words, kInt16RunWords); }
 
 struct Int16Dot : IntegerDot {
   using Element = int16_t;
   static constexpr int kLargest = 32767;
+  static constexpr int64_t kRunWords = 128;
 };
+
+/// The size of a linear's row of activations, in which each run is followed by its scale.
+template <class Dot>
+constexpr int64_t with_scales(int64_t words) {
+  if constexpr (Dot::kRunWords == 0) return words;
+  return words + ceil_div(words, Dot::kRunWords);
+}
+
+template <class Dot>
+constexpr int64_t with_multipliers(int64_t words) {
+  return Dot::kHasMultipliers ? words + words / Dot::kStepWords : words;
+}
+
+/// The size of a row of integer weights. Each run is followed by its scale. If the activations have
+/// an offset, it is preceded by its origin: the value from which a sum starts, to cancel that.
+template <class Dot>
+constexpr int64_t weight_words(int64_t words) {
+  return with_multipliers<Dot>(words) +
+         ceil_div(words, Dot::kRunWords) * (Dot::kOffset != 0 ? 2 : 1);
+}
 
 #if PERCEPTA_X86
 #if HWY_TARGET == HWY_AVX3
@@ -60,31 +74,12 @@ struct NativeInt16Dot : Int16Dot {
 };
 #undef PERCEPTA_VEX
 
-/// Pairs of products are summed in 16 bits, which hold 255 · 128.
-struct PlainInt8Dot : Int8Dot {
-  static constexpr bool kSumsPairs = true;
-  static HWY_INLINE Floats add(Floats sum, Words a, Words b) {
-    // A tile leaves no register for these.
-    alignas(64) static constexpr auto kOnes = [] {
-      std::array<int16_t, 2 * kLanes> ones{};
-      ones.fill(1);
-      return ones;
-    }();
-    Words pairs;
-    asm("vpmaddubsw %3, %2, %1\n vpmaddwd %4, %1, %1\n vpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(pairs.raw)
-        : "v"(a.raw), "v"(b.raw), "m"(kOnes));
-    return sum;
-  }
-};
-
-/// For linears. It sums quads of products in 16 bits, and so takes five instructions for two words
-/// rather than six. A quad is two neighbours, and the two that are a word further on. What its
-/// weights lose in range they regain from a scale for each run, by which widening multiplies at no
-/// cost.
+/// Sums quads of products in 16 bits, which hold 255 · 128. A quad is two neighbours, and the two
+/// that are a word further on. What the weights lose in range they regain from a multiplier for
+/// each quad, by which widening multiplies at no cost.
 struct QuadInt8Dot : Int8Dot {
   static constexpr int kStepWords = 2;
-  static constexpr int kRunWords = 8;
+  static constexpr bool kHasMultipliers = true;
   static HWY_INLINE Floats add(Floats sum, Words a0, Words a1, Words b0, Words b1,
                                const Word* multipliers) {
     Words first;
@@ -111,6 +106,18 @@ struct PlainInt16Dot : Int16Dot {
         : "+v"(sum.raw), "=&v"(first.raw), "=&v"(second.raw)
         : "v"(a0.raw), "v"(a1.raw), "v"(b0.raw), "v"(b1.raw));
     return sum;
+  }
+
+  /// The same for two vectors of sums. Zen 3 is a few percent faster with them interleaved.
+  static HWY_INLINE void add_to_both(Floats (&sums)[2], Words a0, Words a1,
+                                     const Words (&b)[2][2]) {
+    Words first;
+    Words second;
+    asm("vpaddw %8, %2, %4\n vpaddw %6, %3, %5\n vpaddw %9, %2, %2\n vpaddw %7, %3, %3\n"
+        "vpmaddwd %5, %4, %4\n vpmaddwd %3, %2, %2\n vpaddd %4, %0, %0\n vpaddd %2, %1, %1"
+        : "+v"(sums[0].raw), "+v"(sums[1].raw), "+&v"(a0.raw), "+&v"(a1.raw), "=&v"(first.raw),
+          "=&v"(second.raw)
+        : "v"(b[0][0].raw), "v"(b[0][1].raw), "v"(b[1][0].raw), "v"(b[1][1].raw));
   }
 
   static HWY_INLINE Ints own_terms(Words first, Words second) {
@@ -162,8 +169,7 @@ struct EmulatedIntegerDot : Base {
     return hn::BitCast(kFloats, total);
   }
 };
-using PlainInt8Dot = EmulatedIntegerDot<Int8Dot>;
-using QuadInt8Dot = PlainInt8Dot;
+using QuadInt8Dot = EmulatedIntegerDot<Int8Dot>;
 using NativeInt16Dot = EmulatedIntegerDot<Int16Dot>;
 
 #if PERCEPTA_ARM64
@@ -176,7 +182,7 @@ struct NativeInt8Dot : Int8Dot {
   }
 };
 #else
-using NativeInt8Dot = PlainInt8Dot;
+using NativeInt8Dot = QuadInt8Dot;
 #endif
 #endif
 

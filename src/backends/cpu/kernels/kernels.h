@@ -25,7 +25,7 @@ struct Epilogue {
   Matrix factor;
   const float* factor_bias = nullptr;
   Matrix residual;
-  /// If they are set, the values and the factor are integers.
+  /// Only AMX takes these. If they are set, the values and the factor are integers.
   Scales scales;
   Scales factor_scales;
 };
@@ -177,7 +177,7 @@ struct AttentionKernels {
 };
 /// Only these take relative positions, a band or a soft cap.
 const AttentionKernels& float_attention(Type stored);
-/// These quantize their operands. They are null where the precision is emulated.
+/// Each of these quantizes its operands, and is null on a CPU where it would gain nothing.
 const AttentionKernels* int16_attention(Type stored);
 const AttentionKernels* int8_attention(Type stored);
 /// For bf16, and null without AMX.

@@ -34,13 +34,6 @@ class StepFinder {
     squares_ = hn::MulAdd(values, kAreBytes ? all(0) : values, squares_);
   }
 
-  /// For values that will be neighbours in the dot's `b`. Since few neighbours are both large, a
-  /// limit on their sum costs less than half a bit.
-  HWY_INLINE void pair([[maybe_unused]] Floats first, [[maybe_unused]] Floats second) {
-    if constexpr (Dot::kSumsPairs)
-      largest_ = hn::Max(largest_, hn::Abs(first + second) * all(127.0F / 128));
-  }
-
   HWY_INLINE float step() const {
     if constexpr (kAreBytes)
       return hn::AllTrue(kFloats, squares_ == squares_) ? largest_of(largest_) / Dot::kLargest

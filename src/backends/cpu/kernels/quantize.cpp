@@ -95,9 +95,28 @@ float rotate_row(Row row, int64_t count, float* scratch) {
   return finder.step();
 }
 
-/// The weights' scale also undoes the growth of both sides in the Hadamard transform.
+/// The scales of both sides together undo their growth in the Hadamard transform.
+HWY_INLINE Word scale_word(float step) {
+  return std::bit_cast<Word>(step * (1 / std::sqrt(float{kRotationBlock})));
+}
+
+/// Each `write` function below turns one rotated run into integers, and returns their end.
+template <class Dot>
+HWY_INLINE Word* write_run(const float* values, int64_t count, float step, Word* to) {
+  using Element = typename Dot::Element;
+  const int64_t words = count * sizeof(Element) / sizeof(Word);
+  round_row<Element>(values, count, all(1 / step), Dot::kOffset, to);
+  // Strassen's algorithm adds rows in pairs, and a NaN's bits could overflow its neighbour's.
+  if (!std::isfinite(step)) std::fill_n(to, words, 0);
+  to[words] = scale_word(step);
+  return to + words + 1;
+}
+
+#if PERCEPTA_X86
+/// AMX cannot scale its sums on their way, so a whole row has one scale. The weights' scale also
+/// undoes the growth of both sides in the Hadamard transform.
 template <bool kIsWeight>
-QuantizedRow to_int8(Row row, int64_t count, float* scratch, std::byte* out) {
+QuantizedRow to_one_scale(Row row, int64_t count, float* scratch, std::byte* out) {
   const float step = rotate_row<Int8Dot>(row, count, scratch);
   const int64_t padded = round_up(count, kRotationBlock);
   auto* const words = reinterpret_cast<Word*>(out);
@@ -106,110 +125,96 @@ QuantizedRow to_int8(Row row, int64_t count, float* scratch, std::byte* out) {
   return {step / kRotationBlock, excess_of<NativeInt8Dot, true>(words, padded / sizeof(Word))};
 }
 
-#if PERCEPTA_X86
-static_assert(QuadInt8Dot::kRunWords <= kLanes);
-constexpr int64_t kQuadRun = QuadInt8Dot::kRunWords * sizeof(Word);
+HWY_INLINE Word* write_weight_bytes(const float* values, int64_t count, float step, Word* to) {
+  round_row<int8_t>(values, count, all(1 / step), 0, to + 1);
+  to[0] = -static_cast<Word>(excess_of<NativeInt8Dot, true>(to + 1, Int8Dot::kRunWords));
+  to[1 + Int8Dot::kRunWords] = scale_word(step);
+  return to + weight_words<NativeInt8Dot>(Int8Dot::kRunWords);
+}
 
+/// Gives each lane the sum of its quad.
 HWY_INLINE Floats quad_sums(Floats values) {
   const Floats pairs = values + hn::Shuffle2301(values);
   return pairs + hn::SwapAdjacentBlocks(pairs);
 }
 
-/// The least step for a run of weights. Lanes 0 and 1 of every four have that of the words' lower
-/// halves, and the others that of the upper. A quad's positive bytes may add up to 128, and so may
-/// its negative ones. Rounding adds less than 2.
-HWY_INLINE Floats least_steps(const float* run) {
-  Floats largest = all(1e-30F);
-  for (int64_t i = 0; i < kQuadRun; i += kLanes) {
-    const Floats values = load(run + i);
-    largest = hn::Max(largest, hn::Abs(quad_sums(values)) + quad_sums(hn::Abs(values)));
+/// A quad's step is a whole multiple of the run's. The quad's positive bytes may add up to 128, and
+/// so may its negative ones, of which rounding adds less than 2.
+HWY_INLINE Word* write_quads(const float* values, int64_t count, float byte_step, Word* to) {
+  // No quad's step is over four times `byte_step`, so the multipliers of a run's 32 quads stay
+  // under 2,048, and its sums under 2^31.
+  const float step = byte_step / 500;
+  alignas(64) std::array<Word, kRotationBlock> multipliers;
+  alignas(64) std::array<float, kRotationBlock> levels;
+  Floats total = all(0);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats value = load(values + i);
+    const Floats twice_larger_sum = hn::Abs(quad_sums(value)) + quad_sums(hn::Abs(value));
+    const Floats multiple = hn::Max(hn::Ceil(twice_larger_sum * all(0.5F / 126.9F / step)), all(1));
+    const Floats level = hn::Round(value / (multiple * all(step)));
+    hn::Store(bits_of(multiple + all(kIntegerShifter)), kWords, &multipliers[i]);
+    store(level, &levels[i]);
+    total = hn::MulAdd(level, multiple, total);  // It is exact, since it stays under 2^24.
   }
-  if constexpr (kLanes > 8)
-    largest = hn::Max(largest, hn::ConcatLowerUpper(kFloats, largest, largest));
-  return largest * all(0.5F / 126.9F);
-}
-
-/// A run's steps are whole multiples of the row's, as many as the sums have room for.
-QuantizedRow to_quads(Row row, int64_t count, float* scratch, std::byte* out) {
-  constexpr int64_t kLargestRunSum = kQuadRun / 4 * 256 * 127;
-  const bool is_finite = std::isfinite(rotate_row<Int8Dot>(row, count, scratch));
-  const int64_t runs = round_up(count, kRotationBlock) / kQuadRun;
-  const int64_t most = std::numeric_limits<int32_t>::max() / (runs * kLargestRunSum);
-  Floats largest = all(0);
-  for (int64_t run = 0; run < runs; ++run)
-    largest = hn::Max(largest, least_steps(scratch + run * kQuadRun));
-  const float step = largest_of(largest) / static_cast<float>(most);
-
-  auto* words = reinterpret_cast<Word*>(out);
-  const Words offsets = hn::Set(kWords, Int8Dot::kOffset * 0x01010101U);
-  Floats excess = all(0);
-  for (int64_t run = 0; run < runs; ++run, words += QuadInt8Dot::kRunWords + 1) {
-    const float* const values = scratch + run * kQuadRun;
-    const Floats multiples =
-        hn::Min(hn::Ceil(least_steps(values) / all(step)), all(static_cast<float>(most)));
-    round_row<int8_t>(values, kQuadRun, all(1) / (multiples * all(step)), 0, words);
-    std::array<Word, kLanes> multipliers;
-    hn::StoreU(bits_of(multiples + all(kIntegerShifter)), kWords, multipliers.data());
-    words[QuadInt8Dot::kRunWords] = (multipliers[0] & 0xFFFFU) | multipliers[2] << 16U;
-    multipliers.fill(words[QuadInt8Dot::kRunWords]);
-    const Floats bytes = load(reinterpret_cast<const float*>(words), Part{QuadInt8Dot::kRunWords});
-    excess = QuadInt8Dot::add(excess, offsets, offsets, bits_of(bytes), hn::Zero(kWords),
-                              multipliers.data());
+  std::array<Word, Int8Dot::kRunWords> bytes;
+  round_row<int8_t>(levels.data(), count, all(1), 0, bytes.data());
+  *to++ = -static_cast<Word>(hn::GetLane(hn::NearestInt(all(sum_of(total))))) * Int8Dot::kOffset;
+  for (size_t word = 0; word < bytes.size(); word += 2) {
+    *to++ = bytes[word];
+    *to++ = bytes[word + 1];
+    *to++ = (multipliers[4 * word] & 0xFFFFU) | multipliers[4 * word + 2] << 16U;
   }
-  return {is_finite ? step / kRotationBlock : NAN,
-          hn::GetLane(hn::SumOfLanes(kInts, ints_of(excess)))};
+  *to++ = scale_word(step);
+  return to;
 }
 #endif
 
-/// The scales of both sides together undo their growth in the Hadamard transform.
-template <class Dot>
-QuantizedRow to_int16(Row row, int64_t count, float* scratch, std::byte* out) {
-  constexpr int64_t kRun = 2 * kInt16RunWords;
+template <class Dot, Word* (*kWrite)(const float*, int64_t, float, Word*)>
+QuantizedRow to_runs(Row row, int64_t count, float* scratch, std::byte* out) {
+  constexpr int64_t kRun = Dot::kRunWords * sizeof(Word) / sizeof(typename Dot::Element);
   static_assert(kRun % kRotationBlock == 0 && kRun <= kMostScaledAlike);
   auto* words = reinterpret_cast<Word*>(out);
   for (int64_t first = 0; first < count; first += kRun) {
     const int64_t size = std::min(kRun, count - first);
-    const int64_t padded = round_up(size, kRotationBlock);
     const float step = rotate_row<Dot>(row + first, size, scratch);
-    round_row<int16_t>(scratch, padded, all(1 / step), 0, words);
-    // Strassen's algorithm adds rows in pairs, and a NaN's bits could overflow its neighbour's.
-    if (!std::isfinite(step)) std::fill_n(words, padded / 2, 0);
-    words += padded / 2;
-    *words++ = std::bit_cast<Word>(step * (1 / std::sqrt(float{kRotationBlock})));
+    words = kWrite(scratch, round_up(size, kRotationBlock), step, words);
   }
   return {1, 0};
 }
 
-const Quantizer& int8_table() {
-  constexpr auto kByteEach = [](int64_t depth) { return depth; };
-  constexpr RowQuantizer kX{kByteEach, to_int8<false>};
-#if PERCEPTA_X86
-  constexpr auto kWithMultipliers = [](int64_t depth) {
-    return depth + depth / QuadInt8Dot::kRunWords;
-  };
-  static constexpr Quantizer kQuads{
-      kRotationBlock, kMostScaledAlike, true, kX, {kWithMultipliers, to_quads}};
-  if (!has_integer_dot()) return kQuads;
-#endif
-  static constexpr Quantizer kBytes{
-      kRotationBlock, kMostScaledAlike, true, kX, {kByteEach, to_int8<true>}};
-  return kBytes;
+template <class Dot, int64_t (*kWords)(int64_t)>
+int64_t row_bytes(int64_t depth) {
+  return kWords(depth * sizeof(typename Dot::Element) / sizeof(Word)) * sizeof(Word);
 }
 
-int64_t int16_bytes(int64_t depth) { return with_scales(depth / 2) * sizeof(Word); }
+template <class Dot, auto kWriteWeights = write_run<Dot>>
+constexpr Quantizer kInRuns{kRotationBlock,
+                            std::numeric_limits<int64_t>::max(),
+                            false,
+                            {row_bytes<Dot, with_scales<Dot>>, to_runs<Dot, write_run<Dot>>},
+                            {row_bytes<Dot, weight_words<Dot>>, to_runs<Dot, kWriteWeights>}};
 
-template <class Dot>
-constexpr Quantizer kInt16Table{kRotationBlock,
-                                std::numeric_limits<int64_t>::max(),
-                                false,
-                                {int16_bytes, to_int16<Dot>},
-                                {int16_bytes, to_int16<Dot>}};
+const Quantizer& int8_table() {
+#if PERCEPTA_X86
+  constexpr auto kByteEach = [](int64_t depth) { return depth; };
+  static constexpr Quantizer kWholeRows{kRotationBlock,
+                                        kMostScaledAlike,
+                                        true,
+                                        {kByteEach, to_one_scale<false>},
+                                        {kByteEach, to_one_scale<true>}};
+  if (amx_int8_gemm() != nullptr) return kWholeRows;
+  return has_integer_dot() ? kInRuns<NativeInt8Dot, write_weight_bytes>
+                           : kInRuns<QuadInt8Dot, write_quads>;
+#else
+  return kInRuns<NativeInt8Dot>;
+#endif
+}
 
 const Quantizer& int16_table() {
 #if PERCEPTA_X86
-  if (!has_integer_dot()) return kInt16Table<StrassenInt16Dot>;
+  if (!has_integer_dot()) return kInRuns<StrassenInt16Dot>;
 #endif
-  return kInt16Table<NativeInt16Dot>;
+  return kInRuns<NativeInt16Dot>;
 }
 
 }  // namespace

@@ -24,48 +24,29 @@ const float* row_if_any(const Matrix& matrix, int64_t row) {
   return matrix.first.data != nullptr ? matrix.row(row).floats() : nullptr;
 }
 
-/// One row of sums with its bias, whatever their type.
-template <bool kAreIntegers>
-struct SumsRow {
-  const float* sums;
-  const float* bias;
-  Scales scales;
-  Floats row_scale;
+template <class Extent>
+HWY_INLINE Floats with_bias(const float* sums, const float* bias, int64_t i, Extent extent) {
+  const Floats x = load(sums + i, extent);
+  return bias != nullptr ? x + load(bias + i, extent) : x;
+}
 
-  HWY_INLINE SumsRow(const Matrix& matrix, const float* of_columns, const Scales& of_integers,
-                     int64_t row)
-      : sums(row_if_any(matrix, row)),
-        bias(of_columns),
-        scales(of_integers),
-        row_scale(all(scales.of_rows != nullptr ? scales.of_rows[row] : 1)) {}
-
-  template <class Extent>
-  HWY_INLINE Floats at(int64_t i, Extent extent) const {
-    Floats x = load(sums + i, extent);
-    if constexpr (kAreIntegers) {
-      x = hn::ConvertTo(kFloats, ints_of(x) - hn::LoadU(kInts, scales.offsets + i)) *
-          (row_scale * load(scales.of_columns + i));
-    }
-    return bias != nullptr ? x + load(bias + i, extent) : x;
-  }
-};
-
-template <bool kAreIntegers, class Activate, class Target>
+template <class Activate, class Target>
 HWY_NOINLINE void finish_rows(const Epilogue& epilogue, Activate activate, const Matrix& out,
                               Target* first) {
   constexpr int64_t kRowsAhead = 4;
   const int64_t columns = out.columns;
+  const float* const bias = epilogue.bias;
+  const float* const factor_bias = epilogue.factor_bias;
   for (int64_t r = 0; r < out.rows; ++r) {
-    const SumsRow<kAreIntegers> values(epilogue.values, epilogue.bias, epilogue.scales, r);
-    const SumsRow<kAreIntegers> factor(epilogue.factor, epilogue.factor_bias,
-                                       epilogue.factor_scales, r);
+    const float* const values = epilogue.values.row(r).floats();
+    const float* const factor = row_if_any(epilogue.factor, r);
     const float* const residual = row_if_any(epilogue.residual, r);
     Target* const target = first + r * out.stride;
     const Row later = out.row(r + kRowsAhead);  // Usually the residual too, which is overwritten.
     for_vectors(columns, [&](int64_t i, auto extent) PERCEPTA_LAMBDA {
       prefetch_line<true>((later + i).data);
-      Floats y = activate(values.at(i, extent));
-      if (factor.sums != nullptr) y *= factor.at(i, extent);
+      Floats y = activate(with_bias(values, bias, i, extent));
+      if (factor != nullptr) y *= with_bias(factor, factor_bias, i, extent);
       store(residual != nullptr ? y + load(residual + i, extent) : y, target + i, extent);
     });
   }
@@ -73,11 +54,8 @@ HWY_NOINLINE void finish_rows(const Epilogue& epilogue, Activate activate, const
 
 void finish(const Epilogue& epilogue, const Matrix& out) {
   with_activation(epilogue.activation, [&](const auto& activate) PERCEPTA_LAMBDA {
-    typed_target(out.first, [&](auto* first) PERCEPTA_LAMBDA {
-      if (epilogue.scales.of_rows != nullptr)
-        return finish_rows<true>(epilogue, activate, out, first);
-      finish_rows<false>(epilogue, activate, out, first);
-    });
+    typed_target(out.first,
+                 [&](auto* first) PERCEPTA_LAMBDA { finish_rows(epilogue, activate, out, first); });
   });
 }
 

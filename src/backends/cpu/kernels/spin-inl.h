@@ -17,7 +17,7 @@ HWY_INLINE Floats add_any(Floats sum, Words operand) {
     return Dot::add_square(sum, operand, operand);
   } else if constexpr (Dot::kStepWords == 1) {
     return Dot::add(sum, operand, operand);
-  } else if constexpr (Dot::kRunWords > 0) {
+  } else if constexpr (Dot::kHasMultipliers) {
     alignas(64) static constexpr std::array<Word, kLanes> kMultipliers{};
     return Dot::add(sum, operand, operand, operand, operand, kMultipliers.data());
   } else {

@@ -25,7 +25,7 @@ inline constexpr int64_t kPanel = kTileVectors * kLanes;
 /// A step of the smaller tile is so short that the loop's own instructions would hold it back.
 template <class Dot>
 inline constexpr int kUnrolledWords =
-    std::max({HWY_TARGET == HWY_AVX2 ? 4 : 1, Dot::kStepWords, Dot::kRunWords});
+    Dot::kHasMultipliers ? 8 : std::max(HWY_TARGET == HWY_AVX2 ? 4 : 1, Dot::kStepWords);
 
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;
@@ -157,14 +157,14 @@ struct Tile {
     }
   }
 
-  /// Adds the rows of `a` from `first_row` on, times `depth` rows of `panel`: whole steps, or runs.
+  /// Adds the rows of `a` from `first_row` on, times `depth` rows of `panel`, which are whole
+  /// steps.
   template <class Fetch = NoOp>
   HWY_INLINE void multiply(const Scalars& a, int64_t first_row, const Word* panel,
                            int64_t panel_stride, int64_t depth, Fetch&& prefetch = {}) {
     constexpr int kStep = Dot::kStepWords;
     const std::array<const Word*, kRows> rows = a.starts<kRows>(first_row);
     int64_t k = 0;
-    [[maybe_unused]] const Word* multipliers = nullptr;
     const auto step = [&]() PERCEPTA_LAMBDA {
       Words b[kStep][kVectors];
       PERCEPTA_UNROLL
@@ -176,29 +176,32 @@ struct Tile {
       for (int r = 0; r < kRows; ++r) {
         const Words first = hn::Set(kWords, rows[r][k]);
         [[maybe_unused]] const Words second = hn::Set(kWords, rows[r][k + (kStep - 1) * a.step]);
+        if constexpr (requires { Dot::add_to_both(sums[r], first, second, b); }) {
+          Dot::add_to_both(sums[r], first, second, b);
+          continue;
+        }
         PERCEPTA_UNROLL
         for (int v = 0; v < kVectors; ++v) {
           Floats& sum = sums[r][v];
           if constexpr (kStep == 1) {
             sum = Dot::add(sum, first, b[0][v]);
-          } else if constexpr (Dot::kRunWords == 0) {
+          } else if constexpr (!Dot::kHasMultipliers) {
             sum = Dot::add(sum, first, second, b[0][v], b[1][v]);
           } else {
-            sum = Dot::add(sum, first, second, b[0][v], b[1][v], multipliers + v * kLanes);
+            sum = Dot::add(sum, first, second, b[0][v], b[1][v],
+                           panel + kStep * panel_stride + v * kLanes);
           }
         }
       }
       k += kStep * a.step;
-      panel += kStep * panel_stride;
+      panel += with_multipliers<Dot>(kStep) * panel_stride;
     };
     constexpr int kUnrolled = kUnrolledWords<Dot>;
-    for (int64_t left = depth % kUnrolled; Dot::kRunWords == 0 && left > 0; left -= kStep) step();
+    for (int64_t left = depth % kUnrolled; left > 0; left -= kStep) step();
     for (int64_t left = depth / kUnrolled; left > 0; --left) {
       prefetch();
-      multipliers = panel + Dot::kRunWords * panel_stride;
       PERCEPTA_UNROLL
       for (int i = 0; i < kUnrolled / kStep; ++i) step();
-      if constexpr (Dot::kRunWords > 0) panel += panel_stride;
     }
   }
 };
