@@ -77,7 +77,8 @@ void run_product(Tensor& node, Split& split, Engine& engine) {
 
   const bool is_kept = stays_packed(weight, engine.context().precision);
   const graph::Weight source = is_kept ? engine.weights().of(weight) : source_of(weight);
-  FusedProduct product{{.main = {source, nullptr, is_sensitive}}, {*x}, &node};
+  FusedProduct product{
+      {.main = {source, nullptr, is_sensitive, needs_16_bits(weight)}}, {*x}, &node};
   fuse_followers(product, split, engine.weights());
   engine.run(*cpu::make_step(product.op, x->rows, engine.context(), engine.context().threads),
              product.inputs, Strided(*product.last).as_matrix().value());

@@ -38,4 +38,9 @@ bool needs_f32(const Tensor& weight) {
          name.find("gate_inp") != std::string_view::npos;
 }
 
+bool needs_16_bits(const Tensor& weight) {
+  const std::string_view name = name_of(root_of(weight));
+  return name.find(".blk.0.") != std::string_view::npos || name.ends_with(".attn_out.weight");
+}
+
 }  // namespace percepta::ggml_device

@@ -13,4 +13,7 @@ bool belongs_to_encoder(const Tensor& node);
 /// amplified, and a router's would choose other experts.
 bool needs_f32(const Tensor& weight);
 
+/// Whether the weight is one that `nn::Blocks` would keep out of int8.
+bool needs_16_bits(const Tensor& weight);
+
 }  // namespace percepta::ggml_device

@@ -71,6 +71,22 @@ TEST_P(Ops, HiddenKeysCountForNothingHoweverHighTheyScore) {
   });
 }
 
+TEST_P(Ops, FaintKeysBesideAStrongOneStillCount) {
+  if (GetParam() != Precision::kInt8) GTEST_SKIP() << "only bytes lose such weights";
+  // One key in 96 has 665 times the weight of its neighbours, whose weights a byte rounds to zero.
+  // The first half of the keys counts most, and its values are far from the mean of all.
+  expect_as_defined([](Maker& make) {
+    const auto is_strong = [](int64_t key) { return key % 96 == 0; };
+    const Weight keys = nn::generated(384, 16, [=](int64_t key, int64_t) {
+      return (is_strong(key) ? 1.625F : 0) - (key < 192 ? 0 : 2);
+    });
+    const Weight values =
+        nn::generated(384, 16, [](int64_t key, int64_t) { return key < 192 ? 1 : -1; });
+    return attention(make.graph.constant(nn::filled(384, 16, 1)), make.graph.constant(keys),
+                     make.graph.constant(values), 1, nn::each_alone({{384, 1}}));
+  });
+}
+
 TEST_P(Ops, ScaledAndSoftCappedScores) {
   for (const graph::Scoring scoring : {graph::Scoring{1}, {.soft_cap = 0.7F}, {1, 50}}) {
     SCOPED_TRACE(scoring.soft_cap);

@@ -1,3 +1,4 @@
+#include "base/isa.h"
 #include "harness.h"
 #include "nn/weights.h"
 
@@ -187,6 +188,32 @@ TEST_P(Ops, SensitiveLinearsStayExact) {
   EXPECT_LE(relative_error(result_on(*backend(), build),
                            result_on(*backends::reference::make_backend(), build)),
             has_true_f32() ? 1e-6 : tolerance(Precision::kBf16));
+}
+
+TEST_P(Ops, LinearsThatNeed16BitsAreNeverInInt8) {
+  // The ggml device goes by a weight's name, which these graphs do not give it.
+  if (device() != "cpu") GTEST_SKIP() << "only the CPU reads the mark";
+  const Build build = [](Maker& make) {
+    return linear(make.matrix(11, 384), {.weight = make.weight(40, 384), .needs_16_bits = true});
+  };
+  EXPECT_LE(relative_error(result_on(*backend(), build),
+                           result_on(*backends::reference::make_backend(), build)),
+            std::min(tolerance(GetParam()), tolerance(Precision::kBf16)));
+}
+
+TEST_P(Ops, AHugeRunOfValuesLeavesTheOtherRunsTheirBits) {
+  if (GetParam() == Precision::kInt8 && active_isa() == Isa::kAmx)
+    GTEST_SKIP() << "AMX has one scale for a row";
+  // Each side ignores the run in which the other is huge.
+  const auto scaled = [](const Weight& weight, std::array<float, 3> runs) {
+    return nn::combined(weight,
+                        nn::generated(1, 768, [=](int64_t, int64_t c) { return runs[c / 256]; }),
+                        std::multiplies());
+  };
+  expect_as_defined([&](Maker& make) {
+    return linear(make.graph.constant(scaled(make.weight(30, 768), {1000, 1, 0})),
+                  {scaled(make.weight(50, 768), {0, 1, 1000})});
+  });
 }
 
 TEST_P(Ops, Convolutions) {

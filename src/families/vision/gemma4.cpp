@@ -63,7 +63,7 @@ class RotaryHeads {
 /// Each branch has a norm at both ends.
 class Block {
  public:
-  Block(const Binder& block, const nn::TransformerSettings& settings)
+  Block(const Binder& block, const nn::TransformerSettings& settings, bool is_first)
       : settings_(settings),
         q_(block / Name{"attn_q", "self_attn.q_proj"},
            block / Name{"attn_q_norm", "self_attn.q_norm"}, settings),
@@ -82,6 +82,10 @@ class Block {
     gate_ = {block / Name{"ffn_gate", "mlp.gate_proj"}, up_.linear.outputs(), width};
     down_ = {block / Name{"ffn_down", "mlp.down_proj"}, width, up_.linear.outputs()};
     after_mlp_ = norm({"ffn_post_norm", "post_feedforward_layernorm"});
+    // These layers are the ones that `nn::Blocks` keeps out of int8.
+    out_.linear.affine.needs_16_bits = true;
+    for (ClippedLinear* layer : {&v_, &gate_, &up_, &down_})
+      layer->linear.affine.needs_16_bits = is_first;
   }
 
   Value operator()(Value x, const nn::Sequence& sequence) const {
@@ -119,7 +123,7 @@ class Gemma4 : public VisionFamily {
     positions_ = {tower / Name{"position_embd.weight", "patch_embedder.position_embedding_table"},
                   width, gemma4::AxisPositions::Order::kAxisFirst};
     for (int index = 0; index < settings_.depth; ++index)
-      blocks_.emplace_back(tower / Name{"blk", "encoder.layers"} / index, settings_);
+      blocks_.emplace_back(tower / Name{"blk", "encoder.layers"} / index, settings_, index == 0);
     scale_ = nn::filled(1, width, std::sqrt(static_cast<float>(width)));
     if ((tower / "std_bias").exists()) {
       const Weight standard = (tower / "std_scale").vector(width);
