@@ -57,7 +57,7 @@ nb::list describe_options() {
   for (const auto& [name, type, help, choices] : input_options()) {
     nb::dict fields;
     fields["name"] = name;
-    fields["type"] = std::array{"flag", "integer", "number", "choice", "colour"}.at(type);
+    fields["type"] = std::array{"flag", "integer", "number", "choice", "colour", "text"}.at(type);
     fields["help"] = help;
     fields["choices"] = choices;
     all.append(fields);

@@ -118,7 +118,8 @@ typedef enum percepta_option_type {
   PERCEPTA_OPTION_INTEGER = 1, /**< "0" leaves the choice to the model. */
   PERCEPTA_OPTION_NUMBER = 2,  /**< Likewise. */
   PERCEPTA_OPTION_CHOICE = 3,
-  PERCEPTA_OPTION_COLOUR = 4 /**< "white", "black" or "RRGGBB". */
+  PERCEPTA_OPTION_COLOUR = 4, /**< "white", "black" or "RRGGBB". */
+  PERCEPTA_OPTION_TEXT = 5    /**< A name that the model defines, or "" for none. */
 } percepta_option_type;
 
 typedef struct percepta_option_info {

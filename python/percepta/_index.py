@@ -59,7 +59,7 @@ class Index:
             raise TypeError("give either words or like=")
         if k < 1:
             raise ValueError(f"k is {k}, but must be at least 1")
-        vectors = self.encoder.encode(query, pool=True)
+        vectors = self.encoder.encode(query, pool=True, prompt="query")
         if len(vectors) != 1:
             raise InputError("a clip gives a vector for each frame; give like= one picture")
         if self._index.has_changed():

@@ -13,7 +13,7 @@ OptionValue: TypeAlias = bool | int | float | str | Sequence[int] | None
 @dataclass(frozen=True)
 class InputOption:
     name: str
-    type: Literal["flag", "integer", "number", "choice", "colour"]
+    type: Literal["flag", "integer", "number", "choice", "colour", "text"]
     help: str
     choices: tuple[str, ...]
 

@@ -27,7 +27,7 @@ View::View(std::shared_ptr<const runtime::Encoder> encoder, const runtime::Input
            .video = tower(PERCEPTA_VIDEO),
            .text = tower(PERCEPTA_TEXT)};
   for (const families::Tower& tower : encoder_->towers()) {
-    if (tower.pooled.network) info_.pools = 1;
+    if (!tower.pooled.empty()) info_.pools = 1;
     if (tower.pooling_failure) pool_error_ = message_of(tower.pooling_failure);
     if (tower.failure && tower.kind == runtime::TowerKind::kText)
       text_error_ = message_of(tower.failure);

@@ -1,10 +1,11 @@
 #include "api/locate.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "api/options.h"
 #include "base/error.h"
-#include "families/importers.h"
+#include "families/importers/importers.h"
 
 namespace percepta::api {
 namespace {
@@ -28,7 +29,33 @@ bool leaves_its_folder(const fs::path& path) {
   return path.is_absolute() || std::count(path.begin(), path.end(), "..") > 0;
 }
 
-std::optional<HubName> hub_name_of(const std::string& name) {
+/// Turns the names that OpenCLIP and timm take, and the addresses of the hub's pages, into
+/// owner/name@revision:file. Any other name stays as it is.
+std::string in_short_form(const std::string& name) {
+  constexpr size_t kLongestAddress = 1024;  // The matcher recurses at each character.
+  if (name.starts_with("hf-hub:") || name.starts_with("hf_hub:"))
+    return name.substr(name.find(':') + 1);
+  if (!name.starts_with("http://") && !name.starts_with("https://")) return name;
+  const std::regex address(
+      R"(https?://(?:www\.)?(?:huggingface|hf)\.co/([^/?#]+/[^/?#]+))"
+      R"((?:/tree/([^/?#]+)|/(?:blob|resolve)/([^/?#]+)/([^?#]+))?/?(?:[?#].*)?)");
+  std::smatch parts;
+  if (name.size() > kLongestAddress || !std::regex_match(name, parts, address)) {
+    fail(Fault::kModel,
+         "{}: this is not the address of a model or a file on the Hugging Face hub; download it, "
+         "and give "
+         "its path",
+         name);
+  }
+  const std::string revision = parts.str(2) + parts.str(3);
+  const std::string file = parts.str(4);
+  // Any file of a checkpoint stands for the whole.
+  return parts.str(1) + (revision.empty() ? "" : '@' + revision) +
+         (file.ends_with(".gguf") ? ':' + file : "");
+}
+
+std::optional<HubName> hub_name_of(const std::string& given) {
+  const std::string name = in_short_form(given);
   const size_t colon = name.find(':');
   const size_t at = name.substr(0, colon).find('@');
   HubName parts{name.substr(0, std::min(at, colon))};
@@ -39,7 +66,7 @@ std::optional<HubName> hub_name_of(const std::string& name) {
   if (slash == std::string::npos || !is_word(name.substr(0, slash)) ||
       !is_word(parts.repository.substr(slash + 1)) ||
       (parts.file.empty() && name.ends_with(".gguf")) ||
-      fs::exists(fs::symlink_status(name, ignored))) {
+      fs::exists(fs::symlink_status(given, ignored))) {
     return std::nullopt;
   }
   if (leaves_its_folder(parts.file))

@@ -13,8 +13,9 @@ Json options_json(const runtime::InputOptions& options) {
   Json fields = Json::object();
   for (const runtime::InputOption& option : runtime::input_options()) {
     const std::string text = option.text_in(options);
-    const bool is_text =
-        option.type == runtime::OptionType::kChoice || option.type == runtime::OptionType::kColour;
+    const bool is_text = option.type == runtime::OptionType::kChoice ||
+                         option.type == runtime::OptionType::kColour ||
+                         option.type == runtime::OptionType::kText;
     fields[option.name] =
         is_text ? Json(text) : store::parse_object("{\"value\":" + text + '}')["value"];
   }
@@ -33,9 +34,11 @@ Json PlanEncoding::description() const {
   if (info.modality == PERCEPTA_PICTURE) return fields;
   fields["seconds"] = info.seconds;
   if (info.modality == PERCEPTA_SOUND) {
-    for (const percepta_piece& piece : plan_->pieces)
+    for (const percepta_piece& piece : plan_->pieces) {
       fields["windows"].push_back(
           {{"seconds", {piece.left, piece.right}}, {"rows", piece.grid_width}});
+      if (plan_->planned.view->options().pool) fields["times"].push_back(piece.left);
+    }
     return fields;
   }
   fields["clip_frames"] = info.clip_frames;

@@ -34,7 +34,7 @@ void add_input_options(CLI::App& command, NamedOptions& named) {
       named[key] = is_number ? fmt::format("{}", number) : text;
     };
     command.add_option_function<std::string>(flag, read, help)
-        ->type_name(std::array{"", "N", "NUMBER", choices, "COLOUR"}.at(type));
+        ->type_name(std::array{"", "N", "NUMBER", choices, "COLOUR", "NAME"}.at(type));
   }
 }
 

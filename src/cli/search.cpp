@@ -13,13 +13,14 @@ int search(const Arguments& given) {
   const Index index(arguments.index, print_log);
   if (arguments.model.empty()) arguments.model = index.info().model;
   arguments.options.named["pool"] = arguments.options.named["normalize"] = "true";
+  arguments.options.named.emplace("prompt", "query");
   const Encoder encoder = open_encoder(arguments);
   index.check_model(encoder);
   const Plan plan = plan_given(encoder, arguments).value();
   if (plan.info().rows != 1) {
-    throw Error(PERCEPTA_ERROR_INPUT,
-                fmt::format("{}: a clip gives a vector for each frame; give --like one picture",
-                            arguments.inputs.front()));
+    throw Error(PERCEPTA_ERROR_INPUT, fmt::format("{}: it gives a vector for each of its moments; "
+                                                  "give --like a picture, or something shorter",
+                                                  arguments.inputs.front()));
   }
   for (const Hit& hit : index.search(encoder, plan.encode().values, arguments.hits)) {
     if (arguments.json) {

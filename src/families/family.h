@@ -98,6 +98,8 @@ class Network {
 struct Pooling {
   int64_t width = 0;
   std::function<Value(Value rows, Pieces pieces)> apply;
+  /// The model was trained so that a vector's first values serve by themselves, at these widths.
+  std::vector<int64_t> shorter_widths;
 };
 
 /// One tower of one model. Making it binds the weights.

@@ -37,13 +37,15 @@ std::string type_of(const formats::Model& model, const Settings& tower) {
 
 }  // namespace
 
-Source::Source(const formats::Model& of_model, TowerKind of_tower)
+Source::Source(const formats::Model& of_model, TowerKind of_tower,
+               std::shared_ptr<SharedParts> shared_parts)
     : model(of_model),
       kind(of_tower),
       settings(settings_of(model)),
       tower(tower_of(model, settings, kind)),
       weights(nn::Binder(model) / nn::Name{"", is_omni(model) ? "thinker" : ""}),
-      type(type_of(model, tower)) {}
+      type(type_of(model, tower)),
+      shared_parts_(std::move(shared_parts)) {}
 
 Source Source::with_tower(const Settings& of_tower) const {
   Source copy = *this;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <typeindex>
 
 #include "families/tower_kind.h"
 #include "formats/model.h"
@@ -9,6 +11,9 @@
 namespace percepta::families {
 
 using formats::Settings;
+
+/// The parts that several towers of one model have in common, by their types.
+using SharedParts = std::map<std::type_index, std::shared_ptr<const void>>;
 
 /// All that a family is made from: one tower of a model. It notes which tensors and settings are
 /// read, so that those left over can be named.
@@ -23,7 +28,8 @@ struct Source {
   /// The tower's projector type in a GGUF, or the checkpoint's model type.
   std::string type;
 
-  Source(const formats::Model& of_model, TowerKind of_tower);
+  Source(const formats::Model& of_model, TowerKind of_tower,
+         std::shared_ptr<SharedParts> shared_parts = std::make_shared<SharedParts>());
 
   /// These give the same source, for a model that keeps some settings in a place of its own.
   Source with_tower(const Settings& of_tower) const;
@@ -53,7 +59,17 @@ struct Source {
   /// Nothing if the family has never asked for them.
   const std::optional<Settings>& processor_as_read() const { return *processor_; }
 
+  /// Returns the first such part that any tower of the model bound, so that its weights are loaded
+  /// once. Each tower still binds its own, since that is how its tensors are known.
+  template <class Part>
+  std::shared_ptr<const Part> shared(Part bound) const {
+    std::shared_ptr<const void>& first = (*shared_parts_)[typeid(Part)];
+    if (first == nullptr) first = std::make_shared<const Part>(std::move(bound));
+    return std::static_pointer_cast<const Part>(first);
+  }
+
  private:
+  std::shared_ptr<SharedParts> shared_parts_;
   bool needs_processor_ = true;
   std::shared_ptr<std::optional<Settings>> processor_ = std::make_shared<std::optional<Settings>>();
 };

@@ -1,6 +1,8 @@
 // What a tower for text implements.
 #pragma once
 
+#include <map>
+
 #include "families/family.h"
 #include "tokenizers/tokenizer.h"
 
@@ -14,11 +16,17 @@ struct TextTraits {
   int64_t table_parameters = 0;  ///< The tokens' embeddings, which stay in their file.
 };
 
+/// By their names, what a model's authors put before a text to say what it is for.
+using Prompts = std::map<std::string, std::string, std::less<>>;
+/// The name of a search's prompt. A model that has no such prompt needs none.
+inline constexpr std::string_view kQueryPrompt = "query";
+
 class TextFamily : public Family {
  public:
   static constexpr TowerKind kKind = TowerKind::kText;
 
   virtual TextTraits text_traits() const = 0;
+  virtual Prompts prompts() const { return {}; }
   virtual tokenizers::Tokenized tokenize(std::string_view text) const = 0;
   /// Its `valid` tokens end with the one that is pooled.
   virtual Piece piece_of(const tokenizers::Tokenized& tokens) const = 0;

@@ -35,6 +35,12 @@ Pooling at_unit_length(Pooling pooling) {
           }};
 }
 
+Pooling cut_to(int64_t width, const Pooling& pooling) {
+  return {width, [width, pool = pooling.apply](Value rows, Pieces pieces) {
+            return slice(pool(rows, pieces), 0, width);
+          }};
+}
+
 const Registered* family_of(const Source& source, Registry families) {
   const Registered* found = nullptr;
   for (const Registered& family : families) {
@@ -55,11 +61,15 @@ void bind_pooling(Tower& tower, const Source& source) try {
   std::optional<Pooling> pooling = tower.family->bind_pooling(source);
   if (!pooling) return;
   const int64_t parameters = source.weights.finish(tower.name);
-  tower.pooled = {std::make_shared<Pooled>(tower.family, *pooling), parameters,
-                  source.weights.bindings()};
-  tower.normalized = tower.pooled;
-  tower.normalized.network =
-      std::make_shared<Pooled>(tower.family, at_unit_length(*std::move(pooling)));
+  const auto outputs_of = [&](const Pooling& head) -> PooledOutputs {
+    const auto output_of = [&](const Pooling& any) -> Output {
+      return {std::make_shared<Pooled>(tower.family, any), parameters, source.weights.bindings()};
+    };
+    return {output_of(head), output_of(at_unit_length(head))};
+  };
+  tower.pooled[pooling->width] = outputs_of(*pooling);
+  for (const int64_t width : pooling->shorter_widths)
+    tower.pooled[width] = outputs_of(cut_to(width, *pooling));
 } catch (const Failure& failure) {
   if (failure.fault() == Fault::kCancelled) throw;
   tower.pooling_failure = std::current_exception();
@@ -97,12 +107,17 @@ Tower bind_tower(const Source& source, const Registered& family) {
          "give the mmproj file that comes with it",
          model.name(), settings.text("general.architecture", ""));
   }
+  if (!model.has_config()) {
+    fail(Fault::kModel,
+         "{}: there is no config.json, so this is no checkpoint; for a GGUF, name the file itself "
+         "(on the hub, owner/name:file.gguf)",
+         model.name());
+  }
   if (!model.is_gguf() && !settings.has("model_type")) {
-    const bool is_timm = settings.has("architecture") || settings.has("pretrained_cfg");
-    fail(Fault::kModel, "{}: {}; give a checkpoint in transformers' layout, or a GGUF",
-         model.name(),
-         is_timm ? "this is a model of the timm library, which is not supported"
-                 : "its config.json names no model_type");
+    fail(Fault::kModel,
+         "{}: its config.json names no model_type; give a checkpoint of transformers, OpenCLIP or "
+         "timm, or a GGUF",
+         model.name());
   }
   fail(Fault::kModel,
        "{}: the {} '{}' is of no family that Percepta knows; `percepta families` lists them",
@@ -164,8 +179,9 @@ void report_failures(const formats::Model& model, const Towers& towers,
 Towers bind_towers(const formats::Model& model, const BindOptions& options) {
   std::vector<Source> sources;
   Towers towers;
+  const auto shared_parts = std::make_shared<SharedParts>();
   for (const TowerKindInfo& info : kTowerKinds) {
-    const Source source(model, info.kind);
+    const Source source(model, info.kind, shared_parts);
     // Matching gets a source of its own, since a key that a match looks at has not been used.
     const Registered* family = family_of({model, info.kind}, options.families);
     if (family == nullptr && !source.is_declared()) continue;

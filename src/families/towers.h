@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <map>
 
 #include "base/log.h"
 #include "families/registry.h"
@@ -13,6 +14,12 @@ struct Output {
   std::shared_ptr<const Network> network;
   int64_t parameters = 0;
   nn::Bindings bindings;
+};
+
+/// The ways to one vector for each piece, at one width.
+struct PooledOutputs {
+  Output plain;
+  Output normalized;  ///< The same vector at unit length.
 };
 
 struct Tower {
@@ -27,9 +34,8 @@ struct Tower {
   Output rows;
   /// The rows that the tower takes from the language model's embeddings, such as a line break.
   std::vector<Weight> table_rows;
-  /// One vector for each piece, on the same weights. Its network is null if there is none.
-  Output pooled;
-  Output normalized;  ///< The pooled vector at unit length.
+  /// By their widths, of which the greatest is the model's own. Empty if the tower does not pool.
+  std::map<int64_t, PooledOutputs> pooled;
   /// Set if the family pools but this model's head cannot be bound.
   std::exception_ptr pooling_failure;
   /// Null unless the tower takes clips.
@@ -41,9 +47,11 @@ struct Tower {
   std::string video_settings_read = "{}";
   bool has_unused_parts = false;  ///< The caller allowed them, and they have been logged.
 
-  const Output& output(bool pools, bool normalizes) const {
-    if (!pools || !pooled.network) return rows;
-    return normalizes ? normalized : pooled;
+  /// A `width` of 0 is the model's own. Any other must be among `pooled`.
+  const Output& output(bool pools, bool normalizes, int64_t width) const {
+    if (!pools || pooled.empty()) return rows;
+    const PooledOutputs& outputs = width > 0 ? pooled.at(width) : pooled.rbegin()->second;
+    return normalizes ? outputs.normalized : outputs.plain;
   }
 };
 

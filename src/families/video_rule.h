@@ -41,6 +41,8 @@ class VideoRule {
     /// Under a limit on tokens, fewer frames are taken before a piece gets fewer rows than this.
     /// With 0, the limit is on each frame.
     int64_t fewest_rows = 0;
+    /// For a model that pools several frames into one vector: the most of them.
+    int frames_a_vector = 1;
   };
 
   explicit VideoRule(Form form) : form_(std::move(form)) {}

@@ -65,6 +65,7 @@ Model::Model(std::string name, Settings settings, Tensors tensors, FileSource so
       logged_settings_(settings_.logged_to(log_, "config")),
       source_(std::move(source)),
       limit_(limit),
+      parts_(processor ? std::optional(Settings::empty(name_)) : std::nullopt),
       processor_(processor ? std::optional(processor->logged_to(log_, "processor")) : std::nullopt),
       tensors_(std::move(tensors)) {}
 
@@ -86,16 +87,16 @@ Model Model::open_gguf(std::string name, const std::shared_ptr<const File>& file
 
 Model Model::open_checkpoint(std::string name, FileSource source, MetadataLimit limit) {
   const auto config = source("config.json");
-  if (!config) {
-    fail(Fault::kModel,
-         "{}: there is no config.json, so this is no checkpoint; for a GGUF, name the file itself "
-         "(on the hub, owner/name:file.gguf)",
-         name);
-  }
-  Model model(std::move(name), Settings::from_json_file(*config, limit), {}, std::move(source),
-              limit);
+  Settings settings = config ? Settings::from_json_file(*config, limit) : Settings::empty(name);
+  Model model(std::move(name), std::move(settings), {}, std::move(source), limit);
+  model.has_config_ = config != nullptr;
   model.index_read_ = false;
   return model;
+}
+
+bool Model::has_weights() const {
+  return source_("model.safetensors") != nullptr ||
+         source_("model.safetensors.index.json") != nullptr;
 }
 
 const Settings& Model::processor() const {

@@ -25,7 +25,8 @@ class Model {
   /// If the file is one part of a split GGUF, `source` gives the others by their names.
   static Model open_gguf(std::string name, const std::shared_ptr<const File>& file,
                          const FileSource& source, MetadataLimit limit = {});
-  /// Asks `source` for a shard only once one of its tensors is looked up.
+  /// Asks `source` for a shard only once one of its tensors is looked up. A folder may lack a
+  /// config.json, since other layouts do.
   static Model open_checkpoint(std::string name, FileSource source, MetadataLimit limit = {});
   /// Of tensors that are already known. Without a `source` it is a GGUF.
   Model(std::string name, Settings settings, Tensors tensors, FileSource source,
@@ -34,6 +35,9 @@ class Model {
   MetadataLimit metadata_limit() const { return limit_; }
   const std::string& name() const { return name_; }
   bool is_gguf() const { return !source_; }
+  bool has_config() const { return has_config_; }
+  /// Whether a checkpoint has safetensors under transformers' names. Asking may download them.
+  bool has_weights() const;
   /// Of a model from `open_gguf`: its header, with the tensors of all its parts.
   const Gguf& gguf() const { return gguf_.value(); }
   /// The GGUF's metadata, or config.json.
@@ -60,6 +64,7 @@ class Model {
   std::shared_ptr<const File> companion_file(const std::string& file) const {
     return source_(file);
   }
+  const FileSource& files() const { return source_; }
 
   std::vector<std::string> tensor_names() const;
   bool has_tensor(std::string_view name) const;
@@ -79,6 +84,7 @@ class Model {
   FileSource source_;
   MetadataLimit limit_;
   std::optional<Gguf> gguf_;
+  bool has_config_ = true;
   // Filled on demand, so that nothing is downloaded for a model that is then refused.
   mutable std::optional<Settings> parts_;
   mutable std::optional<Settings> processor_;

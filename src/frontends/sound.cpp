@@ -32,7 +32,9 @@ class Sound final : public Input {
   Sound(const PlanContext& context, int64_t count)
       : family_(family_of(context)), count_(count), warnings_(context.warnings) {
     if (count == 0) fail(Fault::kInput, "the recording is empty");
-    cut_into_parts(context.options.split_sound);
+    // Pooled windows are independent, so no language model limits their number.
+    const bool takes_all = context.options.split_sound || context.options.pool;
+    cut_into_parts(takes_all);
     if (windows_.empty()) {
       fail(Fault::kInput,
            "at {:.1f} ms the recording is too short to give a row; pad it with silence",
@@ -41,8 +43,7 @@ class Sound final : public Input {
     plan_ = context.encoder.plan(
         require_tower(context.encoder, kSound), context.options, families::pieces_of(windows_),
         [&](auto& layout) { family_.lay_out(layout, context.options.token_limits()); });
-    if (const int64_t used = windows_.back().samples.end();
-        used < count && !context.options.split_sound) {
+    if (const int64_t used = windows_.back().samples.end(); used < count && !takes_all) {
       context.warn(
           fmt::format("this model hears only the first {:g} s, so the last {:.2f} s are "
                       "discarded; give the option split_sound to keep them",

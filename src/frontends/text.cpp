@@ -1,5 +1,7 @@
 #include "frontends/text.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "families/text_family.h"
@@ -8,12 +10,25 @@ namespace percepta::frontends {
 
 namespace {
 
+std::string prompt_of(const families::TextFamily& family, const std::string& name) {
+  if (name.empty()) return "";
+  const families::Prompts prompts = family.prompts();
+  if (prompts.contains(name)) return prompts.at(name);
+  if (name == families::kQueryPrompt) return "";
+  std::vector<std::string_view> names;
+  for (const auto& prompt : prompts) names.push_back(prompt.first);
+  if (names.empty()) fail(Fault::kArgument, "this model has no prompts; leave that option out");
+  fail(Fault::kArgument, "this model has no prompt named '{}'; its prompts are {}", name,
+       fmt::join(names, ", "));
+}
+
 class Text final : public Input {
  public:
   Text(const PlanContext& context, std::string_view text) {
     const families::Tower& tower = require_tower(context.encoder, kText);
     const auto& family = dynamic_cast<const families::TextFamily&>(*tower.family);
-    const tokenizers::Tokenized tokens = family.tokenize(text);
+    const tokenizers::Tokenized tokens =
+        family.tokenize(prompt_of(family, context.options.prompt).append(text));
     ids_ = tokens.ids;
     plan_ = context.encoder.plan(tower, context.options, {family.piece_of(tokens)},
                                  [](auto& layout) { layout.add_all_pieces(); });

@@ -110,7 +110,6 @@ class Video final : public Input {
         warnings_(context.warnings) {
     const families::Tower& tower = require_tower(context.encoder, kVideo);
     const VideoRule& rule = *tower.video;
-    frames_a_piece_ = rule.form().frames_a_piece;
     selection_ = select_frames(clip_->header(), rule, context.options, source != Source::kFile);
     const int64_t taken = std::ssize(selection_.frames);
     if (taken > kMostTaken) {
@@ -118,16 +117,30 @@ class Video final : public Input {
            "more than {} of its frames would be taken; lower the rate, or limit the frames",
            kMostTaken);
     }
+    // A model that pools several frames gets them in runs that are as equal as can be.
+    const int64_t in_a_run =
+        context.options.pool
+            ? ceil_div(taken, ceil_div(taken, int64_t{rule.form().frames_a_vector}))
+            : 1;
+    const int64_t frames_together = rule.form().frames_a_piece;
+    frames_a_piece_ = static_cast<int>(std::max(in_a_run, frames_together));
     families::Sampled sampled{{}, selection_.seconds, selection_.rate};
-    for (int64_t i = 0; i < round_up(taken, int64_t{frames_a_piece_}); ++i) {
+    for (int64_t i = 0; i < round_up(taken, frames_together); ++i) {
       const auto [number, time] = selection_.frames[std::min(i, taken - 1)];
       numbers_.push_back(number);
       sampled.times.push_back(time);
     }
-    const int pieces = static_cast<int>(numbers_.size()) / frames_a_piece_;
-    rule.resize(recipe_, taken, share_of(context.options.token_limits(), rule, pieces));
-    const nn::Piece piece{.size = recipe_.cutouts().front().size(), .frames = frames_a_piece_};
-    plan_ = context.encoder.plan(tower, context.options, std::vector(pieces, piece),
+    const int64_t frames = std::ssize(numbers_);
+    rule.resize(
+        recipe_, taken,
+        share_of(context.options.token_limits(), rule, static_cast<int>(frames / frames_together)));
+    std::vector<nn::Piece> pieces;
+    for (int64_t first = 0; first < frames; first += frames_a_piece_) {
+      pieces.push_back(
+          {.size = recipe_.cutouts().front().size(),
+           .frames = static_cast<int>(std::min<int64_t>(frames_a_piece_, frames - first))});
+    }
+    plan_ = context.encoder.plan(tower, context.options, std::move(pieces),
                                  [&](auto& layout) { rule.lay_out(sampled, layout); });
     for (const std::string& warning : clip_->header().warnings) warnings_->add(warning);
   }

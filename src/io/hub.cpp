@@ -115,20 +115,30 @@ class Fetcher {
     if (commit_.empty()) commit_ = entry.commit;
     entry.commit = commit_;
     if (commit_.empty()) {
-      fail(Fault::kNetwork,
-           "{}: there is no such file or folder, and the hub does not give its {} (status 404); "
-           "check the name, and set HF_TOKEN if it is private or gated",
-           request_.repository, file);
+      // A mirror names no commit for a file that is missing, so another file may yet be found.
+      if (first_missing_.empty()) first_missing_ = file;
+      has_doubts_ = true;
+      return nullptr;
     }
     if (entry.state == HubEntry::State::kAbsent) cache_.note_absent(commit_, file);
     has_doubts_ |= entry.state == HubEntry::State::kPerhapsAbsent;
     if (entry.state != HubEntry::State::kPresent) return nullptr;
+    has_found_any_ = true;
     if (auto cached = cache_.open(commit_, file)) return cached;
     const bool is_for_planning =
         file.ends_with(".json") || file.ends_with(".model") || file.ends_with(".txt");
     if (request_.headers_only && !is_for_planning) return remote(file, entry);
     cache_.add(file, entry, [&](File& draft) { client().download(file, entry, draft); });
     return cache_.open(commit_, file);
+  }
+
+  /// Fails if the hub had none of the files that it was asked for.
+  void require_repository() const {
+    if (has_found_any_ || first_missing_.empty()) return;
+    fail(Fault::kNetwork,
+         "{}: there is no such file or folder, and the hub does not give its {} (status 404); "
+         "check the name, and set HF_TOKEN if it is private or gated",
+         request_.repository, first_missing_);
   }
 
   /// Whether a file seemed absent that may not be.
@@ -169,6 +179,8 @@ class Fetcher {
   const Cache& cache_;
   std::shared_ptr<const HubClient*> client_;  ///< Remote files see when it has gone.
   std::string commit_;
+  std::string first_missing_;
+  bool has_found_any_ = false;
   bool is_whole_ = true;
   bool has_doubts_ = false;
 };
@@ -205,12 +217,17 @@ void with_repository(const HubRequest& request, const std::function<void(const H
   Fetcher fetcher(request, cache, client);
   bool has_hub_failed = false;
   try {
-    use([&](const std::string& file) {
-      has_hub_failed = true;
-      std::shared_ptr<const File> opened = fetcher.open(file);
-      has_hub_failed = false;
-      return opened;
-    });
+    try {
+      use([&](const std::string& file) {
+        has_hub_failed = true;
+        std::shared_ptr<const File> opened = fetcher.open(file);
+        has_hub_failed = false;
+        return opened;
+      });
+    } catch (const Failure& failure) {
+      if (failure.fault() == Fault::kModel) fetcher.require_repository();
+      throw;
+    }
     fetcher.finish();
   } catch (const Failure& failure) {
     const Fault fault = failure.fault();

@@ -89,7 +89,8 @@ class FrameStream final : public PieceStream {
 
   std::optional<Piece> take(int index, std::chrono::milliseconds timeout) override {
     const size_t count = plan_.frames_a_piece;
-    const std::span<const int64_t> frames = plan_.frames.subspan(index * count, count);
+    const std::span<const int64_t> frames =
+        plan_.frames.subspan(index * count, std::min(count, plan_.frames.size() - index * count));
     const auto is_ready = [&](int64_t frame) { return ready_.contains(groups_.place_of(frame)); };
     std::unique_lock lock(mutex_);
     if (!has_changed_.wait_for(lock, timeout,

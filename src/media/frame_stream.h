@@ -10,7 +10,7 @@ struct FramePlan {
   const Clip& clip;
   const Recipe& recipe;             ///< With one cutout.
   std::span<const int64_t> frames;  ///< Those of each piece in turn. They never fall.
-  int frames_a_piece = 1;
+  int frames_a_piece = 1;           ///< The last piece may have fewer.
   /// Frames that wait may take half of it, and their decoders three times as much.
   int64_t budget = 0;
   /// Is called once at most, with a frame that may not be what was recorded.

@@ -118,17 +118,20 @@ void gather_tower(const Tower& tower, families::Export::Place place, const forma
     contents.summary.bytes_before += binding.tensor.bytes();
 }
 
+/// An mmproj file has no place for a tower for text.
+bool is_exported(const Tower& tower) {
+  return tower.family != nullptr && tower.kind != families::TowerKind::kText;
+}
+
 void gather_checkpoint(const Towers& towers, const formats::Model& model, const Log& log,
                        Contents& contents) {
   using enum families::Export::Place;
-  const auto known =
-      std::ranges::count_if(towers, [](const Tower& tower) { return tower.family != nullptr; });
-  auto place = known == 1 ? kSole : kFirst;
+  auto place = std::ranges::count_if(towers, is_exported) == 1 ? kSole : kFirst;
   for (const Tower& tower : towers) {
-    if (tower.family) {
+    if (is_exported(tower)) {
       gather_tower(tower, std::exchange(place, kLater), model, contents);
     } else {
-      log(LogLevel::kWarning, fmt::format("{}: its {} tower is not supported, and is left out",
+      log(LogLevel::kWarning, fmt::format("{}: its {} tower cannot be converted, and is left out",
                                           model.name(), info_of(tower.kind).name));
     }
   }
@@ -142,7 +145,7 @@ void require_same_arithmetic(const Towers& checkpoint, const Towers& converted,
     return graph_of(*tower.family, tower.family->sample_pieces());
   };
   for (const Tower& before : checkpoint) {
-    if (!before.family) continue;
+    if (!is_exported(before)) continue;
     const auto after = std::ranges::find(converted, before.kind, &Tower::kind);
     if (after == converted.end() || !after->family)
       fail(Fault::kInternal, "{}: no family knows its converted {} tower", name, before.name);

@@ -1,5 +1,7 @@
 #include "runtime/encoder.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -7,6 +9,18 @@
 namespace percepta::runtime {
 
 using families::Tower;
+
+namespace {
+
+void check_dimensions(const std::string& model, const Tower& tower, int dimensions) {
+  if (dimensions == 0 || tower.pooled.empty() || tower.pooled.contains(dimensions)) return;
+  std::vector<int64_t> widths;
+  for (const auto& [width, outputs] : tower.pooled) widths.push_back(width);
+  fail(Fault::kArgument, "{}: this model was trained for vectors of {} dimensions, and not of {}",
+       model, fmt::join(widths, " or "), dimensions);
+}
+
+}  // namespace
 
 Encoder::Encoder(const formats::Model& model, Options options)
     : name_(model.name()),
@@ -43,7 +57,8 @@ void Encoder::check(const InputOptions& options) const {
     const families::LimitSupport own = tower.family->traits().limits;
     limits = {limits.least || own.least, limits.most || own.most,
               std::max(limits.fewest_rows, own.fewest_rows)};
-    pools |= tower.pooled.network != nullptr;
+    pools |= !tower.pooled.empty();
+    if (options.pool) check_dimensions(name_, tower, options.dimensions);
   }
   const auto refuse = [&](std::string_view lack) {
     fail(Fault::kArgument, "{}: this {} model has no {}; leave that option out", name_, first->name,
@@ -56,6 +71,9 @@ void Encoder::check(const InputOptions& options) const {
   if ((options.pool || options.normalize) && !pools) refuse("pooled output");
   if (options.normalize && !options.pool)
     fail(Fault::kArgument, "only pooled vectors can be normalized; ask for pooling too");
+  if (options.dimensions > 0 && !options.pool)
+    fail(Fault::kArgument,
+         "only pooled vectors can be cut to fewer dimensions; ask for pooling too");
   if (asks_for_video && !takes_video) refuse("way to take video");
   const Tower* const of_sound = tower(TowerKind::kAudio);
   if (options.track == Track::kSound && (of_sound == nullptr || !of_sound->family))

@@ -32,7 +32,7 @@ struct Options {
 
 inline const families::Output& output_of(const families::Tower& tower,
                                          const InputOptions& options) {
-  return tower.output(options.pool, options.normalize);
+  return tower.output(options.pool, options.normalize, options.dimensions);
 }
 
 /// One model on one device. Safe from several threads.

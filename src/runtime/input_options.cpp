@@ -54,6 +54,14 @@ int parse_choice(const InputOption& option, std::string_view text) {
   return static_cast<int>(found - choices.begin());
 }
 
+std::string parse_name(const InputOption& option, std::string_view text) {
+  constexpr size_t kLongest = 100;
+  const auto is_visible = [](char c) { return c >= ' ' && c <= '~' && c != ';'; };
+  if (text.size() > kLongest || !std::ranges::all_of(text, is_visible))
+    refuse(option, text, "a short name in ASCII");
+  return std::string(text);
+}
+
 std::optional<media::Background> parse_background(const InputOption& option,
                                                   std::string_view text) {
   if (text == "auto") return std::nullopt;
@@ -80,11 +88,12 @@ template <auto kMember>
 constexpr InputOption row(const char* name, const char* help, double highest = 0,
                           const char* choices = "") {
   using Value = std::remove_reference_t<decltype(InputOptions().*kMember)>;
-  constexpr OptionType kType = std::is_same_v<Value, bool>     ? OptionType::kFlag
-                               : std::is_same_v<Value, int>    ? OptionType::kInteger
-                               : std::is_same_v<Value, double> ? OptionType::kNumber
-                               : std::is_enum_v<Value>         ? OptionType::kChoice
-                                                               : OptionType::kColour;
+  constexpr OptionType kType = std::is_same_v<Value, bool>          ? OptionType::kFlag
+                               : std::is_same_v<Value, int>         ? OptionType::kInteger
+                               : std::is_same_v<Value, double>      ? OptionType::kNumber
+                               : std::is_enum_v<Value>              ? OptionType::kChoice
+                               : std::is_same_v<Value, std::string> ? OptionType::kText
+                                                                    : OptionType::kColour;
   const auto parse = [](const InputOption& option, std::string_view text, InputOptions& into) {
     if constexpr (kType == OptionType::kFlag) {
       into.*kMember = parse_flag(option, text);
@@ -92,6 +101,8 @@ constexpr InputOption row(const char* name, const char* help, double highest = 0
       into.*kMember = static_cast<Value>(parse_choice(option, text));
     } else if constexpr (kType == OptionType::kColour) {
       into.*kMember = parse_background(option, text);
+    } else if constexpr (kType == OptionType::kText) {
+      into.*kMember = parse_name(option, text);
     } else {
       into.*kMember = static_cast<Value>(parse_number(option, text));
     }
@@ -116,8 +127,14 @@ constexpr std::array kTable{
     row<&InputOptions::max_tokens>(
         "max_tokens", "Shrink a picture or a clip to at most this many tokens", kMostTokens),
     row<&InputOptions::pool>(
-        "pool", "One vector for each picture, frame or text, from ViT, DINO, CLIP or SigLIP"),
+        "pool",
+        "One vector for each picture, frame, window of sound or text, if the model makes one"),
     row<&InputOptions::normalize>("normalize", "Scale pooled vectors to unit length"),
+    row<&InputOptions::dimensions>(
+        "dimensions", "Cut pooled vectors to this width, if the model was trained for that",
+        kMostTokens),
+    row<&InputOptions::prompt>(
+        "prompt", "Put the model's prompt of this name before a text, such as query or document"),
     row<&InputOptions::fps>("fps", "Frames a second to take of a clip; by default the model's",
                             1000),
     row<&InputOptions::max_frames>("max_frames", "Take at most this many frames of a clip",

@@ -23,6 +23,8 @@ struct InputOptions {
   int max_tokens = 0;
   bool pool = false;
   bool normalize = false;
+  int dimensions = 0;
+  std::string prompt;
   double fps = 0;
   int max_frames = 0;
   Track track = Track::kAuto;
@@ -44,7 +46,7 @@ struct InputOptions {
 };
 
 /// The numbers are those of the C interface.
-enum class OptionType { kFlag, kInteger, kNumber, kChoice, kColour };
+enum class OptionType { kFlag, kInteger, kNumber, kChoice, kColour, kText };
 
 /// A row of the table.
 struct InputOption {

@@ -145,11 +145,12 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
   {
     const Json body = parse(request.body);
     is_base64 = choice_of(body, "encoding_format", {"float", "base64"}) == "base64";
-    Reader(*model.vectors, batch).read(body);
     const Json& dimensions = member(body, "dimensions");
-    const int64_t width = batch.plans().front().info().width;
-    if (!dimensions.is_null() && dimensions != 0 && dimensions != width)
-      refuse("dimensions", fmt::format("this model's vectors have {}, and cannot be cut", width));
+    if (!dimensions.is_null() && !dimensions.is_number_unsigned())
+      refuse("dimensions", "it must be a whole number");
+    const NamedOptions width{{"dimensions", dimensions.dump()}};
+    Reader(dimensions.is_null() ? *model.vectors : model.vectors->with_named(width), batch)
+        .read(body);
   }
   std::string data;
   size_t tokens = 0;
@@ -178,7 +179,7 @@ Reply search_index(const Served& model, const Request& request, Resources& resou
   if (!count.is_number_integer() || count < 1 || count > kMostHits)
     refuse("k", fmt::format("it must be a whole number from 1 to {}", kMostHits));
   if (member(body, "input").is_array()) refuse("input", "give one text or one picture");
-  const Encoder& encoder = model.vectors.value();
+  const Encoder encoder = model.vectors.value().with_named({{"prompt", "query"}});
   Batch batch(resources, request);
   Reader(encoder, batch).read(body);
   const std::vector<Rows> query = batch.encode();

@@ -42,9 +42,10 @@ void generate_array(const Manifest& manifest, const RowReader& reader, const Job
       line["bytes"] = std::strtoll(rows.stamp.size_and_time.c_str(), nullptr, 10);
     }
     line["rules"] = rows.rules;
+    if (rows.kind == Kind::kSound) line["kind"] = name_of(Kind::kSound);
     if (!rows.erratum.empty()) line["erratum"] = rows.erratum;
     for (int64_t row = 0; row < rows.count; ++row) {
-      if (row < std::ssize(times)) line["time"] = times[row];
+      if (!times.empty()) line["time"] = time_of(row, rows.count, times);
       line["checksum"] =
           to_hex(checksum_of_rows(std::span(values).subspan(row * rows.width, rows.width)));
       if (!header.is_null()) line["job"] = std::exchange(header, nullptr);
@@ -180,6 +181,8 @@ ListLine ArrayReader::line(int64_t row) const {
                   .erratum = fields.value("erratum", ""),
                   .checksum = hex_in(fields, "checksum")};
     if (fields.contains("time")) line.time = fields["time"].get<double>();
+    if (line.time)
+      line.kind = fields.value("kind", "") == name_of(Kind::kSound) ? Kind::kSound : Kind::kVideo;
     return line;
   } catch (const std::bad_alloc&) {
     throw;
@@ -202,7 +205,7 @@ void ArrayReader::for_each_entry(const std::function<void(Entry&, int64_t)>& tak
     const ListLine first = *next;
     const int64_t first_row = row;
     std::vector<double> times;
-    // The frames of a clip lie together.
+    // The moments of a clip or a recording lie together.
     do {
       if (next->time) times.push_back(*next->time);
       next = ++row < shape_.rows ? std::optional(line(row)) : std::nullopt;
@@ -213,7 +216,7 @@ void ArrayReader::for_each_entry(const std::function<void(Entry&, int64_t)>& tak
     Entry entry{first.input,
                 StoredRows{.count = row - first_row,
                            .width = shape_.width,
-                           .kind = first.time ? Kind::kVideo : Kind::kPicture,
+                           .kind = first.kind,
                            .description = first.time ? to_text({{"times", times}}) : "{}",
                            .stamp = stamp,
                            .sha256 = first.sha256,

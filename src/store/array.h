@@ -25,6 +25,7 @@ struct ArrayFiles {
 struct ListLine {
   std::string input;
   std::optional<double> time;
+  Kind kind = Kind::kPicture;
   std::string fingerprint;
   std::string sha256;
   std::string size;  ///< The input's bytes, as in a stamp.

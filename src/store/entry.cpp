@@ -45,7 +45,7 @@ void set_unless_empty(Json& fields, const char* key, const std::string& value) {
 }  // namespace
 
 std::vector<double> StoredRows::times() const {
-  if (kind != Kind::kVideo) return {};
+  if (kind != Kind::kVideo && kind != Kind::kSound) return {};
   return parse_object(description).value("times", std::vector<double>());
 }
 

@@ -1,6 +1,7 @@
 // What a job knows of one input.
 #pragma once
 
+#include "base/numbers.h"
 #include "store/model.h"
 #include "store/paths.h"
 
@@ -31,9 +32,14 @@ struct StoredRows {
   bool is_made_from(const Stamp& now, const std::string& digest) const {
     return now.is_file() && (sha256.empty() ? now.agrees_with(stamp) : digest == sha256);
   }
-  /// The time of each frame that was taken of a clip. Any other input has none.
+  /// The time of each frame that was taken of a clip, or of each pooled window of a recording.
   std::vector<double> times() const;
 };
+
+/// When one of an input's `moments` starts, each of which has an equal share of its `times`.
+inline double time_of(int64_t moment, int64_t moments, std::span<const double> times) {
+  return times[std::min(moment * ceil_div(std::ssize(times), moments), std::ssize(times) - 1)];
+}
 
 /// An entry is current if it has rows and no error. With neither, it has no line in the manifest.
 struct Entry {

@@ -66,8 +66,13 @@ void Index::check_model(const Model& model) const {
   JobSettings of_pictures = settings;
   if (settings.format_version > 1 && !settings.towers.contains("picture"))
     of_pictures.towers["picture"] = settings.towers.value("video", Json::object());
-  const std::string difference =
-      difference_of_models(of_pictures, model, std::array{Kind::kPicture});
+  // One tower is enough to know the model by, and checking it reads all its weights.
+  const bool has_pictures =
+      settings.towers.contains("picture") || settings.towers.contains("video");
+  const std::string difference = difference_of_models(
+      of_pictures, model,
+      std::array{has_pictures || !settings.towers.contains("sound") ? Kind::kPicture
+                                                                    : Kind::kSound});
   if (!difference.empty()) {
     throw Failure(Fault::kInput, path_,
                   fmt::format("its vectors come from another model, {}: {}; search with that model",
@@ -129,6 +134,9 @@ std::vector<Hit> Index::best_of(const Stored& stored, std::span<const float> sco
 }
 
 std::vector<Hit> Index::search(std::span<const float> query, int64_t count, int threads) const {
+  // The vectors of an index that was made with fewer dimensions are the starts of whole ones.
+  if (opened_->settings().options.value("dimensions", Json()) == opened_->shape().width)
+    query = query.first(std::min<size_t>(query.size(), opened_->shape().width));
   if (std::ssize(query) != opened_->shape().width) {
     throw Failure(Fault::kInput, path_,
                   fmt::format("its vectors have {} numbers, but the query's has {}; encode the "

@@ -112,8 +112,7 @@ class StoredJob final : public Stored {
     source.rows = rows.count / moments;
     const int64_t moment = (row - source.first_row) / source.rows;
     source.first_row += moment * source.rows;
-    const int64_t frames = std::ssize(times);
-    source.time = times[std::min(moment * ceil_div(frames, moments), frames - 1)];
+    source.time = time_of(moment, moments, times);
     return source;
   }
 

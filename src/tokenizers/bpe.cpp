@@ -1,7 +1,8 @@
 // Byte-pair encoding (Sennrich et al., 2016).
+#include <bit>
 #include <nlohmann/json.hpp>
 #include <queue>
-#include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "tokenizers/unicode.h"
@@ -23,28 +24,63 @@ std::vector<std::string> byte_spellings() {
   return spellings;
 }
 
-std::pair<std::string, std::string> halves_of(const json& merge) {
-  if (merge.is_array()) return {merge.at(0), merge.at(1)};
-  const auto& both = merge.get_ref<const std::string&>();
-  const size_t space = both.find(' ');
-  return {both.substr(0, space), both.substr(space + 1)};
-}
+/// An index into a list, by open addressing. A map of nodes takes several times as long to fill.
+class HashIndex {
+ public:
+  explicit HashIndex(size_t items) : slots_(std::bit_ceil(2 * items + 1), kEmpty) {}
+
+  /// An item takes the place of an earlier one that `is_same`.
+  template <class IsSame>
+  void put(uint64_t hash, size_t item, const IsSame& is_same) {
+    slots_[slot_of(hash, is_same)] = static_cast<int32_t>(item);
+  }
+  template <class IsSame>
+  std::optional<int32_t> find(uint64_t hash, const IsSame& is_same) const {
+    const int32_t item = slots_[slot_of(hash, is_same)];
+    return item != kEmpty ? std::optional(item) : std::nullopt;
+  }
+
+ private:
+  static constexpr int32_t kEmpty = -1;
+
+  template <class IsSame>
+  size_t slot_of(uint64_t hash, const IsSame& is_same) const {
+    constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+    size_t slot = (hash * kGoldenRatio >> 32U) & (slots_.size() - 1);
+    while (slots_[slot] != kEmpty && !is_same(slots_[slot]))
+      slot = (slot + 1) & (slots_.size() - 1);
+    return slot;
+  }
+
+  std::vector<int32_t> slots_;
+};
 
 class Bpe final : public Vocabulary {
  public:
-  Bpe(const json& tokens, const json& merges, Alphabet alphabet, std::string file)
-      : alphabet_(alphabet), file_(std::move(file)), ids_(tokens.get<decltype(ids_)>()) {
-    merges_.reserve(merges.size());
-    int32_t rank = 0;
-    for (const json& merge : merges) {
-      const auto [left, right] = halves_of(merge);
-      merges_[key_of(id_of(left), id_of(right))] = {rank++, id_of(left + right)};
+  Bpe(BpeFile listed, Alphabet alphabet, std::string file)
+      : alphabet_(alphabet),
+        file_(std::move(file)),
+        listed_(std::move(listed)),
+        token_index_(listed_.tokens.size()),
+        merge_index_(listed_.merges.size()) {
+    for (size_t index = 0; index < listed_.tokens.size(); ++index) {
+      const std::string_view text = text_of(index);
+      token_index_.put(kHash(text), index, [&](int32_t other) { return text_of(other) == text; });
+    }
+    merges_.reserve(listed_.merges.size());
+    for (const auto [start, left_size, size] : std::exchange(listed_.merges, {})) {
+      const std::string_view both = listed_.text_at(start, size);
+      const uint64_t key = key_of(id_of(both.substr(0, left_size)), id_of(both.substr(left_size)));
+      merges_.push_back({key, static_cast<int32_t>(merges_.size()), id_of(both)});
+      merge_index_.put(key, merges_.size() - 1,
+                       [&](int32_t other) { return merges_[other].key == key; });
     }
   }
 
-  std::optional<int32_t> find(const std::string& token) const override {
-    const auto found = ids_.find(token);
-    return found != ids_.end() ? std::optional(found->second) : std::nullopt;
+  std::optional<int32_t> find(std::string_view token) const override {
+    const auto found =
+        token_index_.find(kHash(token), [&](int32_t other) { return text_of(other) == token; });
+    return found ? std::optional(listed_.tokens[*found].id) : std::nullopt;
   }
 
   std::vector<int32_t> encode(std::string_view text) const override {
@@ -52,14 +88,21 @@ class Bpe final : public Vocabulary {
   }
 
  private:
+  static constexpr std::hash<std::string_view> kHash{};
+
   struct Merge {
+    uint64_t key;
     int32_t rank;
     int32_t id;
   };
 
   static uint64_t key_of(uint32_t left, uint32_t right) { return uint64_t{left} << 32 | right; }
 
-  int32_t id_of(const std::string& token) const {
+  std::string_view text_of(size_t index) const {
+    return listed_.text_at(listed_.tokens[index].start, listed_.tokens[index].size);
+  }
+
+  int32_t id_of(std::string_view token) const {
     if (const std::optional<int32_t> id = find(token)) return *id;
     fail(Fault::kModel, "{}: the vocabulary lacks the token {}; download it again", file_,
          json(token).dump(-1, ' ', false, json::error_handler_t::replace));
@@ -75,7 +118,7 @@ class Bpe final : public Vocabulary {
   std::vector<int32_t> spell_characters(std::string_view text) const {
     std::vector<int32_t> ids;
     for (const std::string_view character : characters_of(text)) {
-      if (const auto id = find(std::string(character == " " ? kSpaceMark : character))) {
+      if (const auto id = find(character == " " ? kSpaceMark : character)) {
         ids.push_back(*id);
         continue;
       }
@@ -93,8 +136,10 @@ class Bpe final : public Vocabulary {
     std::vector<int> after(count);
     const auto merge_at = [&](int left) -> const Merge* {
       if (left < 0 || ids[left] == kGone || after[left] == count) return nullptr;
-      const auto found = merges_.find(key_of(ids[left], ids[after[left]]));
-      return found != merges_.end() ? &found->second : nullptr;
+      const uint64_t key = key_of(ids[left], ids[after[left]]);
+      const auto found =
+          merge_index_.find(key, [&](int32_t other) { return merges_[other].key == key; });
+      return found ? &merges_[*found] : nullptr;
     };
     using RankAndPlace = std::pair<int32_t, int>;
     std::priority_queue<RankAndPlace, std::vector<RankAndPlace>, std::greater<>> candidates;
@@ -124,16 +169,17 @@ class Bpe final : public Vocabulary {
 
   Alphabet alphabet_;
   std::string file_;
-  std::unordered_map<std::string, int32_t> ids_;
-  std::unordered_map<uint64_t, Merge> merges_;
+  BpeFile listed_;
+  HashIndex token_index_;
+  std::vector<Merge> merges_;
+  HashIndex merge_index_;
   std::vector<std::string> byte_spellings_ = byte_spellings();
 };
 
 }  // namespace
 
-std::unique_ptr<Vocabulary> make_bpe(const json& tokens, const json& merges, Alphabet alphabet,
-                                     const std::string& file) {
-  return std::make_unique<Bpe>(tokens, merges, alphabet, file);
+std::unique_ptr<Vocabulary> make_bpe(BpeFile listed, Alphabet alphabet, const std::string& file) {
+  return std::make_unique<Bpe>(std::move(listed), alphabet, file);
 }
 
 }  // namespace percepta::tokenizers

@@ -1,5 +1,6 @@
 #include "tokenizers/cleaning.h"
 
+#include <fmt/ranges.h>
 #include <unicode/utf8.h>
 
 #include <array>
@@ -51,6 +52,17 @@ std::string cleaned_for_clip(std::string_view text) {
     cleaned += plain_form_of(code);
   }
   return cleaned;
+}
+
+std::string without_punctuation(std::string text) {
+  constexpr std::string_view kPunctuation = R"(!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~)";
+  std::erase_if(text, [&](char c) { return kPunctuation.find(c) != std::string_view::npos; });
+  return fmt::format("{}", fmt::join(find_all(R"([^\p{White_Space}\x1C-\x1F]+)", text), " "));
+}
+
+std::string cleaned_for_open_clip(std::string_view text, bool is_for_siglip) {
+  const std::string cleaned = to_nfc(cleaned_for_clip(text));
+  return to_lower(is_for_siglip ? without_punctuation(replace_all(cleaned, "_", " ")) : cleaned);
 }
 
 }  // namespace percepta::tokenizers

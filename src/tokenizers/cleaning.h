@@ -10,4 +10,11 @@ namespace percepta::tokenizers {
 /// go, and HTML's commonest entities are decoded. Text in a wrong encoding is not repaired.
 std::string cleaned_for_clip(std::string_view text);
 
+/// Drops ASCII's punctuation, and leaves one space between words.
+std::string without_punctuation(std::string text);
+
+/// Cleans UTF-8 as for CLIP, and lowers it as Python does. For SigLIP, OpenCLIP also drops the
+/// punctuation, and takes an underscore to separate words.
+std::string cleaned_for_open_clip(std::string_view text, bool is_for_siglip);
+
 }  // namespace percepta::tokenizers

@@ -1,7 +1,6 @@
 #include "tokenizers/files.h"
 
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "base/error.h"
 #include "formats/impostor.h"
@@ -24,26 +23,17 @@ SpecialTokens special_tokens_of(Scheme scheme) {
   if (scheme == Scheme::kClip)
     return {"<|startoftext|>", "<|endoftext|>", "<|endoftext|>", "<|endoftext|>"};
   if (scheme == Scheme::kSiglip) return {"</s>", "</s>", "</s>", "<unk>"};
+  if (scheme == Scheme::kT5) return {"</s>", "</s>", "<pad>", "<unk>"};
   return {"<bos>", "<eos>", "<pad>", "<unk>"};
-}
-
-json merges_in(const std::string& text) {
-  json merges = json::array();
-  std::istringstream lines(text);
-  for (std::string line; std::getline(lines, line);) {
-    if (line.ends_with('\r')) line.pop_back();
-    const bool is_heading = merges.empty() && line.find("#version") != std::string::npos;
-    if (!line.empty() && !is_heading) merges.push_back(line);
-  }
-  return merges;
 }
 
 }  // namespace
 
 TokenizerFiles::TokenizerFiles(const formats::Model& model, Settings config, Scheme scheme)
     : config_(std::move(config)), scheme_(scheme), limit_(model.metadata_limit()) {
-  // Gemma's SentencePiece model is an eighth of its tokenizer.json, and far quicker to read.
-  if (scheme != Scheme::kClip)
+  // Gemma's SentencePiece model is quicker to read than its tokenizer.json. EmbeddingGemma's has
+  // tokens for tags of HTML, which its authors' own pipeline does not use.
+  if (scheme != Scheme::kClip && scheme != Scheme::kT5 && scheme != Scheme::kEmbeddingGemma)
     main_ = model.companion_file(scheme == Scheme::kSiglip ? "spiece.model" : "tokenizer.model");
   is_sentencepiece_ = main_ != nullptr;
   if (!main_ && scheme != Scheme::kSiglip) main_ = model.companion_file("tokenizer.json");
@@ -70,19 +60,18 @@ void TokenizerFiles::read_vocabulary(Lexicon& lexicon, std::vector<Settings>& ad
     lexicon.vocabulary = read_sentencepiece(contents_of(*main_), file);
     return;
   }
-  const Alphabet alphabet = scheme_ == Scheme::kClip ? Alphabet::kBytes : Alphabet::kCharacters;
-  json whole = formats::parse_json(contents_of(*main_), file);
-  try {
-    if (merges_) {
-      lexicon.vocabulary = make_bpe(whole, merges_in(contents_of(*merges_)), alphabet, file);
-      return;
-    }
-    const json& model = whole.at("model");
-    lexicon.vocabulary = make_bpe(model.at("vocab"), model.at("merges"), alphabet, file);
+  if (scheme_ == Scheme::kT5) {
+    json whole = formats::parse_json(contents_of(*main_), file);
+    lexicon.vocabulary = make_unigram(whole, file);
     for (json& token : whole["added_tokens"]) added.emplace_back(std::move(token), file);
-  } catch (const json::exception&) {
-    fail(Fault::kModel, "{}: this is no vocabulary for BPE; download it again", file);
+    return;
   }
+  BpeFile listed = merges_ ? BpeFile::from_lists(contents_of(*main_), contents_of(*merges_), file)
+                           : BpeFile::from_json(contents_of(*main_), file);
+  for (const auto& [content, id, is_normalized] : listed.added_tokens)
+    added.emplace_back(json{{"content", content}, {"id", id}, {"normalized", is_normalized}}, file);
+  const Alphabet alphabet = scheme_ == Scheme::kClip ? Alphabet::kBytes : Alphabet::kCharacters;
+  lexicon.vocabulary = make_bpe(std::move(listed), alphabet, file);
 }
 
 Lexicon TokenizerFiles::read() const {

@@ -13,7 +13,7 @@ class SentencePiece final : public Vocabulary {
       fail(Fault::kModel, "{}: this is no SentencePiece model; download it again", file);
   }
 
-  std::optional<int32_t> find(const std::string& token) const override {
+  std::optional<int32_t> find(std::string_view token) const override {
     const int id = processor_.PieceToId(token);
     return processor_.IdToPiece(id) == token ? std::optional(id) : std::nullopt;
   }

@@ -25,8 +25,9 @@ std::string_view start_of(std::string_view text, size_t bytes) {
 }
 
 /// In the order of `Scheme`.
-constexpr std::array<std::string_view, 4> kClassNames{"CLIPTokenizer", "SiglipTokenizer",
-                                                      "GemmaTokenizer", "Siglip2Tokenizer"};
+constexpr std::array<std::string_view, 6> kClassNames{"CLIPTokenizer",  "SiglipTokenizer",
+                                                      "GemmaTokenizer", "Siglip2Tokenizer",
+                                                      "T5Tokenizer",    "GemmaTokenizer"};
 
 Scheme scheme_of(const formats::Settings& config, const std::vector<Scheme>& schemes) {
   constexpr std::string_view kKey = "tokenizer_class";
@@ -55,10 +56,7 @@ Ids encode_clip_words(const Vocabulary& vocabulary, std::string_view text) {
 /// space of its own after an added token.
 Ids encode_siglip_words(const Vocabulary& vocabulary, std::string text) {
   constexpr std::string_view kPrefix = "<unk>";
-  constexpr std::string_view kPunctuation = R"(!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~)";
-  std::erase_if(text, [&](char c) { return kPunctuation.find(c) != std::string_view::npos; });
-  const std::vector words = find_all(R"([^\p{White_Space}\x1C-\x1F]+)", text);
-  Ids ids = vocabulary.encode(fmt::format("{}{}", kPrefix, fmt::join(words, " ")));
+  Ids ids = vocabulary.encode(std::string(kPrefix) + without_punctuation(std::move(text)));
   const auto of_prefix = std::ssize(vocabulary.encode(kPrefix));
   if (of_prefix <= std::ssize(ids)) ids.erase(ids.begin(), ids.begin() + of_prefix);
   return ids;
@@ -66,8 +64,10 @@ Ids encode_siglip_words(const Vocabulary& vocabulary, std::string text) {
 
 class CheckpointTokenizer final : public Tokenizer {
  public:
-  CheckpointTokenizer(const formats::Model& model, const formats::Settings& config, Scheme scheme)
+  CheckpointTokenizer(const formats::Model& model, const formats::Settings& config, Scheme scheme,
+                      bool is_open_clip)
       : scheme_(scheme),
+        is_open_clip_(is_open_clip),
         lowers_(config.flag("do_lower_case", true)),
         files_(model, config, scheme) {}
 
@@ -83,18 +83,21 @@ class CheckpointTokenizer final : public Tokenizer {
     std::string_view start;
     for (size_t bytes = kBytesTriedPerToken * context;; bytes *= 4) {
       start = start_of(text, bytes);
-      ids = scheme_ == Scheme::kSiglip ? encode_siglip(known, start)
-            : scheme_ == Scheme::kClip ? encode_text(known, cleaned_for_clip(start))
-                                       : encode_text(known, start);
+      ids = is_open_clip_
+                ? encode_text(known, cleaned_for_open_clip(start, scheme_ != Scheme::kClip))
+            : scheme_ == Scheme::kSiglip ? encode_siglip(known, start)
+            : scheme_ == Scheme::kClip   ? encode_text(known, cleaned_for_clip(start))
+                                         : encode_text(known, start);
       if (start.size() == text.size() || std::ssize(ids) >= 2 * context) break;
     }
-    if (scheme_ == Scheme::kClip) ids.insert(ids.begin(), known.start);
+    const bool is_padded = scheme_ != Scheme::kClip && scheme_ != Scheme::kEmbeddingGemma;
+    if (!is_padded) ids.insert(ids.begin(), known.start);
     const int64_t discarded = std::max<int64_t>(0, std::ssize(ids) - (context - 1));
     ids.resize(ids.size() - discarded);
     if (scheme_ != Scheme::kSiglip || ids.empty() || ids.back() != known.end)
       ids.push_back(known.end);
     const int64_t end = std::ranges::find(ids, known.end) - ids.begin();
-    if (scheme_ != Scheme::kClip) ids.resize(context, known.padding);
+    if (is_padded) ids.resize(context, known.padding);
     return {std::move(ids), end, discarded, start.size() == text.size()};
   }
 
@@ -113,6 +116,9 @@ class CheckpointTokenizer final : public Tokenizer {
         return lowers_ ? to_lower(text) : std::string(text);
       case Scheme::kSiglip2:
         return to_lower_each(text);
+      case Scheme::kT5:
+      case Scheme::kEmbeddingGemma:
+        return std::string(text);
       case Scheme::kGemma:
         break;
     }
@@ -137,6 +143,7 @@ class CheckpointTokenizer final : public Tokenizer {
   }
 
   Scheme scheme_;
+  bool is_open_clip_;
   bool lowers_;  ///< CLIP's and SigLIP 2's own tokenizers do so regardless.
   TokenizerFiles files_;
   mutable std::mutex mutex_;
@@ -146,9 +153,10 @@ class CheckpointTokenizer final : public Tokenizer {
 }  // namespace
 
 std::unique_ptr<Tokenizer> open_tokenizer(const formats::Model& model,
-                                          const std::vector<Scheme>& schemes) {
+                                          const std::vector<Scheme>& schemes, bool is_open_clip) {
   const formats::Settings config = model.companion("tokenizer_config.json");
-  return std::make_unique<CheckpointTokenizer>(model, config, scheme_of(config, schemes));
+  return std::make_unique<CheckpointTokenizer>(model, config, scheme_of(config, schemes),
+                                               is_open_clip);
 }
 
 }  // namespace percepta::tokenizers

@@ -14,10 +14,12 @@ enum class Scheme {
   kSiglip,   ///< SentencePiece on lower case without punctuation, then an end token and padding.
   kGemma,    ///< Gemma's BPE, then an end token and padding. It heeds `do_lower_case`.
   kSiglip2,  ///< The same, always on lower case.
+  kT5,  ///< Unigram from tokenizer.json, then an end token and padding. OpenCLIP's SigLIP has it.
+  kEmbeddingGemma,  ///< Gemma's BPE on the text as it is, between a start and an end token.
 };
 
 struct Tokenized {
-  /// As the model takes them. CLIP's are not padded, since no token there sees a later one.
+  /// As the model takes them. Only SigLIP's are padded, since its tower attends to the padding.
   std::vector<int32_t> ids;
   int64_t end = 0;        ///< The index of the first end token.
   int64_t discarded = 0;  ///< Tokens that did not fit.
@@ -34,8 +36,10 @@ class Tokenizer {
 };
 
 /// Finds the checkpoint's files, which are read on first use. tokenizer_config.json must name one
-/// of `schemes`, or else none, which means the first.
+/// of `schemes`, or else none, which means the first. A model that `is_open_clip` gets that
+/// library's cleaning of text.
 std::unique_ptr<Tokenizer> open_tokenizer(const formats::Model& model,
-                                          const std::vector<Scheme>& schemes);
+                                          const std::vector<Scheme>& schemes,
+                                          bool is_open_clip = false);
 
 }  // namespace percepta::tokenizers

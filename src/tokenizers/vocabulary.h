@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tokenizers/bpe_file.h"
+
 namespace percepta::tokenizers {
 
 /// What SentencePiece writes for a space.
@@ -16,21 +18,21 @@ inline constexpr std::string_view kSpaceMark = "▁";
 class Vocabulary {
  public:
   virtual ~Vocabulary() = default;
-  virtual std::optional<int32_t> find(const std::string& token) const = 0;
+  virtual std::optional<int32_t> find(std::string_view token) const = 0;
   virtual std::vector<int32_t> encode(std::string_view text) const = 0;
 };
 
 /// From the bytes of a `.model` file.
 std::unique_ptr<Vocabulary> read_sentencepiece(std::string_view bytes, const std::string& file);
 
+/// From the whole of a tokenizer.json whose model is Unigram.
+std::unique_ptr<Vocabulary> make_unigram(const nlohmann::json& tokenizer, const std::string& file);
+
 enum class Alphabet {
   kBytes,       ///< CLIP's: the text is one word, whose last byte is marked as its end.
   kCharacters,  ///< Gemma's: an unknown character falls back to its bytes.
 };
 
-/// Byte-pair encoding. `tokens` maps each to its id, and `merges` lists pairs by their priority,
-/// each as a list or with a space between.
-std::unique_ptr<Vocabulary> make_bpe(const nlohmann::json& tokens, const nlohmann::json& merges,
-                                     Alphabet alphabet, const std::string& file);
+std::unique_ptr<Vocabulary> make_bpe(BpeFile listed, Alphabet alphabet, const std::string& file);
 
 }  // namespace percepta::tokenizers

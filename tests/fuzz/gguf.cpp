@@ -1,7 +1,7 @@
 // An input is a GGUF file.
 #include "formats/gguf.h"
 
-#include "families/ollama.h"
+#include "families/importers/ollama.h"
 #include "formats/gguf_writer.h"
 #include "harness.h"
 

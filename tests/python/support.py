@@ -37,6 +37,10 @@ TEXT = FIXTURES / "text"
 TEXT_CASES = {
     path.parent.name: json.loads(path.read_text()) for path in sorted(TEXT.glob("*/case.json"))
 }
+VECTORS = FIXTURES / "vectors"
+VECTOR_CASES = {
+    path.parent.name: json.loads(path.read_text()) for path in sorted(VECTORS.glob("*/case.json"))
+}
 SOUND = [name for name, case in CASES.items() if case["inputs"][0]["input"] == "speech.wav"]
 VISION = [name for name in CASES if name not in SOUND]
 

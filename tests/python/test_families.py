@@ -11,6 +11,7 @@ from support import (
     PHOTO,
     SOUND,
     TEXT_CASES,
+    VECTORS,
     check_case,
     family_of,
     inspect,
@@ -28,6 +29,7 @@ def starred(parts):
 def test_every_family_has_a_case():
     listed = [entry["family"] for entry in json.loads(succeed("families", "--json"))]
     of_text = {case["family"] for case in TEXT_CASES.values()}
+    of_text.add(inspect(VECTORS / "embedding-gemma2/model")["text"]["family"])
     assert sorted(listed) == sorted({*map(family_of, CASES), *of_text})
 
 

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import huggingface_hub
 import numpy as np
 import pytest
-from support import PHOTO, copy_checkpoint, encode, inspect, model_of, refusal, run
+from support import PHOTO, VECTORS, copy_checkpoint, encode, inspect, model_of, refusal, run
 from test_layouts import split
 from test_models import shard
 
@@ -50,6 +50,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(hub.refused[name], {"X-Repo-Commit": hub.commit})
         if revision not in (hub.commit, "main", "refs/pr/1"):
             return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        if name not in hub.files and hub.is_terse:
+            return self.reply(404, {})
         if name not in hub.files:
             return self.reply(404, {"X-Repo-Commit": hub.commit, "X-Error-Code": "EntryNotFound"})
         data = hub.files[name]
@@ -94,6 +96,7 @@ class Hub:
         self.requests, self.scripted, self.cuts, self.resumes = [], [], [], True
         self.commit, self.revisions, self.pauses = COMMIT, [], []
         self.refused, self.spoilt, self.stalls, self.closed = {}, set(), False, threading.Event()
+        self.is_terse = False  # As some mirrors are, it then says nothing of a missing file.
         self.front, self.storage = (
             ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)
         )
@@ -149,6 +152,34 @@ def test_only_the_encoders_shards_are_fetched_and_only_once(hub):
             encode(NAME, PHOTO, env=hub.env), encode(model_of("llava").parent / "hf", PHOTO)
         )
     assert sorted(hub.downloads()) == ["projector.safetensors", "tower.safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [
+        (f"hf-hub:{NAME}", "llava"),
+        (f"https://huggingface.co/{NAME}/", "llava"),
+        (f"https://hf.co/{NAME}/tree/{COMMIT}?library=transformers", "llava"),
+        (f"https://huggingface.co/{NAME}/blob/main/config.json", "llava"),
+        (f"https://huggingface.co/{NAME}/resolve/main/sub/mm.gguf?download=true", "gemma3"),
+    ],
+)
+def test_the_names_of_other_libraries_and_the_hubs_addresses(hub, name, family):
+    hub.files["sub/mm.gguf"] = model_of("gemma3").read_bytes()
+    assert inspect(name, env=hub.env)["picture"]["family"] == family
+
+
+def test_an_address_elsewhere_is_not_fetched(hub):
+    said = refusal("inspect", f"{url_of(hub.front)}/{NAME}", env=hub.env)
+    assert "not the address of a model" in said and not hub.requests
+
+
+@pytest.mark.parametrize("is_terse", [False, True])
+def test_a_repository_without_a_config_json(hub, is_terse):
+    model = VECTORS / "open-clip/model"
+    hub.files, hub.is_terse = {path.name: path.read_bytes() for path in model.iterdir()}, is_terse
+    for variables in ({}, {"HF_HUB_OFFLINE": "1"}):
+        assert np.array_equal(encode(NAME, PHOTO, env=hub.env | variables), encode(model, PHOTO))
 
 
 def test_the_cache_is_the_standard_one(hub):

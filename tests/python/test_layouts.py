@@ -266,11 +266,6 @@ def test_other_checkpoints_need_their_processor(family, tmp_path):
     assert "no preprocessor_config.json" in refusal("inspect", checkpoint)
 
 
-def test_a_timm_model(tmp_path):
-    (tmp_path / "config.json").write_text('{"architecture": "vit_base_patch16_224"}')
-    assert "a model of the timm library" in refusal("inspect", tmp_path)
-
-
 def split(folder, count=3):
     keys, tensors = read_gguf(model_of("gemma3"))
     paths = [folder / f"m-{number:05}-of-{count:05}.gguf" for number in range(1, count + 1)]

@@ -107,7 +107,7 @@ def test_a_warning_goes_to_the_client(server):
         ({"input": "a", "messages": []}, "either"),
         ({"input": "a", "encoding_format": "hex"}, "float or base64"),
         ({"input": "a", "modality": "audio"}, "text or image"),
-        ({"input": "a", "dimensions": 8}, "have 32"),
+        ({"input": "a", "dimensions": 8}, "vectors of 32"),
         ({"input": ["a", data_url(b"junk")]}, "input[1]: this is neither a picture"),
         ({"input": ["a", data_url(PHOTO.read_bytes()[:9000])]}, "input[1]: "),
         ({"input": PICTURE[:999] + "-" + PICTURE[1000:]}, "base64"),

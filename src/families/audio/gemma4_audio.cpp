@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "base/numbers.h"
+#include "families/parts/embedding_gemma.h"
 #include "families/parts/gemma_conformer.h"
 #include "nn/convolution.h"
 
@@ -103,6 +104,10 @@ class Gemma4Audio : public AudioFamily {
     return embedder_(output_(x));
   }
 
+  std::optional<Pooling> bind_pooling(const Source& source) const override {
+    return embedding_gemma::bind_pooling(source, *this);
+  }
+
   void export_to(Export& gguf) const override {
     gguf.begin("gemma4a", settings_);
     gguf.set("num_mel_bins", kBins);
@@ -131,11 +136,12 @@ class Gemma4Audio : public AudioFamily {
 
 }  // namespace
 
-extern const Entry kEntry = entry<Gemma4Audio>(
-    "gemma4-audio",
-    [](const Source& source) {
-      return source.declares("gemma4a", "gemma4") || source.declares("gemma4a", "embedding_gemma2");
-    },
-    {.streams_sound = true});
+extern const Entry kEntry =
+    entry<Gemma4Audio>("gemma4-audio",
+                       [](const Source& source) {
+                         return source.declares("gemma4a", "gemma4") ||
+                                source.declares("gemma4a", embedding_gemma::kModelType);
+                       },
+                       {.streams_sound = true});
 
 }  // namespace percepta::families::gemma4_audio

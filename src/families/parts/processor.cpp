@@ -91,8 +91,11 @@ Canvas Framing::operator()(Recipe& recipe, const Canvas& from) const {
   const Size size = stretch ? *stretch : media::with_short_side(canvas.size(), short_side);
   const Size wanted = crop.value_or(size);
   const Size kept{std::min(wanted.width, size.width), std::min(wanted.height, size.height)};
+  const auto half = [&](int spare) {
+    return rounds_crop_offset ? round_half_even(spare / 2.0) : spare / 2;
+  };
   canvas = recipe.resize(canvas, size, filter,
-                         {{(size.width - kept.width) / 2, (size.height - kept.height) / 2}, kept});
+                         {{half(size.width - kept.width), half(size.height - kept.height)}, kept});
   const Point corner{ceil_div(wanted.width - kept.width, 2),
                      ceil_div(wanted.height - kept.height, 2)};
   return recipe.pad(canvas, wanted, corner, {});
@@ -113,6 +116,7 @@ Framing read_framing(const Source& source, Framing fallback, const nn::VitSettin
   Framing framing = fallback;
   framing.filter = read_filter(source, fallback.filter);
   if (!source.model.has_processor()) return framing;
+  framing.rounds_crop_offset = processor.has(kRoundsCropOffset);
   const bool is_bare = processor.has_number("size");
   if (processor.has("size.shortest_edge") || (is_bare && !fallback.stretch)) {
     if (processor.has("size.longest_edge"))

@@ -21,6 +21,10 @@ std::string_view name_of(Filter filter);
 
 media::Colour mean_colour(const Normalization& normalization);
 
+/// A key of the processors that importers write: a crop's offset is rounded to even, as by
+/// torchvision's transforms, and not down.
+inline constexpr std::string_view kRoundsCropOffset = "rounds_crop_offset";
+
 /// Makes one piece of a fixed size out of any picture.
 struct Framing {
   Filter filter = Filter::kBicubic;
@@ -31,6 +35,7 @@ struct Framing {
   int short_side = 0;
   /// Last, this much is cut from the middle.
   std::optional<Size> crop;
+  bool rounds_crop_offset = false;
 
   static Framing stretched(int side, Filter filter) { return {filter, {}, Size::square(side)}; }
   static Framing cropped(int side) { return {.short_side = side, .crop = Size::square(side)}; }

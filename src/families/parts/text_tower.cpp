@@ -14,7 +14,8 @@ std::optional<double> scalar_in(const nn::Binder& tensor) {
 }  // namespace
 
 TextTower::TextTower(const Source& source, const TextTowerParts& parts)
-    : tokenizer_(tokenizers::open_tokenizer(source.model, parts.schemes)),
+    : tokenizer_(tokenizers::open_tokenizer(source.model, parts.schemes,
+                                            source.tower.flag(kCleansAsOpenClip, false))),
       settings_(read_transformer(source, parts.defaults)),
       is_causal_(parts.is_causal) {
   const int width = settings_.width;

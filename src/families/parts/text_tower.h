@@ -5,6 +5,9 @@
 
 namespace percepta::families {
 
+/// A key of the config that the importer of OpenCLIP writes: the text is cleaned in its way.
+inline constexpr std::string_view kCleansAsOpenClip = "cleans_as_open_clip";
+
 /// What tells one such tower from another.
 struct TextTowerParts {
   nn::TransformerSettings defaults;

@@ -10,6 +10,7 @@ namespace {
 std::vector<tokenizers::Scheme> schemes_of(const Source& source) {
   using enum tokenizers::Scheme;
   if (source.is_checkpoint("siglip2")) return {kSiglip2, kGemma};
+  if (source.tower.flag(kCleansAsOpenClip, false)) return {kGemma, kT5};
   return {kSiglip, kGemma, kSiglip2};
 }
 

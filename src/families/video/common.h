@@ -55,6 +55,9 @@ class ClipArea {
   std::optional<int> most_cells_;  ///< Of one pair.
 };
 
+/// The budget of one of Gemma 4's frames, from that of its pictures.
+gemma4::CellBudget frame_budget(const VideoSettings& settings, gemma4::CellBudget budget);
+
 void require_pairs(const VideoSettings& settings, const Cells& cells);
 
 }  // namespace percepta::families::video

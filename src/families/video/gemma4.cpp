@@ -10,16 +10,9 @@ class Gemma4 : public VideoRule {
  public:
   Gemma4(const VideoSettings& settings, const gemma4::CellBudget& of_pictures, int64_t longest)
       : VideoRule({settings.is_own ? settings.values.to_json() : "", "<|video|>", 1, kFewestRows}),
-        budget_(of_pictures),
+        budget_(frame_budget(settings, of_pictures)),
         longest_(longest),
-        frames_(settings.values.count("num_frames", 32)) {
-    constexpr int kUsualCells = 70;
-    budget_.cells =
-        settings.is_own ? settings.values.count("max_soft_tokens", kUsualCells) : kUsualCells;
-    budget_.filter = settings.filter;
-    require_integer(settings.values, "pooling_kernel_size", budget_.patches);
-    require_integer(settings.values, "patch_size", budget_.side / budget_.patches);
-  }
+        frames_(settings.values.count("num_frames", 32)) {}
 
   Ticks sample(const Timeline& clip, const Sampling& sampling) const override {
     return starts_of_spans(clip, count_of(clip, sampling, frames_));
@@ -45,6 +38,16 @@ class Gemma4 : public VideoRule {
 };
 
 }  // namespace
+
+gemma4::CellBudget frame_budget(const VideoSettings& settings, gemma4::CellBudget budget) {
+  constexpr int kUsualCells = 70;
+  budget.cells =
+      settings.is_own ? settings.values.count("max_soft_tokens", kUsualCells) : kUsualCells;
+  budget.filter = settings.filter;
+  require_integer(settings.values, "pooling_kernel_size", budget.patches);
+  require_integer(settings.values, "patch_size", budget.side / budget.patches);
+  return budget;
+}
 
 Rule gemma(const Source& source, const gemma4::CellBudget& budget, int64_t longest) {
   return std::make_unique<Gemma4>(VideoSettings(source, budget.filter), budget, longest);

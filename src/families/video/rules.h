@@ -28,6 +28,7 @@ Rule qwen2(const Source& source, const Cells& cells, const QwenPrompt& prompt);
 Rule qwen3(const Source& source, const Cells& cells);
 Rule glm(const Source& source, const Cells& cells);
 Rule gemma(const Source& source, const gemma4::CellBudget& budget, int64_t longest);
+Rule embedding_gemma2(const Source& source, const gemma4::CellBudget& budget, int64_t longest);
 /// `scaled` gives a frame's size once its long side has that length.
 Rule smolvlm(const Source& source, int side, int64_t rows, int longest,
              Size (*scaled)(Size frame, int longest));

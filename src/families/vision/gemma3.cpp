@@ -2,7 +2,7 @@
 // projected.
 #include <algorithm>
 #include "base/numbers.h"
-#include "families/ollama.h"
+#include "families/importers/ollama.h"
 #include "families/parts/processor.h"
 #include "families/parts/tower_settings.h"
 #include "nn/weights.h"

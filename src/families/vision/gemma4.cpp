@@ -2,6 +2,8 @@
 // squares of 3 x 3 patches.
 #include "families/parts/gemma4.h"
 
+#include "families/parts/embedding_gemma.h"
+
 #include <cmath>
 
 namespace percepta::families::gemma4 {
@@ -147,18 +149,39 @@ class Gemma4 : public VisionFamily {
 
   PieceRows rows_of(const Piece& piece) const override { return {piece.size / budget_.side}; }
 
+  /// A piece has several frames only when they are pooled together.
   Value forward(Graph& graph, Pieces pieces) const override {
-    const Grids grids = patches_.grids(pieces);
-    const nn::Sequence sequence{nn::each_alone(grids),
-                                nn::rotations_after(0, grids, settings_.head_width(), rotary_)};
-    Value x = patches_(graph, pieces) + positions_(graph, grids);
-    for (const Block& block : blocks_) x = block(x, sequence);
-    x = nn::average_pool(x, grids, grids / budget_.patches) * graph.constant(scale_);
-    return embedder_(shift_ != nullptr ? x + graph.constant(shift_) : x);
+    std::vector<Piece> frames;
+    for (const Piece& piece : pieces) frames.insert(frames.end(), piece.frames, {piece.size});
+    const Grids grids = patches_.grids(frames);
+    const Value embedded = patches_(graph, frames);
+    if (frames.size() == pieces.size()) return encode(embedded, grids);
+    // Taking a few frames at a time keeps a long run of them within a picture's memory.
+    constexpr int64_t kFramesAtOnce = 4;
+    std::vector<Value> parts;
+    graph::Range rows;
+    for (auto first = grids.begin(); first != grids.end();) {
+      const Grids some(first, first + std::min(kFramesAtOnce, grids.end() - first));
+      rows = {rows.end(), 0};
+      for (const Size grid : some) rows.size += grid.area();
+      parts.push_back(encode(nn::some_rows(embedded, rows), some));
+      first += std::ssize(some);
+    }
+    return nn::stack(parts);
+  }
+
+  std::optional<Pooling> bind_pooling(const Source& source) const override {
+    return embedding_gemma::bind_pooling(source, *this);
   }
 
   video::Rule bind_video(const Source& source) const override {
-    return video::gemma(source, budget_, positions_.longest_side() / budget_.patches);
+    // A GGUF has only its processor's name to tell the two models apart.
+    const std::optional<Settings> of_video = source.model.video_processor();
+    const bool is_for_embedding =
+        source.is_checkpoint(embedding_gemma::kModelType) ||
+        (of_video && of_video->text("video_processor_type", "").starts_with("EmbeddingGemma2"));
+    const auto make = is_for_embedding ? video::embedding_gemma2 : video::gemma;
+    return make(source, budget_, positions_.longest_side() / budget_.patches);
   }
 
   void export_to(Export& gguf) const override {
@@ -168,6 +191,17 @@ class Gemma4 : public VisionFamily {
   }
 
  private:
+  /// [patches, width] -> [cells, the language model's width]
+  Value encode(Value embedded, const Grids& grids) const {
+    Graph& graph = *embedded.graph;
+    const nn::Sequence sequence{nn::each_alone(grids),
+                                nn::rotations_after(0, grids, settings_.head_width(), rotary_)};
+    Value x = embedded + positions_(graph, grids);
+    for (const Block& block : blocks_) x = block(x, sequence);
+    x = nn::average_pool(x, grids, grids / budget_.patches) * graph.constant(scale_);
+    return embedder_(shift_ != nullptr ? x + graph.constant(shift_) : x);
+  }
+
   nn::VitSettings settings_;
   gemma4::CellBudget budget_;
   nn::RotarySettings rotary_;
@@ -185,7 +219,8 @@ class Gemma4 : public VisionFamily {
 extern const Entry kEntry = entry<Gemma4>(
     "gemma4",
     [](const Source& source) {
-      return source.declares("gemma4v", "gemma4") || source.declares("gemma4v", "embedding_gemma2");
+      return source.declares("gemma4v", "gemma4") ||
+             source.declares("gemma4v", embedding_gemma::kModelType);
     },
     gemma4::kPicturesInLlamaCpp);
 

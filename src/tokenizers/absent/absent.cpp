@@ -5,7 +5,8 @@
 namespace percepta::tokenizers {
 
 std::unique_ptr<Tokenizer> open_tokenizer(const formats::Model& /*model*/,
-                                          const std::vector<Scheme>& /*schemes*/) {
+                                          const std::vector<Scheme>& /*schemes*/,
+                                          bool /*is_open_clip*/) {
   fail(Fault::kArgument, "this build cannot tokenize text; configure it with -DPERCEPTA_TEXT=ON");
 }
 

@@ -1,18 +1,13 @@
-#include "families/ollama.h"
-
-#include <nlohmann/json.hpp>
+#include "families/importers/ollama.h"
 
 #include "base/error.h"
+#include "families/importers/translation.h"
 
 namespace percepta::families {
 namespace {
 
 using formats::Settings;
 using nlohmann::json;
-
-/// Parts of a tensor's name, each with the checkpoint's. One that ends in a dot and does not start
-/// with one must start the name, and only the first such is applied.
-using Renames = std::vector<std::pair<std::string_view, std::string_view>>;
 
 struct Checkpoint {
   json config;
@@ -136,20 +131,6 @@ Checkpoint qwen(const Keys& keys, const char* type) {
            {".ffn_down.", ".mlp.down_proj."}}};
 }
 
-/// Nothing for a tensor of the language model.
-std::optional<std::string> renamed(std::string name, const Renames& renames) {
-  const auto start = std::ranges::find_if(renames, [&](const auto& rename) {
-    return !rename.first.starts_with('.') && name.starts_with(rename.first);
-  });
-  if (start == renames.end()) return std::nullopt;
-  name.replace(0, start->first.size(), start->second);
-  for (const auto& [own, of_checkpoint] : renames) {
-    const size_t at = own.starts_with('.') ? name.find(own) : std::string::npos;
-    if (at != std::string::npos) name.replace(at, own.size(), of_checkpoint);
-  }
-  return name;
-}
-
 /// A GGUF has at most four axes, so the outputs and the channels of a kernel over frames are one.
 void restore_channels(formats::Shape& shape) {
   constexpr int kChannels = 3;
@@ -181,18 +162,11 @@ std::optional<formats::Model> from_ollama(const formats::Model& model) {
                                 : architecture == "mistral3"
                                     ? mistral3(keys)
                                     : qwen(keys, is_qwen3 ? "qwen3_vl" : "qwen2_5_vl");
-  formats::Tensors tensors;
-  for (const auto& [own_name, own] : model.gguf().tensors) {
-    const std::optional<std::string> name = renamed(own_name, checkpoint.renames);
-    if (!name) continue;
-    formats::Tensor& tensor = tensors[*name] = own;
-    tensor.name = *name;
-    if (own_name == "v.patch_embed.weight") restore_channels(tensor.shape);
-  }
-  const auto no_files = [](const std::string& /*name*/) { return nullptr; };
-  return formats::Model(model.name(), {checkpoint.config, model.name()}, std::move(tensors),
-                        no_files, model.metadata_limit(),
-                        Settings(checkpoint.processor, model.name()));
+  Translation translation{checkpoint.config, checkpoint.processor};
+  translation.take_tensors(model, checkpoint.renames);
+  if (const std::string kernel = "v.patch_embed.weight"; model.has_tensor(kernel))
+    restore_channels(translation.tensors.at(renamed(kernel, checkpoint.renames).value()).shape);
+  return std::move(translation).finish(model);
 }
 
 }  // namespace percepta::families
