@@ -75,7 +75,7 @@ endef
 .PHONY: bench-busy bench-cores bench-reuse bench-screens
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-llama test-mtmd-tsan llama-conda dist-devices test-devices-elsewhere bench-device
-.PHONY: bench-serve bench-search bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-embedding-gemma bench-serve bench-search bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -291,6 +291,9 @@ bench: all build/venv/bench.installed peer peer-avx2
 
 bench-library: all build/venv/bench.installed
 	$(VENV)/python bench/library.py $(ARGS)
+
+bench-embedding-gemma: all build/venv/bench.installed
+	PYTHONPATH=build/python $(VENV)/python bench/embedding_gemma.py $(ARGS)
 
 bench-profiles: all build/venv/bench.installed
 	$(VENV)/python bench/profiles.py $(ARGS)

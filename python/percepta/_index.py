@@ -61,7 +61,7 @@ class Index:
             raise ValueError(f"k is {k}, but must be at least 1")
         vectors = self.encoder.encode(query, pool=True, prompt="query")
         if len(vectors) != 1:
-            raise InputError("a clip gives a vector for each frame; give like= one picture")
+            raise InputError("it has several moments; give like= one picture, or something shorter")
         if self._index.has_changed():
             self._open()
         with library_call():

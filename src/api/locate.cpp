@@ -5,7 +5,7 @@
 
 #include "api/options.h"
 #include "base/error.h"
-#include "families/importers/importers.h"
+#include "families/importers.h"
 
 namespace percepta::api {
 namespace {

@@ -19,7 +19,7 @@ int search(const Arguments& given) {
   const Plan plan = plan_given(encoder, arguments).value();
   if (plan.info().rows != 1) {
     throw Error(PERCEPTA_ERROR_INPUT, fmt::format("{}: it gives a vector for each of its moments; "
-                                                  "give --like a picture, or something shorter",
+                                                  "give --like one picture, or something shorter",
                                                   arguments.inputs.front()));
   }
   for (const Hit& hit : index.search(encoder, plan.encode().values, arguments.hits)) {

@@ -71,10 +71,10 @@
   FAMILY(qwen3_asr, "Qwen3-ASR, Qwen3-Omni", "qwen3a", true)                                  \
   FAMILY(qwen3_vl, "Qwen3-VL, Qwen3.5, Qwen4, Qwen3-Omni", "qwen3vl_merger", true)            \
   FAMILY(siglip, "SigLIP, SigLIP 2", "", true,                                                \
-         "siglip-base-patch16-224, siglip2-base-patch16-224")                                 \
+         "siglip-base-patch16-224, siglip2-base-patch16-224, ViT-B-16-SigLIP2")               \
   FAMILY(siglip2_naflex, "SigLIP 2 NaFlex", "", true)                                         \
   FAMILY(siglip_text, "SigLIP, SigLIP 2, SigLIP 2 NaFlex", "", true,                          \
-         "siglip-base-patch16-224, siglip2-base-patch16-224")                                 \
+         "siglip-base-patch16-224, siglip2-base-patch16-224, ViT-B-16-SigLIP2")               \
   FAMILY(step3_vl, "Step3-VL, Step 3.7", "step3vl", true)                                     \
   FAMILY(ultravox, "Ultravox 0.5 and later", "ultravox", false)                               \
   FAMILY(vibevoice_asr, "VibeVoice-ASR", "vibevoice_asr", true)                               \

@@ -135,6 +135,16 @@ class Reader {
   Batch& batch_;
 };
 
+Encoder with_dimensions(const Encoder& encoder, const Json& dimensions) {
+  if (dimensions.is_null()) return encoder;
+  if (!dimensions.is_number_unsigned()) refuse("dimensions", "it must be a whole number");
+  try {
+    return encoder.with_named({{"dimensions", dimensions.dump()}});
+  } catch (const Error& error) {
+    throw Refusal(kBadRequest, error.what());
+  }
+}
+
 }  // namespace
 
 Reply embed(const Served& model, const Request& request, Resources& resources) {
@@ -145,12 +155,7 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
   {
     const Json body = parse(request.body);
     is_base64 = choice_of(body, "encoding_format", {"float", "base64"}) == "base64";
-    const Json& dimensions = member(body, "dimensions");
-    if (!dimensions.is_null() && !dimensions.is_number_unsigned())
-      refuse("dimensions", "it must be a whole number");
-    const NamedOptions width{{"dimensions", dimensions.dump()}};
-    Reader(dimensions.is_null() ? *model.vectors : model.vectors->with_named(width), batch)
-        .read(body);
+    Reader(with_dimensions(*model.vectors, member(body, "dimensions")), batch).read(body);
   }
   std::string data;
   size_t tokens = 0;

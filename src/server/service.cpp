@@ -43,8 +43,11 @@ Json parameter_json(const percepta_option_info& option) {
   Json choices = Json::array();
   std::istringstream names(option.choices);
   for (std::string name; std::getline(names, name, '|');) choices.push_back(name);
-  const std::array schemas{Json{{"type", "boolean"}}, Json{{"type", "integer"}, {"minimum", 0}},
-                           Json{{"type", "number"}, {"minimum", 0}}, Json{{"enum", choices}},
+  const std::array schemas{Json{{"type", "boolean"}},
+                           Json{{"type", "integer"}, {"minimum", 0}},
+                           Json{{"type", "number"}, {"minimum", 0}},
+                           Json{{"enum", choices}},
+                           Json{{"type", "string"}},
                            Json{{"type", "string"}}};
   return {{"name", option.name},
           {"in", "query"},

@@ -1,4 +1,4 @@
-#include "families/importers/importers.h"
+#include "families/importers.h"
 
 #include <array>
 

@@ -79,7 +79,6 @@ class Attender {
         width_(task.q.columns),
         layout_(width_, task.grid, kPerWord),
         factor_(score_factor(task_)),
-        adjusts_(task.soft_cap > 0 || task.band.is_limited()),
         scratch_(reinterpret_cast<Word*>(scratch)) {}
 
   void run() {
@@ -99,6 +98,9 @@ class Attender {
       each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
         const graph::Range own = visible_keys(queries.rows);
         if (own.begin >= keys_.end() || own.end() <= keys_.begin) return;
+        adjusts_ = task_.soft_cap > 0 ||
+                   visible_keys({queries.rows.begin, 1}).end() < keys_.end() ||
+                   visible_keys({queries.rows.end() - 1, 1}).begin > keys_.begin;
         with_vectors(queries.rows.size,
                      [&](auto vectors) PERCEPTA_LAMBDA { attend_block<vectors>(queries); });
       });
@@ -185,8 +187,12 @@ class Attender {
       load_queries(task_.position_q, nullptr, queries);
       std::fill(queries.floats(layout_.positions), queries.floats(layout_.tile_size), 0.0F);
     });
-    for (int64_t first = 0; first < task_.table.rows; first += kKeyBlock) {
-      const int64_t count = std::min(kKeyBlock, task_.table.rows - first);
+    // A band, which only a grid of one line may have, hides the keys at all but a few distances.
+    const int64_t end_of_table =
+        std::min(task_.table.rows, int64_t{grid.width} + task_.band.before);
+    for (int64_t first = std::max<int64_t>(0, int64_t{grid.width} - 1 - task_.band.after);
+         first < end_of_table; first += kKeyBlock) {
+      const int64_t count = std::min(kKeyBlock, end_of_table - first);
       stage(task_.table.part({first, count}), nullptr, 0, scratch_);
       each_tile([&](const Queries& queries) PERCEPTA_LAMBDA {
         for_tiles<Dot>(count, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
@@ -365,7 +371,7 @@ class Attender {
   const int64_t width_;
   const FloatScratch layout_;
   const float factor_;
-  const bool adjusts_;
+  bool adjusts_ = false;  ///< Whether a soft cap or a band changes the scores in hand.
   Word* const scratch_;
   graph::Range keys_;                                       ///< The block in hand.
   alignas(Word) std::array<Element, kKeyBlock> counted_{};  ///< 1 for each of its keys, then 0.
