@@ -47,6 +47,12 @@ def test_shorter_vectors_are_the_start_of_whole_ones():
     assert "ask for pooling" in refusal(*words, 128, status=2)
 
 
+def test_a_limit_on_tokens_takes_no_frames_from_a_clip():
+    frames = len(percepta.Encoder(MODEL).plan(CLIP).times)
+    limited = percepta.Encoder(MODEL, max_tokens=20).plan(CLIP)
+    assert len(limited.times) == frames > 2 and 20 < limited.shape[0] <= 20 * frames
+
+
 def test_more_frames_than_a_vector_takes_are_cut_into_runs(tmp_path):
     clip = ffmpeg(
         "-f",

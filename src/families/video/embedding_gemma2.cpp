@@ -11,7 +11,6 @@ class EmbeddingGemma2 : public VideoRule {
                   int64_t longest)
       : VideoRule({.settings = settings.is_own ? settings.values.to_json() : "",
                    .placeholder = "<|video|>",
-                   .fewest_rows = kFewestRows,
                    .frames_a_vector = settings.values.integer("max_frames", 1, 1024, 32)}),
         budget_(frame_budget(settings, of_pictures)),
         longest_(longest),
