@@ -7,6 +7,7 @@ option(PERCEPTA_CUDA "Build the back end for NVIDIA's GPUs (needs the CUDA toolk
 set(PERCEPTA_GGML "" CACHE PATH "Reach the devices of the libggml that is installed there")
 option(PERCEPTA_IO "Decode files and cache rows (needs libvips, LibRaw and OpenSSL)" ON)
 option(PERCEPTA_FFMPEG "With PERCEPTA_IO, decode sound and video too (needs FFmpeg)" ON)
+set(PERCEPTA_PDFIUM "" CACHE FILEPATH "With PERCEPTA_IO, draw PDFs with this PDFium, and not through libvips")
 option(PERCEPTA_HUB "With PERCEPTA_IO, fetch models from the hub (needs libcurl)" ON)
 option(PERCEPTA_TEXT "Tokenize text (needs SentencePiece and ICU)" ON)
 option(PERCEPTA_CLI "Build the percepta command (needs CLI11)" ON)

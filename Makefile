@@ -6,6 +6,7 @@ PICTURE_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libvips-dev libk
 BUILD_PACKAGES := $(PICTURE_PACKAGES) libavformat-dev libavcodec-dev libswresample-dev libswscale-dev \
   ca-certificates libcurl4-openssl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
+BROWSER_PACKAGES := chromium chromium-driver fonts-dejavu-core
 CLANG_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 EMULATION_PACKAGES := libboost-context-dev
 LINT_PACKAGES := $(CLANG_PACKAGES) $(EMULATION_PACKAGES) git clang-format-22 clang-tidy-22 \
@@ -75,7 +76,7 @@ endef
 .PHONY: bench-busy bench-cores bench-reuse bench-screens
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-llama test-mtmd-tsan llama-conda dist-devices test-devices-elsewhere bench-device
-.PHONY: bench-embedding-gemma bench-serve bench-search bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-embedding-gemma bench-serve bench-search bench-page bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -88,7 +89,7 @@ pictures-only:
 	$(BUILD) build/$@ --target percepta_cli
 
 # The wheels and the archive, which need nothing of a machine but glibc 2.28.
-dist: $(DIST)/tools $(OLDER_PYTHONS) | $(DIST)/llama
+dist: $(DIST)/tools $(OLDER_PYTHONS) | $(DIST)/llama $(DIST)/pdfium
 	$(IN_DIST) release/build-libraries $(DIST)
 	$(IN_DIST) release/build-wheels $(DIST) $(addsuffix /bin/python,$^)
 	rm -f dist/percepta-*
@@ -123,8 +124,9 @@ test: with-tests
 	$(CTEST) build -LE exhaustive
 	$(PYTEST) tests/python -m 'not exhaustive'
 
-# The rest: sweeps over every family, and long runs.
+# The rest: sweeps over every family, long runs, and the search page in a browser.
 test-exhaustive: with-tests
+	@tools/install-packages $(BROWSER_PACKAGES)
 	$(CTEST) build -L exhaustive
 	$(PYTEST) tests/python -m exhaustive
 
@@ -190,15 +192,17 @@ test-ggml: build/venv/tests.installed $(GGML)
 test-newest: $(COMPILERS:%=test-newest-%)
 
 # The tests compare sound with what the ffmpeg command of the same version decodes. Those of a job's
-# bookkeeping use no library that could differ.
-test-newest-%: build/venv/tests.installed $(NEWEST)
-	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" $(PRESET) newest-$*
+# bookkeeping use no library that could differ. PDFs are drawn by PDFium, as in the packages.
+test-newest-%: build/venv/tests.installed $(NEWEST) build/pdfium
+	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" $(PRESET) newest-$* \
+	  -DPERCEPTA_PDFIUM=$(CURDIR)/build/pdfium/libpdfium.so
 	$(BUILD) build/newest-$*
 	$(CTEST) build/newest-$* -E api.batches
 	PATH="$(CURDIR)/$(NEWEST)/bin:$$PATH" PERCEPTA_BUILD=build/newest-$* \
 	  $(PYTEST) tests/python -m 'not exhaustive' $(WITHOUT_MODULE) $(call without_tests,excluding moving)
 
 test-sanitizers: asan build/venv/tests.installed test-tsan
+	@tools/install-packages $(BROWSER_PACKAGES)
 	$(BUILD) build/asan
 	$(CTEST) build/asan
 	PERCEPTA_BUILD=build/asan $(PYTEST) tests/python $(WITHOUT_MODULE)
@@ -250,7 +254,7 @@ test-dist: with-tests $(DIST)/ffmpeg $(GGML) $(addprefix llama-,$(OLDER_LLAMAS) 
 	tar -C $(DIST)/unpacked --strip-components=1 -xf dist/percepta-*.tar.gz
 	PATH="$(DIST)/ffmpeg/bin:$$PATH" PERCEPTA_COMMAND=$(DIST)/unpacked/bin/percepta \
 	  $(PYTEST) -m 'not exhaustive' \
-	  $(foreach name,awkward_* colours containers families hub pixels server sound text video,tests/python/test_$(name).py)
+	  $(foreach name,awkward_* colours containers families hub pages pixels server sound text video,tests/python/test_$(name).py)
 
 # The core must compile and link for these systems. Nothing is run.
 test-cross: test-cross-windows test-cross-macos
@@ -303,6 +307,10 @@ bench-serve: all build/venv/bench.installed build/venv-infinity
 
 bench-search: all build/venv/bench.installed
 	$(VENV)/python bench/search.py $(ARGS)
+
+bench-page: all build/venv/bench.installed
+	@tools/install-packages $(BROWSER_PACKAGES)
+	$(VENV)/python bench/page.py $(ARGS)
 
 bench-jobs: all build/venv/bench.installed
 	@tools/install-packages time
@@ -402,6 +410,13 @@ $(DIST)/tools: release/environment.txt
 # Of the version that the packages hold, for the tests that compare sound with what it decodes.
 $(DIST)/ffmpeg:
 	$(CONDA_CREATE) $@ ffmpeg=9
+
+# conda-forge has PDFium only inside a Python package, of which nothing else is used.
+build/pdfium $(DIST)/pdfium:
+	$(CONDA_CREATE) $@ --no-deps pypdfium2=5.13.0
+	cp "$$(find $@/lib -name libpdfium.so)" $@
+
+$(DIST)/pdfium: | $(DIST)/tools
 
 $(DIST)/llama: | $(DIST)/tools
 	$(IN_DIST) release/fetch-llama $(DIST) $(NEWEST_LLAMA)

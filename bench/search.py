@@ -18,14 +18,14 @@ from measure import PERCEPTA, SCRATCH, machine, milliseconds, result_of, table
 from photos import MODEL, library
 
 
-def write_index(one: Path, path: Path, count: int) -> None:
+def write_index(one: Path, path: Path, count: int, folder: Path = Path("/photos")) -> None:
     """Writes an array with a list whose lines have every field that a job's have."""
     line = json.loads(one.with_suffix(".jsonl").read_text())
     vectors = np.random.default_rng(0).standard_normal((count, np.load(one).shape[1]), np.float32)
     np.save(path, vectors)
     with path.with_suffix(".jsonl").open("w") as listing:
         for row, vector in enumerate(vectors):
-            line["input"] = f"/photos/2026/IMG_{row:07}.jpg"
+            line["input"] = str(folder / f"IMG_{row:07}.jpg")
             line["sha256"] = f"{row:064x}"
             line["checksum"] = xxhash.xxh3_64_hexdigest(vector)
             print(json.dumps(line), file=listing)

@@ -43,6 +43,17 @@ nb::dict describe_piece(const percepta_piece& piece) {
   return fields;
 }
 
+nb::dict describe_page(const percepta_page& page) {
+  nb::dict fields;
+  fields["number"] = page.number;
+  fields["size"] = nb::make_tuple(page.width, page.height);
+  fields["first_piece"] = page.first_piece;
+  fields["pieces"] = page.piece_count;
+  fields["first_row"] = page.first_row;
+  fields["rows"] = page.rows;
+  return fields;
+}
+
 template <class Items, class Describe>
 nb::tuple tuple_of(const Items& items, const Describe& describe) {
   nb::list all;
@@ -102,6 +113,7 @@ nb::dict describe_plan(const Plan& plan) {
   fields["seconds"] = info.seconds;
   fields["frames"] = tuple_of(plan.frames(), [](percepta_frame frame) { return frame.number; });
   fields["times"] = tuple_of(plan.frames(), [](percepta_frame frame) { return frame.time; });
+  fields["pages"] = tuple_of(plan.pages(), describe_page);
   fields["tokens"] = tuple_of(plan.tokens(), [](int32_t token) { return token; });
   return fields;
 }

@@ -17,6 +17,8 @@ nb::object seconds_or_none(std::optional<double> time) {
   return time ? nb::cast(*time) : nb::none();
 }
 
+nb::object page_or_none(int page) { return page > 0 ? nb::cast(page) : nb::none(); }
+
 /// The fields of `Job` come by name, and so do those of the summary.
 nb::dict run_job(const Model& model, const nb::dict& fields, nb::handle progress) {
   const WarningQueue warnings;
@@ -66,6 +68,7 @@ nb::dict load_stored(const nb::bytes& path) {
       without_gil([&, name = bytes_of(path)] { return read_stored(name, warnings.log()); });
   nb::list inputs;
   nb::list times;
+  nb::list pages;
   for (size_t i = 0; i < found->source_count; ++i) {
     const percepta_source& source = found->sources[i];
     const nb::object input = text_of(source.input);
@@ -74,6 +77,7 @@ nb::dict load_stored(const nb::bytes& path) {
     for (int64_t row = 0; row < source.rows; ++row) {
       inputs.append(input);
       times.append(time);
+      pages.append(page_or_none(source.page));
     }
   }
   const nb::capsule owner(new Owner(found),
@@ -83,6 +87,7 @@ nb::dict load_stored(const nb::bytes& path) {
       found->values, {static_cast<size_t>(found->rows), static_cast<size_t>(found->width)}, owner);
   result["inputs"] = inputs;
   result["times"] = times;
+  result["pages"] = pages;
   result["warnings"] = warnings.take();
   return result;
 }
@@ -92,19 +97,57 @@ struct OpenIndex {
   Index index;
 };
 
-nb::list search(const OpenIndex& self, const Model& model, const std::vector<float>& query,
-                size_t count) {
-  nb::list hits;
-  for (const Hit& hit :
-       without_gil([&] { return self.index.search(model.encoder, query, count); })) {
-    nb::dict fields;
-    fields["input"] = text_of(hit.input);
-    fields["score"] = hit.score;
-    fields["row"] = hit.row;
-    fields["time"] = seconds_or_none(hit.time);
-    hits.append(fields);
+nb::dict describe_moment(const Moment& moment) {
+  nb::dict fields;
+  fields["score"] = moment.score;
+  fields["row"] = moment.row;
+  fields["time"] = seconds_or_none(moment.time);
+  fields["page"] = page_or_none(moment.page);
+  return fields;
+}
+
+nb::dict describe_hit(const Hit& hit) {
+  nb::dict fields = describe_moment(hit);
+  fields["input"] = text_of(hit.input);
+  fields["kind"] = hit.kind;
+  fields["date"] = text_of(hit.date);
+  nb::list moments;
+  for (const Moment& moment : hit.moments) moments.append(describe_moment(moment));
+  fields["moments"] = moments;
+  return fields;
+}
+
+nb::list describe_hits(const std::vector<Hit>& hits) {
+  nb::list all;
+  for (const Hit& hit : hits) all.append(describe_hit(hit));
+  return all;
+}
+
+/// The fields of `Query` come by name.
+nb::list search(const OpenIndex& self, const Model& model, const nb::dict& fields) {
+  using Vectors = std::vector<std::vector<float>>;
+  Query query{.wanted = nb::cast<Vectors>(fields["wanted"]),
+              .unwanted = nb::cast<Vectors>(fields["unwanted"]),
+              .count = nb::cast<size_t>(fields["count"]),
+              .under = bytes_of(nb::cast<nb::bytes>(fields["under"])),
+              .kind = nb::cast<std::string>(fields["kind"]),
+              .since = nb::cast<std::string>(fields["since"]),
+              .until = nb::cast<std::string>(fields["until"])};
+  if (fields.contains("like_row")) query.like_row = nb::cast<int64_t>(fields["like_row"]);
+  return describe_hits(without_gil([&] { return self.index.search(model.encoder, query); }));
+}
+
+nb::list find_duplicates(const OpenIndex& self, float similar, nb::handle progress) {
+  const auto tell = [callback = ThrottledCallback(progress)](double done) mutable {
+    callback(false, [&] { return nb::make_tuple(done); });
+  };
+  nb::list groups;
+  for (const auto& [likeness, files] :
+       without_gil([&] { return self.index.duplicates(similar, tell); })) {
+    groups.append(nb::make_tuple(std::array{"equal", "near-equal", "similar"}.at(likeness),
+                                 describe_hits(files)));
   }
-  return hits;
+  return groups;
 }
 
 }  // namespace
@@ -131,7 +174,14 @@ void define_store(nb::module_& module) {
            })
       .def("has_changed", [](const OpenIndex& self) { return self.index.has_changed(); })
       .def("take_warnings", [](const OpenIndex& self) { return self.warnings.take(); })
-      .def("search", search);
+      .def("search", search)
+      .def("duplicates", find_duplicates, nb::arg(), nb::arg().none())
+      .def("at",
+           [](const OpenIndex& self, int64_t row) { return describe_hit(self.index.at(row)); })
+      .def("draw",
+           [](const OpenIndex& self, const std::vector<int64_t>& rows, const nb::bytes& path) {
+             without_gil([&, name = bytes_of(path)] { self.index.draw(rows, name); });
+           });
 }
 
 }  // namespace percepta::python

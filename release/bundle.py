@@ -41,13 +41,18 @@ def repair(wheel: Path, output: Path) -> None:
         )
 
 
-def unpack_repaired(wheel: Path, prefix: Path, scratch: Path) -> Path:
+def unpack_repaired(wheel: Path, work: Path, scratch: Path) -> Path:
     """With the shared libraries that it needs, under names that clash with no others."""
     repair(wheel, scratch)
     run("wheel", "unpack", "--dest", scratch, next(scratch.glob("*.whl")))
     tree = next(path for path in scratch.iterdir() if path.is_dir())
     bundled = [path.name for path in (tree / "percepta.libs").iterdir()]
-    libraries = notices.built_from_source(prefix) + notices.from_conda(Path(sys.prefix), bundled)
+    bundled = [name for name in bundled if not name.startswith("libpdfium")]
+    libraries = [
+        *notices.built_from_source(work / "prefix"),
+        *notices.from_conda(Path(sys.prefix), bundled),
+        notices.pdfium(work / "pdfium"),
+    ]
     notices.write(libraries, tree / "percepta/share/doc/percepta")
     return tree
 
@@ -81,13 +86,13 @@ def write_archive(tree: Path, output: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="the folder that has prefix/ and wheels/")
+    parser.add_argument("work", type=Path, help="the folder that has prefix/, pdfium/ and wheels/")
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
     arguments.output.mkdir(exist_ok=True)
     for wheel in sorted(arguments.work.glob("wheels/*.whl")):
         with tempfile.TemporaryDirectory() as scratch:
-            tree = unpack_repaired(wheel, arguments.work / "prefix", Path(scratch))
+            tree = unpack_repaired(wheel, arguments.work, Path(scratch))
             run("wheel", "pack", "--dest-dir", arguments.output, tree)
             if "-abi3-" in wheel.name:
                 write_archive(tree, arguments.output)

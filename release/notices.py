@@ -73,6 +73,18 @@ def from_conda(environment: Path, bundled: list[str]) -> list[Library]:
     ]
 
 
+def pdfium(environment: Path) -> Library:
+    """PDFium is taken out of pypdfium2, which has the terms of all that is compiled into it."""
+    record = json.loads(next(environment.glob("conda-meta/pypdfium2-*.json")).read_text())
+    return Library(
+        "PDFium",
+        f"as in pypdfium2 {record['version']}",
+        "BSD-3-Clause AND Apache-2.0, with the permissive licences of its parts",
+        f"conda-forge's build {record['build']}",
+        next(environment.glob("lib/*/site-packages/pypdfium2-*/licenses/BUILD_LICENSES")),
+    )
+
+
 def is_under_the_gpl(licence: str) -> bool:
     return licence != RUNTIME_LICENCE and re.search(r"(?<!L)GPL", licence) is not None
 

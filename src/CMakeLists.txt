@@ -71,7 +71,8 @@ percepta_layer(frontends frontends percepta_runtime percepta_io)
 target_include_directories(percepta_frontends PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 percepta_layer(store store percepta_formats percepta_io)
-set_source_files_properties(store/cosine.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(store/cosine.cpp store/likeness.cpp store/neighbours.cpp PROPERTIES
+                            COMPILE_OPTIONS -O3)
 percepta_glue(percepta_os percepta_families percepta_runtime percepta_frontends percepta_store)
 
 add_subdirectory(api)

@@ -119,7 +119,7 @@ typedef enum percepta_option_type {
   PERCEPTA_OPTION_NUMBER = 2,  /**< Likewise. */
   PERCEPTA_OPTION_CHOICE = 3,
   PERCEPTA_OPTION_COLOUR = 4, /**< "white", "black" or "RRGGBB". */
-  PERCEPTA_OPTION_TEXT = 5    /**< A name that the model defines, or "" for none. */
+  PERCEPTA_OPTION_TEXT = 5    /**< A prompt's name or a list of pages, or "" for the default. */
 } percepta_option_type;
 
 typedef struct percepta_option_info {
@@ -411,6 +411,9 @@ typedef struct percepta_plan_info {
   /** Time, line and column of the last token before the first row, counted as the rows' are. All
    * three are -1, as for any text, except for MiniCPM-V 4.7. */
   int32_t marker_position[3];
+  /** A document's modality is that of a picture, and its size is that of the first page taken. */
+  size_t page_count;      /**< The pages that are taken of a document; 0 for any other input. */
+  int32_t document_pages; /**< All that it has. */
 } percepta_plan_info;
 
 typedef enum percepta_role {
@@ -446,6 +449,17 @@ typedef struct percepta_frame {
   double time;
 } percepta_frame;
 
+/** One of the pages that are taken of a document. Each is a picture of the prompt. */
+typedef struct percepta_page {
+  int32_t number; /**< Among all the document's, from 1. */
+  int32_t width;  /**< In pixels, to which its pieces' regions refer. */
+  int32_t height;
+  size_t first_piece;
+  size_t piece_count;
+  int64_t first_row;
+  int64_t rows;
+} percepta_page;
+
 /** A part of the prompt: marker text to be tokenized, and then rows. Either may be empty. */
 typedef struct percepta_part {
   const char* text;
@@ -454,10 +468,11 @@ typedef struct percepta_part {
 } percepta_part;
 
 PERCEPTA_API const percepta_plan_info* percepta_plan_describe(const percepta_plan* plan);
-/** These three give NULL past the last. */
+/** These four give NULL past the last. */
 PERCEPTA_API const percepta_piece* percepta_plan_piece(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t index);
+PERCEPTA_API const percepta_page* percepta_plan_page(const percepta_plan* plan, size_t index);
 /** What the log has been told of this input, without its name; NULL past the last. Encoding a clip
  * or a long recording may add to them. */
 PERCEPTA_API const char* percepta_plan_warning(const percepta_plan* plan, size_t index);
@@ -469,7 +484,7 @@ PERCEPTA_API percepta_status percepta_plan_positions(const percepta_plan* plan, 
                                                      size_t capacity);
 
 /** Writes the input as the model's preprocessing receives it: a picture's upright 8-bit RGB pixels,
- * those of each frame that is taken of a clip, a recording's mono floats, or a text's 32-bit ids.
+ * those of each frame or page that is taken, a recording's mono floats, or a text's 32-bit ids.
  * `capacity` counts bytes. */
 PERCEPTA_API percepta_status percepta_plan_decode(const percepta_plan* plan, void* input,
                                                   size_t capacity);

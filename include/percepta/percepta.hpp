@@ -285,6 +285,7 @@ class Plan {
   std::vector<percepta_piece> pieces() const { return list(percepta_plan_piece); }
   std::vector<percepta_part> parts() const { return list(percepta_plan_part); }
   std::vector<percepta_frame> frames() const { return list(percepta_plan_frame); }
+  std::vector<percepta_page> pages() const { return list(percepta_plan_page); }
   std::vector<std::string> warnings() const {
     std::vector<std::string> all;
     while (const char* warning = percepta_plan_warning(get(), all.size()))

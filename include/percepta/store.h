@@ -91,19 +91,35 @@ PERCEPTA_API percepta_status percepta_describe_output(const char* output,
 
 /* Reading and searching, which change nothing on disk ------------------------------------------ */
 
+typedef enum percepta_likeness {
+  PERCEPTA_EQUAL = 0,      /**< The files have the same bytes. */
+  PERCEPTA_NEAR_EQUAL = 1, /**< They show the same, in another size, format or quality. */
+  PERCEPTA_SIMILAR = 2     /**< Only their vectors are near. */
+} percepta_likeness;
+
 /** Neighbouring stored rows that come from one input. */
 typedef struct percepta_source {
   const char* input;
   int64_t first_row;
   int64_t rows;
-  double time; /**< In a clip, the seconds of these rows' frame. Otherwise it is negative. */
-  float score; /**< In a search, the cosine to the query. */
+  double time;      /**< In a clip or a recording, these rows' seconds. Otherwise it is negative. */
+  float score;      /**< The cosine to the query or, among duplicates, to the group's first. */
+  int32_t page;     /**< In a document, these rows' page, from 1. Otherwise it is 0. */
+  const char* kind; /**< "picture", "video", "sound" or "document". */
+  /* These three are "" or negative in what an earlier release stored. */
+  const char* date; /**< The day on which it was made, as "2019-06-30". */
+  const char* sha256;
+  int64_t bytes;
+  /** The sources of one hit, or of one group of duplicates, follow one another and have the same
+   * number here. */
+  size_t group;
+  percepta_likeness likeness; /**< Among duplicates, the weakest in the group. */
 } percepta_source;
 
 typedef struct percepta_found {
   const percepta_source* sources;
   size_t source_count;
-  float* values; /**< float32 [rows, width], which you may change. It is NULL after a search. */
+  float* values; /**< float32 [rows, width], which you may change. It is NULL from an index. */
   int64_t rows;
   int64_t width;
 } percepta_found;
@@ -137,12 +153,56 @@ PERCEPTA_API percepta_status percepta_index_has_changed(const percepta_index* in
 /** Fails unless the encoder's model made the vectors. A search checks that too. */
 PERCEPTA_API percepta_status percepta_index_check(const percepta_index* index,
                                                   const percepta_encoder* encoder);
-/** Finds the `count` inputs that are nearest to `query`, best first. The query is a pooled vector
- * of `width` floats from `encoder`. A clip appears once, and so do files of equal content. */
+
+/** A vector to be near to, or to stay away from. */
+typedef struct percepta_term {
+  const float* vector; /**< A pooled vector of `width` floats, or NULL for the index's own `row`. */
+  size_t width;
+  int64_t row;
+  int32_t is_unwanted;
+} percepta_term;
+
+typedef struct percepta_query {
+  size_t struct_size;
+  const percepta_term* terms; /**< At least one must be wanted. */
+  size_t term_count;
+  size_t count; /**< The most files to find. By default 10. */
+  /* Each of these narrows the search, unless it is NULL or "". */
+  const char* under; /**< A folder's path, or else the last names of one. */
+  const char* kind;  /**< As in percepta_source. */
+  const char* since; /**< A year, a month or a day, as "2019-06", which is itself included. */
+  const char* until;
+} percepta_query;
+
+/** Finds the files that match best, best first. `encoder` is the one that made the terms. Each
+ * file is a group, which has its best moments or pages, again best first. Files of equal content
+ * are found once, and so are the two of a Live Photo. */
 PERCEPTA_API percepta_status percepta_index_search(const percepta_index* index,
                                                    const percepta_encoder* encoder,
-                                                   const float* query, size_t width, size_t count,
+                                                   const percepta_query* query,
                                                    const percepta_found** found);
+
+/** Finds groups of equal and near-equal files, and checks them against the files themselves. With
+ * `similar` above 0, files whose vectors have at least that cosine are grouped too. A group's
+ * largest file comes first. Of the hooks, which may be NULL, only the progress counts. */
+PERCEPTA_API percepta_status percepta_index_duplicates(const percepta_index* index, float similar,
+                                                       const percepta_hooks* hooks,
+                                                       const percepta_found** found);
+
+/** Gives a source for each input, with all its rows. */
+PERCEPTA_API percepta_status percepta_index_inputs(const percepta_index* index,
+                                                   const percepta_found** found);
+/** Gives the source of one row. */
+PERCEPTA_API percepta_status percepta_index_source(const percepta_index* index, int64_t row,
+                                                   const percepta_found** found);
+
+/** Calls `take` with a JPEG of a row's picture, frame or page, with no side over `side` pixels. */
+PERCEPTA_API percepta_status
+percepta_index_preview(const percepta_index* index, int64_t row, int32_t side,
+                       void (*take)(const void* bytes, size_t size, void* user), void* user);
+/** Writes a PNG with the previews of `count` rows, which are numbered from 1. */
+PERCEPTA_API percepta_status percepta_index_draw(const percepta_index* index, const int64_t* rows,
+                                                 size_t count, const char* path);
 
 #ifdef __cplusplus
 }

@@ -124,12 +124,58 @@ inline std::shared_ptr<const percepta_found> read_stored(const std::string& path
   return {found, percepta_found_free};
 }
 
-struct Hit {
-  std::string input;
-  int64_t row;
-  float score;
+/// One moment or page of an indexed file.
+struct Moment {
+  int64_t row = 0;
+  float score = 0;
   std::optional<double> time;
+  int page = 0;  ///< From 1, in a document.
 };
+
+/// An indexed file, at its best moment.
+struct Hit : Moment {
+  std::string input;
+  std::string kind;
+  std::string date;
+  std::string sha256;
+  int64_t bytes = -1;
+  std::vector<Moment> moments;  ///< Those that match, best first, and so starting with this one.
+};
+
+struct Duplicates {
+  percepta_likeness likeness;
+  std::vector<Hit> files;
+};
+
+struct Query {
+  std::vector<std::vector<float>> wanted;
+  std::vector<std::vector<float>> unwanted;
+  std::optional<int64_t> like_row;  ///< A row of the index that is wanted too.
+  size_t count = 10;
+  std::string under;
+  std::string kind;
+  std::string since;
+  std::string until;
+};
+
+namespace detail {
+
+inline Hit hit_of(const percepta_source& source) {
+  const Moment moment{source.first_row, source.score,
+                      source.time >= 0 ? std::optional(source.time) : std::nullopt, source.page};
+  return {moment, source.input, source.kind, source.date, source.sha256, source.bytes, {moment}};
+}
+
+/// Calls `find` with a place for its result, and then `take` with each source.
+template <class Find, class Take>
+void for_sources(const Find& find, const Take& take) {
+  const percepta_found* raw = nullptr;
+  check(find(&raw));
+  const std::shared_ptr<const percepta_found> found(raw, percepta_found_free);
+  for (size_t i = 0; i < found->source_count; ++i) take(found->sources[i]);
+}
+
+}  // namespace detail
 
 /// Copies share one index.
 class Index {
@@ -151,18 +197,82 @@ class Index {
     check(percepta_index_check(get(), encoder.get()));
   }
 
-  std::vector<Hit> search(const Encoder& encoder, const std::vector<float>& query,
-                          size_t count = 10) const {
-    const percepta_found* raw = nullptr;
-    check(percepta_index_search(get(), encoder.get(), query.data(), query.size(), count, &raw));
-    const std::shared_ptr<const percepta_found> found(raw, percepta_found_free);
-    std::vector<Hit> hits;
-    for (size_t i = 0; i < found->source_count; ++i) {
-      const percepta_source& source = found->sources[i];
-      hits.push_back({source.input, source.first_row, source.score,
-                      source.time >= 0 ? std::optional(source.time) : std::nullopt});
+  std::vector<Hit> search(const Encoder& encoder, const Query& query) const {
+    std::vector<percepta_term> terms;
+    if (query.like_row) terms.push_back({nullptr, 0, *query.like_row, 0});
+    for (const auto* vectors : {&query.wanted, &query.unwanted}) {
+      for (const std::vector<float>& vector : *vectors)
+        terms.push_back({vector.data(), vector.size(), -1, vectors == &query.unwanted ? 1 : 0});
     }
+    const percepta_query raw{sizeof raw,          terms.data(),        terms.size(),
+                             query.count,         query.under.c_str(), query.kind.c_str(),
+                             query.since.c_str(), query.until.c_str()};
+    std::vector<Hit> hits;
+    detail::for_sources(
+        [&](auto found) { return percepta_index_search(get(), encoder.get(), &raw, found); },
+        [&](const percepta_source& source) {
+          if (source.group == hits.size()) return hits.push_back(detail::hit_of(source));
+          hits.back().moments.push_back(detail::hit_of(source).moments.front());
+        });
     return hits;
+  }
+
+  /// `progress` is told the share that is done. What it throws cancels, and is thrown again.
+  std::vector<Duplicates> duplicates(float similar = 0,
+                                     const std::function<void(double)>& progress = {}) const {
+    struct Call {
+      const std::function<void(double)>& progress;
+      std::exception_ptr thrown;
+    } call{progress, nullptr};
+    percepta_hooks hooks{};
+    hooks.struct_size = sizeof hooks;
+    hooks.user = &call;
+    hooks.progress = [](double done, void* user) {
+      Call& own = *static_cast<Call*>(user);
+      try {
+        if (own.progress) own.progress(done);
+      } catch (...) {
+        own.thrown = std::current_exception();
+      }
+      return own.thrown ? 1 : 0;
+    };
+    std::vector<Duplicates> groups;
+    detail::for_sources(
+        [&](auto found) {
+          const percepta_status status = percepta_index_duplicates(get(), similar, &hooks, found);
+          if (call.thrown) std::rethrow_exception(call.thrown);
+          return status;
+        },
+        [&](const percepta_source& source) {
+          if (source.group == groups.size()) groups.push_back({source.likeness, {}});
+          groups.back().files.push_back(detail::hit_of(source));
+        });
+    return groups;
+  }
+
+  void for_each_input(const std::function<void(const percepta_source&)>& take) const {
+    detail::for_sources([&](auto found) { return percepta_index_inputs(get(), found); }, take);
+  }
+
+  Hit at(int64_t row) const {
+    Hit hit;
+    detail::for_sources([&](auto found) { return percepta_index_source(get(), row, found); },
+                        [&](const percepta_source& source) { hit = detail::hit_of(source); });
+    return hit;
+  }
+
+  /// Returns a JPEG.
+  std::string preview(int64_t row, int side) const {
+    std::string jpeg;
+    const auto take = [](const void* bytes, size_t size, void* into) {
+      static_cast<std::string*>(into)->assign(static_cast<const char*>(bytes), size);
+    };
+    check(percepta_index_preview(get(), row, side, take, &jpeg));
+    return jpeg;
+  }
+
+  void draw(const std::vector<int64_t>& rows, const std::string& path) const {
+    check(percepta_index_draw(get(), rows.data(), rows.size(), path.c_str()));
   }
 
   const percepta_index* get() const { return handle_.get(); }

@@ -6,9 +6,9 @@ from percepta import _native
 from percepta._dlpack import DeviceRows
 from percepta._encoder import Encoder, devices
 from percepta._errors import Error, InputError, ModelError, NetworkError, PerceptaWarning
-from percepta._index import Hit, Index
+from percepta._index import Duplicates, Hit, Index, Moment
 from percepta._inputs import Frames, Input, Text
-from percepta._layout import Layout, Part, Piece, Tower
+from percepta._layout import Layout, Page, Part, Piece, Tower
 from percepta._native import version as __version__
 from percepta._options import InputOption, input_options
 from percepta._rows import Rows, RowsList
@@ -18,6 +18,7 @@ atexit.register(_native.wait_for_other_threads)
 
 __all__ = [
     "DeviceRows",
+    "Duplicates",
     "Encoder",
     "Error",
     "Frames",
@@ -29,7 +30,9 @@ __all__ = [
     "JobSummary",
     "Layout",
     "ModelError",
+    "Moment",
     "NetworkError",
+    "Page",
     "Part",
     "PerceptaWarning",
     "Piece",

@@ -95,19 +95,22 @@ class Batch(Generic[Result]):
         return self._results
 
     def _plan(self, sources: Iterator[Any]) -> Iterator[_Item]:
+        number = 0  # Each page of a document is a picture of the prompt.
         for index, source in enumerate(sources):
             self._results.append(None)
             try:
                 with library_call():
                     plan = plan_of(self._model, source, self._sample_rate)
                     if self._is_one_prompt:
-                        plan.set_number(index)
+                        plan.set_number(number)
             except (InputError, OSError) as error:
                 self._fail(index, error)
                 continue
             except (TypeError, ValueError) as error:
                 raise of_item(error, index) from None
-            self._results[index], target = self._allocate(index, layout_of(plan))
+            layout = layout_of(plan)
+            number += len(layout.pages) or 1
+            self._results[index], target = self._allocate(index, layout)
             yield _Item(index, name_of(source, index), plan, target)
 
     def _finish_oldest(self, report: Report | None, total: int) -> None:

@@ -49,6 +49,18 @@ class Piece:
     time: float = 0  # In a clip: that of its first frame.
 
 
+@dataclass(frozen=True)
+class Page:
+    """One of the pages that are taken of a document."""
+
+    number: int  # Among all the document's, from 1.
+    size: tuple[int, int]
+    first_piece: int
+    pieces: int
+    first_row: int
+    rows: int
+
+
 @dataclass(frozen=True, repr=False)
 class Layout:
     tower: Tower
@@ -67,6 +79,7 @@ class Layout:
     tokens: tuple[int, ...] = ()  # A text's ids.
     preparing_flops: float = 0
     marker_position: tuple[int, int, int] = (-1, -1, -1)  # Of the token before the first row.
+    pages: tuple[Page, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,6 +103,8 @@ class Layout:
             facts.append(f"{self.seconds:g} s")
         if self.frames:
             facts.append(f"{len(self.frames)} frames")
+        if self.pages:
+            facts.append(f"{len(self.pages)} pages")
         if self.tokens:
             facts.append(f"{len(self.tokens)} tokens")
         return f"<percepta.Layout of {self.tower.family}: {', '.join(facts)}>"
@@ -101,6 +116,7 @@ def layout_of(plan: _native.Plan) -> Layout:
         tower=Tower(**fields.pop("tower")),
         parts=tuple(Part(**part) for part in fields.pop("parts")),
         pieces=tuple(Piece(**piece) for piece in fields.pop("pieces")),
+        pages=tuple(Page(**page) for page in fields.pop("pages")),
         positions=np.frombuffer(fields.pop("positions"), np.int32).reshape(-1, 3),
         **fields,
     )

@@ -40,6 +40,10 @@ def _as_text(option: InputOption, value: Any) -> str:
         if len(value) != 3 or not all(0 <= level <= 255 for level in value):
             raise ValueError(f"{option.name} is {value!r}, but must be three levels from 0 to 255")
         return bytes(map(int, value)).hex()
+    if option.name == "pages" and isinstance(value, Sequence) and not isinstance(value, str):
+        return (
+            ",".join(map(str, value)) or "0"
+        )  # The library refuses that, as it must an empty list.
     return str(value)
 
 

@@ -4,10 +4,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TypeAlias
 
 Report: TypeAlias = Callable[[float], object]
 Progress: TypeAlias = Report | bool | None
+
+_SECONDS_TO_JUDGE = 3
 
 
 class _Line:
@@ -18,7 +21,11 @@ class _Line:
         self.shown = ""
 
     def __call__(self, done: float) -> None:
-        text = f"percepta: {done:4.0%} in {time.monotonic() - self.began:.0f} s"
+        seconds = time.monotonic() - self.began
+        text = f"percepta: {done:4.0%} in {seconds:.0f} s"
+        if 0 < done < 1 and seconds > _SECONDS_TO_JUDGE:
+            text += f", {timedelta(seconds=round(seconds * (1 - done) / done))} left"
+        text = text.ljust(len(self.shown))
         if text != self.shown:
             self.shown = text
             print(f"\r{text}", end="", file=sys.stderr, flush=True)

@@ -36,9 +36,10 @@ class _RowsAndInputs(NamedTuple):
 
 
 class Stored(_RowsAndInputs):
-    """Unpacks as `rows, inputs`. `times` has each row's seconds in its clip, or else None."""
+    """Unpacks as `rows, inputs`. `times` and `pages` have each row's, or else None."""
 
     times: list[float | None]
+    pages: list[int | None]
 
     def __repr__(self) -> str:
         count, width = self.rows.shape
@@ -56,4 +57,5 @@ def load(path: Path) -> Stored:
         warn(message)
     stored = Stored(fields["rows"], fields["inputs"])
     stored.times = fields["times"]
+    stored.pages = fields["pages"]
     return stored

@@ -32,7 +32,8 @@ void describe_parts(percepta_plan& handle, int number) {
   for (const PromptLayout::Part& part : layout_of(handle).parts()) {
     std::string& text = texts.emplace_back(part.text);
     if (const size_t at = text.find(PromptLayout::kNumber); at != std::string::npos)
-      text.replace(at, PromptLayout::kNumber.size(), std::to_string(number));
+      text.replace(at, PromptLayout::kNumber.size(),
+                   std::to_string(int64_t{number} + part.picture));
     parts.push_back({text.c_str(), row, part.rows});
     row += part.rows;
   }
@@ -266,6 +267,11 @@ const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index)
 const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t index) {
   if (plan == nullptr || index >= plan->info.frame_count) return nullptr;
   return &plan->planned.input->frames()[index];
+}
+
+const percepta_page* percepta_plan_page(const percepta_plan* plan, size_t index) {
+  if (plan == nullptr || index >= plan->info.page_count) return nullptr;
+  return &plan->planned.input->pages()[index];
 }
 
 const char* percepta_plan_warning(const percepta_plan* plan, size_t index) {

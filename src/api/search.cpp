@@ -3,12 +3,17 @@
 #include "api/locate.h"
 #include "api/options.h"
 #include "api/store_model.h"
+#include "base/parallel.h"
 #include "percepta/store.h"
+#include "store/contact_sheet.h"
 #include "store/index.h"
+#include "store/viewer.h"
 
 struct percepta_index {
-  percepta_index(const std::string& path, percepta::Log log) : index(path, std::move(log)) {}
+  percepta_index(const std::string& path, percepta::Log of_index)
+      : log(std::move(of_index)), index(path, log) {}
 
+  percepta::Log log;
   percepta::store::Index index;
   percepta_index_info info{};
   // Checking a model reads its weights, so the last one that passed is remembered.
@@ -19,21 +24,62 @@ struct percepta_index {
 namespace percepta::api {
 namespace {
 
+/// A source, with what the call that found it says of it.
+struct FoundSource {
+  store::Source source;
+  float score = 0;
+  size_t group = 0;
+  store::Likeness likeness{};
+};
+
 struct OwningFound : percepta_found {
-  std::vector<store::Source> owned_sources;
+  std::vector<FoundSource> owned_sources;
   std::vector<percepta_source> raw_sources;
   std::vector<float> owned_values;
 
-  OwningFound(std::vector<store::Source> all, std::vector<float> floats)
+  explicit OwningFound(std::vector<FoundSource> all, std::vector<float> floats = {})
       : percepta_found{}, owned_sources(std::move(all)), owned_values(std::move(floats)) {
-    for (const store::Source& source : owned_sources)
-      raw_sources.push_back(
-          {source.input.c_str(), source.first_row, source.rows, source.time.value_or(-1)});
+    for (const auto& [source, score, group, likeness] : owned_sources) {
+      raw_sources.push_back({source.input.c_str(), source.first_row, source.rows,
+                             source.time.value_or(-1), score, source.page, source.kind_name(),
+                             source.date.c_str(), source.sha256.c_str(), source.bytes, group,
+                             static_cast<percepta_likeness>(likeness)});
+    }
     sources = raw_sources.data();
     source_count = raw_sources.size();
     values = owned_values.data();
   }
 };
+
+std::vector<FoundSource> each_in_a_group(std::vector<store::Source> sources) {
+  std::vector<FoundSource> all;
+  all.reserve(sources.size());
+  for (store::Source& source : sources) all.push_back({std::move(source), 0, all.size()});
+  return all;
+}
+
+store::Query query_of(const percepta_query& given) {
+  constexpr size_t kUsualCount = 10;
+  const auto text_of = [](const char* text) { return text != nullptr ? text : ""; };
+  store::Query query{
+      .filter = {text_of(given.under), text_of(given.kind), text_of(given.since),
+                 text_of(given.until)},
+      .count = static_cast<int64_t>(given.count == 0 ? kUsualCount
+                                                     : std::min<size_t>(given.count, INT64_MAX))};
+  for (size_t i = 0; i < given.term_count; ++i) {
+    const auto [vector, width, row, is_unwanted] = required(given.terms, "terms")[i];
+    query.terms.push_back(vector != nullptr
+                              ? store::Term{{vector, vector + width}, {}, is_unwanted != 0}
+                              : store::Term{{}, row, is_unwanted != 0});
+  }
+  return query;
+}
+
+store::Source source_at(const percepta_index* index, int64_t row) {
+  const std::shared_ptr<const store::Stored> stored = required(index, "index")->index.current();
+  require_row(*stored, row);
+  return stored->source_of(row);
+}
 
 void check_model(const percepta_index& handle, std::shared_ptr<const View> view) {
   const std::scoped_lock lock(handle.mutex);
@@ -82,8 +128,8 @@ percepta_status percepta_read_stored(const char* path, percepta_log log, void* u
     store::Loaded loaded = store::load(required(path, "path"), log_of(log, user));
     const std::optional<StoreModel> model = model_for_errata(loaded.stored->settings());
     warn_of_errata(path, *loaded.stored, model ? &*model : nullptr, log_of(log, user));
-    auto result =
-        std::make_unique<OwningFound>(std::move(loaded.sources), std::move(loaded.values));
+    auto result = std::make_unique<OwningFound>(each_in_a_group(std::move(loaded.sources)),
+                                                std::move(loaded.values));
     result->rows = loaded.stored->shape().rows;
     result->width = loaded.stored->shape().width;
     *found = result.release();
@@ -120,19 +166,84 @@ percepta_status percepta_index_check(const percepta_index* index, const percepta
 }
 
 percepta_status percepta_index_search(const percepta_index* index, const percepta_encoder* encoder,
-                                      const float* query, size_t width, size_t count,
-                                      const percepta_found** found) {
+                                      const percepta_query* query, const percepta_found** found) {
   return guarded([&] {
     *required(found, "found") = nullptr;
     check_model(*required(index, "index"), required(encoder, "encoder")->view);
-    const std::vector<store::Hit> hits = index->index.search(
-        {required(query, "query"), width}, static_cast<int64_t>(std::min<size_t>(count, INT64_MAX)),
-        encoder->view->info().threads);
-    std::vector<store::Source> sources;
-    sources.reserve(hits.size());
-    for (const store::Hit& hit : hits) sources.push_back(hit.source);
-    auto result = std::make_unique<OwningFound>(std::move(sources), std::vector<float>());
-    for (size_t i = 0; i < hits.size(); ++i) result->raw_sources[i].score = hits[i].score;
-    *found = result.release();
+    std::vector<store::Hit> hits = index->index.search(
+        query_of(current_version_of(required(query, "query"))), encoder->view->info().threads);
+    std::vector<FoundSource> all;
+    for (size_t group = 0; group < hits.size(); ++group) {
+      for (auto& [source, score] : hits[group]) all.push_back({std::move(source), score, group});
+    }
+    *found = new OwningFound(std::move(all));
+  });
+}
+
+percepta_status percepta_index_duplicates(const percepta_index* index, float similar,
+                                          const percepta_hooks* hooks,
+                                          const percepta_found** found) {
+  return guarded([&] {
+    *required(found, "found") = nullptr;
+    const auto progress = [own = current_version_of(hooks)](double done) {
+      if (own.progress != nullptr && own.progress(done, own.user) != 0)
+        fail(Fault::kCancelled, "the search for duplicates was cancelled");
+    };
+    std::vector<store::Duplicates> groups =
+        required(index, "index")->index.duplicates({similar, default_thread_count(), progress});
+    std::vector<FoundSource> all;
+    for (size_t group = 0; group < groups.size(); ++group) {
+      for (auto& [source, score] : groups[group].files)
+        all.push_back({std::move(source), score, group, groups[group].likeness});
+    }
+    *found = new OwningFound(std::move(all));
+  });
+}
+
+percepta_status percepta_index_inputs(const percepta_index* index, const percepta_found** found) {
+  return guarded([&] {
+    *required(found, "found") = nullptr;
+    *found = new OwningFound(each_in_a_group(required(index, "index")->index.current()->inputs()));
+  });
+}
+
+percepta_status percepta_index_source(const percepta_index* index, int64_t row,
+                                      const percepta_found** found) {
+  return guarded([&] {
+    *required(found, "found") = nullptr;
+    *found = new OwningFound({{source_at(index, row)}});
+  });
+}
+
+percepta_status percepta_index_preview(const percepta_index* index, int64_t row, int32_t side,
+                                       void (*take)(const void*, size_t, void*), void* user) {
+  return guarded([&] {
+    if (side < 1) fail(Fault::kArgument, "a preview's side is {}, but must be at least 1", side);
+    const store::Source source = source_at(index, row);
+    const std::string jpeg = io::encode_jpeg(with_input_name(source.input, [&] {
+      return store::Viewer(source).at(source.page, source.time.value_or(0), side);
+    }));
+    required(take, "take")(jpeg.data(), jpeg.size(), user);
+  });
+}
+
+percepta_status percepta_index_draw(const percepta_index* index, const int64_t* rows, size_t count,
+                                    const char* path) {
+  return guarded([&] {
+    std::vector<store::Source> moments;
+    for (size_t i = 0; i < count; ++i)
+      moments.push_back(source_at(index, required(rows, "rows")[i]));
+    // The sheet may be written among the photos, but never over one of them.
+    const std::filesystem::path output = required(path, "path");
+    if (!store::is_gone(path)) {
+      std::error_code ignored;
+      for (const store::Source& file : required(index, "index")->index.current()->inputs()) {
+        if (std::filesystem::equivalent(output, file.input, ignored))
+          throw Failure(Fault::kArgument, path,
+                        "writing there would destroy a file of the index; choose another name");
+      }
+    }
+    write_file(output,
+               {io::encode_png(draw_contact_sheet(moments, required(index, "index")->log))});
   });
 }

@@ -31,6 +31,10 @@ Json PlanEncoding::description() const {
     fields["prompt"].push_back({{"text", part.text}, {"rows", part.rows}});
   for (const percepta_piece& piece : plan_->pieces)
     fields["grids"].push_back({piece.grid_width, piece.grid_height});
+  for (const percepta_page& page : plan_->planned.input->pages()) {
+    fields["pages"].push_back(page.number);
+    fields["page_rows"].push_back(page.rows);
+  }
   if (info.modality == PERCEPTA_PICTURE) return fields;
   fields["seconds"] = info.seconds;
   if (info.modality == PERCEPTA_SOUND) {

@@ -1,6 +1,7 @@
 // This header needs no library, so the layers above the public interface may use it too.
 #pragma once
 
+#include <cstdint>
 #include <cstdlib>
 #include <string>
 
@@ -10,6 +11,15 @@ namespace percepta {
 inline std::string lower_case(std::string text) {
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return text;
+}
+
+/// Writes seconds as a player does: "0:07", "15:07" or "1:15:07".
+inline std::string as_clock(double seconds) {
+  const auto whole = static_cast<int64_t>(seconds > 0 && seconds < 1e12 ? seconds : 0);
+  const auto padded = [](int64_t part) { return std::to_string(100 + part % 60).substr(1); };
+  const std::string start = whole < 3600 ? std::to_string(whole / 60)
+                                         : std::to_string(whole / 3600) + ':' + padded(whole / 60);
+  return start + ':' + padded(whole);
 }
 
 /// Returns the text of an environment variable, or `fallback` if it is unset or empty.

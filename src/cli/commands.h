@@ -32,8 +32,12 @@ struct Arguments {
   bool profile = false;
   bool on_device = false;
   std::string index;
-  std::optional<std::string> query;
-  int hits = 10;
+  std::optional<std::string> words;
+  std::vector<std::string> unwanted;
+  Query query;  ///< The command line sets only its count and its filters.
+  bool prints_paths = false;
+  bool ends_with_nulls = false;
+  float similar = 0;
   server::Settings server;
   launcher::Request launch;
   bool prints_variables = false;
@@ -44,6 +48,7 @@ struct Arguments {
 int encode(const Arguments& given);
 int encode_texts(const Arguments& arguments);
 int search(const Arguments& given);
+int duplicates(const Arguments& arguments);
 int serve(const Arguments& given);
 int with(const Arguments& arguments);
 int inspect(const Arguments& arguments);

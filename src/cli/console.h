@@ -13,6 +13,8 @@ using namespace describe;  // NOLINT(google-build-using-namespace): every comman
 
 void print_json(const Json& value);
 
+/// Such as "1 input" or "2 inputs".
+std::string counted(int64_t count, std::string_view noun);
 /// Without the characters that would steer a terminal.
 std::string printable(std::string_view text);
 void print_error(std::string_view message);

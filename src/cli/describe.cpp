@@ -25,6 +25,11 @@ std::string input_text(const Plan& plan) {
     return fmt::format("{:.2f} s of {}, {} of {} frames seen as {} x {}", info.seconds, size,
                        info.frame_count, info.clip_frames, pieces[0].width, pieces[0].height);
   }
+  if (info.page_count > 0) {
+    return fmt::format("{} of {}, the first of {}, in {}", info.page_count,
+                       counted(info.document_pages, "page"), size,
+                       counted(std::ssize(pieces), "piece"));
+  }
   if (info.tile_columns == 0)
     return fmt::format("{} seen as {} x {}", size, pieces[0].width, pieces[0].height);
   const bool has_overview =

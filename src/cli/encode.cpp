@@ -29,25 +29,27 @@ bool is_job(const Arguments& arguments) {
               "folder");
 }
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 /// Prints what a run does.
 class Reporter {
  public:
   Reporter(const Arguments& arguments, const Encoder& encoder, bool is_job)
       : arguments_(arguments), encoder_(encoder), is_job_(is_job) {}
 
-  void show(double done, int64_t total) const {
+  void show(double done, int64_t total) {
     if (total == 0) return;
     // The total is not known before the folders are walked, so this check is made here.
     if (!arguments_.picture.empty() && total > 1)
       throw Error(PERCEPTA_ERROR_ARGUMENT, "--picture draws one input, but several were given");
-    const std::string label = total == 1
-                                  ? "encoding"
-                                  : fmt::format("{:.0f} of {}, {:.1f} a second", std::floor(done),
-                                                total, done / since_start_.seconds());
+    // Walking the folders and checking the earlier inputs say nothing of the rate.
+    if (done == 0) since_first_input_ = {};
+    const double seconds = since_first_input_.seconds();
+    std::string label =
+        total == 1 ? "encoding" : fmt::format("{:.0f} of {}", std::floor(done), total);
+    if (constexpr double kSecondsToJudge = 3; done > 0 && seconds > kSecondsToJudge) {
+      if (total > 1) label += fmt::format(", {:.1f} a second", done / seconds);
+      label +=
+          fmt::format(", {} left", as_clock((static_cast<double>(total) - done) * seconds / done));
+    }
     show_progress(label, done / static_cast<double>(total));
   }
 
@@ -136,6 +138,7 @@ class Reporter {
   bool is_job_;
   std::map<std::string, int64_t> skipped_;  ///< By extension.
   Stopwatch since_start_;
+  Stopwatch since_first_input_;
 };
 
 }  // namespace

@@ -13,7 +13,8 @@ namespace {
 constexpr int kBadUsage = 2;
 constexpr const char* kModelHelp =
     "A GGUF file, a checkpoint's folder, or owner/name[@revision][:file.gguf]";
-constexpr const char* kInputHelp = "A picture, a recording or a clip; - for standard input";
+constexpr const char* kInputHelp =
+    "A picture, a document, a recording or a clip; - for standard input";
 
 /// Each of the library's options of an input becomes a flag. The library checks their values.
 void add_input_options(CLI::App& command, NamedOptions& named) {
@@ -34,7 +35,7 @@ void add_input_options(CLI::App& command, NamedOptions& named) {
       named[key] = is_number ? fmt::format("{}", number) : text;
     };
     command.add_option_function<std::string>(flag, read, help)
-        ->type_name(std::array{"", "N", "NUMBER", choices, "COLOUR", "NAME"}.at(type));
+        ->type_name(std::array{"", "N", "NUMBER", choices, "COLOUR", "TEXT"}.at(type));
   }
 }
 
@@ -122,8 +123,9 @@ void add_bench_options(CLI::App& command, Arguments& arguments) {
 }
 
 void add_job_options(CLI::App& command, Arguments& arguments) {
-  CLI::Option* const inputs = command.add_option(
-      "input", arguments.inputs, "Pictures, recordings, clips or folders; - for standard input");
+  CLI::Option* const inputs =
+      command.add_option("input", arguments.inputs,
+                         "Pictures, documents, recordings, clips or folders; - for standard input");
   CLI::Option* const list = command.add_option(
       "--list", arguments.list, "A file of inputs, one on each line; - for standard input");
   add_text_option(command, arguments, "A text, in place of files; it may be repeated")
@@ -149,27 +151,64 @@ void add_job_options(CLI::App& command, Arguments& arguments) {
       ->needs("--json");
 }
 
-void add_search_options(CLI::App& command, Arguments& arguments) {
-  command.add_option("-m,--model", arguments.model, "By default the one that made the index");
+void add_index_option(CLI::App& command, Arguments& arguments) {
   command
       .add_option("index", arguments.index, "What `encode --pool` wrote: a .npy file or a folder")
       ->required();
-  CLI::Option* const like =
-      command.add_option("--like", arguments.inputs, "Rank by a picture; - for standard input")
-          ->expected(1)
-          ->allow_extra_args(false);
-  CLI::Option* const text =
-      add_text_option(command, arguments, "The same as giving words")->excludes(like);
+}
+
+void add_search_options(CLI::App& command, Arguments& arguments) {
+  Query& query = arguments.query;
+  add_index_option(command, arguments);
   const CLI::callback_t read_words = [&arguments](const CLI::results_t& words) {
-    arguments.query = words.front();
+    arguments.words = words.front();
     return true;
   };
-  command.add_option("words", read_words, "What to look for")
+  CLI::Option* const words =
+      command.add_option("words", read_words, "What to look for")->type_name("TEXT");
+  add_text_option(command, arguments, "The same as giving words")->excludes(words);
+  command
+      .add_option("--like", arguments.inputs,
+                  "Rank by a picture, with or without words; - for standard input")
+      ->expected(1)
+      ->allow_extra_args(false);
+  const CLI::callback_t read_unwanted = [&arguments](const CLI::results_t& texts) {
+    arguments.unwanted = texts;
+    return true;
+  };
+  command
+      .add_option("--not", read_unwanted, "Rank what fits these words lower; it may be repeated")
       ->type_name("TEXT")
-      ->excludes(like, text);
-  command.add_option("-k", arguments.hits, "The number of results; 10 by default")
+      ->take_all();
+  command.add_option("--under", query.under, "Only files in this folder")->type_name("FOLDER");
+  command.add_option("--kind", query.kind, "Only files of this kind")
+      ->type_name("picture|video|sound|document");
+  command
+      .add_option("--since", query.since,
+                  "Only files of this year, month or day, or later: 2019-06")
+      ->type_name("DATE");
+  command.add_option("--until", query.until, "Only files of this year, month or day, or earlier")
+      ->type_name("DATE");
+  command.add_option("-k", query.count, "The number of results; 10 by default")
       ->check(CLI::Range(1, 1 << 30).description(""));
+  command.add_option("--picture", arguments.picture, "Draw the results into this PNG");
+  command.add_option("-m,--model", arguments.model, "By default the one that made the index");
   add_model_options(command, arguments);
+  command.add_flag("--paths", arguments.prints_paths, "Print only the paths, one on each line")
+      ->excludes("--json");
+  command
+      .add_flag("-0,--null", arguments.ends_with_nulls,
+                "The same with null characters, for xargs -0")
+      ->excludes("--json");
+}
+
+void add_duplicates_options(CLI::App& command, Arguments& arguments) {
+  add_index_option(command, arguments);
+  command
+      .add_option("--similar", arguments.similar,
+                  "Also group files whose vectors have this cosine, such as 0.95: bursts and edits")
+      ->type_name("COSINE");
+  command.add_flag("--json", arguments.json, "Print JSON, one line a group");
 }
 
 void add_serve_options(CLI::App& command, Arguments& arguments) {
@@ -181,7 +220,7 @@ void add_serve_options(CLI::App& command, Arguments& arguments) {
   };
   command.add_option("-m,--model", arguments.model, kModelHelp);
   command.add_option("--index", arguments.index,
-                     "Search this array or job at /v1/search; it names its model");
+                     "Serve a search page for this array or job; it names its model");
   command.add_option("--host", server.host, "The address to listen on")->capture_default_str();
   command.add_option("--port", server.port, "0 for any that is free")
       ->check(CLI::Range(0, 65535).description(""))
@@ -247,8 +286,11 @@ int run(int count, char** words) {
   add_job_options(
       add_command("encode", encode, "Compute the rows of pictures, recordings, clips or texts"),
       arguments);
-  add_search_options(add_command("search", search, "Rank encoded pictures by a text or a picture"),
+  add_search_options(add_command("search", search, "Find encoded files by words or by a picture"),
                      arguments);
+  add_duplicates_options(
+      add_command("duplicates", duplicates, "List the equal and near-equal files of an index"),
+      arguments);
   add_serve_options(add_command("serve", serve, "Serve embeddings and rows over HTTP"), arguments);
   CLI::App& launching = add_command(
       "with", with, "Run llama-server, llama-mtmd-cli, Python or Ollama with Percepta's speed");

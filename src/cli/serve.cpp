@@ -73,6 +73,7 @@ int serve(const Arguments& given) {
         fmt::format("warning: anyone who can reach {} may use it; give --api-key", listener.url));
   }
   server::Settings settings = given.server;
+  settings.has_index = !given.index.empty();
   settings.log_error = print_error;
   server::Service service(settings);
   server::HttpServer http(listener.socket, given.server, service);

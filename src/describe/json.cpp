@@ -26,6 +26,24 @@ Json frames_json(const Plan& plan) {
   return json;
 }
 
+Json pages_json(const Plan& plan) {
+  Json json{{"document_pages", plan.info().document_pages}};
+  for (const percepta_page& page : plan.pages()) {
+    json["pages"].push_back({{"number", page.number},
+                             {"size", {page.width, page.height}},
+                             {"pieces", page.piece_count},
+                             {"rows", page.rows}});
+  }
+  return json;
+}
+
+Json moment_json(const Moment& moment) {
+  Json json{{"row", moment.row}, {"score", moment.score}};
+  if (moment.time) json["time"] = *moment.time;
+  if (moment.page > 0) json["page"] = moment.page;
+  return json;
+}
+
 Json logit_json(const percepta_tower_info& tower) {
   if (tower.logit_scale == 0) return Json::object();
   return {{"logit_scale", tower.logit_scale}, {"logit_bias", tower.logit_bias}};
@@ -47,6 +65,10 @@ Json with_input(const Json& fields, const std::string& path) {
 
 std::string_view name_of(percepta_role role) {
   return std::array{"whole", "tile", "overview", "window", "frames"}.at(role);
+}
+
+std::string_view name_of(percepta_likeness likeness) {
+  return std::array{"equal", "near-equal", "similar"}.at(likeness);
 }
 
 Json engine_json(const Encoder& encoder) {
@@ -88,6 +110,7 @@ Json plan_json(const Plan& plan) {
     json["tiles"] = {info.tile_columns, info.tile_rows};
   }
   if (info.modality == PERCEPTA_VIDEO) json.update(frames_json(plan));
+  if (info.page_count > 0) json.update(pages_json(plan));
   if (info.modality == PERCEPTA_TEXT) json["tokens"] = plan.tokens();
   json.update(logit_json(*info.tower));
   json["working_bytes"] = info.working_bytes;
@@ -107,11 +130,25 @@ Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows
   return json;
 }
 
-Json hit_json(const Hit& hit, const percepta_tower_info& of_query) {
-  Json json = with_input({{"row", hit.row}, {"score", hit.score}}, hit.input);
-  if (hit.time) json["time"] = *hit.time;
-  if (of_query.logit_scale != 0)
-    json["logit"] = of_query.logit_scale * hit.score + of_query.logit_bias;
+Json hit_json(const Hit& hit, const percepta_tower_info* of_text) {
+  Json json = with_input(moment_json(hit), hit.input);
+  json["kind"] = hit.kind;
+  if (!hit.date.empty()) json["date"] = hit.date;
+  if (hit.bytes >= 0) json["bytes"] = hit.bytes;
+  if (of_text != nullptr && of_text->logit_scale != 0)
+    json["logit"] = of_text->logit_scale * hit.score + of_text->logit_bias;
+  if (hit.kind == "picture") return json;
+  for (const Moment& moment : hit.moments) json["moments"].push_back(moment_json(moment));
+  return json;
+}
+
+Json duplicates_json(const Duplicates& group) {
+  Json json{{"likeness", name_of(group.likeness)}};
+  for (const Hit& file : group.files) {
+    Json& fields = json["files"].emplace_back(hit_json(file, nullptr));
+    fields.erase("moments");
+    fields["sha256"] = file.sha256;
+  }
   return json;
 }
 

@@ -16,6 +16,7 @@ std::string to_text(const Json& value);
 Json with_input(const Json& fields, const std::string& path);
 
 std::string_view name_of(percepta_role role);
+std::string_view name_of(percepta_likeness likeness);
 
 /// The device, its kernels, the precision and the threads.
 Json engine_json(const Encoder& encoder);
@@ -23,7 +24,9 @@ Json tower_json(const percepta_tower_info& tower);
 Json plan_json(const Plan& plan);
 /// What `encode --json` says of an input, after the fields that `json` already has.
 Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows* rows);
-/// `of_query` is the tower that encoded the query, whose scale gives a text's logit.
-Json hit_json(const Hit& hit, const percepta_tower_info& of_query);
+/// `of_text` is the tower that encoded a query of words alone, whose scale gives the logit.
+/// Otherwise it is null.
+Json hit_json(const Hit& hit, const percepta_tower_info* of_text);
+Json duplicates_json(const Duplicates& group);
 
 }  // namespace percepta::describe

@@ -48,6 +48,30 @@ void PromptLayout::add(const Run& run) {
   rows_ += run.count;
 }
 
+void PromptLayout::set_pictures(std::span<const PromptLayout* const> pictures) {
+  if (pictures.size() == 1) {
+    *this = *pictures.front();
+    return;
+  }
+  parts_.clear();
+  int first_piece = 0;
+  for (int number = 0; number < std::ssize(pictures); ++number) {
+    const PromptLayout& picture = *pictures[number];
+    if (picture.first_padding_ || picture.own_positions_) {
+      fail(Fault::kInput,
+           "this model's rows of several pages cannot be joined; choose one page at a time with "
+           "the option pages");
+    }
+    for (const Part& part : picture.parts_) parts_.push_back({part.text, part.rows, number});
+    for (Run run : picture.runs_) {
+      if (run.piece != Run::kSeparator) run.piece += first_piece;
+      runs_.push_back(run);
+    }
+    rows_ += picture.rows_;
+    first_piece += picture.piece_count();
+  }
+}
+
 RowPositions PromptLayout::indexed_positions() const {
   constexpr Point kNowhere{-1, -1};
   RowPositions positions;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -60,6 +61,7 @@ class PromptLayout {
   struct Part {
     std::string text;
     int64_t rows = 0;
+    int picture = 0;  ///< Which of the input's pictures it belongs to. Each page is one.
   };
 
   /// In a text, stands for the number of the picture within its prompt.
@@ -79,6 +81,8 @@ class PromptLayout {
   void begin_padding() { first_padding_ = rows_; }
   /// For a model whose positions follow no scheme but its own.
   void set_positions(RowPositions positions) { own_positions_ = std::move(positions); }
+  /// Lays out these pictures, whose pieces are this layout's, one after another as in a prompt.
+  void set_pictures(std::span<const PromptLayout* const> pictures);
 
   const std::vector<PieceRows>& pieces() const { return pieces_; }
   int piece_count() const { return static_cast<int>(pieces_.size()); }

@@ -9,7 +9,7 @@ namespace percepta::frontends {
 namespace {
 
 /// In the order in which they are offered a file.
-constexpr std::array kOfFiles{&kPicture, &kVideo, &kSound};
+constexpr std::array kOfFiles{&kDocument, &kPicture, &kVideo, &kSound};
 
 }  // namespace
 
@@ -85,6 +85,8 @@ std::unique_ptr<Input> plan_content(const PlanContext& context, Content content)
     if (std::unique_ptr<Input> input = front_end->plan_content(context, content)) return input;
     kinds.push_back(fmt::format("{} ({})", front_end->singular, front_end->formats));
   }
+  // Documents are tried first, but named last, since most files are pictures.
+  std::ranges::rotate(kinds, kinds.begin() + 1);
   fail(Fault::kInput, "this is neither {}; save it in one of those formats",
        fmt::join(kinds, " nor "));
 }

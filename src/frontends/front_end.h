@@ -20,6 +20,8 @@ struct FrontEnd {
   std::unique_ptr<Input> (*plan_content)(const PlanContext& context, Content& content);
 };
 
+/// A document's modality is a picture's, so this front end is only ever offered files.
+extern const FrontEnd kDocument;
 extern const FrontEnd kPicture;
 extern const FrontEnd kSound;
 extern const FrontEnd kText;

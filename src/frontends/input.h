@@ -51,6 +51,8 @@ class Input {
   virtual void describe(size_t index, percepta_piece& piece) const = 0;
   /// The frames that were taken of a clip.
   virtual std::span<const percepta_frame> frames() const { return {}; }
+  /// The pages that were taken of a document.
+  virtual std::span<const percepta_page> pages() const { return {}; }
 
   /// False if there is only a size. Nothing below may then be called.
   virtual bool has_content() const = 0;

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "frontends/illustration.h"
+#include "frontends/picture_plan.h"
 #include "io/picture.h"
 #include "io/video.h"
 
@@ -20,14 +21,7 @@ class Picture final : public Input {
   using Form = std::variant<std::monostate, Content, ImageView, Floats>;
 
   Picture(const PlanContext& context, Size size)
-      : rendering_(rendering_of(context.encoder, context.options)),
-        recipe_(within_limit(size, context.limits)) {
-    const families::Tower& tower = require_tower(context.encoder, kPicture);
-    const auto& family = dynamic_cast<const families::VisionFamily&>(*tower.family);
-    family.tile(recipe_, context.options.token_limits());
-    plan_ = context.encoder.plan(tower, context.options, families::pieces_of(recipe_),
-                                 [&](auto& layout) { family.lay_out(recipe_, layout); });
-  }
+      : rendering_(rendering_of(context.encoder, context.options)), planned_(context, size) {}
 
   void set_content(Form form) { form_ = std::move(form); }
 
@@ -36,47 +30,25 @@ class Picture final : public Input {
     constexpr int64_t kLinesHeld = 256;
     const auto [width, height] = size() / reduction_.factor;
     const int64_t whole = int64_t{width} * height * (header.orientation.changes() ? 2 : 1);
-    const int64_t pixels = recipe_.streams(reduction_.factor)
+    const int64_t pixels = planned_.recipe.streams(reduction_.factor)
                                ? std::min(whole, kLinesHeld * std::max(width, height))
                                : whole;
     decoding_bytes_ = content.size() + header.decoding_bytes + pixels * kRgb;
     form_ = std::move(content);
   }
 
-  /// The model's own filter keeps at least `kLeftToFilter` of the shrinking, since the decoder's is
-  /// cruder.
-  void reduce(const io::PictureHeader& header) {
-    constexpr double kLeftToFilter = 1.5;
-    int factor = 1;
-    while (factor < header.most_reduction &&
-           2 * factor * kLeftToFilter <= recipe_.least_shrinking())
-      factor *= 2;
-    reduction_ = {factor,
-                  {header.orientation.mirrors_across ? size().width % factor : 0,
-                   header.orientation.mirrors_down ? size().height % factor : 0}};
-  }
+  void reduce(const io::PictureHeader& header) { reduction_ = planned_.reduction_for(header); }
 
-  const runtime::Plan& plan() const override { return plan_; }
+  const runtime::Plan& plan() const override { return planned_.plan; }
 
   void describe(percepta_plan_info& info) const override {
-    info.modality = PERCEPTA_PICTURE;
-    info.picture_width = size().width;
-    info.picture_height = size().height;
-    info.tile_columns = recipe_.tiles().width;
-    info.tile_rows = recipe_.tiles().height;
-    info.working_bytes = recipe_.bytes() + decoding_bytes_;
+    planned_.describe(info);
+    info.working_bytes = planned_.recipe.bytes() + decoding_bytes_;
     info.preparing_flops = kFlopsPerPicturePixel * static_cast<double>(size().area());
   }
 
   void describe(size_t index, percepta_piece& piece) const override {
-    const auto& [canvas, role, tile] = recipe_.cutouts()[index];
-    piece.role = static_cast<percepta_role>(role);
-    piece.tile_column = tile.x;
-    piece.tile_row = tile.y;
-    piece.left = canvas.region.x;
-    piece.top = canvas.region.y;
-    piece.right = piece.left + canvas.region.width;
-    piece.bottom = piece.top + canvas.region.height;
+    planned_.describe(index, piece);
   }
 
   bool has_content() const override { return !std::holds_alternative<std::monostate>(form_); }
@@ -89,16 +61,17 @@ class Picture final : public Input {
   }
 
   media::Prepared prepare(int threads, const std::atomic<bool>& /*is_cancelled*/) const override {
-    if (const auto* pixels = std::get_if<ImageView>(&form_)) return recipe_.run(*pixels, threads);
+    if (const auto* pixels = std::get_if<ImageView>(&form_))
+      return planned_.recipe.run(*pixels, threads);
     media::Prepared prepared;
     if (file() != nullptr) {
       read_file(reduction_.factor, [&](media::PictureReader& picture) {
-        prepared = recipe_.run(picture, threads, reduction_);
+        prepared = planned_.recipe.run(picture, threads, reduction_);
       });
       return prepared;
     }
     const float* values = std::get<Floats>(form_).data();
-    for (const nn::Piece& piece : plan_.pieces) {
+    for (const nn::Piece& piece : planned_.plan.pieces) {
       prepared.pieces.emplace_back(
           FloatView{values, kRgb, piece.size, piece.size.width, 1, piece.size.area()});
       values += piece.size.area() * kRgb;
@@ -119,23 +92,17 @@ class Picture final : public Input {
 
   media::Image illustrate(const float* rows) const override {
     media::Image decoded;
-    return illustrate_picture(plan_, recipe_, pixels(decoded), rows);
+    return illustrate_picture(planned_.plan, planned_.recipe, pixels(decoded), rows);
   }
 
  private:
-  static Size within_limit(Size size, const InputLimits& limits) {
-    media::check_picture_size(size, limits.max_pixels);
-    return size;
-  }
-
-  Size size() const { return recipe_.picture(); }
+  Size size() const { return planned_.recipe.picture(); }
   size_t line_bytes() const { return size_t{kRgb} * size().width; }
   const Content* file() const { return std::get_if<Content>(&form_); }
 
   void read_file(int reduction, const io::UsePicture& use) const {
     io::read_picture(*file(), rendering_, reduction, [&](media::PictureReader& picture) {
-      if (picture.upright_size() != size() / reduction)
-        fail(Fault::kInput, "its size differs from the one in its header; save it again");
+      planned_.check_size(picture, reduction);
       use(picture);
     });
   }
@@ -151,8 +118,7 @@ class Picture final : public Input {
   }
 
   media::Rendering rendering_;
-  media::Recipe recipe_;
-  runtime::Plan plan_;
+  PicturePlan planned_;
   Form form_;
   int64_t decoding_bytes_ = 0;
   media::Reduction reduction_;

@@ -6,9 +6,15 @@ if(PERCEPTA_IO)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(VIPS REQUIRED IMPORTED_TARGET vips-cpp>=8.14)
   pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET lcms2 libheif libraw_r)
-  target_sources(percepta_io PRIVATE animation.cpp colour.cpp heif.cpp matrix_shaper.cpp picture.cpp
-                                     picture_failure.cpp picture_samples.cpp raw.cpp tags.cpp
-                                     tone_mapping.cpp vips.cpp vips_picture.cpp)
+  target_sources(percepta_io PRIVATE animation.cpp colour.cpp document.cpp heif.cpp matrix_shaper.cpp
+                                     picture.cpp picture_failure.cpp picture_samples.cpp raw.cpp
+                                     tags.cpp tone_mapping.cpp vips.cpp vips_picture.cpp)
+  if(PERCEPTA_PDFIUM)
+    target_sources(percepta_io PRIVATE pdf_pdfium.cpp)
+    target_link_libraries(percepta_io PRIVATE ${PERCEPTA_PDFIUM})
+  else()
+    target_sources(percepta_io PRIVATE pdf_vips.cpp)
+  endif()
   if(PERCEPTA_FFMPEG)
     target_sources(percepta_io PRIVATE bmp.cpp)
   else()

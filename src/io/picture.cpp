@@ -14,8 +14,8 @@ namespace percepta::io {
 namespace {
 
 /// Some cameras say only in the preview itself which way is up.
-std::optional<media::Orientation> orientation_of_preview(const RawFile& raw) {
-  return raw.orientation().changes() ? std::optional(raw.orientation()) : std::nullopt;
+VipsChoice orientation_of_preview(const RawFile& raw) {
+  return {raw.orientation().changes() ? std::optional(raw.orientation()) : std::nullopt};
 }
 
 /// Returns nothing unless the raw file has a JPEG that is more than a thumbnail.
@@ -41,7 +41,22 @@ PictureHeader header_of_raw(RawFile& raw) {
     }
   }
   header->is_raw = true;
+  if (header->date.empty()) header->date = raw.date();
   return *header;
+}
+
+/// `format` is a suffix, with libvips's options in brackets.
+std::string encode_as(const char* format, const media::Image& image) {
+  start_vips();
+  claim_vips_threads();
+  const auto [width, height] = image.size();
+  const vips::VImage pixels(vips_image_new_from_memory_copy(
+      image.view().data, image.size().area() * kRgb, width, height, kRgb, VIPS_FORMAT_UCHAR));
+  void* data = nullptr;
+  size_t size = 0;
+  pixels.write_to_buffer(format, &data, &size);
+  const std::unique_ptr<void, decltype(&g_free)> owner(data, g_free);
+  return {static_cast<const char*>(data), size};
 }
 
 }  // namespace
@@ -79,17 +94,7 @@ void read_picture(const Content& content, const media::Rendering& rendering, int
   use(picture);
 }
 
-std::string encode_png(const media::Image& image) {
-  start_vips();
-  claim_vips_threads();
-  const auto [width, height] = image.size();
-  const vips::VImage pixels(vips_image_new_from_memory_copy(
-      image.view().data, image.size().area() * kRgb, width, height, kRgb, VIPS_FORMAT_UCHAR));
-  void* data = nullptr;
-  size_t size = 0;
-  pixels.write_to_buffer(".png", &data, &size);
-  const std::unique_ptr<void, decltype(&g_free)> owner(data, g_free);
-  return {static_cast<const char*>(data), size};
-}
+std::string encode_png(const media::Image& image) { return encode_as(".png", image); }
+std::string encode_jpeg(const media::Image& image) { return encode_as(".jpg[Q=85]", image); }
 
 }  // namespace percepta::io

@@ -24,6 +24,7 @@ struct PictureHeader {
   bool has_oblong_pixels = false;
   bool is_srgb = true;
   bool is_raw = false;
+  std::string date;  ///< The day on which it was taken, or empty if the file does not say.
 };
 
 using UsePicture = std::function<void(media::PictureReader&)>;
@@ -41,5 +42,6 @@ void read_picture(const Content& content, const media::Rendering& rendering, int
                   const UsePicture& use);
 
 std::string encode_png(const media::Image& image);
+std::string encode_jpeg(const media::Image& image);
 
 }  // namespace percepta::io

@@ -44,8 +44,8 @@ VImage in_eight_bits(const VImage& image) {
 
 /// Drops the extra channels that a TIFF does not mark as alpha, since libvips would take the first
 /// extra channel for alpha anyway.
-VImage without_spare_channels(const VImage& image, const Content& content) {
-  const std::vector<uint64_t> kinds = tiff_tag(content, TiffTag::kExtraSamples);
+VImage without_spare_channels(const VImage& image, const Content& content, int directory) {
+  const std::vector<uint64_t> kinds = tiff_tag(content, TiffTag::kExtraSamples, directory);
   const int colours = image.bands() - static_cast<int>(kinds.size());
   if (kinds.empty() || (colours != 1 && colours < kRgb)) return image;
   const auto alpha = std::ranges::find_if(kinds, [](uint64_t kind) { return kind != 0; });
@@ -105,8 +105,8 @@ bool lacks_a_range(const VImage& tiff) {
          kind != VIPS_INTERPRETATION_XYZ;
 }
 
-VImage samples_of_tiff(const VImage& tiff, const Content& content) {
-  const VImage samples = without_spare_channels(tiff, content);
+VImage samples_of_tiff(const VImage& tiff, const Content& content, int directory) {
+  const VImage samples = without_spare_channels(tiff, content, directory);
   return lacks_a_range(samples) ? in_eight_bits(samples) : samples;
 }
 

@@ -12,7 +12,7 @@ namespace percepta::io {
 bool lacks_a_range(const vips::VImage& tiff);
 
 /// A TIFF's colours and alpha, in a range that is known.
-vips::VImage samples_of_tiff(const vips::VImage& tiff, const Content& content);
+vips::VImage samples_of_tiff(const vips::VImage& tiff, const Content& content, int directory);
 
 /// What a file says of its colours.
 class PictureColours {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/date.h"
 #include "base/error.h"
 #include "io/tags.h"
 
@@ -88,6 +89,8 @@ void RawFile::read_preview() {
     if (bitmap && bitmap->type == LIBRAW_IMAGE_BITMAP) plain_preview_ = image_of(*bitmap);
   }
 }
+
+std::string RawFile::date() const { return local_date(raw_->imgdata.other.timestamp); }
 
 Size RawFile::size() {
   if (has_plain_preview()) return plain_preview_.size();

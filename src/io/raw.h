@@ -27,6 +27,8 @@ class RawFile {
 
   /// The camera's orientation, which applies to both the sensor's data and the preview.
   media::Orientation orientation() const { return orientation_; }
+  /// The day on which it was taken, or empty.
+  std::string date() const;
   /// The largest preview, if that is a JPEG. Its size is known only from its own header.
   const std::optional<Content>& jpeg_preview() const { return jpeg_preview_; }
   /// Whether pixels() gives an uncompressed preview, and need not develop the sensor's data.

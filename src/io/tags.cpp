@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_set>
 
 #include "base/numbers.h"
 
@@ -31,6 +32,68 @@ std::optional<int64_t> png_chunk(const Content& content, std::string_view type) 
   return std::nullopt;
 }
 
+/// One directory of a TIFF structure, which starts as the first.
+class TiffDirectory {
+ public:
+  TiffDirectory(const Content& content, int64_t start)
+      : content_(content),
+        start_(start),
+        is_big_endian_(has_text(content, start, "MM")),
+        word_(number(2, 2) == kBigTiff ? 8 : 4),
+        offset_(number(word_, word_)) {}
+
+  bool is_in_a_tiff() const {
+    return (is_big_endian_ || has_text(content_, start_, "II")) &&
+           (word_ == 8 || number(2, 2) == kBigTiff - 1);
+  }
+  /// The offset is 0 past the last directory.
+  uint64_t offset() const { return offset_; }
+  void advance() { offset_ = number(entry(entries()), word_); }
+
+  std::vector<uint64_t> values(TiffTag tag) const {
+    constexpr uint64_t kMostValues = 1 << 16;
+    // An entry is a tag, a type, a count, and the values or their offset.
+    for (uint64_t index = 0, count = entries(); index < count; ++index) {
+      const uint64_t at = entry(index);
+      if (number(at, 2) != static_cast<uint16_t>(tag)) continue;
+      const uint64_t type = number(at + 2, 2);
+      // The types are SHORT, LONG, LONG8, or else BYTE.
+      const int bytes = type == 3 ? 2 : type == 4 ? 4 : type == 16 ? 8 : 1;
+      std::vector<uint64_t> all(std::min(number(at + 4, word_), kMostValues));
+      const uint64_t field = at + 4 + word_;
+      const uint64_t first = std::ssize(all) * bytes <= word_ ? field : number(field, word_);
+      for (size_t i = 0; i < all.size(); ++i) all[i] = number(first + i * bytes, bytes);
+      return all;
+    }
+    return {};
+  }
+
+  /// The entries are sorted by their tags, so only the first can be the subfile's type.
+  bool is_page() const {
+    constexpr uint64_t kReducedOrMask = 0b101;
+    if (number(entry(0), 2) != static_cast<uint16_t>(TiffTag::kSubfileType)) return true;
+    return (number(entry(0) + 4 + word_, number(entry(0) + 2, 2) == 3 ? 2 : 4) & kReducedOrMask) ==
+           0;
+  }
+
+ private:
+  static constexpr uint64_t kBigTiff = 43;
+  static constexpr uint64_t kMostEntries = 4096;
+
+  uint64_t number(uint64_t offset, int bytes) const {
+    return number_at(content_, start_ + offset, bytes, is_big_endian_);
+  }
+  int count_bytes() const { return word_ == 8 ? 8 : 2; }
+  uint64_t entries() const { return std::min(number(offset_, count_bytes()), kMostEntries); }
+  uint64_t entry(uint64_t index) const { return offset_ + count_bytes() + index * (4 + 2 * word_); }
+
+  const Content& content_;
+  int64_t start_;
+  bool is_big_endian_;
+  int word_;
+  uint64_t offset_;
+};
+
 }  // namespace
 
 bool has_text(const Content& content, int64_t offset, std::string_view text) {
@@ -39,39 +102,31 @@ bool has_text(const Content& content, int64_t offset, std::string_view text) {
   return stored == text;
 }
 
-std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int64_t start) {
-  constexpr uint64_t kMostEntries = 4096;
-  constexpr uint64_t kMostValues = 1 << 16;
-  const bool is_big_endian = has_text(content, start, "MM");
-  const auto number = [&](uint64_t offset, int bytes) {
-    return number_at(content, start + offset, bytes, is_big_endian);
-  };
-  const bool is_big_tiff = number(2, 2) == 43;
-  const int word = is_big_tiff ? 8 : 4;
-  const int count_bytes = is_big_tiff ? 8 : 2;
-  const uint64_t directory = number(word, word);
-  const uint64_t entries = std::min(number(directory, count_bytes), kMostEntries);
-  // An entry is a tag, a type, a count, and the values or their offset.
-  for (uint64_t index = 0; index < entries; ++index) {
-    const uint64_t entry = directory + count_bytes + index * (4 + 2 * word);
-    if (number(entry, 2) != static_cast<uint16_t>(tag)) continue;
-    const uint64_t type = number(entry + 2, 2);
-    // The types are SHORT, LONG, LONG8, or else BYTE.
-    const int bytes = type == 3 ? 2 : type == 4 ? 4 : type == 16 ? 8 : 1;
-    std::vector<uint64_t> values(std::min(number(entry + 4, word), kMostValues));
-    const uint64_t field = entry + 4 + word;
-    const uint64_t first = std::ssize(values) * bytes <= word ? field : number(field, word);
-    for (size_t i = 0; i < values.size(); ++i) values[i] = number(first + i * bytes, bytes);
-    return values;
+std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int directory, int64_t start) {
+  TiffDirectory found(content, start);
+  for (; directory > 0; --directory) found.advance();
+  return found.values(tag);
+}
+
+std::vector<int> tiff_pages(const Content& content) {
+  constexpr size_t kMostDirectories = 1 << 16;  // libtiff counts them in 16 bits.
+  TiffDirectory directory(content, 0);
+  if (!directory.is_in_a_tiff()) return {};
+  std::vector<int> pages;
+  std::unordered_set<uint64_t> seen;
+  for (; directory.offset() != 0 && seen.size() < kMostDirectories &&
+         seen.insert(directory.offset()).second;
+       directory.advance()) {
+    if (directory.is_page()) pages.push_back(static_cast<int>(seen.size()) - 1);
   }
-  return {};
+  return pages;
 }
 
 std::optional<int> png_orientation(const Content& content) {
   const std::optional<int64_t> data = png_chunk(content, "eXIf");
   if (!data) return std::nullopt;
   const int64_t start = *data + (has_text(content, *data, "Exif") ? 6 : 0);
-  const std::vector<uint64_t> values = tiff_tag(content, TiffTag::kOrientation, start);
+  const std::vector<uint64_t> values = tiff_tag(content, TiffTag::kOrientation, 0, start);
   if (values.size() != 1 || values[0] < 1 || values[0] > 8) return std::nullopt;
   return static_cast<int>(values[0]);
 }

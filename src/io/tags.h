@@ -28,9 +28,14 @@ enum class TiffTag : uint16_t {
   kDngVersion = 50706,
 };
 
-/// The integers of a tag, up to 65,536 of them, in the first directory of the TIFF structure that
-/// begins at `start`. The result is empty if there is no such tag.
-std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int64_t start = 0);
+/// The integers of a tag, up to 65,536 of them, in a directory of the TIFF structure that begins at
+/// `start`. The result is empty if there is no such tag.
+std::vector<uint64_t> tiff_tag(const Content& content, TiffTag tag, int directory = 0,
+                               int64_t start = 0);
+
+/// The directories of a TIFF that are pages, and not thumbnails, a pyramid's levels or masks. The
+/// result is empty for other content.
+std::vector<int> tiff_pages(const Content& content);
 
 /// A PNG's EXIF orientation, even from a chunk that follows the pixels, where ImageMagick puts it.
 std::optional<int> png_orientation(const Content& content);

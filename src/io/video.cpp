@@ -2,11 +2,13 @@
 
 extern "C" {
 #include <libavutil/imgutils.h>
+#include <libavutil/parseutils.h>
 }
 
 #include <algorithm>
 #include <cmath>
 
+#include "base/date.h"
 #include "base/error.h"
 #include "io/video_decoder.h"
 #include "io/video_pixels.h"
@@ -141,6 +143,22 @@ std::unique_ptr<media::Clip> open_video(const Content& content, const media::Cli
                                         const media::Background& background) {
   const Quiet quiet;
   return std::make_unique<VideoFile>(content, limits, background);
+}
+
+std::string date_of_recording(const Content& content) {
+  const Quiet quiet;
+  const ffmpeg::Input input(content);
+  const auto container = input.open();
+  const auto tag = [&](const char* key) {
+    const AVDictionaryEntry* const entry = av_dict_get(container->metadata, key, nullptr, 0);
+    return entry != nullptr ? entry->value : "";
+  };
+  // Apple's tag has the time of the place, where the usual one has UTC.
+  std::string date = date_in(tag("com.apple.quicktime.creationdate"));
+  int64_t time = 0;
+  if (date.empty() && av_parse_time(&time, tag("creation_time"), 0) >= 0)
+    date = local_date(time / AV_TIME_BASE);
+  return date;
 }
 
 bool needs_more_than_decoding(const Content& content) {

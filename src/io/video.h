@@ -25,6 +25,9 @@ std::unique_ptr<media::Clip> open_video(const Content& content, const media::Cli
 /// applying the matrix that they state. It decodes a sample of the keyframes.
 bool needs_more_than_decoding(const Content& content);
 
+/// The day on which a clip or a recording was made, or empty if its container does not say.
+std::string date_of_recording(const Content& content);
+
 /// Whether it is a GIF or WebP of several frames.
 bool is_animation(const Content& content);
 std::unique_ptr<media::Clip> open_animation(const Content& content, const media::ClipLimits& limits,

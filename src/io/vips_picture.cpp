@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/date.h"
 #include "base/error.h"
 #include "io/heif.h"
 #include "io/picture_failure.h"
@@ -51,7 +52,8 @@ bool with_loader(const Content& content, const std::function<void(std::string_vi
 /// cache.
 class Loaded {
  public:
-  Loaded(const Content& content, std::string_view loader, VipsAccess access, int reduction = 1)
+  Loaded(const Content& content, std::string_view loader, int directory, VipsAccess access,
+         int reduction = 1)
       : input_(content) {
     // libvips 8.18 calls a TIFF's missing lines and a PNG's wrong checksum mere errors, and would
     // otherwise go on.
@@ -67,6 +69,7 @@ class Loaded {
             ->set("fail_on", is_strict ? VIPS_FAIL_ON_ERROR : VIPS_FAIL_ON_TRUNCATED)
             ->set("flags", &flags)
             ->set("out", &image_);
+    if (directory > 0) options->set("page", directory);
     if (reduction > 1) options->set("shrink", reduction);
     // libvips 8.17 began to refuse a TIFF that takes over 50 MB to read, as layers or one large
     // strip do. libtiff still holds each part to the file's size.
@@ -117,13 +120,12 @@ Size in_square_pixels(const VImage& image, std::string_view loader) {
   return size;
 }
 
-PictureHeader header_of(const Content& content, std::string_view loader,
-                        std::optional<media::Orientation> orientation) {
-  const Loaded loaded(content, loader, VIPS_ACCESS_SEQUENTIAL);
+PictureHeader header_of(const Content& content, std::string_view loader, const VipsChoice& choice) {
+  const Loaded loaded(content, loader, choice.directory, VIPS_ACCESS_SEQUENTIAL);
   const VImage& image = loaded.image();
   const Size stored{image.width(), image.height()};
   const Size square = in_square_pixels(image, loader);
-  PictureHeader header{.orientation = orientation.value_or(loaded.orientation()),
+  PictureHeader header{.orientation = choice.orientation.value_or(loaded.orientation()),
                        .has_float_samples = vips_band_format_isfloat(image.format()) != 0,
                        .has_alpha = image.has_alpha(),
                        .has_oblong_pixels = square != stored,
@@ -137,7 +139,9 @@ PictureHeader header_of(const Content& content, std::string_view loader,
         2 * std::min(square.area(), media::kMaxPixels) * std::max<int64_t>(pixel, kRgb);
   }
   if (loader == kJpeg) header.most_reduction = 8;
-  if (loader == kTiff && is_only_a_thumbnail(content, stored)) {
+  constexpr const char* kTaken = "exif-ifd2-DateTimeOriginal";
+  if (image.get_typeof(kTaken) != 0) header.date = date_in(image.get_string(kTaken));
+  if (loader == kTiff && choice.directory == 0 && is_only_a_thumbnail(content, stored)) {
     fail(Fault::kInput,
          "this is a camera's raw file, of which only a preview of {} x {} can be read; export "
          "it as JPEG",
@@ -159,27 +163,27 @@ bool is_vips_picture(const Content& content) {
   return is_one;
 }
 
-std::optional<PictureHeader> read_vips_header(const Content& content,
-                                              std::optional<media::Orientation> orientation) {
+std::optional<PictureHeader> read_vips_header(const Content& content, const VipsChoice& choice) {
   std::optional<PictureHeader> header;
   with_loader(content,
-              [&](std::string_view loader) { header = header_of(content, loader, orientation); });
+              [&](std::string_view loader) { header = header_of(content, loader, choice); });
   return header;
 }
 
 void read_vips_picture(const Content& content, const media::Rendering& rendering, int reduction,
-                       const UsePicture& use, std::optional<media::Orientation> orientation) {
+                       const UsePicture& use, const VipsChoice& choice) {
   const bool is_known = with_loader(content, [&](std::string_view loader) {
     // Finding a TIFF's range takes a pass of its own.
     const bool streams =
-        loader != kTiff || !lacks_a_range(Loaded(content, loader, VIPS_ACCESS_SEQUENTIAL).image());
-    const Loaded loaded(content, loader, streams ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM,
-                        reduction);
+        loader != kTiff ||
+        !lacks_a_range(Loaded(content, loader, choice.directory, VIPS_ACCESS_SEQUENTIAL).image());
+    const Loaded loaded(content, loader, choice.directory,
+                        streams ? VIPS_ACCESS_SEQUENTIAL : VIPS_ACCESS_RANDOM, reduction);
     if (loaded.needs_threads()) claim_vips_threads();
     const VImage& stored = loaded.image();
-    const media::Orientation turn = orientation.value_or(loaded.orientation());
+    const media::Orientation turn = choice.orientation.value_or(loaded.orientation());
     media::PictureReader picture = reader_of(
-        loader == kTiff ? samples_of_tiff(stored, content) : stored,
+        loader == kTiff ? samples_of_tiff(stored, content, choice.directory) : stored,
         rendering.applies_profiles ? PictureColours(stored, loaded.coding()) : PictureColours(),
         rendering.background, turn);
     if (const Size square = in_square_pixels(stored, loader); square != picture.stored_size()) {

@@ -20,13 +20,13 @@ struct Prepared {
   std::shared_ptr<PieceStream> stream;
 };
 
-/// Pieces that are prepared while earlier ones are encoded. Each one's rows must lie together in
-/// the prompt.
+/// Pieces that are prepared while earlier ones are encoded.
 class PieceStream {
  public:
   struct Piece {
     std::vector<std::shared_ptr<const Prepared>> frames;
-    /// In place of the frames: an earlier piece that has the same, and so the same rows.
+    /// In place of the frames: an earlier piece that has the same, and so the same rows. The rows
+    /// of each must then lie together in the prompt.
     std::optional<int> repeats;
   };
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -24,6 +25,9 @@ int64_t process_id();
 void call_after_fork(void (*handler)());
 /// The most memory that this program has held.
 int64_t peak_resident_bytes();
+
+/// The calendar's fields in this machine's time zone, at so many seconds since 1970.
+std::tm local_time(int64_t seconds);
 
 // Processors.
 

@@ -76,6 +76,13 @@ FileStatus converted(const struct stat& status) {
 
 }  // namespace
 
+std::tm local_time(int64_t seconds) {
+  const auto time = static_cast<std::time_t>(seconds);
+  std::tm fields{};
+  ::localtime_r(&time, &fields);
+  return fields;
+}
+
 int64_t process_id() { return ::getpid(); }
 
 void call_after_fork(void (*handler)()) { ::pthread_atfork(nullptr, nullptr, handler); }

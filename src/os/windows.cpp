@@ -37,6 +37,13 @@ int64_t read_from(Handle file, void* out, int64_t count, OVERLAPPED* place) {
 
 }  // namespace
 
+std::tm local_time(int64_t seconds) {
+  const auto time = static_cast<std::time_t>(seconds);
+  std::tm fields{};
+  ::localtime_s(&fields, &time);
+  return fields;
+}
+
 int64_t process_id() { return ::GetCurrentProcessId(); }
 
 void call_after_fork(void (* /*handler*/)()) {}

@@ -62,6 +62,12 @@ std::string parse_name(const InputOption& option, std::string_view text) {
   return std::string(text);
 }
 
+PageChoice parse_pages(const InputOption& option, std::string_view text) {
+  std::optional<PageChoice> pages = PageChoice::parse(text);
+  if (!pages) refuse(option, text, "numbers from 1 and ranges, such as 1,3-5,9-");
+  return *std::move(pages);
+}
+
 std::optional<media::Background> parse_background(const InputOption& option,
                                                   std::string_view text) {
   if (text == "auto") return std::nullopt;
@@ -88,12 +94,14 @@ template <auto kMember>
 constexpr InputOption row(const char* name, const char* help, double highest = 0,
                           const char* choices = "") {
   using Value = std::remove_reference_t<decltype(InputOptions().*kMember)>;
-  constexpr OptionType kType = std::is_same_v<Value, bool>          ? OptionType::kFlag
-                               : std::is_same_v<Value, int>         ? OptionType::kInteger
-                               : std::is_same_v<Value, double>      ? OptionType::kNumber
-                               : std::is_enum_v<Value>              ? OptionType::kChoice
-                               : std::is_same_v<Value, std::string> ? OptionType::kText
-                                                                    : OptionType::kColour;
+  constexpr bool kIsPages = std::is_same_v<Value, PageChoice>;
+  constexpr OptionType kType = std::is_same_v<Value, bool>     ? OptionType::kFlag
+                               : std::is_same_v<Value, int>    ? OptionType::kInteger
+                               : std::is_same_v<Value, double> ? OptionType::kNumber
+                               : std::is_enum_v<Value>         ? OptionType::kChoice
+                               : std::is_same_v<Value, std::string> || kIsPages
+                                   ? OptionType::kText
+                                   : OptionType::kColour;
   const auto parse = [](const InputOption& option, std::string_view text, InputOptions& into) {
     if constexpr (kType == OptionType::kFlag) {
       into.*kMember = parse_flag(option, text);
@@ -101,6 +109,8 @@ constexpr InputOption row(const char* name, const char* help, double highest = 0
       into.*kMember = static_cast<Value>(parse_choice(option, text));
     } else if constexpr (kType == OptionType::kColour) {
       into.*kMember = parse_background(option, text);
+    } else if constexpr (kIsPages) {
+      into.*kMember = parse_pages(option, text);
     } else if constexpr (kType == OptionType::kText) {
       into.*kMember = parse_name(option, text);
     } else {
@@ -112,6 +122,8 @@ constexpr InputOption row(const char* name, const char* help, double highest = 0
       return std::string(choices_of(option).at(static_cast<size_t>(from.*kMember)));
     } else if constexpr (kType == OptionType::kColour) {
       return format_background(from.*kMember);
+    } else if constexpr (kIsPages) {
+      return (from.*kMember).to_text();
     } else {
       return fmt::format("{}", from.*kMember);
     }
@@ -126,9 +138,9 @@ constexpr std::array kTable{
         "min_tokens", "Enlarge a picture or a clip to at least this many tokens", kMostTokens),
     row<&InputOptions::max_tokens>(
         "max_tokens", "Shrink a picture or a clip to at most this many tokens", kMostTokens),
-    row<&InputOptions::pool>(
-        "pool",
-        "One vector for each picture, frame, window of sound or text, if the model makes one"),
+    row<&InputOptions::pool>("pool",
+                             "One vector for each picture, page, frame, window of sound or text, "
+                             "if the model makes one"),
     row<&InputOptions::normalize>("normalize", "Scale pooled vectors to unit length"),
     row<&InputOptions::dimensions>(
         "dimensions", "Cut pooled vectors to this width, if the model was trained for that",
@@ -151,6 +163,7 @@ constexpr std::array kTable{
         "Decode a large JPEG at a fraction of its size: faster, but less exact"),
     row<&InputOptions::split_sound>(
         "split_sound", "Encode all of a recording that is longer than the model hears, in parts"),
+    row<&InputOptions::pages>("pages", "Take only these pages of a document, such as 1,3-5,9-"),
 };
 
 template <class Number>

@@ -8,6 +8,7 @@
 
 #include "families/video_rule.h"
 #include "media/image.h"
+#include "runtime/page_choice.h"
 
 namespace percepta::runtime {
 
@@ -32,6 +33,7 @@ struct InputOptions {
   Icc icc = Icc::kApply;
   bool reduced_decoding = false;
   bool split_sound = false;
+  PageChoice pages;
 
   families::TokenLimits token_limits() const;
   families::Sampling sampling() const;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 namespace percepta::server {
-namespace {
 
 Status status_of(const Error& error) {
   switch (error.status()) {
@@ -18,8 +17,6 @@ Status status_of(const Error& error) {
       return kInternalError;
   }
 }
-
-}  // namespace
 
 Batch::Batch(Resources& resources, const Request& request)
     : resources_(resources),
@@ -39,7 +36,7 @@ void Batch::add_file(const std::string& name, const Encoder& encoder, std::strin
 }
 
 void Batch::add(const std::string& name, const std::function<Plan()>& make_plan) {
-  if (request_.has_client_left()) throw Refusal(kClientLeft, "the client has left");
+  request_.require_client();
   try {
     plans_.push_back(make_plan());
   } catch (const Error& error) {

@@ -12,7 +12,12 @@ struct Resources {
   Metrics metrics;
   /// Planning a file reads its packets and builds its graph, before its cost is known.
   Gate planners{2};
+  /// A preview decodes its file, which may be large.
+  Gate previews{4};
 };
+
+/// The reply's status for one of the library's errors.
+Status status_of(const Error& error);
 
 /// The inputs of one request, from their admission to their rows.
 class Batch {

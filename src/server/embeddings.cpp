@@ -1,4 +1,4 @@
-// The routes that take texts and pictures in JSON, as OpenAI's, Infinity's and vLLM's clients send
+// Embeds texts and pictures that come in JSON, as OpenAI's, Infinity's and vLLM's clients send
 // them.
 #include <fmt/ranges.h>
 
@@ -10,57 +10,6 @@
 
 namespace percepta::server {
 namespace {
-
-constexpr size_t kMostInputs = 2048;  // As at OpenAI.
-
-[[noreturn]] void refuse(const std::string& name, std::string_view why) {
-  throw Refusal(kBadRequest, fmt::format("{}: {}", name, why));
-}
-
-/// A tree takes many times the bytes of its text, and so its size is bounded as it grows.
-Json parse(const std::string& body) try {
-  constexpr int kDeepest = 16;
-  size_t events = 0;
-  return Json::parse(body, [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kDeepest) refuse("the body", "its JSON nests too deeply");
-    if (++events <= 32 * kMostInputs) return true;
-    throw Refusal(kTooLarge, fmt::format("the body has too many values; send at most {} inputs, "
-                                         "as strings rather than token ids",
-                                         kMostInputs));
-  });
-} catch (const Json::parse_error& error) {
-  refuse("the body", fmt::format("it is not JSON in UTF-8, at byte {}", error.byte));
-} catch (const Json::exception&) {
-  refuse("the body", "it has a number that is out of range");
-}
-
-/// Null if it is absent.
-const Json& member(const Json& object, const char* key) {
-  static const Json kAbsent;
-  return object.contains(key) ? object[key] : kAbsent;
-}
-
-std::string_view string_in(const Json& value, const std::string& name) {
-  if (!value.is_string()) refuse(name, "it must be a string");
-  return value.get_ref<const std::string&>();
-}
-
-/// Of a string that may be absent.
-std::string_view choice_of(const Json& body, const char* key,
-                           const std::vector<std::string_view>& choices) {
-  if (member(body, key).is_null()) return {};
-  const std::string_view chosen = string_in(body[key], key);
-  if (std::ranges::count(choices, chosen) == 0)
-    refuse(key, fmt::format("it must be {}", fmt::join(choices, " or ")));
-  return chosen;
-}
-
-/// Nothing unless it is a data URL in base64.
-std::optional<std::string_view> payload_of(std::string_view url) {
-  const std::string_view head = url.substr(0, url.find(','));
-  if (!head.starts_with("data:") || !head.ends_with(";base64") || head == url) return std::nullopt;
-  return url.substr(head.size() + 1);
-}
 
 /// Turns the inputs of a request into plans.
 class Reader {
@@ -87,7 +36,7 @@ class Reader {
     if (item.is_array() || item.is_number())
       refuse(name, "token ids would be another tokenizer's; send the text itself");
     const std::string_view text = string_in(item, name);
-    const bool is_picture = modality.empty() ? payload_of(text).has_value() : modality == "image";
+    const bool is_picture = modality.empty() ? is_data_url(text) : modality == "image";
     is_picture ? add_picture(name, text) : batch_.add_text(name, encoder_, text);
   }
 
@@ -119,16 +68,12 @@ class Reader {
   }
 
   void add_picture(const std::string& name, std::string_view url) {
-    const std::optional<std::string_view> payload = payload_of(url);
-    if (!payload) {
-      refuse(name,
-             "this server opens no link or path; send the picture as data:image/jpeg;base64,...");
-    }
-    const std::optional<std::string> bytes = from_base64(*payload);
-    if (!bytes) refuse(name, "its data is not standard, padded base64");
-    batch_.add_file(name, encoder_, *bytes);
-    if (batch_.plans().back().info().modality != PERCEPTA_PICTURE)
+    batch_.add_file(name, encoder_, bytes_of_data_url(url, name));
+    const percepta_plan_info& info = batch_.plans().back().info();
+    if (info.modality != PERCEPTA_PICTURE)
       refuse(name, "this is no picture; send clips and sound to /v1/rows");
+    if (info.page_count > 1)
+      refuse(name, "this document has a vector for each of its pages; send it to /v1/rows");
   }
 
   const Encoder& encoder_;
@@ -153,7 +98,7 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
   Batch batch(resources, request);
   bool is_base64 = false;
   {
-    const Json body = parse(request.body);
+    const Json body = parse_body(request.body);
     is_base64 = choice_of(body, "encoding_format", {"float", "base64"}) == "base64";
     Reader(with_dimensions(*model.vectors, member(body, "dimensions")), batch).read(body);
   }
@@ -173,26 +118,6 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
   if (!batch.warnings().empty()) rest["warnings"] = batch.warnings();
   return {.body = fmt::format(R"({{"object":"list","data":[{}],{})", data, to_text(rest).substr(1)),
           .claim = batch.claim()};
-}
-
-Reply search_index(const Served& model, const Request& request, Resources& resources) {
-  constexpr int kUsualHits = 10;
-  constexpr int kMostHits = 10'000;
-  if (!model.index) throw Refusal(kNotFound, "this server has no index; start it with --index");
-  const Json body = parse(request.body);
-  const Json count = member(body, "k").is_null() ? Json(kUsualHits) : body["k"];
-  if (!count.is_number_integer() || count < 1 || count > kMostHits)
-    refuse("k", fmt::format("it must be a whole number from 1 to {}", kMostHits));
-  if (member(body, "input").is_array()) refuse("input", "give one text or one picture");
-  const Encoder encoder = model.vectors.value().with_named({{"prompt", "query"}});
-  Batch batch(resources, request);
-  Reader(encoder, batch).read(body);
-  const std::vector<Rows> query = batch.encode();
-  Json reply{{"object", "list"}, {"data", Json::array()}, {"model", model.name}};
-  for (const Hit& hit : model.index->search(encoder, query.front().values, count.get<size_t>()))
-    reply["data"].push_back(hit_json(hit, *batch.plans().front().info().tower));
-  if (!batch.warnings().empty()) reply["warnings"] = batch.warnings();
-  return {.body = to_text(reply), .claim = batch.claim()};
 }
 
 }  // namespace percepta::server

@@ -112,9 +112,10 @@ class HttpServer::Exchange {
     server_.handler_.record(request_, reply_.status, since_start_.seconds());
     server_.watchdog_.await(socket_);
     reply_.headers["Content-Type"] = reply_.type;
+    reply_.headers["X-Content-Type-Options"] = "nosniff";
     if (server_.is_draining_) reply_.headers["Connection"] = "close";
     const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> response(
-        MHD_create_response_from_callback(reply_.body.size(), kBlockBytes, send, this, nullptr),
+        MHD_create_response_from_callback(reply_.size(), kBlockBytes, send, this, nullptr),
         MHD_destroy_response);
     if (!response) return MHD_NO;
     for (const auto& [name, value] : reply_.headers)
@@ -126,9 +127,13 @@ class HttpServer::Exchange {
   /// Block by block, so that the watchdog sees whether the client keeps reading.
   static ssize_t send(void* exchange, uint64_t offset, char* block, size_t capacity) noexcept {
     Exchange& self = *static_cast<Exchange*>(exchange);
-    const size_t count = self.reply_.body.copy(block, capacity, offset);
+    Reply& reply = self.reply_;
+    capacity = std::min<uint64_t>(capacity, reply.size() - offset);
+    const size_t count = reply.read_body ? reply.read_body(offset, block, capacity)
+                                         : reply.body.copy(block, capacity, offset);
+    if (count == 0) return MHD_CONTENT_READER_END_WITH_ERROR;
     self.server_.watchdog_.credit(self.socket_, count);
-    if (offset + count == self.reply_.body.size()) self.reply_.claim.reset();
+    if (offset + count == reply.size()) reply.claim.reset();
     return static_cast<ssize_t>(count);
   }
 

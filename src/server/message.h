@@ -1,6 +1,7 @@
 // What passes between the HTTP server and its routes.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -11,16 +12,29 @@ namespace percepta::server {
 
 enum Status {
   kOk = 200,
+  kPartialContent = 206,
   kBadRequest = 400,
   kUnauthorized = 401,
   kNotFound = 404,
   kMethodNotAllowed = 405,
   kTooLarge = 413,
   kUnsupportedType = 415,
+  kBadRange = 416,
   kTooManyRequests = 429,
   kClientLeft = 499,  ///< nginx's number.
   kInternalError = 500,
   kUnavailable = 503,
+};
+
+/// Thrown to end a request with an error.
+class Refusal : public std::runtime_error {
+ public:
+  Refusal(Status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+  Status status() const { return status_; }
+
+ private:
+  Status status_;
 };
 
 using Fields = std::map<std::string, std::string>;
@@ -36,6 +50,10 @@ struct Request {
   std::string header(const std::string& name) const {
     return headers.contains(name) ? headers.at(name) : "";
   }
+  /// Ends the request if its client has hung up.
+  void require_client() const {
+    if (has_client_left()) throw Refusal(kClientLeft, "the client has left");
+  }
 };
 
 struct Reply {
@@ -44,17 +62,12 @@ struct Reply {
   Status status = kOk;
   Fields headers;
   std::shared_ptr<void> claim;  ///< It is let go with the last of the body.
-};
+  /// A body that is too long to hold has this many bytes, which `read_body` gives block by block.
+  /// That returns how many it has read, and 0 on failure.
+  size_t streamed_bytes = 0;
+  std::function<size_t(uint64_t offset, char* block, size_t capacity)> read_body;
 
-/// Thrown to end a request with an error.
-class Refusal : public std::runtime_error {
- public:
-  Refusal(Status status, const std::string& message)
-      : std::runtime_error(message), status_(status) {}
-  Status status() const { return status_; }
-
- private:
-  Status status_;
+  size_t size() const { return read_body ? streamed_bytes : body.size(); }
 };
 
 }  // namespace percepta::server

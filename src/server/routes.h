@@ -1,13 +1,11 @@
-// The routes that encode.
+// The routes that need the model or the index.
 #pragma once
 
-#include "describe/json.h"
 #include "server/batch.h"
+#include "server/json_body.h"
 #include "server/live_index.h"
 
 namespace percepta::server {
-
-using namespace describe;  // NOLINT(google-build-using-namespace): every route writes JSON.
 
 /// A model whose weights are loaded.
 struct Served {
@@ -19,9 +17,22 @@ struct Served {
 
 /// POST /v1/embeddings
 Reply embed(const Served& model, const Request& request, Resources& resources);
-/// POST /v1/search
-Reply search_index(const Served& model, const Request& request, Resources& resources);
 /// POST /v1/rows
 Reply encode_rows(const Served& model, const Request& request, Resources& resources);
+
+// These routes need the index.
+
+/// POST /v1/search
+Reply search_index(const Served& model, const Request& request, Resources& resources);
+/// GET /v1/index
+Reply describe_index(const Served& model, const Request& request, Resources& resources);
+/// GET /v1/duplicates
+Reply list_duplicates(const Served& model, const Request& request, Resources& resources);
+/// GET /files/thumbnail
+Reply send_thumbnail(const Served& model, const Request& request, Resources& resources);
+/// GET /files/preview
+Reply send_preview(const Served& model, const Request& request, Resources& resources);
+/// GET /files/original
+Reply send_original(const Served& model, const Request& request, Resources& resources);
 
 }  // namespace percepta::server

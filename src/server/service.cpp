@@ -7,25 +7,35 @@
 #include <sstream>
 
 #include "base/text.h"
+#include "server/page.h"
 
 namespace percepta::server {
 namespace {
 
 constexpr std::string_view kDescription =
-#include <openapi.inc>
+#include <openapi.json.inc>
     ;
 
-enum class Route { kEmbeddings, kRows, kSearch, kModels, kHealth, kMetrics, kOpenApi };
+enum class Route { kOfModel, kOfIndex, kModels, kHealth, kMetrics, kOpenApi, kPage };
 
 struct RouteInfo {
   Route route;
   std::string_view method;
   std::string_view path;
+  Reply (*answer)(const Served&, const Request&, Resources&) = nullptr;
 };
 
-constexpr std::array kRoutes{RouteInfo{Route::kEmbeddings, "POST", "/v1/embeddings"},
-                             RouteInfo{Route::kRows, "POST", "/v1/rows"},
-                             RouteInfo{Route::kSearch, "POST", "/v1/search"},
+constexpr std::array kRoutes{RouteInfo{Route::kOfModel, "POST", "/v1/embeddings", embed},
+                             RouteInfo{Route::kOfModel, "POST", "/v1/rows", encode_rows},
+                             RouteInfo{Route::kOfIndex, "POST", "/v1/search", search_index},
+                             RouteInfo{Route::kOfIndex, "GET", "/v1/index", describe_index},
+                             RouteInfo{Route::kOfIndex, "GET", "/v1/duplicates", list_duplicates},
+                             RouteInfo{Route::kOfIndex, "GET", "/files/thumbnail", send_thumbnail},
+                             RouteInfo{Route::kOfIndex, "GET", "/files/preview", send_preview},
+                             RouteInfo{Route::kOfIndex, "GET", "/files/original", send_original},
+                             RouteInfo{Route::kPage, "GET", "/"},
+                             RouteInfo{Route::kPage, "GET", "/page.js"},
+                             RouteInfo{Route::kPage, "GET", "/page.css"},
                              RouteInfo{Route::kModels, "GET", "/v1/models"},
                              RouteInfo{Route::kHealth, "GET", "/health"},
                              RouteInfo{Route::kMetrics, "GET", "/metrics"},
@@ -55,19 +65,24 @@ Json parameter_json(const percepta_option_info& option) {
           {"schema", schemas.at(option.type)}};
 }
 
-/// A web page can reach a server on loopback, by its own name or through the browser's forms.
-/// Results of a search name private files, so without a key they go only to programs on this
-/// machine.
+/// Any web page can reach a server on loopback, by its own name or through the browser's forms. The
+/// index is of private files, so without a key it is open only to programs on this machine and to
+/// the server's own page.
 void require_local_client(const Request& head) {
   const std::string host = lower_case(head.header("host"));
   const auto is_named = [&](const std::string& name) {
     return host == name || host.starts_with(name + ':');
   };
-  if (!head.headers.contains("origin") &&
-      (is_named("localhost") || is_named("127.0.0.1") || is_named("[::1]")))
+  // A browser sends no origin when it fetches a picture, but says whether the site is another.
+  const std::string site = head.header("sec-fetch-site");
+  const bool is_own_page_or_none =
+      (!head.headers.contains("origin") || lower_case(head.header("origin")) == "http://" + host) &&
+      (site.empty() || site == "none" || site == "same-origin");
+  if (is_own_page_or_none && (is_named("localhost") || is_named("127.0.0.1") || is_named("[::1]")))
     return;
   throw Refusal(kUnauthorized,
-                "without --api-key, the index is searched only by programs that ask for localhost");
+                "without --api-key, the index is open only to programs that ask for localhost, and "
+                "to the server's own page there");
 }
 
 /// Returns OpenAI's name for the kind of error.
@@ -102,20 +117,28 @@ void Service::screen(const Request& head) const {
   if (info->method != (head.method == "HEAD" ? "GET" : head.method))
     throw Refusal(kMethodNotAllowed, fmt::format("{} takes only {}", info->path, info->method));
   if (info->path.starts_with("/v1/")) require_key(head);
-  if (info->route == Route::kSearch && settings_.api_key.empty()) require_local_client(head);
-  if (!is_ready_ && info->route != Route::kMetrics && info->route != Route::kOpenApi)
+  if (!settings_.has_index && (info->route == Route::kOfIndex || info->route == Route::kPage))
+    throw Refusal(kNotFound,
+                  "this server has no index; start it with --index, or see /openapi.json");
+  if (info->route == Route::kOfIndex && settings_.api_key.empty()) require_local_client(head);
+  if (!is_ready_ && info->route != Route::kMetrics && info->route != Route::kOpenApi &&
+      info->route != Route::kPage)
     throw Refusal(kUnavailable, "the model is still being loaded; try again");
   if (info->method == "POST") resources_.admission.require_room();
 }
 
-Reply Service::answer(Request& request) {
-  switch (route_of(request)->route) {
-    case Route::kEmbeddings:
-      return embed(*model_, request, resources_);
-    case Route::kRows:
-      return encode_rows(*model_, request, resources_);
-    case Route::kSearch:
-      return search_index(*model_, request, resources_);
+Reply Service::answer(Request& request) try {
+  const RouteInfo& info = *route_of(request);
+  switch (info.route) {
+    case Route::kOfModel:
+      return info.answer(*model_, request, resources_);
+    case Route::kOfIndex: {
+      Reply reply = info.answer(*model_, request, resources_);
+      reply.headers.emplace("Cache-Control", "no-store");
+      return reply;
+    }
+    case Route::kPage:
+      return page_at(info.path);
     case Route::kModels:
       return list_models();
     case Route::kHealth:
@@ -131,6 +154,8 @@ Reply Service::answer(Request& request) {
   for (const percepta_option_info& option : input_options())
     description["paths"]["/v1/rows"]["post"]["parameters"].push_back(parameter_json(option));
   return {to_text(description)};
+} catch (const Error& error) {
+  throw Refusal(status_of(error), error.what());
 }
 
 Reply Service::list_models() const {

@@ -10,6 +10,7 @@ struct Settings {
   std::string host = "127.0.0.1";
   int port = 8080;
   std::string api_key;
+  bool has_index = false;
   int64_t max_body_bytes = int64_t{64} << 20;
   int64_t max_queue = 256;
   double max_flops = 1e14;

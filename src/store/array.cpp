@@ -33,7 +33,7 @@ void generate_array(const Manifest& manifest, const RowReader& reader, const Job
     const StoredRows& rows = *entry.rows;
     const std::vector<float> values = reader.read_or_fail(rows);
     to_array(as_chars(values));
-    const std::vector<double> times = rows.times();
+    const std::vector<Moment> moments = rows.moments(true);
     Json line = input_json(entry.input);
     line["model"] = settings.model;
     line["fingerprint"] = settings.fingerprint;
@@ -43,9 +43,13 @@ void generate_array(const Manifest& manifest, const RowReader& reader, const Job
     }
     line["rules"] = rows.rules;
     if (rows.kind == Kind::kSound) line["kind"] = name_of(Kind::kSound);
+    if (!rows.date.empty()) line["date"] = rows.date;
+    if (const double seconds = rows.seconds(); seconds > 0) line["seconds"] = seconds;
     if (!rows.erratum.empty()) line["erratum"] = rows.erratum;
     for (int64_t row = 0; row < rows.count; ++row) {
-      if (!times.empty()) line["time"] = time_of(row, rows.count, times);
+      const Moment& moment = moments[std::min(row, std::ssize(moments) - 1)];
+      if (moment.time) line["time"] = *moment.time;
+      if (moment.page > 0) line["page"] = moment.page;
       line["checksum"] =
           to_hex(checksum_of_rows(std::span(values).subspan(row * rows.width, rows.width)));
       if (!header.is_null()) line["job"] = std::exchange(header, nullptr);
@@ -174,6 +178,9 @@ ListLine ArrayReader::line(int64_t row) const {
   const Json fields = fields_of(row);
   try {
     ListLine line{.input = input_in(fields),
+                  .page = fields.value("page", 0),
+                  .seconds = fields.value("seconds", 0.0),
+                  .date = fields.value("date", ""),
                   .fingerprint = fields.at("fingerprint"),
                   .sha256 = fields.value("sha256", ""),
                   .size = std::to_string(fields.value("bytes", int64_t{-1})),
@@ -204,24 +211,26 @@ void ArrayReader::for_each_entry(const std::function<void(Entry&, int64_t)>& tak
   for (int64_t row = 0; next;) {
     const ListLine first = *next;
     const int64_t first_row = row;
-    std::vector<double> times;
-    // The moments of a clip or a recording lie together.
+    Json description = Json::object();
+    if (first.seconds > 0) description["seconds"] = first.seconds;
+    // The moments of one input lie together.
     do {
-      if (next->time) times.push_back(*next->time);
+      if (next->time) description["times"].push_back(*next->time);
+      if (next->page > 0) description["pages"].push_back(next->page);
       next = ++row < shape_.rows ? std::optional(line(row)) : std::nullopt;
-    } while (first.time && next && next->time && next->input == first.input);
+    } while (next && next->continues(first));
     // The list has no time of modification, so a file is known by its digest, or else must be older
     // than the array.
     const Stamp stamp = first.sha256.empty() ? Stamp::before(modified_) : Stamp{first.size + " 0"};
-    Entry entry{first.input,
-                StoredRows{.count = row - first_row,
-                           .width = shape_.width,
-                           .kind = first.kind,
-                           .description = first.time ? to_text({{"times", times}}) : "{}",
-                           .stamp = stamp,
-                           .sha256 = first.sha256,
-                           .rules = first.rules,
-                           .erratum = first.erratum}};
+    Entry entry{first.input, StoredRows{.count = row - first_row,
+                                        .width = shape_.width,
+                                        .kind = first.kind,
+                                        .description = to_text(description),
+                                        .stamp = stamp,
+                                        .sha256 = first.sha256,
+                                        .date = first.date,
+                                        .rules = first.rules,
+                                        .erratum = first.erratum}};
     take(entry, first_row);
   }
 }

@@ -21,11 +21,14 @@ struct ArrayFiles {
   bool has_list() const;
 };
 
-/// What a list says of one row. Lines of format 1 have only the first three fields.
+/// What a list says of one row. Lines of format 1 have only the input, a time and a fingerprint.
 struct ListLine {
   std::string input;
   std::optional<double> time;
+  int page = 0;
+  double seconds = 0;
   Kind kind = Kind::kPicture;
+  std::string date;
   std::string fingerprint;
   std::string sha256;
   std::string size;  ///< The input's bytes, as in a stamp.
@@ -33,6 +36,10 @@ struct ListLine {
   std::string erratum;
   std::optional<uint64_t> checksum;
 
+  /// Whether this row is a further moment of the input of an `earlier` one.
+  bool continues(const ListLine& earlier) const {
+    return (time || page > 0) && (earlier.time || earlier.page > 0) && input == earlier.input;
+  }
   /// Whether these are the values that the line was written for, as far as it can tell.
   bool matches(std::span<const float> values) const {
     return !checksum || *checksum == checksum_of_rows(values);

@@ -28,4 +28,13 @@ void cosines(std::span<const float> query, const float* rows, int64_t count, flo
   }
 }
 
+bool normalize(std::span<float> vector) {
+  double squares = 0;
+  for (const float value : vector) squares += double{value} * value;
+  const double length = std::sqrt(squares);
+  if (!(length > 0 && std::isfinite(length))) return false;
+  for (float& value : vector) value = static_cast<float>(value / length);
+  return true;
+}
+
 }  // namespace percepta::store

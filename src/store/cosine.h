@@ -9,4 +9,7 @@ namespace percepta::store {
 /// no direction, as one of zeros or NaN.
 void cosines(std::span<const float> query, const float* rows, int64_t count, float* out);
 
+/// Scales the vector to unit length. Returns false, and leaves it, if it has no direction.
+bool normalize(std::span<float> vector);
+
 }  // namespace percepta::store

@@ -1,5 +1,7 @@
 #include "store/entry.h"
 
+#include <algorithm>
+
 #include "store/migration.h"
 
 namespace percepta::store {
@@ -14,6 +16,7 @@ StoredRows rows_in(Json fields) {
       .output_stamp = {fields.value("output_stamp", ""), fields.value("output_inode", "")},
       .stamp = {fields.value("stamp", ""), fields.value("inode", "")},
       .sha256 = fields.value("sha256", ""),
+      .date = fields.value("date", ""),
       .rules = fields.value("rules", 0),
       .erratum = fields.value("erratum", "")};
   if (fields.contains("offset")) rows.offset = fields["offset"].get<int64_t>();
@@ -29,13 +32,35 @@ StoredRows rows_in(Json fields) {
       rows.count > kMostRows || rows.width < 1 || rows.width > kWidest ||
       rows.offset.value_or(0) < 0)
     throw std::out_of_range(rows.output);
-  fields.value("times", std::vector<double>());  // This throws unless they are numbers.
+  for (const char* key : {"times", "pages", "page_rows"})
+    fields.value(key, std::vector<double>());  // This throws unless they are numbers.
   for (const char* key :
        {"input", "input_bytes", "output", "offset", "rows", "width", "checksum", "output_stamp",
-        "output_inode", "kind", "stamp", "inode", "sha256", "rules", "erratum"})
+        "output_inode", "kind", "stamp", "inode", "sha256", "date", "rules", "erratum"})
     fields.erase(key);
   rows.description = to_text(fields);
   return rows;
+}
+
+std::vector<Moment> pages_in(const Json& fields) {
+  const auto pages = fields.value("pages", std::vector<int>());
+  const auto rows = fields.value("page_rows", std::vector<int64_t>(pages.size(), 1));
+  std::vector<Moment> moments;
+  for (size_t i = 0; i < std::min(pages.size(), rows.size()); ++i)
+    moments.push_back({.rows = std::max<int64_t>(rows[i], 1), .page = pages[i]});
+  return moments;
+}
+
+/// A clip's frames, or pairs or runs of frames, share its rows and its times equally.
+std::vector<Moment> times_in(const Json& fields, int64_t rows, bool is_pooled) {
+  const auto times = fields.value("times", std::vector<double>());
+  const int64_t count = is_pooled ? rows : std::ssize(fields.value("grids", Json()));
+  std::vector<Moment> moments;
+  for (int64_t i = 0; i < count && !times.empty() && rows % count == 0; ++i) {
+    const int64_t first = i * ceil_div(std::ssize(times), count);
+    moments.push_back({rows / count, times[std::min(first, std::ssize(times) - 1)]});
+  }
+  return moments;
 }
 
 void set_unless_empty(Json& fields, const char* key, const std::string& value) {
@@ -44,9 +69,23 @@ void set_unless_empty(Json& fields, const char* key, const std::string& value) {
 
 }  // namespace
 
-std::vector<double> StoredRows::times() const {
-  if (kind != Kind::kVideo && kind != Kind::kSound) return {};
-  return parse_object(description).value("times", std::vector<double>());
+std::vector<Moment> StoredRows::moments(bool is_pooled) const {
+  const bool may_have_times = kind == Kind::kVideo || kind == Kind::kSound;
+  if (count > 1 || may_have_times || description.find("\"pages\"") != std::string::npos) {
+    const Json fields = parse_object(description);
+    std::vector<Moment> all =
+        may_have_times ? times_in(fields, count, is_pooled) : pages_in(fields);
+    int64_t left = count;
+    for (const Moment& moment : all) left -= std::clamp<int64_t>(moment.rows, 1, count + 1);
+    if (left == 0) return all;
+  }
+  return {{count}};
+}
+
+double StoredRows::seconds() const {
+  if (kind != Kind::kVideo && kind != Kind::kSound) return 0;
+  const Json seconds = parse_object(description).value("seconds", Json());
+  return seconds.is_number() ? seconds.get<double>() : 0;
 }
 
 std::string line_of(const Entry& entry) {
@@ -65,6 +104,7 @@ std::string line_of(const Entry& entry) {
     fields["stamp"] = rows->stamp.size_and_time;
     set_unless_empty(fields, "inode", rows->stamp.inode);
     set_unless_empty(fields, "sha256", rows->sha256);
+    set_unless_empty(fields, "date", rows->date);
     fields["rules"] = rows->rules;
     set_unless_empty(fields, "erratum", rows->erratum);
     if (rows->checksum) fields["checksum"] = to_hex(*rows->checksum);

@@ -7,6 +7,13 @@
 
 namespace percepta::store {
 
+/// Neighbouring rows of one input that show one time or page.
+struct Moment {
+  int64_t rows = 0;
+  std::optional<double> time;
+  int page = 0;  ///< From 1, in a document.
+};
+
 /// An input's rows in the job's folder, and what they were made from.
 struct StoredRows {
   std::string output;  ///< The file, within the job's folder.
@@ -21,6 +28,7 @@ struct StoredRows {
 
   Stamp stamp;          ///< The input's stamp before it was read.
   std::string sha256;   ///< The first release stored none.
+  std::string date;     ///< The day of a pooled input, as date_of_file() found it.
   int rules = 0;        ///< The version of the rules by which the rows were made.
   std::string erratum;  ///< Why the rows are wrong, if an erratum applies to them.
 
@@ -32,14 +40,12 @@ struct StoredRows {
   bool is_made_from(const Stamp& now, const std::string& digest) const {
     return now.is_file() && (sha256.empty() ? now.agrees_with(stamp) : digest == sha256);
   }
-  /// The time of each frame that was taken of a clip, or of each pooled window of a recording.
-  std::vector<double> times() const;
+  /// A clip's frames, a recording's pooled windows or a document's pages. Rows that are not divided
+  /// so have one moment, with no time or page.
+  std::vector<Moment> moments(bool is_pooled) const;
+  /// The length of a clip or a recording, or 0.
+  double seconds() const;
 };
-
-/// When one of an input's `moments` starts, each of which has an equal share of its `times`.
-inline double time_of(int64_t moment, int64_t moments, std::span<const double> times) {
-  return times[std::min(moment * ceil_div(std::ssize(times), moments), std::ssize(times) - 1)];
-}
 
 /// An entry is current if it has rows and no error. With neither, it has no line in the manifest.
 struct Entry {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "io/document.h"
 #include "io/sound.h"
 #include "io/video.h"
 #include "store/errata.h"
@@ -120,6 +121,8 @@ constexpr std::array kErrata{
             [](const Suspect& input) {
               return input.picture().is_raw || input.picture().has_oblong_pixels;
             }},
+    Erratum{4, Kind::kPicture, "", "only a TIFF's first page was encoded", nullptr,
+            [](const Suspect& input) { return io::is_document(input.content); }},
     Erratum{4, Kind::kSound, " gemma3n-audio ", "Gemma 3n's 188 places were not all filled",
             nullptr, has_another_layout},
     Erratum{4, Kind::kSound, "", "channels in opposite phase cancelled each other", nullptr,

@@ -2,16 +2,11 @@
 
 #include <algorithm>
 #include <future>
-#include <numeric>
-#include <unordered_set>
 
 #include "store/cosine.h"
 
 namespace percepta::store {
 namespace {
-
-/// The score of rows that cannot be read, which is below any cosine.
-constexpr float kUnreadable = -2;
 
 /// Checks some rows of an array against their lines: a few from all over, and those of no
 /// direction.
@@ -86,7 +81,7 @@ std::vector<float> Index::scores_in(const Stored& stored, std::span<const float>
   std::vector<float> scores(stored.shape().rows);
   const auto score = [&](int64_t first_row, int64_t count, const float* values) {
     if (values == nullptr) {
-      std::fill_n(&scores[first_row], count, kUnreadable);
+      std::fill_n(&scores[first_row], count, kNoScore);
     } else {
       cosines(query, values, count, &scores[first_row]);
     }
@@ -96,7 +91,7 @@ std::vector<float> Index::scores_in(const Stored& stored, std::span<const float>
     parts[part] = std::async(std::launch::async, [&, part] { stored.scan(part, threads, score); });
   for (std::future<void>& part : parts) part.get();
   check_sample(stored, scores);
-  if (const int64_t lost = std::ranges::count(scores, kUnreadable)) {
+  if (const int64_t lost = std::ranges::count(scores, kNoScore)) {
     log_(LogLevel::kWarning,
          fmt::format("{}: {} of its vectors are missing or damaged, and are not "
                      "searched; run `percepta encode` again",
@@ -105,66 +100,45 @@ std::vector<float> Index::scores_in(const Stored& stored, std::span<const float>
   return scores;
 }
 
-std::vector<Hit> Index::best_of(const Stored& stored, std::span<const float> scores,
-                                int64_t count) const {
-  // A heap gives rows for as long as they are needed, since several may be of one input.
-  std::vector<int64_t> heap(scores.size());
-  std::iota(heap.begin(), heap.end(), 0);
-  const auto is_worse = [&](int64_t a, int64_t b) {
-    return scores[a] < scores[b] || (scores[a] == scores[b] && b < a);
-  };
-  std::ranges::make_heap(heap, is_worse);
+std::shared_ptr<const Stored> Index::current() const {
+  const std::scoped_lock lock(mutex_);
+  return searched_;
+}
+
+void Index::with_rows(const std::function<void(const Stored&)>& read) const try {
+  read(*current());
+} catch (const Stored::Mismatch& mismatch) {
+  const std::shared_ptr<const Stored> job = Stored::open_instead(path_, mismatch, log_);
+  if (job->shape().width != opened_->shape().width ||
+      job->settings().fingerprint != opened_->settings().fingerprint)
+    throw;
+  std::unique_lock lock(mutex_);
+  searched_ = job;
+  lock.unlock();
+  read(*job);
+}
+
+std::vector<Hit> Index::search(const Query& query, int threads) const {
+  query.filter.check();
   std::vector<Hit> hits;
-  std::unordered_set<std::string> seen;
-  for (; std::ssize(hits) < count && !heap.empty() && scores[heap.front()] != kUnreadable;
-       heap.pop_back()) {
-    std::ranges::pop_heap(heap, is_worse);
-    Source source = stored.source_of(heap.back());
-    if (source.fingerprint != stored.settings().fingerprint) {
-      throw Failure(Fault::kInput, path_,
-                    fmt::format("row {} comes from another model than the first; encode the inputs "
-                                "into one array",
-                                heap.back()));
-    }
-    const std::string& key = source.sha256.empty() ? source.input : source.sha256;
-    if ((source.time || !source.sha256.empty()) && !seen.insert(key).second) continue;
-    hits.push_back({std::move(source), scores[heap.back()]});
+  with_rows([&](const Stored& stored) {
+    hits = rank(stored, scores_in(stored, direction_of(query.terms, stored, path_), threads),
+                query.filter, query.count);
+  });
+  for (const Hit& hit : hits) {
+    if (hit.front().source.fingerprint == opened_->settings().fingerprint) continue;
+    throw Failure(Fault::kInput, path_,
+                  fmt::format("row {} comes from another model than the first; encode the inputs "
+                              "into one array",
+                              hit.front().source.first_row));
   }
   return hits;
 }
 
-std::vector<Hit> Index::search(std::span<const float> query, int64_t count, int threads) const {
-  // The vectors of an index that was made with fewer dimensions are the starts of whole ones.
-  if (opened_->settings().options.value("dimensions", Json()) == opened_->shape().width)
-    query = query.first(std::min<size_t>(query.size(), opened_->shape().width));
-  if (std::ssize(query) != opened_->shape().width) {
-    throw Failure(Fault::kInput, path_,
-                  fmt::format("its vectors have {} numbers, but the query's has {}; encode the "
-                              "inputs again with --pool",
-                              opened_->shape().width, query.size()));
-  }
-  const double length =
-      std::sqrt(std::inner_product(query.begin(), query.end(), query.begin(), 0.0));
-  if (!(length > 0 && std::isfinite(length)))
-    fail(Fault::kArgument, "the query's vector must be finite, and not all zeros");
-  std::vector<float> unit(query.begin(), query.end());
-  for (float& value : unit) value = static_cast<float>(value / length);
-
-  std::unique_lock lock(mutex_);
-  std::shared_ptr<const Stored> stored = searched_;
-  lock.unlock();
-  try {
-    return best_of(*stored, scores_in(*stored, unit, threads), count);
-  } catch (const Stored::Mismatch& mismatch) {
-    stored = Stored::open_instead(path_, mismatch, log_);
-    if (stored->shape().width != opened_->shape().width ||
-        stored->settings().fingerprint != opened_->settings().fingerprint)
-      throw;
-  }
-  lock.lock();
-  searched_ = stored;
-  lock.unlock();
-  return best_of(*stored, scores_in(*stored, unit, threads), count);
+std::vector<Duplicates> Index::duplicates(const DuplicateSearch& search) const {
+  std::vector<Duplicates> groups;
+  with_rows([&](const Stored& stored) { groups = find_duplicates(stored, search); });
+  return groups;
 }
 
 Loaded load(const std::string& path, const Log& log) try {

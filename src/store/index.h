@@ -2,14 +2,11 @@
 
 #include <mutex>
 
-#include "store/stored.h"
+#include "store/duplicates.h"
+#include "store/query.h"
+#include "store/ranking.h"
 
 namespace percepta::store {
-
-struct Hit {
-  Source source;
-  float score = 0;
-};
 
 /// Pooled vectors, which stay in their files and are ranked by their cosine to a query. Safe from
 /// several threads.
@@ -24,16 +21,17 @@ class Index {
 
   /// Fails unless this model made the vectors, and warns of those that an erratum applies to.
   void check_model(const Model& model) const;
-  /// The best `count` inputs, best first. A clip appears once, by its best frame, and so do files
-  /// of equal content.
-  std::vector<Hit> search(std::span<const float> query, int64_t count, int threads) const;
+  std::vector<Hit> search(const Query& query, int threads) const;
+  std::vector<Duplicates> duplicates(const DuplicateSearch& search) const;
+  /// The rows to which the results so far refer.
+  std::shared_ptr<const Stored> current() const;
 
  private:
   std::vector<Stamp> stamps() const;
   std::vector<float> scores_in(const Stored& stored, std::span<const float> query,
                                int threads) const;
-  std::vector<Hit> best_of(const Stored& stored, std::span<const float> scores,
-                           int64_t count) const;
+  /// Calls `read`, and again with the job if the array turns out to be damaged.
+  void with_rows(const std::function<void(const Stored&)>& read) const;
 
   std::string path_;
   Log log_;

@@ -137,7 +137,7 @@ bool is_named_as_media(const std::string& path, const Model& model) {
   };
   return is_among(Kind::kPicture,
                   ".jpg .jpeg .png .webp .gif .tif .tiff .bmp .heic .heif .avif .jxl "
-                  ".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw ") ||
+                  ".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw .pdf ") ||
          is_among(Kind::kSound,
                   ".wav .flac .mp3 .m4a .aac .ogg .oga .opus .aif .aiff .mka "
                   ".amr .wma .caf .ac3 .wv ");

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "store/dates.h"
 
 namespace percepta::store {
 namespace {
@@ -33,6 +34,14 @@ std::string Reconciler::judge(Entry& entry) {
   if (rows.erratum.empty()) rows.rules = kRules;
   manifest_.mark_changed();
   return rows.erratum;
+}
+
+/// Releases before 0.3 stored no dates.
+void Reconciler::add_date(Entry& entry) {
+  std::string& date = entry.rows.value().date;
+  if (!date.empty()) return;
+  date = date_of_file(entry.input);
+  if (!date.empty()) manifest_.mark_changed();
 }
 
 void Reconciler::refresh(Entry& entry, const Stamp& stamp, const std::string& sha256) {
@@ -87,6 +96,7 @@ std::vector<Item> Reconciler::plan(std::vector<Input> inputs, const std::set<std
     tick();
     if (const std::string reason = judge(entry); !reason.empty() && !is_gone(entry.input))
       errata.add(reason);
+    if (job_.settings().pools()) add_date(entry);
     damaged += entry.rows->is_damaged && entry.error.empty() ? 1 : 0;
     if (entry.rows->is_damaged && entry.error.empty())
       manifest_.set_error(entry, "its rows are missing or damaged");
@@ -174,6 +184,7 @@ void Reconciler::keep(const Item& item, const Encoding& encoding, std::span<cons
   StoredRows rows{.count = description["rows"],
                   .width = description["width"],
                   .kind = encoding.kind(),
+                  .date = item.date,
                   .rules = kRules};
   for (const char* key : {"rows", "width"}) description.erase(key);
   rows.description = to_text(description);

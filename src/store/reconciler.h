@@ -17,6 +17,7 @@ struct Item {
   // The run takes the stamp, and then the digest of the bytes that it reads.
   Stamp stamp;
   std::string sha256;
+  std::string date;  ///< Only a job of pooled vectors, which can be searched, finds it.
 };
 
 /// Brings a job's entries in line with the files of one run.
@@ -52,6 +53,7 @@ class Reconciler {
 
   bool review_unnamed(Entry& entry, const Exclusions& exclusions);
   std::string judge(Entry& entry);
+  void add_date(Entry& entry);
   void refresh(Entry& entry, const Stamp& stamp, const std::string& sha256);
   void take_over(Entry& former, const Item& item);
   void store(const Item& item, StoredRows rows, std::span<const float> values);

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "store/dates.h"
 #include "store/pruning.h"
 #include "store/reconciler.h"
 
@@ -98,6 +99,7 @@ class Pipeline {
         ++summary_.finished_before;
         return false;
       }
+      if (job_->settings().pools()) item.date = date_of_file(path, content);
       pending.is_copy = reconciler_->knows_content(item) || !in_flight_.insert(item.sha256).second;
     }
     pending.held_bytes = std::ssize(content.held());

@@ -17,16 +17,35 @@ class StoredArray final : public Stored {
   formats::MatrixShape shape() const override { return array_.shape(); }
 
   Source source_of(int64_t row) const override {
+    ListLine line = array_.line(row);
+    if (!line.matches(vector_of(row))) throw Mismatch(array_.mismatch());
+    return source_in(std::move(line), row);
+  }
+
+  /// A long clip has thousands of lines, so its ends are found by steps that double and then halve.
+  Source input_of(int64_t row) const override {
+    const ListLine line = array_.line(row);
+    const auto reach = [&](int64_t direction) {
+      const auto is_own = [&](int64_t distance) {
+        const int64_t other = row + direction * distance;
+        return other >= 0 && other < shape().rows && array_.line(other).continues(line);
+      };
+      int64_t step = 1;
+      while (line.continues(line) && is_own(step)) step *= 2;
+      int64_t distance = step / 2;
+      for (step /= 4; step > 0; step /= 2) distance += is_own(distance + step) ? step : 0;
+      return distance;
+    };
+    const int64_t first = row - reach(-1);
+    Source whole = source_in(first == row ? line : array_.line(first), first);
+    whole.rows = row + reach(1) + 1 - first;
+    return whole;
+  }
+
+  std::vector<float> vector_of(int64_t row) const override {
     std::vector<float> values(shape().width);
     array_.read(row, 1, values.data());
-    ListLine line = array_.line(row);
-    if (!line.matches(values)) throw Mismatch(array_.mismatch());
-    return {locate_input(line.input, line.size, settings().location, location_),
-            row,
-            1,
-            line.time,
-            std::move(line.sha256),
-            std::move(line.fingerprint)};
+    return values;
   }
 
   void scan(int part, int parts, const Visit& visit) const override {
@@ -59,18 +78,36 @@ class StoredArray final : public Stored {
   }
 
  private:
+  Source source_in(ListLine line, int64_t row) const {
+    return {.input = locate_input(line.input, line.size, settings().location, location_),
+            .first_row = row,
+            .time = line.time,
+            .page = line.page,
+            .kind = line.kind,
+            .seconds = line.seconds,
+            .date = std::move(line.date),
+            .bytes = std::stoll(line.size),
+            .sha256 = std::move(line.sha256),
+            .fingerprint = std::move(line.fingerprint)};
+  }
+
+  std::vector<Source> list_inputs() const override {
+    std::vector<Source> all;
+    ListLine first;
+    for (int64_t row = 0; row < shape().rows; ++row) {
+      ListLine line = array_.line(row);
+      if (line.continues(first)) {
+        ++all.back().rows;
+      } else {
+        all.push_back(source_in(first = std::move(line), row));
+      }
+    }
+    return all;
+  }
+
   ArrayReader array_;
   std::string location_;
 };
-
-/// How many frames, or pairs of frames, share a clip's rows equally. It is 0 if the line does not
-/// tell.
-int64_t moments_of(const StoredRows& rows, bool is_pooled) {
-  if (is_pooled) return rows.count;
-  const Json grids = parse_object(rows.description).value("grids", Json());
-  const int64_t pieces = grids.is_array() ? std::ssize(grids) : 0;
-  return pieces > 0 && rows.count % pieces == 0 ? pieces : 0;
-}
 
 class StoredJob final : public Stored {
  public:
@@ -97,23 +134,41 @@ class StoredJob final : public Stored {
   formats::MatrixShape shape() const override { return shape_; }
 
   Source source_of(int64_t row) const override {
-    const size_t index = std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
-    const Entry& entry = *entries_.at(index);
-    const StoredRows& rows = entry.rows.value();
-    Source source{locate_input(entry.input, rows.stamp.size(), settings_.location, location_),
-                  first_rows_[index],
-                  rows.count,
-                  std::nullopt,
-                  rows.sha256,
-                  settings_.fingerprint};
-    const std::vector<double> times = rows.times();
-    const int64_t moments = times.empty() ? 0 : moments_of(rows, settings_.pools());
-    if (moments == 0) return source;
-    source.rows = rows.count / moments;
-    const int64_t moment = (row - source.first_row) / source.rows;
-    source.first_row += moment * source.rows;
-    source.time = time_of(moment, moments, times);
+    Source source = input_of(row);
+    for (const Moment& moment : rows_at(row).moments(settings_.pools())) {
+      source.rows = moment.rows;
+      source.time = moment.time;
+      source.page = moment.page;
+      if (row < source.first_row + moment.rows) break;
+      source.first_row += moment.rows;
+    }
     return source;
+  }
+
+  Source input_of(int64_t row) const override {
+    const size_t index = index_of(row);
+    const StoredRows& rows = rows_at(row);
+    const Moment first = rows.moments(settings_.pools()).front();
+    return {
+        .input =
+            locate_input(entries_[index]->input, rows.stamp.size(), settings_.location, location_),
+        .first_row = first_rows_[index],
+        .rows = rows.count,
+        .time = first.time,
+        .page = first.page,
+        .kind = rows.kind.value_or(Kind::kPicture),
+        .seconds = rows.seconds(),
+        .date = rows.date,
+        .bytes =
+            rows.sha256.empty() ? -1 : std::strtoll(rows.stamp.size_and_time.c_str(), nullptr, 10),
+        .sha256 = rows.sha256,
+        .fingerprint = settings_.fingerprint};
+  }
+
+  std::vector<float> vector_of(int64_t row) const override {
+    const std::vector<float> all = reader_->read_or_fail(rows_at(row));
+    const auto first = all.begin() + (row - first_rows_[index_of(row)]) * shape_.width;
+    return {first, first + shape_.width};
   }
 
   void scan(int part, int parts, const Visit& visit) const override {
@@ -142,6 +197,18 @@ class StoredJob final : public Stored {
   }
 
  private:
+  size_t index_of(int64_t row) const {
+    return std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
+  }
+  const StoredRows& rows_at(int64_t row) const { return entries_.at(index_of(row))->rows.value(); }
+
+  std::vector<Source> list_inputs() const override {
+    std::vector<Source> all;
+    all.reserve(first_rows_.size());
+    for (const int64_t row : first_rows_) all.push_back(input_of(row));
+    return all;
+  }
+
   JobSettings settings_;
   std::string location_;
   std::optional<Manifest> manifest_;
@@ -159,6 +226,12 @@ std::shared_ptr<const Stored> open_job(const fs::path& folder) {
 }
 
 }  // namespace
+
+const std::vector<Source>& Stored::inputs() const {
+  const std::scoped_lock lock(mutex_);
+  if (!inputs_) inputs_ = list_inputs();
+  return *inputs_;
+}
 
 std::shared_ptr<const Stored> Stored::open(const std::string& path, const Log& log) {
   std::error_code ignored;

@@ -1,21 +1,14 @@
 // The current rows of an array or of a job's folder, for those who only read them.
 #pragma once
 
+#include <mutex>
+
 #include "base/error.h"
 #include "store/errata.h"
 #include "store/job.h"
+#include "store/source.h"
 
 namespace percepta::store {
-
-/// Neighbouring rows that come from one input, and from one moment of it if it is a clip.
-struct Source {
-  std::string input;
-  int64_t first_row = 0;
-  int64_t rows = 1;
-  std::optional<double> time;
-  std::string sha256;       ///< Empty if it was not stored.
-  std::string fingerprint;  ///< That of the model that made the rows.
-};
 
 /// Reading changes nothing on disk. Safe from several threads.
 class Stored {
@@ -37,8 +30,14 @@ class Stored {
 
   virtual const JobSettings& settings() const = 0;
   virtual formats::MatrixShape shape() const = 0;
-  /// The source that the row is in. An array checks the row against its line.
+  /// The moment that the row is in. An array checks the row against its line.
   virtual Source source_of(int64_t row) const = 0;
+  /// All the rows of the input that the row is in.
+  virtual Source input_of(int64_t row) const = 0;
+  /// Every input, in the order of the rows. The first call reads all of an array's list.
+  const std::vector<Source>& inputs() const;
+  /// Fails if the row is damaged.
+  virtual std::vector<float> vector_of(int64_t row) const = 0;
 
   /// Is given neighbouring rows. `values` is null for those of an input whose file is damaged.
   using Visit = std::function<void(int64_t first_row, int64_t count, const float* values)>;
@@ -48,6 +47,12 @@ class Stored {
   virtual std::vector<float> read_all() const = 0;
 
   virtual ErrataCounts count_errata(const Model* model) const = 0;
+
+ private:
+  virtual std::vector<Source> list_inputs() const = 0;
+
+  mutable std::mutex mutex_;
+  mutable std::optional<std::vector<Source>> inputs_;
 };
 
 }  // namespace percepta::store

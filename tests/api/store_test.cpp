@@ -35,10 +35,20 @@ TEST(Store, AJobIsRunResumedReadAndSearched) {
   const auto stored = read_stored(output);
   EXPECT_EQ(std::vector(stored->values + stored->width, stored->values + 2 * stored->width), query);
   const Index index(output);
-  EXPECT_THAT(
-      index.search(encoder, query, 1),
-      testing::ElementsAre(testing::FieldsAre(inputs[1], 1, testing::Gt(0.9999), std::nullopt)));
-  EXPECT_THAT([&] { index.search(open("dinov2"), query); }, fails_with(PERCEPTA_ERROR_INPUT));
+  const std::vector<Hit> hits = index.search(encoder, {.wanted = {query}, .count = 1});
+  ASSERT_EQ(hits.size(), 1);
+  EXPECT_EQ(hits[0].input, inputs[1]);
+  EXPECT_GT(hits[0].score, 0.9999);
+  EXPECT_EQ(index.at(hits[0].row).input, inputs[1]);
+  EXPECT_EQ(index.search(encoder, {.like_row = 0}).front().input, inputs[0]);
+  EXPECT_THAT(index.preview(0, 16), testing::StartsWith("\xFF\xD8"));
+  EXPECT_THAT(index.duplicates(), testing::IsEmpty());
+  EXPECT_THROW(index.duplicates(0, [](double) { throw std::out_of_range(""); }), std::out_of_range);
+  EXPECT_THAT([&] { index.at(2); }, fails_with(PERCEPTA_ERROR_ARGUMENT));
+  EXPECT_THAT([&] { index.search(encoder, {.unwanted = {query}}); },
+              fails_with(PERCEPTA_ERROR_ARGUMENT));
+  EXPECT_THAT([&] { index.search(open("dinov2"), {.wanted = {query}}); },
+              fails_with(PERCEPTA_ERROR_INPUT));
   std::filesystem::remove_all(folder);
 }
 

@@ -2,7 +2,8 @@ import shutil
 import subprocess
 
 import pytest
-from support import AWKWARD, INPUTS, SPEECH, ffmpeg, model_of
+from PIL import Image
+from support import AWKWARD, INPUTS, PHOTO, SPEECH, ffmpeg, model_of
 
 
 def bootstrap(root, *options):
@@ -13,6 +14,7 @@ def bootstrap(root, *options):
         shutil.copytree(model_of(family), home / family)
     shutil.copy(INPUTS / "photo.heic", home)
     shutil.copy(AWKWARD / "gain-map-shared.heic", home / "ios18.heic")
+    Image.open(PHOTO).save(home / "scan.pdf")
     ffmpeg("-i", SPEECH, home / "speech.mp3")
     ffmpeg("-i", INPUTS / "clip-224x224.mkv", "-c:v", "libx264", home / "clip.mp4")
     return root

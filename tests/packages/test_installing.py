@@ -30,7 +30,7 @@ def inside(root, script):
 
 
 def assert_encodes(root, command, began):
-    for name, family in (JOBS | {"ios18.heic": "vit"}).items():
+    for name, family in (JOBS | {"ios18.heic": "vit", "scan.pdf": "vit"}).items():
         inside(root, f"{command} encode -m {family} {name} --precision f32 -o {name}.npy")
     print(f"\n{time.monotonic() - began:.1f} s from starting to install {command}")
     for name, family in JOBS.items():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from support import PHOTO, encode, succeed, with_text
+from support import PHOTO, encode, ffmpeg, succeed, with_text
 
 MODEL = with_text()
 
@@ -21,6 +21,15 @@ def write_photos(folder, count=5):
     for path, (x, y) in zip(paths, corners, strict=False):
         photo.crop((x, y, x + 32, y + 32)).save(path)
     return paths
+
+
+def clip_of(pictures, path, *words, seconds_each=1):
+    """A clip with these frames, which is lossless unless the words name a codec."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for number, picture in enumerate(pictures):
+            Path(scratch, f"{number}.png").symlink_to(picture)
+        codec = [] if "-c:v" in words else ["-c:v", "ffv1", "-pix_fmt", "bgr0"]
+        return ffmpeg("-r", f"1/{seconds_each}", "-i", f"{scratch}/%d.png", *codec, *words, path)
 
 
 def indexing(*words, model=MODEL):

@@ -99,6 +99,18 @@ def test_one_index_holds_pictures_clips_and_sound(shorter, tmp_path):
     assert index.with_suffix(".jsonl").read_text().splitlines()[1:] == before
 
 
+def test_a_text_loads_no_tower(tmp_path):
+    model = shutil.copytree(MODEL, tmp_path / "model")
+    succeed("encode", "-m", model, PHOTO, SPEECH, "--pool", "-o", tmp_path / "all.npy")
+    index = percepta.Index(tmp_path / "all.npy")
+    assert len(index.search("a kite")) == 2
+    with (model / "model.safetensors").open("ab") as weights:
+        weights.write(b"Whatever has not been loaded by now no longer can be.")
+    for path in (PHOTO, SPEECH):
+        with pytest.raises(Exception, match=r"model\.safetensors"):
+            index.search(like=path)
+
+
 def test_an_index_of_sound_alone_knows_its_model(tmp_path):
     succeed("encode", "-m", MODEL, SPEECH, LONG, "--pool", "-o", tmp_path / "all.npy")
     assert "speech.wav" in succeed("search", tmp_path / "all.npy", "a kite")

@@ -77,6 +77,11 @@ def float_tiff(folder):
     Image.open(PHOTO).convert("F").point(lambda level: level / 255).save(folder / "wrong.tif")
 
 
+def two_pages(folder):
+    photo = Image.open(INPUTS / "small.png")
+    photo.save(folder / "wrong.tif", save_all=True, append_images=[photo.rotate(180)])
+
+
 def two_tracks(folder):
     ffmpeg("-i", SPEECH, "-i", SPEECH, "-map", 0, "-map", 1, "-c:a", "flac", folder / "wrong.mka")
 
@@ -89,6 +94,7 @@ def large_photo(folder):
 # wrong input, an input whose rows were right, and a word of the reason.
 OF_THE_FIRST_RELEASE = {
     "floats": ("llava", {}, None, float_tiff, PHOTO, "TIFF of floats"),
+    "pages": ("llava", {}, None, two_pages, PHOTO, "TIFF's first page"),
     "tracks": ("qwen2-audio", {}, None, two_tracks, SPEECH, "sound tracks"),
     "minicpm": ("minicpm-v", {}, None, large_photo, None, "MiniCPM-V"),
     "moondream": (

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from libraries import MODEL, hits_of, indexing, lines_of, write_photos
 from PIL import Image
-from servers import Server, data_url
 from support import (
     PHOTO,
     encode_texts,
@@ -164,28 +163,3 @@ def test_a_damaged_array_is_searched_through_its_job(photos, tmp_path):
     np.save(array, 0 * np.load(array))
     assert hits_of(array, "a cat") == wanted
     assert "its job is read instead" in run("search", array, "a cat").stderr
-
-
-def test_the_server_searches_an_index_as_it_grows(photos, tmp_path):
-    array = tmp_path / "all.npy"
-
-    def search(server, query, **fields):
-        status, content, _ = server.ask("/v1/search", {"input": query, **fields})
-        assert status == 200, content
-        return json.loads(content)["data"]
-
-    with Server(None, "--index", array) as server:
-        wanted = hits_of(array, "a cat", "-k", 3)
-        assert search(server, "a cat", k=3) == wanted
-        succeed(*indexing(PHOTO, "-o", array))
-        assert search(server, data_url(PHOTO.read_bytes()))[0]["input"] == str(PHOTO)
-        assert "k: " in server.refusal("/v1/search", {"input": "a", "k": 0})
-        assert "one text" in server.refusal("/v1/search", {"input": ["a", "b"]})
-        for header in ({"Origin": "http://example.org"}, {"Host": "example.org"}):
-            assert "localhost" in server.refusal("/v1/search", {"input": "a"}, 401, headers=header)
-    assert "--api-key" in refusal(
-        "serve", "--index", array, "--host", "0.0.0.0", "--port", 0, status=2
-    )
-    assert "another model" in refusal(
-        "serve", "--index", array, "-m", with_text("clip"), "--port", 0
-    )

@@ -241,7 +241,7 @@ def test_the_description_is_valid_and_true(server):
     for path, operations in description["paths"].items():
         ((method, operation),) = operations.items()
         status = server.ask(path, method=method.upper())[0]
-        assert str(status) in operation["responses"] and (status != 404 or "search" in path)
+        assert str(status) in operation["responses"]
         assert server.ask(path, method="PUT")[2]["Allow"] == method.upper()
     for encoding in ("float", "base64"):
         request = {"input": ["a", PICTURE], "encoding_format": encoding}
@@ -252,10 +252,11 @@ def test_the_description_is_valid_and_true(server):
     usual = {"boolean": "false", "integer": 0, "number": 0, "string": "white"}
     parameters = description["paths"]["/v1/rows"]["post"]["parameters"]
     schemas = {one["name"]: one["schema"] for one in parameters}
-    query = "&".join(
-        f"{name}={schema['enum'][0] if 'enum' in schema else usual[schema['type']]}"
+    values = {
+        name: schema["enum"][0] if "enum" in schema else usual[schema["type"]]
         for name, schema in schemas.items()
-    )
+    }
+    query = "&".join(f"{name}={value}" for name, value in (values | {"pages": 1}).items())
     assert np.array_equal(rows_from(server, PHOTO, f"?{query}")[0]["rows"], encode(MODEL, PHOTO))
 
 

@@ -156,7 +156,7 @@ def test_a_job_and_a_search_equal_the_commands(tmp_path, capsys):
     assert index.search(like=PHOTO, k=1)[0].input == str(PHOTO) and len(index) == 5
     with pytest.raises(percepta.InputError, match="another model"):
         percepta.Index(array, with_text("siglip2")).search("a cat")
-    with pytest.raises(TypeError, match="either"):
+    with pytest.raises(TypeError, match="words, like= or both"):
         index.search()
 
 

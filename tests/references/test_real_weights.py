@@ -13,7 +13,6 @@ from reference import Reference, mean_cosine, read_sound
 from support import (
     INPUTS,
     PHOTO,
-    ROOT,
     SPEECH,
     edit_json,
     encode,
@@ -96,16 +95,13 @@ def test_whispers_decoder_writes_the_same_words():
         assert transcript(encoder_outputs=hf.modeling_outputs.BaseModelOutput(rows)) == wanted
 
 
-@pytest.mark.parametrize("release", ["current", "first"])
-def test_the_example_that_finds_duplicates(release, tmp_path):
+def test_the_first_releases_example_that_finds_duplicates(tmp_path):
     require("facebook/dinov2-small")
     Image.open(PHOTO).crop((8, 5, 630, 420)).resize((450, 300)).save(
         tmp_path / "copy.jpg", quality=80
     )
-    root = ROOT if release == "current" else first_release(tmp_path)
     found = example(
-        root / "examples/duplicates.py",
-        *[INPUTS / "clip-224x224.mkv"] * (release == "current"),  # The first release took no clips.
+        first_release(tmp_path) / "examples/duplicates.py",
         PHOTO,
         INPUTS / "tall.png",
         INPUTS / "wide.png",

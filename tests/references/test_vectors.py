@@ -7,6 +7,7 @@ import open_clip
 import percepta
 import pytest
 import transformers as hf
+from documents import lines, write_pdf
 from make_vector_fixtures import make
 from reference_vectors import EmbeddingGemmaReference, OpenClipReference
 from support import (
@@ -17,6 +18,7 @@ from support import (
     encode,
     encode_texts,
     error,
+    example,
     ffmpeg,
     require,
     succeed,
@@ -67,22 +69,45 @@ def test_embedding_gemma(tmp_path):
     assert_same_tokens(GEMMA, reference.tokens, varied_strings()[:400])
 
 
-def test_words_find_a_photo_a_clip_and_a_recording(tmp_path):
+def test_words_find_a_photo_a_clip_a_memo_and_a_page(tmp_path):
     require(GEMMA)
-    shutil.copy(PHOTO, tmp_path)
-    voice = "flite=text='Remember to buy milk and bread at the shop':voice=slt"
-    ffmpeg("-f", "lavfi", "-i", voice, tmp_path / "memo.wav")
+    for picture in (PHOTO, INPUTS / "tall.png"):
+        shutil.copy(picture, tmp_path)
+    memos = {
+        "shopping.wav": "Remember to buy milk and bread at the shop",
+        "dentist.wav": "The dentist will see me on Tuesday about my tooth",
+    }
+    for name, words in memos.items():
+        ffmpeg("-f", "lavfi", "-i", f"flite=text='{words}':voice=slt", tmp_path / name)
     ffmpeg("-loop", 1, "-i", INPUTS / "wide.png", "-t", 1, "-c:v", "ffv1", tmp_path / "clip.mkv")
+    pages = [
+        lines("Apple pie", "Mix flour and butter.", "Bake for an hour.", size=48),
+        lines("Car insurance", "Policy number 4471", "Covers collisions.", size=48),
+    ]
+    write_pdf(tmp_path / "papers.pdf", pages)
     index = tmp_path / "all.npy"
     succeed("encode", "-m", GEMMA, tmp_path, "--pool", "--max-tokens", 70, "-o", index)
     opened = percepta.Index(index)
     subjects = {
-        "a rocket": "photo.jpg",
-        "a cat": "clip.mkv",
-        "groceries": "memo.wav",
+        "a rocket": ("photo.jpg", None),
+        "a cat": ("clip.mkv", None),
+        "groceries": ("shopping.wav", None),
+        "a dental appointment": ("dentist.wav", None),
+        "a recipe for dessert": ("papers.pdf", 1),
+        "motor insurance": ("papers.pdf", 2),
     }
-    for words, name in subjects.items():
-        assert opened.search(words, k=1)[0].input == str(tmp_path / name)
+    for words, (name, page) in subjects.items():
+        hit = opened.search(words, k=1)[0]
+        assert (hit.input, hit.page) == (str(tmp_path / name), page), words
+
+
+def test_the_recipe_for_tagging(tmp_path):
+    model = "google/siglip-base-patch16-224"
+    require(model)
+    pictures = [PHOTO, INPUTS / "wide.png", INPUTS / "shapes-720x470.png"]
+    succeed("encode", "-m", model, *pictures, "--pool", "-o", tmp_path / "all.npy")
+    tags = example("tag.py", tmp_path / "all.npy", "a dog", "a cat", "a rocket", "a beach")
+    assert tags.splitlines() == [f"{PHOTO}\ta rocket", f"{pictures[1]}\ta cat"]
 
 
 def test_a_committed_fixture_is_made_again(tmp_path):

@@ -22,6 +22,7 @@ bool holds_sound(const Content&) { return false; }
 bool holds_video(const Content&) { return false; }
 bool has_cancelling_channels(const Content&) { return false; }
 bool needs_more_than_decoding(const Content&) { return false; }
+std::string date_of_recording(const Content&) { return ""; }
 int sound_track_count(const Content&) { return 0; }
 bool is_sound(const Content&) { refuse_file(); }
 bool has_video(const Content&) { refuse_file(); }

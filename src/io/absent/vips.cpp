@@ -1,5 +1,6 @@
 // Takes the place of libvips in a build without it.
 #include "base/error.h"
+#include "io/document.h"
 #include "io/picture.h"
 #include "io/video.h"
 
@@ -19,6 +20,9 @@ void read_picture(const Content&, const media::Rendering&, int, const UsePicture
   refuse("decode files");
 }
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
+std::string encode_jpeg(const media::Image&) { refuse("write pictures"); }
+std::unique_ptr<Document> Document::open(const Content&) { refuse("decode files"); }
+bool is_document(const Content&) { refuse("decode files"); }
 bool is_animation(const Content&) { refuse("decode files"); }
 std::unique_ptr<media::Clip> open_animation(const Content&, const media::ClipLimits&,
                                             const media::Rendering&) {

@@ -1,0 +1,117 @@
+#include "io/document.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "io/pdf.h"
+#include "io/raw.h"
+#include "io/tags.h"
+#include "io/vips_picture.h"
+
+namespace percepta::io {
+namespace {
+
+/// Readers allow a mark of byte order or blank lines before the header.
+bool is_pdf(const Content& content) {
+  std::string start(1024, ' ');
+  content.read(0, std::ssize(start), start.data());
+  const size_t first = start.find_first_not_of("\xEF\xBB\xBF \t\r\n");
+  return first != std::string::npos && start.substr(first).starts_with("%PDF-");
+}
+
+class Pdf final : public Document {
+ public:
+  explicit Pdf(const Content& content)
+      : content_(content.for_later()), page_count_(pdf::page_count(content)) {
+    if (page_count_ < 1) pdf::fail_as_unreadable();
+  }
+
+  int page_count() const override { return page_count_; }
+  bool is_drawn() const override { return true; }
+
+  std::vector<PictureHeader> headers(std::span<const int> pages) const override {
+    constexpr int64_t kBytesAPixel = 8;  // A renderer holds the page and a layer, with alpha.
+    std::vector<PictureHeader> all;
+    for (const Size points : pdf::page_sizes(content_(), pages)) {
+      const Size size = size_of(points);
+      all.push_back(
+          {.size = size, .decoding_bytes = kBytesAPixel * size.area(), .most_reduction = 8});
+    }
+    return all;
+  }
+
+  /// Paper is white, so the rendering's background never shows.
+  void read(int page, const media::Rendering& /*rendering*/, int reduction,
+            const UsePicture& use) const override {
+    const Content content = content_();
+    const Size points = pdf::page_sizes(content, std::array{page}).front();
+    media::PictureReader picture(
+        pdf::draw(content, page, scale_of(points) / reduction, size_of(points) / reduction));
+    use(picture);
+  }
+
+ private:
+  /// OCR models are trained on about 200 pixels an inch. A small page gets more, so that no model
+  /// has to enlarge it, and a poster or a scan that calls each pixel a point gets fewer.
+  static double scale_of(Size points) {
+    constexpr double kPixelsAPoint = 200.0 / 72;
+    const double side = std::max({points.width, points.height, 1});
+    return std::clamp(side * kPixelsAPoint, 2048.0, 4096.0) / side;
+  }
+
+  static Size size_of(Size points) {
+    const auto scaled = [&](int side) {
+      return std::max(static_cast<int>(std::lround(side * scale_of(points))), 1);
+    };
+    return {scaled(points.width), scaled(points.height)};
+  }
+
+  std::function<Content()> content_;
+  int page_count_;
+};
+
+class Tiff final : public Document {
+ public:
+  explicit Tiff(const Content& content)
+      : content_(content.for_later()), directories_(tiff_pages(content)) {}
+
+  int page_count() const override { return static_cast<int>(directories_.size()); }
+  bool is_drawn() const override { return false; }
+
+  std::vector<PictureHeader> headers(std::span<const int> pages) const override {
+    const Content content = content_();
+    std::vector<PictureHeader> all;
+    for (const int page : pages) {
+      std::optional<PictureHeader> header = read_vips_header(content, choice_of(page));
+      if (!header) fail(Fault::kInput, "the file is damaged or cut short; get a whole copy");
+      all.push_back(*std::move(header));
+    }
+    return all;
+  }
+
+  void read(int page, const media::Rendering& rendering, int reduction,
+            const UsePicture& use) const override {
+    read_vips_picture(content_(), rendering, reduction, use, choice_of(page));
+  }
+
+ private:
+  VipsChoice choice_of(int page) const { return {.directory = directories_.at(page)}; }
+
+  std::function<Content()> content_;
+  std::vector<int> directories_;
+};
+
+}  // namespace
+
+/// A camera's raw file is a TIFF too, whose directories are forms of one picture.
+bool is_document(const Content& content) {
+  return is_pdf(content) || (tiff_pages(content).size() > 1 && !RawFile::open(content));
+}
+
+std::unique_ptr<Document> Document::open(const Content& content) {
+  if (is_pdf(content)) return std::make_unique<Pdf>(content);
+  return is_document(content) ? std::make_unique<Tiff>(content) : nullptr;
+}
+
+}  // namespace percepta::io
