@@ -1,5 +1,5 @@
 /* Jobs, which store the rows of many files, and the reading and searching of what they stored.
- * The conventions are those of percepta.h. docs/jobs.md and docs/search.md describe the files. */
+ * The conventions are those of percepta.h. docs/jobs.md and docs/vectors.md describe the files. */
 #ifndef PERCEPTA_STORE_H
 #define PERCEPTA_STORE_H
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <thread>
+
 #include "server/gate.h"
 #include "server/message.h"
 #include "server/metrics.h"
@@ -13,7 +16,7 @@ struct Resources {
   /// Planning a file reads its packets and builds its graph, before its cost is known.
   Gate planners{2};
   /// A preview decodes its file, which may be large.
-  Gate previews{4};
+  Gate previews{std::clamp<int>(static_cast<int>(std::thread::hardware_concurrency()), 1, 8)};
 };
 
 /// The reply's status for one of the library's errors.
