@@ -62,7 +62,8 @@ if(PERCEPTA_CUDA)
 endif()
 if(PERCEPTA_CPU)
   # The suite skips an instruction set that the CPU lacks.
-  foreach(isa generic avx2 avx2-vnni avx512 avx512-vnni avx512-bf16 amx neon neon-dotprod neon-i8mm)
+  foreach(isa generic avx2 avx2-vnni avx512 avx512-vnni avx512-bf16 avx512-zen amx neon neon-dotprod
+              neon-i8mm)
     add_test(NAME ops.${isa} COMMAND test_ops)
     set_tests_properties(ops.${isa} PROPERTIES ENVIRONMENT PERCEPTA_ISA=${isa}
                                                SKIP_REGULAR_EXPRESSION "this CPU has only")

@@ -54,6 +54,8 @@ std::vector<Isa> x86_isas() {
   isas.push_back(Isa::kAvx512Vnni);
   if (!has_all(later_features.eax, bit_AVX512BF16)) return isas;
   isas.push_back(Isa::kAvx512Bf16);
+  // Intel's cores run Zen's kernels too, but more slowly.
+  isas.insert(isas.end() - (Leaf(0).ebx == signature_AMD_ebx ? 0 : 1), Isa::kAvx512Zen);
   if (has_all(features.edx, kBf16TilesAndInt8) && os::request_amx()) isas.push_back(Isa::kAmx);
   return isas;
 }
@@ -75,7 +77,7 @@ Isa choose_isa() {
 
 std::string_view name_of(Isa isa) {
   constexpr std::array kNames = {"generic",   "neon",   "neon-dotprod", "neon-i8mm",   "avx2",
-                                 "avx2-vnni", "avx512", "avx512-vnni",  "avx512-bf16", "amx"};
+                                 "avx2-vnni", "avx512", "avx512-vnni",  "avx512-bf16", "avx512-zen", "amx"};
   return kNames[static_cast<int>(isa)];
 }
 

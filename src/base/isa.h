@@ -17,6 +17,7 @@ enum class Isa {
   kAvx512,
   kAvx512Vnni,
   kAvx512Bf16,
+  kAvx512Zen,  ///< The same instructions, used to suit AMD's Zen 4 and later.
   kAmx
 };
 

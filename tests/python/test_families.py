@@ -76,7 +76,9 @@ def test_rows_on_other_instruction_sets(isa):
         ("avx2-vnni", "int16"),
         ("avx512", "int16"),
         ("avx512-vnni", "int16"),
-        ("avx512-bf16", "bf16"),
+        ("avx512-bf16", "int16"),
+        ("avx512-zen", "int16"),
+        ("amx", "bf16"),
     ],
 )
 def test_what_auto_chooses(isa, precision):

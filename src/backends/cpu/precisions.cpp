@@ -42,7 +42,7 @@ const PrecisionKernels& kernels_of(Precision precision) {
 }
 
 Precision fastest_accurate_precision() {
-  const bool takes_int16 = !has_bf16_dot() && kernels_of(Precision::kInt16).is_native();
+  const bool takes_int16 = active_isa() != Isa::kAmx && kernels_of(Precision::kInt16).is_native();
   return takes_int16 ? Precision::kInt16 : fastest_float_precision();
 }
 

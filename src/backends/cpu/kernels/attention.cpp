@@ -50,7 +50,7 @@ struct FloatScratch {
         values(round_up(kKeyBlock * depth + kLanes, kPanel)),
         weights(values + round_up(kKeyBlock * stride + kLanes, kPanel)),
         staging(weights + kKeyBlock * kPanel),
-        tiles(staging + kPanel * std::max<int64_t>(stride + 1, kTileRows)) {}
+        tiles(staging + kPanel * std::max<int64_t>(stride + 1, OneWord::kTileRows)) {}
 
   int64_t depth;   ///< Words in a query or a key.
   int64_t stride;  ///< Of rows of values, and of staged rows.

@@ -233,9 +233,10 @@ class Attender {
   }
 
   /// Where a sum starts, so that only its products are left of it.
-  static HWY_INLINE Floats start_of(Floats origins, [[maybe_unused]] int32_t row_offset) {
-    if constexpr (!ScoreDot::kAddsOwnTerms) return origins;
-    return hn::BitCast(kFloats, ints_of(origins) - hn::Set(kInts, row_offset));
+  static HWY_INLINE Floats start_of(const float* origins, int64_t column, int32_t row_offset) {
+    if (column < ScoreDot::kDirectColumns) return all(0);
+    const Ints of_row = hn::Set(kInts, ScoreDot::kAddsOwnTerms ? row_offset : 0);
+    return hn::BitCast(kFloats, ints_of(load(origins + column)) - of_row);
   }
 
   /// Writes the block's scores, before their factors, and each query's highest.
@@ -248,7 +249,7 @@ class Attender {
     for_tiles<ScoreDot>(keys_.size, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
       Tile<ScoreDot, rows, kVectors> tile;
       tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
-        sum = start_of(load(origins + c), key_rows_[row + r].offset);
+        sum = start_of(origins, c, key_rows_[row + r].offset);
       });
       tile.multiply(block, row, queries.state, kPanel, block.row_stride);
       PERCEPTA_UNROLL
@@ -331,7 +332,7 @@ class Attender {
       ahead_();
       Tile<ValueDot, rows, kVectors> tile;
       tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
-        sum = ScoreDot::kAddsOwnTerms ? start_of(load(&weight_origins_[c]), offsets[row + r])
+        sum = ScoreDot::kAddsOwnTerms ? start_of(weight_origins_.data(), c, offsets[row + r])
                                       : all(0);
       });
       tile.multiply(values, row, weights, kPanel, depth);
@@ -367,7 +368,11 @@ template <class Dot, class Element>
     kPanel, kStateBytes, sizeof(typename Dot::Element) == 1 ? 256 : 128,
     Attender<Dot, Element>::scratch_bytes, Attender<Dot, Element>::attend};
 
-const AttentionKernels* int16_table(Type /*stored*/) {
+const AttentionKernels* int16_table(Type stored) {
+  if (stored != Type::kF32) return nullptr;
+#if HWY_TARGET == HWY_AVX3
+  if (active_isa() == Isa::kAvx512Zen) return &kTable<ZenInt16Dot, float>;
+#endif
 #if PERCEPTA_X86
   return has_integer_dot() ? &kTable<NativeInt16Dot, float> : &kTable<PlainInt16Dot, float>;
 #else

@@ -14,6 +14,9 @@ namespace percepta::backends::cpu::HWY_NAMESPACE {
 /// How a register tile takes a dot.
 struct OneWord {
   static constexpr int kStepWords = 1;
+  /// Six rows of sums, a row of the panel and a broadcast fill 29 of 32 registers, or 15 of 16. A
+  /// step of two words needs twice the operands, which leaves room for fewer.
+  static constexpr int kTileRows = 6;
   /// Whether it multiplies two rows by two columns at once. See `MatrixTile`.
   static constexpr bool kIsMatrix = false;
   /// Whether each step's words of `b` are followed by a word of multipliers.

@@ -75,10 +75,13 @@ HWY_INLINE void add_runs(Scalars x, int64_t row, const Word* panel, int64_t dept
         sizeof(typename Dot::Element) == 1 ? Dot::kRunWords : std::min(depth, Dot::kRunWords);
     const std::array<const Word*, kRows> rows = x.starts<kRows>(row);
     TileFor<Dot, kRows, kVectors> tile;
-    tile.each([&](Floats& sum, int, int64_t c) PERCEPTA_LAMBDA {
-      sum = Dot::kOffset != 0 ? floats_of(hn::LoadU(kWords, panel + c)) : all(0);
+    tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
+      sum = all(0);
+      if (!Dot::kWeightsHaveOrigins || c < Dot::kDirectColumns) return;
+      const Word of_row = Dot::kRowsHaveOrigins ? rows[r][words + 1] : 0;
+      sum = floats_of(hn::LoadU(kWords, panel + c) + hn::Set(kWords, of_row));
     });
-    if constexpr (Dot::kOffset != 0) panel += kWidth;
+    if constexpr (Dot::kWeightsHaveOrigins) panel += kWidth;
     const Word* const scales = panel + with_multipliers<Dot>(words) * kWidth;
     tile.multiply(x, row, panel, kWidth, words, prefetch);
     tile.each([&](Floats& sum, int, int64_t c) PERCEPTA_LAMBDA {
@@ -95,7 +98,7 @@ HWY_INLINE void add_runs(Scalars x, int64_t row, const Word* panel, int64_t dept
     } else {
       add_to([](const float* at) PERCEPTA_LAMBDA { return load(at); });
     }
-    x.data += words + 1;
+    x.data += with_scales<Dot>(words);
     panel = scales + kWidth;
   }
 }
@@ -143,7 +146,7 @@ void multiply(const Product& product) {
   const Word* const end = panel + stored_words<Dot>(product.compact, words) * product.sums.columns;
   const int64_t fetch_step = ceil_div<int64_t>(
       stored_words<Dot>(product.compact, kUnrolledWords<Dot> * kPanel) * sizeof(Word),
-      ceil_div<int64_t>(x.rows, kRowsFor<Dot>));
+      ceil_div<int64_t>(x.rows, Dot::kTileRows));
   alignas(64) std::array<float, kMaxKBlock * kPanel> widened;
   for_panels<Dot>(
       words, product.sums.columns, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
@@ -190,7 +193,12 @@ const GemmKernels& bf16_table() {
 #endif
 }
 
-const GemmKernels& int16_table() { return kTable<NativeInt16Dot>; }
+const GemmKernels& int16_table() {
+#if HWY_TARGET == HWY_AVX3
+  if (active_isa() == Isa::kAvx512Zen) return kTable<ZenInt16Dot>;
+#endif
+  return kTable<NativeInt16Dot>;
+}
 
 const GemmKernels& int8_table() {
 #if PERCEPTA_ARM64

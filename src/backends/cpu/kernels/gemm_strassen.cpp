@@ -22,7 +22,7 @@ using Dot = StrassenInt16Dot;
 using graph::Range;
 
 constexpr int kProducts = 7;
-constexpr int kTilePairs = kRowsFor<Dot>;
+constexpr int kTilePairs = Dot::kTileRows;
 /// So many share one fetch of an operand into L1, which does not hold all seven.
 constexpr size_t kTilesAtOnce = 3;
 constexpr int64_t kHalfRun = Dot::kRunWords / 2;

@@ -17,12 +17,17 @@ struct IntegerDot : OneWord {
   static constexpr int kOffset = 0;
   /// Whether a sum also gets the `own_terms` of each side, which its user takes away.
   static constexpr bool kAddsOwnTerms = false;
+  /// The sums in the first so many columns of a tile get none.
+  static constexpr int64_t kDirectColumns = 0;
+  static constexpr bool kRowsHaveOrigins = false;
+  static constexpr bool kWeightsHaveOrigins = false;
 };
 
 struct Int8Dot : IntegerDot {
   using Element = int8_t;
   static constexpr int kLargest = 127;
   static constexpr int kOffset = PERCEPTA_X86 ? 128 : 0;
+  static constexpr bool kWeightsHaveOrigins = kOffset != 0;
   static constexpr int64_t kRunWords = 32;
 };
 
@@ -32,11 +37,15 @@ struct Int16Dot : IntegerDot {
   static constexpr int64_t kRunWords = 128;
 };
 
-/// The size of a linear's row of activations, in which each run is followed by its scale.
+/// The size of a linear's row of activations. Each run is followed by its scale, and then perhaps by
+/// its origin: the value from which a sum starts, to cancel what is not a product.
 template <class Dot>
 constexpr int64_t with_scales(int64_t words) {
-  if constexpr (Dot::kRunWords == 0) return words;
-  return words + ceil_div(words, Dot::kRunWords);
+  if constexpr (Dot::kRunWords == 0) {
+    return words;
+  } else {
+    return words + ceil_div(words, Dot::kRunWords) * (Dot::kRowsHaveOrigins ? 2 : 1);
+  }
 }
 
 template <class Dot>
@@ -44,12 +53,12 @@ constexpr int64_t with_multipliers(int64_t words) {
   return Dot::kHasMultipliers ? words + words / Dot::kStepWords : words;
 }
 
-/// The size of a row of integer weights. Each run is followed by its scale. If the activations have
-/// an offset, it is preceded by its origin: the value from which a sum starts, to cancel that.
+/// The size of a row of integer weights. Each run is followed by its scale, and perhaps preceded by
+/// its origin.
 template <class Dot>
 constexpr int64_t weight_words(int64_t words) {
   return with_multipliers<Dot>(words) +
-         ceil_div(words, Dot::kRunWords) * (Dot::kOffset != 0 ? 2 : 1);
+         ceil_div(words, Dot::kRunWords) * (Dot::kWeightsHaveOrigins ? 2 : 1);
 }
 
 #if PERCEPTA_X86
@@ -79,6 +88,7 @@ struct NativeInt16Dot : Int16Dot {
 /// each quad, by which widening multiplies at no cost.
 struct QuadInt8Dot : Int8Dot {
   static constexpr int kStepWords = 2;
+  static constexpr int kTileRows = 4;
   static constexpr bool kHasMultipliers = true;
   static HWY_INLINE Floats add(Floats sum, Words a0, Words a1, Words b0, Words b1,
                                const Word* multipliers) {
@@ -97,6 +107,7 @@ struct QuadInt8Dot : Int8Dot {
 /// multiplications for additions, which every CPU has more units for, and costs a bit of range.
 struct PlainInt16Dot : Int16Dot {
   static constexpr int kStepWords = 2;
+  static constexpr int kTileRows = 4;
   static constexpr int kLargest = 16383;
   static constexpr bool kAddsOwnTerms = true;
   static HWY_INLINE Floats add(Floats sum, Words a0, Words a1, Words b0, Words b1) {
@@ -109,7 +120,7 @@ struct PlainInt16Dot : Int16Dot {
   }
 
   /// The same for two vectors of sums. Zen 3 is a few percent faster with them interleaved.
-  static HWY_INLINE void add_to_both(Floats (&sums)[2], Words a0, Words a1,
+  static HWY_INLINE void add_to_row(Floats (&sums)[2], Words a0, Words a1,
                                      const Words (&b)[2][2]) {
     Words first;
     Words second;
@@ -138,6 +149,36 @@ struct PlainInt16Dot : Int16Dot {
     return own_terms(even, odd);
   }
 };
+
+#if HWY_TARGET == HWY_AVX3
+/// Zen has four vector units that add, of which two multiply. So three of a row's four vectors take
+/// Winograd's product, which keeps all the units busy: 11 instructions do the work of eight
+/// multiplications, and only five of them multiply.
+struct ZenInt16Dot : PlainInt16Dot {
+  static constexpr int kTileRows = 5;
+  static constexpr int64_t kDirectColumns = kLanes;
+  static constexpr bool kRowsHaveOrigins = true;
+  static constexpr bool kWeightsHaveOrigins = true;
+
+  static HWY_INLINE Floats add(Floats sum, Words a0, Words a1, Words b0, Words b1) {
+    Words first;
+    Words second;
+    asm("vpaddw %6, %3, %1\n vpaddw %5, %4, %2\n vpdpwssd %2, %1, %0"
+        : "+v"(sum.raw), "=&v"(first.raw), "=&v"(second.raw)
+        : "v"(a0.raw), "v"(a1.raw), "v"(b0.raw), "v"(b1.raw));
+    return sum;
+  }
+
+  template <int kVectors>
+  static HWY_INLINE void add_to_row(Floats (&sums)[kVectors], Words a0, Words a1,
+                                    const Words (&b)[2][kVectors]) {
+    sums[0] = NativeInt16Dot::add(sums[0], a0, b[0][0]);
+    PERCEPTA_UNROLL
+    for (int v = 1; v < kVectors; ++v) sums[v] = add(sums[v], a0, a1, b[0][v], b[1][v]);
+    sums[0] = NativeInt16Dot::add(sums[0], a1, b[1][0]);
+  }
+};
+#endif
 
 /// For linears, whose operands are each the sum of two. See gemm_strassen.cpp.
 struct StrassenInt16Dot : PlainInt16Dot {

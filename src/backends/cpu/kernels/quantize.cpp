@@ -109,7 +109,9 @@ HWY_INLINE Word* write_run(const float* values, int64_t count, float step, Word*
   // Strassen's algorithm adds rows in pairs, and a NaN's bits could overflow its neighbour's.
   if (!std::isfinite(step)) std::fill_n(to, words, 0);
   to[words] = scale_word(step);
-  return to + words + 1;
+  if constexpr (Dot::kRowsHaveOrigins)
+    to[words + 1] = -static_cast<Word>(excess_of<Dot, false>(to, words));
+  return to + with_scales<Dot>(words);
 }
 
 #if PERCEPTA_X86
@@ -125,11 +127,14 @@ QuantizedRow to_one_scale(Row row, int64_t count, float* scratch, std::byte* out
   return {step / kRotationBlock, excess_of<NativeInt8Dot, true>(words, padded / sizeof(Word))};
 }
 
-HWY_INLINE Word* write_weight_bytes(const float* values, int64_t count, float step, Word* to) {
-  round_row<int8_t>(values, count, all(1 / step), 0, to + 1);
-  to[0] = -static_cast<Word>(excess_of<NativeInt8Dot, true>(to + 1, Int8Dot::kRunWords));
-  to[1 + Int8Dot::kRunWords] = scale_word(step);
-  return to + weight_words<NativeInt8Dot>(Int8Dot::kRunWords);
+template <class Dot>
+HWY_INLINE Word* write_after_origin(const float* values, int64_t count, float step, Word* to) {
+  using Element = typename Dot::Element;
+  const int64_t words = count * sizeof(Element) / sizeof(Word);
+  round_row<Element>(values, count, all(1 / step), 0, to + 1);
+  to[0] = -static_cast<Word>(excess_of<Dot, true>(to + 1, words));
+  to[1 + words] = scale_word(step);
+  return to + weight_words<Dot>(words);
 }
 
 /// Gives each lane the sum of its quad.
@@ -203,7 +208,7 @@ const Quantizer& int8_table() {
                                         {kByteEach, to_one_scale<false>},
                                         {kByteEach, to_one_scale<true>}};
   if (amx_int8_gemm() != nullptr) return kWholeRows;
-  return has_integer_dot() ? kInRuns<NativeInt8Dot, write_weight_bytes>
+  return has_integer_dot() ? kInRuns<NativeInt8Dot, write_after_origin<NativeInt8Dot>>
                            : kInRuns<QuadInt8Dot, write_quads>;
 #else
   return kInRuns<NativeInt8Dot>;
@@ -211,6 +216,9 @@ const Quantizer& int8_table() {
 }
 
 const Quantizer& int16_table() {
+#if HWY_TARGET == HWY_AVX3
+  if (active_isa() == Isa::kAvx512Zen) return kInRuns<ZenInt16Dot, write_after_origin<ZenInt16Dot>>;
+#endif
 #if PERCEPTA_X86
   if (!has_integer_dot()) return kInRuns<StrassenInt16Dot>;
 #endif

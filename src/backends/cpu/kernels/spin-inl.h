@@ -26,19 +26,30 @@ HWY_INLINE Floats add_any(Floats sum, Words operand) {
 }
 
 template <class Dot>
+HWY_INLINE void add_row(Floats (&sums)[kTileVectors], Words operand) {
+  Words panel[2][kTileVectors];
+  unrolled<kTileVectors>([&](auto v) PERCEPTA_LAMBDA { panel[0][v] = panel[1][v] = operand; });
+  if constexpr (requires { Dot::add_to_row(sums, operand, operand, panel); }) {
+    Dot::add_to_row(sums, operand, operand, panel);
+  } else {
+    unrolled<kTileVectors>([&](auto v) PERCEPTA_LAMBDA { sums[v] = add_any<Dot>(sums[v], operand); });
+  }
+}
+
+template <class Dot>
 double spin(int64_t rounds) {
   volatile Word unknown = 0x3F803F80;
   const Words operand = hn::Set(kWords, unknown);
-  Tile<Dot, kTileRows, kTileVectors> tile;
+  Tile<Dot, Dot::kTileRows, kTileVectors> tile;
   tile.each([&](Floats& sum, int, int64_t)
                 PERCEPTA_LAMBDA { sum = floats_of(hn::Set(kWords, unknown)); });
   for (int64_t round = 0; round < rounds; ++round)
-    tile.each([&](Floats& sum, int, int64_t) PERCEPTA_LAMBDA { sum = add_any<Dot>(sum, operand); });
+    unrolled<Dot::kTileRows>([&](auto r) PERCEPTA_LAMBDA { add_row<Dot>(tile.sums[r], operand); });
   tile.each([&](Floats& sum, int, int64_t)
                 PERCEPTA_LAMBDA { unknown = hn::GetLane(bits_of(sum)); });
   constexpr int64_t kDepth =
       (Dot::kIsMatrix ? 2 : Dot::kStepWords) * sizeof(Word) / sizeof(typename Dot::Element);
-  return 2.0 * static_cast<double>(rounds) * kTileRows * kPanel * kDepth;
+  return 2.0 * static_cast<double>(rounds) * Dot::kTileRows * kPanel * kDepth;
 }
 
 }  // namespace percepta::backends::cpu::HWY_NAMESPACE

@@ -15,11 +15,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 
-/// Six rows of sums, a row of the panel and a broadcast fill 29 of 32 registers, or 15 of 16.
-inline constexpr int kTileRows = 6;
-/// A step of two words needs twice the operands, which leaves room for fewer.
-template <class Dot>
-inline constexpr int kRowsFor = Dot::kStepWords == 1 ? kTileRows : 4;
 inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int64_t kPanel = kTileVectors * kLanes;
 /// A step of the smaller tile is so short that the loop's own instructions would hold it back.
@@ -49,15 +44,16 @@ inline constexpr Unrolled<std::make_integer_sequence<int, kCount>> unrolled;
 /// The most rows that `for_tiles` covers when asked for `rows`.
 constexpr int64_t tiled_rows(int64_t rows) { return round_up(rows, 4); }
 
-/// Calls `body(first row, row count)` for tiles of six and of four rows. Fewer could not keep the
+/// Calls `body(first row, row count)` for tiles of the dot's height, and then of four rows. Fewer could not keep the
 /// FMA units busy.
 template <class Dot, class Body>
 HWY_INLINE void for_tiles(int64_t rows, const Body& body) {
   const int64_t end = std::max<int64_t>(4, round_up(rows, 2));
   int64_t row = 0;
-  if constexpr (kRowsFor<Dot> == kTileRows) {
-    const int64_t fours = end % kTileRows == 0 ? 0 : end % kTileRows == 4 ? 1 : 2;
-    for (; row < end - 4 * fours; row += kTileRows) body(row, Constant<kTileRows>());
+  if constexpr (Dot::kTileRows > 4) {
+    int64_t taller = end;
+    while (taller > 0 && taller % Dot::kTileRows != 0) taller -= 4;
+    for (; row < taller; row += Dot::kTileRows) body(row, Constant<Dot::kTileRows>());
   }
   for (; row < end; row += 4) body(row, Constant<4>());
 }
@@ -176,8 +172,8 @@ struct Tile {
       for (int r = 0; r < kRows; ++r) {
         const Words first = hn::Set(kWords, rows[r][k]);
         [[maybe_unused]] const Words second = hn::Set(kWords, rows[r][k + (kStep - 1) * a.step]);
-        if constexpr (requires { Dot::add_to_both(sums[r], first, second, b); }) {
-          Dot::add_to_both(sums[r], first, second, b);
+        if constexpr (requires { Dot::add_to_row(sums[r], first, second, b); }) {
+          Dot::add_to_row(sums[r], first, second, b);
           continue;
         }
         PERCEPTA_UNROLL
