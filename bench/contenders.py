@@ -88,6 +88,12 @@ def entrant(program: str, label: str, command: Command, is_held: bool) -> Conten
     return Contender(program + label + ", AVX2" * is_held, ["env", *variables, *command])
 
 
-def nearest_precision(peer: str, ours: str) -> str:
+def fastest_floats(is_held: bool = False) -> str:
+    has_bf16 = engine()["kernels"].startswith(("avx512-bf16,", "avx512-zen,", "amx,", "neon-i8mm,"))
+    return "bf16" if has_bf16 and not is_held else "f32"
+
+
+def nearest_precision(peer: str, ours: str, is_held: bool) -> str:
     """No peer has int16, and ONNX Runtime has no bf16 products on x86."""
-    return "f32" if ours == "int16" or (peer, ours) == ("ONNX Runtime", "bf16") else ours
+    nearest = fastest_floats(is_held) if ours == "int16" else ours
+    return "f32" if (peer, nearest) == ("ONNX Runtime", "bf16") else nearest

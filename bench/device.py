@@ -1,12 +1,12 @@
 """Times llama.cpp's encoder with Percepta's ggml device and without it, interleaved.
 
-llama.cpp tries flash attention on and off, and an f16 and a q8_0 file, in the first round, and
-keeps the fastest. The device is given the same file and settings.
+llama.cpp tries flash attention on and off, and an f16, a q8_0 and, on a CPU with its instructions,
+a bf16 file. It keeps the first round's fastest, and the device is given the same file and settings.
 """
 
 import argparse
 
-from contenders import Contender, held_to_avx2
+from contenders import Contender, fastest_floats, held_to_avx2
 from measure import BUILD, Command, engine, machine, note, table
 from workloads import WORKLOADS, Workload, llama_timer
 
@@ -14,9 +14,10 @@ DEVICE = [f"GGML_BACKEND_PATH={BUILD}/libggml-percepta.so", "MTMD_BACKEND_DEVICE
 
 
 def peer_for(workload: Workload, variables: list[str]) -> Contender:
+    has_bf16 = fastest_floats(is_held=bool(variables)) == "bf16"
     settings: list[Command] = [
         [*llama_timer(workload, matrices), engine()["threads"], flash, *workload.counts]
-        for matrices in ("f16", "q8_0")
+        for matrices in ["bf16"] * has_bf16 + ["f16", "q8_0"]
         for flash in (1, 0)
     ]
     return Contender("llama.cpp", ["env", *variables], settings)

@@ -1,7 +1,7 @@
 """Times EmbeddingGemma 2 beside sentence-transformers, on trained weights.
 
 Both models stay loaded, and take each input in turn. The peer runs in f32, as the model's authors
-advise for a CPU, or in bf16 where Percepta does.
+advise for a CPU, or in bf16 where the CPU has its instructions.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import percepta
 import torch
+from contenders import fastest_floats
 from measure import ROOT, SCRATCH, machine, milliseconds, table
 from scipy.io import wavfile
 from sentence_transformers import SentenceTransformer
@@ -32,7 +33,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     ours = percepta.Encoder(MODEL, pool=True, normalize=True)
-    dtype = torch.bfloat16 if ours.precision == "bf16" else torch.float32
+    dtype = torch.bfloat16 if fastest_floats() == "bf16" else torch.float32
     peer = SentenceTransformer(MODEL, device="cpu", model_kwargs={"dtype": dtype})
     photo, sound, words = INPUTS / "photo.jpg", half_a_minute(), "a red kite over the sea"
     rate, samples = wavfile.read(sound)

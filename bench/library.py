@@ -53,7 +53,10 @@ class Entries:
 
     def heat(self, precision: str, decoding: str) -> list[Contender]:
         """Percepta, and then the peers that it is compared with."""
-        peers = [self.peer(name, nearest_precision(name, precision), decoding) for name in RUNTIMES]
+        peers = [
+            self.peer(name, nearest_precision(name, precision, self.is_held), decoding)
+            for name in RUNTIMES
+        ]
         return [self.ours(precision, decoding), *peers]
 
     def entrant(self, program: str, precision: str, decoding: str, command: Command) -> Contender:

@@ -40,7 +40,8 @@ class Entries:
             return [self.ours(self.wide, threads=1)]
         is_held = name.startswith("avx2")
         precision = "int8" if name.endswith("int8") else "int16" if is_held else self.wide
-        files = {"bf16": ["f16", "bf16"], "int8": ["q8_0"]}.get(precision, ["f16"])
+        theirs = nearest_precision("llama.cpp", precision, is_held)
+        files = {"bf16": ["f16", "bf16"], "int8": ["q8_0"]}.get(theirs, ["f16"])
         has_others = self.workload.has_torch_tower and name != "avx2-int8"
         others = self.given.peers if has_others else []
         return [
@@ -73,7 +74,7 @@ class Entries:
         return contender
 
     def python(self, peer: str, precision: str, is_held: bool) -> Contender:
-        precision = nearest_precision(peer, precision)
+        precision = nearest_precision(peer, precision, is_held)
         command = [sys.executable, Path(__file__).with_name("time_python.py"), peer]
         # They compile kernels and lay out weights in their first run, so it never counts.
         command += [

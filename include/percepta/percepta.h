@@ -92,7 +92,7 @@ PERCEPTA_API percepta_status percepta_device(size_t index, const percepta_device
 typedef struct percepta_encoder percepta_encoder;
 
 typedef enum percepta_precision {
-  /** bf16 where the hardware has it, else int16 where that is faster than f32, else f32. */
+  /** int16 on x86 with AVX2 and no AMX, else bf16 where the hardware has it, else f32. */
   PERCEPTA_PRECISION_AUTO = 0,
   PERCEPTA_PRECISION_F32 = 1,
   PERCEPTA_PRECISION_BF16 = 2,

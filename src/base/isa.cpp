@@ -76,8 +76,9 @@ Isa choose_isa() {
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  constexpr std::array kNames = {"generic",   "neon",   "neon-dotprod", "neon-i8mm",   "avx2",
-                                 "avx2-vnni", "avx512", "avx512-vnni",  "avx512-bf16", "avx512-zen", "amx"};
+  constexpr std::array kNames = {"generic",     "neon",       "neon-dotprod", "neon-i8mm",
+                                 "avx2",        "avx2-vnni",  "avx512",       "avx512-vnni",
+                                 "avx512-bf16", "avx512-zen", "amx"};
   return kNames[static_cast<int>(isa)];
 }
 

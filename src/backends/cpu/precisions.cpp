@@ -5,7 +5,7 @@
 namespace percepta::backends::cpu {
 namespace {
 
-Precision fastest_float_precision() { return has_bf16_dot() ? Precision::kBf16 : Precision::kF32; }
+Precision default_storage() { return kernels_of(fastest_accurate_precision()).storage(); }
 
 constexpr std::array kKernels{
     PrecisionKernels{.precision = Precision::kF32,
@@ -19,7 +19,7 @@ constexpr std::array kKernels{
                      .amx_gemm = amx_bf16_gemm},
     PrecisionKernels{.precision = Precision::kInt8,
                      .is_native = [] { return has_integer_dot() || active_isa() >= Isa::kAvx2; },
-                     .storage = fastest_float_precision,
+                     .storage = default_storage,
                      .gemm = int8_gemm,
                      .amx_gemm = amx_int8_gemm,
                      .quantizer = int8_quantizer,
@@ -42,8 +42,9 @@ const PrecisionKernels& kernels_of(Precision precision) {
 }
 
 Precision fastest_accurate_precision() {
-  const bool takes_int16 = active_isa() != Isa::kAmx && kernels_of(Precision::kInt16).is_native();
-  return takes_int16 ? Precision::kInt16 : fastest_float_precision();
+  if (active_isa() != Isa::kAmx && kernels_of(Precision::kInt16).is_native())
+    return Precision::kInt16;
+  return has_bf16_dot() ? Precision::kBf16 : Precision::kF32;
 }
 
 }  // namespace percepta::backends::cpu

@@ -26,7 +26,8 @@ class Lookahead {
   Lookahead() = default;
   Lookahead(const AttentionTask& task, graph::Range keys, int64_t block) {
     const int64_t width = task.q.columns;
-    rows_a_call_ = ceil_div(block, ceil_div(task.q.rows, kPanel) * ceil_div(width, OneWord::kTileRows));
+    rows_a_call_ =
+        ceil_div(block, ceil_div(task.q.rows, kPanel) * ceil_div(width, OneWord::kTileRows));
     const auto from = [&](const Matrix& matrix, int64_t row, int64_t column) {
       return matrix.part({row, std::min(block, matrix.rows - row)}, {column, width});
     };

@@ -248,9 +248,8 @@ class Attender {
     highest_.fill(kLowest);
     for_tiles<ScoreDot>(keys_.size, [&](int64_t row, auto rows) PERCEPTA_LAMBDA {
       Tile<ScoreDot, rows, kVectors> tile;
-      tile.each([&](Floats& sum, int r, int64_t c) PERCEPTA_LAMBDA {
-        sum = start_of(origins, c, key_rows_[row + r].offset);
-      });
+      tile.each([&](Floats& sum, int r, int64_t c)
+                    PERCEPTA_LAMBDA { sum = start_of(origins, c, key_rows_[row + r].offset); });
       tile.multiply(block, row, queries.state, kPanel, block.row_stride);
       PERCEPTA_UNROLL
       for (int v = 0; v < kVectors; ++v) {
@@ -368,8 +367,7 @@ template <class Dot, class Element>
     kPanel, kStateBytes, sizeof(typename Dot::Element) == 1 ? 256 : 128,
     Attender<Dot, Element>::scratch_bytes, Attender<Dot, Element>::attend};
 
-const AttentionKernels* int16_table(Type stored) {
-  if (stored != Type::kF32) return nullptr;
+const AttentionKernels* int16_table(Type /*stored*/) {
 #if HWY_TARGET == HWY_AVX3
   if (active_isa() == Isa::kAvx512Zen) return &kTable<ZenInt16Dot, float>;
 #endif

@@ -17,6 +17,8 @@ struct OneWord {
   /// Six rows of sums, a row of the panel and a broadcast fill 29 of 32 registers, or 15 of 16. A
   /// step of two words needs twice the operands, which leaves room for fewer.
   static constexpr int kTileRows = 6;
+  /// The most words of depth that a panel has, which should stay in L1 while all rows pass it.
+  static constexpr int64_t kMaxKBlock = 256;
   /// Whether it multiplies two rows by two columns at once. See `MatrixTile`.
   static constexpr bool kIsMatrix = false;
   /// Whether each step's words of `b` are followed by a word of multipliers.

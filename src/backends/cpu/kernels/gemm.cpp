@@ -15,9 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace percepta::backends::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The most words of depth that are summed in registers at a time.
-constexpr int64_t kMaxKBlock = 256;
-
 int64_t words_in(int64_t values, Type type) { return values * bytes_of(type) / sizeof(Word); }
 
 /// How many words of a block hold what becomes `words` of operands.
@@ -31,7 +28,7 @@ int64_t stored_words(Compact compact, int64_t words) {
 template <class Dot, class Body>
 HWY_INLINE void for_panels(int64_t depth, int64_t outputs, const Body& body) {
   constexpr int64_t kUnit = std::max<int64_t>(Dot::kRunWords, 16);
-  const int64_t k_block = round_up(ceil_div(depth, ceil_div(depth, kMaxKBlock)), kUnit);
+  const int64_t k_block = round_up(ceil_div(depth, ceil_div(depth, Dot::kMaxKBlock)), kUnit);
   for (int64_t k = 0; k < depth; k += k_block) {
     for (int64_t n = 0; n < outputs; n += kPanel) {
       body(graph::Range{k, std::min(k_block, depth - k)},
@@ -147,7 +144,7 @@ void multiply(const Product& product) {
   const int64_t fetch_step = ceil_div<int64_t>(
       stored_words<Dot>(product.compact, kUnrolledWords<Dot> * kPanel) * sizeof(Word),
       ceil_div<int64_t>(x.rows, Dot::kTileRows));
-  alignas(64) std::array<float, kMaxKBlock * kPanel> widened;
+  alignas(64) std::array<float, Dot::kMaxKBlock * kPanel> widened;
   for_panels<Dot>(
       words, product.sums.columns, [&](graph::Range depth, graph::Range outputs) PERCEPTA_LAMBDA {
         const Scalars k_block{

@@ -37,8 +37,8 @@ struct Int16Dot : IntegerDot {
   static constexpr int64_t kRunWords = 128;
 };
 
-/// The size of a linear's row of activations. Each run is followed by its scale, and then perhaps by
-/// its origin: the value from which a sum starts, to cancel what is not a product.
+/// The size of a linear's row of activations. Each run is followed by its scale, and then perhaps
+/// by its origin: the value from which a sum starts, to cancel what is not a product.
 template <class Dot>
 constexpr int64_t with_scales(int64_t words) {
   if constexpr (Dot::kRunWords == 0) {
@@ -120,8 +120,7 @@ struct PlainInt16Dot : Int16Dot {
   }
 
   /// The same for two vectors of sums. Zen 3 is a few percent faster with them interleaved.
-  static HWY_INLINE void add_to_row(Floats (&sums)[2], Words a0, Words a1,
-                                     const Words (&b)[2][2]) {
+  static HWY_INLINE void add_to_row(Floats (&sums)[2], Words a0, Words a1, const Words (&b)[2][2]) {
     Words first;
     Words second;
     asm("vpaddw %8, %2, %4\n vpaddw %6, %3, %5\n vpaddw %9, %2, %2\n vpaddw %7, %3, %3\n"
@@ -156,6 +155,7 @@ struct PlainInt16Dot : Int16Dot {
 /// multiplications, and only five of them multiply.
 struct ZenInt16Dot : PlainInt16Dot {
   static constexpr int kTileRows = 5;
+  static constexpr int64_t kMaxKBlock = kRunWords;
   static constexpr int64_t kDirectColumns = kLanes;
   static constexpr bool kRowsHaveOrigins = true;
   static constexpr bool kWeightsHaveOrigins = true;

@@ -28,7 +28,8 @@ struct Swapped : Dot {
 /// What is added to weights, which are never negative, so that they use both signs of a narrowed
 /// range. Direct columns have no origin that could cancel it.
 template <class Dot>
-inline constexpr int kWeightOffset = Dot::kAddsOwnTerms && Dot::kDirectColumns == 0 ? -Dot::kLargest : 0;
+inline constexpr int kWeightOffset =
+    Dot::kAddsOwnTerms && Dot::kDirectColumns == 0 ? -Dot::kLargest : 0;
 
 /// What a weight of 1 becomes. None is larger, so their `sum` bounds their length, as int16 needs.
 template <class Dot>

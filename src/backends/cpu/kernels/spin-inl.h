@@ -32,7 +32,8 @@ HWY_INLINE void add_row(Floats (&sums)[kTileVectors], Words operand) {
   if constexpr (requires { Dot::add_to_row(sums, operand, operand, panel); }) {
     Dot::add_to_row(sums, operand, operand, panel);
   } else {
-    unrolled<kTileVectors>([&](auto v) PERCEPTA_LAMBDA { sums[v] = add_any<Dot>(sums[v], operand); });
+    unrolled<kTileVectors>([&](auto v)
+                               PERCEPTA_LAMBDA { sums[v] = add_any<Dot>(sums[v], operand); });
   }
 }
 

@@ -44,8 +44,8 @@ inline constexpr Unrolled<std::make_integer_sequence<int, kCount>> unrolled;
 /// The most rows that `for_tiles` covers when asked for `rows`.
 constexpr int64_t tiled_rows(int64_t rows) { return round_up(rows, 4); }
 
-/// Calls `body(first row, row count)` for tiles of the dot's height, and then of four rows. Fewer could not keep the
-/// FMA units busy.
+/// Calls `body(first row, row count)` for tiles of the dot's height, and then of four rows. Fewer
+/// could not keep the FMA units busy.
 template <class Dot, class Body>
 HWY_INLINE void for_tiles(int64_t rows, const Body& body) {
   const int64_t end = std::max<int64_t>(4, round_up(rows, 2));
