@@ -95,8 +95,9 @@ target_include_directories(stand_ins PRIVATE ../include)
 target_compile_options(stand_ins PRIVATE -O0 -Werror=missing-declarations)
 
 # These are built elsewhere. They are named here so that the linter learns their flags.
-add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL ../examples/encode.c ../examples/prompt.cpp)
-target_link_libraries(built_elsewhere PRIVATE percepta)
+add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL ../examples/encode.c ../examples/prompt.cpp
+                                                    ../src/io/pdf_pdfium.cpp)
+target_link_libraries(built_elsewhere PRIVATE percepta percepta_base)
 set_target_properties(built_elsewhere PROPERTIES UNITY_BUILD OFF)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_sources(built_elsewhere PRIVATE ../bench/avx2_only.c)

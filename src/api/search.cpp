@@ -231,6 +231,7 @@ percepta_status percepta_index_draw(const percepta_index* index, const int64_t* 
                                     const char* path) {
   return guarded([&] {
     std::vector<store::Source> moments;
+    moments.reserve(count);
     for (size_t i = 0; i < count; ++i)
       moments.push_back(source_at(index, required(rows, "rows")[i]));
     // The sheet may be written among the photos, but never over one of them.

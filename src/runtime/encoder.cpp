@@ -15,6 +15,7 @@ namespace {
 void check_dimensions(const std::string& model, const Tower& tower, int dimensions) {
   if (dimensions == 0 || tower.pooled.empty() || tower.pooled.contains(dimensions)) return;
   std::vector<int64_t> widths;
+  widths.reserve(tower.pooled.size());
   for (const auto& [width, outputs] : tower.pooled) widths.push_back(width);
   fail(Fault::kArgument, "{}: this model was trained for vectors of {} dimensions, and not of {}",
        model, fmt::join(widths, " or "), dimensions);
