@@ -54,6 +54,7 @@ def test_the_vectors_are_the_references(name, precision):
     ("name", "path", "value", "said"),
     [
         ("open-clip", "model_cfg.vision_cfg.layers", [3, 4, 6, 3], "ResNets"),
+        ("open-clip", "model_cfg.vision_cfg.layers", "2", "whole number"),
         ("open-clip", "model_cfg.vision_cfg.timm_model_name", "convnext_base", "convnext_base"),
         ("open-clip", "model_cfg.vision_cfg.ls_init_value", 0.1, "ls_init_value"),
         ("open-clip", "model_cfg.vision_cfg.pool_type", "avg", "pool_type"),

@@ -279,13 +279,13 @@ def test_what_is_no_media_in_a_folder_is_skipped(photos, tmp_path):
     (photos / "Thumbs.db").write_bytes(random.Random(0).randbytes(9000))
     (photos / "a.xmp").write_text("<x:xmpmeta/>")
     (photos / "empty").touch()
-    (photos / "a.pdf").write_text("%PDF-1.4")
+    (photos / "a.rtf").write_text("{\\rtf1 words}")
     shutil.copy(SPEECH, photos)
     ffmpeg("-i", PHOTO, "-s", "64x64", "-c:v", "mpeg4", photos / "silent.mov")
     for _ in range(2):
         said = succeed(*job(photos, "-o", out))
         assert (
-            "0 failed, 6 skipped" in said and "(1 .db, 1 .mov, 1 .pdf, 1 .wav, 1 .xmp, 1 " in said
+            "0 failed, 6 skipped" in said and "(1 .db, 1 .mov, 1 .rtf, 1 .wav, 1 .xmp, 1 " in said
         )
         assert len(manifest_of(out)) == 3
     lines = [json.loads(line) for line in succeed(*job(photos, "-o", out, "--json")).splitlines()]

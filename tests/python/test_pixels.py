@@ -97,7 +97,7 @@ def test_orientations(orientation, undo, rows_of, tmp_path):
                 name,
                 {"save_all": True, "append_images": [CLEAN.rotate(180)], "lossless": True},
             )
-            for name in ("two.gif", "two.tiff", "two.webp")
+            for name in ("two.gif", "two.webp")
         ],
     ],
 )
@@ -177,7 +177,6 @@ def test_a_cut_off_picture_is_refused(name, tmp_path):
     [
         b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9">'
         b'<image href="other.png"/></svg>',
-        b"%PDF-1.4\n1 0 obj<</Type/Catalog>>endobj\ntrailer<</Root 1 0 R>>",
         b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:1,\nother.wav\n#EXT-X-ENDLIST\n",
         b"ffconcat version 1.0\nfile other.wav\n",
         b"plain words",

@@ -38,7 +38,7 @@ json transformer_config(const Settings& model, const Settings& tower, int width)
 
 json clip_vision_config(const Settings& model) {
   const Settings tower = model.section("vision_cfg");
-  if (tower.has("layers") && !tower.has_number("layers"))
+  if (tower.has("layers.0"))
     tower.reject("layers", "OpenCLIP's ResNets are not implemented; choose one of its ViTs");
   require_known_keys(model, "vision_cfg", kClipVisionKeys);
   require_text(tower, "pool_type", "tok");
