@@ -30,8 +30,6 @@ class Pages final : public Input {
           plans_.try_emplace(header.size, context, header.size).first->second;
       pages_.push_back({chosen[pages_.size()] + 1, header.size.width, header.size.height,
                         pieces.size(), plan.pieces.size(), rows, plan.layout.rows()});
-      reductions_.push_back(document_->is_drawn() ? plan_of(pages_.back()).reduction_for(header)
-                                                  : media::Reduction());
       pieces.insert(pieces.end(), plan.pieces.begin(), plan.pieces.end());
       layouts.push_back(&plan.layout);
       rows += plan.layout.rows();
@@ -105,24 +103,26 @@ class Pages final : public Input {
     return plans_.at({page.width, page.height});
   }
 
-  void read(const percepta_page& page, int reduction, const io::UsePicture& use) const {
-    document_->read(page.number - 1, rendering_, reduction, [&](media::PictureReader& picture) {
-      plan_of(page).check_size(picture, reduction);
+  /// A page is drawn in full even for a model that shrinks it, since renderers round lines to whole
+  /// pixels, and a smaller drawing would move and thicken them.
+  void read(const percepta_page& page, const io::UsePicture& use) const {
+    document_->read(page.number - 1, rendering_, 1, [&](media::PictureReader& picture) {
+      plan_of(page).check_size(picture, 1);
       use(picture);
     });
   }
 
   media::Prepared prepare_page(size_t index, int threads) const {
     media::Prepared prepared;
-    read(pages_[index], reductions_[index].factor, [&](media::PictureReader& picture) {
-      prepared = plan_of(pages_[index]).recipe.run(picture, threads, reductions_[index]);
+    read(pages_[index], [&](media::PictureReader& picture) {
+      prepared = plan_of(pages_[index]).recipe.run(picture, threads);
     });
     return prepared;
   }
 
   media::Image pixels_of(const percepta_page& page) const {
     media::Image image;
-    read(page, 1, [&](media::PictureReader& picture) { image = picture.read_in_srgb(1); });
+    read(page, [&](media::PictureReader& picture) { image = picture.read_in_srgb(1); });
     return image;
   }
 
@@ -132,7 +132,6 @@ class Pages final : public Input {
   int64_t held_bytes_;
   std::map<Size, PicturePlan> plans_;
   std::vector<percepta_page> pages_;
-  std::vector<media::Reduction> reductions_;
   int64_t page_bytes_ = 0;  ///< The most that preparing one page takes.
   int64_t pixels_ = 0;      ///< Those of all the pages together.
   runtime::Plan plan_;

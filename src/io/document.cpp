@@ -28,7 +28,6 @@ class Pdf final : public Document {
   }
 
   int page_count() const override { return page_count_; }
-  bool is_drawn() const override { return true; }
 
   std::vector<PictureHeader> headers(std::span<const int> pages) const override {
     constexpr int64_t kBytesAPixel = 8;  // A renderer holds the page and a layer, with alpha.
@@ -77,7 +76,6 @@ class Tiff final : public Document {
       : content_(content.for_later()), directories_(tiff_pages(content)) {}
 
   int page_count() const override { return static_cast<int>(directories_.size()); }
-  bool is_drawn() const override { return false; }
 
   std::vector<PictureHeader> headers(std::span<const int> pages) const override {
     const Content content = content_();

@@ -20,8 +20,6 @@ class Document {
   virtual ~Document() = default;
 
   virtual int page_count() const = 0;
-  /// Whether the pages are drawn, and so have no pixels of their own that a reduction would lose.
-  virtual bool is_drawn() const = 0;
   virtual std::vector<PictureHeader> headers(std::span<const int> pages) const = 0;
   /// Does for one page what read_picture() does.
   virtual void read(int page, const media::Rendering& rendering, int reduction,

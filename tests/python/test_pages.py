@@ -72,7 +72,7 @@ def test_a_pdf_is_drawn_on_white_as_a_viewer_turns_it(turn, tmp_path):
     page = Image.new("RGB", (1700, 2200), "white")
     page.paste("red", (0, 1100, 850, 2200))
     page.rotate(-turn, expand=True).save(tmp_path / "page.png")
-    assert error(encode(MODEL, pdf), encode(MODEL, tmp_path / "page.png")) < 1e-2
+    assert np.array_equal(encode(MODEL, pdf), encode(MODEL, tmp_path / "page.png"))
 
 
 @pytest.mark.parametrize(
