@@ -12,6 +12,10 @@ endif()
 if(NOT APPLE AND NOT WIN32)
   target_link_options(percepta PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
+if(PERCEPTA_PDFIUM)  # A linker with a sysroot, as conda's, does not follow a library's run path.
+  cmake_path(GET PERCEPTA_PDFIUM PARENT_PATH pdfium_folder)
+  target_link_options(percepta INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link=${pdfium_folder}>)
+endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Percepta)
 install(TARGETS percepta EXPORT PerceptaTargets)

@@ -6,6 +6,9 @@ if(PERCEPTA_IO)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(VIPS REQUIRED IMPORTED_TARGET vips-cpp>=8.14)
   pkg_check_modules(PICTURES REQUIRED IMPORTED_TARGET lcms2 libheif libraw_r)
+  # LibRaw links GCC's OpenMP itself, and its flag for that would make Clang ask for LLVM's too.
+  list(REMOVE_ITEM PICTURES_LDFLAGS_OTHER -fopenmp)
+  set_property(TARGET PkgConfig::PICTURES PROPERTY INTERFACE_LINK_OPTIONS ${PICTURES_LDFLAGS_OTHER})
   target_sources(percepta_io PRIVATE animation.cpp colour.cpp document.cpp heif.cpp matrix_shaper.cpp
                                      picture.cpp picture_failure.cpp picture_samples.cpp raw.cpp
                                      tags.cpp tone_mapping.cpp vips.cpp vips_picture.cpp)

@@ -70,9 +70,9 @@ Media decoded_visibly(const MediaFile& file, const Plan& plan) {
   return decoded(file.context.planner.plan_file(file.bytes(), {{"background", "black"}}), false);
 }
 
-/// FFmpeg takes the JPEGs inside a scanned PDF or an office file for a clip.
+/// FFmpeg takes the JPEGs inside PostScript or an office file for a clip.
 bool is_document(std::string_view bytes) {
-  constexpr std::array kStarts{"%PDF", "%!PS", "PK\3\4", "\xD0\xCF\x11\xE0"};
+  constexpr std::array kStarts{"%!PS", "PK\3\4", "\xD0\xCF\x11\xE0"};
   return std::ranges::any_of(kStarts, [&](const char* start) { return bytes.starts_with(start); });
 }
 

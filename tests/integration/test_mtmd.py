@@ -279,14 +279,14 @@ def test_a_saved_chunk_loads_unless_it_is_cut(llama, tmp_path):
 def test_faults_are_named(llama, tmp_path):
     cut = tmp_path / "cut.jpg"
     cut.write_bytes(PHOTO.read_bytes()[:5000])
-    Image.open(PHOTO).save(tmp_path / "scan.pdf")
+    Image.open(PHOTO).save(tmp_path / "scan.pdf", save_all=True, append_images=[Image.open(PHOTO)])
     asked = question(model_of("llava"), tmp_path, PHOTO)
     for change, words in (
         ({"language": stand_in(tmp_path, 64)}, "language model takes 64"),
         ({"mmproj": model_of("mllama")}, "cross-attention"),
         ({"prompt": MARKER * 2}, "2 markers"),
         ({"inputs": [cut]}, "cut.jpg: "),
-        ({"inputs": [tmp_path / "scan.pdf"]}, "scan.pdf: "),
+        ({"inputs": [tmp_path / "scan.pdf"]}, "scan.pdf: llama.cpp takes one picture"),
         ({"inputs": [tmp_path / "absent.jpg"]}, "absent.jpg: No such file"),
         ({"inputs": [SPEECH]}, "which encodes pictures"),
         ({"variables": {"PERCEPTA_DEVICE": "abacus"}}, "no device 'abacus'"),

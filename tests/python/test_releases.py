@@ -31,11 +31,15 @@ from test_jobs import job, manifest_of
 def test_the_first_releases_examples_and_headers_run_on_this_library(tmp_path):
     first_release(tmp_path)
     libraries = f"{BUILD}:{CMAKE_CACHE.get('CMAKE_BUILD_RPATH', BUILD)}"
-    flags = ["-Iinclude", f"-L{BUILD}", f"-Wl,-rpath,{libraries}", "-lpercepta"]
+    if pdfium := CMAKE_CACHE["PERCEPTA_PDFIUM"]:
+        libraries += f":{Path(pdfium).parent}"
+    flags = ["-Iinclude", f"-L{BUILD}", f"-Wl,-rpath,{libraries},-rpath-link,{libraries}"]
     for language, source in [("C", "encode.c"), ("CXX", "prompt.cpp")]:
         compiler, program = CMAKE_CACHE[f"CMAKE_{language}_COMPILER"], source.split(".")[0]
         subprocess.run(
-            [compiler, f"examples/{source}", *flags, "-o", program], cwd=tmp_path, check=True
+            [compiler, f"examples/{source}", *flags, "-lpercepta", "-o", program],
+            cwd=tmp_path,
+            check=True,
         )
     subprocess.run([tmp_path / "encode", model_of("llava"), PHOTO, tmp_path / "a.npy"], check=True)
     assert np.array_equal(

@@ -111,7 +111,8 @@ def test_the_readmes_search_and_the_recipe_for_faiss(tmp_path):
     }
     for name in subjects:
         shutil.copy(INPUTS / name, tmp_path / "photos")
-    commands = re.findall(r"(?m)^percepta (.*all\.npy.*)", (ROOT / "README.md").read_text())
+    readme = (ROOT / "README.md").read_text()
+    commands = re.findall(r"(?m)^percepta ((?:encode|search) .*all\.npy.*)", readme)
     indexing, searching = (shlex.split(command, comments=True) for command in commands)
     succeed(*indexing, cwd=tmp_path)
     assert searching[-1] in subjects.values()
