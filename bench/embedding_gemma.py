@@ -48,7 +48,8 @@ def main() -> None:
     }
     lines = []
     for name, (mine, theirs) in pairs.items():
-        cosine = float(np.ravel(mine()) @ np.ravel(theirs()))  # This also warms both up.
+        vector, wanted = np.ravel(mine()), np.ravel(theirs())  # This also warms both up.
+        cosine = float(vector @ wanted / np.linalg.norm(wanted))
         times = [(milliseconds(mine), milliseconds(theirs)) for _ in range(rounds)]
         medians = [f"{statistics.median(each):.0f} ms" for each in zip(*times, strict=True)]
         ratio = statistics.median(b / a for a, b in times)
