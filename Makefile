@@ -53,8 +53,8 @@ PEER := $(call llama_source,$(NEWEST_LLAMA))
 
 without_tests = $(foreach name,$(1),--ignore tests/python/test_$(name).py)
 # For a build without the Python module, or one that Python cannot load.
-WITHOUT_MODULE := $(call without_tests,cuda embedding_gemma errata index interruptions long_sound \
-  package processes project settings stored sweeps)
+MODULE_TESTS = $(shell grep -lE '^(import|from) percepta' tests/python/test_*.py)
+WITHOUT_MODULE = $(addprefix --ignore ,$(MODULE_TESTS)) $(call without_tests,project)
 
 # In folder $(1): the CTest tests that $(2) matches, and the Python file $(3), which need $(4) too.
 define test_devices

@@ -367,7 +367,7 @@ template <class Dot, class Element>
     kPanel, kStateBytes, sizeof(typename Dot::Element) == 1 ? 256 : 128,
     Attender<Dot, Element>::scratch_bytes, Attender<Dot, Element>::attend};
 
-const AttentionKernels* int16_table(Type /*stored*/) {
+const AttentionKernels* int16_table() {
 #if HWY_TARGET == HWY_AVX3
   if (active_isa() == Isa::kAvx512Zen) return &kTable<ZenInt16Dot, float>;
 #endif
@@ -397,8 +397,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace percepta::backends::cpu {
-const AttentionKernels* int16_attention(Type stored) {
-  return PERCEPTA_DISPATCH(int16_table)(stored);
+const AttentionKernels* int16_attention(Type /*stored*/) {
+  return PERCEPTA_DISPATCH(int16_table)();
 }
 const AttentionKernels* int8_attention(Type stored) {
   return PERCEPTA_DISPATCH(int8_table)(stored);
