@@ -8,5 +8,5 @@ export LDFLAGS="-L$prefix/lib -L$CONDA_PREFIX/lib -static-libstdc++ -static-libg
 -Wl,-rpath,$CONDA_PREFIX/lib,-rpath-link,$CONDA_PREFIX/lib,--as-needed,--gc-sections,-z,relro,-z,now"
 export PKG_CONFIG_PATH="$prefix/lib/pkgconfig"
 export CMAKE_PREFIX_PATH="$prefix:$CONDA_PREFIX" CMAKE_GENERATOR=Ninja
-export CMAKE_BUILD_PARALLEL_LEVEL="$(getconf _NPROCESSORS_ONLN)"
+export CMAKE_BUILD_PARALLEL_LEVEL="${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}"
 unset CMAKE_ARGS
