@@ -4,6 +4,7 @@ project(Percepta VERSION 0.2.0 LANGUAGES C CXX
 
 option(PERCEPTA_CPU "Build the tuned CPU back end (needs Highway)" ON)
 option(PERCEPTA_CUDA "Build the back end for NVIDIA's GPUs (needs the CUDA toolkit)" OFF)
+set(PERCEPTA_CUBLAS_FOLDER "" CACHE PATH "With PERCEPTA_CUDA, look for cuBLASLt there at run time, and not in the toolkit")
 set(PERCEPTA_GGML "" CACHE PATH "Reach the devices of the libggml that is installed there")
 option(PERCEPTA_IO "Decode files and cache rows (needs libvips, LibRaw and OpenSSL)" ON)
 option(PERCEPTA_FFMPEG "With PERCEPTA_IO, decode sound and video too (needs FFmpeg)" ON)
@@ -65,6 +66,9 @@ endif()
 find_package(Threads REQUIRED)
 if(PERCEPTA_CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
+  if(PERCEPTA_CUBLAS_FOLDER)  # A package runs on machines that lack the toolkit that built it.
+    set(CUDAToolkit_LIBRARY_DIR ${PERCEPTA_CUBLAS_FOLDER})
+  endif()
 endif()
 if(PERCEPTA_CUDA_EMULATED AND NOT (PERCEPTA_CUDA AND PERCEPTA_TESTS))
   message(FATAL_ERROR "PERCEPTA_CUDA_EMULATED needs PERCEPTA_CUDA and PERCEPTA_TESTS.")

@@ -44,6 +44,8 @@ ZIG := ziglang==0.15.2
 OLDER_PYTHONS := $(DIST)/python3.11
 DIST_TOOLS_x86_64 := gxx_linux-64=15 sysroot_linux-64=2.28 nasm
 DIST_TOOLS_aarch64 := gxx_linux-aarch64=15 sysroot_linux-aarch64=2.28
+# The packages for x86-64 have the CUDA back end.
+DIST_CUDA := $(if $(filter x86_64,$(shell uname -m)),$(DIST)/cuda)
 # The llama-cpp-python whose llama.cpp our libmtmd replaces. That is also the benchmarks' peer and
 # the fixtures' converter. The device is tested in older ones too.
 NEWEST_LLAMA := 0.3.38
@@ -89,7 +91,7 @@ pictures-only:
 	$(BUILD) build/$@ --target percepta_cli
 
 # The wheels and the archive, which need nothing of a machine but glibc 2.28.
-dist: $(DIST)/tools $(OLDER_PYTHONS) | $(DIST)/llama $(DIST)/pdfium
+dist: $(DIST)/tools $(OLDER_PYTHONS) | $(DIST)/llama $(DIST)/pdfium $(DIST_CUDA)
 	$(IN_DIST) release/build-libraries $(DIST)
 	$(IN_DIST) release/build-wheels $(DIST) $(addsuffix /bin/python,$^)
 	rm -f dist/percepta-*
@@ -417,6 +419,10 @@ build/pdfium $(DIST)/pdfium:
 	cp "$$(find $@/lib -name libpdfium.so)" $@
 
 $(DIST)/pdfium: | $(DIST)/tools
+
+# CUDA is held at 13.0, since a driver cannot compile the PTX of a toolkit that is newer than itself.
+$(DIST)/cuda: | $(DIST)/tools
+	$(CONDA_CREATE) $@ cuda-version=13.0 cuda-nvcc-impl cuda-cudart-static libcublas-dev
 
 $(DIST)/llama: | $(DIST)/tools
 	$(IN_DIST) release/fetch-llama $(DIST) $(NEWEST_LLAMA)

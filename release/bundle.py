@@ -15,6 +15,8 @@ import notices
 PLATFORM = f"manylinux_2_28_{platform.machine()}"
 # manylinux takes these for granted, but a minimal system lacks them, or has them too old.
 BUNDLED_TOO = ("libatomic", "libexpat", "libglib", "libgobject", "libz.")
+# NVIDIA's wheel puts cuBLASLt in this folder, which is given from that of our wheel's libpercepta.
+PIP_CUBLAS = "$ORIGIN/../../nvidia/cu13/lib"
 
 
 def run(*words: str | Path, cwd: Path | None = None) -> None:
@@ -41,11 +43,19 @@ def repair(wheel: Path, output: Path) -> None:
         )
 
 
+def add_run_path(library: Path, folder: str) -> None:
+    """patchelf's --add-rpath makes a RUNPATH, which the bundled libraries would not inherit."""
+    paths = subprocess.check_output(["patchelf", "--print-rpath", library], text=True).strip()
+    run("patchelf", "--force-rpath", "--set-rpath", f"{paths}:{folder}", library)
+
+
 def unpack_repaired(wheel: Path, work: Path, scratch: Path) -> Path:
     """With the shared libraries that it needs, under names that clash with no others."""
     repair(wheel, scratch)
     run("wheel", "unpack", "--dest", scratch, next(scratch.glob("*.whl")))
     tree = next(path for path in scratch.iterdir() if path.is_dir())
+    # auditwheel leaves the build's run path on a file that needs none of the bundled libraries.
+    run("patchelf", "--remove-rpath", tree / "percepta/lib/libggml-percepta.so")
     bundled = [path.name for path in (tree / "percepta.libs").iterdir()]
     bundled = [name for name in bundled if not name.startswith("libpdfium")]
     libraries = [
@@ -53,6 +63,9 @@ def unpack_repaired(wheel: Path, work: Path, scratch: Path) -> Path:
         *notices.from_conda(Path(sys.prefix), bundled),
         notices.pdfium(work / "pdfium"),
     ]
+    if (work / "cuda").exists():
+        libraries.append(notices.cuda_runtime(work / "cuda"))
+        add_run_path(tree / "percepta/lib/libpercepta.so", PIP_CUBLAS)
     notices.write(libraries, tree / "percepta/share/doc/percepta")
     return tree
 
@@ -86,7 +99,7 @@ def write_archive(tree: Path, output: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="the folder that has prefix/, pdfium/ and wheels/")
+    parser.add_argument("work", type=Path, help="the folder that build-wheels worked in")
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
     arguments.output.mkdir(exist_ok=True)

@@ -85,6 +85,18 @@ def pdfium(environment: Path) -> Library:
     )
 
 
+def cuda_runtime(environment: Path) -> Library:
+    """NVIDIA's static runtime is linked into libpercepta, which its licence allows."""
+    record = json.loads(next(environment.glob("conda-meta/cuda-cudart-static_*.json")).read_text())
+    return Library(
+        "cuda-cudart",
+        record["version"],
+        record["license"],
+        f"conda-forge's build {record['build']}",
+        texts_of(Path(record["extracted_package_dir"])),
+    )
+
+
 def is_under_the_gpl(licence: str) -> bool:
     return licence != RUNTIME_LICENCE and re.search(r"(?<!L)GPL", licence) is not None
 
