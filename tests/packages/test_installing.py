@@ -1,12 +1,15 @@
 """The packages in dist/, on a Debian that has no compiler and none of their libraries."""
 
+import json
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
 import time
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +22,8 @@ DIST = ROOT / "dist"
 WHEELS = sorted(DIST.glob("*.whl"))
 (ARCHIVE,) = DIST.glob("*.tar.gz")
 JOBS = {"photo.heic": "vit", "speech.mp3": "whisper", "clip.mp4": "vit"}
+HAS_CUDA = platform.machine() == "x86_64"
+needs_cuda = pytest.mark.skipif(not HAS_CUDA, reason="only the packages for x86-64 have CUDA")
 
 
 def inside(root, script):
@@ -37,6 +42,23 @@ def assert_encodes(root, command, began):
         wanted = encode(model_of(family), root / "root" / name)
         # Decoders of other versions round differently.
         assert error(np.load(root / f"root/{name}.npy"), wanted) < 5e-3, name
+
+
+def assert_does_without_a_driver(root: Path, command: str) -> None:
+    """Only a command that has the CUDA back end can name the driver as what is missing."""
+    home = root / "root"
+    inside(root, f"{command} devices --json >devices; {command} inspect vit --json >inspected")
+    listed = json.loads((home / "devices").read_text())
+    assert [device["device"] for device in listed] == ["cpu", "reference"]
+    assert json.loads((home / "inspected").read_text())["device"] == "cpu"
+    inside(root, f"{command} encode -m vit photo.heic --device cuda 2>refusal || test $? = 2")
+    cause = "no working NVIDIA driver for CUDA 13" if HAS_CUDA else "this machine lacks it"
+    assert cause in (home / "refusal").read_text()
+
+
+def dynamic_entries(binary: Path, kind: str) -> list[str]:
+    listed = subprocess.check_output(["objdump", "-p", binary], text=True)
+    return re.findall(rf"(?m)^\s+(?:{kind})\s+(\S+)", listed)
 
 
 def assert_serves_llama_cpp(command, folder):
@@ -85,6 +107,7 @@ def test_the_archive(bare_debian):
     began = time.monotonic()
     inside(bare_debian, "tar -xf percepta-*.tar.gz; mv percepta-*/ 'any name'")
     assert_encodes(bare_debian, "'any name/bin/percepta'", began)
+    assert_does_without_a_driver(bare_debian, "'any name/bin/percepta'")
 
 
 def test_the_wheel(debian_with_python):
@@ -103,6 +126,7 @@ def test_the_wheel(debian_with_python):
     subprocess.run([sys.executable, "-m", "pip", *fetch, wheel], check=True)
     inside(root, "python3 -m venv env; env/bin/pip install -q --no-index -f /wheels percepta")
     assert_encodes(root, "env/bin/percepta", began)
+    assert_does_without_a_driver(root, "env/bin/percepta")
     script = (
         "import numpy, percepta;"
         "rows = percepta.Encoder('vit', precision='f32').encode('photo.heic');"
@@ -143,9 +167,41 @@ def test_the_packages_are_small_and_list_what_they_bundle():
         page = (folder / "THIRD-PARTY.md").read_text()
         names = re.findall(r"(?m)^\| (\S+) \| \d", page)
         assert {"FFmpeg", "libheif", "libglib", "openssl"} <= set(names)
+        assert ("cuda-cudart" in names) == HAS_CUDA
         assert all((folder / "licenses" / name).exists() for name in names)
         library = (wheel / "percepta/lib/libpercepta.so").read_bytes()
         assert b"--enable-gpl" not in library and b"x265_encoder_open" not in library
+
+
+@pytest.mark.parametrize("package", [*WHEELS, ARCHIVE], ids=lambda package: package.name)
+def test_no_binary_needs_nvidias_libraries_or_the_builds_folders(
+    package: Path, tmp_path: Path
+) -> None:
+    shutil.unpack_archive(package, tmp_path, "zip" if package in WHEELS else "gztar")
+    binaries = [*tmp_path.rglob("*.so*"), *tmp_path.rglob("bin/percepta")]
+    assert len(binaries) > 3
+    for binary in binaries:
+        names = [binary.name, *dynamic_entries(binary, "NEEDED")]
+        assert not [name for name in names if re.match("lib(cuda|cublas|nv)", name)], binary
+        for paths in dynamic_entries(binary, "RPATH|RUNPATH"):
+            assert all(path.startswith("$ORIGIN") for path in paths.split(":")), binary
+        assert b"build/dist/cuda" not in binary.read_bytes(), binary
+
+
+@needs_cuda
+def test_the_wheel_finds_the_cublas_that_its_extra_installs(tmp_path: Path) -> None:
+    tools = ROOT / "build/dist/tools/bin"
+    (wheel,) = DIST.glob("*-abi3-*.whl")
+    install = ["install", "-q", "--target", tmp_path, f"{wheel}[cuda]"]
+    subprocess.run([tools / "python", "-m", "pip", *install], check=True)
+    # The back end opens cuBLASLt only once it has found a GPU. The loader searches the same folders
+    # for a library that is needed, so this copy is made to need it.
+    library = tmp_path / "percepta/lib/libpercepta.so"
+    (name,) = set(re.findall(rb"libcublasLt\.so\.\d+", library.read_bytes()))
+    subprocess.run([tools / "patchelf", "--add-needed", name, library], check=True)
+    listed = subprocess.check_output(["ldd", library], text=True)
+    (found,) = re.findall(r"libcublasLt\S+ => (\S+)", listed)
+    assert Path(found).resolve().is_relative_to(tmp_path / "nvidia"), listed
 
 
 def test_programs_build_against_the_archive(tmp_path):
