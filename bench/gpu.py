@@ -27,6 +27,7 @@ from workloads import WORKLOADS, Workload
 Size = tuple[int, int]
 Timer = Callable[[Size], float]
 
+PRODUCTS_IN_A_ROW = 4
 CELL = 112  # Qwen2.5-VL's windows, in pixels.
 
 
@@ -58,21 +59,24 @@ class Ours:
     """Goes below the package, which does not set preprocessing apart."""
 
     def __init__(self, workload: Workload) -> None:
-        encoder = Encoder(workload.model(SCRATCH), device="cuda", precision="bf16")
+        encoder = Encoder(workload.model(SCRATCH), device="cuda", precision="bf16", cache_bytes=0)
         encoder.load()
         self.kernels, self.model = encoder.kernels, encoder._model
+        self.random = np.random.default_rng(1)
         self.batch = 1
         self.flops = 0.0
 
     def __call__(self, size: Size) -> float:
-        pixels = np.random.default_rng(1).integers(0, 256, (size[1], size[0], 3), np.uint8)
+        shape = (self.batch, size[1], size[0], 3)
+        pictures = self.random.integers(0, 256, shape, np.uint8)
         plans: list[_native.Plan] = []
-        planning = milliseconds(lambda: plans.append(self.model.plan_pixels(pixels)))
-        plans[0].prepare()
+        planning = milliseconds(lambda: plans.extend(map(self.model.plan_pixels, pictures)))
+        for plan in plans:
+            plan.prepare()
         layout = layout_of(plans[0])
         self.flops = self.batch * layout.flops
-        targets = [_native.Target(self.model.allocate(*layout.shape)) for _ in range(self.batch)]
-        return planning + milliseconds(lambda: _native.encode(plans * self.batch, targets, None))
+        targets = [_native.Target(self.model.allocate(*layout.shape)) for _ in plans]
+        return planning + milliseconds(lambda: _native.encode(plans, targets, None))
 
 
 def time_in_torch(work: Callable[[], Any], device: str) -> float:
@@ -93,8 +97,13 @@ def torch_timer(module: Any, shape_of: Callable[[Size], tuple[int, ...]], device
 def matrix_tflops(scale: Scale) -> float:
     side = scale.product_side
     x = torch.randn(side, side, dtype=torch.bfloat16, device=scale.torch_device)
-    best = min(time_in_torch(lambda: x @ x.T, scale.torch_device) for _ in range(10))
-    return 2 * side**3 / best / 1e9
+
+    def several() -> None:  # In a row, so that the wait for the first counts little.
+        for _ in range(PRODUCTS_IN_A_ROW):
+            x @ x.T
+
+    best = min(time_in_torch(several, scale.torch_device) for _ in range(5))
+    return PRODUCTS_IN_A_ROW * 2 * side**3 / best / 1e9
 
 
 def warm_up(timer: Timer, size: Size) -> None:
@@ -134,7 +143,8 @@ def compare(workload: Workload, scale: Scale, given: argparse.Namespace) -> Resu
             return size[0] * size[1] // 14**2, tower.input_shape[1]
         return tuple(tower.input_shape)
 
-    # A CUDA graph would have to be recorded anew for each size.
+    # A CUDA graph would have to be recorded anew for each size, and cuDNN's attention planned anew.
+    torch.backends.cuda.enable_cudnn_sdp(not given.new_sizes)
     options = {"dynamic": True} if given.new_sizes else {"mode": "reduce-overhead"}
     compiled = torch_timer(torch.compile(tower, **options), shape_of, scale.torch_device)
     ours = Ours(workload)

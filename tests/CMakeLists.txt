@@ -50,9 +50,14 @@ if(PERCEPTA_GGML)
   endforeach()
 endif()
 if(PERCEPTA_CUDA)
-  percepta_device_test(ops.cuda "PERCEPTA_TEST_DEVICE=cuda;PERCEPTA_CUDA_FUSION=off" test_ops)
-  percepta_device_test(ops.cuda.fused "PERCEPTA_TEST_DEVICE=cuda;PERCEPTA_CUDA_FUSION=on"
+  # The kernels for mma run on every GPU. In emulation, the second has wgmma too.
+  set(with_mma PERCEPTA_TEST_DEVICE=cuda PERCEPTA_CUDA_WGMMA=off)
+  percepta_device_test(ops.cuda "${with_mma};PERCEPTA_CUDA_FUSION=off" test_ops)
+  percepta_device_test(ops.cuda.fused "${with_mma};PERCEPTA_CUDA_FUSION=on"
                        test_ops --gtest_filter=*/bf16:-*Attention*:*Segment*:*Positions*:*Scores*)
+  percepta_device_test(ops.cuda.default
+                       PERCEPTA_TEST_DEVICE=cuda$<$<BOOL:${PERCEPTA_CUDA_EMULATED}>::1>
+                       test_ops --gtest_filter=*/bf16)
   percepta_test(cuda percepta)
   percepta_device_test(cuda.buffers "" test_cuda)
   add_subdirectory(cuda_emulation)

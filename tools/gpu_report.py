@@ -25,11 +25,11 @@ ROOT = Path(__file__).resolve().parents[1]
 BUNDLE = ROOT / "build/gpu-bundle"
 CORES = len(os.sched_getaffinity(0))
 TIMINGS = [["smolvlm"], ["llava"], ["gemma3"], ["qwen2.5-vl"], ["qwen2.5-vl", "--new-sizes"]]
-TIMING_SECONDS = 60  # Are kept for those, however long the rest takes.
+TIMING_SECONDS = 60  # Are kept for those, however long the stages before them take.
 # Between them these launch every kernel. The sanitizer's tools for races are slow, and get fewer.
 SANITIZED = {
     "memcheck": "*/bf16:*Attention*/f32:*Convolutions/f32:*Patches*/f32",
-    "racecheck": "*WideHeads*:*InWindows*:*IntoAProduct/bf16:*GatedMlp*/bf16",
+    "racecheck": "*WideHeads*/f32:*WideHeads*/bf16:*InWindows*/bf16:*IntoAProduct/bf16:*GatedMlp*/bf16",
     "synccheck": "*WideHeads*:*GatedMlp*/bf16",
 }
 
@@ -100,6 +100,7 @@ class Stages:
         self.report, self.is_emulated = report, is_emulated
         self.deadline = time.monotonic() + seconds
         self.build_folder = ROOT / "build" / ("gpu-rehearsal" if is_emulated else "gpu")
+        self.seconds_kept = TIMING_SECONDS
         self.processes: list[Process] = []
         paths = [self.build_folder / "python", BUNDLE / "python", os.environ.get("PYTHONPATH")]
         self.environment = os.environ | {
@@ -143,7 +144,7 @@ class Stages:
         return output
 
     def call(self, log: str, command: Command, variables: Mapping[str, str] = {}) -> None:
-        self.finish(log, self.start(log, command, variables), spare=TIMING_SECONDS)
+        self.finish(log, self.start(log, command, variables), spare=self.seconds_kept)
 
     def find_gpu(self) -> None:
         if not BUNDLE.is_dir():
@@ -161,7 +162,9 @@ class Stages:
         self.report.results["gpu"] = cards.strip().replace("\n", "; ")
 
     def build(self) -> None:
-        options: dict[str, object] = {f"PERCEPTA_{name}": "OFF" for name in ("CPU", "IO", "CLI")}
+        options: dict[str, object] = {
+            f"PERCEPTA_{name}": "OFF" for name in ("CPU", "IO", "CLI", "TEXT")
+        }
         options |= {f"PERCEPTA_{name}": "ON" for name in ("CUDA", "PYTHON", "TESTS")}
         options |= {"CMAKE_PREFIX_PATH": BUNDLE, "Python_EXECUTABLE": sys.executable}
         options |= {
@@ -181,13 +184,13 @@ class Stages:
         pytest = [sys.executable, "-m", "pytest", "-q", "-n", max(CORES // 4, 1)]
         self.call("families", [*pytest, "tests/python/test_cuda.py"])
 
-    def sanitize(self) -> None:
-        variables = {"PERCEPTA_TEST_DEVICE": "cuda", "PERCEPTA_CUDA_FUSION": "on"}
-        for tool, tests in SANITIZED.items():
-            sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
-            sanitizer += ["--kernel-name", "kns=percepta"]  # Not cuBLASLt's own.
-            suite = [self.build_folder / "test_ops", f"--gtest_filter={tests}"]
-            self.call("sanitizer", [*sanitizer, *suite], variables)
+    def sanitize(self, tool: str) -> None:
+        sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+        sanitizer += ["--kernel-name", "kns=percepta"]  # Not cuBLASLt's own.
+        suite = [self.build_folder / "test_ops", f"--gtest_filter={SANITIZED[tool]}"]
+        for wgmma in ("on", "off"):
+            variables = {"PERCEPTA_TEST_DEVICE": "cuda", "PERCEPTA_CUDA_FUSION": "on"}
+            self.call(tool, [*sanitizer, *suite], variables | {"PERCEPTA_CUDA_WGMMA": wgmma})
 
     def start_timing(self, words: list[str]) -> Process:
         """It compiles, and then waits for its turn on a quiet machine."""
@@ -211,18 +214,21 @@ class Stages:
         report = self.report
         if not report.run("GPU", self.find_gpu) or not report.run("build", self.build):
             return
+        # What tells most comes first, in case the time runs out.
         timings = [self.start_timing(words) for words in TIMINGS]
-        checks = {"op suite": self.test_ops, "families": self.test_families}
-        if self.is_emulated:
-            report.add_stage("compute-sanitizer", "not run, since it needs a real GPU")
-        else:
-            checks["compute-sanitizer"] = self.sanitize
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(report.run, checks, checks.values()))
+        report.run("op suite", self.test_ops)
         for process in timings:
             self.await_readiness(process)
         for words, process in zip(TIMINGS, timings, strict=True):
             report.run(f"timing {' '.join(words)}", partial(self.time, process))
+        self.seconds_kept = 0
+        checks: dict[str, Callable[[], None]] = {"families": self.test_families}
+        if self.is_emulated:
+            report.add_stage("compute-sanitizer", "not run, since it needs a real GPU")
+        else:
+            checks |= {tool: partial(self.sanitize, tool) for tool in SANITIZED}
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(report.run, checks, checks.values()))
 
 
 def stop(process: Process) -> None:

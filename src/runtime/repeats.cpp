@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "base/checksum.h"
 #include "base/digest.h"
@@ -19,9 +20,10 @@ class PieceBytes {
     }
   }
 
-  uint64_t checksum() const {
+  /// Of every `step`-th run.
+  uint64_t checksum(size_t step = 1) const {
     Checksum sum;
-    for (const std::string_view run : runs_) sum.add(run);
+    for (size_t run = 0; run < runs_.size(); run += step) sum.add(runs_[run]);
     return sum.value();
   }
   void add_to(Digest& digest) const {
@@ -64,18 +66,29 @@ class PieceBytes {
 }  // namespace
 
 std::vector<int> find_originals(nn::Pieces pieces, std::span<const PieceData> data) {
-  std::vector<int> originals;
-  std::map<std::pair<nn::Piece, uint64_t>, std::pair<int, std::span<const PieceData>>> seen;
+  // A few lines tell most pieces apart, and a GPU would wait while all were read.
+  constexpr size_t kSampleStep = 61;
+  using Key = std::pair<nn::Piece, uint64_t>;
+  std::vector<std::span<const PieceData>> frames;
+  std::map<Key, std::vector<int>> alike;
   for (const nn::Piece& piece : pieces) {
-    const int index = static_cast<int>(originals.size());
-    const std::span frames = data.first(piece.frames);
+    const int index = static_cast<int>(frames.size());
+    frames.push_back(data.first(piece.frames));
     data = data.subspan(piece.frames);
-    originals.push_back(index);
-    if (std::ranges::count(pieces, piece) == 1) continue;
-    const PieceBytes contents(frames);
-    const auto [found, is_new] = seen.try_emplace({piece, contents.checksum()}, index, frames);
-    const auto& [earlier, earlier_frames] = found->second;
-    if (!is_new && contents == PieceBytes(earlier_frames)) originals.back() = earlier;
+    if (std::ranges::count(pieces, piece) > 1)
+      alike[{piece, PieceBytes(frames.back()).checksum(kSampleStep)}].push_back(index);
+  }
+  std::vector<int> originals(pieces.size());
+  std::iota(originals.begin(), originals.end(), 0);
+  for (const auto& [key, indices] : alike) {
+    if (indices.size() == 1) continue;
+    std::map<uint64_t, int> seen;
+    for (const int index : indices) {
+      const PieceBytes contents(frames[index]);
+      const auto [found, is_new] = seen.try_emplace(contents.checksum(), index);
+      if (!is_new && contents == PieceBytes(frames[found->second]))
+        originals[index] = found->second;
+    }
   }
   return originals;
 }

@@ -4,7 +4,7 @@ if(NOT Boost_FOUND AND NOT PERCEPTA_CUDA_EMULATED)
   return()
 endif()
 add_library(cuda_emulator SHARED EXCLUDE_FROM_ALL
-            allocations.cpp cublas.cpp runtime.cpp threads.cpp)
+            allocations.cpp cublas.cpp runtime.cpp threads.cpp tma.cpp)
 set_target_properties(cuda_emulator PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
                       CXX_VISIBILITY_PRESET default)
@@ -25,9 +25,10 @@ if(PERCEPTA_CUDA_EMULATED)
   add_test(NAME cuda.calls COMMAND test_cuda_emulated --gtest_filter=$<IF:$<BOOL:${PERCEPTA_IO}>,*,-*Cached*>)
   add_dependencies(test_cuda test_cuda_emulated)
   target_link_libraries(test_cuda PRIVATE cuda_emulator)
-  file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/*.cu)
+  file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/*.cu)
   set_source_files_properties(${kernels} TARGET_DIRECTORY percepta_cuda PROPERTIES LANGUAGE CXX
-                              COMPILE_OPTIONS "-O2;-fno-strict-aliasing;-Wno-unknown-pragmas")
+                              COMPILE_OPTIONS "-O2;-fno-strict-aliasing;-Wno-unknown-pragmas"
+                              SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(percepta_cuda PRIVATE ${kernels})
   target_include_directories(percepta_cuda BEFORE PRIVATE include)
   target_link_libraries(percepta_cuda PRIVATE cuda_emulator)

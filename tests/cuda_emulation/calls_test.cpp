@@ -41,10 +41,16 @@ TEST(Calls, ANewSizeAllocatesAndCapturesNothing) {
 }
 
 TEST(Calls, AnAlgorithmIsChosenOnceForEachShapeNotEachLayer) {
-  const Encoder encoder = on_gpu("qwen2.5-vl", "cuda:1");
+  const Encoder encoder =
+      open("qwen2.5-vl", {.precision = PERCEPTA_PRECISION_F32, .device = "cuda"});
   // The patches', four in a block, and two in the merger.
   EXPECT_LE(increase_of(observer.heuristics, [&] { encode(encoder, 112, 84); }), 7);
   EXPECT_EQ(increase_of(observer.heuristics, [&] { encode(encoder, 84, 112); }), 0);
+}
+
+TEST(Calls, WithWgmmaOnlyThePatchesNeedCublas) {
+  const Encoder encoder = on_gpu("qwen2.5-vl", "cuda:1");
+  EXPECT_EQ(increase_of(observer.heuristics, [&] { encode(encoder, 112, 84); }), 1);
 }
 
 TEST(Calls, EachStepOfAWindowedGatedTowerIsOneKernel) {

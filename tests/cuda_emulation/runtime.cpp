@@ -11,6 +11,7 @@
 
 #include "allocations.h"
 #include "observer.h"
+#include "tma.h"
 
 using Work = std::vector<std::function<void()>>;
 
@@ -85,7 +86,9 @@ bool is_valid(const Launch& launch) {
   const auto [x, y, z] = launch.blocks;
   const unsigned threads = launch.threads.x * launch.threads.y * launch.threads.z;
   return x >= 1 && x <= INT32_MAX && y >= 1 && y <= 65535 && z >= 1 && z <= 65535 && threads >= 1 &&
-         threads <= 1024 && threads % kWarpSize == 0 && launch.shared_bytes <= kMaxSharedBytes;
+         threads <= 1024 && threads % kWarpSize == 0 &&
+         launch.shared_bytes <= kMostSharedBytes[current_gpu()] &&
+         launch.cluster <= (current_gpu() == 0 ? 1 : kMostInCluster) && x % launch.cluster == 0;
 }
 
 CUresult get_context(CUcontext* context) { return *context = current_context, CUDA_SUCCESS; }
@@ -132,9 +135,10 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
                                              unsigned /*version*/, unsigned long long /*flags*/,
                                              cudaDriverEntryPointQueryResult* /*result*/) {
   const std::string_view wanted = name;
-  *function = wanted == "cuCtxGetCurrent"   ? reinterpret_cast<void*>(get_context)
-              : wanted == "cuCtxSetCurrent" ? reinterpret_cast<void*>(set_context)
-                                            : nullptr;
+  *function = wanted == "cuCtxGetCurrent"          ? reinterpret_cast<void*>(get_context)
+              : wanted == "cuCtxSetCurrent"        ? reinterpret_cast<void*>(set_context)
+              : wanted == "cuTensorMapEncodeTiled" ? reinterpret_cast<void*>(encode_tensor_map)
+                                                   : nullptr;
   return cudaSuccess;
 }
 
@@ -156,6 +160,12 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   std::string_view("Emulated on the CPU").copy(properties->name, sizeof properties->name);
   properties->major = 8 + device;
   return cudaSuccess;
+}
+
+/// With so few multiprocessors, each block of a persistent kernel has several tiles.
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
+  if (attribute != cudaDevAttrMultiProcessorCount) return cudaErrorInvalidValue;
+  return *value = 4, cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {

@@ -26,15 +26,39 @@ TEST_P(Ops, AttentionOfAnyHeadWidth) {
 }
 
 TEST_P(Ops, LongSegmentsAndWideHeads) {
-  // On a GPU each has a kernel of its own. The first two are those of the usual towers.
+  // On a GPU each has a kernel of its own. The first three are those of the usual towers.
   for (const auto& [width, length] :
-       {std::pair(64, 577), {72, 577}, {128, 150}, {256, 150}, {264, 70}}) {
+       {std::pair(64, 577), {72, 577}, {80, 256}, {88, 129}, {128, 150}, {256, 150}, {264, 70}}) {
     SCOPED_TRACE(width);
     expect_as_defined([&, w = width, n = length](Maker& make) {
       return attention(make.matrix(n + 70, w), make.matrix(n + 70, w), make.matrix(n + 70, w), 1,
                        nn::each_alone({{n, 1}, {70, 1}}));
     });
   }
+}
+
+TEST_P(Ops, RotatedWindowsBesideLongSegmentsIntoAProduct) {
+  // A GPU gives each length another kernel. Half of the heads do not start on 32 bytes.
+  const Build build = [](Maker& make) {
+    const auto rotations = make.rotations(670, 36);
+    const Value all = make.matrix(670, 8 * 72);
+    const Value mixed = attention(
+        rope(slice(all, 0, 4 * 72), rotations), rope(slice(all, 4 * 72, 2 * 72), rotations),
+        slice(all, 6 * 72, 2 * 72), 4, nn::each_alone({{64, 1}, {400, 1}, {13, 1}, {193, 1}}));
+    return linear(mixed, make.affine(16, 4 * 72));
+  };
+  expect_as_defined(build, {}, std::sqrt(2));  // q and k are rounded before and after rotating.
+}
+
+TEST_P(Ops, NanStaysInItsSegment) {
+  const std::vector<float> values = result_on(*backend(), [](Maker& make) {
+    const Value x = make.graph.constant(nn::generated(300, 16, [](int64_t row, int64_t column) {
+      return row >= 130 && row < 140 ? NAN : std::sin(row + column);
+    }));
+    return attention(x, x, x, 1, nn::each_alone({{130, 1}, {10, 1}, {160, 1}}));
+  });
+  for (size_t i = 0; i < values.size(); ++i)
+    ASSERT_EQ(std::isnan(values[i]), i / 16 >= 130 && i / 16 < 140) << i;
 }
 
 TEST_P(Ops, CausalAndBandedAttention) {

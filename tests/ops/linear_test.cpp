@@ -100,6 +100,33 @@ TEST_P(Ops, MlpsOfAWidthThatAGpuPads) {
   }
 }
 
+TEST_P(Ops, MlpsOnEachOfAGpusTiles) {
+  // Each shape of tile is the best for one of these: on 132 multiprocessors with the many rows, and
+  // on the emulation's four with the few.
+  const int many = device() == "cuda" && backend()->kernels().find("wgmma") != std::string::npos
+                       ? 66 * 256
+                       : 512;
+  for (const auto& [rows, width] :
+       {std::pair(many, 120), {many, 144}, {many, 152}, {many, 184}, {200, 56}}) {
+    for (const auto activation : {Activation::kNone, Activation::kGelu, Activation::kQuickGelu}) {
+      SCOPED_TRACE(fmt::format("{} x {}, {}", rows, width, static_cast<int>(activation)));
+      expect_as_defined([&, m = rows, n = width](Maker& make) {
+        const Value x = make.matrix(m, 72);
+        const Value inner = linear(x, make.affine(n, 72));
+        const Value y =
+            linear(activation == Activation::kNone ? inner : activate(inner, activation),
+                   make.affine(n, n));
+        return make.matrix(m, n) + y;
+      });
+    }
+    expect_as_defined([&, m = rows, n = width / 16 * 8](Maker& make) {
+      const Value x = make.matrix(m, 72);
+      const Value gate = activate(linear(x, make.affine(n, 72)), Activation::kSilu);
+      return linear(gate * linear(x, make.affine(n, 72)), make.affine(8, n));
+    });
+  }
+}
+
 TEST_P(Ops, GeluBetweenTwoProducts) {
   // cuBLASLt applies this one itself.
   expect_as_defined([](Maker& make) {

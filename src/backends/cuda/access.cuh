@@ -8,6 +8,9 @@ namespace percepta::backends::cuda {
 
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = ~0U;
+constexpr float kLog2E = 1.44269504F;
+/// Attention's maximum starts here: finite, so that it can be subtracted from a hidden key's score.
+constexpr float kLowestScore = -1e30F;
 
 inline unsigned blocks_for(int64_t count, int each) {
   return static_cast<unsigned>((count + each - 1) / each);
@@ -46,7 +49,7 @@ __device__ inline void store(const Matrix& y, int64_t row, int column, float val
 }
 
 /// Four neighbours in a row, which move in one access where they are aligned.
-struct Quad {
+struct alignas(16) Quad {
   float values[4];
 
   template <class ValueAt>
@@ -65,6 +68,21 @@ struct Quad {
   }
 };
 
+/// From four bf16.
+__device__ inline Quad widened(uint2 all) {
+  return {{__uint_as_float(all.x << 16U), __uint_as_float(all.x & 0xFFFF0000U),
+           __uint_as_float(all.y << 16U), __uint_as_float(all.y & 0xFFFF0000U)}};
+}
+
+__device__ inline uint2 narrowed(const Quad& quad) {
+  return {packed(quad[0], quad[1]), packed(quad[2], quad[3])};
+}
+
+/// a · cosine + b · sine, rounded alike in every kernel that rotates.
+__device__ inline float turned(float a, float cosine, float b, float sine) {
+  return fmaf(a, cosine, b * sine);
+}
+
 __device__ inline bool is_whole_quad(const Matrix& x, const char* at, int column) {
   return column + 4 <= x.columns && reinterpret_cast<uintptr_t>(at) % (x.is_bf16 ? 8 : 16) == 0;
 }
@@ -79,9 +97,7 @@ __device__ inline Quad load_quad(const Matrix& x, int64_t row, int column) {
     const float4 all = *reinterpret_cast<const float4*>(at);
     return {{all.x, all.y, all.z, all.w}};
   }
-  const uint2 all = *reinterpret_cast<const uint2*>(at);
-  return {{__uint_as_float(all.x << 16U), __uint_as_float(all.x & 0xFFFF0000U),
-           __uint_as_float(all.y << 16U), __uint_as_float(all.y & 0xFFFF0000U)}};
+  return widened(*reinterpret_cast<const uint2*>(at));
 }
 
 __device__ inline void store_quad(const Matrix& y, int64_t row, int column, const Quad& quad) {
@@ -92,10 +108,28 @@ __device__ inline void store_quad(const Matrix& y, int64_t row, int column, cons
       if (column + i < y.columns) store(y, row, column + i, quad[i]);
     }
   } else if (y.is_bf16) {
-    *reinterpret_cast<uint2*>(at) = {packed(quad[0], quad[1]), packed(quad[2], quad[3])};
+    *reinterpret_cast<uint2*>(at) = narrowed(quad);
   } else {
     *reinterpret_cast<float4*>(at) = {quad[0], quad[1], quad[2], quad[3]};
   }
 }
+
+/// The angles of four neighbouring pairs. Their rows must be whole quads.
+struct QuadAngles {
+  Quad cosines;
+  Quad sines;
+
+  __device__ static QuadAngles at(const Angles& all, int64_t row, int pair) {
+    const int64_t place = (row * all.cosines.stride + pair) / 4;
+    return {static_cast<const Quad*>(all.cosines.data)[place],
+            static_cast<const Quad*>(all.sines.data)[place]};
+  }
+
+  __device__ void rotate(Quad& left, Quad& right) const {
+    const Quad before = left;
+    left = Quad::of([&](int i) { return turned(before[i], cosines[i], right[i], -sines[i]); });
+    right = Quad::of([&](int i) { return turned(right[i], cosines[i], before[i], sines[i]); });
+  }
+};
 
 }  // namespace percepta::backends::cuda

@@ -1,4 +1,6 @@
 // Flash attention over segments, on tensor cores in bf16.
+#include <algorithm>
+
 #include "backends/cuda/attention.cuh"
 
 namespace percepta::backends::cuda {
@@ -6,10 +8,10 @@ namespace {
 
 constexpr int kWidestFused = 256;
 constexpr int kShortTile = 16 * kWarps;
-constexpr float kLog2E = 1.44269504F;
 
 /// Each query's terms for each column of keys, and then for each line.
 __global__ void terms_kernel(Attention a) {
+  follow_earlier_kernels();
   const Block block(a);
   const int width = a.grid_width;
   const int each = width + a.grid_height;
@@ -24,18 +26,23 @@ __global__ void terms_kernel(Attention a) {
 }
 
 /// Heads are padded with zeros to kWidth. A warp has kMTiles M tiles of 16 queries. With two,
-/// there are no registers left for adjusting scores or rotating keys.
-template <int kWidth, int kMTiles>
+/// there are no registers left for adjusting scores.
+/// kInWindows is for segments of one tile and one block of keys, with no adjusting. Memory's
+/// latency bounds those, so they need few registers and little shared memory, and many run at once.
+template <int kWidth, int kMTiles, bool kInWindows>
 class Fused {
  public:
   static constexpr int kQueries = 16 * kMTiles * kWarps;
   static constexpr int kKeys = kWidth > 128 ? 32 : 64;
   static constexpr int kPitch = kWidth + 8;  // So that eight rows lie in different banks.
-  static constexpr int kSharedBytes = (kQueries + 4 * kKeys) * kPitch * 2;
+  static constexpr int kSharedBytes = (kQueries + (kInWindows ? 2 : 4) * kKeys) * kPitch * 2;
   /// Otherwise they are read from shared memory for each block of keys.
-  static constexpr bool kHoldsQueries = kWidth * kMTiles <= 128;
+  static constexpr bool kHoldsQueries = kWidth * kMTiles <= 128 && !kInWindows;
 
-  __device__ explicit Fused(const Attention& a) : a_(a), block_(a) {
+  __device__ explicit Fused(const Attention& a)
+      : a_(a),
+        block_(kInWindows ? Block(a, (gridDim.x - 1 - blockIdx.x) / a.heads, blockIdx.x % a.heads)
+                          : Block(a)) {
 #pragma unroll
     for (float& highest : highest_) highest = kLowestScore;
   }
@@ -55,23 +62,21 @@ class Fused {
     };
     fetch<kQueries>(a_.q, tile.first_query, tile.queries, block_.first_column, queries);
     // The blocks of keys lie alike for all tiles of a segment, whatever their size.
-    const int begin = tile.seen_begin / kKeys * kKeys;
+    const int begin = kInWindows ? 0 : tile.seen_begin / kKeys * kKeys;
+    const int end = kInWindows ? kKeys : tile.seen_end;
     const bool adjusts =
-        kMTiles == 1 && (a_.grid_width > 0 || a_.soft_cap > 0 || block_.is_banded());
+        kMTiles == 1 && !kInWindows && (a_.grid_width > 0 || a_.soft_cap > 0 || block_.is_banded());
     fetch_keys(begin);
     await_copies();
     __syncthreads();
     if (a_.kernel.rotates_queries) rotate(queries, tile.first_query, tile.queries);
+    if (kInWindows && a_.kernel.rotates_keys) rotate(stage(0), tile.first_key, tile.keys);
     __syncthreads();
     if constexpr (kHoldsQueries) take_queries(queries);
-    for (int first = begin; first < tile.seen_end; first += kKeys) {
+    for (int first = begin; first < end; first += kKeys) {
       await_copies();
       __syncthreads();
-      if (first + kKeys < tile.seen_end) fetch_keys(first + kKeys);
-      if (kMTiles == 1 && a_.kernel.rotates_keys) {
-        rotate(stage(first), tile.first_key + first, min(kKeys, tile.keys - first));
-        __syncthreads();
-      }
+      if (first + kKeys < end) fetch_keys(first + kKeys);
       float scores[kMTiles][kKeys / 8][4] = {};
       score(queries, stage(first), scores);
       if (adjusts) {
@@ -121,20 +126,29 @@ class Fused {
     }
   }
 
-  /// In place, `count` rows that were fetched from row `first` on.
+  /// In place, `count` rows that were fetched from row `first` on. Two threads share a row, and
+  /// load several of its angles before they wait for one.
   __device__ void rotate(uint16_t* rows, int first, int count) const {
-    const Matrix x{rows, true, kQueries, kWidth, kPitch};
-    const int pairs = block_.width / 2;
-#pragma unroll 1
-    for (int i = 4 * static_cast<int>(threadIdx.x); i < count * pairs; i += 4 * kThreads) {
-      const int r = i / pairs;
-      const int c = i % pairs;
-      const Quad cosines = load_quad(a_.angles.cosines, first + r, c);
-      const Quad sines = load_quad(a_.angles.sines, first + r, c);
-      const Quad left = load_quad(x, r, c);
-      const Quad right = load_quad(x, r, pairs + c);
-      store_quad(x, r, c, left * cosines + right * sines * -1.0F);
-      store_quad(x, r, pairs + c, right * cosines + left * sines);
+    constexpr int kAtOnce = kWidth == 80 ? 5 : 4;
+    const int quads = block_.width / 8;
+    for (int r = static_cast<int>(threadIdx.x) / 2; r < count; r += kThreads / 2) {
+      auto* const row = reinterpret_cast<uint2*>(rows + r * kPitch);
+      for (int own = static_cast<int>(threadIdx.x) % 2; own < quads; own += 2 * kAtOnce) {
+        QuadAngles angles[kAtOnce];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i)
+          angles[i] = QuadAngles::at(a_.angles, first + r, 4 * min(own + 2 * i, quads - 1));
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          const int quad = own + 2 * i;
+          if (quad >= quads) break;
+          Quad left = widened(row[quad]);
+          Quad right = widened(row[quads + quad]);
+          angles[i].rotate(left, right);
+          row[quad] = narrowed(left);
+          row[quads + quad] = narrowed(right);
+        }
+      }
     }
   }
 
@@ -306,15 +320,17 @@ class Fused {
   float totals_[2 * kMTiles] = {};
 };
 
-template <int kWidth, int kMTiles>
-__global__ void __launch_bounds__(kThreads) fused_kernel(const __grid_constant__ Attention a) {
-  Fused<kWidth, kMTiles>(a).run();
+template <int kWidth, int kMTiles, bool kInWindows>
+__global__ void __launch_bounds__(kThreads, kInWindows ? 5 : 1)
+    fused_kernel(const __grid_constant__ Attention a) {
+  follow_earlier_kernels();
+  Fused<kWidth, kMTiles, kInWindows>(a).run();
 }
 
-template <int kWidth, int kMTiles>
+template <int kWidth, int kMTiles, bool kInWindows = false>
 void launch_fused(const Attention& a, dim3 blocks, cudaStream_t stream) {
-  launch(fused_kernel<kWidth, kMTiles>, blocks, kThreads, Fused<kWidth, kMTiles>::kSharedBytes,
-         stream, a);
+  launch(fused_kernel<kWidth, kMTiles, kInWindows>, blocks, kThreads,
+         Fused<kWidth, kMTiles, kInWindows>::kSharedBytes, stream, a);
 }
 
 }  // namespace
@@ -327,9 +343,11 @@ AttentionKernel attention_kernel_for(const AttentionShape& shape) {
   const bool has_two_m_tiles =
       width > 32 && width <= 80 && shape.most_queries >= 512 && !shape.adjusts_scores;
   const bool can_rotate = width % 8 == 0;
+  const bool is_in_windows = width <= 80 && !shape.adjusts_scores &&
+                             std::max(shape.most_queries, shape.most_keys) <= kShortTile;
   // Keys that several tiles read are better rotated once, before.
   return {true, has_two_m_tiles ? 2 * kShortTile : kShortTile, can_rotate,
-          can_rotate && shape.most_queries <= kShortTile};
+          can_rotate && is_in_windows, is_in_windows};
 }
 
 void attend(const Attention& a, cudaStream_t stream) {
@@ -337,6 +355,10 @@ void attend(const Attention& a, cudaStream_t stream) {
   const int width = a.q.columns / a.heads;
   if (a.grid_height > 1) launch(terms_kernel, blocks, kThreads, 0, stream, a);
   if (!a.kernel.uses_tensor_cores) return attend_plainly(a, stream);
+  if (a.kernel.is_in_windows) {
+    return (width <= 64 ? launch_fused<64, 1, true>
+                        : launch_fused<80, 1, true>)(a, blocks.x * blocks.y, stream);
+  }
   if (a.kernel.tile_queries > kShortTile)
     return (width <= 64 ? launch_fused<64, 2> : launch_fused<80, 2>)(a, blocks, stream);
   (width <= 32    ? launch_fused<32, 1>

@@ -9,10 +9,8 @@ namespace percepta::backends::cuda {
 
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarp;
-/// A running maximum starts here: finite, so that it can be subtracted from a hidden key's score.
-constexpr float kLowestScore = -1e30F;
 
-/// What a block knows of its work. Its place in the grid gives the tile and the head.
+/// What a block knows of its work: one head of one tile.
 struct Block {
   QueryTile tile;
   int head;
@@ -20,12 +18,15 @@ struct Block {
   int first_column;
   int first_key_column;
 
-  __device__ explicit Block(const Attention& a)
-      : tile(a.tiles[blockIdx.x]),
-        head(static_cast<int>(blockIdx.y)),
+  __device__ Block(const Attention& a, unsigned own_tile, unsigned own_head)
+      : tile(a.tiles[own_tile]),
+        head(static_cast<int>(own_head)),
         width(a.q.columns / a.heads),
         first_column(head * width),
         first_key_column(head / (a.q.columns / a.k.columns) * width) {}
+
+  /// Neighbouring blocks then read the same keys.
+  __device__ explicit Block(const Attention& a) : Block(a, blockIdx.x, blockIdx.y) {}
 
   __device__ bool is_banded() const { return tile.before < INT32_MAX || tile.after < INT32_MAX; }
 

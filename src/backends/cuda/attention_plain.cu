@@ -121,6 +121,7 @@ class Plain {
 };
 
 __global__ void __launch_bounds__(kThreads) plain_kernel(const __grid_constant__ Attention a) {
+  follow_earlier_kernels();
   Plain(a).run();
 }
 

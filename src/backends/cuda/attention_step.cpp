@@ -1,28 +1,38 @@
+#include "backends/cuda/hopper/kernels.h"
 #include "backends/cuda/steps.h"
 
 namespace percepta::backends::cuda {
 namespace {
 
-/// Which kernel serves an attention, and what that leaves to be done before it. The scratch memory
-/// holds the rotated queries and keys, and then the terms of relative positions.
+/// Which kernels serve an attention, and what that leaves to be done before them. The scratch
+/// memory holds the rotated queries and keys, and then the terms of relative positions.
 struct AttentionForm {
-  AttentionKernel kernel;
-  Matrix q;  ///< Each is without rows if it is not needed.
+  bool suits_wgmma = false;
+  AttentionKernel kernel;  ///< That of the segments which wgmma does not take.
+  Matrix q;                ///< Each is without rows if it is not needed.
   Matrix k;
   Matrix terms;
 
-  AttentionForm(const graph::Attention& op, const Frame& shapes) {
+  AttentionForm(const graph::Attention& op, const Frame& shapes, const Shared& shared) {
     const Matrix& queries = shapes.inputs[0];
     const Matrix& keys = shapes.inputs[1];
     AttentionShape shape{.is_bf16 = queries.is_bf16,
                          .head_width = queries.columns / op.heads,
                          .grid_height = op.grid ? op.grid->height : 0,
                          .adjusts_scores = op.grid || op.soft_cap > 0};
+    suits_wgmma = shared.uses_wgmma && shape.is_bf16 && !shape.adjusts_scores &&
+                  shapes.is_aligned && shape.head_width % 8 == 0 &&
+                  shape.head_width <= hopper::kWidestHead;
+    bool uses_wgmma = false;
     for (const graph::Segment& segment : *op.segments) {
+      uses_wgmma |= is_for_wgmma(segment);
+      if (is_for_wgmma(segment)) continue;
       shape.most_queries = std::max(shape.most_queries, segment.queries.size);
+      shape.most_keys = std::max(shape.most_keys, segment.keys.size);
       shape.adjusts_scores |= segment.band.is_limited();
     }
     kernel = attention_kernel_for(shape);
+    if (uses_wgmma || !op.rotations) kernel.rotates_queries = kernel.rotates_keys = false;
     if (op.rotations && !kernel.rotates_queries)
       q = Matrix::dense(queries.is_bf16, queries.rows, queries.columns);
     if (op.rotations && !kernel.rotates_keys)
@@ -30,9 +40,14 @@ struct AttentionForm {
     if (shape.grid_height > 1)
       terms = Matrix::dense(false, queries.rows, op.heads * (op.grid->width + op.grid->height));
   }
+
+  /// Each segment chooses for itself, so that its bits do not depend on the others.
+  bool is_for_wgmma(const graph::Segment& segment) const {
+    return suits_wgmma && segment.keys.size >= hopper::kFewestKeys && !segment.band.is_limited();
+  }
 };
 
-std::vector<QueryTile> tiles_of(const std::vector<graph::Segment>& segments, int most) {
+std::vector<QueryTile> tiles_of(std::span<const graph::Segment> segments, int most) {
   std::vector<QueryTile> tiles;
   const auto narrow = [](int64_t row) { return static_cast<int32_t>(row); };
   for (const auto& [queries, keys, band] : segments) {
@@ -54,27 +69,37 @@ std::vector<QueryTile> tiles_of(const std::vector<graph::Segment>& segments, int
 
 }  // namespace
 
-int64_t scratch_bytes_of(const graph::Attention& op, const Frame& shapes) {
-  const AttentionForm form(op, shapes);
+int64_t scratch_bytes_of(const graph::Attention& op, const Frame& shapes, const Shared& shared) {
+  const AttentionForm form(op, shapes, shared);
   return form.q.bytes() + form.k.bytes() + form.terms.bytes();
 }
 
 Step make_step(const graph::Attention& op, const Frame& shapes, const Supplies& supplies) {
-  const AttentionForm form(op, shapes);
-  const int most = form.kernel.tile_queries;
-  const std::vector<QueryTile> tiles = tiles_of(*op.segments, most);
-  const Table table =
-      supplies.tables.add(op.segments.get(), most, [&] { return std::span(tiles); });
+  const AttentionForm form(op, shapes, supplies.shared);
+  std::array<std::vector<graph::Segment>, 2> segments;
+  for (const graph::Segment& segment : *op.segments)
+    segments[form.is_for_wgmma(segment) ? 1 : 0].push_back(segment);
+  std::vector<QueryTile> tiles = tiles_of(segments[0], form.kernel.tile_queries);
+  std::vector<int64_t> lengths;
+  for (const graph::Segment& segment : segments[1]) lengths.push_back(segment.queries.size);
+  const int most_for_wgmma =
+      lengths.empty()
+          ? 0
+          : hopper::tile_queries_for(lengths, op.heads, shapes.output.columns / op.heads);
+  const std::vector<QueryTile> for_wgmma = tiles_of(segments[1], most_for_wgmma);
+  const int wgmma_tiles = static_cast<int>(for_wgmma.size());
   const Size grid = op.grid.value_or(Size{});
-  Attention fixed{.kernel = form.kernel,
-                  .heads = op.heads,
-                  .scale = op.scale,
-                  .soft_cap = op.soft_cap,
-                  .tile_count = static_cast<int>(tiles.size()),
-                  .grid_width = grid.width,
-                  .grid_height = grid.height};
-  fixed.kernel.rotates_queries &= op.rotations != nullptr;
-  fixed.kernel.rotates_keys &= op.rotations != nullptr;
+  const Attention fixed{.kernel = form.kernel,
+                        .heads = op.heads,
+                        .scale = op.scale,
+                        .soft_cap = op.soft_cap,
+                        .tile_count = static_cast<int>(tiles.size()),
+                        .grid_width = grid.width,
+                        .grid_height = grid.height};
+  tiles.insert(tiles.end(), for_wgmma.begin(), for_wgmma.end());
+  const Table table =
+      supplies.tables.add(op.segments.get(), form.kernel.tile_queries << 16 | most_for_wgmma,
+                          [&] { return std::span(tiles); });
   const RotaryTable rotary =
       op.rotations ? RotaryTable(*op.rotations, supplies.tables) : RotaryTable();
   return [=](const Frame& frame) {
@@ -94,7 +119,10 @@ Step make_step(const graph::Attention& op, const Frame& shapes, const Supplies& 
       work.table = frame.inputs[4];
       work.terms = reinterpret_cast<float*>(frame.scratch + form.q.bytes() + form.k.bytes());
     }
-    attend(work, frame.stream);
+    if (work.tile_count > 0) attend(work, frame.stream);
+    work.tiles += work.tile_count;
+    work.tile_count = wgmma_tiles;
+    if (work.tile_count > 0) hopper::attend(work, frame.stream);
   };
 }
 

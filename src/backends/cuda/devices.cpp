@@ -23,9 +23,11 @@ struct Gpu {
   std::string model;
   int major;  ///< Of its compute capability.
 
-  /// Hopper and the data centres' Blackwell need newer instructions than our GEMM kernel's for
-  /// their full rate, which is worth more than a pass over the sums.
-  bool is_fastest_with_mma() const { return major == 8 || major == 12; }
+  bool uses_wgmma() const { return switch_of("PERCEPTA_CUDA_WGMMA").value_or(true) && major == 9; }
+
+  /// The others need newer instructions than our GEMM kernels' for their full rate, which is worth
+  /// more than a pass over the sums.
+  bool is_fastest_with_our_gemm() const { return major == 8 || major == 12 || uses_wgmma(); }
 };
 
 class CudaBackend : public Backend {
@@ -35,8 +37,10 @@ class CudaBackend : public Backend {
       : model_(gpu.model),
         shared_{.gpu = gpu.number,
                 .precision = options.precision.value_or(Precision::kBf16),
+                .threads = options.threads,
+                .uses_wgmma = gpu.uses_wgmma(),
                 .fuses_epilogues =
-                    switch_of("PERCEPTA_CUDA_FUSION").value_or(gpu.is_fastest_with_mma()),
+                    switch_of("PERCEPTA_CUDA_FUSION").value_or(gpu.is_fastest_with_our_gemm()),
                 .uses_graphs = switch_of("PERCEPTA_CUDA_GRAPHS").value_or(true),
                 .products = Products(),
                 .weights = WeightStore(options.threads),
@@ -51,7 +55,7 @@ class CudaBackend : public Backend {
   }
   Precision precision() const override { return shared_.precision; }
   std::string kernels() const override {
-    return fmt::format("{}, cuBLASLt{}", model_,
+    return fmt::format("{}, {}cuBLASLt{}", model_, shared_.uses_wgmma ? "wgmma, " : "",
                        shared_.fuses_epilogues ? " and fused products" : "");
   }
   int64_t weight_bytes() const override { return shared_.weights.bytes(); }
@@ -121,7 +125,8 @@ Survey survey() {
             ? "there is no NVIDIA GPU"
             : fmt::format("there is no working NVIDIA driver for CUDA {}", CUDART_VERSION / 1000)};
   }
-  if (!has_cublas()) return {{}, PERCEPTA_CUBLAS_FILE " is not installed"};
+  if (!has_cublas())
+    return {{}, PERCEPTA_CUBLAS_FILE " is not installed (for the wheel, install percepta[cuda])"};
   Survey found;
   for (int gpu = 0; gpu < count; ++gpu) {
     cudaDeviceProp properties{};

@@ -153,6 +153,7 @@ class GemmBlock {
 };
 
 __global__ void __launch_bounds__(kThreads) gemm_kernel(const __grid_constant__ Gemm gemm) {
+  follow_earlier_kernels();
   GemmBlock(gemm).run();
 }
 

@@ -5,19 +5,37 @@
 
 #include <cstdint>
 
+#include "backends/cuda/grid.h"
+
 namespace percepta::backends::cuda {
 
-/// A failure is left for cudaGetLastError.
+/// A failure is left for cudaGetLastError. From compute capability 9.0 on, a kernel may start
+/// while the one before it ends, so each must call follow_earlier_kernels.
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, int shared_bytes,
+void launch(void (*kernel)(Parameters...), Grid grid, dim3 threads, int shared_bytes,
             cudaStream_t stream, Arguments... arguments) {
   if (shared_bytes > 0)
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
-  kernel<<<blocks, threads, shared_bytes, stream>>>(arguments...);
+  cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                       {cudaLaunchAttributeClusterDimension}};
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].val.clusterDim = {grid.cluster, 1, 1};
+  cudaLaunchConfig_t config{grid.blocks, threads, static_cast<size_t>(shared_bytes), stream,
+                            attributes};
+  if (attribute_of_gpu(cudaDevAttrComputeCapabilityMajor) >= 9)
+    config.numAttrs = grid.cluster > 1 ? 2 : 1;
+  cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+/// Waits until the earlier kernels' results can be read, and lets the next kernel start.
+__device__ inline void follow_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 __device__ inline void* shared_memory() {
-  extern __shared__ uint4 memory[];
+  extern __shared__ __align__(1024) uint4 memory[];
   return memory;
 }
 
@@ -77,6 +95,11 @@ __device__ inline uint32_t packed(float low, float high) {
 
 __device__ inline float quick_power_of_two(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 

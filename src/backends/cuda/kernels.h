@@ -9,6 +9,15 @@
 
 namespace percepta::backends::cuda {
 
+/// Tensor cores want both sides of a product to be multiples of this.
+inline constexpr int kProductMultiple = 8;
+
+/// Long rows of a product's operands start on cache lines, from which they load faster.
+constexpr int64_t product_stride(int64_t columns) {
+  const int multiple = columns >= 512 ? 64 : kProductMultiple;
+  return (columns + multiple - 1) / multiple * multiple;
+}
+
 /// In the device's memory.
 struct Matrix {
   void* data = nullptr;
@@ -25,7 +34,11 @@ struct Matrix {
   /// Rounded up, so that what follows it is aligned.
   int64_t bytes() const { return (rows * stride * value_bytes() + 255) / 256 * 256; }
   Matrix at(void* memory) const { return {memory, is_bf16, rows, columns, stride}; }
-  Matrix with_padding() const { return {data, is_bf16, rows, static_cast<int>(stride), stride}; }
+  /// With the columns that a product reads, as far as the stride has room for them.
+  Matrix with_padding() const {
+    const int64_t padded = (columns + kProductMultiple - 1) / kProductMultiple * kProductMultiple;
+    return {data, is_bf16, rows, static_cast<int>(padded < stride ? padded : stride), stride};
+  }
   Matrix part(int first_column, int count) const {
     return {static_cast<char*>(data) + first_column * value_bytes(), is_bf16, rows, count, stride};
   }
@@ -139,6 +152,7 @@ struct AttentionShape {
   int grid_height = 0;
   bool adjusts_scores = false;  ///< With relative positions, a band or a soft cap.
   int64_t most_queries = 0;     ///< In one segment.
+  int64_t most_keys = 0;
 };
 
 struct AttentionKernel {
@@ -147,6 +161,7 @@ struct AttentionKernel {
   /// Whether the kernel itself applies rotary positions to these.
   bool rotates_queries = false;
   bool rotates_keys = false;
+  bool is_in_windows = false;  ///< Each segment is one tile, with as few keys.
 };
 
 AttentionKernel attention_kernel_for(const AttentionShape& shape);

@@ -1,3 +1,4 @@
+#include "backends/cuda/hopper/kernels.h"
 #include "backends/cuda/steps.h"
 
 namespace percepta::backends::cuda {
@@ -5,33 +6,40 @@ namespace {
 
 /// How a linear is computed. The scratch memory holds the staged input, and then the sums.
 struct LinearForm {
-  enum class Route {
-    kCublas,          ///< cuBLASLt does it all.
-    kFused,           ///< Our GEMM kernel does it all.
-    kCublasAndFinish  ///< A second kernel finishes cuBLASLt's sums.
-  };
+  enum class Gemm { kCublas, kMma, kWgmma };
 
-  Route route = Route::kCublas;
+  Gemm gemm = Gemm::kCublas;
   Matrix staged;  ///< Each is without rows if it is not needed.
-  Matrix sums;
+  Matrix sums;    ///< These are for a second kernel to finish.
 
   LinearForm(const graph::Linear& op, const Frame& shapes, const Shared& shared) {
     const Matrix& x = shapes.inputs[0];
     const Matrix& y = shapes.output;
     const int64_t depth = round_up(op.main.weight->columns, kProductMultiple);
-    if (op.window || depth != x.stride) staged = Matrix::dense(x.is_bf16, y.rows, depth);
+    if (op.window || x.stride % kProductMultiple != 0)
+      staged =
+          Matrix::dense(x.is_bf16, y.rows, product_stride(depth)).part(0, static_cast<int>(depth));
     const bool has_residual = shapes.inputs.size() == 2;
-    // cuBLASLt's GELU is too coarse for f32.
-    const bool takes_activation =
-        op.activation == Activation::kNone ||
-        (op.activation == Activation::kGeluTanh && y.is_bf16 && !has_residual);
-    const bool takes_residual =
-        !has_residual || (!y.is_bf16 && shapes.inputs[1].stride == y.stride);
-    const bool takes_result = y.stride % kProductMultiple == 0 && (x.is_bf16 || !y.is_bf16);
     const bool is_gated = op.factor.weight != nullptr;
-    if (takes_activation && takes_residual && takes_result && !is_gated) return;
-    route = x.is_bf16 && shared.fuses_epilogues ? Route::kFused : Route::kCublasAndFinish;
-    if (route == Route::kFused) return;
+    const bool has_whole_rows = y.stride % kProductMultiple == 0;
+    const bool may_use_ours = x.is_bf16 && shared.fuses_epilogues;
+    if (may_use_ours && shared.uses_wgmma) {
+      gemm = Gemm::kWgmma;
+      if (has_whole_rows && hopper::fuses(op.activation, is_gated, has_residual, y.is_bf16)) return;
+    } else {
+      // cuBLASLt's GELU is too coarse for f32.
+      const bool takes_activation =
+          op.activation == Activation::kNone ||
+          (op.activation == Activation::kGeluTanh && y.is_bf16 && !has_residual);
+      const bool takes_residual =
+          !has_residual || (!y.is_bf16 && shapes.inputs[1].stride == y.stride);
+      const bool takes_result = has_whole_rows && (x.is_bf16 || !y.is_bf16);
+      if (takes_activation && takes_residual && takes_result && !is_gated) return;
+      if (may_use_ours) {
+        gemm = Gemm::kMma;
+        return;
+      }
+    }
     sums = Matrix::dense(x.is_bf16 && y.is_bf16, y.rows,
                          round_up(y.columns, kProductMultiple) * (is_gated ? 2 : 1));
   }
@@ -46,7 +54,7 @@ Multiply multiplication_of(const graph::Linear& op, const LinearForm& form, cons
   const auto residual_of = [](const Frame& frame) {
     return frame.inputs.size() == 2 ? frame.inputs[1] : Matrix{};
   };
-  if (form.route == LinearForm::Route::kCublas) {
+  if (form.gemm == LinearForm::Gemm::kCublas && form.sums.rows == 0) {
     const void* const bias = shared.weights.padded_bias(op.main.bias, y_shape.is_bf16).data;
     const auto product =
         shared.products.of({x_shape, y_shape.with_padding(), weight, op.activation}, bias);
@@ -67,16 +75,23 @@ Multiply multiplication_of(const graph::Linear& op, const LinearForm& form, cons
         epilogue.residual = residual_of(frame);
         return epilogue;
       };
-  if (form.route == LinearForm::Route::kFused) {
+  const auto ours = form.gemm == LinearForm::Gemm::kWgmma ? hopper::multiply : multiply;
+  if (form.sums.rows == 0) {
     return [=](const Matrix& x, const Frame& frame) {
-      multiply(x, weight, epilogue_of(frame), frame.output.with_padding(), frame.stream);
+      ours(x, weight, epilogue_of(frame), frame.output.with_padding(), frame.stream);
     };
   }
-  const auto product = shared.products.of({x_shape, form.sums, weight});
+  const auto product = form.gemm == LinearForm::Gemm::kCublas
+                           ? shared.products.of({x_shape, form.sums, weight})
+                           : nullptr;
   return [=](const Matrix& x, const Frame& frame) {
     const Matrix sums = form.sums.at(frame.scratch + form.staged.bytes());
-    product->enqueue({.x = x.data, .weight = weight.data, .y = sums.data}, frame.workspace,
-                     frame.stream);
+    if (product) {
+      product->enqueue({.x = x.data, .weight = weight.data, .y = sums.data}, frame.workspace,
+                       frame.stream);
+    } else {
+      ours(x, weight, {}, sums, frame.stream);
+    }
     const int each = sums.columns / (is_gated ? 2 : 1);
     finish(sums.part(0, each), sums.part(sums.columns - each, each), epilogue_of(frame),
            frame.output.with_padding(), frame.stream);

@@ -79,9 +79,8 @@ Product::Product(cublasLtHandle_t cublas, const Form& form, const void* bias)
                                                                sizeof value));
   };
   wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kWorkspaceBytes});
-  // Partial sums stay f32, and are added in a fixed order.
-  wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-       uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  // Split sums would give a row other bits when its batch has another size.
+  wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_NONE});
   for (const auto alignment :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {

@@ -1,10 +1,8 @@
 #include "backends/cuda/program.h"
 
-#include <cstring>
-
 #include "backends/cuda/steps.h"
+#include "backends/cuda/upload.h"
 #include "graph/fusion.h"
-#include "graph/tables.h"
 
 namespace percepta::backends::cuda {
 namespace {
@@ -32,36 +30,6 @@ Executable capture(cudaStream_t stream, const std::function<void()>& enqueue) {
   return Executable(executable);
 }
 
-/// Returns how many bytes it wrote.
-int64_t stage(const PieceData& piece, Size size, int channels, std::byte* out) {
-  const auto* image = std::get_if<ImageView>(&piece);
-  new (out) PieceHeader{image == nullptr};
-  out += sizeof(PieceHeader);
-  const int64_t line = int64_t{size.width} * channels;
-  for (int y = 0; y < size.height; ++y) {
-    if (image != nullptr) {
-      std::memcpy(out + y * line, image->at(0, y), line);
-      continue;
-    }
-    const auto& view = std::get<FloatView>(piece);
-    float* value = reinterpret_cast<float*>(out) + y * line;
-    for (int x = 0; x < size.width; ++x) {
-      for (int c = 0; c < channels; ++c) *value++ = view.at(x, y, c);
-    }
-  }
-  return int64_t{sizeof(PieceHeader)} + size.height * line * (image != nullptr ? 1 : 4);
-}
-
-/// The embedded tokens of all the pieces travel as one.
-int64_t stage(const graph::Node& input, std::span<const PieceData> pieces, size_t index,
-              std::byte* out) {
-  if (const auto* op = std::get_if<graph::Patches>(&input.op))
-    return stage(pieces[index], op->pieces[index], op->channels, out);
-  embed_tokens(std::get<graph::Tokens>(input.op), pieces, {0, input.rows},
-               reinterpret_cast<float*>(out));
-  return 4 * input.rows * input.columns;
-}
-
 /// A lane's memory holds cuBLASLt's workspace, the pieces, the scratch memory and the arena.
 class CudaProgram : public Program {
  public:
@@ -77,10 +45,7 @@ class CudaProgram : public Program {
       if (!node.is<graph::Patches>() && !node.is<graph::Tokens>()) continue;
       if (input_ != nullptr) fail(Fault::kInternal, "a graph must have one input");
       input_ = &node;
-      const auto* patches = std::get_if<graph::Patches>(&node.op);
-      piece_offsets_ = patches != nullptr
-                           ? offsets_of_pieces(*patches)
-                           : std::vector<int64_t>{0, round_up(4 * node.rows * node.columns, 256)};
+      upload_bytes_ = upload_bytes_of(node);
     }
   }
 
@@ -93,7 +58,7 @@ class CudaProgram : public Program {
   }
 
   int64_t working_bytes() const override {
-    return piece_offsets_.back() + scratch_bytes_ + schedule_.arena_bytes;
+    return upload_bytes_ + scratch_bytes_ + schedule_.arena_bytes;
   }
 
   void load() override {
@@ -160,7 +125,7 @@ class CudaProgram : public Program {
     if (lane != nullptr) {
       frame.workspace = lane->memory.data();
       frame.pieces = frame.workspace + Product::kWorkspaceBytes;
-      frame.scratch = frame.pieces + piece_offsets_.back();
+      frame.scratch = frame.pieces + upload_bytes_;
       frame.tables = lane->tables.data();
       frame.stream = lane->stream.get();
     }
@@ -169,6 +134,7 @@ class CudaProgram : public Program {
       const graph::Node& node = schedule_.nodes[of];
       Matrix matrix{nullptr, slot.type == graph::Type::kBf16, node.rows,
                     static_cast<int>(node.columns), slot.stride};
+      frame.is_aligned &= slot.offset % 16 == 0 && slot.stride * matrix.value_bytes() % 16 == 0;
       if (lane != nullptr) {
         matrix.data =
             (slot.constant < 0 ? frame.scratch + scratch_bytes_ : constants_[slot.constant]) +
@@ -185,12 +151,11 @@ class CudaProgram : public Program {
     return static_cast<const float*>(frame_of(steps_.size() - 1, &lane).output.data);
   }
 
-  /// Each piece travels while the next is staged.
   std::shared_ptr<Lane> lane_with(std::span<const PieceData> pieces) {
     load();
     std::shared_ptr<Lane> lane = shared_.lanes.lease();
     lane->memory.reserve(Product::kWorkspaceBytes + working_bytes());
-    lane->staging.reserve(piece_offsets_.back());
+    lane->staging.reserve(upload_bytes_);
     if (!tables_.empty() && lane->tables_of != number_) {
       lane->tables_of = 0;
       lane->tables.reserve(std::ssize(tables_));
@@ -198,11 +163,9 @@ class CudaProgram : public Program {
                             cudaMemcpyHostToDevice, lane->stream.get()));
       lane->tables_of = number_;
     }
-    for (size_t p = 0; p + 1 < piece_offsets_.size(); ++p) {
-      std::byte* const staged = lane->staging.data() + piece_offsets_[p];
-      const int64_t bytes = stage(*input_, pieces, p, staged);
-      check(cudaMemcpyAsync(frame_of(0, lane.get()).pieces + piece_offsets_[p], staged, bytes,
-                            cudaMemcpyHostToDevice, lane->stream.get()));
+    if (input_ != nullptr) {
+      upload(*input_, pieces, lane->staging.data(), frame_of(0, lane.get()).pieces, shared_.threads,
+             lane->stream.get());
     }
     return lane;
   }
@@ -234,7 +197,7 @@ class CudaProgram : public Program {
   Shared& shared_;
   graph::Schedule schedule_;
   const graph::Node* input_ = nullptr;
-  std::vector<int64_t> piece_offsets_{0};
+  int64_t upload_bytes_ = 0;
   int64_t scratch_bytes_ = 0;
   uint64_t number_ = 0;
   std::vector<std::byte> tables_;

@@ -1,22 +1,8 @@
 #include "backends/cuda/resources.h"
 
 namespace percepta::backends::cuda {
-namespace {
 
 /// Only the driver can tell whether a thread has a context without making one.
-template <class Function>
-Function* driver_function(const char* name) {
-  void* function = nullptr;
-#if CUDART_VERSION >= 12050
-  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
-#else
-  cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
-#endif
-  return reinterpret_cast<Function*>(function);
-}
-
-}  // namespace
-
 Current::Current(int gpu) noexcept {
   static auto* const kGet = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
   if (kGet != nullptr) kGet(&before_);

@@ -21,6 +21,18 @@ inline void check(cudaError_t status) {
   fail(Fault::kInternal, "CUDA failed: {}; use the cpu device", cudaGetErrorString(status));
 }
 
+/// The library links to no driver, so that it starts without one. Null if the function is missing.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+#else
+  cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
+#endif
+  return reinterpret_cast<Function*>(function);
+}
+
 /// Makes a GPU current, and then gives the thread back the context that it had, or none. Every call
 /// of the runtime needs one around it, destructors' too: a thread without a context would get a new
 /// one on GPU 0, which takes hundreds of megabytes there.

@@ -8,6 +8,7 @@ constexpr int kRowsPerBlock = 8;
 
 template <class Work>
 __global__ void quads_kernel(int64_t rows, int columns, Work work) {
+  follow_earlier_kernels();
   const int64_t row = int64_t{blockIdx.x} * kRowsPerBlock + threadIdx.y;
   const int column = 4 * static_cast<int>(blockIdx.y * kWarp + threadIdx.x);
   if (row < rows && column < columns) work(row, column);
@@ -16,7 +17,8 @@ __global__ void quads_kernel(int64_t rows, int columns, Work work) {
 /// Calls `work(row, column)` for every fourth column of y.
 template <class Work>
 void for_quads(const Matrix& y, cudaStream_t stream, Work work) {
-  launch(quads_kernel<Work>, {blocks_for(y.rows, kRowsPerBlock), blocks_for(y.columns, 4 * kWarp)},
+  launch(quads_kernel<Work>,
+         dim3(blocks_for(y.rows, kRowsPerBlock), blocks_for(y.columns, 4 * kWarp)),
          {kWarp, kRowsPerBlock}, 0, stream, y.rows, y.columns, work);
 }
 
@@ -30,6 +32,7 @@ __device__ void store_each(const Matrix& y, int64_t row, int column, int columns
 
 template <class Work>
 __global__ void rows_kernel(int64_t rows, Work work) {
+  follow_earlier_kernels();
   const int64_t row = int64_t{blockIdx.x} * kRowsPerBlock + threadIdx.y;
   if (row < rows) work(row);
 }
@@ -91,46 +94,88 @@ __device__ void store_scaled(const Quad& quad, const Matrix& gain, const Matrix&
       plus(gain.data != nullptr ? quad * load_quad(gain, 0, column) : quad, bias, 0, column));
 }
 
-/// A warp holds a row in its registers, kQuads quads in each lane, and so reads it only once.
-template <int kQuads>
-__global__ void norm_kernel(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias,
-                            Matrix y) {
-  const int64_t row = int64_t{blockIdx.x} * kRowsPerBlock + threadIdx.y;
-  if (row >= x.rows) return;
-  const auto column_of = [](int quad) {
-    return 4 * (quad * kWarp + static_cast<int>(threadIdx.x));
-  };
+constexpr int kNormRows = 4;  // In a block.
+
+struct Normalising {
+  const Quad* x;
+  char* y;
+  const Quad* gain;
+  const Quad* bias;
+  int64_t rows;
+  int64_t x_stride;  ///< In quads, as the next two are.
+  int64_t y_stride;
+  int quads;
+  float epsilon;
+  bool centres;
+};
+
+/// A warp holds a row in its registers, kQuads quads in each lane, and so reads it only once. No
+/// load waits behind a branch or a store, so all of a row's are in flight together.
+template <int kQuads, bool kIsBf16>
+__global__ void __launch_bounds__(kNormRows* kWarp)
+    norm_kernel(const __grid_constant__ Normalising n) {
+  follow_earlier_kernels();
+  // The last rows go first: L2 still holds them, and the next product starts where this ends.
+  const int64_t row = n.rows - 1 - (int64_t{blockIdx.x} * kNormRows + threadIdx.y);
+  if (row < 0) return;
+  const auto place_of = [](int q) { return q * kWarp + static_cast<int>(threadIdx.x); };
   Quad quads[kQuads];
+  const auto update = [&](const auto& new_quad) {
+#pragma unroll
+    for (int q = 0; q < kQuads; ++q) quads[q] = new_quad(quads[q], min(place_of(q), n.quads - 1));
+  };
   const auto mean_of_quads = [&](const auto& term) {
     Quad sums{};
 #pragma unroll
-    for (int q = 0; q < kQuads; ++q) sums = sums + term(quads[q]);
-    return warp_sum(sums[0] + sums[1] + sums[2] + sums[3]) / static_cast<float>(x.columns);
-  };
-#pragma unroll
-  for (int q = 0; q < kQuads; ++q) {
-    const auto* const first = reinterpret_cast<const float4*>(address(x, row, column_of(q)));
-    const float4 four = column_of(q) < x.columns ? *first : float4{};
-    quads[q] = {{four.x, four.y, four.z, four.w}};
-  }
-  if (centres) {
-    const float mean = mean_of_quads([](const Quad& quad) { return quad; });
-#pragma unroll
     for (int q = 0; q < kQuads; ++q) {
-      if (column_of(q) < x.columns) quads[q] = Quad::of([&](int i) { return quads[q][i] - mean; });
+      if (place_of(q) < n.quads) sums = sums + term(quads[q]);
     }
+    return warp_sum(sums[0] + sums[1] + sums[2] + sums[3]) / static_cast<float>(4 * n.quads);
+  };
+  update([&](const Quad& /*unset*/, int place) { return n.x[row * n.x_stride + place]; });
+  if (n.centres) {
+    const float mean = mean_of_quads([](const Quad& quad) { return quad; });
+    update(
+        [&](const Quad& quad, int /*place*/) { return quad + Quad{{-mean, -mean, -mean, -mean}}; });
   }
   const float scale =
-      1 / sqrtf(mean_of_quads([](const Quad& quad) { return quad * quad; }) + epsilon);
+      1 / sqrtf(mean_of_quads([](const Quad& quad) { return quad * quad; }) + n.epsilon);
+  update([&](const Quad& quad, int /*place*/) { return quad * scale; });
+  if (n.gain != nullptr)
+    update([&](const Quad& quad, int place) { return quad * Quad(n.gain[place]); });
+  if (n.bias != nullptr)
+    update([&](const Quad& quad, int place) { return quad + Quad(n.bias[place]); });
 #pragma unroll
   for (int q = 0; q < kQuads; ++q) {
-    if (column_of(q) < x.columns) store_scaled(quads[q] * scale, gain, bias, y, row, column_of(q));
+    if (place_of(q) >= n.quads) break;
+    const Quad& quad = quads[q];
+    const int64_t place = row * n.y_stride + place_of(q);
+    if constexpr (kIsBf16) {
+      reinterpret_cast<uint2*>(n.y)[place] = narrowed(quad);
+    } else {
+      reinterpret_cast<Quad*>(n.y)[place] = quad;
+    }
   }
+}
+
+constexpr int kMostNormQuads = 16;
+
+template <bool kIsBf16>
+auto norm_kernel_for(int quads) {
+  return quads <= 6 * kWarp    ? norm_kernel<6, kIsBf16>
+         : quads <= 8 * kWarp  ? norm_kernel<8, kIsBf16>
+         : quads <= 10 * kWarp ? norm_kernel<10, kIsBf16>
+                               : norm_kernel<kMostNormQuads, kIsBf16>;
+}
+
+bool has_whole_quads(const Matrix& x) {
+  return x.columns % 4 == 0 && x.stride % 4 == 0 && reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
 }
 
 constexpr int kChunkThreads = 256;
 
 __global__ void chunks_kernel(const Chunk* chunks, int* found_special) {
+  follow_earlier_kernels();
   constexpr uint32_t kExponent = 0x7F800000;
   const Chunk chunk = chunks[blockIdx.x];
   const Matrix from{const_cast<float*>(chunk.from), false, 1, chunk.count};
@@ -210,32 +255,39 @@ void blend(Matrix x, const Tap* taps, const int64_t* starts, Matrix y, cudaStrea
 }
 
 void rotate(Matrix x, Angles angles, Matrix y, cudaStream_t stream) {
-  for_quads(
-      y, stream,
-      [x, cosines = angles.cosines, sines = angles.sines, y] __device__(int64_t row, int column) {
-        const int pairs = cosines.columns;
-        const auto turned = [&](int c, const auto& read) {
-          const bool is_first = c % (2 * pairs) < pairs;
-          return read(x, row, c) * read(cosines, row, c % pairs) +
-                 read(x, row, is_first ? c + pairs : c - pairs) * read(sines, row, c % pairs) *
-                     (is_first ? -1.0F : 1.0F);
-        };
-        const auto four = [](const Matrix& of, int64_t r, int c) { return load_quad(of, r, c); };
-        const auto one = [](const Matrix& of, int64_t r, int c) { return load(of, r, c); };
-        if (pairs % 4 == 0) return store_quad(y, row, column, turned(column, four));
-        store_each(y, row, column, y.columns, [&](int c) { return turned(c, one); });
-      });
+  const int pairs = angles.cosines.columns;
+  if (pairs % 4 == 0) {
+    return for_quads(y.part(0, y.columns / 2), stream, [=] __device__(int64_t row, int column) {
+      const int pair = column % pairs;
+      const int first = 2 * column - pair;
+      const QuadAngles own = QuadAngles::at(angles, row, pair);
+      Quad left = load_quad(x, row, first);
+      Quad right = load_quad(x, row, first + pairs);
+      own.rotate(left, right);
+      store_quad(y, row, first, left);
+      store_quad(y, row, first + pairs, right);
+    });
+  }
+  for_quads(y, stream, [=] __device__(int64_t row, int column) {
+    store_each(y, row, column, y.columns, [&](int c) {
+      const bool is_first = c % (2 * pairs) < pairs;
+      const float sine = load(angles.sines, row, c % pairs);
+      return turned(load(x, row, c), load(angles.cosines, row, c % pairs),
+                    load(x, row, is_first ? c + pairs : c - pairs), is_first ? -sine : sine);
+    });
+  });
 }
 
 void normalise(Matrix x, bool centres, float epsilon, Matrix gain, Matrix bias, Matrix y,
                cudaStream_t stream) {
-  constexpr int kColumnsPerQuad = 4 * kWarp;
-  const bool has_whole_quads = !x.is_bf16 && x.columns % 4 == 0 && x.stride % 4 == 0 &&
-                               reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
-  if (has_whole_quads && x.columns <= 16 * kColumnsPerQuad) {
-    return launch(x.columns <= 10 * kColumnsPerQuad ? norm_kernel<10> : norm_kernel<16>,
-                  blocks_for(x.rows, kRowsPerBlock), {kWarp, kRowsPerBlock}, 0, stream, x, centres,
-                  epsilon, gain, bias, y);
+  const int quads = x.columns / 4;
+  if (!x.is_bf16 && has_whole_quads(x) && has_whole_quads(y) && quads <= kMostNormQuads * kWarp) {
+    const auto quads_of = [](const Matrix& of) { return static_cast<const Quad*>(of.data); };
+    return launch(
+        y.is_bf16 ? norm_kernel_for<true>(quads) : norm_kernel_for<false>(quads),
+        blocks_for(x.rows, kNormRows), {kWarp, kNormRows}, 0, stream,
+        Normalising{quads_of(x), static_cast<char*>(y.data), quads_of(gain), quads_of(bias), x.rows,
+                    x.stride / 4, y.stride / 4, quads, epsilon, centres});
   }
   for_rows(x, stream, [=] __device__(int64_t row) {
     const float mean = centres ? row_mean(x, row) : 0;

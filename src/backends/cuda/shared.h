@@ -11,7 +11,10 @@ namespace percepta::backends::cuda {
 struct Shared {
   int gpu;
   graph::Precision precision;
-  bool fuses_epilogues;  ///< Our GEMM kernel takes the linears that cuBLASLt cannot finish.
+  int threads;
+  bool uses_wgmma;
+  /// Our GEMM kernel takes all bf16 linears with wgmma, and else those that cuBLASLt cannot finish.
+  bool fuses_epilogues;
   bool uses_graphs;
   Products products;
   WeightStore weights;

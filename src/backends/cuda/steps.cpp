@@ -1,5 +1,6 @@
 #include "backends/cuda/steps.h"
 
+#include "backends/cuda/upload.h"
 #include "graph/tables.h"
 
 namespace percepta::backends::cuda {
@@ -160,22 +161,14 @@ Angles RotaryTable::in(const Frame& frame) const {
 int64_t padded_rows(const graph::Node& node, graph::Type /*type*/) {
   const bool pads =
       node.is<graph::Patches>() || (node.is<graph::Linear>() && node.inputs.size() == 1);
-  return pads ? round_up(node.columns, kProductMultiple) : node.columns;
-}
-
-std::vector<int64_t> offsets_of_pieces(const graph::Patches& op) {
-  constexpr int64_t kHeader = sizeof(PieceHeader);
-  std::vector<int64_t> offsets{0};
-  for (const Size piece : op.pieces)
-    offsets.push_back(offsets.back() + round_up(kHeader + 4 * piece.area() * op.channels, 256));
-  return offsets;
+  return pads ? product_stride(node.columns) : node.columns;
 }
 
 int64_t scratch_bytes_of(const graph::Node& node, const Frame& shapes, const Shared& shared) {
   if (const auto* op = std::get_if<graph::Linear>(&node.op))
     return scratch_bytes_of(*op, shapes, shared);
   if (const auto* op = std::get_if<graph::Attention>(&node.op))
-    return scratch_bytes_of(*op, shapes);
+    return scratch_bytes_of(*op, shapes, shared);
   return node.is<graph::CumulativeNorm>() ? Matrix::dense(false, node.rows, 2).bytes() : 0;
 }
 

@@ -13,6 +13,7 @@ namespace percepta::backends::cuda {
 struct Frame {
   std::vector<Matrix> inputs;
   Matrix output;
+  bool is_aligned = true;  ///< Whether every row of those starts on 16 bytes.
   std::byte* pieces = nullptr;
   std::byte* tables = nullptr;
   std::byte* scratch = nullptr;
@@ -93,9 +94,6 @@ class RotaryTable {
 /// that. Their steps fill the padding with finite values, which meet a weight's zeros.
 int64_t padded_rows(const graph::Node& node, graph::Type type);
 
-/// Where each piece's header is among the uploads, and then their end. There is room for floats.
-std::vector<int64_t> offsets_of_pieces(const graph::Patches& op);
-
 int64_t scratch_bytes_of(const graph::Node& node, const Frame& shapes, const Shared& shared);
 
 /// Null for a node that computes nothing. The node must outlive it.
@@ -104,7 +102,7 @@ Step make_step(const graph::Node& node, const Frame& shapes, const Supplies& sup
 // The two ops with files of their own.
 int64_t scratch_bytes_of(const graph::Linear& op, const Frame& shapes, const Shared& shared);
 Step make_step(const graph::Linear& op, const Frame& shapes, const Supplies& supplies);
-int64_t scratch_bytes_of(const graph::Attention& op, const Frame& shapes);
+int64_t scratch_bytes_of(const graph::Attention& op, const Frame& shapes, const Shared& shared);
 Step make_step(const graph::Attention& op, const Frame& shapes, const Supplies& supplies);
 
 }  // namespace percepta::backends::cuda

@@ -6,27 +6,30 @@
 namespace percepta::backends::cuda {
 
 Matrix WeightStore::plain(const graph::Weight& weight, bool is_bf16) {
-  return weight != nullptr ? copy_of(weight, nullptr, is_bf16, {1, 1}) : Matrix{};
+  return weight != nullptr ? copy_of(weight, nullptr, is_bf16, Padding::kNone) : Matrix{};
 }
 
 Matrix WeightStore::padded(const graph::Weight& weight, const graph::Weight& factor, bool is_bf16) {
-  return copy_of(weight, factor, is_bf16, Size::square(kProductMultiple));
+  return copy_of(weight, factor, is_bf16, Padding::kForProduct);
 }
 
 Matrix WeightStore::padded_bias(const graph::Weight& bias, bool is_bf16) {
-  return bias != nullptr ? copy_of(bias, nullptr, is_bf16, {kProductMultiple, 1}) : Matrix{};
+  return bias != nullptr ? copy_of(bias, nullptr, is_bf16, Padding::kColumns) : Matrix{};
 }
 
 Matrix WeightStore::copy_of(const graph::Weight& weight, const graph::Weight& factor, bool is_bf16,
-                            Size multiple) {
-  const int64_t rows = round_up(weight->rows, multiple.height);
-  const int64_t stride = round_up(weight->columns, multiple.width);
-  Matrix matrix{nullptr, is_bf16, factor != nullptr ? 2 * rows : rows, static_cast<int>(stride),
+                            Padding padding) {
+  const bool is_for_product = padding == Padding::kForProduct;
+  const int64_t rows = round_up(weight->rows, is_for_product ? kProductMultiple : 1);
+  const int64_t columns =
+      round_up(weight->columns, padding == Padding::kNone ? 1 : kProductMultiple);
+  const int64_t stride = is_for_product ? product_stride(columns) : columns;
+  Matrix matrix{nullptr, is_bf16, factor != nullptr ? 2 * rows : rows, static_cast<int>(columns),
                 stride};
   for (auto [entry, end] = copies_.equal_range(weight); entry != end; ++entry) {
     const Matrix& kept = entry->second.matrix;
     if (entry->second.factor == factor.get() && kept.is_bf16 == is_bf16 &&
-        kept.rows == matrix.rows && kept.stride == stride) {
+        kept.rows == matrix.rows && kept.columns == columns && kept.stride == stride) {
       return kept;
     }
   }

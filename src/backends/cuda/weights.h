@@ -5,13 +5,9 @@
 
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/resources.h"
-#include "base/geometry.h"
 #include "graph/weight.h"
 
 namespace percepta::backends::cuda {
-
-/// Tensor cores want both sides of a product to be multiples of this.
-inline constexpr int kProductMultiple = 8;
 
 /// The GPU's one copy of each weight, kept for as long as anybody can ask for it again. The caller
 /// keeps threads apart.
@@ -30,6 +26,8 @@ class WeightStore {
   int64_t bytes() const { return bytes_; }
 
  private:
+  enum class Padding { kNone, kColumns, kForProduct };
+
   struct Copy {
     const graph::WeightSource* factor;
     Matrix matrix;
@@ -37,7 +35,7 @@ class WeightStore {
   };
 
   Matrix copy_of(const graph::Weight& weight, const graph::Weight& factor, bool is_bf16,
-                 Size multiple);
+                 Padding padding);
 
   int threads_;
   std::multimap<std::weak_ptr<const graph::WeightSource>, Copy, std::owner_less<>> copies_;

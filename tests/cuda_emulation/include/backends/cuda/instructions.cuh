@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backends/cuda/grid.h"
 #include "base/numbers.h"
 #include "threads.h"
 
@@ -21,6 +22,7 @@
 #define threadIdx (::percepta::cuda_emulation::running.thread->index)
 #define blockIdx (::percepta::cuda_emulation::running.block_index)
 #define blockDim (::percepta::cuda_emulation::running.block_size)
+#define gridDim (::percepta::cuda_emulation::running.grid_size)
 
 namespace percepta::backends::cuda {
 
@@ -33,10 +35,17 @@ inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(va
 inline void __syncthreads() { emulation::synchronize_block(); }
 inline void __syncwarp() { emulation::exchange({emulation::WarpInstruction::kSynchronize}); }
 
-inline float __shfl_sync(unsigned /*mask*/, float value, int lane) {
+template <class Value>
+Value __shfl_sync(unsigned /*mask*/, Value value, int lane) {
   const auto* lanes =
-      emulation::exchange({emulation::WarpInstruction::kShuffle, {__float_as_uint(value)}});
-  return __uint_as_float(lanes[lane % emulation::kWarpSize].words[0]);
+      emulation::exchange({emulation::WarpInstruction::kShuffle, {std::bit_cast<uint32_t>(value)}});
+  return std::bit_cast<Value>(lanes[lane % emulation::kWarpSize].words[0]);
+}
+
+inline bool __any_sync(unsigned /*mask*/, bool holds) {
+  const auto* lanes = emulation::exchange({emulation::WarpInstruction::kVote, {holds ? 1U : 0U}});
+  return std::any_of(lanes, lanes + emulation::kWarpSize,
+                     [](const emulation::LaneOperands& lane) { return lane.words[0] != 0; });
 }
 
 inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
@@ -44,12 +53,20 @@ inline float __shfl_xor_sync(unsigned mask, float value, int distance) {
 }
 
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, int shared_bytes,
+void launch(void (*kernel)(Parameters...), Grid grid, dim3 threads, int shared_bytes,
             cudaStream_t stream, Arguments... arguments) {
-  emulation::enqueue(stream, {blocks, threads, shared_bytes, [=] { kernel(arguments...); }});
+  emulation::enqueue(
+      stream, {grid.blocks, threads, shared_bytes, [=] { kernel(arguments...); }, grid.cluster});
 }
 
+inline void follow_earlier_kernels() { emulation::running.follows_earlier_kernels = true; }
+
 inline void* shared_memory() { return emulation::running.shared_memory; }
+
+inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(static_cast<const std::byte*>(pointer) -
+                               emulation::running.shared_memory);
+}
 
 /// Of an access to 16 bytes.
 inline void require_shared(const void* pointer) {
@@ -135,5 +152,6 @@ inline uint32_t packed(float low, float high) {
 
 /// Subnormal results are flushed to zero.
 inline float quick_power_of_two(float x) { return x < -126 ? 0 : std::exp2(x); }
+inline float quick_reciprocal(float x) { return 1 / x; }
 
 }  // namespace percepta::backends::cuda
