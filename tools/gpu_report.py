@@ -185,8 +185,8 @@ class Stages:
         self.call("families", [*pytest, "tests/python/test_cuda.py"])
 
     def sanitize(self, tool: str) -> None:
+        """No kernel is left out, since racecheck itself crashes in those of cuBLASLt that are."""
         sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
-        sanitizer += ["--kernel-name", "kns=percepta"]  # Not cuBLASLt's own.
         suite = [self.build_folder / "test_ops", f"--gtest_filter={SANITIZED[tool]}"]
         for wgmma in ("on", "off"):
             variables = {"PERCEPTA_TEST_DEVICE": "cuda", "PERCEPTA_CUDA_FUSION": "on"}

@@ -41,16 +41,17 @@ TEST(Calls, ANewSizeAllocatesAndCapturesNothing) {
 }
 
 TEST(Calls, AnAlgorithmIsChosenOnceForEachShapeNotEachLayer) {
-  const Encoder encoder =
-      open("qwen2.5-vl", {.precision = PERCEPTA_PRECISION_F32, .device = "cuda"});
-  // The patches', four in a block, and two in the merger.
-  EXPECT_LE(increase_of(observer.heuristics, [&] { encode(encoder, 112, 84); }), 7);
+  const Encoder encoder = on_gpu("qwen2.5-vl");
+  // Three in a block, and the merger's last. Our own kernels have the others.
+  EXPECT_EQ(increase_of(observer.heuristics, [&] { encode(encoder, 112, 84); }), 4);
   EXPECT_EQ(increase_of(observer.heuristics, [&] { encode(encoder, 84, 112); }), 0);
 }
 
-TEST(Calls, WithWgmmaOnlyThePatchesNeedCublas) {
-  const Encoder encoder = on_gpu("qwen2.5-vl", "cuda:1");
-  EXPECT_EQ(increase_of(observer.heuristics, [&] { encode(encoder, 112, 84); }), 1);
+TEST(Calls, NeitherWgmmaNorF32NeedsCublas) {
+  const Encoder in_f32 =
+      open("qwen2.5-vl", {.precision = PERCEPTA_PRECISION_F32, .device = "cuda"});
+  for (const Encoder& encoder : {on_gpu("qwen2.5-vl", "cuda:1"), in_f32})
+    EXPECT_EQ(increase_of(observer.heuristics, [&] { encode(encoder, 112, 84); }), 0);
 }
 
 TEST(Calls, EachStepOfAWindowedGatedTowerIsOneKernel) {

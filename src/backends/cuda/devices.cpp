@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "backends/cuda/delivery.h"
+#include "backends/cuda/hopper/kernels.h"
 #include "backends/cuda/program.h"
 #include "graph/mixtures.h"
 
@@ -18,12 +19,16 @@ std::optional<bool> switch_of(const char* variable) {
   return value == std::string_view("on");
 }
 
+constexpr int kHopper = 9;
+
 struct Gpu {
   int number;
   std::string model;
   int major;  ///< Of its compute capability.
 
-  bool uses_wgmma() const { return switch_of("PERCEPTA_CUDA_WGMMA").value_or(true) && major == 9; }
+  bool uses_wgmma() const {
+    return switch_of("PERCEPTA_CUDA_WGMMA").value_or(true) && major == kHopper;
+  }
 
   /// The others need newer instructions than our GEMM kernels' for their full rate, which is worth
   /// more than a pass over the sums.
@@ -42,10 +47,12 @@ class CudaBackend : public Backend {
                 .fuses_epilogues =
                     switch_of("PERCEPTA_CUDA_FUSION").value_or(gpu.is_fastest_with_our_gemm()),
                 .uses_graphs = switch_of("PERCEPTA_CUDA_GRAPHS").value_or(true),
-                .products = Products(),
                 .weights = WeightStore(options.threads),
                 .lanes = Lanes(gpu.number)},
-        delivery_(gpu.number) {}
+        delivery_(gpu.number) {
+    if (shared_.precision == Precision::kBf16 && !(shared_.uses_wgmma && shared_.fuses_epilogues))
+      shared_.products.emplace();
+  }
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override { closing_.emplace(shared_.gpu); }
@@ -55,30 +62,39 @@ class CudaBackend : public Backend {
   }
   Precision precision() const override { return shared_.precision; }
   std::string kernels() const override {
-    return fmt::format("{}, {}cuBLASLt{}", model_, shared_.uses_wgmma ? "wgmma, " : "",
-                       shared_.fuses_epilogues ? " and fused products" : "");
+    if (shared_.precision == Precision::kF32) return model_;
+    const char* const products = !shared_.products         ? ""
+                                 : shared_.fuses_epilogues ? ", cuBLASLt and fused products"
+                                                           : ", cuBLASLt";
+    return fmt::format("{}{}{}", model_, shared_.uses_wgmma ? ", wgmma" : "", products);
   }
   int64_t weight_bytes() const override { return shared_.weights.bytes(); }
   int64_t usual_budget() const override { return int64_t{512} << 20; }
 
-  /// The rate of one large product.
+  /// The rate of one large product, whose weight fits in L2.
   double measure_peak() const override {
-    constexpr int kSide = 8192;
     constexpr int kRuns = 10;
-    constexpr int64_t kBytes = int64_t{kSide} * kSide * 4;
     const Current current(shared_.gpu);
-    const DeviceMemory memory(2 * kBytes + Product::kWorkspaceBytes);
-    const Matrix x{memory.data(), shared_.precision == Precision::kBf16, kSide, kSide, kSide};
-    const std::shared_ptr<const Product> product = shared_.products.of({x, x, x});
+    const bool is_bf16 = shared_.precision == Precision::kBf16;
+    Matrix x = Matrix::dense(is_bf16, 1 << 16, 3072);
+    const DeviceMemory memory(2 * x.bytes() + Product::kWorkspaceBytes);
+    x.data = memory.data();
+    const Matrix y = x.at(memory.data() + x.bytes());
+    const Matrix weight = Matrix::dense(is_bf16, x.columns, x.columns).at(x.data);
     fill_with_noise(x, cudaStreamPerThread);
     double best = 0;
     for (int run = 0; run < kRuns; ++run) {
       const auto began = std::chrono::steady_clock::now();
-      product->enqueue({.x = x.data, .weight = x.data, .y = memory.data() + kBytes},
-                       memory.data() + 2 * kBytes, cudaStreamPerThread);
+      if (shared_.products) {
+        shared_.products->of({x, y, weight})
+            ->enqueue({.x = x.data, .weight = weight.data, .y = y.data},
+                      memory.data() + 2 * x.bytes(), cudaStreamPerThread);
+      } else {
+        (is_bf16 ? hopper::multiply : multiply_floats)(x, weight, {}, y, cudaStreamPerThread);
+      }
       check(cudaStreamSynchronize(cudaStreamPerThread));
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - began;
-      best = std::max(best, 2.0 * kSide * kSide * kSide / elapsed.count());
+      best = std::max(best, 2.0 * x.rows * x.columns * y.columns / elapsed.count());
     }
     return best;
   }
@@ -125,12 +141,14 @@ Survey survey() {
             ? "there is no NVIDIA GPU"
             : fmt::format("there is no working NVIDIA driver for CUDA {}", CUDART_VERSION / 1000)};
   }
-  if (!has_cublas())
-    return {{}, PERCEPTA_CUBLAS_FILE " is not installed (for the wheel, install percepta[cuda])"};
   Survey found;
   for (int gpu = 0; gpu < count; ++gpu) {
     cudaDeviceProp properties{};
     if (cudaGetDeviceProperties(&properties, gpu) != cudaSuccess || properties.major < 8) continue;
+    if (properties.major != kHopper && !why_no_cublas().empty()) {
+      found.trouble = why_no_cublas();
+      continue;
+    }
     const std::string name = numbered("cuda", gpu);
     const Gpu described{gpu, properties.name, properties.major};
     found.offers.push_back({name, described.model, [=](const DeviceOptions& options) {

@@ -63,6 +63,9 @@ inline void copy(Matrix x, Matrix y, cudaStream_t stream) { finish(x, {}, {}, y,
 /// The epilogue of x · weightᵀ, in one kernel. Both are bf16, and their rows are whole multiples of
 /// 16 bytes. If it is gated, the second half of the weight's rows gives the factor.
 void multiply(Matrix x, Matrix weight, const Epilogue& epilogue, Matrix y, cudaStream_t stream);
+/// The same where both are f32.
+void multiply_floats(Matrix x, Matrix weight, const Epilogue& epilogue, Matrix y,
+                     cudaStream_t stream);
 
 /// An uploaded piece is this header, and then its values by y, x and channel.
 struct alignas(16) PieceHeader {

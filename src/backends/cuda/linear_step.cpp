@@ -4,13 +4,20 @@
 namespace percepta::backends::cuda {
 namespace {
 
+bool cublas_finishes(const graph::Linear& op, const Frame& shapes) {
+  const Matrix& y = shapes.output;
+  if (shapes.inputs.size() == 2)
+    return op.activation == Activation::kNone && !y.is_bf16 && shapes.inputs[1].stride == y.stride;
+  // cuBLASLt's GELU is too coarse for a result in f32.
+  return op.activation == Activation::kNone ||
+         (op.activation == Activation::kGeluTanh && y.is_bf16);
+}
+
 /// How a linear is computed. The scratch memory holds the staged input, and then the sums.
 struct LinearForm {
-  enum class Gemm { kCublas, kMma, kWgmma };
-
-  Gemm gemm = Gemm::kCublas;
-  Matrix staged;  ///< Each is without rows if it is not needed.
-  Matrix sums;    ///< These are for a second kernel to finish.
+  decltype(&multiply) ours = nullptr;  ///< Null if cuBLASLt multiplies.
+  Matrix staged;                       ///< Each is without rows if it is not needed.
+  Matrix sums;                         ///< These are for a second kernel to finish.
 
   LinearForm(const graph::Linear& op, const Frame& shapes, const Shared& shared) {
     const Matrix& x = shapes.inputs[0];
@@ -22,25 +29,20 @@ struct LinearForm {
     const bool has_residual = shapes.inputs.size() == 2;
     const bool is_gated = op.factor.weight != nullptr;
     const bool has_whole_rows = y.stride % kProductMultiple == 0;
-    const bool may_use_ours = x.is_bf16 && shared.fuses_epilogues;
-    if (may_use_ours && shared.uses_wgmma) {
-      gemm = Gemm::kWgmma;
-      if (has_whole_rows && hopper::fuses(op.activation, is_gated, has_residual, y.is_bf16)) return;
-    } else {
-      // cuBLASLt's GELU is too coarse for f32.
-      const bool takes_activation =
-          op.activation == Activation::kNone ||
-          (op.activation == Activation::kGeluTanh && y.is_bf16 && !has_residual);
-      const bool takes_residual =
-          !has_residual || (!y.is_bf16 && shapes.inputs[1].stride == y.stride);
-      const bool takes_result = has_whole_rows && (x.is_bf16 || !y.is_bf16);
-      if (takes_activation && takes_residual && takes_result && !is_gated) return;
-      if (may_use_ours) {
-        gemm = Gemm::kMma;
-        return;
-      }
+    if (!x.is_bf16) {
+      ours = multiply_floats;
+      return;
     }
-    sums = Matrix::dense(x.is_bf16 && y.is_bf16, y.rows,
+    if (shared.uses_wgmma && shared.fuses_epilogues) {
+      ours = hopper::multiply;
+      if (has_whole_rows && hopper::fuses(op.activation, is_gated, has_residual, y.is_bf16)) return;
+    } else if (has_whole_rows && !is_gated && cublas_finishes(op, shapes)) {
+      return;
+    } else if (shared.fuses_epilogues) {
+      ours = multiply;
+      return;
+    }
+    sums = Matrix::dense(y.is_bf16, y.rows,
                          round_up(y.columns, kProductMultiple) * (is_gated ? 2 : 1));
   }
 };
@@ -54,10 +56,10 @@ Multiply multiplication_of(const graph::Linear& op, const LinearForm& form, cons
   const auto residual_of = [](const Frame& frame) {
     return frame.inputs.size() == 2 ? frame.inputs[1] : Matrix{};
   };
-  if (form.gemm == LinearForm::Gemm::kCublas && form.sums.rows == 0) {
+  if (form.ours == nullptr && form.sums.rows == 0) {
     const void* const bias = shared.weights.padded_bias(op.main.bias, y_shape.is_bf16).data;
     const auto product =
-        shared.products.of({x_shape, y_shape.with_padding(), weight, op.activation}, bias);
+        shared.products->of({x_shape, y_shape.with_padding(), weight, op.activation}, bias);
     return [=](const Matrix& x, const Frame& frame) {
       product->enqueue({x.data, weight.data, bias, residual_of(frame).data, frame.output.data},
                        frame.workspace, frame.stream);
@@ -75,22 +77,20 @@ Multiply multiplication_of(const graph::Linear& op, const LinearForm& form, cons
         epilogue.residual = residual_of(frame);
         return epilogue;
       };
-  const auto ours = form.gemm == LinearForm::Gemm::kWgmma ? hopper::multiply : multiply;
   if (form.sums.rows == 0) {
     return [=](const Matrix& x, const Frame& frame) {
-      ours(x, weight, epilogue_of(frame), frame.output.with_padding(), frame.stream);
+      form.ours(x, weight, epilogue_of(frame), frame.output.with_padding(), frame.stream);
     };
   }
-  const auto product = form.gemm == LinearForm::Gemm::kCublas
-                           ? shared.products.of({x_shape, form.sums, weight})
-                           : nullptr;
+  const auto product =
+      form.ours == nullptr ? shared.products->of({x_shape, form.sums, weight}) : nullptr;
   return [=](const Matrix& x, const Frame& frame) {
     const Matrix sums = form.sums.at(frame.scratch + form.staged.bytes());
     if (product) {
       product->enqueue({.x = x.data, .weight = weight.data, .y = sums.data}, frame.workspace,
                        frame.stream);
     } else {
-      ours(x, weight, {}, sums, frame.stream);
+      form.ours(x, weight, {}, sums, frame.stream);
     }
     const int each = sums.columns / (is_gated ? 2 : 1);
     finish(sums.part(0, each), sums.part(sums.columns - each, each), epilogue_of(frame),

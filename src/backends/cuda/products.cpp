@@ -54,11 +54,13 @@ auto layout_of(const Matrix& matrix) {
 
 }  // namespace
 
-bool has_cublas() { return library() != nullptr; }
+std::string why_no_cublas() {
+  if (library() != nullptr) return "";
+  return PERCEPTA_CUBLAS_FILE " is missing; install cuBLAS, or percepta[cuda] for the wheel";
+}
 
 Product::Product(cublasLtHandle_t cublas, const Form& form, const void* bias)
     : cublas_(cublas),
-      // With f32 operands, this kind of sum keeps them from being rounded to TF32.
       operation_(made(PERCEPTA_CUBLAS(MatmulDescCreate), PERCEPTA_CUBLAS(MatmulDescDestroy),
                       CUBLAS_COMPUTE_32F, CUDA_R_32F)),
       weight_layout_(layout_of(form.weight)),
@@ -107,7 +109,11 @@ void Product::enqueue(const Operands& operands, void* workspace, cudaStream_t st
       &algorithm_, workspace, kWorkspaceBytes, stream));
 }
 
-Products::Products() : cublas_(made(PERCEPTA_CUBLAS(Create), PERCEPTA_CUBLAS(Destroy))) {}
+Products::Products() {
+  if (const std::string trouble = why_no_cublas(); !trouble.empty())
+    fail(Fault::kArgument, "{}", trouble);
+  cublas_ = made(PERCEPTA_CUBLAS(Create), PERCEPTA_CUBLAS(Destroy));
+}
 
 std::shared_ptr<const Product> Products::of(const Product::Form& form, const void* bias) const {
   const auto& [x, y, weight, activation] = form;  // The weight's shape follows from the others'.

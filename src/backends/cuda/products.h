@@ -1,4 +1,4 @@
-// Matrix products through cuBLASLt.
+// Products of bf16 matrices through cuBLASLt.
 #pragma once
 
 #include <cublasLt.h>
@@ -6,13 +6,15 @@
 #include <array>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "backends/cuda/kernels.h"
 #include "base/lru_cache.h"
 
 namespace percepta::backends::cuda {
 
-bool has_cublas();
+/// Empty if it can be opened.
+std::string why_no_cublas();
 
 /// y = activation(x · weightᵀ + bias) + residual, for one set of shapes. Rows start on 16 bytes.
 class Product {

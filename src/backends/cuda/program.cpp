@@ -119,12 +119,14 @@ class CudaProgram : public Program {
   /// A capture costs several runs' launches, which a picture of a rare size would never repay.
   static constexpr int kRunsBeforeCapture = 2;
 
+  int64_t workspace_bytes() const { return shared_.products ? Product::kWorkspaceBytes : 0; }
+
   /// Without a lane, of the shapes alone.
   Frame frame_of(size_t id, const Lane* lane) const {
     Frame frame;
     if (lane != nullptr) {
       frame.workspace = lane->memory.data();
-      frame.pieces = frame.workspace + Product::kWorkspaceBytes;
+      frame.pieces = frame.workspace + workspace_bytes();
       frame.scratch = frame.pieces + upload_bytes_;
       frame.tables = lane->tables.data();
       frame.stream = lane->stream.get();
@@ -154,7 +156,7 @@ class CudaProgram : public Program {
   std::shared_ptr<Lane> lane_with(std::span<const PieceData> pieces) {
     load();
     std::shared_ptr<Lane> lane = shared_.lanes.lease();
-    lane->memory.reserve(Product::kWorkspaceBytes + working_bytes());
+    lane->memory.reserve(workspace_bytes() + working_bytes());
     lane->staging.reserve(upload_bytes_);
     if (!tables_.empty() && lane->tables_of != number_) {
       lane->tables_of = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "backends/cuda/lanes.h"
 #include "backends/cuda/products.h"
 #include "backends/cuda/weights.h"
@@ -16,7 +18,7 @@ struct Shared {
   /// Our GEMM kernel takes all bf16 linears with wgmma, and else those that cuBLASLt cannot finish.
   bool fuses_epilogues;
   bool uses_graphs;
-  Products products;
+  std::optional<Products> products;  ///< Only if a linear may need cuBLASLt.
   WeightStore weights;
   std::mutex loading;  ///< Guards the weights and the count.
   uint64_t loaded_programs = 0;
