@@ -43,6 +43,7 @@ runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
   return {.plan = &input.plan(),
           .name = planned.name,
           .prepare = prepare,
+          .is_prepared = planned.prepared != nullptr,
           .prepares_in_background = !planned.prepared && input.prepares_in_background(),
           .has_raw_values = input.has_raw_values(),
           .bytes = plan.info.working_bytes - input.plan().cost.working_bytes,

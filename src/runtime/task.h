@@ -48,6 +48,7 @@ struct Task {
   /// Decodes and preprocesses. It is put off until the pieces are nearly needed, so that a long
   /// queue holds few prepared inputs.
   std::function<media::Prepared(int threads, const std::atomic<bool>& is_cancelled)> prepare;
+  bool is_prepared = false;  ///< `prepare` then only hands over what the caller has made.
   /// Whether `prepare` takes so long that it gets a thread of its own, while passes go on.
   bool prepares_in_background = false;
   /// Whether the caller chose the tower's very values, which may then be what overflows it.

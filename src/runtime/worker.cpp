@@ -141,7 +141,9 @@ class Worker::Activity {
     if (needed.size() == 1) {
       prepare_one(*needed.front(), engine_.threads);
     } else {
-      parallel_for(engine_.threads, std::ssize(needed),
+      const bool has_work = !std::ranges::all_of(
+          needed, [](const TaskState* state) { return state->task.is_prepared; });
+      parallel_for(has_work ? engine_.threads : 1, std::ssize(needed),
                    [&](int64_t index, int /*worker*/) { prepare_one(*needed[index], 1); });
     }
     for (TaskState* state : needed) {

@@ -207,14 +207,28 @@ TEST_P(Ops, RowsOfAnyMagnitudeAndOfZeros) {
 }
 
 TEST_P(Ops, SensitiveLinearsStayExact) {
+  // A GPU takes the second from products of bf16 parts.
+  for (const int outputs : {20, 24}) {
+    const Build build = [&](Maker& make) {
+      graph::Affine affine = make.affine(outputs, 256);
+      affine.is_sensitive = true;
+      return linear(activate(make.matrix(11, 256), Activation::kRelu), affine);
+    };
+    EXPECT_LE(relative_error(result_on(*backend(), build),
+                             result_on(*backends::reference::make_backend(), build)),
+              has_true_f32() ? 1e-6 : tolerance(Precision::kBf16));
+  }
+}
+
+TEST_P(Ops, ASensitiveLinearOfPatchesWithPositionsIsAsExactAsF32) {
   const Build build = [](Maker& make) {
-    graph::Affine affine = make.affine(20, 256);
+    graph::Affine affine = make.affine(136, 588);
     affine.is_sensitive = true;
-    return linear(activate(make.matrix(11, 256), Activation::kRelu), affine);
+    return make.matrix(70, 136) + linear(make.matrix(70, 588), affine);
   };
   EXPECT_LE(relative_error(result_on(*backend(), build),
                            result_on(*backends::reference::make_backend(), build)),
-            has_true_f32() ? 1e-6 : tolerance(Precision::kBf16));
+            tolerance(Precision::kF32));
 }
 
 TEST_P(Ops, LinearsThatNeed16BitsAreNeverInInt8) {

@@ -50,7 +50,7 @@ class CudaBackend : public Backend {
                 .weights = WeightStore(options.threads),
                 .lanes = Lanes(gpu.number)},
         delivery_(gpu.number) {
-    if (shared_.precision == Precision::kBf16 && !(shared_.uses_wgmma && shared_.fuses_epilogues))
+    if (shared_.precision == Precision::kBf16 && !shared_.multiplies_with_wgmma())
       shared_.products.emplace();
   }
   CudaBackend(const CudaBackend&) = delete;

@@ -55,9 +55,8 @@ class FloatBlock {
   static constexpr int kSources = (kRows + kColumns) / kRowsAtOnce;
 
   __device__ static int thread() { return static_cast<int>(threadIdx.x); }
-  /// Shared memory serves a warp twice as fast if near lanes read the same quad, of either operand.
-  __device__ static int down() { return thread() / kWarp * 2 + thread() % 2; }
-  __device__ static int across() { return thread() % kWarp / 2; }
+  __device__ static int down() { return thread() / kAcross; }
+  __device__ static int across() { return thread() % kAcross; }
   __device__ static Stage& stage_of(int k_block) {
     return static_cast<Stage*>(shared_memory())[k_block % kStages];
   }
@@ -96,7 +95,7 @@ class FloatBlock {
   }
 
   __device__ void accumulate(const Stage& stage) {
-#pragma unroll 1
+#pragma unroll
     for (int quad = 0; quad < kDepth / 4; ++quad) {
       Quad x[8];
 #pragma unroll
@@ -136,7 +135,7 @@ class FloatBlock {
   Quad sums_[8][2] = {};
 };
 
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads, 3)
     float_gemm_kernel(const __grid_constant__ FloatGemm gemm) {
   follow_earlier_kernels();
   FloatBlock(gemm).run();

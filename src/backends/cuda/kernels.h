@@ -67,6 +67,11 @@ void multiply(Matrix x, Matrix weight, const Epilogue& epilogue, Matrix y, cudaS
 void multiply_floats(Matrix x, Matrix weight, const Epilogue& epilogue, Matrix y,
                      cudaStream_t stream);
 
+/// An f32 value is the sum of three in bf16. Of the nine products of two values' parts, six reach
+/// f32's precision. This writes the left or the right factors of those six side by side.
+inline constexpr int kSplitTerms = 6;
+void split_into_bf16(Matrix x, bool is_left, Matrix y, cudaStream_t stream);
+
 /// An uploaded piece is this header, and then its values by y, x and channel.
 struct alignas(16) PieceHeader {
   bool holds_floats = false;

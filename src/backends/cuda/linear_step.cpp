@@ -13,11 +13,13 @@ bool cublas_finishes(const graph::Linear& op, const Frame& shapes) {
          (op.activation == Activation::kGeluTanh && y.is_bf16);
 }
 
-/// How a linear is computed. The scratch memory holds the staged input, and then the sums.
+/// How a linear is computed. The scratch memory holds the staged input, and then the sums or the
+/// split weight.
 struct LinearForm {
   decltype(&multiply) ours = nullptr;  ///< Null if cuBLASLt multiplies.
   Matrix staged;                       ///< Each is without rows if it is not needed.
   Matrix sums;                         ///< These are for a second kernel to finish.
+  Matrix split_weight;                 ///< With this, the staged input is split too.
 
   LinearForm(const graph::Linear& op, const Frame& shapes, const Shared& shared) {
     const Matrix& x = shapes.inputs[0];
@@ -29,13 +31,23 @@ struct LinearForm {
     const bool has_residual = shapes.inputs.size() == 2;
     const bool is_gated = op.factor.weight != nullptr;
     const bool has_whole_rows = y.stride % kProductMultiple == 0;
+    const bool has_wgmma = shared.multiplies_with_wgmma();
+    const bool wgmma_finishes = has_wgmma && has_whole_rows &&
+                                hopper::fuses(op.activation, is_gated, has_residual, y.is_bf16);
+    if (!x.is_bf16 && !y.is_bf16 && wgmma_finishes && !op.window) {
+      // Six products on wgmma take less than half the time of one in f32.
+      ours = hopper::multiply;
+      staged = Matrix::dense(true, y.rows, kSplitTerms * depth);
+      split_weight = Matrix::dense(true, round_up(y.columns, kProductMultiple), staged.columns);
+      return;
+    }
     if (!x.is_bf16) {
       ours = multiply_floats;
       return;
     }
-    if (shared.uses_wgmma && shared.fuses_epilogues) {
+    if (has_wgmma) {
       ours = hopper::multiply;
-      if (has_whole_rows && hopper::fuses(op.activation, is_gated, has_residual, y.is_bf16)) return;
+      if (wgmma_finishes) return;
     } else if (has_whole_rows && !is_gated && cublas_finishes(op, shapes)) {
       return;
     } else if (shared.fuses_epilogues) {
@@ -52,7 +64,9 @@ using Multiply = std::function<void(const Matrix& x, const Frame& frame)>;
 
 Multiply multiplication_of(const graph::Linear& op, const LinearForm& form, const Matrix& x_shape,
                            const Matrix& y_shape, Shared& shared) {
-  const Matrix weight = shared.weights.padded(op.main.weight, op.factor.weight, x_shape.is_bf16);
+  const bool is_split = form.split_weight.rows > 0;
+  const Matrix weight =
+      shared.weights.padded(op.main.weight, op.factor.weight, x_shape.is_bf16 && !is_split);
   const auto residual_of = [](const Frame& frame) {
     return frame.inputs.size() == 2 ? frame.inputs[1] : Matrix{};
   };
@@ -77,6 +91,16 @@ Multiply multiplication_of(const graph::Linear& op, const LinearForm& form, cons
         epilogue.residual = residual_of(frame);
         return epilogue;
       };
+  if (is_split) {
+    return [=](const Matrix& x, const Frame& frame) {
+      const Matrix split = form.split_weight.at(frame.scratch + form.staged.bytes());
+      const Matrix y = frame.output.with_padding();
+      split_into_bf16(weight, false, split, frame.stream);
+      // Sums that started from the bias would be cut off at its magnitude, small terms too.
+      finish({}, {}, epilogue_of(frame), y, frame.stream);
+      form.ours(x, split, {.residual = y}, y, frame.stream);
+    };
+  }
   if (form.sums.rows == 0) {
     return [=](const Matrix& x, const Frame& frame) {
       form.ours(x, weight, epilogue_of(frame), frame.output.with_padding(), frame.stream);
@@ -102,7 +126,7 @@ Multiply multiplication_of(const graph::Linear& op, const LinearForm& form, cons
 
 int64_t scratch_bytes_of(const graph::Linear& op, const Frame& shapes, const Shared& shared) {
   const LinearForm form(op, shapes, shared);
-  return form.staged.bytes() + form.sums.bytes();
+  return form.staged.bytes() + form.sums.bytes() + form.split_weight.bytes();
 }
 
 Step make_step(const graph::Linear& op, const Frame& shapes, const Supplies& supplies) {
@@ -116,6 +140,8 @@ Step make_step(const graph::Linear& op, const Frame& shapes, const Supplies& sup
     const Matrix x = x_shape.at(form.staged.rows > 0 ? frame.scratch : frame.inputs[0].data);
     if (op.window) {
       unfold(frame.inputs[0], window.in(frame), x, frame.stream);
+    } else if (form.split_weight.rows > 0) {
+      split_into_bf16(frame.inputs[0], true, x, frame.stream);
     } else if (form.staged.rows > 0) {
       copy(frame.inputs[0], x, frame.stream);
     }

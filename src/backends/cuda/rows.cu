@@ -199,6 +199,28 @@ void finish(Matrix values, Matrix factor, const Epilogue& epilogue, Matrix y, cu
   });
 }
 
+/// The smallest terms come first, since tensor cores cut off their sums.
+void split_into_bf16(Matrix x, bool is_left, Matrix y, cudaStream_t stream) {
+  const int each = y.columns / kSplitTerms;
+  for_quads(y.part(0, each), stream, [=] __device__(int64_t row, int column) {
+    const Quad whole = load_quad(x, row, column);
+    const Quad high = widened(narrowed(whole));
+    const Quad rest = whole + high * -1.0F;
+    const Quad middle = widened(narrowed(rest));
+    const Quad low = rest + middle * -1.0F;
+    const auto put = [&](int term, const Quad& left, const Quad& right) {
+      *reinterpret_cast<uint2*>(address(y, row, term * each + column)) =
+          is_left ? narrowed(left) : narrowed(right);
+    };
+    put(0, low, high);
+    put(1, middle, middle);
+    put(2, high, low);
+    put(3, middle, high);
+    put(4, high, middle);
+    put(5, high, high);
+  });
+}
+
 void cut_patches(const Patching& patching, Matrix y, cudaStream_t stream) {
   for_quads(y, stream, [p = patching, y] __device__(int64_t row, int column) {
     const int across = p.width / p.side;

@@ -23,6 +23,10 @@ struct Shared {
   std::mutex loading;  ///< Guards the weights and the count.
   uint64_t loaded_programs = 0;
   Lanes lanes;
+
+  bool multiplies_with_wgmma() const {
+    return precision == graph::Precision::kBf16 && uses_wgmma && fuses_epilogues;
+  }
 };
 
 }  // namespace percepta::backends::cuda

@@ -12,6 +12,10 @@ namespace percepta::backends::cuda {
 namespace {
 
 constexpr int64_t kHeaderBytes = sizeof(PieceHeader);
+constexpr int64_t kValuesPerTask = 1 << 15;
+/// Waking a thread takes as long as copying about so many values, and a few outrun the bus.
+constexpr int64_t kValuesPerThread = 1 << 19;
+constexpr int kMostThreads = 8;
 
 void stage_lines(const PieceData& piece, int width, int channels, graph::Range lines,
                  std::byte* out) {
@@ -29,24 +33,16 @@ void stage_lines(const PieceData& piece, int width, int channels, graph::Range l
   }
 }
 
-void stage_patches(const graph::Patches& op, std::span<const PieceData> pieces,
-                   std::span<const int64_t> offsets, std::byte* staging, int threads) {
-  constexpr int64_t kValuesPerTask = 1 << 17;
-  constexpr int64_t kTasksPerThread = 3;  // Fewer would not repay waking it.
-  std::vector<std::pair<size_t, graph::Range>> tasks;
-  for (size_t p = 0; p < op.pieces.size(); ++p) {
-    const auto [width, height] = op.pieces[p];
-    const int64_t lines = ceil_div(kValuesPerTask, std::max(width * op.channels, 1));
-    for (int64_t first = 0; first < height; first += lines)
-      tasks.emplace_back(p, graph::Range{first, std::min(lines, height - first)});
-  }
-  const auto useful =
-      static_cast<int>(std::clamp<int64_t>(std::ssize(tasks) / kTasksPerThread, 1, threads));
-  parallel_for(useful, std::ssize(tasks), [&](int64_t index, int /*worker*/) {
-    const auto& [p, lines] = tasks[index];
-    stage_lines(pieces[p], op.pieces[p].width, op.channels, lines,
-                staging + offsets[p] + kHeaderBytes);
+/// Returns how many bytes it wrote.
+int64_t stage(const PieceData& piece, Size size, int channels, std::byte* out, int threads) {
+  const bool holds_floats = !std::holds_alternative<ImageView>(piece);
+  new (out) PieceHeader{holds_floats};
+  const int64_t lines = ceil_div(kValuesPerTask, std::max(size.width * channels, 1));
+  parallel_for(threads, ceil_div(size.height, lines), [&](int64_t task, int /*worker*/) {
+    stage_lines(piece, size.width, channels,
+                {task * lines, std::min(lines, size.height - task * lines)}, out + kHeaderBytes);
   });
+  return kHeaderBytes + size.area() * channels * (holds_floats ? 4 : 1);
 }
 
 }  // namespace
@@ -77,12 +73,10 @@ void upload(const graph::Node& input, std::span<const PieceData> pieces, std::by
   }
   const auto& op = std::get<graph::Patches>(input.op);
   const std::vector<int64_t> offsets = offsets_of_pieces(op);
-  stage_patches(op, pieces, offsets, staging, threads);
-  for (size_t p = 0; p < op.pieces.size(); ++p) {
-    const bool holds_floats = !std::holds_alternative<ImageView>(pieces[p]);
-    new (staging + offsets[p]) PieceHeader{holds_floats};
-    send(offsets[p], kHeaderBytes + op.pieces[p].area() * op.channels * (holds_floats ? 4 : 1));
-  }
+  const auto useful = static_cast<int>(std::clamp<int64_t>(
+      input.rows * input.columns / kValuesPerThread, 1, std::min(threads, kMostThreads)));
+  for (size_t p = 0; p < op.pieces.size(); ++p)
+    send(offsets[p], stage(pieces[p], op.pieces[p], op.channels, staging + offsets[p], useful));
 }
 
 }  // namespace percepta::backends::cuda

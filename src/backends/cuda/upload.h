@@ -13,8 +13,8 @@ std::vector<int64_t> offsets_of_pieces(const graph::Patches& op);
 /// Of a node of patches or of tokens.
 int64_t upload_bytes_of(const graph::Node& input);
 
-/// Gathers the pieces in pinned memory, on up to so many threads, and puts their copies on the
-/// stream. The embedded tokens of all the pieces travel as one.
+/// Gathers the pieces in pinned memory, on up to so many threads, and sends each while it gathers
+/// the next. The embedded tokens of all the pieces travel as one.
 void upload(const graph::Node& input, std::span<const PieceData> pieces, std::byte* staging,
             std::byte* to, int threads, cudaStream_t stream);
 
