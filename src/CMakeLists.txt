@@ -62,12 +62,6 @@ foreach(backend cpu cuda ggml)
     set_property(SOURCE runtime/device.cpp APPEND PROPERTY COMPILE_DEFINITIONS PERCEPTA_HAS_${name})
   endif()
 endforeach()
-if(PERCEPTA_CUDA)
-  # Newer CMakes compile CUDA files as one too, but the kernels' files reuse each other's names.
-  file(GLOB kernels CONFIGURE_DEPENDS backends/cuda/*.cu)
-  set_source_files_properties(${kernels} TARGET_DIRECTORY percepta_cuda PROPERTIES
-                              SKIP_UNITY_BUILD_INCLUSION ON)
-endif()
 if(PERCEPTA_CPU)
   add_subdirectory(ggml_device)
 endif()

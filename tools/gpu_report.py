@@ -29,8 +29,8 @@ TIMING_SECONDS = 60  # Are kept for those, however long the stages before them t
 # Between them these launch every kernel. The sanitizer's tools for races are slow, and get fewer.
 SANITIZED = {
     "memcheck": "*/bf16:*Attention*/f32:*Convolutions/f32:*Patches*/f32",
-    "racecheck": "*WideHeads*/f32:*WideHeads*/bf16:*InWindows*/bf16:*IntoAProduct/bf16:*GatedMlp*/bf16",
-    "synccheck": "*WideHeads*:*GatedMlp*/bf16",
+    "racecheck": "*WideHeads*:*InWindows*/bf16:*IntoAProduct/bf16:*GatedMlp*",
+    "synccheck": "*WideHeads*:*InWindows*/bf16:*GatedMlp*",
 }
 
 Command = Sequence[object]

@@ -1,6 +1,6 @@
 # Stands in for the CUDA runtime and for cuBLASLt.
 find_package(Boost CONFIG COMPONENTS context)
-if(NOT Boost_FOUND AND NOT PERCEPTA_CUDA_EMULATED)
+if(NOT TARGET Boost::context AND NOT PERCEPTA_CUDA_EMULATED)
   return()
 endif()
 add_library(cuda_emulator SHARED EXCLUDE_FROM_ALL
