@@ -8,6 +8,11 @@ namespace {
 
 constexpr int kWidestFused = 256;
 constexpr int kShortTile = 16 * kWarps;
+#if __CUDA_ARCH__ >= 900
+constexpr int kWindowsAtOnce = 5;  // On a multiprocessor.
+#else
+constexpr int kWindowsAtOnce = 4;  // With five, sm_80's code spills a register.
+#endif
 
 /// Each query's terms for each column of keys, and then for each line.
 __global__ void terms_kernel(Attention a) {
@@ -321,7 +326,7 @@ class Fused {
 };
 
 template <int kWidth, int kMTiles, bool kInWindows>
-__global__ void __launch_bounds__(kThreads, kInWindows ? 5 : 1)
+__global__ void __launch_bounds__(kThreads, kInWindows ? kWindowsAtOnce : 1)
     fused_kernel(const __grid_constant__ Attention a) {
   follow_earlier_kernels();
   Fused<kWidth, kMTiles, kInWindows>(a).run();
