@@ -309,6 +309,19 @@ TEST_P(Ops, NanSurvivesAttention) {
   }
 }
 
+TEST_P(Ops, ValuesBeyondF16AreKeptOrComeOutAsNan) {
+  // Zeros in their place would be wrong rows with no error.
+  const std::vector<float> values = result_on(*backend(), [](Maker& make) {
+    return attention(make.matrix(300, 16), make.matrix(300, 16),
+                     make.graph.constant(nn::filled(300, 16, 0x1p17F)), 1,
+                     nn::each_alone({{300, 1}}));
+  });
+  for (const float value : values) {
+    if (!has_true_f32() && std::isnan(value)) continue;
+    ASSERT_NEAR(value, 0x1p17F, 0x1p17F * tolerance(GetParam()) * kWorstOverTypical);
+  }
+}
+
 TEST_P(Ops, AttentionMemoryGrowsWithTheLengthAlone) {
   const auto bytes_for = [&](int length, Band band) {
     Maker make;

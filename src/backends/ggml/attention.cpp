@@ -1,5 +1,7 @@
 // Segments of one shape become a batch. Only a band needs a mask, which is made on the device for
 // a few queries at a time.
+#include <array>
+#include <limits>
 #include <numeric>
 
 #include "backends/ggml/builder.h"
@@ -67,13 +69,33 @@ class Attender {
   /// would otherwise sum in f16.
   Tensor fused(const Batch& batch) const {
     const auto [queries, keys, band] = batch.first;
-    Tensor result = ggml_flash_attn_ext(
-        build_.context, by_heads(inputs_[0], queries, batch.count, queries.size),
-        by_heads(inputs_[1], keys, batch.count, batch.key_step),
-        by_heads(inputs_[2], keys, batch.count, batch.key_step), nullptr, op_.scale, 0, 0);
+    const std::array operands{by_heads(inputs_[0], queries, batch.count, queries.size),
+                              by_heads(inputs_[1], keys, batch.count, batch.key_step),
+                              by_heads(inputs_[2], keys, batch.count, batch.key_step)};
+    Tensor result = ggml_flash_attn_ext(build_.context, operands[0], operands[1], operands[2],
+                                        nullptr, op_.scale, 0, 0);
     sum_in_f32(result);
     if (!ggml_backend_dev_supports_op(build_.device, result)) return nullptr;
+    if (ggml_backend_dev_type(build_.device) != GGML_BACKEND_DEVICE_TYPE_CPU) {
+      // A GPU's kernel may turn an overflow into zeros, which would be wrong rows with no error.
+      Tensor alarm = nullptr;
+      for (Tensor operand : operands) {
+        Tensor own = nan_unless_in_f16(operand);
+        alarm = alarm != nullptr ? ggml_add(build_.context, alarm, own) : own;
+      }
+      result = ggml_add(build_.context, result, alarm);
+    }
     return ggml_reshape_2d(build_.context, result, inputs_[0]->ne[0], queries.size * batch.count);
+  }
+
+  /// For each segment of `by_heads`, 0 if all its values are within f16's range, and else NaN.
+  Tensor nan_unless_in_f16(Tensor x) const {
+    constexpr float kF16ToF32Range = std::numeric_limits<float>::max() / 65504;
+    Context& context = build_.context;
+    Tensor zeros = ggml_scale(context, ggml_scale(context, x, kF16ToF32Range), 0);
+    Tensor of_heads = ggml_sum_rows(
+        context, ggml_reshape_4d(context, zeros, x->ne[0] * x->ne[1], x->ne[2], 1, x->ne[3]));
+    return ggml_sum_rows(context, ggml_reshape_4d(context, of_heads, x->ne[2], 1, 1, x->ne[3]));
   }
 
   Tensor unfused(const Batch& batch) const {
