@@ -95,16 +95,21 @@ class Lowerer {
     std::vector<float> earlier(count * count);
     for (int64_t expert = 0; expert < count; ++expert)
       std::fill_n(&earlier[expert * count], expert, 1.0F);
+    // ggml's step of exactly 0 is 0 on the CPU, but 1 on Vulkan.
+    const auto is_positive = [&](Tensor values) {
+      return ggml_step(context_,
+                       ggml_scale_bias(context_, values, 1, -std::numeric_limits<float>::min()));
+    };
     Tensor keys = ggml_add(context_, x(), build_.floats(op.bias));
     Tensor rivals = ggml_repeat_4d(context_, ggml_reshape_3d(context_, keys, count, 1, rows), count,
                                    count, rows, 1);
     Tensor leads = ggml_sub(context_, rivals, ggml_reshape_3d(context_, keys, 1, count, rows));
-    Tensor ties = ggml_scale_bias(context_, ggml_step(context_, ggml_abs(context_, leads)), -1, 1);
-    Tensor wins = ggml_add(context_, ggml_step(context_, leads),
+    Tensor ties = ggml_scale_bias(context_, is_positive(ggml_abs(context_, leads)), -1, 1);
+    Tensor wins = ggml_add(context_, is_positive(leads),
                            ggml_mul(context_, ties, build_.tables.add(earlier, count)));
     Tensor room = ggml_scale_bias(context_, shaped(ggml_sum_rows(context_, wins)), -1,
                                   static_cast<float>(op.chosen));
-    Tensor kept = ggml_mul(context_, x(), ggml_step(context_, room));
+    Tensor kept = ggml_mul(context_, x(), is_positive(room));
     return ggml_div(
         context_, kept,
         ggml_scale_bias(context_, ggml_sum_rows(context_, kept), 1, Route::kLeastTotal));
