@@ -1,6 +1,7 @@
 """The CUDA back end through the package, which needs no decoders, on a GPU or in emulation."""
 
 import argparse
+import multiprocessing
 import wave
 
 import numpy as np
@@ -113,6 +114,12 @@ def test_a_clip_with_repeats_into_the_hosts_memory_and_the_gpus():
     wanted = percepta.Encoder(model_of("qwen2-vl"), device="reference").encode(clip)
     assert error(encoder.encode(clip), wanted) < 1e-5
     assert encoder.encode_on_device(clip).shape == wanted.shape
+
+
+def test_a_forked_child_is_offered_no_gpu():
+    context = multiprocessing.get_context("fork")
+    with context.Pool(1) as pool:
+        assert "cuda" not in pool.apply(percepta.devices)
 
 
 def test_a_switch_is_on_or_off(monkeypatch):

@@ -7,6 +7,7 @@
 #include "backends/cuda/hopper/kernels.h"
 #include "backends/cuda/program.h"
 #include "graph/mixtures.h"
+#include "os/os.h"
 
 namespace percepta::backends::cuda {
 namespace {
@@ -132,6 +133,10 @@ struct Survey {
 };
 
 Survey survey() {
+  // A forked child would still be told of its parent's GPUs, and then fail to use them.
+  static const int64_t kFirstProcess = os::process_id();
+  if (os::process_id() != kFirstProcess)
+    return {{}, "CUDA does not work in a process forked from one that has started it"};
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     cudaGetLastError();
