@@ -116,10 +116,14 @@ def test_a_clip_with_repeats_into_the_hosts_memory_and_the_gpus():
     assert encoder.encode_on_device(clip).shape == wanted.shape
 
 
-def test_a_forked_child_is_offered_no_gpu():
-    context = multiprocessing.get_context("fork")
-    with context.Pool(1) as pool:
-        assert "cuda" not in pool.apply(percepta.devices)
+def automatic_device():
+    return percepta.Encoder(model_of("llava")).device
+
+
+def test_a_forked_child_does_not_choose_its_parents_gpu():
+    assert automatic_device() == "cuda"
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(automatic_device) in ("cpu", "reference")
 
 
 def test_a_switch_is_on_or_off(monkeypatch):
