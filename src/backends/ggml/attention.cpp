@@ -76,7 +76,8 @@ class Attender {
                                         nullptr, op_.scale, 0, 0);
     sum_in_f32(result);
     if (!ggml_backend_dev_supports_op(build_.device, result)) return nullptr;
-    if (ggml_backend_dev_type(build_.device) != GGML_BACKEND_DEVICE_TYPE_CPU) {
+    const auto type = ggml_backend_dev_type(build_.device);
+    if (type != GGML_BACKEND_DEVICE_TYPE_CPU && type != GGML_BACKEND_DEVICE_TYPE_ACCEL) {
       // A GPU's kernel may turn an overflow into zeros, which would be wrong rows with no error.
       Tensor alarm = nullptr;
       for (Tensor operand : operands) {
