@@ -20,7 +20,7 @@ class PieceBytes {
     }
   }
 
-  /// Of every `step`-th run.
+  /// The checksum covers every `step`-th run, so that a larger step gives a quick sample.
   uint64_t checksum(size_t step = 1) const {
     Checksum sum;
     for (size_t run = 0; run < runs_.size(); run += step) sum.add(runs_[run]);

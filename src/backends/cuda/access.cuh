@@ -68,7 +68,7 @@ struct alignas(16) Quad {
   }
 };
 
-/// From four bf16.
+/// Widens four bf16 values to floats.
 __device__ inline Quad widened(uint2 all) {
   return {{__uint_as_float(all.x << 16U), __uint_as_float(all.x & 0xFFFF0000U),
            __uint_as_float(all.y << 16U), __uint_as_float(all.y & 0xFFFF0000U)}};
@@ -131,5 +131,19 @@ struct QuadAngles {
     right = Quad::of([&](int i) { return turned(right[i], cosines[i], before[i], sines[i]); });
   }
 };
+
+/// Calls `use` for each K block in turn, while `fetch` copies the next ones into a ring of kStages.
+/// Each fetch must commit one group of copies, past the end too.
+template <int kStages, class Fetch, class Use>
+__device__ void for_fetched_blocks(int k_blocks, const Fetch& fetch, const Use& use) {
+  for (int k_block = 0; k_block < kStages - 1; ++k_block) fetch(k_block);
+  for (int k_block = 0; k_block < k_blocks; ++k_block) {
+    await_groups<kStages - 2>();
+    __syncthreads();
+    fetch(k_block + kStages - 1);
+    use(k_block);
+  }
+  await_copies();
+}
 
 }  // namespace percepta::backends::cuda

@@ -44,6 +44,7 @@ class Fused {
   /// Otherwise they are read from shared memory for each block of keys.
   static constexpr bool kHoldsQueries = kWidth * kMTiles <= 128 && !kInWindows;
 
+  /// Windows go from the last to the first, since L2 still holds the last rows.
   __device__ explicit Fused(const Attention& a)
       : a_(a),
         block_(kInWindows ? Block(a, (gridDim.x - 1 - blockIdx.x) / a.heads, blockIdx.x % a.heads)

@@ -25,7 +25,7 @@ struct Block {
         first_column(head * width),
         first_key_column(head / (a.q.columns / a.k.columns) * width) {}
 
-  /// Neighbouring blocks then read the same keys.
+  /// The grid runs over tiles and then heads, so that neighbouring blocks read the same keys.
   __device__ explicit Block(const Attention& a) : Block(a, blockIdx.x, blockIdx.y) {}
 
   __device__ bool is_banded() const { return tile.before < INT32_MAX || tile.after < INT32_MAX; }

@@ -40,15 +40,9 @@ class GemmBlock {
   __device__ void run() {
     if (first_row_ >= g_.y.rows) return;
     find_sources();
-    const int k_blocks = (g_.x.columns + kDepth - 1) / kDepth;
-    for (int k_block = 0; k_block < kStages - 1; ++k_block) fetch(k_block);
-    for (int k_block = 0; k_block < k_blocks; ++k_block) {
-      await_groups<kStages - 2>();
-      __syncthreads();
-      fetch(k_block + kStages - 1);
-      accumulate(stage_of(k_block));
-    }
-    await_copies();
+    for_fetched_blocks<kStages>((g_.x.columns + kDepth - 1) / kDepth,
+                                [&](int k_block) { fetch(k_block); },
+                                [&](int k_block) { accumulate(stage_of(k_block)); });
     __syncthreads();
     write();
   }

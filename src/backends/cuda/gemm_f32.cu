@@ -38,15 +38,9 @@ class FloatBlock {
 
   __device__ void run() {
     find_sources();
-    const int k_blocks = (g_.x.columns + kDepth - 1) / kDepth;
-    for (int k_block = 0; k_block < kStages - 1; ++k_block) fetch(k_block);
-    for (int k_block = 0; k_block < k_blocks; ++k_block) {
-      await_groups<kStages - 2>();
-      __syncthreads();
-      fetch(k_block + kStages - 1);
-      accumulate(stage_of(k_block));
-    }
-    await_copies();
+    for_fetched_blocks<kStages>((g_.x.columns + kDepth - 1) / kDepth,
+                                [&](int k_block) { fetch(k_block); },
+                                [&](int k_block) { accumulate(stage_of(k_block)); });
     write();
   }
 

@@ -13,7 +13,7 @@
 
 namespace percepta::backends::cuda {
 
-/// Empty if it can be opened.
+/// Says that cuBLASLt is missing and how to install it, or is empty if it can be opened.
 std::string why_no_cublas();
 
 /// y = activation(x · weightᵀ + bias) + residual, for one set of shapes. Rows start on 16 bytes.

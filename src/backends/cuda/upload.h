@@ -10,7 +10,7 @@ namespace percepta::backends::cuda {
 /// Where each piece's header is among the uploads, and then their end. There is room for floats.
 std::vector<int64_t> offsets_of_pieces(const graph::Patches& op);
 
-/// Of a node of patches or of tokens.
+/// The room that the upload of a node of patches or of tokens needs, on the host and on the GPU.
 int64_t upload_bytes_of(const graph::Node& input);
 
 /// Gathers the pieces in pinned memory, on up to so many threads, and sends each while it gathers

@@ -16,7 +16,7 @@ namespace {
 constexpr int kKeys = kGroupRows;  // In a block.
 constexpr float kMostWeight = 0x1p24F;
 
-/// As many as have room for their sums in the registers.
+/// A block has as many warpgroups as have room for their sums in the registers.
 constexpr int groups_for(int width) { return width <= 72 ? 4 : 3; }
 constexpr int threads_for(int width) { return (1 + groups_for(width)) * kGroupThreads; }
 
@@ -217,7 +217,7 @@ class FlashBlock {
     return fmaxf(value, __shfl_xor_sync(kAllLanes, value, 2));
   }
 
-  /// Of one of this lane's rows in this block, scaled. It is finite even if no score is.
+  /// The highest scaled score in this block of one of the lane's rows. It is never minus infinity.
   __device__ float highest_score(int row) const {
     float highest = kLowestScore;
 #pragma unroll
@@ -285,9 +285,8 @@ class FlashBlock {
   float scores_[kKeys / 2];
   uint32_t weights_[kKeys / 16][4];
   float sums_[kWidth / 2];
-  /// These are for each of a lane's two rows. A row's total is spread over four lanes.
-  float base_[2];  ///< The scaled score whose weight is 1.
-  float totals_[2];
+  float base_[2];    ///< The scaled score whose weight is 1, for each of the lane's two rows.
+  float totals_[2];  ///< The lane's share of each row's total weight; four lanes have a row.
 };
 
 template <int kWidth, int kThreads>

@@ -209,7 +209,7 @@ class GemmBlock {
     commit_products();
   }
 
-  /// In place, the lane's share of a slab: kCount sums from `first` on.
+  /// Activates the lane's share of a slab in place: kCount sums from `first` on.
   template <int kCount>
   __device__ void activate(float (&sums)[kColumns / 2], int first) const {
     if constexpr (kEnding < Ending::kActivated) return;
@@ -321,8 +321,27 @@ struct Cover {
   }
 };
 
-void multiply_with(const Cover& cover, Matrix x, Matrix weight, const Epilogue& e, Matrix y,
-                   cudaStream_t stream) {
+Cover cheapest_cover(const Epilogue& epilogue, const Matrix& y, int clusters) {
+  std::optional<Cover> best;
+  for (const Tiling& tiling : kTilings) {
+    if (tiling.ending != ending_of(epilogue, y)) continue;
+    const Cover cover(tiling, y, epilogue.is_gated);
+    if (!best || cover.cost(clusters) < best->cost(clusters)) best = cover;
+  }
+  return *best;
+}
+
+}  // namespace
+
+bool fuses(Activation activation, bool is_gated, bool has_residual, bool is_bf16) {
+  if (activation == Activation::kNone) return !is_gated && !(has_residual && is_bf16);
+  return sigmoid_of(activation).a != 0 && is_bf16 && !has_residual;
+}
+
+void multiply(Matrix x, Matrix weight, const Epilogue& e, Matrix y, cudaStream_t stream) {
+  if (e.residual.data != nullptr && e.residual.data != y.data) copy(e.residual, y, stream);
+  const int most_clusters = multiprocessors() / kCluster;
+  const Cover cover = cheapest_cover(e, y, most_clusters);
   const Tiling& tiling = *cover.tiling;
   const auto floats = [](const Matrix& bias) { return static_cast<const float*>(bias.data); };
   const Gemm gemm{tensor_map_of(x, {kDepthBytes, tiling.rows}),
@@ -335,29 +354,9 @@ void multiply_with(const Cover& cover, Matrix x, Matrix weight, const Epilogue& 
                   cover.column_tiles,
                   cover.cluster_tiles,
                   e.residual.data != nullptr};
-  const int clusters = std::min(cover.cluster_tiles, multiprocessors() / kCluster);
+  const int clusters = std::min(cover.cluster_tiles, most_clusters);
   launch(tiling.kernel, Grid(clusters * kCluster, kCluster), kGemmThreads, tiling.shared_bytes,
          stream, gemm);
-}
-
-}  // namespace
-
-bool fuses(Activation activation, bool is_gated, bool has_residual, bool is_bf16) {
-  if (activation == Activation::kNone) return !is_gated && !(has_residual && is_bf16);
-  return sigmoid_of(activation).a != 0 && is_bf16 && !has_residual;
-}
-
-void multiply(Matrix x, Matrix weight, const Epilogue& epilogue, Matrix y, cudaStream_t stream) {
-  const Matrix& residual = epilogue.residual;
-  if (residual.data != nullptr && residual.data != y.data) copy(residual, y, stream);
-  const int clusters = multiprocessors() / kCluster;
-  std::optional<Cover> best;
-  for (const Tiling& tiling : kTilings) {
-    if (tiling.ending != ending_of(epilogue, y)) continue;
-    const Cover cover(tiling, y, epilogue.is_gated);
-    if (!best || cover.cost(clusters) < best->cost(clusters)) best = cover;
-  }
-  multiply_with(*best, x, weight, epilogue, y, stream);
 }
 
 }  // namespace percepta::backends::cuda::hopper
