@@ -15,14 +15,12 @@ struct Grid {
   // NOLINTEND(google-explicit-constructor)
 };
 
-inline int attribute_of_gpu(cudaDeviceAttr attribute) {
+inline int multiprocessors() {
   int gpu = 0;
-  int value = 0;
+  int count = 0;
   cudaGetDevice(&gpu);
-  cudaDeviceGetAttribute(&value, attribute, gpu);
-  return value;
+  cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, gpu);
+  return count;
 }
-
-inline int multiprocessors() { return attribute_of_gpu(cudaDevAttrMultiProcessorCount); }
 
 }  // namespace percepta::backends::cuda

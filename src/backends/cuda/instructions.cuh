@@ -9,21 +9,28 @@
 
 namespace percepta::backends::cuda {
 
-/// A failure is left for cudaGetLastError. From compute capability 9.0 on, a kernel may start
-/// while the one before it ends, so each must call follow_earlier_kernels.
+/// A failure is left for cudaGetLastError. A kernel that was compiled for compute capability 9.0 or
+/// later may start while the one before it ends, so each must call follow_earlier_kernels.
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), Grid grid, dim3 threads, int shared_bytes,
             cudaStream_t stream, Arguments... arguments) {
   if (shared_bytes > 0)
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
-  cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
-                                       {cudaLaunchAttributeClusterDimension}};
-  attributes[0].val.programmaticStreamSerializationAllowed = 1;
-  attributes[1].val.clusterDim = {grid.cluster, 1, 1};
+  cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config{grid.blocks, threads, static_cast<size_t>(shared_bytes), stream,
                             attributes};
-  if (attribute_of_gpu(cudaDevAttrComputeCapabilityMajor) >= 9)
-    config.numAttrs = grid.cluster > 1 ? 2 : 1;
+  const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
+    attributes[config.numAttrs].id = id;
+    return attributes[config.numAttrs++].val;
+  };
+  // The GPU's own capability would not do: it may be running older PTX, which does not wait.
+  cudaFuncAttributes compiled{};
+  cudaFuncGetAttributes(&compiled, kernel);
+  if (compiled.ptxVersion >= 90) {
+    add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
+        1;
+  }
+  if (grid.cluster > 1) add(cudaLaunchAttributeClusterDimension).clusterDim = {grid.cluster, 1, 1};
   cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 
