@@ -78,6 +78,10 @@ typedef struct percepta_family_info {
 PERCEPTA_API percepta_status percepta_family_details(size_t index,
                                                      const percepta_family_info** info);
 
+/** One of Immich's names for a model that Percepta runs, such as "ViT-B-32__openai", or NULL past
+ * the last. percepta_open() takes it after "immich:", and then prepares inputs as Immich does. */
+PERCEPTA_API const char* percepta_immich_model(size_t index);
+
 typedef struct percepta_device_info {
   const char* name; /**< As an encoder's options take it: "cpu", "cuda", "vulkan:1". */
   const char* description;

@@ -40,6 +40,16 @@ std::string plain_form_of(UChar32 code) {
   return is_control ? "" : utf8_of(code);
 }
 
+void erase_punctuation(std::string& text) {
+  constexpr std::string_view kPunctuation = R"(!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~)";
+  std::erase_if(text, [&](char c) { return kPunctuation.find(c) != std::string_view::npos; });
+}
+
+/// Python's `split` also takes four control characters for white space.
+std::string with_single_spaces(std::string_view text) {
+  return fmt::format("{}", fmt::join(find_all(R"([^\p{White_Space}\x1C-\x1F]+)", text), " "));
+}
+
 }  // namespace
 
 std::string cleaned_for_clip(std::string_view text) {
@@ -55,14 +65,20 @@ std::string cleaned_for_clip(std::string_view text) {
 }
 
 std::string without_punctuation(std::string text) {
-  constexpr std::string_view kPunctuation = R"(!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~)";
-  std::erase_if(text, [&](char c) { return kPunctuation.find(c) != std::string_view::npos; });
-  return fmt::format("{}", fmt::join(find_all(R"([^\p{White_Space}\x1C-\x1F]+)", text), " "));
+  erase_punctuation(text);
+  return with_single_spaces(text);
 }
 
 std::string cleaned_for_open_clip(std::string_view text, bool is_for_siglip) {
   const std::string cleaned = to_nfc(cleaned_for_clip(text));
   return to_lower(is_for_siglip ? without_punctuation(replace_all(cleaned, "_", " ")) : cleaned);
+}
+
+std::string cleaned_for_immich(std::string_view text, bool is_for_siglip) {
+  std::string cleaned = with_single_spaces(text);
+  if (!is_for_siglip) return cleaned;
+  erase_punctuation(cleaned);
+  return to_lower(cleaned);
 }
 
 }  // namespace percepta::tokenizers

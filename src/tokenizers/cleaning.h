@@ -17,4 +17,8 @@ std::string without_punctuation(std::string text);
 /// punctuation, and takes an underscore to separate words.
 std::string cleaned_for_open_clip(std::string_view text, bool is_for_siglip);
 
+/// Leaves one space between words. For SigLIP, Immich then drops ASCII's punctuation, which may
+/// leave two spaces, and lowers the text.
+std::string cleaned_for_immich(std::string_view text, bool is_for_siglip);
+
 }  // namespace percepta::tokenizers

@@ -65,9 +65,9 @@ Ids encode_siglip_words(const Vocabulary& vocabulary, std::string text) {
 class CheckpointTokenizer final : public Tokenizer {
  public:
   CheckpointTokenizer(const formats::Model& model, const formats::Settings& config, Scheme scheme,
-                      bool is_open_clip)
+                      Cleaning cleaning)
       : scheme_(scheme),
-        is_open_clip_(is_open_clip),
+        cleaning_(cleaning),
         lowers_(config.flag("do_lower_case", true)),
         files_(model, config, scheme) {}
 
@@ -83,11 +83,7 @@ class CheckpointTokenizer final : public Tokenizer {
     std::string_view start;
     for (size_t bytes = kBytesTriedPerToken * context;; bytes *= 4) {
       start = start_of(text, bytes);
-      ids = is_open_clip_
-                ? encode_text(known, cleaned_for_open_clip(start, scheme_ != Scheme::kClip))
-            : scheme_ == Scheme::kSiglip ? encode_siglip(known, start)
-            : scheme_ == Scheme::kClip   ? encode_text(known, cleaned_for_clip(start))
-                                         : encode_text(known, start);
+      ids = encode_cleaned(known, start);
       if (start.size() == text.size() || std::ssize(ids) >= 2 * context) break;
     }
     const bool is_padded = scheme_ != Scheme::kClip && scheme_ != Scheme::kEmbeddingGemma;
@@ -137,13 +133,20 @@ class CheckpointTokenizer final : public Tokenizer {
     });
   }
 
-  /// A space comes before the first word.
-  Ids encode_siglip(const Lexicon& known, std::string_view text) const {
+  Ids encode_cleaned(const Lexicon& known, std::string_view text) const {
+    const bool is_clip = scheme_ == Scheme::kClip;
+    if (cleaning_ == Cleaning::kOpenClip)
+      return encode_text(known, cleaned_for_open_clip(text, !is_clip));
+    if (cleaning_ == Cleaning::kImmich)
+      return encode_text(known, cleaned_for_immich(text, !is_clip));
+    if (is_clip) return encode_text(known, cleaned_for_clip(text));
+    if (scheme_ != Scheme::kSiglip) return encode_text(known, text);
+    // SigLIP's own tokenizer puts a space before the first word.
     return encode_text(known, std::string(kSpaceMark) + replace_all(text, kSpaceMark, " "));
   }
 
   Scheme scheme_;
-  bool is_open_clip_;
+  Cleaning cleaning_;
   bool lowers_;  ///< CLIP's and SigLIP 2's own tokenizers do so regardless.
   TokenizerFiles files_;
   mutable std::mutex mutex_;
@@ -153,10 +156,9 @@ class CheckpointTokenizer final : public Tokenizer {
 }  // namespace
 
 std::unique_ptr<Tokenizer> open_tokenizer(const formats::Model& model,
-                                          const std::vector<Scheme>& schemes, bool is_open_clip) {
+                                          const std::vector<Scheme>& schemes, Cleaning cleaning) {
   const formats::Settings config = model.companion("tokenizer_config.json");
-  return std::make_unique<CheckpointTokenizer>(model, config, scheme_of(config, schemes),
-                                               is_open_clip);
+  return std::make_unique<CheckpointTokenizer>(model, config, scheme_of(config, schemes), cleaning);
 }
 
 }  // namespace percepta::tokenizers

@@ -18,6 +18,9 @@ enum class Scheme {
   kEmbeddingGemma,  ///< Gemma's BPE on the text as it is, between a start and an end token.
 };
 
+/// The program whose cleaning a text gets before it is tokenized.
+enum class Cleaning { kTransformers, kOpenClip, kImmich };
+
 struct Tokenized {
   /// As the model takes them. Only SigLIP's are padded, since its tower attends to the padding.
   std::vector<int32_t> ids;
@@ -36,10 +39,9 @@ class Tokenizer {
 };
 
 /// Finds the checkpoint's files, which are read on first use. tokenizer_config.json must name one
-/// of `schemes`, or else none, which means the first. A model that `is_open_clip` gets that
-/// library's cleaning of text.
+/// of `schemes`, or else none, which means the first.
 std::unique_ptr<Tokenizer> open_tokenizer(const formats::Model& model,
                                           const std::vector<Scheme>& schemes,
-                                          bool is_open_clip = false);
+                                          Cleaning cleaning = Cleaning::kTransformers);
 
 }  // namespace percepta::tokenizers

@@ -15,7 +15,9 @@ std::optional<double> scalar_in(const nn::Binder& tensor) {
 
 TextTower::TextTower(const Source& source, const TextTowerParts& parts)
     : tokenizer_(tokenizers::open_tokenizer(source.model, parts.schemes,
-                                            source.tower.flag(kCleansAsOpenClip, false))),
+                                            source.tower.flag(kCleansAsOpenClip, false)
+                                                ? tokenizers::Cleaning::kOpenClip
+                                                : tokenizers::Cleaning::kTransformers)),
       settings_(read_transformer(source, parts.defaults)),
       is_causal_(parts.is_causal) {
   const int width = settings_.width;

@@ -6,7 +6,7 @@ namespace percepta::tokenizers {
 
 std::unique_ptr<Tokenizer> open_tokenizer(const formats::Model& /*model*/,
                                           const std::vector<Scheme>& /*schemes*/,
-                                          bool /*is_open_clip*/) {
+                                          Cleaning /*cleaning*/) {
   fail(Fault::kArgument, "this build cannot tokenize text; configure it with -DPERCEPTA_TEXT=ON");
 }
 
