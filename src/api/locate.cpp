@@ -6,6 +6,7 @@
 #include "api/options.h"
 #include "base/error.h"
 #include "families/importers.h"
+#include "families/importers/immich.h"
 
 namespace percepta::api {
 namespace {
@@ -79,18 +80,29 @@ std::optional<HubName> hub_name_of(const std::string& given) {
 void open_model(const std::string& name, const percepta_options& options, bool is_offline,
                 const Log& log, const std::function<void(const formats::Model&)>& use) {
   const formats::MetadataLimit limit = metadata_limit_of(options);
+  io::HubRequest request{.revision = "main",
+                         .headers_only = options.headers_only != 0,
+                         .observer = observer_of(options),
+                         .log = log,
+                         .is_offline = is_offline};
+  if (constexpr std::string_view kImmich = "immich:"; name.starts_with(kImmich)) {
+    const families::ImmichModel& model = families::immich_model(name.substr(kImmich.size()));
+    request.repository = model.repository;
+    // The weights must not change under the vectors that Immich has stored.
+    request.prefers_cache = true;
+    return io::with_repository(request, [&](const io::HubFiles& files) {
+      use(families::open_immich_model(name, model, files, limit));
+    });
+  }
+
   const std::optional<HubName> hub_name = hub_name_of(name);
   const auto use_in_any_layout = [&](const formats::Model& model) {
     use(families::import_model(model));
   };
   if (!hub_name) return use_in_any_layout(formats::Model::open(name, limit));
 
-  const io::HubRequest request{hub_name->repository,
-                               hub_name->revision,
-                               options.headers_only != 0,
-                               observer_of(options),
-                               log,
-                               is_offline};
+  request.repository = hub_name->repository;
+  request.revision = hub_name->revision;
   io::with_repository(request, [&](const io::HubFiles& files) {
     if (hub_name->file.empty())
       return use_in_any_layout(formats::Model::open_checkpoint(name, files, limit));

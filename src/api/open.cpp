@@ -3,6 +3,7 @@
 #include "api/handles.h"
 #include "api/locate.h"
 #include "api/options.h"
+#include "families/importers/immich_models.h"
 #include "store/paths.h"
 
 using namespace percepta;       // NOLINT(google-build-using-namespace)
@@ -48,6 +49,11 @@ percepta_status percepta_family_details(size_t index, const percepta_family_info
     }();
     *required(info, "info") = index < kDetails.size() ? &kDetails[index] : nullptr;
   });
+}
+
+const char* percepta_immich_model(size_t index) {
+  const auto models = families::immich_models();
+  return index < models.size() ? models[index].name : nullptr;
 }
 
 percepta_status percepta_device(size_t index, const percepta_device_info** device) {

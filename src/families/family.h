@@ -63,6 +63,8 @@ struct Traits {
   media::Background background;
   /// For a tower that fills any budget: the side of the square of pixels that a row stands for.
   int cell_side = 0;
+  /// A file's orientation, colour profile and alpha are ignored, whatever the options say.
+  bool takes_stored_pixels = false;
 };
 
 /// Arithmetic from pieces to rows. It never changes once it is made.

@@ -66,8 +66,8 @@ const families::Tower& require_tower(const runtime::Encoder& encoder, const Fron
 media::Rendering rendering_of(const runtime::Encoder& encoder,
                               const runtime::InputOptions& options) {
   const families::Tower* tower = find_tower(encoder, kPicture);
-  return options.rendering(tower != nullptr ? tower->family->traits().background
-                                            : media::Background());
+  const families::Traits traits = tower != nullptr ? tower->family->traits() : families::Traits();
+  return traits.takes_stored_pixels ? media::kAsStored : options.rendering(traits.background);
 }
 
 bool takes(const runtime::Encoder& encoder, const runtime::InputOptions& options,

@@ -126,7 +126,8 @@ class Picture final : public Input {
 
 /// The file is read whole only once its header has passed the limits.
 std::unique_ptr<Input> plan_picture_file(const PlanContext& context, Content& content) {
-  const std::optional<io::PictureHeader> header = io::read_picture_header(content);
+  const std::optional<io::PictureHeader> header =
+      io::read_picture_header(content, rendering_of(context.encoder, context.options));
   if (!header || (context.options.track == runtime::Track::kVideo && io::is_animation(content)))
     return nullptr;
   auto picture = std::make_unique<Picture>(context, header->size);

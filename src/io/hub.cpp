@@ -212,6 +212,15 @@ void with_repository(const HubRequest& request, const std::function<void(const H
     }
   }
 
+  if (request.prefers_cache && !cached_commit.empty()) {
+    try {
+      return use_cache();
+    } catch (const Failure& failure) {
+      // The cached copy may only lack a file, which the hub can give.
+      if (failure.fault() != Fault::kModel) throw;
+    }
+  }
+
   // The hub's limits on the rate last five minutes, which only someone with no copy would wait.
   const HubClient client(settings, request, cached_commit.empty() ? 300 : 3);
   Fetcher fetcher(request, cache, client);

@@ -21,6 +21,8 @@ struct HubRequest {
   DownloadObserver observer;
   Log log;
   bool is_offline = false;  ///< Only the cache is searched, whatever the environment says.
+  /// The hub is asked only if the cache has no copy that `use` accepts, so a copy is never updated.
+  bool prefers_cache = false;
 };
 
 /// Opens a file of the repository, fetching it if need be. Null if there is no such file.

@@ -13,6 +13,10 @@
 namespace percepta::io {
 namespace {
 
+VipsChoice orientation_for(const media::Rendering& rendering) {
+  return {rendering.applies_orientation ? std::nullopt : std::optional(media::Orientation())};
+}
+
 /// Some cameras say only in the preview itself which way is up.
 VipsChoice orientation_of_preview(const RawFile& raw) {
   return {raw.orientation().changes() ? std::optional(raw.orientation()) : std::nullopt};
@@ -65,7 +69,8 @@ bool is_picture(const Content& content) {
   return bmp_header(content) || looks_raw(content) || is_vips_picture(content);
 }
 
-std::optional<PictureHeader> read_picture_header(const Content& content) {
+std::optional<PictureHeader> read_picture_header(const Content& content,
+                                                 const media::Rendering& rendering) {
   if (const std::optional<BmpHeader> bmp = bmp_header(content)) {
     // FFmpeg holds a copy of the file, and each pixel as decoded, as RGBA and as RGB.
     constexpr int64_t kBytesAPixel = 11;
@@ -73,7 +78,7 @@ std::optional<PictureHeader> read_picture_header(const Content& content) {
     return PictureHeader{bmp->size, content.size() + kBytesAPixel * pixels};
   }
   if (const std::unique_ptr<RawFile> raw = RawFile::open(content)) return header_of_raw(*raw);
-  return read_vips_header(content);
+  return read_vips_header(content, orientation_for(rendering));
 }
 
 void read_picture(const Content& content, const media::Rendering& rendering, int reduction,
@@ -84,7 +89,8 @@ void read_picture(const Content& content, const media::Rendering& rendering, int
     return use(picture);
   }
   std::unique_ptr<RawFile> raw = RawFile::open(content);
-  if (!raw) return read_vips_picture(content, rendering, reduction, use);
+  if (!raw)
+    return read_vips_picture(content, rendering, reduction, use, orientation_for(rendering));
   if (const std::optional<Content>& preview = raw->jpeg_preview();
       preview && header_of_preview(*raw))
     return read_vips_picture(*preview, rendering, reduction, use, orientation_of_preview(*raw));

@@ -33,7 +33,8 @@ using UsePicture = std::function<void(media::PictureReader&)>;
 bool is_picture(const Content& content);
 
 /// Empty if the content is in none of kPictureFormats.
-std::optional<PictureHeader> read_picture_header(const Content& content);
+std::optional<PictureHeader> read_picture_header(const Content& content,
+                                                 const media::Rendering& rendering = {});
 
 /// Lets `use` read the first frame of held content, in 8-bit RGB and laid over the background. The
 /// sides are divided by `reduction`, a power of two that its header allows, and rounded down: the

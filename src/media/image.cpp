@@ -38,7 +38,7 @@ Image Image::flattened(const uint8_t* rgba, Size size, int64_t stride, const Bac
   for (int y = 0; y < size.height; ++y) {
     const uint8_t* in = rgba + y * stride;
     for (int x = 0; x < size.width; ++x, in += kRgb + 1) {
-      const int alpha = in[kRgb];
+      const int alpha = background.is_hidden ? 255 : in[kRgb];
       const int square =
           (corner.x + x) / Background::kSquare + (corner.y + y) / Background::kSquare;
       const Colour& below = square % 2 == 0 ? background.even : background.odd;

@@ -16,6 +16,7 @@ struct Background {
 
   Colour even{255, 255, 255};
   Colour odd = even;
+  bool is_hidden = false;  ///< Alpha is dropped, so that every pixel keeps its own colour.
 
   bool operator==(const Background&) const = default;
 };
@@ -26,7 +27,11 @@ inline constexpr Background kChequerboard{{204, 204, 204}, {153, 153, 153}};
 struct Rendering {
   Background background;
   bool applies_profiles = true;
+  bool applies_orientation = true;
 };
+
+/// The pixels as a file stores them, which is what Pillow's convert("RGB") gives.
+inline constexpr Rendering kAsStored{{.is_hidden = true}, false, false};
 
 /// The most pixels that a picture, or a step in preparing it, may have.
 inline constexpr int64_t kMaxPixels = int64_t{1} << 28;

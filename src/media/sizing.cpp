@@ -9,15 +9,28 @@
 #include "base/numbers.h"
 
 namespace percepta::media {
+namespace {
 
-Size with_short_side(Size picture, int side) {
-  const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
-  const int64_t scaled = int64_t{side} * long_side / short_side;
+/// The size that lies as the picture does, with a short `side` and a long one of `scaled`.
+Size oriented_like(Size picture, int side, int64_t scaled) {
   if (scaled > std::numeric_limits<int>::max() / 4) {
     fail(Fault::kInput, "a picture of {} x {} is too thin; crop it", picture.width, picture.height);
   }
   return picture.width <= picture.height ? Size{side, static_cast<int>(scaled)}
                                          : Size{static_cast<int>(scaled), side};
+}
+
+}  // namespace
+
+Size with_short_side(Size picture, int side) {
+  const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
+  return oriented_like(picture, side, int64_t{side} * long_side / short_side);
+}
+
+Size with_short_side_by_ratio(Size picture, int side) {
+  const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
+  const double ratio = static_cast<double>(long_side) / short_side;
+  return oriented_like(picture, side, static_cast<int64_t>(ratio * side));
 }
 
 Size with_long_side(Size picture, int side, int least_side) {

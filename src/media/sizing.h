@@ -12,6 +12,9 @@ namespace percepta::media {
 
 /// Keeps the aspect ratio, truncating the long side.
 Size with_short_side(Size picture, int side);
+/// Immich's rule, which multiplies `side` by the aspect ratio in doubles. Where the exact long side
+/// is a whole number, this one may be a pixel shorter.
+Size with_short_side_by_ratio(Size picture, int side);
 
 /// Keeps the aspect ratio, rounding the short side, which is at least `least_side`.
 Size with_long_side(Size picture, int side, int least_side = 1);

@@ -82,6 +82,8 @@ json text_config_of(const Settings& model, bool is_siglip) {
   return config;
 }
 
+int image_size_of(const Settings& model) { return model.count("vision_cfg.image_size", 224); }
+
 json open_clip_processor(const Settings& settings, int side) {
   const Settings preprocessing = settings.section("preprocess_cfg");
   const std::string mode = preprocessing.text("resize_mode", "shortest");
@@ -137,7 +139,7 @@ void take_text(const formats::Model& weights, bool is_siglip, Translation& trans
 }
 
 formats::Model weights_of(const formats::Model& model) {
-  const auto file = model.companion_file("open_clip_model.safetensors");
+  const auto file = open_clip_weights(model.files());
   if (!file) {
     fail(
         Fault::kModel,
@@ -151,6 +153,30 @@ formats::Model weights_of(const formats::Model& model) {
 
 }  // namespace
 
+std::shared_ptr<const File> open_clip_weights(const formats::FileSource& files) {
+  // Some of LAION's repositories have only the second name.
+  auto file = files("open_clip_model.safetensors");
+  return file ? file : files("open_clip_pytorch_model.safetensors");
+}
+
+Translation translate_open_clip(const formats::Model& model, const Settings& towers) {
+  if (towers.has("multimodal_cfg")) towers.reject("multimodal_cfg", "CoCa is not implemented");
+  const bool is_siglip = towers.has("vision_cfg.timm_model_name");
+  json vision = is_siglip ? siglip_vision_config(towers) : clip_vision_config(towers);
+  vision["image_size"] = image_size_of(towers);
+  Translation translation{{{"model_type", is_siglip ? "siglip" : "clip"},
+                           {"vision_config", vision},
+                           {"text_config", text_config_of(towers, is_siglip)}}};
+  const formats::Model weights = weights_of(model);
+  if (is_siglip) {
+    take_timm_siglip(weights, "visual.trunk.", translation);
+  } else {
+    take_clip_vision(weights, translation);
+  }
+  take_text(weights, is_siglip, translation);
+  return translation;
+}
+
 std::optional<formats::Model> from_open_clip(const formats::Model& model) {
   if (model.is_gguf()) return std::nullopt;
   // LAION's repositories have both layouts, but some have transformers' weights only as a pickle.
@@ -160,22 +186,10 @@ std::optional<formats::Model> from_open_clip(const formats::Model& model) {
   if (!settings.has("model_cfg")) return std::nullopt;
 
   const Settings towers = settings.section("model_cfg");
-  if (towers.has("multimodal_cfg")) towers.reject("multimodal_cfg", "CoCa is not implemented");
-  const bool is_siglip = towers.has("vision_cfg.timm_model_name");
-  json vision = is_siglip ? siglip_vision_config(towers) : clip_vision_config(towers);
-  const int side = towers.count("vision_cfg.image_size", 224);
-  vision["image_size"] = side;
-  Translation translation{{{"model_type", is_siglip ? "siglip" : "clip"},
-                           {"vision_config", vision},
-                           {"text_config", text_config_of(towers, is_siglip)}},
-                          open_clip_processor(settings, side)};
-  const formats::Model weights = weights_of(model);
-  if (is_siglip) {
-    take_timm_siglip(weights, "visual.trunk.", translation);
-  } else {
-    take_clip_vision(weights, translation);
-  }
-  take_text(weights, is_siglip, translation);
+  // The processor comes first, so that no weights are downloaded for a model that it refuses.
+  json processor = open_clip_processor(settings, image_size_of(towers));
+  Translation translation = translate_open_clip(model, towers);
+  translation.processor = std::move(processor);
   return std::move(translation).finish(model);
 }
 

@@ -21,7 +21,9 @@ class PlainVit final : public VisionFamily {
     parts_.framing = read_framing(source, parts_.framing, settings());
   }
 
-  Traits traits() const override { return {settings().width}; }
+  Traits traits() const override {
+    return {.width = settings().width, .takes_stored_pixels = parts_.framing.is_immichs};
+  }
   void tile(Recipe& recipe, const TokenLimits& /*limits*/) const override {
     parts_.framing(recipe);
   }

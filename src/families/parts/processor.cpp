@@ -88,7 +88,8 @@ Canvas Framing::operator()(Recipe& recipe, const Canvas& from) const {
     canvas = recipe.pad_centred(from, Size::square(std::max(from.size().width, from.size().height)),
                                 *square);
   }
-  const Size size = stretch ? *stretch : media::with_short_side(canvas.size(), short_side);
+  const auto scaled = is_immichs ? media::with_short_side_by_ratio : media::with_short_side;
+  const Size size = stretch ? *stretch : scaled(canvas.size(), short_side);
   const Size wanted = crop.value_or(size);
   const Size kept{std::min(wanted.width, size.width), std::min(wanted.height, size.height)};
   const auto half = [&](int spare) {
@@ -117,6 +118,7 @@ Framing read_framing(const Source& source, Framing fallback, const nn::VitSettin
   framing.filter = read_filter(source, fallback.filter);
   if (!source.model.has_processor()) return framing;
   framing.rounds_crop_offset = processor.has(kRoundsCropOffset);
+  framing.is_immichs = processor.has(kPreparesAsImmich);
   const bool is_bare = processor.has_number("size");
   if (processor.has("size.shortest_edge") || (is_bare && !fallback.stretch)) {
     if (processor.has("size.longest_edge"))

@@ -24,6 +24,9 @@ media::Colour mean_colour(const Normalization& normalization);
 /// A key of the processors that importers write: a crop's offset is rounded to even, as by
 /// torchvision's transforms, and not down.
 inline constexpr std::string_view kRoundsCropOffset = "rounds_crop_offset";
+/// Another such key: the tower takes a file's pixels as they are stored, and the long side is
+/// scaled in Immich's order of arithmetic.
+inline constexpr std::string_view kPreparesAsImmich = "prepares_as_immich";
 
 /// Makes one piece of a fixed size out of any picture.
 struct Framing {
@@ -36,6 +39,7 @@ struct Framing {
   /// Last, this much is cut from the middle.
   std::optional<Size> crop;
   bool rounds_crop_offset = false;
+  bool is_immichs = false;  ///< See `kPreparesAsImmich`.
 
   static Framing stretched(int side, Filter filter) { return {filter, {}, Size::square(side)}; }
   static Framing cropped(int side) { return {.short_side = side, .crop = Size::square(side)}; }

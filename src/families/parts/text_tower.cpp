@@ -11,13 +11,17 @@ std::optional<double> scalar_in(const nn::Binder& tensor) {
   return tensor.exists() ? std::optional(tensor.vector(1)->values().front()) : std::nullopt;
 }
 
+tokenizers::Cleaning cleaning_of(const Settings& tower) {
+  using enum tokenizers::Cleaning;
+  if (tower.has(kCleansAsImmich)) return kImmich;
+  return tower.flag(kCleansAsOpenClip, false) ? kOpenClip : kTransformers;
+}
+
 }  // namespace
 
 TextTower::TextTower(const Source& source, const TextTowerParts& parts)
-    : tokenizer_(tokenizers::open_tokenizer(source.model, parts.schemes,
-                                            source.tower.flag(kCleansAsOpenClip, false)
-                                                ? tokenizers::Cleaning::kOpenClip
-                                                : tokenizers::Cleaning::kTransformers)),
+    : tokenizer_(
+          tokenizers::open_tokenizer(source.model, parts.schemes, cleaning_of(source.tower))),
       settings_(read_transformer(source, parts.defaults)),
       is_causal_(parts.is_causal) {
   const int width = settings_.width;

@@ -7,6 +7,8 @@ namespace percepta::families {
 
 /// A key of the config that the importer of OpenCLIP writes: the text is cleaned in its way.
 inline constexpr std::string_view kCleansAsOpenClip = "cleans_as_open_clip";
+/// The importer for Immich adds this key, which takes precedence.
+inline constexpr std::string_view kCleansAsImmich = "cleans_as_immich";
 
 /// What tells one such tower from another.
 struct TextTowerParts {

@@ -15,7 +15,9 @@ namespace {
 
 // NOLINTBEGIN(readability-named-parameter)
 bool is_picture(const Content&) { refuse("decode files"); }
-std::optional<PictureHeader> read_picture_header(const Content&) { refuse("decode files"); }
+std::optional<PictureHeader> read_picture_header(const Content&, const media::Rendering&) {
+  refuse("decode files");
+}
 void read_picture(const Content&, const media::Rendering&, int, const UsePicture&) {
   refuse("decode files");
 }
