@@ -5,8 +5,8 @@
 
 #include "api/options.h"
 #include "base/error.h"
+#include "families/immich.h"
 #include "families/importers.h"
-#include "families/importers/immich.h"
 
 namespace percepta::api {
 namespace {

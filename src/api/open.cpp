@@ -3,7 +3,7 @@
 #include "api/handles.h"
 #include "api/locate.h"
 #include "api/options.h"
-#include "families/importers/immich_models.h"
+#include "families/immich.h"
 #include "store/paths.h"
 
 using namespace percepta;       // NOLINT(google-build-using-namespace)

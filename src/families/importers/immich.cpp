@@ -1,7 +1,8 @@
-#include "families/importers/immich.h"
+#include "families/immich.h"
 
 #include "base/error.h"
 #include "families/importers/open_clip.h"
+#include "families/parts/processor.h"
 #include "families/parts/text_tower.h"
 
 namespace percepta::families {

@@ -1,11 +1,12 @@
-#include "families/importers/immich_models.h"
-
+// The table of the models that can be opened by Immich's names.
 #include <fmt/ranges.h>
 
 #include <array>
 #include <vector>
 
 #include "base/error.h"
+#include "families/immich.h"
+#include "families/parts/processor.h"
 
 namespace percepta::families {
 
