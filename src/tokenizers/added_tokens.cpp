@@ -7,9 +7,21 @@ namespace percepta::tokenizers {
 
 void AddedTokens::add(const std::string& token, int32_t id) {
   if (token.empty()) return;
-  auto& alike = tokens_[static_cast<unsigned char>(token.front())];
-  const auto is_shorter = [&](const auto& other) { return other.first.size() < token.size(); };
-  alike.emplace(std::ranges::find_if(alike, is_shorter), token, id);
+  tokens_.emplace(token, id);
+  first_bytes_.set(static_cast<unsigned char>(token.front()));
+}
+
+const AddedTokens::Tokens::value_type* AddedTokens::longest_at_start_of(
+    std::string_view text) const {
+  if (!first_bytes_[static_cast<unsigned char>(text.front())]) return nullptr;
+  // A token that starts the text also starts every token that is sorted between the two.
+  while (true) {
+    const auto after = tokens_.upper_bound(text);
+    if (after == tokens_.begin()) return nullptr;
+    const Tokens::value_type& before = *std::prev(after);
+    if (text.starts_with(before.first)) return &before;
+    text = {text.begin(), std::ranges::mismatch(text, before.first).in1};
+  }
 }
 
 std::vector<int32_t> AddedTokens::encode(std::string_view text, const Encode& between) const {
@@ -18,10 +30,8 @@ std::vector<int32_t> AddedTokens::encode(std::string_view text, const Encode& be
     if (count > 0) std::ranges::copy(between(text.substr(0, count)), std::back_inserter(ids));
   };
   for (size_t at = 0; at < text.size();) {
-    const auto& alike = tokens_[static_cast<unsigned char>(text[at])];
-    const auto found = std::ranges::find_if(
-        alike, [&](const auto& token) { return text.substr(at).starts_with(token.first); });
-    if (found == alike.end()) {
+    const auto* const found = longest_at_start_of(text.substr(at));
+    if (found == nullptr) {
       ++at;
       continue;
     }

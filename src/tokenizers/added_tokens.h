@@ -1,8 +1,9 @@
 #pragma once
 
-#include <array>
+#include <bitset>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,13 +15,21 @@ class AddedTokens {
  public:
   using Encode = std::function<std::vector<int32_t>(std::string_view)>;
 
+  /// The bound on a token keeps the search linear in the text.
+  static constexpr size_t kMostBytes = 256;
+
   void add(const std::string& token, int32_t id);
   /// The leftmost token wins, and there the longest. `between` encodes what they leave.
   std::vector<int32_t> encode(std::string_view text, const Encode& between) const;
 
  private:
-  /// By their first byte, longest first.
-  std::array<std::vector<std::pair<std::string, int32_t>>, 256> tokens_;
+  using Tokens = std::map<std::string, int32_t, std::less<>>;
+
+  /// Returns null if no token starts the text.
+  const Tokens::value_type* longest_at_start_of(std::string_view text) const;
+
+  Tokens tokens_;
+  std::bitset<256> first_bytes_;
 };
 
 }  // namespace percepta::tokenizers

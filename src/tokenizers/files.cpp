@@ -90,6 +90,10 @@ Lexicon TokenizerFiles::read() const {
   for (const Settings& token : added) {
     const auto [entry, is_new] =
         ids.emplace(token.text("content"), token.integer("id", 0, 1 << 30));
+    if (entry->first.size() > AddedTokens::kMostBytes) {
+      fail(Fault::kModel, "{}: an added token has over {} bytes; use the model's own tokenizer",
+           main_->path().string(), AddedTokens::kMostBytes);
+    }
     AddedTokens& among = token.flag("normalized", false) ? lexicon.added_normalized : lexicon.added;
     if (is_new) among.add(entry->first, entry->second);
   }

@@ -24,6 +24,11 @@ std::string_view start_of(std::string_view text, size_t bytes) {
   return text.substr(0, bytes);
 }
 
+/// About the last `bytes` of the text, from the start of a character.
+std::string_view end_of(std::string_view text, size_t bytes) {
+  return text.substr(start_of(text, text.size() - std::min(bytes, text.size())).size());
+}
+
 /// In the order of `Scheme`.
 constexpr std::array<std::string_view, 6> kClassNames{"CLIPTokenizer",  "SiglipTokenizer",
                                                       "GemmaTokenizer", "Siglip2Tokenizer",
@@ -79,12 +84,12 @@ class CheckpointTokenizer final : public Tokenizer {
     if (!is_utf8(text)) fail(Fault::kInput, "it is not UTF-8; convert it");
     const Lexicon& known = lexicon();
     // A cut changes only the tokens beside it, so twice the context leaves the context exact.
-    Ids ids;
-    std::string_view start;
-    for (size_t bytes = kBytesTriedPerToken * context;; bytes *= 4) {
-      start = start_of(text, bytes);
+    std::string start(start_of(text, kBytesTriedPerToken * context));
+    std::string_view rest = text.substr(start.size());
+    Ids ids = encode_cleaned(known, start);
+    while (!rest.empty() && std::ssize(ids) < 2 * context) {
+      extend(known, start, rest, 2 * context);
       ids = encode_cleaned(known, start);
-      if (start.size() == text.size() || std::ssize(ids) >= 2 * context) break;
     }
     const bool is_padded = scheme_ != Scheme::kClip && scheme_ != Scheme::kEmbeddingGemma;
     if (!is_padded) ids.insert(ids.begin(), known.start);
@@ -94,7 +99,7 @@ class CheckpointTokenizer final : public Tokenizer {
       ids.push_back(known.end);
     const int64_t end = std::ranges::find(ids, known.end) - ids.begin();
     if (is_padded) ids.resize(context, known.padding);
-    return {std::move(ids), end, discarded, start.size() == text.size()};
+    return {std::move(ids), end, discarded, rest.empty()};
   }
 
  private:
@@ -102,6 +107,29 @@ class CheckpointTokenizer final : public Tokenizer {
     const std::scoped_lock lock(mutex_);
     if (!lexicon_) lexicon_ = files_.read();
     return *lexicon_;
+  }
+
+  /// Moves blocks from `rest` to `start` until they have added about so many `tokens`. A block that
+  /// changes no token is dropped, such as the middle of a run of blanks or of unknown letters.
+  /// SentencePiece and ICU's normalization would take quadratic time on a long run.
+  void extend(const Lexicon& known, std::string& start, std::string_view& rest,
+              int64_t tokens) const {
+    constexpr size_t kBlockBytes = 512;
+    constexpr size_t kNeighbourBytes = 64;
+    while (!rest.empty() && tokens > 0) {
+      const std::string_view block = start_of(rest, kBlockBytes);
+      rest.remove_prefix(block.size());
+      // The letters at the ends show a space that separates two distant words.
+      const auto encode_between_neighbours = [&](std::string_view middle) {
+        return encode_cleaned(known, fmt::format("a{}{}{}a", end_of(start, kNeighbourBytes), middle,
+                                                 start_of(rest, kNeighbourBytes)));
+      };
+      const Ids with_block = encode_between_neighbours(block);
+      const Ids without_block = encode_between_neighbours("");
+      if (with_block == without_block && !rest.empty()) continue;
+      start += block;
+      tokens -= std::max<int64_t>(0, std::ssize(with_block) - std::ssize(without_block));
+    }
   }
 
   std::string normalized(std::string_view text) const {
