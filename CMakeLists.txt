@@ -12,7 +12,7 @@ set(PERCEPTA_PDFIUM "" CACHE FILEPATH "With PERCEPTA_IO, draw PDFs with this PDF
 option(PERCEPTA_HUB "With PERCEPTA_IO, fetch models from the hub (needs libcurl)" ON)
 option(PERCEPTA_TEXT "Tokenize text (needs SentencePiece and ICU)" ON)
 option(PERCEPTA_CLI "Build the percepta command (needs CLI11)" ON)
-option(PERCEPTA_SERVER "Give it `percepta serve` (needs libmicrohttpd and OpenSSL)" ON)
+option(PERCEPTA_SERVER "Give it `percepta serve` (needs libmicrohttpd, libcurl, OpenSSL and zlib)" ON)
 option(PERCEPTA_PYTHON "Build the Python module (needs nanobind)" OFF)
 set(PERCEPTA_LLAMA "" CACHE PATH "Build a libmtmd for this llama.cpp: its build folder, its prefix, or a Python that has it")
 option(PERCEPTA_DEVICE_ONLY "Build only the device for llama.cpp (needs Highway and fmt)" OFF)

@@ -4,7 +4,7 @@
 PICTURE_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libvips-dev libkissfft-dev \
   liblcms2-dev libheif-dev libraw-dev libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev
 BUILD_PACKAGES := $(PICTURE_PACKAGES) libavformat-dev libavcodec-dev libswresample-dev libswscale-dev \
-  ca-certificates libcurl4-openssl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev
+  ca-certificates libcurl4-openssl-dev libsentencepiece-dev libicu-dev libmicrohttpd-dev zlib1g-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev ffmpeg python3-venv python3-dev
 BROWSER_PACKAGES := chromium chromium-driver fonts-dejavu-core
 CLANG_PACKAGES := clang-22 libclang-rt-22-dev llvm-22

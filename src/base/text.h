@@ -1,9 +1,11 @@
 // This header needs no library, so the layers above the public interface may use it too.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <string>
+#include <string_view>
 
 namespace percepta {
 
@@ -11,6 +13,12 @@ namespace percepta {
 inline std::string lower_case(std::string text) {
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return text;
+}
+
+/// Returns the text without any of the characters of `junk` at its ends.
+inline std::string_view trimmed(std::string_view text, std::string_view junk = " \t\r\n") {
+  text.remove_prefix(std::min(text.find_first_not_of(junk), text.size()));
+  return text.substr(0, text.find_last_not_of(junk) + 1);
 }
 
 /// Writes seconds as a player does: "0:07", "15:07" or "1:15:07".

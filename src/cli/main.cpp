@@ -214,25 +214,46 @@ void add_duplicates_options(CLI::App& command, Arguments& arguments) {
 void add_serve_options(CLI::App& command, Arguments& arguments) {
   server::Settings& server = arguments.server;
   const auto add_limit = [&](const char* name, auto& limit, double lowest, const char* help) {
-    command.add_option(name, limit, help)
+    return command.add_option(name, limit, help)
         ->check(CLI::Range(lowest, 1e18).description(""))
         ->capture_default_str();
   };
   command.add_option("-m,--model", arguments.model, kModelHelp);
   command.add_option("--index", arguments.index,
                      "Serve a search page for this array or job; it names its model");
+  command
+      .add_flag("--immich", server.is_for_immich,
+                "Serve Immich's smart search, with the model that Immich names")
+      ->excludes("--model", "--index");
+  command
+      .add_option("--forward", server.forward_url,
+                  "The URL of Immich's own service, for faces, OCR and other models")
+      ->needs("--immich");
+  add_limit("--idle-timeout", server.idle_timeout, 0.1, "Seconds until an unused model is freed")
+      ->needs("--immich");
   command.add_option("--host", server.host, "The address to listen on")->capture_default_str();
-  command.add_option("--port", server.port, "0 for any that is free")
-      ->check(CLI::Range(0, 65535).description(""))
-      ->capture_default_str();
-  command.add_option("--api-key", server.api_key, "Demand it as a bearer token under /v1")
-      ->envname("PERCEPTA_API_KEY");
+  command.add_option("--port", server.port, "8080, or 3003 for Immich; 0 for any that is free")
+      ->check(CLI::Range(0, 65535).description(""));
+  command.add_option("--api-key", server.api_key,
+                     "Demand it as a bearer token; by default PERCEPTA_API_KEY");
+  command.add_flag("--no-api-key", server.needs_no_key, "Listen beyond loopback without a key");
+  command
+      .add_option("--allow-origin", server.allowed_origins,
+                  "Answer the web pages of this origin, such as https://example.org")
+      ->allow_extra_args(false);
+  command
+      .add_option("--allow-host", server.allowed_hosts,
+                  "Without a key, also answer under this name of the server")
+      ->allow_extra_args(false);
   add_limit("--max-body-bytes", server.max_body_bytes, 1, "Of a request");
   add_limit("--max-queue", server.max_queue, 1, "Requests in hand at once");
   add_limit("--max-flops", server.max_flops, 1, "Their planned operations, together");
   add_limit("--max-memory-bytes", server.max_memory_bytes, 1, "Their inputs and rows, together");
   add_limit("--timeout", server.timeout, 0.1, "Seconds that a client may keep the server waiting");
-  add_limit("--cache-bytes", server.cache_bytes, 0, "For the latest inputs' rows; 0 for none");
+  add_limit("--shutdown-timeout", server.shutdown_timeout, 0,
+            "Seconds that requests have to finish after SIGTERM");
+  add_limit("--cache-bytes", server.cache_bytes, 0,
+            "For the latest inputs' rows: 256 MiB, or none for Immich");
   add_model_options(command, arguments);
 }
 

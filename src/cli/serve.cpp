@@ -5,11 +5,15 @@
 #include <csignal>
 
 #include "cli/console.h"
+#include "server/immich/immich.h"
 #include "server/listener.h"
 #include "server/service.h"
 
 namespace percepta::cli {
 namespace {
+
+constexpr int kUsualPort = 8080;
+constexpr int kImmichPort = 3003;
 
 /// Until then a signal ends the process, since nothing has been accepted.
 std::atomic<bool> is_serving = false;
@@ -20,33 +24,40 @@ void ask_to_stop(int signal) {
   if (is_asked_to_stop.exchange(true)) ::_exit(128 + signal);
 }
 
-server::Served load_model(const Arguments& arguments) {
+Options options_for_serving(const Arguments& arguments) {
   constexpr double kUsualSeconds = 3600;
+  constexpr int64_t kUsualCacheBytes = int64_t{256} << 20;
   Options options = with_console(arguments.options);
   options.quiet_inputs = true;  // An input's warnings go to its client.
-  options.cache_bytes = arguments.server.cache_bytes;
+  // Immich sends each picture once, and keeps the vectors of its queries itself.
+  options.cache_bytes =
+      arguments.server.cache_bytes.value_or(arguments.server.is_for_immich ? 0 : kUsualCacheBytes);
   if (options.max_seconds == 0) options.max_seconds = kUsualSeconds;
-  std::optional<Index> index;
-  if (!arguments.index.empty()) index.emplace(arguments.index, print_log);
-  const std::string source = arguments.model.empty() ? index.value().info().model : arguments.model;
-  server::Served model{source, Encoder(source, options)};
+  return options;
+}
+
+server::Served load_model(const Arguments& arguments) {
+  std::shared_ptr<server::LiveIndex> index;
+  if (!arguments.index.empty()) {
+    index = std::make_shared<server::LiveIndex>(arguments.index, Index(arguments.index, print_log),
+                                                print_log);
+  }
+  server::Served model =
+      server::Served::load(arguments.model.empty() ? index->latest().info().model : arguments.model,
+                           options_for_serving(arguments), index);
   clear_progress();
   const percepta_encoder_info& info = model.encoder.info();
-  if (info.pools != 0)
-    model.vectors = model.encoder.with_named({{"pool", "true"}, {"normalize", "true"}});
-  if (index) {
-    index->check_model(model.vectors.value_or(model.encoder));
-    model.index = std::make_shared<server::LiveIndex>(arguments.index, *index, print_log);
-  }
   if (*info.pool_error != '\0')
     print_error(fmt::format("warning: {} (so only /v1/rows is served)", info.pool_error));
   if (*info.text_error != '\0')
     print_error(fmt::format("warning: {} (so no text is served)", info.text_error));
-  for (const auto& [name, modality] : modalities()) {
-    if (model.encoder.tower(modality) != nullptr)
-      model.vectors.value_or(model.encoder).load(modality);
-  }
   return model;
+}
+
+/// A log that cannot be written does not stop the server.
+void log_line(std::string_view line) try {
+  print_error(line);
+} catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
 }
 
 void announce(const std::string& status, const server::Listener& listener, bool as_json) {
@@ -58,32 +69,35 @@ void announce(const std::string& status, const server::Listener& listener, bool 
 }  // namespace
 
 int serve(const Arguments& given) {
-  if (given.model.empty() && given.index.empty())
-    throw Error(PERCEPTA_ERROR_ARGUMENT,
-                "give the model with -m, or an index that names it with --index");
-  std::signal(SIGPIPE, SIG_IGN);
-  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, ask_to_stop);
-  const server::Listener listener = server::listen_on(given.server.host, given.server.port);
-  if (!listener.is_loopback && given.server.api_key.empty()) {
-    if (!given.index.empty()) {
-      throw Error(PERCEPTA_ERROR_ARGUMENT,
-                  "anyone who can reach this address could search the index; give --api-key");
-    }
-    print_error(
-        fmt::format("warning: anyone who can reach {} may use it; give --api-key", listener.url));
-  }
   server::Settings settings = given.server;
   settings.has_index = !given.index.empty();
-  settings.log_error = print_error;
-  server::Service service(settings);
-  server::HttpServer http(listener.socket, given.server, service);
+  settings.log = log_line;
+  if (given.model.empty() && !settings.has_index && !settings.is_for_immich) {
+    throw Error(PERCEPTA_ERROR_ARGUMENT,
+                "give the model with -m, an index that names it with --index, or --immich");
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, ask_to_stop);
+  const server::Listener listener = server::listen_on(
+      settings.host, settings.port.value_or(settings.is_for_immich ? kImmichPort : kUsualPort));
+  server::Resources resources{server::Admission(settings)};
+  std::optional<server::ImmichService> immich;
+  std::optional<server::Service> service;
+  server::Router router(
+      settings, server::Access(settings, listener.is_loopback), resources,
+      settings.is_for_immich
+          ? immich.emplace(settings, options_for_serving(given), resources).routes()
+          : service.emplace(settings, resources).routes());
+  server::HttpServer http(listener.socket, settings, router);
   announce("loading", listener, given.json);
-  server::Served model = load_model(given);
+  std::optional<server::Served> model;
+  if (service) model = load_model(given);
   is_serving = true;
-  service.make_ready(std::move(model));
+  if (model) service.value().make_ready(*std::move(model));
   announce("ready", listener, given.json);
   while (!is_asked_to_stop) std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  http.drain();
+  // The server keeps no state, so it need not wait for a stalled decoder, download or reader.
+  if (!http.drain(settings.shutdown_timeout) || immich) ::_exit(0);
   return 0;
 }
 

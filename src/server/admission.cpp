@@ -42,7 +42,7 @@ void Admission::Claim::require_possible(const Load& load) const {
 }
 
 void Admission::Claim::add(const Load& more) {
-  require_possible(plus(own_, more));
+  require_possible(plus(plus(own_, more), whole_ != nullptr ? whole_->own_ : Load()));
   const std::scoped_lock lock(admission_.mutex_);
   admission_.require_room_for(more);
   admission_.load_ = plus(admission_.load_, more);

@@ -22,6 +22,8 @@ class Admission {
   class Claim {
    public:
     explicit Claim(Admission& admission) : admission_(admission) {}
+    /// A share for one step of a request. It is too large if it cannot be had beside `whole`.
+    explicit Claim(const Claim* whole) : admission_(whole->admission_), whole_(whole) {}
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
     ~Claim();
@@ -33,6 +35,7 @@ class Admission {
 
    private:
     Admission& admission_;
+    const Claim* whole_ = nullptr;
     Load own_;
   };
 

@@ -3,7 +3,6 @@
 #include <openssl/evp.h>
 
 #include <climits>
-#include <memory>
 
 namespace percepta::server {
 namespace {
@@ -22,20 +21,23 @@ std::string to_base64(std::string_view bytes) {
 }
 
 std::optional<std::string> from_base64(std::string_view text) {
-  // OpenSSL would take a dash for the end, and drop the rest.
-  if (text.size() > INT_MAX || text.find('-') != std::string_view::npos) return std::nullopt;
-  const std::unique_ptr<EVP_ENCODE_CTX, void (*)(EVP_ENCODE_CTX*)> context(EVP_ENCODE_CTX_new(),
-                                                                           EVP_ENCODE_CTX_free);
-  if (!context) throw std::bad_alloc();
-  EVP_DecodeInit(context.get());
-  std::string bytes(text.size() / 4 * 3 + 3, '\0');
-  int most = 0;
-  int last = 0;
-  if (EVP_DecodeUpdate(context.get(), room_in(bytes), &most, data_of(text),
-                       static_cast<int>(text.size())) < 0 ||
-      EVP_DecodeFinal(context.get(), room_in(bytes) + most, &last) < 0)
+  const auto has_either = [&](char one, char other) {
+    return text.find(one) != std::string_view::npos || text.find(other) != std::string_view::npos;
+  };
+  if (text.size() > INT_MAX - 3 || (has_either('+', '/') && has_either('-', '_')))
     return std::nullopt;
-  bytes.resize(most + last);
+  // OpenSSL takes only the standard alphabet, in whole groups of four.
+  std::string digits(text.substr(0, text.find_last_not_of("= \t\r\n") + 1));
+  std::erase_if(digits, [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; });
+  for (char& c : digits) c = c == '-' ? '+' : c == '_' ? '/' : c;
+  if (digits.size() % 4 == 1 || digits.find('=') != std::string::npos) return std::nullopt;
+  const size_t size = digits.size() * 3 / 4;
+  digits.resize((digits.size() + 3) / 4 * 4, 'A');
+  std::string bytes(digits.size() / 4 * 3, '\0');
+  if (EVP_DecodeBlock(room_in(bytes), data_of(digits), static_cast<int>(digits.size())) !=
+      std::ssize(bytes))
+    return std::nullopt;
+  bytes.resize(size);
   return bytes;
 }
 

@@ -7,7 +7,8 @@
 namespace percepta::server {
 
 std::string to_base64(std::string_view bytes);
-/// Nothing if it is not base64. Line breaks are allowed.
+/// Returns nothing unless the text is base64, in the standard or the URL-safe alphabet, with or
+/// without padding. It may have line breaks and spaces.
 std::optional<std::string> from_base64(std::string_view text);
 
 }  // namespace percepta::server

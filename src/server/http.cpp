@@ -4,9 +4,13 @@
 #include <microhttpd.h>
 
 #include <algorithm>
+#include <future>
 
 #include "base/stopwatch.h"
 #include "base/text.h"
+#include "server/form.h"
+#include "server/inflater.h"
+#include "server/peer.h"
 
 namespace percepta::server {
 namespace {
@@ -17,15 +21,14 @@ constexpr unsigned kMostConnections = 768;
 /// The bodies that are arriving may take so many times the limit on one.
 constexpr int64_t kLargestBodiesHeld = 16;
 constexpr size_t kBlockBytes = size_t{1} << 16;
+/// A connection's thread only moves bytes. Each answer gets a thread with a stack of the usual
+/// size.
+constexpr size_t kConnectionStackBytes = size_t{512} << 10;
+
+constexpr const char* kShuttingDown = "the server is shutting down";
 
 int socket_of(MHD_Connection* connection) {
   return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-}
-
-bool has_hung_up(int socket) {
-  char byte = 0;
-  const ssize_t count = ::recv(socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT);
-  return count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
 }
 
 Fields fields_of(MHD_Connection* connection, MHD_ValueKind kind) {
@@ -37,11 +40,7 @@ Fields fields_of(MHD_Connection* connection, MHD_ValueKind kind) {
   };
   MHD_get_connection_values(connection, kind, add, &pairs);
   Fields fields;
-  for (const auto& [given, value] : pairs) {
-    std::string name = given;
-    name = lower_case(name);
-    fields[name] = value;
-  }
+  for (const auto& [name, value] : pairs) fields[lower_case(name)] = value;
   return fields;
 }
 
@@ -50,19 +49,24 @@ Fields fields_of(MHD_Connection* connection, MHD_ValueKind kind) {
 /// One request, from its head until its reply has been sent or its client has gone.
 class HttpServer::Exchange {
  public:
-  Exchange(HttpServer& server, MHD_Connection* connection, const char* method, const char* path)
+  Exchange(HttpServer& server, MHD_Connection* connection, const char* method, const char* path,
+           std::string_view version)
       : server_(server),
         connection_(connection),
         socket_(socket_of(connection)),
+        peer_(socket_, version == MHD_HTTP_VERSION_1_1),
         request_{.method = method,
                  .path = path,
                  .query = fields_of(connection, MHD_GET_ARGUMENT_KIND),
                  .headers = fields_of(connection, MHD_HEADER_KIND),
-                 .has_client_left = [socket = socket_] { return has_hung_up(socket); }} {}
+                 .client = peer_.address(),
+                 .has_client_left = [this] { return server_.is_cancelling_ || peer_.has_left(); },
+                 .read_form = [this] { return parse_form(connection_, request_.body); }} {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange() {
     stop_counting_body();
+    if (!is_recorded_) record(refusal_ ? refusal_->status() : kClientLeft);
     if (is_accepted_) --server_.accepted_;
   }
 
@@ -72,9 +76,10 @@ class HttpServer::Exchange {
     // Counted first, so that either `drain` sees this request or it sees the draining.
     ++server_.accepted_;
     attempt([&] {
-      if (server_.is_draining_) throw Refusal(kUnavailable, "the server is shutting down");
+      if (server_.is_draining_) throw Refusal(kUnavailable, kShuttingDown);
       server_.handler_.screen(request_);
       require_within_limit(declared);
+      inflater_ = Inflater::for_encoding(request_.header("content-encoding"));
     });
     is_accepted_ = !refusal_;
     if (!is_accepted_) --server_.accepted_;
@@ -91,11 +96,8 @@ class HttpServer::Exchange {
     received_ += std::ssize(bytes);
     attempt([&] {
       require_within_limit(received_);
-      counted_ += std::ssize(bytes);
-      server_.held_bytes_ += std::ssize(bytes);
-      if (server_.held_bytes_ / kLargestBodiesHeld > server_.max_body_bytes_)
-        throw Refusal(kTooManyRequests, "too many large requests are arriving; try again");
-      request_.body += bytes;
+      inflater_ ? inflater_->inflate(bytes, [&](std::string_view block) { keep(block); })
+                : keep(bytes);
     });
     if (!refusal_) return MHD_YES;
     stop_counting_body();
@@ -107,10 +109,18 @@ class HttpServer::Exchange {
   MHD_Result finish() {
     server_.watchdog_.clear_deadline(socket_);
     stop_counting_body();
-    attempt([&] { reply_ = server_.handler_.answer(request_); });
+    attempt([&] {
+      if (inflater_) inflater_->require_end();
+      reply_ = start_answer().get();
+    });
+    if (refusal_ && refusal_->status() == kClientLeft && server_.is_cancelling_)
+      refusal_.emplace(kUnavailable, kShuttingDown);
     if (refusal_) reply_ = server_.handler_.explain(request_, *refusal_);
-    server_.handler_.record(request_, reply_.status, since_start_.seconds());
+    record(reply_.status);
+    // A client may be slow to read its reply, and the body is no longer counted.
+    std::string().swap(request_.body);
     server_.watchdog_.await(socket_);
+    reply_.headers.merge(server_.handler_.common_headers(request_));
     reply_.headers["Content-Type"] = reply_.type;
     reply_.headers["X-Content-Type-Options"] = "nosniff";
     if (server_.is_draining_) reply_.headers["Connection"] = "close";
@@ -137,6 +147,29 @@ class HttpServer::Exchange {
     return static_cast<ssize_t>(count);
   }
 
+  void keep(std::string_view bytes) {
+    require_within_limit(counted_ + std::ssize(bytes));
+    counted_ += std::ssize(bytes);
+    server_.held_bytes_ += std::ssize(bytes);
+    if (server_.held_bytes_ / kLargestBodiesHeld > server_.max_body_bytes_)
+      throw Refusal(kTooManyRequests, "too many large requests are arriving; try again");
+    request_.body += bytes;
+  }
+
+  std::future<Reply> start_answer() try {
+    return std::async(std::launch::async, [this] { return server_.handler_.answer(request_); });
+  } catch (const std::system_error&) {
+    throw Refusal(kUnavailable, "the server cannot start another thread; try again");
+  }
+
+  /// A log that cannot be written fails no request.
+  void record(Status status) noexcept try {
+    is_recorded_ = true;
+    server_.handler_.record(request_, {status, refusal_ ? refusal_->what() : "", received_,
+                                       reply_.size(), since_start_.seconds()});
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  }
+
   /// Does nothing once the request has been refused.
   template <class Step>
   void attempt(const Step& step) try {
@@ -161,10 +194,13 @@ class HttpServer::Exchange {
   HttpServer& server_;
   MHD_Connection* connection_;
   int socket_;
+  Peer peer_;
   Request request_;
+  std::unique_ptr<Inflater> inflater_;  ///< Null unless the body is compressed.
   Reply reply_;
   std::optional<Refusal> refusal_;
   bool is_accepted_ = false;
+  bool is_recorded_ = false;
   int64_t received_ = 0;
   int64_t counted_ = 0;  ///< Among the server's `held_bytes_`.
   Stopwatch since_start_;
@@ -174,11 +210,12 @@ class HttpServer::Exchange {
 struct HttpServer::Callbacks {
   /// Is called for the head, for each part of the body, and once more at its end.
   static MHD_Result advance(void* server, MHD_Connection* connection, const char* path,
-                            const char* method, const char* /*version*/, const char* bytes,
+                            const char* method, const char* version, const char* bytes,
                             size_t* count, void** state) noexcept try {
     auto* exchange = static_cast<Exchange*>(*state);
     if (exchange == nullptr) {
-      *state = exchange = new Exchange(*static_cast<HttpServer*>(server), connection, method, path);
+      *state = exchange =
+          new Exchange(*static_cast<HttpServer*>(server), connection, method, path, version);
       return exchange->begin();
     }
     return *count > 0 ? exchange->receive({bytes, std::exchange(*count, 0)}) : exchange->finish();
@@ -211,6 +248,7 @@ HttpServer::HttpServer(int socket, const Settings& limits, Handler& handler)
                        MHD_OPTION_LISTEN_SOCKET, socket,                         //
                        MHD_OPTION_CONNECTION_LIMIT, kMostConnections,            //
                        MHD_OPTION_CONNECTION_MEMORY_LIMIT, 2 * kBlockBytes,      //
+                       MHD_OPTION_THREAD_STACK_SIZE, kConnectionStackBytes,      //
                        MHD_OPTION_NOTIFY_COMPLETED, &Callbacks::complete, this,  //
                        MHD_OPTION_NOTIFY_CONNECTION, &Callbacks::connect, this,  //
                        MHD_OPTION_END);
@@ -220,9 +258,17 @@ HttpServer::HttpServer(int socket, const Settings& limits, Handler& handler)
 
 HttpServer::~HttpServer() { MHD_stop_daemon(daemon_); }
 
-void HttpServer::drain() {
+bool HttpServer::drain(double seconds) {
+  constexpr double kSecondsToCancel = 2;
+  const auto wait_at_most = [&](double most) {
+    for (const Stopwatch waited; accepted_ > 0 && waited.seconds() < most;)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  };
   is_draining_ = true;
-  while (accepted_ > 0) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  wait_at_most(seconds);
+  is_cancelling_ = true;
+  wait_at_most(kSecondsToCancel);
+  return accepted_ == 0;
 }
 
 }  // namespace percepta::server

@@ -10,20 +10,27 @@
 
 namespace percepta::server {
 
-enum Status {
+/// A forwarded reply may have any other status too.
+enum Status : int {
   kOk = 200,
+  kNoContent = 204,
   kPartialContent = 206,
   kBadRequest = 400,
   kUnauthorized = 401,
+  kForbidden = 403,
   kNotFound = 404,
   kMethodNotAllowed = 405,
   kTooLarge = 413,
   kUnsupportedType = 415,
   kBadRange = 416,
+  kUnprocessable = 422,
   kTooManyRequests = 429,
   kClientLeft = 499,  ///< nginx's number.
   kInternalError = 500,
+  kNotImplemented = 501,
+  kBadGateway = 502,
   kUnavailable = 503,
+  kGatewayTimeout = 504,
 };
 
 /// Thrown to end a request with an error.
@@ -43,9 +50,13 @@ struct Request {
   std::string method;
   std::string path;
   Fields query;
-  Fields headers;  ///< By their names in lower case.
-  std::string body;
+  Fields headers;      ///< By their names in lower case.
+  std::string body;    ///< It has been decompressed.
+  std::string client;  ///< The client's address.
+  /// Whether the client has hung up, or the server is stopping and can wait no longer.
   std::function<bool()> has_client_left;
+  /// Parses the body as a form, or refuses it.
+  std::function<Fields()> read_form;
 
   std::string header(const std::string& name) const {
     return headers.contains(name) ? headers.at(name) : "";

@@ -22,7 +22,7 @@ void Metrics::add_input(const percepta_plan_info& plan, const percepta_ticket_in
   encoder_seconds_ += result.seconds;
 }
 
-std::string Metrics::to_text(bool is_ready, const Load& load) const {
+Reply Metrics::reply(bool is_ready, const Load& load) const {
   std::string text;
   std::string metric;
   const auto begin = [&](std::string_view name, std::string_view type, std::string_view help) {
@@ -62,7 +62,7 @@ std::string Metrics::to_text(bool is_ready, const Load& load) const {
     sample(fmt::format(R"(_sum{{route="{}"}})", route), figures.seconds);
     sample(fmt::format(R"(_count{{route="{}"}})", route), figures.count);
   }
-  return text;
+  return {text, "text/plain; version=0.0.4"};
 }
 
 }  // namespace percepta::server

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "server/admission.h"
+#include "server/message.h"
 
 namespace percepta::server {
 
@@ -13,8 +14,8 @@ class Metrics {
   void add_request(const std::string& route, int status, double seconds);
   void add_input(const percepta_plan_info& plan, const percepta_ticket_info& result);
 
-  /// In Prometheus's text format.
-  std::string to_text(bool is_ready, const Load& load) const;
+  /// Returns the figures in Prometheus's text format.
+  Reply reply(bool is_ready, const Load& load) const;
 
  private:
   static constexpr std::array kBuckets{0.01, 0.025, 0.05, 0.1,  0.25, 0.5,

@@ -9,7 +9,12 @@ namespace percepta::server {
 
 /// A model whose weights are loaded.
 struct Served {
-  std::string name;
+  /// Reads the weights. `index` may be null.
+  static Served load(const std::string& source, const Options& options,
+                     std::shared_ptr<LiveIndex> index);
+
+  std::string source;  ///< The model's path, or its name on the hub.
+  std::string name;    ///< What clients call it, which has no folder of this machine.
   Encoder encoder;
   std::optional<Encoder> vectors;    ///< For pooled vectors of unit length, if it has them.
   std::shared_ptr<LiveIndex> index;  ///< Null unless the server was given one.

@@ -1,25 +1,11 @@
 // The routes that answer questions about the index in JSON.
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
-#include <algorithm>
-
+#include "server/inputs.h"
 #include "server/routes.h"
 
 namespace percepta::server {
 namespace {
-
-/// A misspelt filter that was ignored would give results that seem right.
-void require_known_fields(const Json& body) {
-  constexpr std::array<std::string_view, 9> kFields{"input", "like",  "not", "under", "kind",
-                                                    "since", "until", "k",   "model"};
-  if (!body.is_object()) refuse("the body", "it must be an object");
-  for (const auto& field : body.items()) {
-    if (std::ranges::count(kFields, field.key()) == 0) {
-      refuse(field.key().substr(0, 40),
-             fmt::format("there is no such field; a search has {}", fmt::join(kFields, ", ")));
-    }
-  }
-}
 
 Query filters_of(const Json& body) {
   constexpr int kUsualHits = 10;
@@ -41,12 +27,11 @@ Query filters_of(const Json& body) {
           .until = filter("until")};
 }
 
-/// Adds a text, or the file in a data URL.
-void add_term(Batch& batch, const Encoder& encoder, const Json& term, const std::string& name) {
-  const std::string_view text = string_in(term, name);
-  if (!is_data_url(text)) return batch.add_text(name, encoder, text);
-  batch.add_file(name, encoder, bytes_of_data_url(text, name));
-  if (batch.plans().back().info().rows != 1)
+/// Adds a text or a file.
+void add_term(Inputs& inputs, const Json& term, const std::string& name) {
+  const Item item =
+      item_in(string_in(term, name), name, Stated::kNothing, "search for other words");
+  if (inputs.add(item).rows != 1)
     refuse(name, "it gives a vector for each of its pages or moments; send one picture");
 }
 
@@ -63,8 +48,10 @@ Json with_ids(Json json, const Hit& file, const LiveIndex& index) {
 
 Reply search_index(const Served& model, const Request& request, Resources& resources) {
   constexpr size_t kMostUnwanted = 16;
-  const Json body = parse_body(request.body);
-  require_known_fields(body);
+  Batch batch(resources, request);
+  const Json body = parse_counted(request, batch);
+  require_known_members(body, "the body",
+                        {"input", "like", "not", "under", "kind", "since", "until", "k", "model"});
   Query query = filters_of(body);
   const Json& input = member(body, "input");
   const Json& like = member(body, "like");
@@ -76,10 +63,10 @@ Reply search_index(const Served& model, const Request& request, Resources& resou
 
   const Index index = model.index->current();
   const Encoder encoder = model.vectors.value().with_named({{"prompt", "query"}});
-  Batch batch(resources, request);
-  if (!input.is_null()) add_term(batch, encoder, input, "input");
+  Inputs inputs(encoder, batch);
+  if (!input.is_null()) add_term(inputs, input, "input");
   if (!like.is_null() && is_data_url(string_in(like, "like"))) {
-    add_term(batch, encoder, like, "like");
+    add_term(inputs, like, "like");
   } else if (!like.is_null()) {
     const std::optional<Hit> file = model.index->find(index, string_in(like, "like"));
     if (!file)
@@ -87,7 +74,7 @@ Reply search_index(const Served& model, const Request& request, Resources& resou
     query.like_row = file->row;
   }
   const size_t wanted_count = batch.plans().size();
-  for (const Json& term : unwanted) add_term(batch, encoder, term, "not");
+  for (const Json& term : unwanted) add_term(inputs, term, "not");
   for (Rows& rows : batch.encode())
     (query.wanted.size() < wanted_count ? query.wanted : query.unwanted)
         .push_back(std::move(rows.values));

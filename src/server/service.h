@@ -1,30 +1,33 @@
 #pragma once
 
-#include "server/http.h"
+#include "server/router.h"
 #include "server/routes.h"
 
 namespace percepta::server {
 
-/// Leads each request to its route. It answers from the start, and encodes once it has its model.
-class Service final : public Handler {
+/// The routes for one model and its index. They answer from the start, and encode once the model
+/// is there.
+class Service {
  public:
-  explicit Service(const Settings& settings)
-      : settings_(settings), resources_{Admission(settings)} {}
+  Service(const Settings& settings, Resources& resources)
+      : has_index_(settings.has_index), resources_(resources) {}
 
-  /// Once.
+  /// The routes refer to this service.
+  std::vector<Route> routes();
+  /// May be called only once.
   void make_ready(Served model);
 
-  void screen(const Request& head) const override;
-  Reply answer(Request& request) override;
-  Reply explain(const Request& request, const Refusal& refusal) const override;
-  void record(const Request& request, Status status, double seconds) override;
-
  private:
-  void require_key(const Request& head) const;
-  Reply list_models() const;
+  using Answer = Reply (*)(const Served&, const Request&, Resources&);
 
-  Settings settings_;
-  Resources resources_;
+  void require_ready() const;
+  void require_index() const;
+  Reply answer_with_model(Answer answer, const Request& request) const;
+  Json model_json() const;
+  Reply find_model(const Request& request) const;
+
+  bool has_index_;
+  Resources& resources_;
   std::optional<Served> model_;
   std::time_t ready_since_ = 0;
   std::atomic<bool> is_ready_ = false;

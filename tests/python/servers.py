@@ -4,13 +4,16 @@ import base64
 import http.client
 import json
 import os
+import re
+import resource
 import socket
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
-from support import PERCEPTA
+from support import IS_SANITIZED, PERCEPTA
 
 
 def data_url(content):
@@ -60,6 +63,22 @@ class Server:
     def errors(self):
         return os.pread(self.log.fileno(), 1 << 20, 0).decode()
 
+    def cap_address_space(self, extra):
+        """Lets the server map only so many more bytes. A sanitizer maps too much to be capped."""
+        if not IS_SANITIZED:
+            resource.prlimit(
+                self.process.pid, resource.RLIMIT_AS, [self.bytes("VmSize") + extra] * 2
+            )
+
+    def bytes(self, name):
+        """One of Linux's figures for its memory, such as VmRSS."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(re.search(rf"{name}:\s*(\d+)", status)[1])
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def ask(self, path, body=None, headers=None, method=None):
         """The status, the body and the headers. A body that is a dictionary is sent as JSON."""
         connection = http.client.HTTPConnection(*self.address, timeout=120)
@@ -80,9 +99,7 @@ class Server:
     def begin(self, path, body, sent=None, length=None):
         """A connection on which the request has been sent, or its first `sent` bytes of body."""
         connection = socket.create_connection(self.address, timeout=120)
-        head = (
-            f"POST {path} HTTP/1.1\r\nHost: here\r\nContent-Length: {length or len(body)}\r\n\r\n"
-        )
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
         connection.sendall(head.encode() + body[:sent])
         return connection
 

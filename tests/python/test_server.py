@@ -18,6 +18,7 @@ from support import (
     INPUTS,
     PHOTO,
     SPEECH,
+    VECTORS,
     encode,
     encode_texts,
     ffmpeg,
@@ -29,6 +30,7 @@ from support import (
 
 UNIT = ("--pool", "--normalize")
 PICTURE = data_url(PHOTO.read_bytes())
+BARE = PICTURE.partition(",")[2]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +61,7 @@ def test_openais_client(options, server):
     (model,) = client.models.list()
     reply = client.embeddings.create(model=model.id, input=texts, **options)
     assert np.array_equal(vectors_in(reply), encode_texts(MODEL, texts, *UNIT))
-    assert (reply.model, reply.usage.total_tokens) == (str(MODEL), 3 * 24)
+    assert (reply.model, reply.usage.total_tokens) == (MODEL.name, 3 * 24)
     alone = client.embeddings.create(model="any", input=texts[0], **options)
     assert np.array_equal(vectors_in(alone), vectors_in(reply)[:1])
     with pytest.raises(openai.BadRequestError, match="send the text itself"):
@@ -88,10 +90,123 @@ def test_pictures_as_each_client_sends_them(server):
     assert np.array_equal(literal, encode_texts(MODEL, ["data:;base64,AA=="], *UNIT))
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        BARE,
+        BARE.rstrip("=") + "\n",
+        base64.urlsafe_b64encode(PHOTO.read_bytes()).decode(),
+        base64.encodebytes(PHOTO.read_bytes()).decode().replace("\n", " "),
+        " DATA:image/JPEG;charset=utf-8;Base64," + BARE.rstrip("="),
+        {"image": BARE},
+        {"image": PICTURE, "text": None},
+        {"image_url": PICTURE},
+        {"type": "image_url", "image_url": {"url": PICTURE, "detail": "auto"}},
+    ],
+    ids=lambda _: "",
+)
+def test_a_picture_in_any_form_is_a_picture(form, server):
+    wanted = embedded(server, {"input": PICTURE})
+    assert np.array_equal(embedded(server, {"input": form}), wanted)
+    assert np.array_equal(embedded(server, {"input": [{"text": "a"}, form]})[1:], wanted)
+    assert np.array_equal(embedded(server, {"messages": [{"content": [form]}]}), wanted)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "GIF", "TIFF", "BMP"])
+def test_no_format_is_taken_for_text(kind, server, tmp_path):
+    for side in (1, 2, 3, 90):  # The first three need each length of padding.
+        Image.open(PHOTO).resize((side, 1 + side // 2)).save(tmp_path / "picture", kind)
+        bare = base64.b64encode((tmp_path / "picture").read_bytes()).decode().rstrip("=")
+        found = embedded(server, {"input": bare})
+        assert np.array_equal(found, encode(MODEL, tmp_path / "picture", *UNIT))
+        assert "has a picture in it" in server.refusal("/v1/embeddings", {"input": f"a: b  {bare}"})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"file_name: kite.jpg  {PICTURE}", "excluded_embed_metadata_keys"),
+        (f"file_name: kite.jpg\n\n{BARE}", "has a picture in it"),
+        (f"{BARE} is a kite.", "has a picture in it"),
+        (f"![a kite]({PICTURE})", "has a picture in it"),
+        (repr(BARE.encode()), "has a picture in it"),
+        (BARE[5000:9000], "not of a whole picture"),
+        ("https://example.org/kite.jpg", "opens no link"),
+        (" HTTP://example.org/photos?id=7\n", "opens no link"),
+        ("s3://photos/7", "opens no link"),
+        ("data:image/svg+xml,<svg width='9'/>", "opens no link"),
+        ("IMG_7.JPG", "opens no link or path"),
+        ("C:\\My photos\\red kite.png", "opens no link or path"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_may_be_a_picture_is_refused_with_the_cure(text, cause, server):
+    for body in ({"input": ["a", text]}, {"messages": [{"content": text}]}):
+        said = server.refusal("/v1/embeddings", body)
+        assert cause in said and '"modality": "text"' in said
+    literal = embedded(server, {"input": text[:9000], "modality": "text"})
+    assert np.array_equal(literal, encode_texts(MODEL, [text[:9000]], *UNIT))
+
+
+def test_ordinary_texts_are_texts(server):
+    texts = [
+        "see https://example.org/kite.jpg for a kite",
+        "https://example.org has kites",
+        "the file is kite.jpg",
+        "data: 7 kites; base64, and more",
+        "Note:image/png;base64, is how one starts",
+        "Donaudampfschifffahrtsgesellschaftskapitaen",
+        "ACGT" * 200,
+        "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
+        "BMW GIF89 RIFF",
+        "/",
+    ]
+    assert np.array_equal(embedded(server, {"input": texts}), encode_texts(MODEL, texts, *UNIT))
+    link = "https://example.org/kite.jpg"
+    stated = embedded(server, {"input": {"text": link}})
+    assert np.array_equal(stated, encode_texts(MODEL, [link], *UNIT))
+    assert "has a picture" in server.refusal("/v1/embeddings", {"input": {"text": PICTURE}})
+
+
+@pytest.mark.parametrize(("endianness", "order"), [("native", "="), ("little", "<"), ("big", ">")])
+def test_vllms_types_of_number(endianness, order, server):
+    def numbers(dtype, stored):
+        body = {"encoding_format": "base64", "embed_dtype": dtype, "endianness": endianness}
+        (item,) = json.loads(server.ask("/v1/embeddings", body | {"input": "a"})[1])["data"]
+        return np.frombuffer(base64.b64decode(item["embedding"]), order + stored)
+
+    (wanted,) = embedded(server, {"input": "a"})
+    assert np.array_equal(numbers("float32", "f4"), wanted)
+    assert np.array_equal(numbers("float16", "f2"), wanted.astype(np.float16))
+    widened = (numbers("bfloat16", "u2").astype(np.uint32) << 16).view(np.float32)
+    assert np.allclose(widened, wanted, rtol=2**-8, atol=0)
+
+
+def test_fields_that_are_honoured_or_change_nothing(server):
+    raw = embedded(server, {"input": "a", "normalize": False})
+    assert np.array_equal(raw, encode_texts(MODEL, ["a"], "--pool"))
+    idle = {"user": "u", "truncate_prompt_tokens": -1, "add_special_tokens": True, "task": None}
+    assert np.array_equal(embedded(server, {"input": "a"} | idle), embedded(server, {"input": "a"}))
+    gemma = VECTORS / "embedding-gemma2/model"
+    with Server(gemma) as prompted:
+        found = embedded(prompted, {"input": "a", "prompt_name": "query"})
+    assert np.array_equal(found, encode_texts(gemma, ["a"], *UNIT, "--prompt", "query"))
+
+
+def test_a_model_is_found_by_its_id_and_its_folder_is_not_told(server):
+    client = client_of(server)
+    (listed,) = client.models.list()
+    assert listed.id == MODEL.name and client.models.retrieve(listed.id) == listed
+    with pytest.raises(openai.NotFoundError, match=f"only model is {MODEL.name}"):
+        client.models.retrieve("owner/other")
+    said = server.refusal("/v1/rows", SPEECH.read_bytes())
+    assert f" {MODEL.name} is a siglip model" in said and str(MODEL.parent) not in said
+
+
 def test_a_warning_goes_to_the_client(server):
     reply = json.loads(server.ask("/v1/embeddings", {"input": ["a", "a " * 99]})[1])
     assert [warning[:32] for warning in reply["warnings"]] == ["input[1]: this model reads only "]
-    assert server.errors() == ""
+    assert "this model reads" not in server.errors()
 
 
 @pytest.mark.parametrize(
@@ -111,9 +226,25 @@ def test_a_warning_goes_to_the_client(server):
         ({"input": ["a", data_url(b"junk")]}, "input[1]: this is neither a picture"),
         ({"input": ["a", data_url(PHOTO.read_bytes()[:9000])]}, "input[1]: "),
         ({"input": PICTURE[:999] + "-" + PICTURE[1000:]}, "base64"),
+        ({"input": PICTURE[:999] + "=" + PICTURE[1000:]}, "base64"),
+        (b'{"input": "a", "input": "b"}', "input: the field is given twice"),
+        ({"input": [[5, 6]]}, "check_embedding_ctx_length=False"),
+        ({"input": "a", "embed_dtype": "fp8_e4m3"}, "float32 or float16 or bfloat16"),
+        ({"input": "a", "endianness": "middle"}, "native or little or big"),
+        ({"input": "a", "normalize": "no"}, "true or false"),
+        ({"input": "a", "truncate_prompt_tokens": 23}, "after 24 tokens"),
+        ({"input": "a", "truncation_side": "left"}, "must be right"),
+        ({"input": "a", "add_special_tokens": False}, "always has them"),
+        ({"input": "a", "prompt_name": "document"}, "no prompts"),
+        ({"input": "a", "task": "retrieval.query"}, "task: there is no such field"),
+        ({"input": [{"text": "a", "image": PICTURE}]}, "one of text, image and image_url"),
+        ({"input": [{"type": "text", "image": PICTURE}]}, "as its type says"),
+        ({"input": [{"video": PICTURE}]}, "video: there is no such field"),
+        ({"input": [{"image": PICTURE}], "modality": "text"}, "the request's modality"),
+        ({"input": [{"image": "a cat"}]}, "no picture in base64"),
         ({"input": data_url(SPEECH.read_bytes())}, "this is sound"),
         ({"messages": [3]}, "content"),
-        ({"messages": [{"content": [{"type": "video_url"}]}]}, "text or image_url"),
+        ({"messages": [{"content": [{"type": "video_url"}]}]}, "text or image_url or image"),
         ({"messages": [{"content": "a"}, {"content": "b"}]}, "one picture or one text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -258,14 +389,3 @@ def test_the_description_is_valid_and_true(server):
     }
     query = "&".join(f"{name}={value}" for name, value in (values | {"pages": 1}).items())
     assert np.array_equal(rows_from(server, PHOTO, f"?{query}")[0]["rows"], encode(MODEL, PHOTO))
-
-
-def test_the_key():
-    with Server(MODEL, env={"PERCEPTA_API_KEY": "secret"}) as server:
-        assert client_of(server, "secret").embeddings.create(model="m", input="a").data
-        for wrong in ("secre", "secreT", "secrets"):
-            with pytest.raises(openai.AuthenticationError):
-                client_of(server, wrong).models.list()
-        for path in ("/v1/rows", "/rows", "/embeddings"):
-            assert "Bearer" in server.refusal(path, PHOTO.read_bytes(), 401)
-        assert server.ask("/health")[0] == 200

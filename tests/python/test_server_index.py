@@ -172,7 +172,7 @@ def test_other_sites_get_nothing(server):
         {"Sec-Fetch-Site": "same-site"},
     ):
         for path, body in [("/v1/search", {"input": "a"}), *((path, None) for path in paths)]:
-            assert "localhost" in server.refusal(path, body, 401, headers=headers)
+            assert "--allow-" in server.refusal(path, body, 403, headers=headers)
     own = {"Origin": server.url, "Sec-Fetch-Site": "same-origin"}
     assert answer(server, "/v1/search", {"input": "a"}, headers=own)["data"]
 

@@ -1,9 +1,12 @@
 """The server's start and end, and clients that ask too much or stall."""
 
+import gzip
 import io
 import json
+import os
 import shutil
 import socket
+import zlib
 from contextlib import ExitStack, suppress
 
 import numpy as np
@@ -11,7 +14,7 @@ import pytest
 from libraries import MODEL
 from PIL import Image
 from servers import Server, data_url, reply_on, until
-from support import PHOTO, inspect, model_of, refusal, run, write_wav
+from support import IS_SANITIZED, PHOTO, inspect, model_of, refusal, write_wav
 from test_hub import NAME, Hub
 
 SHORT = json.dumps({"input": "a cat"}).encode()
@@ -54,17 +57,14 @@ def test_a_missing_tokenizer_is_named_at_the_start(tmp_path):
         assert server.ask("/v1/rows", PHOTO.read_bytes())[0] == 200
 
 
-def test_only_an_open_address_without_a_key_gets_a_warning(tmp_path):
-    def warns(*words):  # The model is missing, so nothing is ever served.
-        return "give --api-key" in run("serve", "-m", tmp_path, "--port", 0, *words).stderr
-
-    assert warns("--host", "0.0.0.0")
-    assert not warns() and not warns("--host", "0.0.0.0", "--api-key", "secret")
-
-
 def test_sigterm_finishes_what_was_accepted():
-    with Server(MODEL) as server, socket.create_connection(server.address) as accepted:
-        head = f"POST /v1/embeddings HTTP/1.1\r\nHost: here\r\nContent-Length: {len(SHORT)}\r\n"
+    with (
+        Server(MODEL, "--shutdown-timeout", 600) as server,
+        socket.create_connection(server.address) as accepted,
+    ):
+        head = (
+            f"POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(SHORT)}\r\n"
+        )
         accepted.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
         assert b" 100 " in accepted.recv(99)
         server.process.terminate()
@@ -74,6 +74,49 @@ def test_sigterm_finishes_what_was_accepted():
         status, content = reply_on(accepted)
         assert status == 200 and len(json.loads(content)["data"]) == 1
         assert server.process.wait(120) == 0
+
+
+def test_sigterm_cancels_what_takes_too_long_and_waits_for_no_client():
+    words = ("--device", "reference", "--cache-bytes", 0, "--shutdown-timeout", 0, "--timeout", 600)
+    with (
+        Server(MODEL, *words) as server,
+        server.begin("/v1/embeddings", SHORT, sent=1),
+        server.begin("/v1/embeddings", long_request()) as working,
+    ):
+        until(lambda: server.metric("queue_flops") > 0)
+        server.process.terminate()
+        status, content = reply_on(working)
+        assert status == 503 and b"shutting down" in content
+        assert server.process.wait(60) == 0
+
+
+def test_a_client_that_has_only_finished_sending_is_answered():
+    with Server(MODEL, "--device", "reference", "--cache-bytes", 0) as server:
+        for body, count in ((SHORT, 1), (long_request(), 2048)):
+            with server.begin("/v1/embeddings", body) as connection:
+                connection.shutdown(socket.SHUT_WR)
+                status, content = reply_on(connection)
+            assert status == 200 and len(json.loads(content)["data"]) == count
+
+
+def test_a_compressed_body_is_limited_as_it_grows():
+    def ask(body, encoding="gzip"):
+        return server.ask("/v1/embeddings", body, {"Content-Encoding": encoding})[:2]
+
+    with Server(MODEL, "--max-body-bytes", 10**6) as server:
+        wanted = server.ask("/v1/embeddings", SHORT)[:2]
+        assert ask(gzip.compress(SHORT)) == ask(zlib.compress(SHORT), "Deflate") == wanted
+        assert ask(gzip.compress(SHORT[:5]) + gzip.compress(SHORT[5:])) == wanted
+        assert ask(gzip.compress(SHORT.ljust(10**6))) == ask(SHORT, "identity") == wanted
+        server.cap_address_space(300 << 20)
+        for status, cause, body, encoding in [
+            (413, b"--max-body-bytes", gzip.compress(bytes(10**7)) * 90, "gzip"),
+            (400, b"cut short", gzip.compress(SHORT)[:-1], "gzip"),
+            (400, b"not compressed", SHORT, "gzip"),
+            (415, b"gzip or deflate", SHORT, "br"),
+        ]:
+            found, content = ask(body, encoding)
+            assert found == status and cause in content
 
 
 @pytest.mark.parametrize("option", ["--max-queue", "--max-flops"])
@@ -142,7 +185,7 @@ def test_a_reply_that_is_not_read_counts_until_its_client_is_dropped(tmp_path):
     with Server(model_of("whisper"), "--timeout", 4) as server, socket.socket() as client:
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         client.connect(server.address)
-        head = f"POST /v1/rows HTTP/1.1\r\nHost: here\r\nContent-Length: {len(sound)}\r\n\r\n"
+        head = f"POST /v1/rows HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(sound)}\r\n\r\n"
         client.sendall(head.encode() + sound)
         assert b" 200 " in client.recv(20)
         assert server.metric("queue_bytes") > 0
@@ -151,10 +194,15 @@ def test_a_reply_that_is_not_read_counts_until_its_client_is_dropped(tmp_path):
 
 def test_idle_connections_make_room_for_new_ones():
     with Server(MODEL, "--timeout", 600) as server, ExitStack() as stack:
+        assert is_serving(server)
+        before = server.bytes("VmSize")
         idle = [stack.enter_context(socket.create_connection(server.address)) for _ in range(600)]
         assert is_serving(server)
         until(lambda: is_closed(idle[0]))
         assert not is_closed(idle[-1])
+        # The C library may reserve 64 MiB for each of up to eight heaps for each core.
+        heaps = min(8 * os.cpu_count(), 600) * (64 << 20)
+        assert IS_SANITIZED or server.bytes("VmSize") - before < 600 * (1 << 20) + heaps
 
 
 def test_what_is_not_http():
@@ -162,10 +210,10 @@ def test_what_is_not_http():
         b"\x16\x03\x01\x02\x00\x01\x00\r\n\r\n",
         b"GET\r\n\r\n",
         b"GET /" + b"a" * 200000 + b" HTTP/1.1\r\n\r\n",
-        b"GET /\xff%00%zz?\xff=\xff HTTP/1.1\r\nHost: here\r\n\r\n",
-        b"POST /v1/rows HTTP/1.1\r\nHost: here\r\nContent-Length: -1\r\n\r\n",
-        b"POST /v1/rows HTTP/1.1\r\nHost: here\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
-        b"POST /v1/rows HTTP/1.1\r\nHost: here\r\nContent-Length: 99\r\n\r\ncut short",
+        b"GET /\xff%00%zz?\xff=\xff HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        b"POST /v1/rows HTTP/1.1\r\nHost: localhost\r\nContent-Length: -1\r\n\r\n",
+        b"POST /v1/rows HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
+        b"POST /v1/rows HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\ncut short",
     ]
     with Server(MODEL) as server:
         for request in requests:
