@@ -1,6 +1,7 @@
 # `percepta serve`, from the archive in dist/, which `make dist` writes or a release has:
 #   docker build -t percepta .
 #   docker run -p 8080:8080 -v percepta:/cache -e PERCEPTA_API_KEY=KEY percepta -m google/siglip-base-patch16-224
+# The server listens beyond loopback here, so it starts only with a key or with --no-api-key.
 ARG BASE=debian:13-slim
 FROM $BASE
 
@@ -14,6 +15,6 @@ RUN --mount=type=bind,source=dist,target=/dist \
 USER 10001:10001
 ENV HF_HOME=/cache
 VOLUME /cache
-EXPOSE 8080
+EXPOSE 8080 3003
 ENTRYPOINT ["percepta", "serve", "--host", "0.0.0.0"]
 CMD ["--help"]

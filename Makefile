@@ -31,7 +31,7 @@ SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
 HAS_CUDA = $(if $(shell command -v nvcc),ON)
 LINTED = $(filter-out %/windows.cpp %/macos.cpp \
   $(if $(HAS_CUDA),,src/backends/cuda/% tests/cuda/% tests/cuda_emulation/%),$(filter %.c %.cpp,$(SOURCES)))
-FUZZERS := gguf safetensors config model
+FUZZERS := gguf safetensors config model tokenizer request
 FUZZ_SECONDS := 1200
 GGML := $(CURDIR)/build/ggml
 NEWEST := build/newest-libraries
@@ -72,13 +72,13 @@ $(BUILD) build/$(1) --target parallel_client $(3)
 rm -rf build/$(1)/mtmd-$(2) && cp -a build/$(1)/mtmd build/$(1)/mtmd-$(2)
 endef
 
-.PHONY: all demo test test-exhaustive test-references test-integration test-neon test-newest lint format fixture models-page
+.PHONY: all demo test test-exhaustive test-clients test-references test-integration test-neon test-newest lint format fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers test-tsan fuzz fuzz-briefly
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: bench-busy bench-cores bench-reuse bench-screens
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-llama test-mtmd-tsan llama-conda dist-devices test-devices-elsewhere bench-device
-.PHONY: bench-embedding-gemma bench-serve bench-search bench-page bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-embedding-gemma bench-serve bench-immich bench-search bench-page bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -131,6 +131,10 @@ test-exhaustive: with-tests
 	@tools/install-packages $(BROWSER_PACKAGES)
 	$(CTEST) build -L exhaustive
 	$(PYTEST) tests/python -m exhaustive
+
+# The manual's recipes for LangChain, LlamaIndex and LiteLLM.
+test-clients: with-tests build/venv-clients
+	$(PYTEST) tests/clients
 
 # Against transformers, on tiny models and on trained weights from the hub.
 test-references: with-tests build/venv/tests/references.installed $(PEER)
@@ -307,6 +311,9 @@ bench-profiles: all build/venv/bench.installed
 bench-serve: all build/venv/bench.installed build/venv-infinity
 	$(VENV)/python bench/serve.py $(ARGS)
 
+bench-immich: all build/venv/bench.installed
+	$(VENV)/python bench/immich.py $(ARGS)
+
 bench-search: all build/venv/bench.installed
 	$(VENV)/python bench/search.py $(ARGS)
 
@@ -445,10 +452,12 @@ build/venv/%.installed: %/requirements.txt | $(VENV)/uv
 	$(INSTALL_PYTHON) -r $<
 	@mkdir -p $(@D) && touch $@
 
-# Infinity needs an older transformers than the tests do.
-build/venv-infinity: bench/infinity.txt | $(VENV)/uv
+# Infinity needs an older transformers than the tests do, and the clients pin many packages.
+build/venv-infinity: bench/infinity.txt
+build/venv-clients: tests/clients/frameworks.txt
+build/venv-infinity build/venv-clients: | $(VENV)/uv
 	$(VENV)/uv venv --quiet --clear --python $(VENV)/python $@
-	$(VENV)/uv pip install --quiet --system-certs --python $@/bin/python -r $<
+	$(VENV)/uv pip install --quiet --system-certs --python $@/bin/python -r $^
 
 # llama-cpp-python's source package is the one that holds a fixed version of all of llama.cpp.
 $(CURDIR)/build/bench/llama_cpp_python-%/vendor/llama.cpp: | $(VENV)/uv

@@ -84,6 +84,7 @@ Reply search_index(const Served& model, const Request& request, Resources& resou
   const percepta_tower_info* const of_text = is_words_alone ? encoder.info().text : nullptr;
   Json reply{{"object", "list"}, {"data", Json::array()}, {"model", model.name}};
   const std::scoped_lock turn(model.index->searching());
+  request.require_client();
   for (const Hit& hit : index.search(encoder, query))
     reply["data"].push_back(with_ids(hit_json(hit, of_text), hit, *model.index));
   if (!batch.warnings().empty()) reply["warnings"] = batch.warnings();

@@ -1,32 +1,15 @@
-// What the fuzzers share.
+// What the fuzzers of the library's layers share.
 #pragma once
-
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/tensor.h"
+#include "scratch.h"
 
 namespace percepta::fuzz {
-
-namespace fs = std::filesystem;
-
-/// A folder of this process's own.
-inline const fs::path& scratch() {
-  static const struct Folder {
-    fs::path path = fs::temp_directory_path() / fmt::format("percepta-fuzz-{}", ::getpid());
-    Folder() { fs::create_directory(path); }
-    ~Folder() {
-      std::error_code ignored;
-      fs::remove_all(path, ignored);
-    }
-  } kFolder;
-  return kFolder.path;
-}
 
 inline fs::path put(const std::string& name, std::string_view bytes) {
   const fs::path path = scratch() / name;
@@ -66,6 +49,3 @@ int tolerating_refusals(const Body& body) {
 }
 
 }  // namespace percepta::fuzz
-
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);

@@ -3,19 +3,21 @@
 import gzip
 import io
 import json
+import re
 import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 import pytest
+import yaml
 from immich_models import CLIP, SIGLIP, SIGLIP2, TINY, cache_with
 from PIL import Image
 from servers import Server, reply_on, until
-from support import PHOTO, SPEECH, VECTORS, encode, refusal
+from support import PHOTO, ROOT, SPEECH, VECTORS, encode, refusal
 from test_hub import Hub
 
 BOUNDARY = "----formdata-undici-012345678901"
@@ -300,3 +302,16 @@ def test_only_a_plain_url_is_forwarded_to(url):
 def test_beyond_loopback_it_must_be_told_that_there_is_no_key():
     said = refusal("serve", "--immich", "--port", 0, "--host", "0.0.0.0", status=2)
     assert "Immich sends no key, so give --no-api-key" in said
+
+
+def test_the_compose_file_starts_a_server_that_immich_may_ask(tmp_path):
+    services = yaml.safe_load((ROOT / "examples/immich/docker-compose.override.yml").read_text())[
+        "services"
+    ]
+    url = urlsplit(services["immich-server"]["environment"]["IMMICH_MACHINE_LEARNING_URL"])
+    assert url.port == 3003 and "ports" not in services[url.hostname]
+    entry = json.loads(re.search(r"(?m)^ENTRYPOINT (.*)", (ROOT / "Dockerfile").read_text())[1])
+    words = [*entry[2:], *services[url.hostname]["command"]]
+    with Server(None, *words, env=cache_with(tmp_path)) as server:
+        for host, status in ((url.netloc, 200), ("nas.local", 200), ("example.org", 403)):
+            assert server.ask("/ping", headers={"Host": host})[0] == status
