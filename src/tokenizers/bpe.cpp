@@ -67,13 +67,11 @@ class Bpe final : public Vocabulary {
       const std::string_view text = text_of(index);
       token_index_.put(kHash(text), index, [&](int32_t other) { return text_of(other) == text; });
     }
-    merges_.reserve(listed_.merges.size());
-    for (const auto [start, left_size, size] : std::exchange(listed_.merges, {})) {
-      const std::string_view both = listed_.text_at(start, size);
-      const uint64_t key = key_of(id_of(both.substr(0, left_size)), id_of(both.substr(left_size)));
-      merges_.push_back({key, static_cast<int32_t>(merges_.size()), id_of(both)});
-      merge_index_.put(key, merges_.size() - 1,
-                       [&](int32_t other) { return merges_[other].key == key; });
+    // Merges are indexed by their text. Looking up their tokens here would take several times as
+    // long, and a text needs few of them.
+    for (size_t rank = 0; rank < listed_.merges.size(); ++rank) {
+      const Pair pair = pair_of(rank);
+      merge_index_.put(pair.hash(), rank, [&](int32_t other) { return pair_of(other) == pair; });
     }
   }
 
@@ -90,13 +88,30 @@ class Bpe final : public Vocabulary {
  private:
   static constexpr std::hash<std::string_view> kHash{};
 
-  struct Merge {
-    uint64_t key;
-    int32_t rank;
-    int32_t id;
+  /// Two symbols that lie side by side.
+  struct Pair {
+    size_t left_size;
+    std::string_view both;
+
+    uint64_t hash() const { return kHash(both) + left_size; }
+    bool operator==(const Pair&) const = default;
   };
 
-  static uint64_t key_of(uint32_t left, uint32_t right) { return uint64_t{left} << 32 | right; }
+  /// A text in the vocabulary's spelling, cut into its smallest symbols.
+  struct Spelling {
+    std::string text;
+    std::vector<size_t> starts{0};  ///< The last is the end of the text.
+
+    void add(std::string_view symbol) { starts.push_back(text.append(symbol).size()); }
+    std::string_view between(int first, int end) const {
+      return std::string_view(text).substr(starts[first], starts[end] - starts[first]);
+    }
+  };
+
+  Pair pair_of(size_t rank) const {
+    const auto [start, left_size, size] = listed_.merges[rank];
+    return {left_size, listed_.text_at(start, size)};
+  }
 
   std::string_view text_of(size_t index) const {
     return listed_.text_at(listed_.tokens[index].start, listed_.tokens[index].size);
@@ -108,62 +123,60 @@ class Bpe final : public Vocabulary {
          json(token).dump(-1, ' ', false, json::error_handler_t::replace));
   }
 
-  std::vector<int32_t> spell_bytes(std::string_view word) const {
-    std::vector<int32_t> ids;
-    for (const unsigned char byte : word)
-      ids.push_back(id_of(byte_spellings_[byte] + (ids.size() + 1 == word.size() ? "</w>" : "")));
-    return ids;
+  Spelling spell_bytes(std::string_view word) const {
+    Spelling spelling;
+    for (size_t i = 0; i < word.size(); ++i) {
+      const auto byte = static_cast<unsigned char>(word[i]);
+      spelling.add(byte_spellings_[byte] + (i + 1 == word.size() ? "</w>" : ""));
+    }
+    return spelling;
   }
 
-  std::vector<int32_t> spell_characters(std::string_view text) const {
-    std::vector<int32_t> ids;
+  Spelling spell_characters(std::string_view text) const {
+    Spelling spelling;
     for (const std::string_view character : characters_of(text)) {
-      if (const auto id = find(character == " " ? kSpaceMark : character)) {
-        ids.push_back(*id);
+      if (const std::string_view symbol = character == " " ? kSpaceMark : character; find(symbol)) {
+        spelling.add(symbol);
         continue;
       }
-      for (const unsigned char byte : character)
-        ids.push_back(id_of(fmt::format("<0x{:02X}>", byte)));
+      for (const unsigned char byte : character) spelling.add(fmt::format("<0x{:02X}>", byte));
     }
-    return ids;
+    return spelling;
   }
 
   /// Joins the neighbours of the lowest rank, leftmost first, until no pair has a merge.
-  std::vector<int32_t> merged(std::vector<int32_t> ids) const {
-    constexpr int32_t kGone = -1;
-    const int count = static_cast<int>(ids.size());
+  std::vector<int32_t> merged(const Spelling& spelling) const {
+    const int count = static_cast<int>(spelling.starts.size()) - 1;
     std::vector<int> before(count);
+    // A symbol that has been joined to the one before it has `count` here, like the last one.
     std::vector<int> after(count);
-    const auto merge_at = [&](int left) -> const Merge* {
-      if (left < 0 || ids[left] == kGone || after[left] == count) return nullptr;
-      const uint64_t key = key_of(ids[left], ids[after[left]]);
-      const auto found =
-          merge_index_.find(key, [&](int32_t other) { return merges_[other].key == key; });
-      return found ? &merges_[*found] : nullptr;
+    for (int i = 0; i < count; ++i) {
+      before[i] = i - 1;
+      after[i] = i + 1;
+    }
+    const auto rank_at = [&](int left) -> std::optional<int32_t> {
+      if (left < 0 || after[left] == count) return std::nullopt;
+      const Pair pair{spelling.between(left, after[left]).size(),
+                      spelling.between(left, after[after[left]])};
+      return merge_index_.find(pair.hash(), [&](int32_t other) { return pair_of(other) == pair; });
     };
     using RankAndPlace = std::pair<int32_t, int>;
     std::priority_queue<RankAndPlace, std::vector<RankAndPlace>, std::greater<>> candidates;
     const auto consider = [&](int left) {
-      if (const Merge* merge = merge_at(left)) candidates.emplace(merge->rank, left);
+      if (const auto rank = rank_at(left)) candidates.emplace(*rank, left);
     };
-    for (int i = 0; i < count; ++i) {
-      before[i] = i - 1;
-      after[i] = i + 1;
-      consider(i);
-    }
+    for (int i = 0; i < count; ++i) consider(i);
     while (!candidates.empty()) {
       const auto [rank, left] = candidates.top();
       candidates.pop();
-      const Merge* const merge = merge_at(left);
-      if (merge == nullptr || merge->rank != rank) continue;  // One of the pair has since merged.
-      ids[left] = merge->id;
-      ids[after[left]] = kGone;
-      after[left] = after[after[left]];
+      if (rank_at(left) != rank) continue;  // One of the pair has since merged.
+      after[left] = std::exchange(after[after[left]], count);
       if (after[left] < count) before[after[left]] = left;
       consider(before[left]);
       consider(left);
     }
-    std::erase(ids, kGone);
+    std::vector<int32_t> ids;
+    for (int i = 0; i < count; i = after[i]) ids.push_back(id_of(spelling.between(i, after[i])));
     return ids;
   }
 
@@ -171,7 +184,6 @@ class Bpe final : public Vocabulary {
   std::string file_;
   BpeFile listed_;
   HashIndex token_index_;
-  std::vector<Merge> merges_;
   HashIndex merge_index_;
   std::vector<std::string> byte_spellings_ = byte_spellings();
 };

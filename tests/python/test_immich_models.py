@@ -1,10 +1,12 @@
 """Models that are opened by Immich's names. Their vectors are checked in tests/references."""
 
+import json
+
 import numpy as np
 import pytest
 from immich_models import CLIP, SIGLIP2, TINY, cache_with, snapshot_of
 from PIL import ExifTags, Image
-from support import PHOTO, VECTORS, edit_json, encode, refusal
+from support import PHOTO, VECTORS, edit_json, encode, inspect, refusal
 from test_hub import hub  # noqa: F401
 
 MODEL = f"immich:{SIGLIP2}"
@@ -28,12 +30,12 @@ def test_a_cached_model_is_kept_whatever_the_hub_has_since(weights, hub):  # noq
     env = serve(hub)
     hub.files[f"{weights}.safetensors"] = hub.files.pop("open_clip_model.safetensors")
     hub.is_terse = True
-    inputs = ([PHOTO], ["--text", "a red kite"])
-    first = [encode(MODEL, *words, "--pool", env=env) for words in inputs[:1]]
+    first = encode(MODEL, PHOTO, env=env)
     hub.requests.clear()
     hub.commit, hub.files = "d" * 40, {}
-    again = [encode(MODEL, *words, "--pool", env=env) for words in inputs]
-    assert np.array_equal(again[0], first[0]) and not hub.requests
+    assert np.array_equal(encode(MODEL, PHOTO, env=env), first)
+    encode(MODEL, "--text", "a red kite", env=env)
+    assert not hub.requests
 
 
 @pytest.mark.parametrize("file", ["tokenizer.json", "tokenizer_config.json"])
@@ -69,6 +71,34 @@ def test_the_norm_and_the_activation_are_not_the_repositorys(tmp_path):
     for words in ([square], ["--text", "a red kite"]):
         wanted = encode(VECTORS / "open-clip/model", *words, "--pool")
         assert np.array_equal(encode(f"immich:{CLIP}", *words, "--pool", env=env), wanted)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text[: len(text) // 2],
+        lambda text: text[:-2],
+        lambda text: text + "}",
+        lambda text: text.replace('"<pad>": 0', '"<pad>": -1'),
+        lambda text: text.replace('"<pad>": 0', '"\\ud800": 0'),
+        lambda text: text.replace('"merges": [', '"merges": [["a"],'),
+        lambda text: text.replace('"vocab"', '"words"'),
+        lambda text: text.replace('"version"', '"deep": ' + "[" * 100_000 + '"version"'),
+    ],
+)
+def test_a_damaged_tokenizer_is_named(spoil, tmp_path):
+    env = cache_with(tmp_path, SIGLIP2)
+    file = snapshot_of(tmp_path, TINY[SIGLIP2][0]) / "tokenizer.json"
+    file.write_text(spoil(file.read_text()))
+    assert str(file) in refusal("inspect", MODEL, "--text", "a red kite", env=env)
+
+
+def test_a_tokenizers_json_may_be_compact_and_escaped(tmp_path):
+    env, words = cache_with(tmp_path, SIGLIP2), [MODEL, "--text", "a red kite – 猫"]
+    wanted = inspect(*words, env=env)["tokens"]
+    file = snapshot_of(tmp_path, TINY[SIGLIP2][0]) / "tokenizer.json"
+    file.write_text("\ufeff" + json.dumps(json.loads(file.read_text()), separators=(",", ":")))
+    assert inspect(*words, env=env)["tokens"] == wanted
 
 
 def test_orientation_and_alpha_are_ignored(tmp_path):
