@@ -165,8 +165,13 @@ class CheckpointTokenizer final : public Tokenizer {
     const bool is_clip = scheme_ == Scheme::kClip;
     if (cleaning_ == Cleaning::kOpenClip)
       return encode_text(known, cleaned_for_open_clip(text, !is_clip));
-    if (cleaning_ == Cleaning::kImmich)
-      return encode_text(known, cleaned_for_immich(text, !is_clip));
+    if (cleaning_ == Cleaning::kImmich) {
+      // Only this cleaning can leave a space at the end, as it does of "why ?".
+      const std::string cleaned = cleaned_for_immich(text, !is_clip);
+      Ids ids = encode_text(known, cleaned);
+      if (const auto space = known.vocabulary->last_space_of(cleaned)) ids.push_back(*space);
+      return ids;
+    }
     if (is_clip) return encode_text(known, cleaned_for_clip(text));
     if (scheme_ != Scheme::kSiglip) return encode_text(known, text);
     // SigLIP's own tokenizer puts a space before the first word.

@@ -2,6 +2,7 @@
 // that library run it. The numbers below are those of the fields in sentencepiece_model.proto.
 #include <openssl/evp.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/bytes.h"
@@ -39,11 +40,16 @@ std::string from_base64(const std::string& text) {
   return bytes;
 }
 
+json steps_of(const json& normalizer) {
+  if (normalizer.is_null()) return json::array();
+  return normalizer.at("type") == "Sequence" ? normalizer.at("normalizers")
+                                             : json::array({normalizer});
+}
+
 /// SentencePiece merges spaces by itself, which is all that a converted `Replace` does.
 std::string normalizer_field(const json& normalizer, const std::string& file) {
-  const bool is_sequence = normalizer.at("type") == "Sequence";
   std::string table;
-  for (const json& step : is_sequence ? normalizer.at("normalizers") : json::array({normalizer})) {
+  for (const json& step : steps_of(normalizer)) {
     if (step.at("type") == "Precompiled") {
       table = from_base64(step.at("precompiled_charsmap"));
     } else if (step.at("type") != "Replace" && step.at("type") != "Strip") {
@@ -53,6 +59,41 @@ std::string normalizer_field(const json& normalizer, const std::string& file) {
   }
   return nested_field(3, nested_field(2, table));
 }
+
+/// SentencePiece always drops a space at the end of a text. Older conversions to tokenizer.json
+/// have no step that does so.
+bool keeps_last_space(const json& tokenizer) {
+  const auto is_strip = [](const json& step) { return step.at("type") == "Strip"; };
+  return tokenizer.value("/pre_tokenizer/type"_json_pointer, "") == "Metaspace" &&
+         std::ranges::none_of(steps_of(tokenizer.at("normalizer")), is_strip);
+}
+
+class Unigram final : public Vocabulary {
+ public:
+  Unigram(std::unique_ptr<Vocabulary> pieces, bool keeps_last_space)
+      : pieces_(std::move(pieces)), keeps_last_space_(keeps_last_space) {}
+
+  std::optional<int32_t> find(std::string_view token) const override {
+    return pieces_->find(token);
+  }
+  std::vector<int32_t> encode(std::string_view text) const override {
+    return pieces_->encode(text);
+  }
+
+  std::optional<int32_t> last_space_of(std::string_view text) const override {
+    if (!keeps_last_space_) return std::nullopt;
+    // Normalizing makes and removes spaces, so the test is whether a further letter starts a word.
+    const std::vector<int32_t> word = encode("a");
+    const std::vector<int32_t> ids = encode(fmt::format("a{}a", text));
+    const bool ends_in_space =
+        ids.size() > word.size() && std::equal(word.rbegin(), word.rend(), ids.rbegin());
+    return ends_in_space ? find(kSpaceMark) : std::nullopt;
+  }
+
+ private:
+  std::unique_ptr<Vocabulary> pieces_;
+  bool keeps_last_space_;
+};
 
 }  // namespace
 
@@ -68,7 +109,7 @@ std::unique_ptr<Vocabulary> make_unigram(const json& tokenizer, const std::strin
     message += piece_field(piece.at(0), piece.at(1), id++ == unknown);
   if (const json& normalizer = tokenizer.at("normalizer"); !normalizer.is_null())
     message += normalizer_field(normalizer, file);
-  return read_sentencepiece(message, file);
+  return std::make_unique<Unigram>(read_sentencepiece(message, file), keeps_last_space(tokenizer));
 } catch (const json::exception&) {
   fail(Fault::kModel, "{}: this is no vocabulary for Unigram; download it again", file);
 }

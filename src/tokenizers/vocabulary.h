@@ -20,6 +20,9 @@ class Vocabulary {
   virtual ~Vocabulary() = default;
   virtual std::optional<int32_t> find(std::string_view token) const = 0;
   virtual std::vector<int32_t> encode(std::string_view text) const = 0;
+  /// The token that Hugging Face's tokenizers make of a space at the end of `text`, if they do
+  /// and `encode` does not.
+  virtual std::optional<int32_t> last_space_of(std::string_view /*text*/) const { return {}; }
 };
 
 /// From the bytes of a `.model` file.
