@@ -19,7 +19,9 @@ from make_fixture import randomize
 from PIL import ExifTags, Image
 from reference_immich import FILES, ImmichReference, PicturePreparer, TextPreparer
 from safetensors.torch import save_file
+from servers import Server
 from support import AWKWARD, BUILD, INPUTS, PHOTO, VECTORS, error, require
+from test_server_immich import clip, predict, vector_in
 from test_text_towers import clip_tokenizer, varied_strings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -175,6 +177,19 @@ def test_the_list_has_each_model_once():
 def test_trained_weights(tmp_path):
     folder = download(repository_of(SIGLIP2))
     assert_same_vectors(SIGLIP2, folder, write_pictures(tmp_path, 224), TEXTS, 2e-4)
+
+
+@pytest.mark.parametrize("name", [CLIP, SIGLIP2])
+def test_the_servers_replies(name, cache):
+    reference = ImmichReference(name, cache_tiny_model(name, cache))
+    with Server(None, "--immich") as server:
+        for path in write_pictures(cache, reference.pictures.side):
+            reply = predict(server, clip("visual", name), image=path.read_bytes())
+            assert error(vector_in(reply), reference.of_file(path)[0]) <= TINY_TOLERANCE, path
+            assert (reply["imageWidth"], reply["imageHeight"]) == Image.open(path).size
+        for text in TEXTS:
+            reply = predict(server, clip("textual", name), text=text)
+            assert error(vector_in(reply), reference.of_text(text)[0]) <= TINY_TOLERANCE, text
 
 
 @pytest.mark.parametrize("name", [CLIP, SIGLIP, "ViT-B-16-plus-240__laion400m_e31"])
