@@ -99,13 +99,16 @@ class Contender:
 
 @contextmanager
 def serving(command: Command) -> Iterator[Server]:
-    words = list(map(str, command))
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+    words, log = list(map(str, command)), SCRATCH / "immich-servers.log"
+    with (
+        log.open("a") as errors,
+        subprocess.Popen(words, stdout=subprocess.PIPE, stderr=errors, text=True) as process,
+    ):
         try:
             lines = map(json.loads, process.stdout or [])
             ready = next((line for line in lines if line["status"] == "ready"), None)
             if ready is None:
-                raise SystemExit(f"{' '.join(words)} has failed")
+                raise SystemExit(f"{' '.join(words)} has failed; see {log}")
             yield Server(urlsplit(ready["url"]).netloc, process.pid)
         finally:
             process.terminate()
@@ -167,7 +170,6 @@ def first_search(server: Server) -> float:
 def time_first_searches(ours: Contender, peers: list[Contender], rounds: int) -> float:
     """Returns our megabytes when idle. Immich's idle service is a new process, as each peer is."""
     with serving([*ours.command, "--idle-timeout", 1]) as server:
-        server.index(previews(1))
         first_search(server)
         for _ in range(rounds):
             time.sleep(3)
