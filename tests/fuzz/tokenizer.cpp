@@ -2,6 +2,7 @@
 // middle of the text is repeated. The text follows. After a zero byte may come another
 // tokenizer.json.
 #include <map>
+#include <span>
 
 #include "harness.h"
 #include "tokenizers/tokenizer.h"

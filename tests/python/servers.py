@@ -99,7 +99,8 @@ class Server:
     def begin(self, path, body, sent=None, length=None):
         """A connection on which the request has been sent, or its first `sent` bytes of body."""
         connection = socket.create_connection(self.address, timeout=120)
-        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}\r\n\r\n"
+        size = length or len(body)
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size}\r\n\r\n"
         connection.sendall(head.encode() + body[:sent])
         return connection
 
