@@ -11,7 +11,7 @@
 namespace percepta::server {
 namespace {
 
-constexpr size_t kAbsent = std::string_view::npos;
+constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kLongestMediaType = 256;
 constexpr std::string_view kHowToSend = "send the picture as data:image/jpeg;base64,...";
 
@@ -21,7 +21,7 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_base64_digit(char c) {
   return is_upper(c) || is_lower(c) || is_digit(c) || c == '+' || c == '/' || c == '-' || c == '_';
 }
-bool has_blank(std::string_view text) { return text.find_first_of(" \t\r\n") != kAbsent; }
+bool has_blank(std::string_view text) { return text.find_first_of(" \t\r\n") != kNowhere; }
 
 std::string start_in_lower_case(std::string_view text) {
   return lower_case(std::string(text.substr(0, kLongestMediaType)));
@@ -68,7 +68,7 @@ bool is_encoded_data(std::string_view text) {
 bool is_link(std::string_view text) {
   const std::string start = start_in_lower_case(text);
   const size_t scheme = start.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789:");
-  return (scheme != kAbsent && scheme > 1 && start.compare(scheme - 1, 3, "://") == 0 &&
+  return (scheme != kNowhere && scheme > 1 && start.compare(scheme - 1, 3, "://") == 0 &&
           !has_blank(text)) ||
          start.starts_with("data:image/");
 }
@@ -81,7 +81,7 @@ bool is_path_of_picture(std::string_view text) {
       start_in_lower_case(text.substr(std::min(text.rfind('.'), text.size())));
   const std::string_view first_word = text.substr(0, text.find_first_of(" \t\r\n"));
   return std::ranges::count(kExtensions, extension) > 0 &&
-         (first_word == text || first_word.find_first_of("/\\") != kAbsent);
+         (first_word == text || first_word.find_first_of("/\\") != kNowhere);
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ bool is_path_of_picture(std::string_view text) {
 bool is_data_url(std::string_view text) {
   const std::string start = start_in_lower_case(trimmed(text));
   const size_t comma = start.find(',');
-  return start.starts_with("data:") && comma != kAbsent &&
+  return start.starts_with("data:") && comma != kNowhere &&
          start.substr(0, comma).ends_with(";base64");
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 /// Immich uses one model, but two are in use for a moment when its administrator changes that.
 constexpr size_t kMostTowers = 4;
-constexpr std::chrono::milliseconds kBetweenLooks(50);
+constexpr std::chrono::milliseconds kBetweenPolls(50);
 
 }  // namespace
 
@@ -72,7 +72,7 @@ std::shared_ptr<const Encoder> TowerCache::use(const std::string& model, percept
   while ((tower = find_or_start(model, modality)) == nullptr) {
     ++waiting_for_room_;
     has_changed_.notify_all();
-    has_changed_.wait_for(lock, kBetweenLooks);
+    has_changed_.wait_for(lock, kBetweenPolls);
     --waiting_for_room_;
     request.require_client();
   }
@@ -84,7 +84,7 @@ std::shared_ptr<const Encoder> TowerCache::use(const std::string& model, percept
     --used->users;
     used->since_use = {};
   });
-  while (encoder.wait_for(kBetweenLooks) != std::future_status::ready) request.require_client();
+  while (encoder.wait_for(kBetweenPolls) != std::future_status::ready) request.require_client();
   return {held, &encoder.get()};
 }
 
