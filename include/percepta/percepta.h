@@ -197,6 +197,8 @@ typedef struct percepta_options {
   /** Nonzero to open a model with tensors or settings that its family does not read. Its rows may
    * then be wrong, and a warning names those parts. A damaged second tower is left out. */
   int32_t allow_unused;
+  /** A file that takes more seconds than this to plan is refused. By default there is no limit. */
+  double max_read_seconds;
 } percepta_options;
 
 /** `model` is a GGUF file, a checkpoint's folder, or a hub name:
@@ -508,6 +510,19 @@ typedef struct percepta_hooks {
   int32_t coarse;
 } percepta_hooks;
 
+/** These two plan as percepta_plan_file() and percepta_plan_bytes() do, but can be cancelled, since
+ * a recording, a clip or a document may take long to read. Of the hooks, which may be NULL, only
+ * the progress counts. It is told 0 about every 100 ms, and so never of a quick plan. A plan that
+ * is finished before it can be stopped is still given. */
+PERCEPTA_API percepta_status percepta_plan_file_with_hooks(const percepta_encoder* encoder,
+                                                           const char* path,
+                                                           const percepta_hooks* hooks,
+                                                           percepta_plan** plan);
+PERCEPTA_API percepta_status percepta_plan_bytes_with_hooks(const percepta_encoder* encoder,
+                                                            const void* bytes, size_t size,
+                                                            const percepta_hooks* hooks,
+                                                            percepta_plan** plan);
+
 /** Writes rows x width floats, in the order of the prompt. `capacity` counts floats, and `hooks`
  * may be NULL. After a failure the buffer is undefined, and the encoder is as good as before. On a
  * "cuda" device, the buffer may be in that GPU's memory. */
@@ -570,6 +585,33 @@ PERCEPTA_API percepta_status percepta_poll(const percepta_ticket* ticket,
 PERCEPTA_API void percepta_cancel(const percepta_ticket* ticket);
 /** Cancels too, and waits until the buffer is no longer written to. NULL is ignored. */
 PERCEPTA_API void percepta_ticket_free(percepta_ticket* ticket);
+
+/* Files from strangers ------------------------------------------------------------------------ */
+
+/** The one argument with which a child process is started. */
+#define PERCEPTA_CHILD_ARGUMENT "--child"
+
+typedef struct percepta_isolation {
+  size_t struct_size;
+  /** The path of the `percepta` command of this release, or of any program that calls
+   * percepta_run_child() when it is given that argument. By default the running program. */
+  const char* program;
+  /** The time in which a child must open a file or draw one page. By default 30 seconds. */
+  double max_seconds;
+  /** The children for PDFs have equal shares of this memory, which is by default 4 GiB. */
+  int64_t max_bytes;
+  /** So many children run at once for PDFs, and as many for MP4s. By default 4. */
+  int32_t max_children;
+} percepta_isolation;
+
+/** A small PDF can take hours and gigabytes to draw, and a small MP4 gigabytes to open, in calls
+ * that cannot be stopped. After this call, the whole process opens and draws PDFs in child
+ * processes, and has a child try each MP4 before it is planned. A child is killed at a limit, or
+ * when its work is cancelled. The rows stay the same. NULL ends the use of children. */
+PERCEPTA_API percepta_status percepta_isolate(const percepta_isolation* isolation);
+/** Answers the parent's request on standard input. The program must then end with _Exit(), since
+ * work that passed a limit is still running. */
+PERCEPTA_API percepta_status percepta_run_child(void);
 
 /* Outputs, which appear whole or not at all ---------------------------------------------------- */
 

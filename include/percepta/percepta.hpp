@@ -110,6 +110,7 @@ struct Options {
   NamedOptions named;
   bool quiet_inputs = false;
   bool allow_unused = false;
+  double max_read_seconds = 0;
 };
 
 struct InputOptions {
@@ -157,6 +158,7 @@ inline percepta_options raw_options(Options& options,
   raw.memory_budget = options.memory_budget;
   raw.max_pixels = options.max_pixels;
   raw.max_seconds = options.max_seconds;
+  raw.max_read_seconds = options.max_read_seconds;
   raw.max_rows = options.max_rows;
   raw.max_metadata_bytes = options.max_metadata_bytes;
   raw.cache_bytes = options.cache_bytes;
@@ -483,9 +485,11 @@ class Encoder {
     check(percepta_takes_file(get(), path.c_str(), &takes));
     return takes != 0;
   }
-  Plan plan_file(const std::string& path) const { return plan(percepta_plan_file, path.c_str()); }
-  Plan plan_bytes(std::string_view bytes) const {
-    return plan(percepta_plan_bytes, bytes.data(), bytes.size());
+  Plan plan_file(const std::string& path, const Hooks& hooks = {}) const {
+    return plan_with_hooks(hooks, percepta_plan_file_with_hooks, path.c_str());
+  }
+  Plan plan_bytes(std::string_view bytes, const Hooks& hooks = {}) const {
+    return plan_with_hooks(hooks, percepta_plan_bytes_with_hooks, bytes.data(), bytes.size());
   }
   Plan plan_text(std::string_view text) const {
     return plan(percepta_plan_text, text.data(), text.size());
@@ -518,6 +522,19 @@ class Encoder {
   Plan plan(Function function, Args... args) const {
     percepta_plan* handle = nullptr;
     check(function(get(), args..., &handle));
+    return {handle, options_};
+  }
+
+  template <class Function, class... Args>
+  Plan plan_with_hooks(const Hooks& hooks, Function function, Args... args) const {
+    percepta_plan* handle = nullptr;
+    try {
+      detail::with_hooks(
+          hooks, [&](const percepta_hooks* raw) { return function(get(), args..., raw, &handle); });
+    } catch (...) {
+      percepta_plan_free(handle);  // A hook may have thrown just as the plan was finished.
+      throw;
+    }
     return {handle, options_};
   }
 

@@ -200,6 +200,10 @@ PERCEPTA_API percepta_status percepta_index_source(const percepta_index* index, 
 PERCEPTA_API percepta_status
 percepta_index_preview(const percepta_index* index, int64_t row, int32_t side,
                        void (*take)(const void* bytes, size_t size, void* user), void* user);
+/** The same, which the hooks can cancel as they do in percepta_plan_file_with_hooks(). */
+PERCEPTA_API percepta_status percepta_index_preview_with_hooks(
+    const percepta_index* index, int64_t row, int32_t side, const percepta_hooks* hooks,
+    void (*take)(const void* bytes, size_t size, void* user), void* user);
 /** Writes a PNG with the previews of `count` rows, which are numbered from 1. */
 PERCEPTA_API percepta_status percepta_index_draw(const percepta_index* index, const int64_t* rows,
                                                  size_t count, const char* path);

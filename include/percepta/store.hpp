@@ -262,12 +262,14 @@ class Index {
   }
 
   /// Returns a JPEG.
-  std::string preview(int64_t row, int side) const {
+  std::string preview(int64_t row, int side, const Hooks& hooks = {}) const {
     std::string jpeg;
     const auto take = [](const void* bytes, size_t size, void* into) {
       static_cast<std::string*>(into)->assign(static_cast<const char*>(bytes), size);
     };
-    check(percepta_index_preview(get(), row, side, take, &jpeg));
+    detail::with_hooks(hooks, [&](const percepta_hooks* raw) {
+      return percepta_index_preview_with_hooks(get(), row, side, raw, take, &jpeg);
+    });
     return jpeg;
   }
 

@@ -1,6 +1,7 @@
 // Submitting plans to the scheduler, and waiting for them.
 #include <chrono>
 
+#include "api/cancellable.h"
 #include "api/guard.h"
 #include "api/plan.h"
 
@@ -8,10 +9,6 @@ namespace percepta::api {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Hooks are called this often, on their caller's thread, so that a slow one holds up no other
-/// caller and waking for them takes no time from the team.
-constexpr std::chrono::milliseconds kBetweenHooks = 100ms;
 
 std::string cache_key_of(const percepta_plan& plan) {
   Digest digest;
@@ -39,12 +36,18 @@ runtime::Task task_of(const percepta_plan& plan, float* rows, size_t capacity) {
       return media::Prepared{.pieces = prepared->pieces, .stream = prepared->stream};
     return with_input_name(name, [&] { return input.prepare(threads, is_cancelled); });
   };
+  // The two bounds stand for about a hundredth and a third of a second.
+  constexpr double kSlowFlops = 1e9;
+  constexpr double kLongFlops = 3.3e10;
+  const double preparing_flops = planned.prepared ? 0 : plan.info.preparing_flops;
   const bool caches = planned.view->encoder().scheduler().caches();
   return {.plan = &input.plan(),
           .name = planned.name,
           .prepare = prepare,
           .is_prepared = planned.prepared != nullptr,
-          .prepares_in_background = !planned.prepared && input.prepares_in_background(),
+          .prepares_in_background =
+              preparing_flops > kLongFlops || (!planned.prepared && input.prepares_in_background()),
+          .is_slow_to_prepare = preparing_flops > kSlowFlops,
           .has_raw_values = input.has_raw_values(),
           .bytes = plan.info.working_bytes - input.plan().cost.working_bytes,
           .rows = required(rows, "rows"),

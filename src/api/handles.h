@@ -30,8 +30,9 @@ class View {
   const runtime::Encoder& encoder() const { return *encoder_; }
   const std::shared_ptr<const runtime::Encoder>& shared_encoder() const { return encoder_; }
   const runtime::InputOptions& options() const { return options_; }
-  frontends::PlanContext context(const std::string& name) const {
-    return {*encoder_, options_, limits_, name};
+  const frontends::InputLimits& limits() const { return limits_; }
+  frontends::PlanContext context(const std::string& name, const CancelFlag& is_cancelled) const {
+    return {*encoder_, options_, limits_, name, is_cancelled};
   }
   const percepta_encoder_info& info() const { return info_; }
   /// Null if there is none.

@@ -83,6 +83,7 @@ frontends::InputLimits input_limits_of(const percepta_options& options) {
   limits.max_pixels =
       given(options.max_pixels, "max_pixels", media::kMaxPixels).value_or(limits.max_pixels);
   limits.max_seconds = given(options.max_seconds, "max_seconds", 1e6).value_or(limits.max_seconds);
+  limits.max_read_seconds = given(options.max_read_seconds, "max_read_seconds", 1e6);
   return limits;
 }
 

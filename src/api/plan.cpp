@@ -1,6 +1,7 @@
 // Planning inputs and describing the plans.
 #include "api/plan.h"
 
+#include "api/cancellable.h"
 #include "api/guard.h"
 #include "frontends/picture.h"
 #include "frontends/sound.h"
@@ -86,10 +87,11 @@ Content content_of(const void* bytes, size_t size) {
 using PlanInput = std::function<std::unique_ptr<frontends::Input>(const PlanContext&)>;
 
 std::unique_ptr<percepta_plan> new_plan(const std::shared_ptr<const View>& view,
-                                        const std::string& name, const PlanInput& plan_input) {
+                                        const std::string& name, const PlanInput& plan_input,
+                                        const CancelFlag& is_cancelled = kNeverCancelled) {
   auto handle = std::make_unique<percepta_plan>(percepta_plan{{view, name}});
   PlannedInput& planned = handle->planned;
-  const PlanContext context = view->context(planned.name);
+  const PlanContext context = view->context(planned.name, is_cancelled);
   planned.warnings = context.warnings;
   try {
     planned.input = with_input_name(name, [&] { return plan_input(context); });
@@ -108,18 +110,31 @@ percepta_status make_plan(const percepta_encoder* encoder, const char* name, per
                           const Function& plan_input) {
   return guarded([&] {
     *required(plan, "plan") = nullptr;
-    *plan =
-        new_plan(required(encoder, "encoder")->view, required(name, "path"), plan_input).release();
+    *plan = new_plan(required(encoder, "encoder")->view, name, plan_input).release();
   });
+}
+
+/// Only files can take long to plan, so only they are watched.
+std::unique_ptr<percepta_plan> plan_watched(const std::shared_ptr<const View>& view,
+                                            const std::string& name,
+                                            const std::function<Content()>& open,
+                                            const percepta_hooks& hooks) {
+  const auto plan_input = [&](const PlanContext& context) {
+    return frontends::plan_content(context, open());
+  };
+  std::unique_ptr<percepta_plan> handle;
+  run_cancellable(name, hooks, view->limits().max_read_seconds,
+                  [&](const CancelFlag& is_cancelled) {
+                    handle = new_plan(view, name, plan_input, is_cancelled);
+                  });
+  return handle;
 }
 
 }  // namespace
 
 std::unique_ptr<percepta_plan> plan_content(const std::shared_ptr<const View>& view,
                                             const std::string& name, Content content) {
-  return new_plan(view, name, [&](const PlanContext& context) {
-    return frontends::plan_content(context, std::move(content));
-  });
+  return plan_watched(view, name, [&] { return std::move(content); }, {});
 }
 
 }  // namespace percepta::api
@@ -156,15 +171,34 @@ percepta_status percepta_hash_file(const char* path, char digest[65]) {
 
 percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
                                    percepta_plan** plan) {
-  return make_plan(encoder, path, plan, [&](const PlanContext& context) {
-    return frontends::plan_content(context, Content::of_file(path));
+  return percepta_plan_file_with_hooks(encoder, path, nullptr, plan);
+}
+
+percepta_status percepta_plan_file_with_hooks(const percepta_encoder* encoder, const char* path,
+                                              const percepta_hooks* hooks, percepta_plan** plan) {
+  return guarded([&] {
+    *required(plan, "plan") = nullptr;
+    const auto open = [&] { return Content::of_file(path); };
+    *plan = plan_watched(required(encoder, "encoder")->view, required(path, "path"), open,
+                         current_version_of(hooks))
+                .release();
   });
 }
 
 percepta_status percepta_plan_bytes(const percepta_encoder* encoder, const void* bytes, size_t size,
                                     percepta_plan** plan) {
-  return make_plan(encoder, "the given bytes", plan, [&](const PlanContext& context) {
-    return frontends::plan_content(context, content_of(bytes, size));
+  return percepta_plan_bytes_with_hooks(encoder, bytes, size, nullptr, plan);
+}
+
+percepta_status percepta_plan_bytes_with_hooks(const percepta_encoder* encoder, const void* bytes,
+                                               size_t size, const percepta_hooks* hooks,
+                                               percepta_plan** plan) {
+  return guarded([&] {
+    *required(plan, "plan") = nullptr;
+    const auto open = [&] { return content_of(bytes, size); };
+    *plan = plan_watched(required(encoder, "encoder")->view, "the given bytes", open,
+                         current_version_of(hooks))
+                .release();
   });
 }
 

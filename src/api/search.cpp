@@ -1,4 +1,5 @@
 // Reading and searching stored rows.
+#include "api/cancellable.h"
 #include "api/guard.h"
 #include "api/locate.h"
 #include "api/options.h"
@@ -217,12 +218,24 @@ percepta_status percepta_index_source(const percepta_index* index, int64_t row,
 
 percepta_status percepta_index_preview(const percepta_index* index, int64_t row, int32_t side,
                                        void (*take)(const void*, size_t, void*), void* user) {
+  return percepta_index_preview_with_hooks(index, row, side, nullptr, take, user);
+}
+
+percepta_status percepta_index_preview_with_hooks(const percepta_index* index, int64_t row,
+                                                  int32_t side, const percepta_hooks* hooks,
+                                                  void (*take)(const void*, size_t, void*),
+                                                  void* user) {
   return guarded([&] {
     if (side < 1) fail(Fault::kArgument, "a preview's side is {}, but must be at least 1", side);
     const store::Source source = source_at(index, row);
-    const std::string jpeg = io::encode_jpeg(with_input_name(source.input, [&] {
-      return store::Viewer(source).at(source.page, source.time.value_or(0), side);
-    }));
+    std::string jpeg;
+    run_cancellable(source.input, current_version_of(hooks), {},
+                    [&](const CancelFlag& is_cancelled) {
+                      jpeg = io::encode_jpeg(with_input_name(source.input, [&] {
+                        return store::Viewer(source, is_cancelled)
+                            .at(source.page, source.time.value_or(0), side);
+                      }));
+                    });
     required(take, "take")(jpeg.data(), jpeg.size(), user);
   });
 }

@@ -26,6 +26,8 @@ class Content {
   void hold();
   /// Empty unless it is held.
   std::string_view held() const { return *bytes_; }
+  /// Empty if it is held.
+  std::filesystem::path path() const { return file_ ? file_->path() : std::filesystem::path(); }
   /// Gives this content again later, and meanwhile keeps no file open, since a process may have
   /// only so many. It fails if the file has changed by then.
   std::function<Content()> for_later() const;

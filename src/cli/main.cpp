@@ -250,6 +250,8 @@ void add_serve_options(CLI::App& command, Arguments& arguments) {
   add_limit("--max-flops", server.max_flops, 1, "Their planned operations, together");
   add_limit("--max-memory-bytes", server.max_memory_bytes, 1, "Their inputs and rows, together");
   add_limit("--timeout", server.timeout, 0.1, "Seconds that a client may keep the server waiting");
+  command.add_option("--max-read-seconds", arguments.options.max_read_seconds,
+                     "To open one file, or to draw one page of a PDF; by default 30");
   add_limit("--shutdown-timeout", server.shutdown_timeout, 0,
             "Seconds that requests have to finish after SIGTERM");
   add_limit("--cache-bytes", server.cache_bytes, 0,
@@ -368,6 +370,8 @@ int run(int count, char** words) {
 
 int main(int count, char** words) {
   using percepta::cli::print_error;
+  if (count == 2 && std::string_view(words[1]) == PERCEPTA_CHILD_ARGUMENT)
+    std::_Exit(percepta_run_child());
   std::signal(SIGXFSZ, SIG_IGN);  // So that a file over the limit is cleaned up and reported.
   try {
     return percepta::cli::run(count, words);

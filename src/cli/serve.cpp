@@ -26,6 +26,7 @@ void ask_to_stop(int signal) {
 
 Options options_for_serving(const Arguments& arguments) {
   constexpr double kUsualSeconds = 3600;
+  constexpr double kUsualReadSeconds = 30;
   constexpr int64_t kUsualCacheBytes = int64_t{256} << 20;
   Options options = with_console(arguments.options);
   options.quiet_inputs = true;  // An input's warnings go to its client.
@@ -33,6 +34,7 @@ Options options_for_serving(const Arguments& arguments) {
   options.cache_bytes =
       arguments.server.cache_bytes.value_or(arguments.server.is_for_immich ? 0 : kUsualCacheBytes);
   if (options.max_seconds == 0) options.max_seconds = kUsualSeconds;
+  if (options.max_read_seconds == 0) options.max_read_seconds = kUsualReadSeconds;
   return options;
 }
 
@@ -76,6 +78,10 @@ int serve(const Arguments& given) {
     throw Error(PERCEPTA_ERROR_ARGUMENT,
                 "give the model with -m, an index that names it with --index, or --immich");
   }
+  const percepta_isolation isolation{.struct_size = sizeof isolation,
+                                     .max_seconds = options_for_serving(given).max_read_seconds,
+                                     .max_bytes = settings.max_memory_bytes};
+  check(percepta_isolate(&isolation));
   std::signal(SIGPIPE, SIG_IGN);
   for (const int signal : {SIGTERM, SIGINT}) std::signal(signal, ask_to_stop);
   const server::Listener listener = server::listen_on(

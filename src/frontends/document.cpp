@@ -25,7 +25,8 @@ class Pages final : public Input {
     std::vector<nn::Piece> pieces;
     std::vector<const families::PromptLayout*> layouts;
     int64_t rows = 0;
-    for (const io::PictureHeader& header : document_->headers(chosen)) {
+    for (const io::PictureHeader& header : document_->headers(chosen, context.is_cancelled)) {
+      fail_if_cancelled(context.is_cancelled);
       const auto& [recipe, plan] =
           plans_.try_emplace(header.size, context, header.size).first->second;
       pages_.push_back({chosen[pages_.size()] + 1, header.size.width, header.size.height,
@@ -63,11 +64,15 @@ class Pages final : public Input {
   bool has_content() const override { return true; }
   void add_content_to(Digest& digest) const override { digest.add(content_()); }
 
-  media::Prepared prepare(int threads, const std::atomic<bool>& /*is_cancelled*/) const override {
-    if (pages_.size() == 1) return prepare_page(0, threads);
-    return {.stream = media::stream_pages(static_cast<int>(pages_.size()),
-                                          [this](int index) { return prepare_page(index, 1); })};
+  media::Prepared prepare(int threads, const CancelFlag& is_cancelled) const override {
+    if (pages_.size() == 1) return prepare_page(0, threads, is_cancelled);
+    const auto prepare_one = [this](int index, const CancelFlag& has_stream_ended) {
+      return prepare_page(index, 1, has_stream_ended);
+    };
+    return {.stream = media::stream_pages(static_cast<int>(pages_.size()), prepare_one)};
   }
+  /// Nothing tells beforehand how long a page takes to draw.
+  bool prepares_in_background() const override { return true; }
 
   size_t decoded_bytes() const override { return pixels_ * kRgb; }
 
@@ -105,16 +110,19 @@ class Pages final : public Input {
 
   /// A page is drawn in full even for a model that shrinks it, since renderers round lines to whole
   /// pixels, and a smaller drawing would move and thicken them.
-  void read(const percepta_page& page, const io::UsePicture& use) const {
-    document_->read(page.number - 1, rendering_, 1, [&](media::PictureReader& picture) {
-      plan_of(page).check_size(picture, 1);
-      use(picture);
-    });
+  void read(const percepta_page& page, const CancelFlag& is_cancelled,
+            const io::UsePicture& use) const {
+    document_->read(page.number - 1, rendering_, 1, is_cancelled,
+                    [&](media::PictureReader& picture) {
+                      plan_of(page).check_size(picture, 1);
+                      picture.watch(is_cancelled);
+                      use(picture);
+                    });
   }
 
-  media::Prepared prepare_page(size_t index, int threads) const {
+  media::Prepared prepare_page(size_t index, int threads, const CancelFlag& is_cancelled) const {
     media::Prepared prepared;
-    read(pages_[index], [&](media::PictureReader& picture) {
+    read(pages_[index], is_cancelled, [&](media::PictureReader& picture) {
       prepared = plan_of(pages_[index]).recipe.run(picture, threads);
     });
     return prepared;
@@ -122,7 +130,8 @@ class Pages final : public Input {
 
   media::Image pixels_of(const percepta_page& page) const {
     media::Image image;
-    read(page, [&](media::PictureReader& picture) { image = picture.read_in_srgb(1); });
+    read(page, kNeverCancelled,
+         [&](media::PictureReader& picture) { image = picture.read_in_srgb(1); });
     return image;
   }
 
@@ -138,7 +147,7 @@ class Pages final : public Input {
 };
 
 std::unique_ptr<Input> plan_document(const PlanContext& context, Content& content) {
-  std::unique_ptr<io::Document> document = io::Document::open(content);
+  std::unique_ptr<io::Document> document = io::Document::open(content, context.is_cancelled);
   return document ? std::make_unique<Pages>(context, content, std::move(document)) : nullptr;
 }
 

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "base/cancellation.h"
 #include "base/digest.h"
 #include "media/image.h"
 #include "percepta/percepta.h"
@@ -14,6 +15,7 @@ namespace percepta::frontends {
 struct InputLimits {
   int64_t max_pixels = media::kMaxPixels;
   double max_seconds = 4 * 3600;
+  std::optional<double> max_read_seconds;  ///< The time that planning a file may take.
 };
 
 /// All that a front end plans with, besides the input itself.
@@ -22,6 +24,7 @@ struct PlanContext {
   const runtime::InputOptions& options;
   const InputLimits& limits;
   const std::string& name;
+  const CancelFlag& is_cancelled = kNeverCancelled;  ///< It lasts only until planning ends.
   /// They may be added to for as long as the encoder lives.
   std::shared_ptr<runtime::Warnings> warnings =
       std::make_shared<runtime::Warnings>([&of = encoder.options(), input = name](auto message) {

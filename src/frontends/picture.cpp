@@ -34,6 +34,9 @@ class Picture final : public Input {
                                ? std::min(whole, kLinesHeld * std::max(width, height))
                                : whole;
     decoding_bytes_ = content.size() + header.decoding_bytes + pixels * kRgb;
+    // The decoders that hold a whole picture, such as HEIC's, are some ten times as slow as JPEG's.
+    constexpr int64_t kMostQuickPixels = int64_t{1} << 22;
+    has_slow_decoder_ = header.decoding_bytes > 0 && size().area() > kMostQuickPixels;
     form_ = std::move(content);
   }
 
@@ -60,12 +63,13 @@ class Picture final : public Input {
     digest.add(std::get<ImageView>(form_));
   }
 
-  media::Prepared prepare(int threads, const std::atomic<bool>& /*is_cancelled*/) const override {
+  media::Prepared prepare(int threads, const CancelFlag& is_cancelled) const override {
     if (const auto* pixels = std::get_if<ImageView>(&form_))
       return planned_.recipe.run(*pixels, threads);
     media::Prepared prepared;
     if (file() != nullptr) {
       read_file(reduction_.factor, [&](media::PictureReader& picture) {
+        picture.watch(is_cancelled);
         prepared = planned_.recipe.run(picture, threads, reduction_);
       });
       return prepared;
@@ -79,6 +83,7 @@ class Picture final : public Input {
     return prepared;
   }
 
+  bool prepares_in_background() const override { return has_slow_decoder_; }
   bool has_raw_values() const override { return std::holds_alternative<Floats>(form_); }
 
   size_t decoded_bytes() const override { return size().area() * kRgb; }
@@ -121,6 +126,7 @@ class Picture final : public Input {
   PicturePlan planned_;
   Form form_;
   int64_t decoding_bytes_ = 0;
+  bool has_slow_decoder_ = false;
   media::Reduction reduction_;
 };
 

@@ -93,6 +93,7 @@ class Sound final : public Input {
     const std::span<const float> all = samples(decoded, is_cancelled);
     media::Prepared prepared;
     for (const auto& [range, windows] : parts_) {
+      fail_if_cancelled(is_cancelled);
       media::Prepared part =
           family_.log_mel(all.subspan(range.begin, range.size), windows, threads);
       std::ranges::move(part.pieces, std::back_inserter(prepared.pieces));
@@ -174,8 +175,8 @@ class Sound final : public Input {
 
 std::unique_ptr<Input> plan_sound_file(const PlanContext& context, Content& content) {
   if (!io::is_sound(content)) return nullptr;
-  io::SoundLength length =
-      io::measure_sound(content, family_of(context).sample_rate(), context.limits.max_seconds);
+  io::SoundLength length = io::measure_sound(content, family_of(context).sample_rate(),
+                                             context.limits.max_seconds, context.is_cancelled);
   if (!length.recording) {
     // A file that is not held stays open, and a process may have only so many open.
     constexpr int64_t kMostHeld = int64_t{64} << 20;

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "frontends/illustration.h"
+#include "io/isolated.h"
 #include "io/video.h"
 #include "media/frame_stream.h"
 
@@ -24,6 +25,7 @@ class GivenFrames final : public media::Clip {
 
   const Header& header() const override { return header_; }
   int64_t keyframe_of(int64_t frame) const override { return frame; }
+  int64_t frames_decoded_for(int64_t /*frame*/) const override { return 1; }
 
   std::unique_ptr<media::FrameReader> reader() const override {
     struct Reader final : media::FrameReader {
@@ -155,7 +157,8 @@ class Video final : public Input {
     info.frame_count = selection_.frames.size();
     info.clip_frames = std::ssize(clip_->header().times);
     info.working_bytes = frame_plan().bytes(threads_);
-    info.preparing_flops = kFlopsPerFramePixel * static_cast<double>(size().area()) *
+    const int64_t pixels = std::max(size().area(), clip_->header().largest_area);
+    info.preparing_flops = kFlopsPerFramePixel * static_cast<double>(pixels) *
                            static_cast<double>(frame_plan().frames_decoded());
   }
 
@@ -183,6 +186,9 @@ class Video final : public Input {
                           const std::atomic<bool>& /*is_cancelled*/) const override {
     return {.stream = frame_plan().start(threads_)};
   }
+
+  /// A stream holds its decoders while other tasks run, so it must wait for memory to start.
+  bool prepares_in_background() const override { return true; }
 
   size_t decoded_bytes() const override { return selection_.frames.size() * size().area() * kRgb; }
 
@@ -233,16 +239,18 @@ bool is_heard(const PlanContext& context) {
 }
 
 std::unique_ptr<Input> plan_video_file(const PlanContext& context, Content& content) {
+  // A file is offered here before it is taken for a recording, so this guards those too.
+  io::try_container_in_child(content, context.is_cancelled);
   const bool is_animation = context.options.track == Track::kVideo && io::is_animation(content);
   if (is_heard(context) || !(is_animation || io::has_video(content))) return nullptr;
   require_tower(context.encoder, kVideo);
   const media::ClipLimits limits{context.limits.max_seconds, context.limits.max_pixels};
   const media::Rendering rendering = rendering_of(context.encoder, context.options);
-  return std::make_unique<Video>(context,
-                                 is_animation
-                                     ? io::open_animation(content, limits, rendering)
-                                     : io::open_video(content, limits, rendering.background),
-                                 Video::Source::kFile);
+  return std::make_unique<Video>(
+      context,
+      is_animation ? io::open_animation(content, limits, rendering)
+                   : io::open_video(content, limits, rendering.background, context.is_cancelled),
+      Video::Source::kFile);
 }
 
 }  // namespace

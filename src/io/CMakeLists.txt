@@ -9,9 +9,10 @@ if(PERCEPTA_IO)
   # LibRaw links GCC's OpenMP itself, and its flag for that would make Clang ask for LLVM's too.
   list(REMOVE_ITEM PICTURES_LDFLAGS_OTHER -fopenmp)
   set_property(TARGET PkgConfig::PICTURES PROPERTY INTERFACE_LINK_OPTIONS ${PICTURES_LDFLAGS_OTHER})
-  target_sources(percepta_io PRIVATE animation.cpp colour.cpp document.cpp heif.cpp matrix_shaper.cpp
-                                     picture.cpp picture_failure.cpp picture_samples.cpp raw.cpp
-                                     tags.cpp tone_mapping.cpp vips.cpp vips_picture.cpp)
+  target_sources(percepta_io PRIVATE animation.cpp children.cpp colour.cpp document.cpp heif.cpp
+                                     isolated.cpp matrix_shaper.cpp picture.cpp picture_failure.cpp
+                                     picture_samples.cpp raw.cpp tags.cpp tone_mapping.cpp vips.cpp
+                                     vips_picture.cpp)
   if(PERCEPTA_PDFIUM)
     target_sources(percepta_io PRIVATE pdf_pdfium.cpp)
     target_link_libraries(percepta_io PRIVATE ${PERCEPTA_PDFIUM})

@@ -72,6 +72,7 @@ class Animation final : public media::Clip {
 
   const Header& header() const override { return header_; }
   int64_t keyframe_of(int64_t /*frame*/) const override { return 0; }
+  int64_t frames_decoded_for(int64_t frame) const override { return frame + 1; }
   std::unique_ptr<media::FrameReader> reader() const override {
     return std::make_unique<Reader>(*this);
   }
@@ -95,13 +96,19 @@ class Animation final : public media::Clip {
         region.reset(
             vips_region_new(pages.emplace(of.content_, of.loader_, -1).image().get_image()));
       });
-      for (const int64_t frame : frames) {
-        if (stops) return;
-        const VipsRect page{0, static_cast<int>(frame * size.height), size.width, size.height};
+      const auto decode_lines = [&](int64_t frame, int count) {
+        const VipsRect lines{0, static_cast<int>(frame * size.height), size.width, count};
         read_with_vips([&] {
-          if (vips_region_prepare(region.get(), &page) != 0) throw vips::VError();
+          if (vips_region_prepare(region.get(), &lines) != 0) throw vips::VError();
         });
-        ImageView view{VIPS_REGION_ADDR(region.get(), 0, page.top), size,
+      };
+      int64_t next = 0;
+      for (const int64_t frame : frames) {
+        // libvips would decode all the frames between in one call, which could not be stopped.
+        for (; next < frame && !stops; ++next) decode_lines(next, 1);
+        if (stops) return;
+        decode_lines(next++, size.height);
+        ImageView view{VIPS_REGION_ADDR(region.get(), 0, region->valid.top), size,
                        static_cast<int64_t>(VIPS_REGION_LSKIP(region.get()))};
         if (of.conversion_)
           view = convert_lines(of.conversion_, view, region->im->Bands, converted);

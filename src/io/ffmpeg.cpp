@@ -135,7 +135,8 @@ double stated_seconds(const AVStream& stream) {
   return is_known ? static_cast<double>(stream.duration) * av_q2d(stream.time_base) : 0;
 }
 
-Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream) {
+Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream,
+                                                         int64_t max_pixels) {
   const AVCodec* codec = avcodec_find_decoder(stream.codecpar->codec_id);
   const std::string_view safe_format =
       stream.codecpar->codec_type == AVMEDIA_TYPE_VIDEO ? kSafeVideo : kSafeSound;
@@ -147,6 +148,7 @@ Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream)
   checked(avcodec_parameters_to_context(decoder.get(), stream.codecpar));
   decoder->pkt_timebase = stream.time_base;
   decoder->thread_count = 1;
+  decoder->max_pixels = max_pixels;  // dav1d reads the limit only as it opens.
   checked(avcodec_open2(decoder.get(), codec, nullptr), safe_format);
   return decoder;
 }

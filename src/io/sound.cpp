@@ -34,17 +34,19 @@ AVStream& choose_stream(const AVFormatContext& container) {
 
 /// Calls `take` with each packet of the stream. Returns the error that ended reading early, or 0.
 template <class Take>
-int read_packets(AVFormatContext& container, const AVStream& stream, const Take& take) {
+int read_packets(AVFormatContext& container, const AVStream& stream, const CancelFlag& is_cancelled,
+                 const Take& take) {
   const Owned<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
   int result = 0;
   for (; (result = av_read_frame(&container, packet.get())) >= 0; av_packet_unref(packet.get())) {
+    fail_if_cancelled(is_cancelled);
     if (packet->stream_index == stream.index && packet->size > 0) take(*packet);
   }
   return result == AVERROR_EOF ? 0 : ffmpeg::unless_out_of_memory(result);
 }
 
 /// The length in seconds as the container tells it. Fails if that is over `max_seconds`.
-double stated_seconds(const Content& content, double max_seconds) {
+double stated_seconds(const Content& content, double max_seconds, const CancelFlag& is_cancelled) {
   const Input source(content);
   const auto container = source.open();
   const AVStream& stream = choose_stream(*container);
@@ -64,7 +66,7 @@ double stated_seconds(const Content& content, double max_seconds) {
   check_length(seconds - 1, max_seconds);  // Codecs pad their first and last packets.
   seconds = 0;
   double latest = 0;
-  read_packets(*container, stream, [&](const AVPacket& packet) {
+  read_packets(*container, stream, is_cancelled, [&](const AVPacket& packet) {
     // Either may be too long: a length is miscounted for Opus in WebM and wraps if negative, and
     // both can span a pause. Too little does no harm, since decoding is checked as well.
     constexpr double kLongestPacket = 2;
@@ -102,7 +104,7 @@ double announced_seconds(const Content& content, const AVFormatContext& containe
 SoundLength read_into(Mixer& mixer, const Content& content, double max_seconds, bool counts,
                       const std::atomic<bool>& is_cancelled) {
   const Quiet quiet;
-  const double seconds = stated_seconds(content, max_seconds);
+  const double seconds = stated_seconds(content, max_seconds, is_cancelled);
   if (!counts) mixer.expect(seconds);
   const Input source(content);
   const auto container = source.open();
@@ -113,20 +115,20 @@ SoundLength read_into(Mixer& mixer, const Content& content, double max_seconds, 
   // These two are on the container's timeline, which may have gaps.
   std::optional<double> start;
   double reached = 0;
-  const int reading_error = read_packets(*container, stream, [&](const AVPacket& packet) {
-    if (is_cancelled) fail(Fault::kCancelled, "encoding was cancelled");
-    if (counts) {
-      counter.add(packet);
-    } else {
-      decoder.decode(&packet);
-    }
-    if (packet.pts == AV_NOPTS_VALUE) return;
-    if (!start) start = static_cast<double>(packet.pts) * av_q2d(stream.time_base);
-    // An Ogg file that trims more than its last packet gives that a negative length, wrapped.
-    const int64_t duration = packet.duration <= INT32_MAX ? packet.duration : 0;
-    const double end = static_cast<double>(packet.pts) + static_cast<double>(duration);
-    reached = std::max(reached, end * av_q2d(stream.time_base));
-  });
+  const int reading_error =
+      read_packets(*container, stream, is_cancelled, [&](const AVPacket& packet) {
+        if (counts) {
+          counter.add(packet);
+        } else {
+          decoder.decode(&packet);
+        }
+        if (packet.pts == AV_NOPTS_VALUE) return;
+        if (!start) start = static_cast<double>(packet.pts) * av_q2d(stream.time_base);
+        // An Ogg file that trims more than its last packet gives that a negative length, wrapped.
+        const int64_t duration = packet.duration <= INT32_MAX ? packet.duration : 0;
+        const double end = static_cast<double>(packet.pts) + static_cast<double>(duration);
+        reached = std::max(reached, end * av_q2d(stream.time_base));
+      });
   counter.finish();
   decoder.decode(nullptr);
   if (mixer.seconds() == 0) checked(std::min(decoder.first_error(), reading_error));
@@ -209,8 +211,9 @@ Recording decode_sound(const Content& content, int rate, double max_seconds,
   return read_sound(content, rate, max_seconds, false, is_cancelled).recording.value();
 }
 
-SoundLength measure_sound(const Content& content, int rate, double max_seconds) {
-  return read_sound(content, rate, max_seconds, true, false);
+SoundLength measure_sound(const Content& content, int rate, double max_seconds,
+                          const CancelFlag& is_cancelled) {
+  return read_sound(content, rate, max_seconds, true, is_cancelled);
 }
 
 std::vector<float> resample(std::span<const float> samples, int from_rate, int to_rate) {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <atomic>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "base/content.h"
 #include "base/error.h"
 #include "base/numbers.h"
@@ -49,7 +49,7 @@ struct Recording {
 /// The mean of the default track's channels at `rate`, or the loudest one if they cancel. A
 /// recording over `max_seconds` is refused, and before it is decoded unless its container lies.
 Recording decode_sound(const Content& content, int rate, double max_seconds,
-                       const std::atomic<bool>& is_cancelled);
+                       const CancelFlag& is_cancelled);
 
 struct SoundLength {
   int64_t samples = 0;         ///< How many decode_sound() gives.
@@ -59,7 +59,8 @@ struct SoundLength {
 };
 
 /// Decodes only the start and the end of a long recording, and counts the packets between.
-SoundLength measure_sound(const Content& content, int rate, double max_seconds);
+SoundLength measure_sound(const Content& content, int rate, double max_seconds,
+                          const CancelFlag& is_cancelled);
 
 /// Resamples mono samples.
 std::vector<float> resample(std::span<const float> samples, int from_rate, int to_rate);

@@ -10,6 +10,8 @@ extern "C" {
 
 #include "base/date.h"
 #include "base/error.h"
+#include "base/gate.h"
+#include "io/isolated.h"
 #include "io/video_decoder.h"
 #include "io/video_pixels.h"
 
@@ -28,27 +30,47 @@ bool is_of_another_brand(const Content& content) {
 class VideoFile final : public media::Clip {
  public:
   VideoFile(const Content& content, const media::ClipLimits& limits,
-            const media::Background& background)
+            const media::Background& background, const CancelFlag& is_cancelled)
       : content_(content.for_later()),
-        max_pixels_(limits.max_pixels),
         background_(background),
-        index_(index_of(content, limits, header_)) {
-    VideoDecoder decoder(content, index_, max_pixels_);
+        index_(index_of(content, limits, header_, is_cancelled)) {
+    // No caller can count the first frame's memory beforehand, so those beyond 8K take turns.
+    constexpr int64_t kLargeFrame = int64_t{1} << 25;
+    static Gate large_frames(1);
+    std::optional<Gate::Place> turn;
+    if (index_.largest.area() > kLargeFrame)
+      turn.emplace(large_frames).wait([&] { fail_if_cancelled(is_cancelled); });
+    VideoDecoder decoder(content, index_,
+                         std::min(limits.max_pixels, std::max(index_.largest.area(), kLargeFrame)));
     const auto describe = [&](AVFrame& frame, bool /*is_damaged*/) {
       display_ = {decoder.track().container(), decoder.track().stream(), frame};
       header_.size = display_.upright();
-      media::check_picture_size(header_.size, max_pixels_);
+      media::check_picture_size(header_.size, limits.max_pixels);
+      // Some codecs tell a frame's size only as they decode it. Such a clip may grow to full HD,
+      // as a video call does, and otherwise hardly beyond the size by which its cost is planned.
+      constexpr int64_t kFullHd = int64_t{1920} * 1080;
+      const int64_t first_area = Size{frame.width, frame.height}.area();
+      header_.largest_area = std::max(first_area, index_.largest.area());
+      max_pixels_ = std::min(std::max(header_.largest_area, kFullHd), limits.max_pixels);
       constexpr int64_t kUsualReferences = 10;
       const int frame_bytes = av_image_get_buffer_size(static_cast<AVPixelFormat>(frame.format),
                                                        frame.width, frame.height, 1);
-      header_.decoding_bytes = kUsualReferences * frame_bytes +
-                               (display_.is_plain(frame) ? 2 : 4) * header_.size.area() * kRgb;
+      header_.decoding_bytes =
+          kUsualReferences * (frame_bytes * header_.largest_area / first_area) +
+          (display_.is_plain(frame) ? 2 : 4) * header_.size.area() * kRgb;
     };
-    decoder.decode(std::array<int64_t, 1>{0}, describe, false);
+    decoder.decode(std::array<int64_t, 1>{0}, describe, is_cancelled);
+    fail_if_cancelled(is_cancelled);
+    // Each reader opens the container, and so holds its lists of packets.
+    for (const AVStream* stream : ffmpeg::streams_of(decoder.track().container())) {
+      header_.decoding_bytes +=
+          int64_t{sizeof(AVIndexEntry)} * avformat_index_get_entries_count(stream);
+    }
   }
 
   const Header& header() const override { return header_; }
   int64_t keyframe_of(int64_t frame) const override { return index_.keyframe_of(frame); }
+  int64_t frames_decoded_for(int64_t frame) const override { return index_.packets_for(frame); }
   std::unique_ptr<media::FrameReader> reader() const override {
     return std::make_unique<Reader>(*this);
   }
@@ -108,15 +130,15 @@ class VideoFile final : public media::Clip {
   };
 
   static VideoIndex index_of(const Content& content, const media::ClipLimits& limits,
-                             Header& header) {
+                             Header& header, const CancelFlag& is_cancelled) {
     VideoTrack track(content);
     const Size stated{track.stream().codecpar->width, track.stream().codecpar->height};
     if (stated.area() > 0) media::check_picture_size(stated, limits.max_pixels);
-    return {track, limits, header};
+    return {track, limits, header, is_cancelled};
   }
 
   std::function<Content()> content_;
-  int64_t max_pixels_;
+  int64_t max_pixels_ = 0;  ///< The most that any frame after the first may have.
   media::Background background_;
   Header header_;
   VideoIndex index_;
@@ -134,15 +156,29 @@ bool has_video(const Content& content) {
 
 bool holds_video(const Content& content) try {
   const Quiet quiet;
-  return ffmpeg::Input(content).probe().is_certain && has_video(content);
+  if (!ffmpeg::Input(content).probe().is_certain) return false;
+  try_container_in_child(content, kNeverCancelled);
+  return has_video(content);
 } catch (const Failure&) {
   return true;
 }
 
-std::unique_ptr<media::Clip> open_video(const Content& content, const media::ClipLimits& limits,
-                                        const media::Background& background) {
+bool is_mp4(const Content& content) {
   const Quiet quiet;
-  return std::make_unique<VideoFile>(content, limits, background);
+  const AVInputFormat* const format = ffmpeg::Input(content).probe().format;
+  return format != nullptr && format == av_find_input_format("mov");
+}
+
+void open_container(const Content& content) {
+  const Quiet quiet;
+  ffmpeg::Input(content).open();
+}
+
+std::unique_ptr<media::Clip> open_video(const Content& content, const media::ClipLimits& limits,
+                                        const media::Background& background,
+                                        const CancelFlag& is_cancelled) {
+  const Quiet quiet;
+  return std::make_unique<VideoFile>(content, limits, background, is_cancelled);
 }
 
 std::string date_of_recording(const Content& content) {
@@ -164,7 +200,8 @@ std::string date_of_recording(const Content& content) {
 bool needs_more_than_decoding(const Content& content) {
   const Quiet quiet;
   return has_video(content) &&
-         VideoFile(content, {HUGE_VAL, media::kMaxPixels}, {}).needs_more_than_decoding();
+         VideoFile(content, {HUGE_VAL, media::kMaxPixels}, {}, kNeverCancelled)
+             .needs_more_than_decoding();
 }
 
 }  // namespace percepta::io

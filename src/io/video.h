@@ -17,9 +17,16 @@ bool has_video(const Content& content);
 /// The same, but true of a damaged one, which planning will then report.
 bool holds_video(const Content& content);
 
+/// Whether it is an MP4 or of that family, as MOV and M4A are, by its first bytes.
+bool is_mp4(const Content& content);
+
+/// Reads the header of a clip or a recording, and fails if that is damaged.
+void open_container(const Content& content);
+
 /// Reads the time of each frame, and decodes the first. `background` shows through transparency.
 std::unique_ptr<media::Clip> open_video(const Content& content, const media::ClipLimits& limits,
-                                        const media::Background& background);
+                                        const media::Background& background,
+                                        const CancelFlag& is_cancelled);
 
 /// Whether showing the video takes more than decoding its frames by the container's times and
 /// applying the matrix that they state. It decodes a sample of the keyframes.

@@ -14,15 +14,17 @@ bool is_loosely_ordered(AVCodecID codec) {
          codec == AV_CODEC_ID_VC1;
 }
 
+/// Codecs round a frame's sides up to whole blocks.
+int64_t with_padding(int64_t pixels) { return 2 * pixels + (1 << 16); }
+
 }  // namespace
 
 VideoDecoder::VideoDecoder(Content content, const VideoIndex& index, int64_t max_pixels)
     : content_(std::move(content)),
       index_(index),
+      max_pixels_(max_pixels),
       track_(std::in_place, content_),
-      codec_(ffmpeg::open_decoder(track().stream())) {
-  // With room for the padding that FFmpeg counts.
-  codec_->max_pixels = std::min<int64_t>(2 * max_pixels + (1 << 16), codec_->max_pixels);
+      codec_(open_codec()) {
   if (codec_->codec_id == AV_CODEC_ID_H264) {
     // Without the optional VUI, the decoder would learn how many to hold back by dropping frames.
     constexpr int kMostHeldBack = 16;
@@ -34,10 +36,34 @@ VideoDecoder::VideoDecoder(Content content, const VideoIndex& index, int64_t max
   }
   const AVDictionaryEntry* mode = av_dict_get(track().stream().metadata, "alpha_mode", nullptr, 0);
   if (mode != nullptr && std::string_view(mode->value) == "1" &&
-      (codec_->codec_id == AV_CODEC_ID_VP8 || codec_->codec_id == AV_CODEC_ID_VP9)) {
-    alpha_codec_ = ffmpeg::open_decoder(track().stream());
-    alpha_codec_->max_pixels = codec_->max_pixels;
-  }
+      (codec_->codec_id == AV_CODEC_ID_VP8 || codec_->codec_id == AV_CODEC_ID_VP9))
+    alpha_codec_ = open_codec();
+}
+
+/// FFmpeg's own limit reports a large frame as mere damage, so the frame is refused when the codec
+/// asks for its memory. dav1d never asks, and so needs FFmpeg's limit.
+ffmpeg::Owned<AVCodecContext, avcodec_free_context> VideoDecoder::open_codec() {
+  const bool never_asks = track().stream().codecpar->codec_id == AV_CODEC_ID_AV1;
+  auto codec = ffmpeg::open_decoder(track().stream(),
+                                    with_padding(never_asks ? max_pixels_ : media::kMaxPixels));
+  codec->opaque = this;
+  codec->get_buffer2 = [](AVCodecContext* context, AVFrame* frame, int flags) {
+    VideoDecoder& self = *static_cast<VideoDecoder*>(context->opaque);
+    const Size size{frame->width, frame->height};
+    if (size.area() <= with_padding(self.max_pixels_))
+      return avcodec_default_get_buffer2(context, frame, flags);
+    self.oversized_ = size;
+    return AVERROR(EINVAL);
+  };
+  return codec;
+}
+
+void VideoDecoder::require_no_oversized_frame() const {
+  if (!oversized_) return;
+  fail(Fault::kInput,
+       "one of its frames has {} x {} pixels, far more than its headers state or the limit on "
+       "pixels allows; save it again at one size, as {}",
+       oversized_->width, oversized_->height, ffmpeg::kSafeVideo);
 }
 
 /// Gives the packet in hand its rank for a time, which the decoder passes on to its frame.
@@ -47,6 +73,11 @@ void VideoDecoder::stamp_packet(int32_t number) {
 }
 
 bool VideoDecoder::read_packet() {
+  // Each lost frame is searched for as far as the clip's end, which could take quadratic time.
+  constexpr int64_t kMostRereadings = 16;
+  constexpr int64_t kAlwaysAllowed = 1 << 16;
+  if (++packets_read_ > kMostRereadings * std::ssize(index_.order.ranks) + kAlwaysAllowed)
+    fail(Fault::kInput, "too much of it is damaged for its frames to be found; get a whole copy");
   const int32_t number = next_packet_.value();
   if (number >= std::ssize(index_.order.ranks) || track().read(*packet_) < 0) return false;
   stamp_packet(number);
@@ -148,6 +179,7 @@ void VideoDecoder::decode_from(int64_t keyframe, Order& order) {
     }
     if (has_packet && alpha_codec_) decode_alpha();
     int result = avcodec_send_packet(codec_.get(), has_packet ? packet_.get() : nullptr);
+    require_no_oversized_frame();
     is_damaged |= result < 0;
     while ((result = avcodec_receive_frame(codec_.get(), frame_.get())) >= 0) {
       is_damaged |= frame_->decode_error_flags != 0 || (frame_->flags & AV_FRAME_FLAG_CORRUPT) != 0;
@@ -155,6 +187,7 @@ void VideoDecoder::decode_from(int64_t keyframe, Order& order) {
       std::swap(frame_, latest_);
       if (!hand_over(order, is_damaged)) return;
     }
+    require_no_oversized_frame();
     is_damaged |= ffmpeg::unless_out_of_memory(result) != AVERROR(EAGAIN) && result != AVERROR_EOF;
     if (!has_packet) break;
   }

@@ -12,8 +12,10 @@ class VideoDecoder {
  public:
   using Take = std::function<void(AVFrame& frame, bool is_damaged)>;
 
-  /// `index` must outlive it.
+  /// `index` must outlive it. A frame of over `max_pixels` fails before it is decoded.
   VideoDecoder(Content content, const VideoIndex& index, int64_t max_pixels);
+  VideoDecoder(const VideoDecoder&) = delete;
+  VideoDecoder& operator=(const VideoDecoder&) = delete;
 
   VideoTrack& track() { return track_.value(); }
   /// As FrameReader::read. A frame that is lost is replaced by a neighbour.
@@ -30,6 +32,8 @@ class VideoDecoder {
 
   using Frame = ffmpeg::Owned<AVFrame, av_frame_free>;
 
+  ffmpeg::Owned<AVCodecContext, avcodec_free_context> open_codec();
+  void require_no_oversized_frame() const;
   void stamp_packet(int32_t number);
   bool read_packet();
   bool seek_to(int64_t keyframe, const Order& order);
@@ -42,6 +46,9 @@ class VideoDecoder {
 
   Content content_;
   const VideoIndex& index_;
+  int64_t max_pixels_;
+  std::optional<Size> oversized_;  ///< The size of a frame for which the codec got no memory.
+  int64_t packets_read_ = 0;
   std::optional<VideoTrack> track_;
   /// The number of the packet that the track gives next. It is unknown after a seek that failed.
   std::optional<int32_t> next_packet_ = 0;

@@ -40,6 +40,35 @@ void check_listed_length(const VideoTrack& track, const media::ClipLimits& limit
                count);
 }
 
+/// FFmpeg's parser for VP9 tells no size, so this reads a keyframe's uncompressed header as section
+/// 6.2 of VP9's specification gives it. The size is empty for any other frame.
+Size size_of_vp9_keyframe(const AVPacket& packet) {
+  constexpr int kMarker = 2;
+  constexpr int kSyncCode = 0x498342;
+  constexpr int kRgbSpace = 7;
+  int position = 0;
+  const auto read = [&](int bits) {
+    int value = 0;
+    for (const int end = position + bits; position < end; ++position) {
+      const int byte = position / 8 < packet.size ? packet.data[position / 8] : 0;
+      value = 2 * value + (byte >> (7 - position % 8) & 1);
+    }
+    return value;
+  };
+  if (read(2) != kMarker) return {};
+  const bool may_have_full_chroma = read(1) != 0;
+  const bool is_deep = read(1) != 0;
+  if (may_have_full_chroma && is_deep) read(1);
+  if (read(2) != 0) return {};  // It shows an earlier frame again, or is no keyframe.
+  read(2);
+  if (read(24) != kSyncCode) return {};
+  if (is_deep) read(1);
+  const bool is_rgb = read(3) == kRgbSpace;
+  if (!is_rgb) read(1);
+  if (may_have_full_chroma) read(is_rgb ? 1 : 3);
+  return {read(16) + 1, read(16) + 1};
+}
+
 /// Reads the headers of a codec's pictures, which know their order better than some containers.
 class PictureParser {
  public:
@@ -73,6 +102,12 @@ class PictureParser {
             .is_key = parser_->key_frame == 1 ||
                       (parser_->key_frame < 0 && parser_->pict_type == AV_PICTURE_TYPE_I),
             .is_second_field = is_second};
+  }
+
+  /// The size that the packet which was parsed last states. Some codecs never tell.
+  Size size_of(const AVPacket& packet) const {
+    if (codec_ == AV_CODEC_ID_VP9) return size_of_vp9_keyframe(packet);
+    return parser_ ? Size{parser_->width, parser_->height} : Size();
   }
 
   bool was_b_frame() const { return parser_ && parser_->pict_type == AV_PICTURE_TYPE_B; }
@@ -122,11 +157,12 @@ struct Timestamps {
 struct Scan {
   std::vector<media::PacketFacts> packets;
   std::vector<VideoIndex::Keyframe> keyframes;
+  Size largest;
   double last_duration = 0;  ///< In ticks.
   bool has_unlisted_keyframe = false;
   bool lacks_packets = false;
 
-  Scan(VideoTrack& track, const media::ClipLimits& limits);
+  Scan(VideoTrack& track, const media::ClipLimits& limits, const CancelFlag& is_cancelled);
 
  private:
   void add_keyframe(const VideoTrack::Bookmark& bookmark);
@@ -137,7 +173,8 @@ void Scan::add_keyframe(const VideoTrack::Bookmark& bookmark) {
     keyframes.push_back({static_cast<int32_t>(packets.size()), bookmark});
 }
 
-Scan::Scan(VideoTrack& track, const media::ClipLimits& limits) {
+Scan::Scan(VideoTrack& track, const media::ClipLimits& limits, const CancelFlag& is_cancelled)
+    : largest{track.stream().codecpar->width, track.stream().codecpar->height} {
   const ffmpeg::Complaints complaints(track.container());
   const ffmpeg::Owned<AVPacket, av_packet_free> packet(ffmpeg::allocated(av_packet_alloc()));
   const double tick = av_q2d(track.stream().time_base);
@@ -150,7 +187,9 @@ Scan::Scan(VideoTrack& track, const media::ClipLimits& limits) {
   bool is_cut = false;
   int result = 0;
   while ((result = track.read(*packet)) >= 0) {
+    fail_if_cancelled(is_cancelled);
     media::PacketFacts facts = parse(*packet);
+    if (const Size size = parse.size_of(*packet); size.area() > largest.area()) largest = size;
     // A B-frame that was packed with a keyframe inherits its flag.
     const bool is_listed = (packet->flags & AV_PKT_FLAG_KEY) != 0 && !parse.was_b_frame();
     facts.is_key = (is_listed || (facts.is_key && keyframes.empty())) && !facts.is_second_field;
@@ -182,12 +221,14 @@ Scan::Scan(VideoTrack& track, const media::ClipLimits& limits) {
 }  // namespace
 
 VideoIndex::VideoIndex(VideoTrack& track, const media::ClipLimits& limits,
-                       media::Clip::Header& header) {
+                       media::Clip::Header& header, const CancelFlag& is_cancelled) {
   const AVStream& stream = track.stream();
   const double tick = av_q2d(stream.time_base);
   const double announced = announced_seconds(track);
   check_listed_length(track, limits);
-  Scan scan(track, limits);
+  Scan scan(track, limits, is_cancelled);
+  largest = scan.largest;
+  if (largest.area() > 0) media::check_picture_size(largest, limits.max_pixels);
   keyframes = std::move(scan.keyframes);
   order = media::FrameOrder(scan.packets, track.is_mpeg_stream() ? kLongestGap / tick : HUGE_VAL);
   order.is_repaired |= scan.has_unlisted_keyframe;
@@ -225,6 +266,11 @@ int64_t VideoIndex::keyframe_of(int64_t frame) const {
   const auto rank_of = [&](const Keyframe& keyframe) { return order.ranks[keyframe.packet]; };
   return std::ranges::upper_bound(keyframes, order.frames[frame].rank, {}, rank_of) -
          keyframes.begin() - 1;
+}
+
+int64_t VideoIndex::packets_for(int64_t frame) const {
+  const int32_t first = keyframes[std::max<int64_t>(keyframe_of(frame), 0)].packet;
+  return std::max(order.frames[frame].last_packet - first + 1, 1);
 }
 
 }  // namespace percepta::io

@@ -1,12 +1,12 @@
 // Frames with their times, from whatever source.
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "base/digest.h"
 #include "media/image.h"
 
@@ -44,12 +44,15 @@ class Clip {
     double stated_rate = 0;      ///< Frames a second as the container has it, or 0.
     int64_t decoding_bytes = 0;  ///< About what a reader takes.
     std::vector<std::string> warnings;
+    int64_t largest_area = 0;  ///< The pixels of the largest stored frame, if that is known.
   };
 
   virtual ~Clip() = default;
   virtual const Header& header() const = 0;
   /// Frames with the same are decoded in one go. It never falls as `frame` rises.
   virtual int64_t keyframe_of(int64_t frame) const = 0;
+  /// How many pictures a reader decodes from that frame's keyframe on, hidden ones included.
+  virtual int64_t frames_decoded_for(int64_t frame) const = 0;
   virtual std::unique_ptr<FrameReader> reader() const = 0;
   /// All that those frames depend on.
   virtual void add_to(Digest& digest, std::span<const int64_t> frames) const = 0;

@@ -87,27 +87,27 @@ class FrameStream final : public PieceStream {
     for (std::thread& thread : threads_) thread.join();
   }
 
+  bool is_ready(int index) const override {
+    const std::scoped_lock lock(mutex_);
+    return has_decoded(index);
+  }
+
   std::optional<Piece> take(int index, std::chrono::milliseconds timeout) override {
-    const size_t count = plan_.frames_a_piece;
-    const std::span<const int64_t> frames =
-        plan_.frames.subspan(index * count, std::min(count, plan_.frames.size() - index * count));
-    const auto is_ready = [&](int64_t frame) { return ready_.contains(groups_.place_of(frame)); };
     std::unique_lock lock(mutex_);
-    if (!has_changed_.wait_for(lock, timeout,
-                               [&] { return failure_ || std::ranges::all_of(frames, is_ready); }))
+    if (!has_changed_.wait_for(lock, timeout, [&] { return has_decoded(index); }))
       return std::nullopt;
     if (failure_) std::rethrow_exception(failure_);
 
     Piece piece;
     std::vector<Likeness> likenesses;
     std::optional<int64_t> damaged;
-    for (const int64_t frame : frames) {
+    for (const int64_t frame : frames_of(index)) {
       const Ready& ready = ready_.at(groups_.place_of(frame));
       piece.frames.push_back(ready.prepared);
       likenesses.push_back(ready.likeness);
       if (ready.is_damaged && !std::exchange(has_told_of_damage_, true)) damaged = frame;
     }
-    const size_t next = (index + 1) * count;
+    const size_t next = (index + size_t{1}) * plan_.frames_a_piece;
     first_needed_ =
         next < plan_.frames.size() ? groups_.place_of(plan_.frames[next]) : groups_.frames.size();
     ready_.erase(ready_.begin(), ready_.lower_bound(first_needed_));
@@ -125,6 +125,19 @@ class FrameStream final : public PieceStream {
     Likeness likeness{};
     bool is_damaged = false;
   };
+
+  std::span<const int64_t> frames_of(int piece) const {
+    const size_t count = plan_.frames_a_piece;
+    return plan_.frames.subspan(piece * count,
+                                std::min(count, plan_.frames.size() - piece * count));
+  }
+
+  /// A failure counts as decoded, since it ends the wait too. The mutex must be held.
+  bool has_decoded(int piece) const {
+    return failure_ || std::ranges::all_of(frames_of(piece), [&](int64_t frame) {
+             return ready_.contains(groups_.place_of(frame));
+           });
+  }
 
   void stop(const std::exception_ptr& failure) {
     const std::scoped_lock lock(mutex_);
@@ -162,7 +175,7 @@ class FrameStream final : public PieceStream {
   std::atomic<size_t> next_group_ = 0;
   std::atomic<bool> stops_ = false;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable has_changed_;
   std::map<size_t, Ready> ready_;  ///< By their places among the groups' frames.
   size_t first_needed_ = 0;
@@ -180,11 +193,8 @@ class FrameStream final : public PieceStream {
 int64_t FramePlan::frames_decoded() const {
   const Groups groups(clip, frames);
   int64_t count = 0;
-  for (size_t group = 0; group < groups.count(); ++group) {
-    const int64_t last = groups[group].back();
-    const int64_t keyframe = clip.keyframe_of(last);
-    for (int64_t frame = last; frame >= 0 && clip.keyframe_of(frame) == keyframe; --frame) ++count;
-  }
+  for (size_t group = 0; group < groups.count(); ++group)
+    count += clip.frames_decoded_for(groups[group].back());
   return count;
 }
 
@@ -198,7 +208,8 @@ std::shared_ptr<PieceStream> FramePlan::start(int threads) const {
 }
 
 void read_frames(const Clip& clip, std::span<const int64_t> frames,
-                 const std::function<void(size_t index, ImageView pixels)>& take) {
+                 const std::function<void(size_t index, ImageView pixels)>& take,
+                 const CancelFlag& is_cancelled) {
   const Groups groups(clip, frames);
   const std::unique_ptr<FrameReader> reader = clip.reader();
   size_t index = 0;
@@ -206,8 +217,10 @@ void read_frames(const Clip& clip, std::span<const int64_t> frames,
     for (const int64_t frame = frames[index]; index < frames.size() && frames[index] == frame;)
       take(index++, pixels);
   };
-  for (size_t group = 0; group < groups.count(); ++group)
-    reader->read(groups[group], take_each, false);
+  for (size_t group = 0; group < groups.count(); ++group) {
+    reader->read(groups[group], take_each, is_cancelled);
+    fail_if_cancelled(is_cancelled);
+  }
 }
 
 }  // namespace percepta::media

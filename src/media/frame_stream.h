@@ -26,6 +26,7 @@ struct FramePlan {
 
 /// Calls `take` with each of `frames`, which never fall, on this thread.
 void read_frames(const Clip& clip, std::span<const int64_t> frames,
-                 const std::function<void(size_t index, ImageView pixels)>& take);
+                 const std::function<void(size_t index, ImageView pixels)>& take,
+                 const CancelFlag& is_cancelled = kNeverCancelled);
 
 }  // namespace percepta::media

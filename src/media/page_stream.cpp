@@ -7,13 +7,20 @@ namespace {
 
 class PageStream final : public PieceStream {
  public:
-  PageStream(int count, std::function<Prepared(int)> prepare)
-      : count_(count), prepare_(std::move(prepare)) {
+  PageStream(int count, PreparePage prepare) : count_(count), prepare_(std::move(prepare)) {
     start_next();
+  }
+  PageStream(const PageStream&) = delete;
+  PageStream& operator=(const PageStream&) = delete;
+  ~PageStream() override { is_cancelled_ = true; }
+
+  bool is_ready(int index) const override {
+    return is_of_latest_page(index) ||
+           next_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   }
 
   std::optional<Piece> take(int index, std::chrono::milliseconds timeout) override {
-    if (index >= first_piece_ + std::ssize(page_->pieces)) {
+    if (!is_of_latest_page(index)) {
       if (next_.wait_for(timeout) != std::future_status::ready) return std::nullopt;
       page_ = next_.get();
       first_piece_ = index;
@@ -28,16 +35,21 @@ class PageStream final : public PieceStream {
  private:
   using Page = std::shared_ptr<const Prepared>;
 
+  bool is_of_latest_page(int piece) const {
+    return piece < first_piece_ + std::ssize(page_->pieces);
+  }
+
   void start_next() {
     if (started_ == count_) return;
     next_ = std::async(std::launch::async, [this, page = started_] {
-      return std::make_shared<const Prepared>(prepare_(page));
+      return std::make_shared<const Prepared>(prepare_(page, is_cancelled_));
     });
     ++started_;
   }
 
   int count_;
-  std::function<Prepared(int)> prepare_;
+  PreparePage prepare_;
+  CancelFlag is_cancelled_ = false;
   int started_ = 0;
   int first_piece_ = 0;
   Page page_ = std::make_shared<const Prepared>();
@@ -46,7 +58,7 @@ class PageStream final : public PieceStream {
 
 }  // namespace
 
-std::shared_ptr<PieceStream> stream_pages(int count, std::function<Prepared(int)> prepare) {
+std::shared_ptr<PieceStream> stream_pages(int count, PreparePage prepare) {
   return std::make_shared<PageStream>(count, std::move(prepare));
 }
 

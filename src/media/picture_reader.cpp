@@ -6,6 +6,7 @@ namespace percepta::media {
 
 void PictureReader::read_strips(int lines, const std::function<void(ImageView)>& take) const {
   for (int top = 0; top < stored_.height; top += lines) {
+    fail_if_cancelled(*is_cancelled_);
     const int count = std::min(lines, stored_.height - top);
     take(decode_ ? decode_(top, count) : whole_.view().crop({{0, top}, {stored_.width, count}}));
   }

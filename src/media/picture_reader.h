@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/cancellation.h"
 #include "media/colour_conversion.h"
 #include "media/orientation.h"
 
@@ -31,6 +32,9 @@ class PictureReader {
   /// shrink the picture first.
   const ColourConversion& conversion() const { return conversion_; }
 
+  /// Reading then fails at the next strip once the flag, which must outlive the reader, is set.
+  void watch(const CancelFlag& is_cancelled) { is_cancelled_ = &is_cancelled; }
+
   /// Calls `take` with each strip of so many `lines` of the stored picture, from the top.
   void read_strips(int lines, const std::function<void(ImageView)>& take) const;
   Image read_stored();
@@ -44,6 +48,7 @@ class PictureReader {
   ColourConversion conversion_;
   Image whole_;
   Decode decode_;
+  const CancelFlag* is_cancelled_ = &kNeverCancelled;
 };
 
 }  // namespace percepta::media

@@ -6,6 +6,7 @@ std::shared_ptr<PieceStream> drained(PieceStream& stream, int count) {
   struct Held : PieceStream {
     std::vector<Piece> pieces;
 
+    bool is_ready(int /*index*/) const override { return true; }
     std::optional<Piece> take(int index, std::chrono::milliseconds /*timeout*/) override {
       return pieces[index];
     }

@@ -31,6 +31,8 @@ class PieceStream {
   };
 
   virtual ~PieceStream() = default;
+  /// Whether take() would return that piece, or fail, without waiting. Only the taker may ask.
+  virtual bool is_ready(int index) const = 0;
   /// Each is taken once, in order. Nothing if it is not ready within `timeout`.
   virtual std::optional<Piece> take(int index, std::chrono::milliseconds timeout) = 0;
 };

@@ -10,6 +10,7 @@
 #include <set>
 #include <string>
 
+#include "os/child.h"
 #include "os/os.h"
 
 namespace percepta::os {
@@ -97,6 +98,9 @@ ArmFeatures arm_features() {
   return {};
 #endif
 }
+
+/// The link still leads to the running program after an upgrade has replaced its file.
+fs::path own_program() { return "/proc/self/exe"; }
 
 int64_t peak_resident_bytes() {
   // getrusage would count what the parent held before this program replaced it.

@@ -1,6 +1,11 @@
+#include <mach-o/dyld.h>
 #include <sys/resource.h>
 #include <sys/sysctl.h>
 
+#include <array>
+#include <climits>
+
+#include "os/child.h"
 #include "os/os.h"
 
 namespace percepta::os {
@@ -25,6 +30,12 @@ bool request_amx() { return false; }
 ArmFeatures arm_features() {
   return {true, figure_of("hw.optional.arm.FEAT_I8MM") != 0 &&
                     figure_of("hw.optional.arm.FEAT_BF16") != 0};
+}
+
+std::filesystem::path own_program() {
+  std::array<char, PATH_MAX> path{};
+  uint32_t size = path.size();
+  return ::_NSGetExecutablePath(path.data(), &size) == 0 ? path.data() : "";
 }
 
 int64_t peak_resident_bytes() {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "os/child.h"
 #include "os/os.h"
 
 namespace percepta::os {
@@ -200,5 +201,20 @@ bool matches_glob(const std::string& pattern, const std::string& text) {
 }
 
 std::optional<std::filesystem::path> certificate_bundle() { return std::nullopt; }
+
+std::filesystem::path own_program() {
+  std::vector<wchar_t> path(UNICODE_STRING_MAX_CHARS);
+  return {path.data(),
+          path.data() + ::GetModuleFileNameW(nullptr, path.data(), UNICODE_STRING_MAX_CHARS)};
+}
+
+/// Only the decoders of files use children, and those are not built for Windows.
+std::unique_ptr<Channel> Channel::to_child(const std::filesystem::path& /*program*/,
+                                           const std::string& /*argument*/) {
+  ::SetLastError(ERROR_NOT_SUPPORTED);
+  return nullptr;
+}
+
+std::unique_ptr<Channel> Channel::to_parent() { return nullptr; }
 
 }  // namespace percepta::os

@@ -19,8 +19,9 @@ bool has_demanded_pieces(const TaskState& state) {
   return first_waiting_piece(state) < state.demanded;
 }
 
-bool awaits_background_decode(const TaskState& state) {
-  return state.stage == Stage::kNew && state.task.prepares_in_background;
+/// Whether the next piece of a clip or a document comes from threads that decode it meanwhile.
+bool awaits_stream(const TaskState& state) {
+  return state.stage == Stage::kPrepared && state.prepared.stream && has_demanded_pieces(state);
 }
 
 bool fits_one_pass(const Plan& plan, int64_t bytes) {
@@ -38,21 +39,27 @@ Queue::Queue(int64_t budget, int threads)
       threads_(threads) {}
 
 void Queue::add(std::list<std::shared_ptr<TaskState>> states) {
+  if (states.empty()) return;
   for (const auto& state : states) {
     state->is_waiting.assign(state->function ? 1 : state->task.plan->pieces.size(), true);
     if (!state->task.is_on_demand) state->demanded = static_cast<int>(state->is_waiting.size());
   }
   const std::scoped_lock lock(mutex_);
+  callers_[states.front()->caller].unfinished += static_cast<int>(states.size());
   ++last_turn_;
   for (const auto& state : states) state->turn = last_turn_;
   unfinished_.splice(unfinished_.end(), states);
   has_work_.notify_one();
 }
 
-bool Queue::has_room() const {
+int Queue::most_tasks_ahead() const {
   constexpr int kUsualBatch = 8;
+  return kUsualBatch + 2 * threads_;
+}
+
+bool Queue::has_room() const {
   const std::scoped_lock lock(mutex_);
-  if (std::ssize(unfinished_) >= kUsualBatch + 2 * threads_) return false;
+  if (std::ssize(unfinished_) >= most_tasks_ahead()) return false;
   int64_t bytes = 0;
   for (const auto& state : unfinished_) {
     if (!state->function)
@@ -101,19 +108,42 @@ void Queue::close() noexcept {
   has_work_.notify_one();
 }
 
+size_t Queue::size_class_of(const Task& task) const {
+  return task.bytes <= most_bytes_ahead_ / 4 ? 0 : 1;
+}
+
+void Queue::count_as_started(const TaskState& state, int sign) {
+  bytes_held_[size_class_of(state.task)] += sign * state.task.bytes;
+  if (!state.task.is_on_demand) callers_.find(state.caller)->second.started += sign;
+}
+
+bool Queue::awaits_background_decode(const TaskState& state) const {
+  return state.stage == Stage::kNew &&
+         (state.task.prepares_in_background || (state.task.is_slow_to_prepare && is_shared()));
+}
+
 /// A task of several passes holds its memory while others take their turns, so only some may be
 /// under way at once. A task of one pass may always start, and so never waits for a long one.
 bool Queue::may_start(const TaskState& state) const {
   const Task& task = state.task;
-  if (task.prepares_in_background && background_decodes_ >= threads_) return false;
-  return state.function || bytes_held_ == 0 || bytes_held_ + task.bytes <= most_bytes_ahead_ ||
-         (!task.prepares_in_background && fits_one_pass(*task.plan, budget_));
+  // Among several callers small tasks have memory of their own, which no long clip can fill.
+  const int64_t held = is_shared() ? bytes_held_[size_class_of(task)] : all_bytes_held();
+  const auto fits = [&](int64_t room) { return held == 0 || held + task.bytes <= room; };
+  if (!awaits_background_decode(state))
+    return state.function || fits(most_bytes_ahead_) || fits_one_pass(*task.plan, budget_);
+  // A caller's further tasks leave a thread, and half of the memory, for each other caller's first.
+  const Caller& caller = callers_.find(state.caller)->second;
+  if (caller.background_decodes > 0 && background_decodes_ >= threads_) return false;
+  return caller.started < most_tasks_ahead() &&
+         fits(most_bytes_ahead_ / (caller.started > 0 && is_shared() ? 2 : 1));
 }
 
 bool Queue::is_ready(const TaskState& state) const {
   if (!state.is_wanted() || state.stage == Stage::kDecoding || !has_demanded_pieces(state))
     return false;
   if (state.stage == Stage::kNew && !may_start(state)) return false;
+  if (awaits_stream(state) && !state.prepared.stream->is_ready(first_waiting_piece(state)))
+    return false;
   // A task waits for an earlier one with the same key, whose rows it will find in the cache, unless
   // that one is idle.
   const std::string& key = state.task.cache_key;
@@ -172,7 +202,7 @@ Dispatch Queue::next_preparation(const Dispatch& pass) const {
       pass.parts, [](const Dispatch::Part& part) { return part.state->stage != Stage::kPrepared; });
   if (first == pass.parts.end()) return preparation;
   preparation.parts.push_back({first->state});
-  int64_t bytes = bytes_held_ + first->state->task.bytes;
+  int64_t bytes = all_bytes_held() + first->state->task.bytes;
   for (const auto& state : unfinished_) {
     if (state == first->state || state->function || state->stage != Stage::kNew ||
         !is_ready(*state))
@@ -191,6 +221,7 @@ Dispatch Queue::dispatch_for(const std::shared_ptr<TaskState>& leader) {
   if (awaits_background_decode(*leader)) {
     Dispatch decode{Dispatch::Kind::kBackgroundDecode, {{leader}}};
     ++background_decodes_;
+    ++callers_.find(leader->caller)->second.background_decodes;
     return decode;
   }
   Dispatch pass = next_pass(leader);
@@ -203,12 +234,17 @@ Dispatch Queue::dispatch_for(const std::shared_ptr<TaskState>& leader) {
 }
 
 std::optional<Dispatch> Queue::take(bool waits) noexcept {
+  constexpr std::chrono::milliseconds kBetweenLooks(5);  // Streams do not signal the queue.
   Lock lock(mutex_);
   while (!is_closed_) {
     const std::shared_ptr<TaskState> leader = next_leader();
     if (!leader) {
       if (!waits) break;
-      has_work_.wait(lock);
+      if (std::ranges::any_of(unfinished_, [](const auto& any) { return awaits_stream(*any); })) {
+        has_work_.wait_for(lock, kBetweenLooks);
+      } else {
+        has_work_.wait(lock);
+      }
       continue;
     }
     try {
@@ -218,7 +254,7 @@ std::optional<Dispatch> Queue::take(bool waits) noexcept {
         for (const int piece : pieces) state->is_waiting[piece] = false;
         if (state->stage != Stage::kNew) continue;
         state->stage = Stage::kDecoding;
-        bytes_held_ += state->task.bytes;
+        count_as_started(*state, 1);
       }
       return dispatch;
     } catch (...) {
@@ -272,12 +308,28 @@ void Queue::skip(TaskState& state, int piece) noexcept {
   state.progress.done += plan.piece_costs[piece].flops / plan.cost.flops;
 }
 
+bool Queue::has_work_of_others(const TaskState& state) const noexcept {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(unfinished_, [&](const auto& other) {
+    return other->caller != state.caller && is_ready(*other);
+  });
+}
+
+void Queue::shorten(Dispatch::Part& part, size_t count) noexcept {
+  const std::scoped_lock lock(mutex_);
+  for (; part.pieces.size() > count; part.pieces.pop_back())
+    part.state->is_waiting[part.pieces.back()] = true;
+}
+
 void Queue::hand_back(const Dispatch& dispatch, const std::exception_ptr& failure) noexcept {
   Lock lock(mutex_);
   const bool is_background = dispatch.kind == Dispatch::Kind::kBackgroundDecode;
   const bool is_retried =
       failure && dispatch.kind == Dispatch::Kind::kPass && dispatch.parts.size() > 1;
-  if (is_background) --background_decodes_;
+  if (is_background) {
+    --background_decodes_;
+    --callers_.find(dispatch.parts.front().state->caller)->second.background_decodes;
+  }
   for (const auto& [state, pieces, share] : dispatch.parts) {
     for (const int piece : pieces) state->is_waiting[piece] = failure != nullptr;
     if (failure && !is_retried && state->is_wanted()) state->failure = failure;
@@ -293,7 +345,8 @@ void Queue::hand_back(const Dispatch& dispatch, const std::exception_ptr& failur
 
 void Queue::retire_if_over(TaskState& state, Lock& lock) {
   if (state.dispatches > 0 || (state.is_wanted() && has_waiting_pieces(state))) return;
-  if (std::exchange(state.stage, Stage::kRetired) != Stage::kNew) bytes_held_ -= state.task.bytes;
+  if (std::exchange(state.stage, Stage::kRetired) != Stage::kNew) count_as_started(state, -1);
+  if (--callers_.find(state.caller)->second.unfinished == 0) callers_.erase(state.caller);
   unfinished_.erase(
       std::ranges::find(unfinished_, &state, [](const auto& any) { return any.get(); }));
   // Freeing a clip joins its decoding threads, for which no other caller should wait.

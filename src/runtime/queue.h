@@ -1,10 +1,12 @@
 // The scheduler's bookkeeping: which pieces wait, which run next, and when a task has finished.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <list>
+#include <map>
 #include <thread>
 
 #include "runtime/row_cache.h"
@@ -67,6 +69,7 @@ class Queue {
   Queue(int64_t budget, int threads);
 
   // For callers.
+  /// The tasks must all have one caller.
   void add(std::list<std::shared_ptr<TaskState>> states);
   /// Whether a further task would help to keep the device busy.
   bool has_room() const;
@@ -93,12 +96,30 @@ class Queue {
   void count_cached(TaskState& state, int piece) noexcept;
   /// Takes out a piece that needs no pass, since it repeats another.
   void skip(TaskState& state, int piece) noexcept;
+  /// Whether a task of any other caller than this task's could run now.
+  bool has_work_of_others(const TaskState& state) const noexcept;
+  /// Leaves a part of a pass only its first `count` pieces. The rest wait for a later pass.
+  void shorten(Dispatch::Part& part, size_t count) noexcept;
   /// The tasks of a shared pass that failed are tried again, each alone.
   void hand_back(const Dispatch& dispatch, const std::exception_ptr& failure) noexcept;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  /// The counts of one caller's tasks.
+  struct Caller {
+    int unfinished = 0;
+    int started = 0;  ///< Those past `Stage::kNew`, unless they are on demand and so may be idle.
+    int background_decodes = 0;
+  };
+
+  bool is_shared() const { return callers_.size() > 1; }
+  int most_tasks_ahead() const;
+  size_t size_class_of(const Task& task) const;
+  int64_t all_bytes_held() const { return bytes_held_[0] + bytes_held_[1]; }
+  /// Adds a task to the counts of those that have started or, with a `sign` of -1, takes it out.
+  void count_as_started(const TaskState& state, int sign);
+  bool awaits_background_decode(const TaskState& state) const;
   bool may_start(const TaskState& state) const;
   bool is_ready(const TaskState& state) const;
   std::shared_ptr<TaskState> next_leader() const;
@@ -115,7 +136,9 @@ class Queue {
   mutable std::condition_variable has_finished_;
   std::list<std::shared_ptr<TaskState>> unfinished_;
   uint64_t last_turn_ = 0;
-  int64_t bytes_held_ = 0;  ///< The memory of the tasks that are past `Stage::kNew`.
+  std::map<std::thread::id, Caller> callers_;  ///< Those that have unfinished tasks.
+  /// The memory of the small tasks and of the large ones that are past `Stage::kNew`.
+  std::array<int64_t, 2> bytes_held_{};
   int background_decodes_ = 0;
   bool is_closed_ = false;
 };

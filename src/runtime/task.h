@@ -51,6 +51,8 @@ struct Task {
   bool is_prepared = false;  ///< `prepare` then only hands over what the caller has made.
   /// Whether `prepare` takes so long that it gets a thread of its own, while passes go on.
   bool prepares_in_background = false;
+  /// Whether `prepare` takes long enough to get such a thread while other callers have tasks.
+  bool is_slow_to_prepare = false;
   /// Whether the caller chose the tower's very values, which may then be what overflows it.
   bool has_raw_values = false;
   /// Whether only the pieces that have been demanded are encoded.

@@ -135,7 +135,7 @@ class Worker::Activity {
       });
     }
     const auto prepare_one = [&](TaskState& state, int threads) {
-      if (state.task.prepares_in_background) return;
+      if (state.stage == TaskState::Stage::kDecoded) return;
       attempt_for(state, [&] { state.prepared = state.task.prepare(threads, state.is_cancelled); });
     };
     if (needed.size() == 1) {
@@ -184,20 +184,38 @@ class Worker::Activity {
     }
   }
 
-  /// Waits for a stream's piece. Returns whether it is new, and so has been added to `data`.
-  bool take_streamed(const TaskState& state, int index, std::vector<PieceData>& data) {
+  /// Waits for a stream's piece, but only for as long as no other caller has work for the device.
+  std::optional<media::PieceStream::Piece> take_streamed(const TaskState& state, int index) {
     constexpr std::chrono::milliseconds kBetweenLooks(50);
-    const auto take = [&] { return state.prepared.stream->take(index, kBetweenLooks); };
-    std::optional<media::PieceStream::Piece> piece;
-    while (!(piece = with_input_name(state.task.name, take))) report("prepare", 0);
-    if (piece->repeats) {
-      repeats_.emplace_back(index, *piece->repeats);
-      queue_.advance(dispatch_, state.task.plan->piece_costs[index].flops, 0);
-      return false;
+    media::PieceStream& stream = *state.prepared.stream;
+    while (stream.is_ready(index) || !queue_.has_work_of_others(state)) {
+      const auto take = [&] { return stream.take(index, kBetweenLooks); };
+      if (auto piece = with_input_name(state.task.name, take)) return piece;
+      report("prepare", 0);
     }
-    for (const auto& frame : piece->frames) data.push_back(frame->pieces.front());
-    std::ranges::move(piece->frames, std::back_inserter(streamed_));
-    return true;
+    return std::nullopt;
+  }
+
+  void gather_streamed(Dispatch::Part& part) {
+    TaskState& state = *part.state;
+    size_t count = 0;
+    for (const int index : part.pieces) {
+      std::optional<media::PieceStream::Piece> piece = take_streamed(state, index);
+      if (!piece) break;
+      ++count;
+      if (piece->repeats) {
+        repeats_.emplace_back(index, *piece->repeats);
+        queue_.advance(dispatch_, state.task.plan->piece_costs[index].flops, 0);
+        continue;
+      }
+      std::vector<PieceData> frames;
+      frames.reserve(piece->frames.size());
+      for (const auto& frame : piece->frames) frames.push_back(frame->pieces.front());
+      wanted_.push_back({&state, index, std::move(frames)});
+      std::ranges::move(piece->frames, std::back_inserter(streamed_));
+    }
+    queue_.shorten(part, count);
+    report("prepare", 0);
   }
 
   /// By now the rows of every earlier piece have been delivered.
@@ -220,23 +238,18 @@ class Worker::Activity {
     deliver(transfers, state.task);
   }
 
-  void gather_pieces(const Dispatch::Part& part) {
+  void gather_pieces(Dispatch::Part& part) {
     TaskState& state = *part.state;
+    if (state.prepared.stream) return gather_streamed(part);
     for (const int index : part.pieces) {
-      std::vector<PieceData> frames;
-      if (!state.prepared.stream) {
-        std::ranges::copy(data_of(state, index), std::back_inserter(frames));
-      } else if (!take_streamed(state, index, frames)) {
-        continue;
-      }
-      wanted_.push_back({&state, index, std::move(frames)});
+      const std::span<const PieceData> frames = data_of(state, index);
+      wanted_.push_back({&state, index, {frames.begin(), frames.end()}});
     }
-    if (state.prepared.stream) report("prepare", 0);
   }
 
   void launch() {
     bool times_steps = false;
-    for (const Dispatch::Part& part : dispatch_.parts) {
+    for (Dispatch::Part& part : dispatch_.parts) {
       gather_pieces(part);
       times_steps |= part.state->task.trace != nullptr && part.state->task.trace->times_steps();
     }

@@ -31,8 +31,8 @@ void Batch::add_text(const std::string& name, const Encoder& encoder, std::strin
 }
 
 void Batch::add_file(const std::string& name, const Encoder& encoder, std::string_view bytes) {
-  const std::scoped_lock turn(resources_.planners);
-  add(name, [&] { return encoder.plan_bytes(bytes); });
+  const auto plan = [&](const Hooks& hooks) { return encoder.plan_bytes(bytes, hooks); };
+  add(name, [&] { return resources_.planners.run(request_, plan); });
 }
 
 void Batch::add(const std::string& name, const std::function<Plan()>& make_plan) {
@@ -47,9 +47,11 @@ void Batch::add(const std::string& name, const std::function<Plan()>& make_plan)
   // The scheduler bounds the working memory of all inputs together, but runs a larger one alone.
   claim_->require_possible({.bytes = static_cast<double>(info.working_bytes)});
   const int64_t floats = 2 * info.rows * info.width + info.samples;  // The reply has a copy.
+  constexpr double kBytesToIndexAFrame = 64;
   claim_->add({.flops = info.flops,
                .preparing_flops = info.preparing_flops,
-               .bytes = static_cast<double>(floats) * sizeof(float)});
+               .bytes = static_cast<double>(floats) * sizeof(float) +
+                        kBytesToIndexAFrame * static_cast<double>(info.clip_frames)});
 }
 
 std::vector<std::string> Batch::warnings() const {

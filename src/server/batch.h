@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "server/gate.h"
+#include "server/lanes.h"
 #include "server/message.h"
 #include "server/metrics.h"
 
@@ -14,9 +14,9 @@ struct Resources {
   Admission admission;
   Metrics metrics;
   /// Planning a file reads its packets and builds its graph, before its cost is known.
-  Gate planners{2};
+  Lanes planners{2};
   /// A preview decodes its file, which may be large.
-  Gate previews{std::clamp<int>(static_cast<int>(std::thread::hardware_concurrency()), 1, 8)};
+  Lanes previews{std::clamp<int>(static_cast<int>(std::thread::hardware_concurrency()), 1, 8)};
 };
 
 /// The reply's status for one of the library's errors.

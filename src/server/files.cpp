@@ -35,10 +35,9 @@ Reply preview(const Served& model, const Request& request, Resources& resources,
   const Hit file = file_of(model, index, request);
   const auto claim = std::make_shared<Admission::Claim>(resources.admission);
   claim->add({.requests = 1});
-  const std::scoped_lock turn(resources.previews);
-  request.require_client();
+  const auto draw = [&](const Hooks& hooks) { return index.preview(file.row, side, hooks); };
   try {
-    return {.body = index.preview(file.row, side),
+    return {.body = resources.previews.run(request, draw),
             .type = "image/jpeg",
             .headers = headers_of_file(),
             .claim = claim};

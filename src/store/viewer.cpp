@@ -40,32 +40,36 @@ int reduction_for(const io::PictureHeader& header, int side) {
 
 }  // namespace
 
-Viewer::Viewer(const Source& file) : content_(content_of(file)) {
+Viewer::Viewer(const Source& file, const CancelFlag& is_cancelled)
+    : is_cancelled_(is_cancelled), content_(content_of(file)) {
   if (file.kind == Kind::kSound) fail(Fault::kInput, "a recording has no picture");
   if (file.kind == Kind::kVideo) {
     const media::ClipLimits limits{HUGE_VAL, media::kMaxPixels};
     clip_ = io::is_animation(content_) ? io::open_animation(content_, limits, {})
-                                       : io::open_video(content_, limits, {});
+                                       : io::open_video(content_, limits, {}, is_cancelled);
   } else if (file.page > 0) {
-    document_ = io::Document::open(content_);
+    document_ = io::Document::open(content_, is_cancelled);
   }
 }
 
 media::Image Viewer::at(int page, double time, int side) const {
   media::Image image;
   const auto shrink = [&](media::PictureReader& picture) {
+    picture.watch(is_cancelled_);
     image = shrunk(picture.read_in_srgb(1).view(), side);
   };
   if (clip_) {
     constexpr double kRounding = 1e-3;
     const std::vector<double>& times = clip_->header().times;
     const int64_t frame = std::ranges::upper_bound(times, time + kRounding) - times.begin() - 1;
-    media::read_frames(*clip_, std::array{std::max<int64_t>(frame, 0)},
-                       [&](size_t /*index*/, ImageView pixels) { image = shrunk(pixels, side); });
+    media::read_frames(
+        *clip_, std::array{std::max<int64_t>(frame, 0)},
+        [&](size_t /*index*/, ImageView pixels) { image = shrunk(pixels, side); }, is_cancelled_);
   } else if (document_) {
     if (page < 1 || page > document_->page_count()) fail_as_changed();
-    const io::PictureHeader header = document_->headers(std::array{page - 1}).front();
-    document_->read(page - 1, {}, reduction_for(header, side), shrink);
+    const io::PictureHeader header =
+        document_->headers(std::array{page - 1}, is_cancelled_).front();
+    document_->read(page - 1, {}, reduction_for(header, side), is_cancelled_, shrink);
   } else {
     const std::optional<io::PictureHeader> header = io::read_picture_header(content_);
     if (!header) fail_as_changed();

@@ -10,7 +10,8 @@ namespace percepta::store {
 class Viewer {
  public:
   /// Fails for a recording, and for a file that no longer has the size that was stored.
-  explicit Viewer(const Source& file);
+  /// The flag, which must outlive the viewer, cancels this call and all later ones.
+  explicit Viewer(const Source& file, const CancelFlag& is_cancelled = kNeverCancelled);
 
   int page_count() const { return document_ ? document_->page_count() : 1; }
   /// When a clip's last frame begins. It is 0 for any other file.
@@ -19,6 +20,7 @@ class Viewer {
   media::Image at(int page, double time, int side) const;
 
  private:
+  const CancelFlag& is_cancelled_;
   Content content_;
   std::unique_ptr<const io::Document> document_;
   std::unique_ptr<const media::Clip> clip_;

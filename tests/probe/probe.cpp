@@ -100,7 +100,8 @@ void frames(const std::vector<std::string>& words) {
 void sound(const std::vector<std::string>& words) {
   constexpr double kMostSeconds = 1e4;
   const Content content = Content::of_file(words.at(0));
-  const io::SoundLength length = io::measure_sound(content, media::kMelSampleRate, kMostSeconds);
+  const io::SoundLength length =
+      io::measure_sound(content, media::kMelSampleRate, kMostSeconds, false);
   std::cout << length.samples << ' '
             << io::decode_sound(content, media::kMelSampleRate, kMostSeconds, false).samples.size()
             << ' ' << !length.recording << '\n';

@@ -35,7 +35,7 @@ MAY_USE["api"] = ["store", "frontends", *MAY_USE["frontends"]]
 for layer in MAY_USE.keys() - {"percepta", "mtmd"}:
     MAY_USE[layer].append("os")
 # These headers need no library.
-FOR_EVERY_LAYER = {"base/stopwatch.h", "base/bytes.h", "base/numbers.h", "base/text.h"}
+FOR_EVERY_LAYER = {f"base/{name}.h" for name in ("bytes", "gate", "numbers", "stopwatch", "text")}
 SOURCES = {
     path.relative_to(root).as_posix(): path
     for root in (ROOT / "src", ROOT / "include")

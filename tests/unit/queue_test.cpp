@@ -9,6 +9,17 @@ namespace {
 
 using testing::ElementsAre;
 
+struct Stream final : media::PieceStream {
+  int decoded_pieces = 0;
+  std::function<void()> when_freed = [] {};
+
+  ~Stream() override { when_freed(); }
+  bool is_ready(int index) const override { return index < decoded_pieces; }
+  std::optional<Piece> take(int /*index*/, std::chrono::milliseconds /*timeout*/) override {
+    return {};
+  }
+};
+
 /// A queue with a budget of 100 bytes, which the test serves by hand.
 class Queueing : public testing::Test {
  protected:
@@ -126,13 +137,6 @@ TEST_F(Queueing, PassesGoOnWhileARecordingIsDecoded) {
 }
 
 TEST_F(Queueing, AClipIsFreedOutsideTheMutexAndBeforeItsTaskFinishes) {
-  struct Stream final : media::PieceStream {
-    std::function<void()> when_freed;
-    ~Stream() override { when_freed(); }
-    std::optional<Piece> take(int /*index*/, std::chrono::milliseconds /*timeout*/) override {
-      return {};
-    }
-  };
   TaskState& clip = add("a", {100});
   std::optional<bool> had_finished;
   auto stream = std::make_shared<Stream>();
@@ -143,6 +147,47 @@ TEST_F(Queueing, AClipIsFreedOutsideTheMutexAndBeforeItsTaskFinishes) {
   queue().cancel(clip);
   EXPECT_EQ(had_finished, false);
   EXPECT_TRUE(clip.progress.is_finished);
+}
+
+TEST_F(Queueing, AClipLeadsAPassOnlyOnceItsNextPieceIsDecoded) {
+  TaskState& clip = add("a", {10, 10, 10});
+  const auto stream = std::make_shared<Stream>();
+  clip.prepared.stream = stream;
+  EXPECT_THAT((std::array{serve(), serve()}), ElementsAre("a?", "idle"));
+  stream->decoded_pieces = 1;
+  Dispatch pass = queue().take(false).value();
+  EXPECT_FALSE(queue().has_work_of_others(clip));
+  become_another_caller();
+  add("b", {10});
+  EXPECT_TRUE(queue().has_work_of_others(clip));
+  queue().shorten(pass.parts.front(), 1);
+  queue().hand_back(pass, nullptr);
+  EXPECT_THAT((std::array{serve(), serve(), serve()}), ElementsAre("b?", "b0", "idle"));
+  stream->decoded_pieces = 3;
+  EXPECT_EQ(serve(), "a1 a2");
+  EXPECT_TRUE(clip.progress.is_finished);
+}
+
+TEST_F(Queueing, APhotoIsDecodedInTheBackgroundOnlyBesideAnotherCaller) {
+  add("a", {100}).task.is_slow_to_prepare = true;
+  const Dispatch alone = queue().take(false).value();
+  EXPECT_EQ(alone.kind, Dispatch::Kind::kPrepare);
+  queue().hand_back(alone, nullptr);
+  become_another_caller();
+  add("b", {100}).task.is_slow_to_prepare = true;
+  EXPECT_EQ(queue().take(false).value().kind, Dispatch::Kind::kBackgroundDecode);
+  EXPECT_THAT((std::array{serve(), serve()}), ElementsAre("a0", "idle"));
+}
+
+TEST_F(Queueing, OneCallersLargeDecodesLeaveRoomForAnothersSmallOne) {
+  for (const char* name : {"a", "b", "c"}) add(name, {100}, 400, true);
+  for (int thread = 0; thread < 2; ++thread) ASSERT_TRUE(queue().take(false));
+  EXPECT_EQ(serve(), "idle");
+  become_another_caller();
+  add("large", {100}, 400, true);
+  add("small", {100, 100}, 200, true);
+  EXPECT_THAT((std::array{serve(), serve(), serve(), serve(), serve()}),
+              ElementsAre("small?", "small?", "small0", "small1", "idle"));
 }
 
 TEST(LruCache, DropsWhatWasUsedLeastLately) {

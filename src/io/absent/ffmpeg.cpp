@@ -24,12 +24,14 @@ bool has_cancelling_channels(const Content&) { return false; }
 bool needs_more_than_decoding(const Content&) { return false; }
 std::string date_of_recording(const Content&) { return ""; }
 int sound_track_count(const Content&) { return 0; }
+bool is_mp4(const Content&) { return false; }
+void open_container(const Content&) { refuse_file(); }
 bool is_sound(const Content&) { refuse_file(); }
 bool has_video(const Content&) { refuse_file(); }
-Recording decode_sound(const Content&, int, double, const std::atomic<bool>&) { refuse_file(); }
-SoundLength measure_sound(const Content&, int, double) { refuse_file(); }
+Recording decode_sound(const Content&, int, double, const CancelFlag&) { refuse_file(); }
+SoundLength measure_sound(const Content&, int, double, const CancelFlag&) { refuse_file(); }
 std::unique_ptr<media::Clip> open_video(const Content&, const media::ClipLimits&,
-                                        const media::Background&) {
+                                        const media::Background&, const CancelFlag&) {
   refuse_file();
 }
 std::vector<float> resample(std::span<const float>, int, int) {

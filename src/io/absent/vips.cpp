@@ -1,6 +1,7 @@
 // Takes the place of libvips in a build without it.
 #include "base/error.h"
 #include "io/document.h"
+#include "io/isolated.h"
 #include "io/picture.h"
 #include "io/video.h"
 
@@ -23,7 +24,12 @@ void read_picture(const Content&, const media::Rendering&, int, const UsePicture
 }
 std::string encode_png(const media::Image&) { refuse("write pictures"); }
 std::string encode_jpeg(const media::Image&) { refuse("write pictures"); }
-std::unique_ptr<Document> Document::open(const Content&) { refuse("decode files"); }
+std::unique_ptr<Document> Document::open(const Content&, const CancelFlag&) {
+  refuse("decode files");
+}
+void isolate(const std::optional<Isolation>&) { refuse("decode files"); }
+void try_container_in_child(const Content&, const CancelFlag&) { refuse("decode files"); }
+void answer_parent() { refuse("decode files"); }
 bool is_document(const Content&) { refuse("decode files"); }
 bool is_animation(const Content&) { refuse("decode files"); }
 std::unique_ptr<media::Clip> open_animation(const Content&, const media::ClipLimits&,
