@@ -1,5 +1,6 @@
 #include "os/linux.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
@@ -101,6 +102,14 @@ ArmFeatures arm_features() {
 
 /// The link still leads to the running program after an upgrade has replaced its file.
 fs::path own_program() { return "/proc/self/exe"; }
+
+void return_free_memory() {
+#ifdef __GLIBC__
+  // glibc would raise this threshold to the largest block that it has seen freed.
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  ::malloc_trim(0);
+#endif
+}
 
 int64_t peak_resident_bytes() {
   // getrusage would count what the parent held before this program replaced it.

@@ -38,6 +38,9 @@ std::filesystem::path own_program() {
   return ::_NSGetExecutablePath(path.data(), &size) == 0 ? path.data() : "";
 }
 
+/// This system's allocator returns large blocks by itself.
+void return_free_memory() {}
+
 int64_t peak_resident_bytes() {
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);

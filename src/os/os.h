@@ -25,6 +25,9 @@ int64_t process_id();
 void call_after_fork(void (*handler)());
 /// The most memory that this program has held.
 int64_t peak_resident_bytes();
+/// Gives the heap's free memory back to the system, and from then on maps large blocks apart, so
+/// that they go back when they are freed. It affects the whole process, so only a program calls it.
+void return_free_memory();
 
 /// The calendar's fields in this machine's time zone, at so many seconds since 1970.
 std::tm local_time(int64_t seconds);

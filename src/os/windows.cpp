@@ -49,6 +49,9 @@ int64_t process_id() { return ::GetCurrentProcessId(); }
 
 void call_after_fork(void (* /*handler*/)()) {}
 
+/// This system's allocator returns large blocks by itself.
+void return_free_memory() {}
+
 int64_t peak_resident_bytes() {
   PROCESS_MEMORY_COUNTERS counters{};
   ::K32GetProcessMemoryInfo(::GetCurrentProcess(), &counters, sizeof counters);

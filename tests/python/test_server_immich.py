@@ -255,6 +255,23 @@ def test_all_else_is_forwarded_unchanged_and_to_no_other_address(env):
             assert not original.requests and not other.requests
 
 
+def test_a_model_whose_repository_cannot_be_used_is_left_to_the_original(tmp_path):
+    hub = Hub(tmp_path)
+    hub.files = {path.name: path.read_bytes() for path in (VECTORS / "open-clip/model").iterdir()}
+    hub.files["open_clip_pytorch_model.bin"] = hub.files.pop("open_clip_model.safetensors")
+    body = form(clip("textual"), text="a")
+    with Original() as original:
+        with Server(None, "--immich", "--forward", original.url, env=hub.env) as server:
+            assert server.ask("/predict", body, FORM)[:2] == (200, original.reply[2])
+            asked = len(hub.requests)
+            assert server.ask("/predict", body, FORM)[0] == 200 and len(hub.requests) == asked
+            assert server.errors().count("pickle") == 1
+        assert [received for _, _, received in original.requests] == [body] * 2
+    with Server(None, "--immich", env=hub.env) as server:
+        assert "pickle" in server.refusal("/predict", body, 500, headers=FORM)
+    hub.close()
+
+
 def test_a_slow_service_holds_up_no_search_and_is_left_with_the_client(env):
     body = form(FACES, image=b"a")
     with Original() as original:

@@ -48,20 +48,28 @@ Reply ImmichService::predict(const Request& request) {
   Batch batch(resources_, request);
   Fields form = request.read_form();
   const Entries entries = Entries::parse(form["entries"]);
+  const auto forward = [&] {
+    Reply reply = forwarder_.value().forward(request);
+    reply.claim = batch.claim();
+    return reply;
+  };
   if (!entries.modality) {
     if (!forwarder_) {
       throw Refusal(kNotImplemented,
                     entries.lack + "; give it --forward with the URL of Immich's own service");
     }
-    form.clear();
-    Reply reply = forwarder_->forward(request);
-    reply.claim = batch.claim();
-    return reply;
+    return forward();
   }
   const Item item = take_item(std::move(form), *entries.modality);
   if (item.is_file && identify(item.content) != PERCEPTA_PICTURE)
     refuse(item.name, "this is no picture; choose JPEG or WebP for Immich's previews");
-  tower = towers_.use(entries.model, *entries.modality, request);
+  try {
+    tower = towers_.use(entries.model, *entries.modality, request);
+  } catch (const Error& error) {
+    // Some repositories have their weights only as a pickle, which Percepta does not read.
+    if (!forwarder_ || error.status() != PERCEPTA_ERROR_MODEL) throw;
+    return forward();
+  }
   const percepta_plan_info& info = Inputs(*tower, batch).add(item);
   if (info.rows != 1) refuse(item.name, "it has several pages; send one picture");
   // Immich hands the string to PostgreSQL as it is.

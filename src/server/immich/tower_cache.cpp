@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include <malloc.h>
+#include "os/os.h"
 
 namespace percepta::server {
 namespace {
@@ -26,6 +24,7 @@ bool TowerCache::Tower::is_idle() const {
 TowerCache::TowerCache(const Settings& settings, Options options)
     : settings_(settings), options_(std::move(options)) {
   options_.named["pool"] = options_.named["normalize"] = "true";
+  os::return_free_memory();
 }
 
 TowerCache::~TowerCache() {
@@ -46,6 +45,11 @@ Encoder TowerCache::load(Tower& tower) const try {
   weights.get();
   settings_.log(fmt::format("loaded {} in {:.1f} s", tower.name(), loading.seconds()));
   return encoder;
+} catch (const Error& error) {
+  // A repository that cannot be used stays so, and its failure is kept as a tower would be.
+  tower.has_failed = error.status() != PERCEPTA_ERROR_MODEL;
+  settings_.log(fmt::format("cannot load {}: {}", tower.name(), error.what()));
+  throw;
 } catch (...) {
   tower.has_failed = true;
   throw;
@@ -107,7 +111,7 @@ void TowerCache::free_idle_towers() {
       continue;
     const std::string name = idlest->name();
     towers_.remove_if([&](const Tower& tower) { return &tower == idlest; });
-    malloc_trim(0);
+    os::return_free_memory();
     settings_.log("freed " + name);
   }
 }

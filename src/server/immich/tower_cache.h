@@ -33,7 +33,7 @@ class TowerCache {
     percepta_modality modality;
     int users = 0;
     Stopwatch since_use;
-    std::atomic<bool> has_failed = false;
+    std::atomic<bool> has_failed = false;  ///< The next request then tries again.
     std::shared_future<Encoder>
         encoder;  ///< It is last, so that loading ends before the rest goes.
 
