@@ -136,6 +136,18 @@ def test_planning_is_bounded_even_if_it_has_to_wait_its_turn(silence):
             assert status == 400 and b"takes over 1 s to read" in content
 
 
+def test_sigterm_ends_planning_and_drawing(silence, tmp_path):
+    slow = slow_pdf(tmp_path / "slow.pdf").read_bytes()
+    for model, body in [(model_of("whisper"), silence), (MODEL, slow)]:
+        words = ("--max-read-seconds", 600, "--shutdown-timeout", 0.2)
+        with Server(model, *words) as server, server.begin("/v1/rows", body) as client:
+            soon(lambda: ticks_of(server.process.pid, *children_of(server)) > 80)
+            server.process.terminate()
+            # A reply shows that the work was cancelled, and not abandoned as the server exited.
+            assert reply_on(client)[0] == 503
+            assert server.process.wait(SECONDS) == 0
+
+
 def test_long_clips_hold_up_neither_words_nor_a_picture_nor_a_short_clip(tmp_path):
     long = repeated(flat_clip(tmp_path / "large.mp4", "4096x4096", 2), 1750).read_bytes()
     short = flat_clip(tmp_path / "small.mp4", "64x64", 9).read_bytes()
