@@ -151,14 +151,12 @@ void act_as_child(std::string (*work)(std::string_view question, const Content& 
   };
   JobHeader job;
   link.receive(std::as_writable_bytes(std::span(&job, 1)));
-  std::string question = link.receive_string(job.question_bytes);
-  std::string file = link.receive_string(job.file_bytes);
+  const std::string question = link.receive_string(job.question_bytes);
+  const Content file(link.receive_string(job.file_bytes));
   const int64_t bytes_at_start = os::peak_resident_bytes();
 
   std::packaged_task task(
-      [work, job, asked = std::move(question), given = std::move(file)]() mutable {
-        return work(asked, job.has_path != 0 ? Content::of_file(given) : Content(std::move(given)));
-      });
+      [=] { return work(question, job.has_path != 0 ? Content::of_file(file.held()) : file); });
   std::future<std::string> result = task.get_future();
   std::thread(std::move(task)).detach();
   for (bool is_done = false; !is_done;) {
