@@ -336,6 +336,10 @@ PERCEPTA_API percepta_status percepta_takes_file(const percepta_encoder* encoder
 /** Gives the percepta_modality of a file's bytes by their header, whatever the model, or -1 if they
  * are in no format that Percepta reads. An animation is a picture. */
 PERCEPTA_API percepta_status percepta_identify(const void* bytes, size_t size, int32_t* modality);
+/** Sets `is_picture` to nonzero if the bytes start as those of a picture do. Unlike
+ * percepta_identify(), it opens no clip or recording, and so is always quick. */
+PERCEPTA_API percepta_status percepta_is_picture(const void* bytes, size_t size,
+                                                 int32_t* is_picture);
 /** Writes a file's SHA-256, by which jobs know an input, as 64 hexadecimal digits and a zero. */
 PERCEPTA_API percepta_status percepta_hash_file(const char* path, char digest[65]);
 

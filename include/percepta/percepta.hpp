@@ -549,6 +549,12 @@ inline std::optional<percepta_modality> identify(std::string_view bytes) {
   return static_cast<percepta_modality>(modality);
 }
 
+inline bool is_picture(std::string_view bytes) {
+  int32_t answer = 0;
+  check(percepta_is_picture(bytes.data(), bytes.size(), &answer));
+  return answer != 0;
+}
+
 inline std::string hash_file(const std::string& path) {
   std::array<char, 65> digest{};
   check(percepta_hash_file(path.c_str(), digest.data()));

@@ -160,6 +160,13 @@ percepta_status percepta_identify(const void* bytes, size_t size, int32_t* modal
   });
 }
 
+percepta_status percepta_is_picture(const void* bytes, size_t size, int32_t* is_picture) {
+  return guarded([&] {
+    *required(is_picture, "is_picture") =
+        size > 0 && frontends::kPicture.holds_one(content_of(bytes, size)) ? 1 : 0;
+  });
+}
+
 percepta_status percepta_hash_file(const char* path, char digest[65]) {
   return guarded([&] {
     Digest sum;

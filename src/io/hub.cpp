@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "io/hub_client.h"
 
 namespace percepta::io {
@@ -27,7 +28,7 @@ class Cache {
   std::string commit_of(const std::string& revision) const {
     if (is_commit(revision)) return fs::exists(folder_ / "snapshots" / revision) ? revision : "";
     const fs::path reference = folder_ / "refs" / revision;
-    const std::string commit = fs::is_regular_file(reference) ? trimmed(read_file(reference)) : "";
+    const std::string commit(trimmed(fs::is_regular_file(reference) ? read_file(reference) : ""));
     return is_digest(commit) ? commit : "";
   }
 

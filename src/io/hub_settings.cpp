@@ -45,21 +45,16 @@ bool is_switched_on(const char* name) {
 
 std::string token_of(const fs::path& home) {
   if (is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
-  const std::string token =
-      trimmed(environment_text("HF_TOKEN", environment_text("HUGGING_FACE_HUB_TOKEN")));
+  const std::string token(
+      trimmed(environment_text("HF_TOKEN", environment_text("HUGGING_FACE_HUB_TOKEN"))));
   const fs::path saved = path_in("HF_TOKEN_PATH", home / "token");
   std::error_code ignored;
-  return token.empty() && fs::is_regular_file(saved, ignored) ? trimmed(read_file(saved)) : token;
+  return token.empty() && fs::is_regular_file(saved, ignored)
+             ? std::string(trimmed(read_file(saved)))
+             : token;
 }
 
 }  // namespace
-
-std::string trimmed(std::string_view text, std::string_view junk) {
-  const size_t first = text.find_first_not_of(junk);
-  return first == std::string_view::npos
-             ? ""
-             : std::string(text.substr(first, text.find_last_not_of(junk) + 1 - first));
-}
 
 std::optional<int64_t> count_in(std::string_view text) {
   int64_t count = 0;
@@ -72,7 +67,8 @@ HubSettings HubSettings::from_environment() {
   const fs::path home = path_in("HF_HOME", path_in("XDG_CACHE_HOME", "~/.cache") / "huggingface");
   const char* const offline =
       environment_text("HF_HUB_OFFLINE").empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE";
-  return {.endpoint = trimmed(environment_text("HF_ENDPOINT", "https://huggingface.co"), "/ "),
+  return {.endpoint =
+              std::string(trimmed(environment_text("HF_ENDPOINT", "https://huggingface.co"), "/ ")),
           .token = token_of(home),
           .withholds_token = is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"),
           .cache = path_in("HF_HUB_CACHE", path_in("HUGGINGFACE_HUB_CACHE", home / "hub")),

@@ -20,7 +20,6 @@ struct HubSettings {
   static HubSettings from_environment();
 };
 
-std::string trimmed(std::string_view text, std::string_view junk = " \t\r\n");
 /// The number at the start, if it is not negative.
 std::optional<int64_t> count_in(std::string_view text);
 

@@ -7,6 +7,10 @@ namespace {
 
 using Stage = TaskState::Stage;
 
+/// A pass is put together anew after each few of its tasks are prepared, which on thousands of
+/// short texts would take longer than the pass.
+constexpr size_t kMostTasksInAPass = 256;
+
 int first_waiting_piece(const TaskState& state) {
   return static_cast<int>(std::ranges::find(state.is_waiting, true) - state.is_waiting.begin());
 }
@@ -44,8 +48,15 @@ void Queue::add(std::list<std::shared_ptr<TaskState>> states) {
     state->is_waiting.assign(state->function ? 1 : state->task.plan->pieces.size(), true);
     if (!state->task.is_on_demand) state->demanded = static_cast<int>(state->is_waiting.size());
   }
+  TaskState::Keys keys;
+  for (auto place = states.begin(); place != states.end(); ++place) {
+    TaskState& state = **place;
+    state.place = place;
+    if (!state.task.cache_key.empty()) state.key_place = keys.emplace(state.task.cache_key, &state);
+  }
   const std::scoped_lock lock(mutex_);
   callers_[states.front()->caller].unfinished += static_cast<int>(states.size());
+  keys_.merge(keys);
   ++last_turn_;
   for (const auto& state : states) state->turn = last_turn_;
   unfinished_.splice(unfinished_.end(), states);
@@ -146,11 +157,12 @@ bool Queue::is_ready(const TaskState& state) const {
     return false;
   // A task waits for an earlier one with the same key, whose rows it will find in the cache, unless
   // that one is idle.
-  const std::string& key = state.task.cache_key;
-  const auto has_key = [&](const auto& other) {
-    return other->task.cache_key == key && (other->dispatches > 0 || has_demanded_pieces(*other));
+  if (state.task.cache_key.empty()) return true;
+  const auto is_active = [](const auto& entry) {
+    return entry.second->dispatches > 0 || has_demanded_pieces(*entry.second);
   };
-  return key.empty() || std::ranges::find_if(unfinished_, has_key)->get() == &state;
+  return std::find_if(keys_.lower_bound(state.task.cache_key), keys_.end(), is_active)->second ==
+         &state;
 }
 
 /// A decode in the background takes no time from the team, and so starts as soon as it may.
@@ -181,7 +193,7 @@ Dispatch Queue::next_pass(const std::shared_ptr<TaskState>& leader) const {
     }
     flops += part.share;
     if (!part.pieces.empty()) pass.parts.push_back(std::move(part));
-    return has_room;
+    return has_room && pass.parts.size() < kMostTasksInAPass;
   };
   if (add_pieces_of(leader) && !leader->runs_alone) {
     for (const auto& state : unfinished_) {
@@ -347,8 +359,8 @@ void Queue::retire_if_over(TaskState& state, Lock& lock) {
   if (state.dispatches > 0 || (state.is_wanted() && has_waiting_pieces(state))) return;
   if (std::exchange(state.stage, Stage::kRetired) != Stage::kNew) count_as_started(state, -1);
   if (--callers_.find(state.caller)->second.unfinished == 0) callers_.erase(state.caller);
-  unfinished_.erase(
-      std::ranges::find(unfinished_, &state, [](const auto& any) { return any.get(); }));
+  if (!state.task.cache_key.empty()) keys_.erase(state.key_place);
+  unfinished_.erase(state.place);
   // Freeing a clip joins its decoding threads, for which no other caller should wait.
   lock.unlock();
   state.prepared = {};

@@ -16,6 +16,9 @@ namespace percepta::runtime {
 
 /// A task from its submission until it has finished.
 struct TaskState {
+  /// Tasks by their keys in the cache. Those with equal keys are in the order in which they came.
+  using Keys = std::multimap<std::string_view, const TaskState*>;
+
   Task task;
   /// In place of a task: any other function that needs the thread team, such as loading weights.
   std::function<void()> function;
@@ -31,6 +34,8 @@ struct TaskState {
   bool runs_alone = false;
   int dispatches = 0;  ///< While the worker holds any, it may touch the task's memory.
   uint64_t turn = 0;   ///< The task with the lowest number leads the next pass.
+  std::list<std::shared_ptr<TaskState>>::iterator place;  ///< Its place among the unfinished.
+  Keys::iterator key_place;
 
   // Whoever holds a dispatch of the task writes these.
   media::Prepared prepared;
@@ -135,6 +140,7 @@ class Queue {
   std::condition_variable has_work_;
   mutable std::condition_variable has_finished_;
   std::list<std::shared_ptr<TaskState>> unfinished_;
+  TaskState::Keys keys_;  ///< The unfinished tasks that have a key.
   uint64_t last_turn_ = 0;
   std::map<std::thread::id, Caller> callers_;  ///< Those that have unfinished tasks.
   /// The memory of the small tasks and of the large ones that are past `Stage::kNew`.

@@ -48,9 +48,10 @@ void Batch::add(const std::string& name, const std::function<Plan()>& make_plan)
   claim_->require_possible({.bytes = static_cast<double>(info.working_bytes)});
   const int64_t floats = 2 * info.rows * info.width + info.samples;  // The reply has a copy.
   constexpr double kBytesToIndexAFrame = 64;
+  constexpr double kBytesOfAPlan = 4096;
   claim_->add({.flops = info.flops,
                .preparing_flops = info.preparing_flops,
-               .bytes = static_cast<double>(floats) * sizeof(float) +
+               .bytes = kBytesOfAPlan + static_cast<double>(floats) * sizeof(float) +
                         kBytesToIndexAFrame * static_cast<double>(info.clip_frames)});
 }
 
@@ -65,14 +66,21 @@ std::vector<std::string> Batch::warnings() const {
 
 std::vector<Rows> Batch::encode() {
   std::vector<Rows> results(plans_.size());
-  std::vector<float*> buffers;
-  std::vector<size_t> capacities;
-  for (size_t i = 0; i < plans_.size(); ++i) {
-    results[i] = {plans_[i].info().rows, plans_[i].info().width,
-                  std::vector<float>(capacities.emplace_back(plans_[i].size()))};
-    buffers.push_back(results[i].values.data());
-  }
-  const std::vector<Ticket> tickets = Plan::submit(plans_, buffers, capacities);
+  std::vector<Ticket> tickets;
+  // The scheduler looks through all its tasks for each pass, so it is given only some at a time.
+  constexpr size_t kTasksAtATime = 64;
+  const auto submit_more = [&] {
+    std::vector<Plan> plans;
+    std::vector<float*> buffers;
+    std::vector<size_t> capacities;
+    for (size_t i = tickets.size(); i < plans_.size() && plans.size() < kTasksAtATime; ++i) {
+      const Plan& plan = plans.emplace_back(plans_[i]);
+      results[i] = {plan.info().rows, plan.info().width,
+                    std::vector<float>(capacities.emplace_back(plan.size()))};
+      buffers.push_back(results[i].values.data());
+    }
+    std::ranges::move(Plan::submit(plans, buffers, capacities), std::back_inserter(tickets));
+  };
   const auto cancel_all = [&] {
     for (const Ticket& ticket : tickets) ticket.cancel();
   };
@@ -82,8 +90,12 @@ std::vector<Rows> Batch::encode() {
     if (has_left) cancel_all();
     return !has_left;
   }};
-  for (size_t i = 0; i < tickets.size(); ++i) {
+  for (size_t i = 0; i < plans_.size(); ++i) {
     try {
+      if (tickets.size() < plans_.size() && tickets.size() - i <= kTasksAtATime / 2) {
+        if (!hooks.progress(0)) request_.require_client();
+        submit_more();
+      }
       tickets[i].wait(hooks);
     } catch (const Error& error) {
       cancel_all();

@@ -34,7 +34,7 @@ class Batch {
   std::vector<Plan>& plans() { return plans_; }
   std::vector<std::string> warnings() const;
   /// The request counts as in hand for as long as this is held.
-  std::shared_ptr<void> claim() const { return claim_; }
+  std::shared_ptr<Admission::Claim> claim() const { return claim_; }
   /// In common passes with other requests' inputs. It is cancelled if the client leaves.
   std::vector<Rows> encode();
 

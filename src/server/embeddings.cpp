@@ -25,8 +25,7 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
     Inputs inputs(encoder, batch);
     asked.for_each_item([&](const Item& item) {
       const auto width = static_cast<double>(inputs.add_text_or_picture(item).width);
-      static_cast<Admission::Claim*>(batch.claim().get())
-          ->add({.bytes = kReplyBytesPerNumber * width});
+      batch.claim()->add({.bytes = kReplyBytesPerNumber * width});
     });
   }
   std::string reply = R"({"object":"list","data":[)";

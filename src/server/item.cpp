@@ -43,7 +43,7 @@ std::optional<std::string> picture_in_base64(std::string_view text) {
   if (text.size() < kShortest || !std::ranges::all_of(text.substr(0, kShortest), is_base64_digit))
     return std::nullopt;
   std::optional<std::string> bytes = from_base64(text);
-  return bytes && identify(*bytes) == PERCEPTA_PICTURE ? std::move(bytes) : std::nullopt;
+  return bytes && is_picture(*bytes) ? std::move(bytes) : std::nullopt;
 }
 
 /// LlamaIndex puts a node's metadata before its content.

@@ -10,9 +10,8 @@ namespace {
 
 /// Drops the blanks around a path, and the quotes that Windows's "Copy as path" adds, unless a file
 /// really has them.
-std::string trimmed(std::string_view line) {
-  const size_t first = line.find_first_not_of(" \t");
-  std::string_view inner = line.substr(first, line.find_last_not_of(" \t") + 1 - first);
+std::string path_in(std::string_view line) {
+  std::string_view inner = trimmed(line, " \t");
   if (inner.size() > 2 && inner.front() == '"' && inner.back() == '"')
     inner = inner.substr(1, inner.size() - 2);
   return std::string(inner != line && !is_gone(std::string(line)) ? line : inner);
@@ -31,7 +30,7 @@ std::vector<std::string> read_list(const std::string& path) {
     std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
-    if (line.find_first_not_of(" \t") != std::string_view::npos) paths.push_back(trimmed(line));
+    if (line.find_first_not_of(" \t") != std::string_view::npos) paths.push_back(path_in(line));
   }
   return paths;
 }

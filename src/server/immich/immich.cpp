@@ -13,13 +13,13 @@ std::optional<Forwarder> forwarder_of(const Settings& settings) {
 
 /// Immich's own service looks at the text only if there is no image.
 Item take_item(Fields form, percepta_modality modality) {
-  const bool is_picture = modality == PERCEPTA_PICTURE;
-  const char* const name = is_picture ? "image" : "text";
-  if (!form.contains(name) || form.contains("image") != is_picture) {
-    throw Refusal(kBadRequest, is_picture ? "the form must have an image"
-                                          : "the form must have a text, and no image");
+  const bool is_image = modality == PERCEPTA_PICTURE;
+  const char* const name = is_image ? "image" : "text";
+  if (!form.contains(name) || form.contains("image") != is_image) {
+    throw Refusal(kBadRequest, is_image ? "the form must have an image"
+                                        : "the form must have a text, and no image");
   }
-  return {name, is_picture, std::move(form[name])};
+  return {name, is_image, std::move(form[name])};
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ Reply ImmichService::predict(const Request& request) {
     return forward();
   }
   const Item item = take_item(std::move(form), *entries.modality);
-  if (item.is_file && identify(item.content) != PERCEPTA_PICTURE)
+  if (item.is_file && !is_picture(item.content))
     refuse(item.name, "this is no picture; choose JPEG or WebP for Immich's previews");
   try {
     tower = towers_.use(entries.model, *entries.modality, request);
