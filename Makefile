@@ -78,7 +78,7 @@ endef
 .PHONY: bench-busy bench-cores bench-reuse bench-screens
 .PHONY: pictures-only dist test-pictures-only test-cross test-dist
 .PHONY: mtmd test-llama test-mtmd-tsan llama-conda dist-devices test-devices-elsewhere bench-device
-.PHONY: bench-embedding-gemma bench-serve bench-immich bench-search bench-page bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
+.PHONY: bench-embedding-gemma bench-serve bench-heavy-requests bench-immich bench-search bench-page bench-jobs bench-callers bench-profiles bench-video with-tests with-llama peer peer-avx2 test-packages lint-packages asan plain-fuzzers
 
 all:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -310,6 +310,9 @@ bench-profiles: all build/venv/bench.installed
 
 bench-serve: all build/venv/bench.installed build/venv-infinity
 	$(VENV)/python bench/serve.py $(ARGS)
+
+bench-heavy-requests: all build/venv/bench.installed
+	$(VENV)/python bench/heavy_requests.py
 
 bench-immich: all build/venv/bench.installed
 	$(VENV)/python bench/immich.py $(ARGS)

@@ -165,12 +165,23 @@ bool Queue::is_ready(const TaskState& state) const {
          &state;
 }
 
+/// A pass can take a second, so a query would wait for several if it waited for every caller's
+/// turn.
+bool Queue::goes_first(const TaskState& state) const {
+  const Caller& caller = callers_.find(state.caller)->second;
+  return favours_newcomers_ && caller.is_newcomer && caller.unfinished <= most_tasks_ahead();
+}
+
 /// A decode in the background takes no time from the team, and so starts as soon as it may.
 std::shared_ptr<TaskState> Queue::next_leader() const {
+  const auto rank_of = [&](const TaskState& state) {
+    return std::pair(!goes_first(state), state.turn);
+  };
   const std::shared_ptr<TaskState>* leader = nullptr;
   for (const auto& state : unfinished_) {
     if (awaits_background_decode(*state) && is_ready(*state)) return state;
-    if ((leader == nullptr || state->turn < (*leader)->turn) && is_ready(*state)) leader = &state;
+    if ((leader == nullptr || rank_of(*state) < rank_of(**leader)) && is_ready(*state))
+      leader = &state;
   }
   return leader != nullptr ? *leader : nullptr;
 }
@@ -198,6 +209,7 @@ Dispatch Queue::next_pass(const std::shared_ptr<TaskState>& leader) const {
   if (add_pieces_of(leader) && !leader->runs_alone) {
     for (const auto& state : unfinished_) {
       const bool may_join = state != leader && !state->runs_alone && !state->function &&
+                            (goes_first(*state) || !goes_first(*leader)) &&
                             state->task.plan->network == leader->task.plan->network &&
                             is_ready(*state);
       if (may_join && !add_pieces_of(state)) break;
@@ -239,6 +251,8 @@ Dispatch Queue::dispatch_for(const std::shared_ptr<TaskState>& leader) {
   Dispatch pass = next_pass(leader);
   if (Dispatch first = next_preparation(pass); !first.parts.empty()) return first;
   ++last_turn_;
+  favours_newcomers_ = !goes_first(*leader);
+  callers_.find(leader->caller)->second.is_newcomer = false;
   for (const auto& state : unfinished_) {
     if (state->caller == leader->caller) state->turn = last_turn_;
   }

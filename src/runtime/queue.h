@@ -116,6 +116,7 @@ class Queue {
     int unfinished = 0;
     int started = 0;  ///< Those past `Stage::kNew`, unless they are on demand and so may be idle.
     int background_decodes = 0;
+    bool is_newcomer = true;  ///< It has led no pass since it last had no tasks.
   };
 
   bool is_shared() const { return callers_.size() > 1; }
@@ -127,6 +128,7 @@ class Queue {
   bool awaits_background_decode(const TaskState& state) const;
   bool may_start(const TaskState& state) const;
   bool is_ready(const TaskState& state) const;
+  bool goes_first(const TaskState& state) const;
   std::shared_ptr<TaskState> next_leader() const;
   Dispatch next_pass(const std::shared_ptr<TaskState>& leader) const;
   Dispatch next_preparation(const Dispatch& pass) const;
@@ -142,6 +144,8 @@ class Queue {
   std::list<std::shared_ptr<TaskState>> unfinished_;
   TaskState::Keys keys_;  ///< The unfinished tasks that have a key.
   uint64_t last_turn_ = 0;
+  /// Newcomers go first at every other pass only, so that they cannot starve the rest.
+  bool favours_newcomers_ = true;
   std::map<std::thread::id, Caller> callers_;  ///< Those that have unfinished tasks.
   /// The memory of the small tasks and of the large ones that are past `Stage::kNew`.
   std::array<int64_t, 2> bytes_held_{};

@@ -115,6 +115,17 @@ TEST_F(Queueing, CallersTakeTurnsAtEachPass) {
               ElementsAre("a1", "c?", "c0", "a2", "c1", "b0"));
 }
 
+TEST_F(Queueing, ANewcomerLeadsAPassOfItsOwnAtOnceButNotTwiceInARow) {
+  add("a", {90, 90, 90, 90, 90});
+  EXPECT_THAT((std::array{serve(), serve(), serve()}), ElementsAre("a?", "a0", "a1"));
+  become_another_caller();
+  add("b", {10});
+  EXPECT_THAT((std::array{serve(), serve()}), ElementsAre("b?", "b0"));
+  add("c", {20});
+  EXPECT_THAT((std::array{serve(), serve(), serve(), serve()}),
+              ElementsAre("a2", "c?", "c0", "a3"));
+}
+
 TEST_F(Queueing, OnlyAShortTaskStartsWhileALongOneHoldsTheMemory) {
   add("a", {100, 100, 100}, 900);
   EXPECT_THAT((std::array{serve(), serve()}), ElementsAre("a?", "a0"));
