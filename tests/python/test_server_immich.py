@@ -132,6 +132,11 @@ def test_pictures_and_texts_get_the_models_vectors(name, server, env):
 def test_a_request_may_be_written_in_other_ways(server):
     wanted = predict(server, clip("textual"), text="a red kite")
     assert predict(server, clip("textual", f"immich-app/{CLIP}."), text="a red kite") == wanted
+    # Node's older releases end a form without a line break.
+    quoted = {"Content-Type": f'multipart/form-data; boundary="{BOUNDARY}"'}
+    for headers in (FORM, quoted):
+        body = form(clip("textual"), text="a red kite").removesuffix(b"\r\n")
+        assert json.loads(server.ask("/predict", body, headers)[1]) == wanted
     body = urlencode({"text": "a red kite", "entries": json.dumps(clip("textual"))})
     plain = {"Content-Type": "application/x-www-form-urlencoded"}
     assert json.loads(server.ask("/predict", body, plain)[1]) == wanted

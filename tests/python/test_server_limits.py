@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import os
 import shutil
 import socket
 import zlib
@@ -193,16 +192,15 @@ def test_a_reply_that_is_not_read_counts_until_its_client_is_dropped(tmp_path):
 
 
 def test_idle_connections_make_room_for_new_ones():
-    with Server(MODEL, "--timeout", 600) as server, ExitStack() as stack:
+    one_heap = {"MALLOC_ARENA_MAX": 1}  # Further heaps would hide what the threads' stacks take.
+    with Server(MODEL, "--timeout", 600, env=one_heap) as server, ExitStack() as stack:
         assert is_serving(server)
         before = server.bytes("VmSize")
         idle = [stack.enter_context(socket.create_connection(server.address)) for _ in range(600)]
         assert is_serving(server)
         until(lambda: is_closed(idle[0]))
         assert not is_closed(idle[-1])
-        # The C library may reserve 64 MiB for each of up to eight heaps for each core.
-        heaps = min(8 * os.cpu_count(), 600) * (64 << 20)
-        assert IS_SANITIZED or server.bytes("VmSize") - before < 600 * (1 << 20) + heaps
+        assert IS_SANITIZED or server.bytes("VmSize") - before < 600 << 20
 
 
 def test_what_is_not_http():
