@@ -63,6 +63,14 @@ void Queue::add(std::list<std::shared_ptr<TaskState>> states) {
   has_work_.notify_one();
 }
 
+void Queue::run(std::function<void()> function) {
+  const auto state = std::make_shared<TaskState>();
+  state->function = std::move(function);
+  add({state});
+  wait(*state, std::nullopt);
+  state->require_wanted();
+}
+
 int Queue::most_tasks_ahead() const {
   constexpr int kUsualBatch = 8;
   return kUsualBatch + 2 * threads_;

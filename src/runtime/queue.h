@@ -76,6 +76,8 @@ class Queue {
   // For callers.
   /// The tasks must all have one caller.
   void add(std::list<std::shared_ptr<TaskState>> states);
+  /// Runs a function on the worker in its turn, waits for it, and throws what it has thrown.
+  void run(std::function<void()> function);
   /// Whether a further task would help to keep the device busy.
   bool has_room() const;
   void cancel(TaskState& state) noexcept;

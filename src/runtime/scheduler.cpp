@@ -83,14 +83,6 @@ std::vector<Ticket> Scheduler::submit(std::vector<Task> tasks) {
   return tickets;
 }
 
-void Scheduler::run(std::function<void()> function) {
-  Queue& line = queue();
-  const auto state = std::make_shared<TaskState>();
-  state->function = std::move(function);
-  line.add({state});
-  const Ticket ticket(line, state);
-  ticket.wait();
-  ticket.require_success();
-}
+void Scheduler::run(std::function<void()> function) { queue().run(std::move(function)); }
 
 }  // namespace percepta::runtime

@@ -121,6 +121,7 @@ class Worker::Activity {
     TaskState& state = *dispatch_.parts.front().state;
     if (engine_.recall(state.task)) return queue_.satisfy_from_cache(state);
     state.prepared = state.task.prepare(1, state.is_cancelled);
+    run_first_stage(state);
     report("prepare", 0);
   }
 
@@ -149,13 +150,14 @@ class Worker::Activity {
     for (TaskState* state : needed) {
       if (state->prepared.pieces.empty()) continue;
       attempt_for(*state, [&] {
-        run_first_stage(*state);
+        if (state->stage != TaskState::Stage::kDecoded) run_first_stage(*state);
         skip_repeats(*state);
       });
     }
     report("prepare", 0);
   }
 
+  /// In the background, each of the stage's runs takes its turn on the worker, like any caller's.
   void run_first_stage(TaskState& state) {
     const auto evaluate = [&](const families::Network& network, const nn::Piece& piece,
                               const PieceData& data) {
@@ -167,7 +169,10 @@ class Worker::Activity {
         if (!queue_.advance(state, flops_of(node)))
           fail(Fault::kCancelled, "encoding was cancelled");
       };
-      engine_.compiler.pass_for(network, {&piece, 1})->program->run({&data, 1}, sink, observer);
+      const auto run = [&] {
+        engine_.compiler.pass_for(network, {&piece, 1})->program->run({&data, 1}, sink, observer);
+      };
+      dispatch_.kind == Dispatch::Kind::kBackgroundDecode ? queue_.run(run) : run();
       return rows;
     };
     const Plan& plan = *state.task.plan;

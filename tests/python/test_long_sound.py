@@ -48,12 +48,13 @@ def long_flac(source):
     return ffmpeg("-i", source, "-ac", 2, "-ar", 44100, source.with_suffix(".flac"))
 
 
-def test_its_rows_are_those_of_its_samples(long_flac, tmp_path):
+@pytest.mark.parametrize("model", [MODEL, model_of("nemotron-transcribe")], ids=["", "first stage"])
+def test_its_rows_are_those_of_its_samples(model, long_flac, tmp_path):
     mix = "pan=mono|c0=0.5*c0+0.5*c1"
     raw = ffmpeg(
         "-i", long_flac, "-af", f"aformat=flt,{mix}", "-ar", 16000, "-f", "f32le", tmp_path / "raw"
     )
-    encoder = percepta.Encoder(MODEL, precision="f32")
+    encoder = percepta.Encoder(model, precision="f32")
     wanted = encoder.encode(np.fromfile(raw, "<f4"), sample_rate=16000)
     for rows in encoder.encode([long_flac, long_flac.read_bytes(), long_flac]):
         assert np.allclose(rows, wanted, atol=1e-3) and rows.layout.seconds == wanted.layout.seconds

@@ -21,7 +21,7 @@ from libraries import MODEL, indexing
 from PIL import Image
 from safetensors.numpy import load
 from servers import Server, data_url, reply_on
-from support import IS_SANITIZED, PHOTO, SPEECH, encode, ffmpeg, model_of, succeed
+from support import IS_SANITIZED, PHOTO, SPEECH, encode, ffmpeg, model_of, succeed, write_wav
 
 # Each long request below is minutes of work, so this deadline can be generous.
 SECONDS = 20
@@ -123,6 +123,23 @@ def test_recordings_that_take_long_to_plan_hold_up_nobody(silence):
         with kept_busy(server, [("/v1/rows", silence)] * 5):
             answer(server, "/v1/rows", SPEECH.read_bytes())
         assert server.metric("requests_total", status="499") == 5
+
+
+def test_finding_the_speakers_of_a_long_recording_holds_up_nobody(tmp_path):
+    """This tower has a first stage, which runs over the whole recording before any pass."""
+    noise = np.random.default_rng(0).uniform(-0.1, 0.1, 16000 * 900)
+    long = write_wav(tmp_path / "long.wav", noise).read_bytes()
+    short = write_wav(tmp_path / "short.wav", noise[:8000]).read_bytes()
+    with capped_server(model_of("nemotron-transcribe"), "--device", "reference") as server:
+        alone = answer(server, "/v1/rows", short)
+        with server.begin("/v1/rows", long) as client:
+            # Waits are counted in the server's CPU time, which a busy machine does not stretch.
+            ticks = [ticks_of(server.process.pid)]
+            while not select.select([client], [], [], 0.02)[0]:
+                assert answer(server, "/v1/rows", short) == alone
+                ticks.append(ticks_of(server.process.pid))
+            assert reply_on(client)[0] == 200
+    assert np.diff(ticks).max() < (ticks[-1] - ticks[0]) / 3
 
 
 def test_planning_is_bounded_even_if_it_has_to_wait_its_turn(silence):
