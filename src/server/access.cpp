@@ -23,8 +23,8 @@ std::string key_of(const Settings& settings) {
   const std::string key(trimmed(given));
   if (key.empty() && (settings.api_key || !given.empty()))
     refuse_setting("the API key is empty; give a key, or --no-api-key to serve without one");
-  if (std::ranges::any_of(key, [](unsigned char c) { return c < ' ' || c > '~'; }))
-    refuse_setting("the API key must be one line of ASCII, since clients send it in a header");
+  if (std::ranges::any_of(key, [](unsigned char c) { return c < ' '; }))
+    refuse_setting("the API key must be one line, since clients send it in a header");
   if (!key.empty() && settings.needs_no_key)
     refuse_setting("there is both an API key and --no-api-key; leave one of them out");
   return key;
