@@ -234,8 +234,10 @@ void add_serve_options(CLI::App& command, Arguments& arguments) {
   command.add_option("--host", server.host, "The address to listen on")->capture_default_str();
   command.add_option("--port", server.port, "8080, or 3003 for Immich; 0 for any that is free")
       ->check(CLI::Range(0, 65535).description(""));
-  command.add_option("--api-key", server.api_key,
-                     "Demand it as a bearer token; by default PERCEPTA_API_KEY");
+  // Newer releases of CLI11 would leave an optional unset for an empty key.
+  command.add_option_function<std::string>(
+      "--api-key", [&server](const std::string& key) { server.api_key = key; },
+      "Demand it as a bearer token; by default PERCEPTA_API_KEY");
   command.add_flag("--no-api-key", server.needs_no_key, "Listen beyond loopback without a key");
   command
       .add_option("--allow-origin", server.allowed_origins,

@@ -122,12 +122,15 @@ def test_a_short_query_passes_long_texts_and_a_hang_up_stops_those():
 def test_a_short_query_passes_many_thousands_of_others():
     bodies = [{"input": [f"{i} {number % 2}" for i in range(2048)]} for number in range(24)]
     with Server(with_text("clip")) as server, ThreadPoolExecutor(len(bodies)) as clients:
+        embedded(server, {"input": [f"{i} 2" for i in range(2048)]})
+        alone = server.cpu_seconds()
         replies = [clients.submit(embedded, server, body) for body in bodies]
-        until(lambda: server.metric("inputs_total") > 0)
+        until(lambda: server.metric("inputs_total") > 2048)
         assert len(embedded(server, {"input": "kite"})) == 1
         assert not all(reply.done() for reply in replies)
         first, *_, last_but_one, _ = (reply.result() for reply in replies)
-        assert np.array_equal(first, last_but_one) and is_cheap(server, 0, 15)
+        assert np.array_equal(first, last_but_one)
+        assert server.cpu_seconds() < 3 * len(bodies) * alone
         assert np.array_equal(
             first[[0, 64, 2047]], embedded(server, {"input": ["0 0", "64 0", "2047 0"]})
         )
