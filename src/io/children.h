@@ -34,7 +34,7 @@ class Children {
     std::string_view remedy;
   };
 
-  /// These two are null unless isolate() has asked for children. Each kind has a line of its own,
+  /// Both pools are null unless isolate() has asked for children. Each kind has a line of its own,
   /// so that no clip waits for slow pages.
   static std::shared_ptr<Children> for_pdfs();
   static std::shared_ptr<Children> for_containers();

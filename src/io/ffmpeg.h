@@ -98,7 +98,7 @@ class Input {
   AVIOContext* context_ = nullptr;
 };
 
-/// It decodes on its caller's thread, and takes a frame of over `max_pixels` for damage.
+/// The decoder runs on its caller's thread, and takes a frame of over `max_pixels` for damage.
 Owned<AVCodecContext, avcodec_free_context> open_decoder(const AVStream& stream,
                                                          int64_t max_pixels = INT_MAX);
 

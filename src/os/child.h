@@ -23,8 +23,8 @@ class Channel {
   static std::unique_ptr<Channel> to_parent();
   virtual ~Channel() = default;
 
-  /// These two move up to `count` bytes, and return how many. That is 0 if none could be moved
-  /// within `timeout`, and negative if the other side has ended.
+  /// `send` and `receive` move up to `count` bytes, and return how many. That is 0 if none could be
+  /// moved within `timeout`, and negative if the other side has ended.
   virtual int64_t send(const void* bytes, int64_t count, std::chrono::milliseconds timeout) = 0;
   virtual int64_t receive(void* out, int64_t count, std::chrono::milliseconds timeout) = 0;
 };

@@ -13,7 +13,7 @@ Json parse_counted(const Request& request, const Batch& batch) {
 }
 
 const percepta_plan_info& Inputs::add(const Item& item) {
-  // These figures are those of the slowest tokenizer, on the text that is worst for it.
+  // Tokenizing a mebibyte takes up to about a second, and SentencePiece holds 250 times its input.
   constexpr double kFlopsPerTextByte = 1e5;
   constexpr double kBytesPerTextByte = 256;
   constexpr double kMostTokenizingBytes = 64 << 20;

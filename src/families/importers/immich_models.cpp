@@ -30,7 +30,7 @@ std::span<const ImmichModel> immich_models() {
       {"ViT-B-16__openai", "timm/vit_base_patch16_clip_224.openai", kClip, kQuick, kQuick},
       {"ViT-B-32__laion2b-s34b-b79k", "laion/CLIP-ViT-B-32-laion2B-s34B-b79K", kClip, kErf, kErf},
       {"ViT-B-32__laion2b_e16", "timm/vit_base_patch32_clip_224.laion2b_e16", kClip, kErf, kErf},
-      // These two were trained with the quick GELU, but the architecture in their names has the
+      // The next two were trained with the quick GELU, but the architecture in their names has the
       // exact one, so that is what OpenCLIP builds.
       {"ViT-B-32__laion400m_e31", "timm/vit_base_patch32_clip_224.laion400m_e31", kClip, kErf,
        kErf},
