@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/bytes.h"
 #include "io/pdf.h"
 #include "io/video.h"
 
@@ -17,17 +18,13 @@ struct Question {
   Size size;
 };
 
-template <class T>
-std::string bytes_of(const T* values, size_t count) {
-  return {reinterpret_cast<const char*>(values), count * sizeof(T)};
-}
-
 /// Returns false, having done nothing, if this process uses no children.
 bool ask_about_pdf(const Question& question, std::span<const int> pages, const Content& content,
                    std::span<std::byte> result, const CancelFlag& is_cancelled) {
   const std::shared_ptr<Children> children = Children::for_pdfs();
   if (!children) return false;
-  const std::string message = bytes_of(&question, 1) + bytes_of(pages.data(), pages.size());
+  const std::string message =
+      std::string(as_chars(std::span(&question, 1))).append(as_chars(pages));
   children->run(
       {.question = std::as_bytes(std::span(message)),
        .content = content,
@@ -45,12 +42,13 @@ std::string answer_to(std::string_view message, const Content& content) {
   message.copy(reinterpret_cast<char*>(pages.data()), pages.size() * sizeof(int), sizeof question);
   switch (question.kind) {
     case Question::Kind::kPageCount:
-      return bytes_of(std::array{pdf::page_count(content)}.data(), 1);
+      return std::string(as_chars(std::array{pdf::page_count(content)}));
     case Question::Kind::kPageSizes:
-      return bytes_of(pdf::page_sizes(content, pages).data(), pages.size());
-    case Question::Kind::kDrawing:
-      return bytes_of(pdf::draw(content, pages.front(), question.scale, question.size).view().data,
-                      question.size.area() * kRgb);
+      return std::string(as_chars(pdf::page_sizes(content, pages)));
+    case Question::Kind::kDrawing: {
+      const media::Image sheet = pdf::draw(content, pages.front(), question.scale, question.size);
+      return std::string(as_chars(std::span(sheet.view().data, question.size.area() * kRgb)));
+    }
     case Question::Kind::kContainer:
       open_container(content);
   }

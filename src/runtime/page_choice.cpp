@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/text.h"
+
 namespace percepta::runtime {
 namespace {
 
@@ -12,8 +14,7 @@ constexpr int kLastPage = INT32_MAX;
 
 /// Returns 0 unless the text is a page's number, perhaps with spaces around it.
 int page_in(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  text = text.substr(0, text.find_last_not_of(' ') + 1);
+  text = trimmed(text, " ");
   int page = 0;
   const char* const end = std::to_address(text.end());
   return std::from_chars(std::to_address(text.begin()), end, page).ptr == end ? page : 0;

@@ -46,20 +46,18 @@ std::optional<std::string> picture_in_base64(std::string_view text) {
   return bytes && is_picture(*bytes) ? std::move(bytes) : std::nullopt;
 }
 
-/// LlamaIndex puts a node's metadata before its content.
-bool holds_picture(std::string_view text) {
+/// LlamaIndex puts a node's metadata before its content. `run` is the text's longest run of base64.
+bool holds_picture(std::string_view text, std::string_view run) {
   constexpr size_t kHeaderDigits = 4096;
   constexpr std::string_view kMark = ";base64,";
-  const std::string_view run = longest_base64_run(text);
   const bool follows_mark = std::string_view(text.begin(), run.begin()).ends_with(kMark);
   return (follows_mark && run.size() >= 32) ||
          picture_in_base64(run.substr(0, std::min(run.size() / 4 * 4, kHeaderDigits)));
 }
 
 /// Such a text is the middle of a picture that a splitter has cut up, or a file of another kind.
-bool is_encoded_data(std::string_view text) {
+bool is_encoded_data(std::string_view text, std::string_view run) {
   constexpr size_t kShortest = 256;
-  const std::string_view run = longest_base64_run(text);
   return run.size() >= kShortest && 2 * run.size() > text.size() &&
          std::ranges::any_of(run, is_upper) && std::ranges::any_of(run, is_lower) &&
          std::ranges::any_of(run, is_digit);
@@ -115,12 +113,13 @@ Item item_in(std::string_view text, const std::string& name, Stated stated,
   }
   if (stated == Stated::kPicture)
     refuse_as("this is no picture in base64, and this server opens no link or path", kHowToSend);
-  if (holds_picture(core)) {
+  const std::string_view run = longest_base64_run(core);
+  if (holds_picture(core, run)) {
     refuse_as("this text has a picture in it",
               "send the picture by itself (in LlamaIndex, list all of a node's metadata in "
               "excluded_embed_metadata_keys)");
   }
-  if (is_encoded_data(core))
+  if (is_encoded_data(core, run))
     refuse_as("this is base64, but not of a whole picture", "send the picture in one piece");
   return {name, false, std::string(text)};
 }

@@ -36,8 +36,7 @@ def capped_server(model, *words):
         if not IS_SANITIZED:
             resource.prlimit(server.process.pid, resource.RLIMIT_AS, (6 << 30, 6 << 30))
         yield server
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-        assert IS_SANITIZED or int(status.split("VmHWM:")[1].split()[0]) < 1536 << 10
+        assert IS_SANITIZED or server.bytes("VmHWM") < 1536 << 20
 
 
 def soon(condition):
