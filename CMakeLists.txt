@@ -1,13 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
-project(Percepta VERSION 0.2.0 LANGUAGES C CXX
-        DESCRIPTION "Turns pictures, sound and video into the embedding rows of a language model")
+project(Percepta VERSION 0.3.0 LANGUAGES C CXX
+        DESCRIPTION "Turns images, audio and video into the embeddings that a language model reads")
 
 option(PERCEPTA_CPU "Build the tuned CPU back end (needs Highway)" ON)
 option(PERCEPTA_CUDA "Build the back end for NVIDIA's GPUs (needs the CUDA toolkit)" OFF)
 set(PERCEPTA_CUBLAS_FOLDER "" CACHE PATH "With PERCEPTA_CUDA, look for cuBLASLt there at run time, and not in the toolkit")
 set(PERCEPTA_GGML "" CACHE PATH "Reach the devices of the libggml that is installed there")
 option(PERCEPTA_IO "Decode files and cache rows (needs libvips, LibRaw and OpenSSL)" ON)
-option(PERCEPTA_FFMPEG "With PERCEPTA_IO, decode sound and video too (needs FFmpeg)" ON)
+option(PERCEPTA_FFMPEG "With PERCEPTA_IO, decode audio and video too (needs FFmpeg)" ON)
 set(PERCEPTA_PDFIUM "" CACHE FILEPATH "With PERCEPTA_IO, draw PDFs with this PDFium, and not through libvips")
 option(PERCEPTA_HUB "With PERCEPTA_IO, fetch models from the hub (needs libcurl)" ON)
 option(PERCEPTA_TEXT "Tokenize text (needs SentencePiece and ICU)" ON)

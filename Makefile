@@ -26,7 +26,8 @@ CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
 # The references' and ggml's threads are OpenMP's, and would spin against the other tests.
 PYTEST := OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
 UNDER_TSAN := TSAN_OPTIONS=ignore_noninstrumented_modules=1
-INSTALL_PYTHON := $(VENV)/uv pip install --quiet --system-certs --python $(VENV)/python
+UV_INSTALL := $(VENV)/uv pip install --quiet --system-certs
+INSTALL_PYTHON := $(UV_INSTALL) --python $(VENV)/python --constraints tools/constraints.txt
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
 HAS_CUDA = $(if $(shell command -v nvcc),ON)
 LINTED = $(filter-out %/windows.cpp %/macos.cpp \
@@ -42,8 +43,9 @@ CONDA_CREATE := micromamba create --quiet --yes --channel conda-forge --prefix
 ZIG := ziglang==0.15.2
 # Python's stable ABI serves 3.12 and later. An older Python needs a wheel of its own.
 OLDER_PYTHONS := $(DIST)/python3.11
-DIST_TOOLS_x86_64 := gxx_linux-64=15 sysroot_linux-64=2.28 nasm
-DIST_TOOLS_aarch64 := gxx_linux-aarch64=15 sysroot_linux-aarch64=2.28
+WHEEL_TOOLS := nanobind=2.12.0 pip=26.2.1 scikit-build-core=1.1.1
+DIST_TOOLS_x86_64 := gxx_linux-64=15.3.0 sysroot_linux-64=2.28 nasm=2.16.03
+DIST_TOOLS_aarch64 := gxx_linux-aarch64=15.3.0 sysroot_linux-aarch64=2.28
 # The packages for x86-64 have the CUDA back end.
 DIST_CUDA := $(if $(filter x86_64,$(shell uname -m)),$(DIST)/cuda)
 # The llama-cpp-python whose llama.cpp our libmtmd replaces. That is also the benchmarks' peer and
@@ -72,7 +74,7 @@ $(BUILD) build/$(1) --target parallel_client $(3)
 rm -rf build/$(1)/mtmd-$(2) && cp -a build/$(1)/mtmd build/$(1)/mtmd-$(2)
 endef
 
-.PHONY: all demo test test-exhaustive test-clients test-references test-integration test-neon test-newest lint format fixture models-page
+.PHONY: all demo test test-exhaustive test-clients test-references test-integration test-neon test-newest lint format pins fixture models-page
 .PHONY: gpu-bundle gpu-rehearsal test-cuda test-cuda-emulated test-ggml test-sanitizers test-tsan fuzz fuzz-briefly
 .PHONY: bench bench-library bench-families bench-accuracy bench-first-token bench-around bench-limits bench-ggml
 .PHONY: bench-busy bench-cores bench-reuse bench-screens
@@ -90,7 +92,8 @@ pictures-only:
 	$(PRESET) $@
 	$(BUILD) build/$@ --target percepta_cli
 
-# The wheels and the archive, which need nothing of a machine but glibc 2.28.
+# The wheels and the archive, which need nothing of a machine but glibc 2.28, and the sources of
+# their libraries.
 dist: $(DIST)/tools $(OLDER_PYTHONS) | $(DIST)/llama $(DIST)/pdfium $(DIST_CUDA)
 	$(IN_DIST) release/build-libraries $(DIST)
 	$(IN_DIST) release/build-wheels $(DIST) $(addsuffix /bin/python,$^)
@@ -383,7 +386,7 @@ with-llama: build/venv/tests/integration.installed peer llama-conda \
 	$(BUILD) build/bench/peer --target llama-server llama-mtmd-cli
 	$(call build_mtmd,with-llama,peer,all)
 
-# By Clang, which compiles fastest.
+# Clang builds these llama.cpp releases, since it compiles fastest.
 $(addprefix llama-,$(OLDER_LLAMAS) $(NEWEST_LLAMA)): llama-%: $(call llama_source,%)
 	@tools/install-packages $(CLANG_PACKAGES)
 	CC=clang-22 CXX=clang++-22 $(CONFIGURE) -S tests/llama -B build/bench/$* -DLLAMA_SOURCE=$<
@@ -417,11 +420,11 @@ build/macos-tools: | $(VENV)/uv
 
 $(DIST)/tools: release/environment.txt
 	rm -rf $(DIST)
-	$(CONDA_CREATE) $@ --file $< $(DIST_TOOLS_$(shell uname -m))
+	$(CONDA_CREATE) $@ --file $< $(WHEEL_TOOLS) $(DIST_TOOLS_$(shell uname -m))
 
-# Of the version that the packages hold, for the tests that compare sound with what it decodes.
+# The tests compare audio with what this ffmpeg decodes, so it has the packages' version.
 $(DIST)/ffmpeg:
-	$(CONDA_CREATE) $@ ffmpeg=9
+	$(CONDA_CREATE) $@ ffmpeg=9.0.2
 
 # conda-forge has PDFium only inside a Python package, of which nothing else is used.
 build/pdfium $(DIST)/pdfium:
@@ -432,7 +435,8 @@ $(DIST)/pdfium: | $(DIST)/tools
 
 # CUDA is held at 13.0, since a driver cannot compile the PTX of a toolkit that is newer than itself.
 $(DIST)/cuda: | $(DIST)/tools
-	$(CONDA_CREATE) $@ cuda-version=13.0 cuda-nvcc-impl cuda-cudart-static libcublas-dev
+	$(CONDA_CREATE) $@ cuda-version=13.0 cuda-nvcc-impl=13.0.88 cuda-cudart-static=13.0.96 \
+	  libcublas-dev=13.1.0.3
 
 $(DIST)/llama: | $(DIST)/tools
 	$(IN_DIST) release/fetch-llama $(DIST) $(NEWEST_LLAMA)
@@ -441,7 +445,7 @@ $(DIST)/zig: | $(DIST)/tools
 	$(IN_DIST) pip install --quiet --target $@ $(ZIG)
 
 $(DIST)/python%: | $(DIST)/tools
-	$(CONDA_CREATE) $@ python=$* nanobind pip scikit-build-core
+	$(CONDA_CREATE) $@ python=$* $(WHEEL_TOOLS)
 
 $(NEWEST): tests/newest-libraries.txt
 	rm -rf $@
@@ -451,16 +455,23 @@ $(VENV)/uv: | test-packages
 	python3 -m venv build/venv
 	$(VENV)/pip install --quiet uv==0.14.0
 
-build/venv/%.installed: %/requirements.txt | $(VENV)/uv
+build/venv/%.installed: %/requirements.txt tools/constraints.txt | $(VENV)/uv
 	$(INSTALL_PYTHON) -r $<
 	@mkdir -p $(@D) && touch $@
 
 # Infinity needs an older transformers than the tests do, and the clients pin many packages.
 build/venv-infinity: bench/infinity.txt
-build/venv-clients: tests/clients/frameworks.txt
+build/venv-clients: tests/clients/pinned.txt
 build/venv-infinity build/venv-clients: | $(VENV)/uv
 	$(VENV)/uv venv --quiet --clear --python $(VENV)/python $@
-	$(VENV)/uv pip install --quiet --system-certs --python $@/bin/python -r $^
+	$(UV_INSTALL) --python $@/bin/python -r $<
+
+# Pins each Python package that the requirements lead to. ARGS=--upgrade takes the newest versions.
+pins: PIN = $(VENV)/uv pip compile --quiet --system-certs --python $(VENV)/python --no-annotate \
+  --custom-compile-command 'make pins' $(ARGS)
+pins: | $(VENV)/uv
+	$(PIN) -o tools/constraints.txt $(addsuffix /requirements.txt,bench tests/integration tools)
+	$(PIN) -o tests/clients/pinned.txt tests/clients/frameworks.txt
 
 # llama-cpp-python's source package is the one that holds a fixed version of all of llama.cpp.
 $(CURDIR)/build/bench/llama_cpp_python-%/vendor/llama.cpp: | $(VENV)/uv

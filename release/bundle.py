@@ -1,4 +1,4 @@
-"""Makes the manylinux wheels and the archive from the wheels that build-wheels left."""
+"""Makes the manylinux wheels, the archive and the libraries' sources from build-wheels' wheels."""
 
 import argparse
 import importlib.resources
@@ -11,10 +11,11 @@ import tempfile
 from pathlib import Path
 
 import notices
+from packaging.licenses import canonicalize_license_expression
 
 PLATFORM = f"manylinux_2_28_{platform.machine()}"
 # manylinux takes these for granted, but a minimal system lacks them, or has them too old.
-BUNDLED_TOO = ("libatomic", "libexpat", "libglib", "libgobject", "libz.")
+BUNDLED_TOO = ("libatomic", "libexpat", "libz.")
 # NVIDIA's wheel puts cuBLASLt in this folder, which is given from that of our wheel's libpercepta.
 PIP_CUBLAS = "$ORIGIN/../../nvidia/cu13/lib"
 
@@ -50,24 +51,38 @@ def add_run_path(library: Path, folder: str) -> None:
 
 
 def unpack_repaired(wheel: Path, work: Path, scratch: Path) -> Path:
-    """With the shared libraries that it needs, under names that clash with no others."""
+    """Unpacks the wheel with the shared libraries that it needs, under names of their own."""
     repair(wheel, scratch)
     run("wheel", "unpack", "--dest", scratch, next(scratch.glob("*.whl")))
     tree = next(path for path in scratch.iterdir() if path.is_dir())
     # auditwheel leaves the build's run path on a file that needs none of the bundled libraries.
     run("patchelf", "--remove-rpath", tree / "percepta/lib/libggml-percepta.so")
+    if (work / "cuda").exists():
+        add_run_path(tree / "percepta/lib/libpercepta.so", PIP_CUBLAS)
+    return tree
+
+
+def libraries_in(tree: Path, work: Path) -> list[notices.Library]:
     bundled = [path.name for path in (tree / "percepta.libs").iterdir()]
     bundled = [name for name in bundled if not name.startswith("libpdfium")]
-    libraries = [
-        *notices.built_from_source(work / "prefix"),
-        *notices.from_conda(Path(sys.prefix), bundled),
-        notices.pdfium(work / "pdfium"),
-    ]
+    prebuilt = [*notices.from_conda(Path(sys.prefix), bundled), notices.pdfium(work / "pdfium")]
     if (work / "cuda").exists():
-        libraries.append(notices.cuda_runtime(work / "cuda"))
-        add_run_path(tree / "percepta/lib/libpercepta.so", PIP_CUBLAS)
+        prebuilt.append(notices.cuda_runtime(work / "cuda"))
+    return notices.merged(notices.built_from_source(work / "prefix"), prebuilt)
+
+
+def declare_licences(tree: Path, libraries: list[notices.Library]) -> None:
+    """Writes the libraries' terms into the package, and into the metadata that pip shows."""
     notices.write(libraries, tree / "percepta/share/doc/percepta")
-    return tree
+    (info,) = tree.glob("*.dist-info")
+    texts = info / "licenses"
+    notices.write(libraries, texts)
+    files = sorted(path.relative_to(texts) for path in texts.rglob("*") if path.is_file())
+    fields, description = (info / "METADATA").read_text().split("\n\n", 1)
+    lines = [line for line in fields.splitlines() if not line.startswith("License")]
+    expression = canonicalize_license_expression(notices.licence_expression(libraries))
+    lines += [f"License-Expression: {expression}", *(f"License-File: {file}" for file in files)]
+    (info / "METADATA").write_text("\n".join([*lines, "", description]))
 
 
 def write_archive(tree: Path, output: Path) -> None:
@@ -106,9 +121,13 @@ def main() -> None:
     for wheel in sorted(arguments.work.glob("wheels/*.whl")):
         with tempfile.TemporaryDirectory() as scratch:
             tree = unpack_repaired(wheel, arguments.work, Path(scratch))
+            libraries = libraries_in(tree, arguments.work)
+            declare_licences(tree, libraries)
             run("wheel", "pack", "--dest-dir", arguments.output, tree)
             if "-abi3-" in wheel.name:
                 write_archive(tree, arguments.output)
+                sources = arguments.output / f"{tree.name}-library-sources.tar"
+                notices.write_sources(libraries, arguments.work / "downloads", sources)
     for package in sorted(arguments.output.iterdir()):
         print(f"{package}: {package.stat().st_size / 1e6:.0f} MB")
 

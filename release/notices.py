@@ -1,21 +1,26 @@
-"""Lists the libraries in a package with their licences, and refuses any under the GPL."""
+"""Lists the libraries in a package with their licences, and gathers their sources.
+
+A library under the GPL is refused, and so is one under the LGPL whose source is not at hand.
+"""
 
 import json
 import re
 import shutil
-from dataclasses import dataclass
+import tarfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-# From conda-forge, but compiled or linked into our own files. "gcc" is libgcc and libstdc++.
+# These conda-forge packages are compiled into our own files. "gcc" is libgcc and libstdc++.
 COMPILED_IN = ("cli11", "gcc", "nanobind", "nlohmann_json", "xxhash")
-# GCC's runtime libraries, whose exception frees the programs that use them from the GPL.
+OWN_LICENCE = "Apache-2.0"
+# The licence of GCC's runtime libraries, whose exception frees their users from the GPL.
 RUNTIME_LICENCE = "GPL-3.0-only WITH GCC-exception-3.1"
 
 PAGE = """# Libraries in this package
 
 Percepta is under Apache-2.0. These libraries come with it, unchanged, and `licenses/` has the terms
-of each. Those under the LGPL may be replaced: change them, and run `make dist` in Percepta's
-source.
+of each. You may replace those that are under the LGPL: change them, and run `make dist` in
+Percepta's source. Their sources are in the release's `percepta-VERSION-library-sources.tar`.
 
 This software is based in part on the work of the Independent JPEG Group.
 
@@ -32,6 +37,8 @@ class Library:
     licence: str
     source: str
     texts: Path
+    archive: str = ""  # The file of its source, if that was downloaded.
+    recipe: Path | None = None  # How conda-forge built it, with any patches.
 
 
 def built_from_source(prefix: Path) -> list[Library]:
@@ -68,6 +75,7 @@ def from_conda(environment: Path, bundled: list[str]) -> list[Library]:
             by_name[name]["license"],
             f"conda-forge's build {by_name[name]['build']}",
             texts_of(Path(by_name[name]["extracted_package_dir"])),
+            recipe=Path(by_name[name]["extracted_package_dir"]) / "info/recipe",
         )
         for name in names
     ]
@@ -79,7 +87,7 @@ def pdfium(environment: Path) -> Library:
     return Library(
         "PDFium",
         f"as in pypdfium2 {record['version']}",
-        "BSD-3-Clause AND Apache-2.0, with the permissive licences of its parts",
+        "BSD-3-Clause AND Apache-2.0 AND LicenseRef-PDFium-third-party",
         f"conda-forge's build {record['build']}",
         next(environment.glob("lib/*/site-packages/pypdfium2-*/licenses/BUILD_LICENSES")),
     )
@@ -95,6 +103,41 @@ def cuda_runtime(environment: Path) -> Library:
         f"conda-forge's build {record['build']}",
         texts_of(Path(record["extracted_package_dir"])),
     )
+
+
+def merged(from_source: list[Library], prebuilt: list[Library]) -> list[Library]:
+    """A prebuilt library takes the source that was downloaded for it, if the versions agree."""
+    by_name = {library.name: library for library in from_source}
+    for library in prebuilt:
+        source = by_name.get(library.name)
+        archive = source.archive if source and source.version == library.version else ""
+        by_name[library.name] = replace(library, archive=archive)
+    return list(by_name.values())
+
+
+def licence_expression(libraries: list[Library]) -> str:
+    """All the licences of a package as one SPDX expression, with Percepta's first."""
+    terms = set()
+    for library in libraries:
+        is_choice = " OR " in library.licence
+        terms |= {f"({library.licence})"} if is_choice else set(library.licence.split(" AND "))
+    return " AND ".join([OWN_LICENCE, *sorted(terms - {OWN_LICENCE})])
+
+
+def write_sources(libraries: list[Library], downloads: Path, output: Path) -> None:
+    for library in libraries:
+        if "LGPL" in library.licence and not library.archive:
+            raise SystemExit(
+                f"{library.name} {library.version} is under the LGPL, so its source must be "
+                "offered; add that version to release/libraries/CMakeLists.txt"
+            )
+    with tarfile.open(output, "w") as sources:
+        for library in sorted(libraries, key=lambda library: library.name):
+            if not library.archive:
+                continue
+            sources.add(downloads / library.archive, f"{output.stem}/{library.archive}")
+            if library.recipe:
+                sources.add(library.recipe, f"{output.stem}/{library.name}-conda-forge-recipe")
 
 
 def is_under_the_gpl(licence: str) -> bool:

@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 builds and tests the packages on both architectures, and drafts a release.
+# A tag such as v0.3.0 builds and tests the packages on both architectures, and drafts a release.
 name: Release
 
 on:
@@ -19,7 +19,9 @@ jobs:
     timeout-minutes: 120
     steps:
       - uses: actions/checkout@v5
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          micromamba-version: 2.9.0-0
       - run: make dist
       - name: Test the packages on a bare Debian
         run: |
@@ -30,18 +32,10 @@ jobs:
         run: |
           docker build -t percepta .
           docker run --rm percepta --help
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: packages-${{ matrix.runner }}
           path: dist/
-      - name: Keep the sources of the libraries, which the LGPL asks us to offer
-        if: runner.arch == 'X64'
-        run: tar -cf library-sources.tar -C build/dist downloads
-      - uses: actions/upload-artifact@v4
-        if: runner.arch == 'X64'
-        with:
-          name: library-sources
-          path: library-sources.tar
 
   release:
     if: github.ref_type == 'tag'
@@ -51,7 +45,7 @@ jobs:
       contents: write
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true

@@ -25,13 +25,15 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          micromamba-version: 2.9.0-0
       - run: make dist-devices
       - name: Fetch llama.cpp's source, which llama-cpp-python's source package holds
         run: >-
           micromamba run --prefix build/dist/tools pip download --no-deps --no-binary :all:
           --no-build-isolation -d dist llama-cpp-python==0.3.38
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: devices
           path: dist/
@@ -57,7 +59,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: devices
           path: dist
@@ -68,5 +70,5 @@ jobs:
             llama_cpp_python-0.3.38/vendor/llama.cpp
           cmake -S tests/llama -B "$FOLDER" -DLLAMA_SOURCE:PATH=build/llama -DCMAKE_BUILD_TYPE=Release
           cmake --build "$FOLDER" --config Release --parallel 4
-      - run: pip install gguf numpy pillow pytest
+      - run: pip install --constraint tools/constraints.txt gguf numpy pillow pytest
       - run: python -m pytest --noconftest tests/llama

@@ -1,6 +1,7 @@
 # The libraries that the packages cannot take from conda-forge, whose builds of them draw in code
 # under the GPL, or need a newer C++ runtime than manylinux allows. Each is its makers' source,
-# unchanged, with only the parts that Percepta calls.
+# unchanged, with only the parts that Percepta calls. A release offers these sources, as the LGPL
+# demands.
 cmake_minimum_required(VERSION 3.28)
 project(PerceptaLibraries LANGUAGES NONE)
 include(from_source.cmake)
@@ -24,7 +25,24 @@ from_source(kissfft 131.1.0 LICENCE BSD-3-Clause NOTICES COPYING LICENSES/BSD-3-
   WITH CONFIGURE_COMMAND true BUILD_COMMAND true
        INSTALL_COMMAND install -D <SOURCE_DIR>/kissfft.hh ${prefix}/include/kissfft/kissfft.hh)
 
-# Pictures.
+# Images.
+
+# conda-forge's GLib would draw in GNU libiconv, whose work glibc does for this build.
+from_source(GLib 2.88.0 LICENCE LGPL-2.1-or-later NOTICES LICENSES/LGPL-2.1-or-later.txt
+  POOL g/glib2.0/glib2.0_2.88.0.orig.tar.xz
+  SHA1 ade19b85abf1eb8f392b287523b1d80f8e6d5202
+  SHA256 3546251ccbb3744d4bc4eb48354540e1f6200846572bab68e3a2b7b2b64dfd07
+  WITH CONFIGURE_COMMAND meson setup --reconfigure <SOURCE_DIR> --prefix=${prefix} --libdir=lib
+         --buildtype=plain --default-library=static --auto-features=disabled --wrap-mode=nodownload
+         -Dtests=false -Dglib_debug=disabled
+       BUILD_COMMAND ninja INSTALL_COMMAND ninja install)
+
+# The packages hold conda-forge's build of libexif. This entry only fetches its source.
+from_source(libexif 0.6.26 LICENCE LGPL-2.1-only NOTICES COPYING
+  POOL libe/libexif/libexif_0.6.26.orig.tar.gz
+  SHA1 88ccec22f341a9930d8e6cedd8c55240b5cecbc0
+  SHA256 c759d7f2a3977dc1ab693b410745fd525ff1d9c4efdaa24b4ab4b013e4c9b84a
+  WITH CONFIGURE_COMMAND true BUILD_COMMAND true INSTALL_COMMAND true)
 
 from_source(libde265 1.1.3 LICENCE LGPL-3.0-or-later NOTICES COPYING
   POOL libd/libde265/libde265_1.1.3.orig.tar.gz
@@ -84,7 +102,7 @@ from_source(libvips 8.18.6 LICENCE LGPL-2.1-or-later NOTICES LICENSE libvips/for
   POOL v/vips/vips_8.18.6.orig.tar.gz
   SHA1 5bca18a32a001ebc35a8af083bc78386257a3bb5
   SHA256 f410acb673e0b71c1eacbf757f28c9b235cbd29bf960001a0d2f21587bbce3ff
-  WITH DEPENDS libheif libjxl libtiff
+  WITH DEPENDS GLib libheif libjxl libtiff
        CONFIGURE_COMMAND ${CMAKE_COMMAND} -E env "PKG_CONFIG=pkg-config --static"
          meson setup --reconfigure <SOURCE_DIR> --prefix=${prefix} --libdir=lib --buildtype=release
          --default-library=static --auto-features=disabled ${formats}
@@ -92,7 +110,7 @@ from_source(libvips 8.18.6 LICENCE LGPL-2.1-or-later NOTICES LICENSE libvips/for
          -Dradiance=false
        BUILD_COMMAND ninja INSTALL_COMMAND ninja install)
 
-# Sound, video and BMP. Every demuxer is kept, so that no other kind of file is mistaken for one of
+# Audio, video and BMP. Every demuxer is kept, so that no other kind of file is mistaken for one of
 # ours.
 
 set(decoders aac* ac3* adpcm_* alac amrnb amrwb dca eac3 flac gsm* mp1* mp2* mp3* nellymoser opus

@@ -20,8 +20,9 @@ function(from_source name version)
     set(download URL ${mirrored} ${origin} DOWNLOAD_NAME ${file})
   else()
     set(origin "PyPI's source package ${_PYPI}")
-    set(download URL ${DOWNLOADS}/${_PYPI}-${version}.tar.gz)
-    if(NOT EXISTS ${DOWNLOADS}/${_PYPI}-${version}.tar.gz)
+    set(file ${_PYPI}-${version}.tar.gz)
+    set(download URL ${DOWNLOADS}/${file})
+    if(NOT EXISTS ${DOWNLOADS}/${file})
       execute_process(COMMAND python -m pip download --quiet --no-deps --no-binary ${_PYPI} --dest
                               ${DOWNLOADS} ${_PYPI}==${version} COMMAND_ERROR_IS_FATAL ANY)
     endif()
@@ -38,7 +39,8 @@ function(from_source name version)
 
   set(notices ${prefix}/notices/${name})
   file(CONFIGURE OUTPUT ${notices}.json CONTENT
-       [[{"version": "@version@", "licence": "@_LICENCE@", "source": "@origin@"}]] @ONLY)
+       [[{"version": "@version@", "licence": "@_LICENCE@", "source": "@origin@", "archive": "@file@"}]]
+       @ONLY)
   foreach(notice ${_NOTICES})
     list(APPEND copies COMMAND ${CMAKE_COMMAND} -E copy ${source}/${notice} ${notices}/${notice})
   endforeach()

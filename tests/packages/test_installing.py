@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import time
 import zipfile
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 from llama_programs import CONDA, LIBRARIES, MARKER, OLDER, serving
 from mtmd_support import ON_DEVICE, OURS, complete, question, result_of
+from packaging.metadata import Metadata
 from support import PHOTO, ROOT, encode, error, inspect, model_of
 from workloads import write_language_model
 
@@ -166,11 +168,29 @@ def test_the_packages_are_small_and_list_what_they_bundle():
         folder = wheel / "percepta/share/doc/percepta"
         page = (folder / "THIRD-PARTY.md").read_text()
         names = re.findall(r"(?m)^\| (\S+) \| \d", page)
-        assert {"FFmpeg", "libheif", "libglib", "openssl"} <= set(names)
+        assert {"FFmpeg", "libheif", "GLib", "openssl"} <= set(names)
         assert ("cuda-cudart" in names) == HAS_CUDA
         assert all((folder / "licenses" / name).exists() for name in names)
         library = (wheel / "percepta/lib/libpercepta.so").read_bytes()
         assert b"--enable-gpl" not in library and b"x265_encoder_open" not in library
+
+
+@pytest.mark.parametrize("wheel", WHEELS, ids=lambda wheel: wheel.name.split("-")[2])
+def test_a_wheel_declares_its_libraries_licences_and_the_lgpls_sources_are_offered(wheel):
+    (info,) = (path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info"))
+    metadata = Metadata.from_email((info / "METADATA").read_text())
+    assert all((info / "licenses" / file).is_file() for file in metadata.license_files)
+    page = (info / "licenses/THIRD-PARTY.md").read_text()
+    libraries = re.findall(r"(?m)^\| (\S+) \| (\d\S*) \| (.*?) \|", page)
+    declared = set(re.split(r"[ ()]+", metadata.license_expression))
+    assert all(set(licence.split()) <= declared for _, _, licence in libraries)
+
+    with tarfile.open(next(DIST.glob("*-library-sources.tar"))) as sources:
+        offered = " ".join(sources.getnames()).lower()
+    under_lgpl = {name.lower(): version for name, version, terms in libraries if "LGPL" in terms}
+    assert {"ffmpeg", "glib", "libexif", "libvips"} <= under_lgpl.keys()
+    for name, version in under_lgpl.items():
+        assert re.search(rf"{name.removeprefix('lib')}[\d.]*_{version}\.orig", offered), name
 
 
 @pytest.mark.parametrize("package", [*WHEELS, ARCHIVE], ids=lambda package: package.name)
