@@ -1,6 +1,6 @@
-"""Captions a clip with SmolVLM2: Percepta watches it, and transformers speaks.
+"""Captions a video with SmolVLM2: Percepta encodes it, and transformers writes the text.
 
-python caption.py CLIP [MAX_FRAMES]
+python caption.py VIDEO [MAX_FRAMES]
 """
 
 import sys

@@ -1,6 +1,6 @@
-"""Describes a picture with SmolVLM: Percepta sees it, and transformers speaks.
+"""Describes an image with SmolVLM: Percepta encodes it, and transformers writes the text.
 
-python describe.py PICTURE
+python describe.py IMAGE
 """
 
 import sys

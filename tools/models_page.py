@@ -9,16 +9,18 @@ from typing import Any
 
 # These make speech or music, or describe a voice for those that do.
 OUTPUTS = re.compile(r".*_(gen|spkenc)|soprano|kokoro|tiny_voca|chatterbox")
+INPUTS = {"picture": "images", "sound": "audio", "text": "text"}
 
 PAGE = """# Models
 
-Percepta runs the picture, sound and text encoders of these models. Give it the model's `mmproj`
-file if a GGUF projector type is listed, or its Hugging Face folder or name if it reads checkpoints.
-`percepta families` prints the same list. [Families](families.md) has the particulars and the speed,
-and [Video](video.md#what-each-model-takes) says which of a family's models take clips.
+Percepta runs the image, audio and text encoders of these models. If a line has a GGUF projector
+type, Percepta reads that model's `mmproj` file. If it says yes under Checkpoints, Percepta reads the
+model's Hugging Face folder, or downloads it by name. `percepta families` prints the same list.
+[Families](families.md) has notes on single families, and [Video](video.md#what-each-model-takes)
+says which of a family's models take video.
 
-Each family equals its reference on a tiny model with random weights. The last column names the
-trained models on which it has also been compared with transformers.
+Every family matches its reference implementation on a tiny model with random weights. The last
+column names the trained models on which it has also been compared with transformers.
 
 | Models | Input | Family | GGUF projector type | Checkpoints | Trained weights |
 |---|---|---|---|---|---|
@@ -26,10 +28,11 @@ trained models on which it has also been compared with transformers.
 
 ## Missing
 
-These projector types of llama.cpp 1.0 are refused, with a message that names them.
+Percepta does not support these projector types of llama.cpp 1.0, and its error names the type.
+Under [`percepta with`](llama-cpp.md), llama.cpp still runs them.
 
 - Encoders: {encoders}.
-- For speech or music as output, which Percepta does not make: {outputs}.
+- Generators of speech or music: {outputs}.
 
 <!-- `make models-page` writes this page. -->"""
 
@@ -41,7 +44,7 @@ def quoted(names: list[str]) -> str:
 def row_of(family: dict[str, Any]) -> str:
     cells = [
         ", ".join(family["models"]),
-        family["modality"] + ", video" * family["takes_video"],
+        INPUTS[family["modality"]] + ", video" * family["takes_video"],
         family["family"],
         quoted(family["projectors"]),
         "yes" if family["reads_checkpoints"] else "no",

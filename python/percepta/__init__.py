@@ -1,4 +1,4 @@
-"""Turns pictures, sound and video into the embedding rows of a language model."""
+"""Turns images, audio and video into the embeddings that a language model reads."""
 
 import atexit
 

@@ -144,7 +144,7 @@ class Index:
         vectors = self.encoder.encode(source, pool=True, prompt="query")
         if len(vectors) != 1:
             raise InputError(
-                "it has several moments or pages; give like= one picture, or something shorter"
+                "it has several moments or pages; like= takes one image, or something shorter"
             )
         vector: list[float] = vectors[0].tolist()
         return vector

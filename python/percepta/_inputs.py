@@ -138,8 +138,8 @@ def _plan_pixels(model: _native.Model, array: NDArray[Any]) -> _native.Plan:
     pixels = _channels_last(array)
     if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
         raise InputError(
-            f"a picture must be uint8, not normalized, as [height, width] or with 1, 3 or 4 "
-            f"channels first or last; a clip needs percepta.Frames, and sound needs a sample_rate; "
+            f"an image must be uint8, not normalized, as [height, width] or with 1, 3 or 4 "
+            f"channels first or last; video needs percepta.Frames, and audio needs a sample_rate; "
             f"this is {array.dtype} {list(array.shape)}"
         )
     if pixels.shape[2:] == (3,):
@@ -161,7 +161,7 @@ def _plan_frames(model: _native.Model, clip: Frames) -> _native.Plan:
                 f"frame {number} is {array.dtype} {list(array.shape)}"
             )
         if arrays and array.shape != arrays[0].shape:
-            raise InputError(f"frame {number} is not of the first frame's size; resize it")
+            raise InputError(f"frame {number} differs in size from the first; resize it")
         arrays.append(array)
     times = [float(time) for time in clip.times]
     if not arrays or len(arrays) != len(times):
@@ -175,7 +175,7 @@ def _plan_image(model: _native.Model, image: Image.Image) -> _native.Plan:
     """Transparency, depth and profiles are left to the library, to come out as from a file."""
     image = ImageOps.exif_transpose(image)
     if image.mode == "F":
-        raise InputError("an image of floats has no agreed range; scale it to 8 bits")
+        raise InputError("an image of floats has no standard range; scale it to 8 bits")
     profile = image.info.get("icc_profile")
     if image.mode.startswith("I"):
         image = _narrowed(image)
@@ -195,7 +195,7 @@ def _narrowed(image: Image.Image) -> Image.Image:
     values = np.asarray(image)
     if values.max() > 65535:
         raise InputError(
-            "an image of 32-bit integers has no agreed range; scale it to 8 or 16 bits"
+            "an image of 32-bit integers has no standard range; scale it to 8 or 16 bits"
         )
     is_8_bit = image.mode == "I" and values.max() <= 255
     return Image.fromarray(values.clip(0).astype(np.uint8 if is_8_bit else np.uint16))
@@ -206,7 +206,7 @@ def _mono(samples: NDArray[Any]) -> NDArray[np.float32]:
         samples = samples / -float(np.iinfo(samples.dtype).min)
     if samples.dtype.kind != "f" or samples.ndim not in (1, 2):
         raise InputError(
-            f"sound must be floats, int16 or int32, with one axis or two; "
+            f"audio must be floats, int16 or int32, with one axis or two; "
             f"this is {samples.dtype} {list(samples.shape)}"
         )
     if samples.ndim == 2:  # Libraries disagree on which axis has the channels.

@@ -41,7 +41,9 @@ class RowsList(list[Rows]):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
-            raise ValueError("the inputs' rows lie apart, so they become one array only by a copy")
+            raise ValueError(
+                "the inputs' rows are not contiguous, so they become one array only by a copy"
+            )
         if len({rows.shape for rows in self}) > 1:
             raise ValueError("the inputs' rows differ in number; join them with numpy.concatenate")
         stacked = np.array([np.asarray(rows) for rows in self], dtype or np.float32)

@@ -27,10 +27,10 @@ void run_cancellable(const std::string& name, const percepta_hooks& hooks,
     reading.get();
   } catch (const Failure& failure) {
     if (!is_late || failure.fault() != Fault::kCancelled) throw;
-    throw Failure(Fault::kInput, name,
-                  fmt::format("it takes over {:g} s to read; split it, or raise the limit on the "
-                              "seconds of reading",
-                              max_seconds.value()));
+    throw Failure(
+        Fault::kInput, name,
+        fmt::format("it takes over {:g} s to read; split it, or raise the limit on reading time",
+                    max_seconds.value()));
   } catch (...) {
     is_cancelled = true;  // A hook has thrown, and the future waits for its thread as it goes.
     throw;

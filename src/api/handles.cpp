@@ -87,7 +87,8 @@ const percepta_tower_info* View::tower(percepta_modality modality) const {
 
 const families::Tower& View::require_tower(percepta_modality modality) const {
   const frontends::FrontEnd* front_end = frontends::front_end_of(modality);
-  if (front_end == nullptr) fail(Fault::kArgument, "{} is no modality", static_cast<int>(modality));
+  if (front_end == nullptr)
+    fail(Fault::kArgument, "{} is not a modality", static_cast<int>(modality));
   return frontends::require_tower(*encoder_, *front_end);
 }
 
@@ -115,7 +116,9 @@ uint64_t View::fingerprint() const {
 
 const frontends::Input& PlannedInput::content() const {
   if (!input->has_content())
-    fail(Fault::kArgument, "this plan has only a size; plan the input itself");
+    fail(
+        Fault::kArgument,
+        "this plan was made from a size alone, so it has nothing to encode; plan the input itself");
   return *input;
 }
 

@@ -11,7 +11,7 @@ percepta_status percepta_isolate(const percepta_isolation* isolation) {
     if (isolation == nullptr) return io::isolate(std::nullopt);
     const percepta_isolation given = current_version_of(isolation);
     if (!(given.max_seconds >= 0) || given.max_bytes < 0 || given.max_children < 0)
-      fail(Fault::kArgument, "a limit on children is negative; give 0 for its default");
+      fail(Fault::kArgument, "a limit on the child processes is negative; use 0 for its default");
     io::Isolation chosen{given.program != nullptr ? given.program : os::own_program(),
                          PERCEPTA_CHILD_ARGUMENT};
     if (given.max_seconds > 0) chosen.max_seconds = given.max_seconds;

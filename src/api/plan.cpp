@@ -229,7 +229,7 @@ percepta_status percepta_plan_samples(const percepta_encoder* encoder, const flo
                                       int64_t count, int32_t rate, percepta_plan** plan) {
   return make_plan(encoder, "the given samples", plan, [&](const PlanContext& context) {
     if (count < 0 || rate <= 0)
-      fail(Fault::kArgument, "{} samples at {} Hz make no recording", count, rate);
+      fail(Fault::kArgument, "{} samples at {} Hz are not valid audio", count, rate);
     return plan_samples(context, samples, count, rate);
   });
 }
@@ -258,7 +258,7 @@ void percepta_plan_free(percepta_plan* plan) { delete plan; }
 
 percepta_status percepta_plan_set_number(percepta_plan* plan, int32_t number) {
   return guarded([&] {
-    if (number < 0) fail(Fault::kArgument, "pictures are numbered from 0, not {}", number);
+    if (number < 0) fail(Fault::kArgument, "images are numbered from 0, not {}", number);
     describe_parts(*required(plan, "plan"), number);
   });
 }

@@ -14,7 +14,7 @@ template <auto kWrite>
 percepta_status save(const char* path, const float* rows, int64_t count, int64_t width) {
   return guarded([&] {
     if (!checked_product(std::array<int64_t, 3>{count, width, sizeof(float)}))
-      fail(Fault::kArgument, "[{}, {}] is no shape", count, width);
+      fail(Fault::kArgument, "[{}, {}] is not a valid shape", count, width);
     kWrite(required(path, "path"), required(rows, "rows"), count, width);
   });
 }

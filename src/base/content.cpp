@@ -10,7 +10,7 @@ namespace percepta {
 namespace {
 
 [[noreturn]] void refuse_size() {
-  fail(Fault::kInput, "a picture, or what comes through a pipe, may have at most {} GiB",
+  fail(Fault::kInput, "an image, or an input from a pipe, may have at most {} GiB",
        Content::kMostHeld >> 30);
 }
 

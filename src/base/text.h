@@ -15,6 +15,11 @@ inline std::string lower_case(std::string text) {
   return text;
 }
 
+/// Returns a count with its noun, such as "1 input" or "2 inputs".
+inline std::string counted(int64_t count, std::string_view noun) {
+  return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
+}
+
 /// Returns the text without any of the characters of `junk` at its ends.
 inline std::string_view trimmed(std::string_view text, std::string_view junk = " \t\r\n") {
   text.remove_prefix(std::min(text.find_first_not_of(junk), text.size()));

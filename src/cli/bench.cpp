@@ -126,10 +126,13 @@ int bench(const Arguments& arguments) {
     result["peak_tflops"] = std::ranges::max(peaks);
     result["profile"] = profile.json(arguments.runs);
   }
-  if (arguments.json) return print_json(result), 0;
+  if (arguments.json) {
+    print_json(result);
+    return 0;
+  }
   fmt::print(
       "{}, {}\n{} rows of {} from {}\nload {:.0f} ms, prepare {:.1f} ms, encode {:.1f} ms (median "
-      "of {}), {:.3f} TFLOP/s, {:.0f} MB at most\n",
+      "of {}), {:.3f} TFLOP/s, peak memory {:.0f} MB\n",
       first.info().tower->family, engine_text(encoder), rows.count, rows.width, input_text(first),
       load_ms, median(prepare_ms), median(encode_ms), arguments.runs, tflops, peak_rss_mb());
   if (arguments.profile) print_profile(result);

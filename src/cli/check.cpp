@@ -144,18 +144,18 @@ int check_rows(const Arguments& arguments) {
   for (const std::string& input : arguments.inputs) compare(input, planner_of(input));
   if (arguments.inputs.empty() && encoder.tower(PERCEPTA_PICTURE) != nullptr) {
     const std::vector<uint8_t> pixels = made_up_picture();
-    compare("a made-up picture", [&](const Encoder& any) {
+    compare("a synthetic image", [&](const Encoder& any) {
       return any.plan_pixels(pixels.data(), kPictureWidth, kPictureHeight);
     });
   }
   if (arguments.inputs.empty() && encoder.tower(PERCEPTA_SOUND) != nullptr) {
     const std::vector<float> samples = made_up_sound();
-    compare("a made-up sound", [&](const Encoder& any) {
+    compare("synthetic audio", [&](const Encoder& any) {
       return any.plan_samples(samples.data(), std::ssize(samples), PERCEPTA_SAMPLE_RATE);
     });
   }
   if (arguments.inputs.empty() && encoder.tower(PERCEPTA_TEXT) != nullptr) {
-    compare("a made-up text",
+    compare("a sample text",
             [](const Encoder& any) { return any.plan_text("a red kite over the sea"); });
   }
   return all_pass ? 0 : 1;

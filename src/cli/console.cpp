@@ -33,10 +33,6 @@ bool show_download(std::string_view file, int64_t done, int64_t total) {
 
 void print_json(const Json& value) { fmt::print("{}\n", to_text(value)); }
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string printable(std::string_view text) {
   std::string result(text);
   std::ranges::replace_if(result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');

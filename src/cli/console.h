@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "describe/json.h"
 
@@ -13,9 +14,7 @@ using namespace describe;  // NOLINT(google-build-using-namespace): every comman
 
 void print_json(const Json& value);
 
-/// Such as "1 input" or "2 inputs".
-std::string counted(int64_t count, std::string_view noun);
-/// Without the characters that would steer a terminal.
+/// Returns the text without the characters that would steer a terminal.
 std::string printable(std::string_view text);
 void print_error(std::string_view message);
 void print_log(percepta_log_level level, std::string_view message);
@@ -25,12 +24,12 @@ void show_progress(std::string_view label, double done);
 Hooks with_progress(std::string label);
 void clear_progress();
 
-/// With downloads and warnings shown.
+/// Returns the options with callbacks that show downloads and warnings.
 Options with_console(Options options);
 Encoder open_encoder(const Arguments& arguments);
 /// "-" is standard input.
 Plan plan_input(const Encoder& encoder, const std::string& input);
-/// Of a command that takes one file or one text. Nothing if it was given neither.
+/// Plans the one file or text of a command. Returns nothing if it was given neither.
 std::optional<Plan> plan_given(const Encoder& encoder, const Arguments& arguments);
 
 }  // namespace percepta::cli

@@ -8,18 +8,16 @@ namespace percepta::cli {
 
 std::string engine_text(const Encoder& encoder) {
   const percepta_encoder_info& info = encoder.info();
-  return fmt::format("{} on {} ({}), {} thread{}", percepta_precision_name(info.precision),
-                     info.device, info.kernels, info.threads, info.threads == 1 ? "" : "s");
+  return fmt::format("{} on {} ({}), {}", percepta_precision_name(info.precision), info.device,
+                     info.kernels, counted(info.threads, "thread"));
 }
 
 std::string input_text(const Plan& plan) {
   const percepta_plan_info& info = plan.info();
   const std::vector<percepta_piece> pieces = plan.pieces();
   if (info.modality == PERCEPTA_TEXT) return fmt::format("{} tokens", info.token_count);
-  if (info.picture_width == 0) {
-    return fmt::format("{:.2f} s in {} window{}", info.seconds, pieces.size(),
-                       pieces.size() == 1 ? "" : "s");
-  }
+  if (info.picture_width == 0)
+    return fmt::format("{:.2f} s in {}", info.seconds, counted(std::ssize(pieces), "window"));
   const std::string size = fmt::format("{} x {} pixels", info.picture_width, info.picture_height);
   if (info.modality == PERCEPTA_VIDEO) {
     return fmt::format("{:.2f} s of {}, {} of {} frames seen as {} x {}", info.seconds, size,
@@ -39,7 +37,7 @@ std::string input_text(const Plan& plan) {
 }
 
 void print_first_row(const Rows& rows) {
-  fmt::print("  first row: {:.4f} ...\n  use -o rows.npy to keep them\n",
+  fmt::print("  first row: {:.4f} ...\n  add -o rows.npy to save the rows\n",
              fmt::join(rows[0], rows[0] + std::min<int64_t>(6, rows.width), " "));
 }
 

@@ -25,8 +25,8 @@ bool is_job(const Arguments& arguments) {
   }
   if (output != kStandardOutput) return true;
   throw Error(PERCEPTA_ERROR_ARGUMENT,
-              "several inputs go into one file only with --pool, and as .npy; otherwise give -o a "
-              "folder");
+              "several inputs go into one file only with --pool, and as .npy; otherwise name a "
+              "folder with -o");
 }
 
 /// Prints what a run does.
@@ -62,7 +62,8 @@ class Reporter {
     ++skipped_[extension.empty() ? "without an extension" : lower_case(extension)];
     if (!arguments_.json) return;
     clear_progress();
-    print_json(with_input({{"skipped", "it is no media for this model"}}, result.input));
+    print_json(
+        with_input({{"skipped", "this model does not encode this type of file"}}, result.input));
   }
 
   void summarise(const percepta_job_summary& summary) const {
@@ -71,7 +72,8 @@ class Reporter {
     const auto add = [&](int64_t count, std::string_view what) {
       if (count > 0) rest.push_back(fmt::format("{} {}", count, what));
     };
-    add(summary.skipped, fmt::format("skipped as no media for this model ({})", skipped_kinds()));
+    add(summary.skipped,
+        fmt::format("skipped as file types that this model does not encode ({})", skipped_kinds()));
     add(summary.failed_before, "failed before");
     add(summary.copied, "copied from files of equal content");
     add(summary.excluded, "excluded");
@@ -147,8 +149,9 @@ int encode(const Arguments& given) {
   Arguments arguments = given;
   if (arguments.output == "-") {
     if (arguments.json || ::isatty(STDOUT_FILENO) != 0)
-      throw Error(PERCEPTA_ERROR_ARGUMENT,
-                  "-o - needs standard output to be a pipe or a file, and to itself");
+      throw Error(
+          PERCEPTA_ERROR_ARGUMENT,
+          "-o - needs standard output to be a pipe or a file, and cannot be used with --json");
     arguments.output = kStandardOutput;
   }
   protect_sources(arguments);
@@ -181,7 +184,7 @@ int encode(const Arguments& given) {
                                0;
   const bool has_failed = summary.failed > 0 || (!has_found_media && summary.skipped > 0);
   if (has_failed && !has_found_media)
-    print_error("none of the files is of a kind that this model encodes");
+    print_error("none of the files is of a type that this model encodes");
   return has_failed ? 1 : 0;
 }
 

@@ -12,7 +12,8 @@ int encode_texts(const Arguments& arguments) {
     if (applies) throw Error(PERCEPTA_ERROR_ARGUMENT, why);
   };
   const std::string& output = arguments.output;
-  refuse_if(names_folder(output) || arguments.prune, "texts make no job; give -o a file");
+  refuse_if(names_folder(output) || arguments.prune,
+            "texts cannot be stored in a job; name a file with -o");
   refuse_if(!arguments.picture.empty(), "a text cannot be drawn; leave --picture out");
   refuse_if(arguments.texts.size() > 1 && !output.empty() && !arguments.pools(),
             "several texts go into one file only with --pool");

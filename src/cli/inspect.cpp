@@ -28,7 +28,7 @@ void print_tower(std::string_view modality, const percepta_tower_info* tower) {
   remark(tower->deepstack > 0,
          fmt::format("each row ends in {} deepstack vectors", tower->deepstack));
   remark(tower->context_length > 0, fmt::format("it reads up to {} tokens", tower->context_length));
-  remark(tower->logit_scale != 0, fmt::format("a picture's logit is {:.3f} x its cosine {:+.3f}",
+  remark(tower->logit_scale != 0, fmt::format("an image's logit is {:.3f} x its cosine {:+.3f}",
                                               tower->logit_scale, tower->logit_bias));
 }
 
@@ -89,9 +89,9 @@ int inspect(const Arguments& arguments) {
       arguments.texts.empty() ? arguments.inputs : arguments.texts;
   if (!arguments.json) {
     print_field("model", printable(arguments.model));
-    print_tower("pictures", encoder.info().picture);
-    if (encoder.info().video != nullptr) print_field("video", "by the tower for pictures");
-    print_tower("sound", encoder.info().sound);
+    print_tower("images", encoder.info().picture);
+    if (encoder.info().video != nullptr) print_field("video", "by the image encoder");
+    print_tower("audio", encoder.info().sound);
     print_tower("text", encoder.info().text);
     print_field("runs in", engine_text(encoder));
     if (plan) print_plan(given[0], *plan);
@@ -142,7 +142,10 @@ int list_families(const Arguments& arguments) {
     const char* formats = !has_gguf                      ? "checkpoint"
                           : about.reads_checkpoints != 0 ? "GGUF, checkpoint"
                                                          : "GGUF";
-    fmt::print("{:<21} {:<8} {:<17} {}", name, takes, formats, about.models);
+    const std::string_view input = modality == PERCEPTA_PICTURE ? "images"
+                                   : modality == PERCEPTA_SOUND ? "audio"
+                                                                : takes;
+    fmt::print("{:<21} {:<8} {:<17} {}", name, input, formats, about.models);
     if (about.takes_video != 0) fmt::print(" (video too)");
     if (*about.trained_weights != '\0') fmt::print(" (checked on trained weights)");
     fmt::print("\n");

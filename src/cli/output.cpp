@@ -20,8 +20,8 @@ Json output_json(const std::string& output) { return output.empty() ? Json() : J
 
 void print_summary(std::string_view input, const Plan& plan, const Rows& rows, double seconds) {
   clear_progress();
-  fmt::print("{}: {} -> {} rows of {} ({}, {:.2f} s)\n", printable(input), input_text(plan),
-             rows.count, rows.width, plan.info().tower->family, seconds);
+  fmt::print("{}: {} -> {} of {} ({}, {:.2f} s)\n", printable(input), input_text(plan),
+             counted(rows.count, "row"), rows.width, plan.info().tower->family, seconds);
 }
 
 bool names_folder(const std::string& output) {
@@ -33,7 +33,7 @@ void check_lone_output(const Arguments& arguments) {
   if (arguments.output.ends_with(".npy") && describe_output(arguments.output).is_array != 0) {
     throw Error(PERCEPTA_ERROR_ARGUMENT,
                 fmt::format("{}: Percepta refuses to overwrite an index with one input's rows; "
-                            "remove it with its list and its job, or give -o another name",
+                            "remove it with its list and its job, or choose another name for -o",
                             arguments.output));
   }
   const fs::path ending = fs::path(arguments.output).extension();
@@ -63,7 +63,7 @@ void protect_sources(const Arguments& arguments) {
     }
   }
   if (!arguments.picture.empty() && arguments.picture == arguments.output) {
-    throw Error(PERCEPTA_ERROR_ARGUMENT, "the rows and the picture need different names");
+    throw Error(PERCEPTA_ERROR_ARGUMENT, "-o and --picture need different names");
   }
 }
 

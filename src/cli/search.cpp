@@ -13,10 +13,10 @@ std::vector<float> vector_of_file(const Encoder& encoder, const std::string& inp
   const Plan plan = plan_input(encoder, input);
   if (plan.info().rows == 1) return plan.encode().values;
   throw Error(PERCEPTA_ERROR_INPUT,
-              fmt::format("{}: it gives a vector for each of its {}", input,
+              fmt::format("{}: it gives an embedding for each of its {}", input,
                           plan.info().page_count > 0
                               ? "pages; choose one with --pages"
-                              : "moments; give --like one picture, or something shorter"));
+                              : "moments; --like takes one image, or something shorter"));
 }
 
 /// Such as "  at 15:07, 3:20" or "  page 4, 12".
@@ -33,7 +33,8 @@ std::string moments_text(const Hit& hit) {
 /// Returns false for a name with a line break, which would pass for two files.
 bool print_path(const std::string& path, bool ends_with_null) {
   if (!ends_with_null && path.find('\n') != std::string::npos) {
-    print_error(fmt::format("{}: its name has a line break, and is left out; give -0", path));
+    print_error(fmt::format(
+        "{}: its name has a line break, so it is left out; pass -0 to include it", path));
     return false;
   }
   const std::string shown = ::isatty(STDOUT_FILENO) != 0 ? printable(path) : path;
@@ -80,7 +81,7 @@ int search(const Arguments& given) {
       fmt::print("{:7.4f}  {}{}\n", hit.score, printable(hit.input), moments_text(hit));
     }
   }
-  if (rows.empty()) print_error("no file of the index is of that folder, kind and time");
+  if (rows.empty()) print_error("no file in the index matches that folder, kind and date");
   if (!rows.empty() && !arguments.picture.empty()) index.draw(rows, arguments.picture);
   return status;
 }

@@ -76,7 +76,7 @@ int serve(const Arguments& given) {
   settings.log = log_line;
   if (given.model.empty() && !settings.has_index && !settings.is_for_immich) {
     throw Error(PERCEPTA_ERROR_ARGUMENT,
-                "give the model with -m, an index that names it with --index, or --immich");
+                "name a model with -m, or an index with --index, or pass --immich");
   }
   const percepta_isolation isolation{.struct_size = sizeof isolation,
                                      .max_seconds = options_for_serving(given).max_read_seconds,

@@ -26,7 +26,7 @@ std::vector<Piece> pieces_of(const AudioWindows& windows) {
 
 void require_at_most_minutes(int64_t samples, int minutes) {
   if (media::seconds_of(samples, media::kMelSampleRate) <= 60 * minutes) return;
-  fail(Fault::kInput, "this model takes a recording whole, and so at most {} minutes; split it",
+  fail(Fault::kInput, "this model encodes a recording in one piece of at most {} minutes; split it",
        minutes);
 }
 

@@ -60,7 +60,7 @@ void PromptLayout::set_pictures(std::span<const PromptLayout* const> pictures) {
     if (picture.first_padding_ || picture.own_positions_) {
       fail(Fault::kInput,
            "this model's rows of several pages cannot be joined; choose one page at a time with "
-           "the option pages");
+           "the pages option");
     }
     for (const Part& part : picture.parts_) parts_.push_back({part.text, part.rows, number});
     for (Run run : picture.runs_) {

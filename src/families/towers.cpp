@@ -47,8 +47,8 @@ const Registered* family_of(const Source& source, Registry families) {
     if (family.entry->kind != source.kind || !family.entry->matches(source)) continue;
     if (found != nullptr) {
       fail(Fault::kModel,
-           "{}: it has the marks of both a {} and a {} model, so either could give wrong rows; "
-           "download or convert it again",
+           "{}: it looks like both a {} and a {} model, so either could give wrong rows; download "
+           "or convert it again",
            source.model.name(), found->entry->name, family.entry->name);
     }
     found = &family;
@@ -109,8 +109,8 @@ Tower bind_tower(const Source& source, const Registered& family) {
   }
   if (!model.has_config()) {
     fail(Fault::kModel,
-         "{}: there is no config.json, so this is no checkpoint; for a GGUF, name the file itself "
-         "(on the hub, owner/name:file.gguf)",
+         "{}: there is no config.json, so this is not a checkpoint; for a GGUF, name the file "
+         "itself (on the hub, owner/name:file.gguf)",
          model.name());
   }
   if (!model.is_gguf() && !settings.has("model_type")) {
@@ -120,7 +120,7 @@ Tower bind_tower(const Source& source, const Registered& family) {
          model.name());
   }
   fail(Fault::kModel,
-       "{}: the {} '{}' is of no family that Percepta knows; `percepta families` lists them",
+       "{}: the {} '{}' is not a family that Percepta supports; `percepta families` lists them",
        model.name(), model.is_gguf() ? "projector type" : "model type",
        model.is_gguf() ? unknown.front().name : settings.text("model_type"));
 }
@@ -129,14 +129,12 @@ void check_unused(const Source& source, std::span<const Source> all, Tower& towe
                   const BindOptions& options) {
   const std::string unused = unused_parts_of(source, all, is_first);
   if (unused.empty()) return;
-  const std::string cause =
-      fmt::format("{}: a {} model has no use for {}, and so its rows may be wrong",
-                  source.model.name(), tower.name, unused);
+  const std::string cause = fmt::format("{}: a {} model does not use {}, so its rows may be wrong",
+                                        source.model.name(), tower.name, unused);
   if (!options.allows_unused) {
     fail(Fault::kModel,
          "{}; it may be a newer model, or wrongly converted, so try a newer Percepta, convert it "
-         "again, or "
-         "give --allow-unused",
+         "again, or pass --allow-unused",
          cause);
   }
   tower.has_unused_parts = true;
@@ -167,7 +165,7 @@ void report_failures(const formats::Model& model, const Towers& towers,
     const std::string cause = message_of(tower.failure);
     const std::string_view kind = info_of(tower.kind).name;
     if (!options.allows_unused)
-      fail(Fault::kModel, "{} (or give --allow-unused, to do without its {} tower)", cause, kind);
+      fail(Fault::kModel, "{} (or pass --allow-unused to run without its {} tower)", cause, kind);
     options.log(LogLevel::kWarning, fmt::format("{} (so its {} tower is left out)", cause, kind));
   }
   if (std::ranges::none_of(towers, [](const Tower& tower) { return tower.family != nullptr; }))

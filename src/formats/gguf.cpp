@@ -142,7 +142,7 @@ Tensor read_tensor_entry(HeaderReader& header) {
   tensor.type_name =
       tensor.encoding != nullptr ? tensor.encoding->name : fmt::format("GGUF type {}", type);
   tensor.offset = header.number<int64_t>();
-  if (tensor.offset < 0 || tensor.offset > int64_t{1} << 56) header.damaged("a wild offset");
+  if (tensor.offset < 0 || tensor.offset > int64_t{1} << 56) header.damaged("an impossible offset");
   return tensor;
 }
 

@@ -14,7 +14,7 @@ struct MetadataLimit {
 
   [[noreturn]] void refuse(const std::filesystem::path& file) const {
     fail(Fault::kModel,
-         "{}: its metadata is over the limit of {} bytes; if the file is sound, raise the limit on "
+         "{}: its metadata is over the limit of {} bytes; if the file is valid, raise the limit on "
          "metadata",
          file.string(), bytes);
   }

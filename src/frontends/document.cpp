@@ -98,7 +98,7 @@ class Pages final : public Input {
            count, choice.to_text());
     }
     if (chosen.size() > kMostPages) {
-      fail(Fault::kInput, "it has {} pages; choose at most {} with the option pages", count,
+      fail(Fault::kInput, "it has {} pages; choose at most {} with the pages option", count,
            kMostPages);
     }
     return chosen;

@@ -51,12 +51,12 @@ const families::Tower& require_tower(const runtime::Encoder& encoder, const Fron
   if (own != nullptr && own->video_failure) std::rethrow_exception(own->video_failure);
   if (own != nullptr && own->family) {
     fail(Fault::kInput,
-         "this is a video, which is not supported for {}, a {} model; give its frames as pictures",
+         "this is a video, which is not supported for {}, a {} model; give its frames as images",
          encoder.name(), own->name);
   }
   if (own != nullptr) {
     fail(Fault::kInput,
-         "the tower for {} in {}, of type '{}', is not supported; only its {} can be encoded",
+         "the encoder for {} in {}, of type '{}', is not supported; only {} can be encoded",
          front_end.plural, encoder.name(), own->name, fmt::join(taken, " and "));
   }
   fail(Fault::kInput, "this is {}, but {} is a {} model, which encodes {}", front_end.singular,

@@ -10,7 +10,7 @@ struct FrontEnd {
   percepta_modality modality;
   runtime::TowerKind tower;
   const char* name;           ///< As programs see it: "picture".
-  std::string_view singular;  ///< In messages: "a picture".
+  std::string_view singular;  ///< In messages: "an image".
   std::string_view plural;
   // Only for a kind of input that comes in files.
   std::string_view formats;

@@ -1,9 +1,13 @@
 #include "frontends/illustration.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "base/numbers.h"
+#include "base/text.h"
+#include "media/figure.h"
 #include "media/resize.h"
 #include "media/row_colours.h"
 #include "media/sizing.h"
@@ -13,11 +17,10 @@ namespace {
 
 using media::Colour;
 using media::Image;
+using media::Panel;
 using media::Region;
 
-constexpr int kThreads = 1;  // The caller's alone, since the team is the scheduler's.
-constexpr int kMargin = 16;
-constexpr Colour kPaper{255, 255, 255};
+constexpr int kThreads = 1;  // Drawing stays on the caller's thread, since the team is busy.
 constexpr Colour kBlank{224, 224, 224};
 constexpr Colour kLine{255, 214, 0};
 
@@ -27,7 +30,7 @@ struct Cell {
   Colour colour{};
 };
 
-/// The rows that lie on a grid.
+/// Returns the rows that lie on a grid. Pooled rows lie on none.
 std::vector<Cell> cells_of(const families::PromptLayout& layout, const float* rows, int64_t width) {
   std::vector<Cell> cells;
   std::vector<const float*> values;
@@ -54,10 +57,10 @@ void outline(Image& sheet, Rect area) {
   sheet.fill({{corner.x + size.width - kThickness, corner.y}, {kThickness, size.height}}, kLine);
 }
 
-/// Panels side by side, each showing the picture and all the padding around it.
-class Panels {
+/// Maps the image, with all the padding around it, onto a panel.
+class Viewport {
  public:
-  explicit Panels(const media::Recipe& recipe) {
+  explicit Viewport(const media::Recipe& recipe) {
     constexpr double kLongSide = 560;
     double right = recipe.picture().width;
     double bottom = recipe.picture().height;
@@ -69,36 +72,39 @@ class Panels {
       bottom = std::max(bottom, region.y + region.height);
     }
     scale_ = kLongSide / std::max(right - left_, bottom - top_);
-    size_ = place({left_, top_, right - left_, bottom - top_}, 0).size;
+    size_ = place({left_, top_, right - left_, bottom - top_}).size;
   }
 
-  Image sheet(int panels) const {
-    Image image({kMargin + panels * (size_.width + kMargin), size_.height + 2 * kMargin}, kPaper);
-    for (int panel = 0; panel < panels; ++panel) image.fill({corner(panel), size_}, kBlank);
-    return image;
-  }
+  Image blank() const { return {size_, kBlank}; }
 
-  Rect place(const Region& region, int panel) const {
+  Rect place(const Region& region) const {
     const auto scaled = [&](double length) {
       return static_cast<int>(std::lround(length * scale_));
     };
     const Point first{scaled(region.x - left_), scaled(region.y - top_)};
     const Point end{scaled(region.x + region.width - left_),
                     scaled(region.y + region.height - top_)};
-    return {{corner(panel).x + first.x, corner(panel).y + first.y},
-            {std::max(end.x - first.x, 1), std::max(end.y - first.y, 1)}};
+    return {first, {std::max(end.x - first.x, 1), std::max(end.y - first.y, 1)}};
   }
 
  private:
-  Point corner(int panel) const { return {kMargin + panel * (size_.width + kMargin), kMargin}; }
-
   double left_ = 0;
   double top_ = 0;
   double scale_ = 1;
   Size size_;
 };
 
-/// From dark blue through red to pale yellow.
+/// The first panel is the input. If no panel of rows follows, the caption says what it became.
+Image figure_of(std::span<const Panel> panels, media::Direction direction,
+                const runtime::Plan& plan) {
+  if (panels.size() > 1)
+    return draw_figure(panels, direction, "Similar colours mean similar embeddings");
+  return draw_figure(panels, direction,
+                     fmt::format("Encoded as {} of {} values",
+                                 counted(plan.layout.rows(), "embedding"), plan.width));
+}
+
+/// Maps a level of 0 to 1 from dark blue through red to pale yellow.
 Colour heat(float level) {
   const auto channel = [](float value) {
     return static_cast<uint8_t>(255 * std::clamp(value, 0.0F, 1.0F));
@@ -108,7 +114,7 @@ Colour heat(float level) {
       channel(level < 0.7F ? 0.15F + std::min(level, 0.7F - level) : 2 * (level - 0.7F) + 0.15F)};
 }
 
-/// Low frequencies at the bottom.
+/// Draws a spectrogram with its low frequencies at the bottom.
 Image picture_of(const media::Spectrogram& spectrogram) {
   const auto [lowest, highest] = std::ranges::minmax(spectrogram.values);
   Image image({static_cast<int>(spectrogram.frames()), spectrogram.bins});
@@ -129,60 +135,77 @@ Image illustrate_picture(const runtime::Plan& plan, const media::Recipe& recipe,
   const std::vector<media::Cutout>& pieces = recipe.cutouts();
   const bool has_both = pieces.size() > 1 && std::ranges::count(pieces, media::Role::kOverview,
                                                                 &media::Cutout::role) > 0;
-  const Panels panels(recipe);
-  Image sheet = panels.sheet(has_both ? 3 : 2);
+  const Viewport viewport(recipe);
+  const auto is_overview = [&](const media::Cutout& piece) {
+    return has_both && piece.role == media::Role::kOverview;
+  };
 
-  const Rect whole = panels.place(recipe.original().region, 0);
-  sheet.paste(media::resize(picture, whole.size, media::Filter::kBicubic, kThreads).view(),
+  Image input = viewport.blank();
+  const Rect whole = viewport.place(recipe.original().region);
+  input.paste(media::resize(picture, whole.size, media::Filter::kBicubic, kThreads).view(),
               whole.origin);
-  for (const auto& [index, place, colour] : cells_of(plan.layout, rows, plan.width)) {
-    const media::Cutout& piece = pieces[index];
-    const Region region =
-        piece.canvas.region.part({place, {1, 1}}, plan.layout.pieces()[index].grid);
-    sheet.fill(panels.place(region, has_both && piece.role == media::Role::kOverview ? 2 : 1),
-               colour);
-  }
+  int64_t tile_count = 0;
   for (const media::Cutout& piece : pieces) {
-    if (has_both && piece.role == media::Role::kOverview) continue;
+    if (is_overview(piece)) continue;
     const Size tiles =
         pieces.size() == 1 && recipe.tiles().area() > 0 ? recipe.tiles() : Size{1, 1};
-    for (int tile = 0; tile < tiles.area(); ++tile) {
-      outline(sheet, panels.place(piece.canvas.region.part(
-                                      {{tile % tiles.width, tile / tiles.width}, {1, 1}}, tiles),
-                                  0));
+    for (int tile = 0; tile < tiles.area(); ++tile, ++tile_count) {
+      outline(input, viewport.place(piece.canvas.region.part(
+                         {{tile % tiles.width, tile / tiles.width}, {1, 1}}, tiles)));
     }
   }
-  return sheet;
+  std::vector<Panel> panels;
+  panels.push_back(
+      {tile_count > 1 ? fmt::format("Input, in {} tiles", tile_count) : "Input", std::move(input)});
+
+  const std::vector<Cell> cells = cells_of(plan.layout, rows, plan.width);
+  for (const bool shows_overview : {false, true}) {
+    Image map = viewport.blank();
+    int64_t count = 0;
+    for (const auto& [index, place, colour] : cells) {
+      if (is_overview(pieces[index]) != shows_overview) continue;
+      const Size grid = plan.layout.pieces()[index].grid;
+      map.fill(viewport.place(pieces[index].canvas.region.part({place, {1, 1}}, grid)), colour);
+      ++count;
+    }
+    const char* const source = shows_overview ? " of the overview"
+                               : has_both     ? " of the tiles"
+                                              : "";
+    if (count > 0) panels.push_back({counted(count, "embedding") + source, std::move(map)});
+  }
+  return figure_of(panels, media::Direction::kAcross, plan);
 }
 
 Image illustrate_sound(const runtime::Plan& plan, const families::AudioWindows& windows,
                        std::span<const float> samples, const float* rows) {
   constexpr Size kSpectrogram{1200, 240};
-  constexpr Rect kBand{{kMargin, kSpectrogram.height + 2 * kMargin}, {kSpectrogram.width, 80}};
-  Image sheet({kSpectrogram.width + 2 * kMargin, kBand.origin.y + kBand.size.height + kMargin},
-              kPaper);
+  constexpr Size kBand{kSpectrogram.width, 80};
   const int64_t length =
       round_up(std::max<int64_t>(std::ssize(samples), int64_t{2} * media::kHop), media::kHop);
   const Image levels = picture_of(media::whisper_log_mel(samples, length, 80, kThreads));
-  sheet.paste(media::resize(levels.view(), kSpectrogram, media::Filter::kBilinear, kThreads).view(),
-              {kMargin, kMargin});
+  std::vector<Panel> panels;
+  panels.push_back(
+      {fmt::format("Spectrogram of the input, in {}", counted(std::ssize(windows), "window")),
+       media::resize(levels.view(), kSpectrogram, media::Filter::kBilinear, kThreads)});
 
   const auto column_of = [&](int64_t sample) {
-    return kMargin + static_cast<int>(std::min(sample, length) * kSpectrogram.width / length);
+    return static_cast<int>(std::min(sample, length) * kSpectrogram.width / length);
   };
-  sheet.fill(kBand, kBlank);
-  for (const auto& [index, place, colour] : cells_of(plan.layout, rows, plan.width)) {
+  const std::vector<Cell> cells = cells_of(plan.layout, rows, plan.width);
+  Image band(kBand, kBlank);
+  for (const auto& [index, place, colour] : cells) {
     const graph::Range span = windows[index].samples;
     const int count = plan.layout.pieces()[index].grid.width;
     const int left = column_of(span.begin + span.size * place.x / count);
     const int right = column_of(span.begin + span.size * (place.x + 1) / count);
-    sheet.fill({{left, kBand.origin.y}, {right - left, kBand.size.height}}, colour);
+    band.fill({{left, 0}, {right - left, kBand.height}}, colour);
   }
-  for (const families::AudioWindow& window : std::span(windows).subspan(1)) {
-    sheet.fill({{column_of(window.samples.begin), kMargin}, {2, sheet.size().height - 2 * kMargin}},
-               kLine);
+  if (!cells.empty()) panels.push_back({counted(std::ssize(cells), "embedding"), std::move(band)});
+  for (Panel& panel : panels) {
+    for (const families::AudioWindow& window : std::span(windows).subspan(1))
+      panel.image.fill({{column_of(window.samples.begin), 0}, {2, kSpectrogram.height}}, kLine);
   }
-  return sheet;
+  return figure_of(panels, media::Direction::kDown, plan);
 }
 
 Image illustrate_video(const runtime::Plan& plan, const media::FramePlan& frames,
@@ -193,11 +216,14 @@ Image illustrate_video(const runtime::Plan& plan, const media::FramePlan& frames
   const Size panel = media::with_long_side(recipe.picture(), 200);
   const int pieces = plan.layout.piece_count();
   const int shown = std::min(pieces, kMostShown);
-  const auto corner = [&](int64_t index, int line) {
-    return Point{kMargin + static_cast<int>(index) * (panel.width + kGap),
-                 kMargin + line * (panel.height + kGap)};
+  const auto corner = [&](int64_t index) {
+    return Point{static_cast<int>(index) * (panel.width + kGap), 0};
   };
-  Image sheet({corner(shown, 0).x - kGap + kMargin, corner(0, 2).y - kGap + kMargin}, kPaper);
+  const Size strip{corner(shown).x - kGap, panel.height};
+  std::array panels{Panel{fmt::format("Input, {} of {}", shown,
+                                      counted(std::ssize(frames.frames), "sampled frame")),
+                          Image(strip, media::kPaper)},
+                    Panel{"Their embeddings", Image(strip, media::kPaper)}};
 
   // A pooled vector is drawn as a grid of one cell.
   const families::PieceRows& each = plan.layout.pieces().front();
@@ -213,8 +239,8 @@ Image illustrate_video(const runtime::Plan& plan, const media::FramePlan& frames
       values.push_back(rows + (first + cell) * plan.width);
   }
   read_frames(frames.clip, numbers, [&](size_t index, ImageView pixels) {
-    sheet.paste(media::resize(pixels, panel, media::Filter::kBicubic, kThreads).view(),
-                corner(static_cast<int64_t>(index), 0));
+    panels[0].image.paste(media::resize(pixels, panel, media::Filter::kBicubic, kThreads).view(),
+                          corner(static_cast<int64_t>(index)));
   });
 
   const std::vector<Colour> colours = media::colours_of_rows(values, plan.width);
@@ -228,9 +254,9 @@ Image illustrate_video(const runtime::Plan& plan, const media::FramePlan& frames
           {{cell % grid.width, cell / grid.width}, {1, 1}}, grid);
       map.fill({{scaled(x), scaled(y)}, {scaled(width) + 1, scaled(height) + 1}}, *colour++);
     }
-    sheet.paste(map.view(), corner(index, 1));
+    panels[1].image.paste(map.view(), corner(index));
   }
-  return sheet;
+  return figure_of(panels, media::Direction::kDown, plan);
 }
 
 }  // namespace percepta::frontends

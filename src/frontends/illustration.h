@@ -1,4 +1,4 @@
-// Pictures of what a model saw, for people.
+// Labelled figures of an input and its rows. Rows that lie on no grid get no panel.
 #pragma once
 
 #include <span>
@@ -8,16 +8,16 @@
 
 namespace percepta::frontends {
 
-/// The picture with its tiles outlined, beside a colour map of the rows, and another of the
-/// overview's if there is one.
+/// Draws the image with its tiles outlined, beside colour maps of the tiles' rows and the
+/// overview's.
 media::Image illustrate_picture(const runtime::Plan& plan, const media::Recipe& recipe,
                                 ImageView picture, const float* rows);
 
-/// The spectrogram above the rows' colours, with a line between windows.
+/// Draws the spectrogram above the rows' colours, with a line between windows.
 media::Image illustrate_sound(const runtime::Plan& plan, const families::AudioWindows& windows,
                               std::span<const float> samples, const float* rows);
 
-/// A strip of up to twelve frames from all along the clip, above colour maps of their rows.
+/// Draws up to twelve frames from all along the video, above colour maps of their rows.
 media::Image illustrate_video(const runtime::Plan& plan, const media::FramePlan& frames,
                               const float* rows);
 

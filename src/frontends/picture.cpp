@@ -149,8 +149,8 @@ std::unique_ptr<Input> plan_picture_file(const PlanContext& context, Content& co
 const FrontEnd kPicture{.modality = PERCEPTA_PICTURE,
                         .tower = runtime::TowerKind::kVision,
                         .name = "picture",
-                        .singular = "a picture",
-                        .plural = "pictures",
+                        .singular = "an image",
+                        .plural = "images",
                         .formats = io::kPictureFormats,
                         .holds_one = io::is_picture,
                         .plan_content = plan_picture_file};
@@ -168,9 +168,8 @@ std::unique_ptr<Input> plan_floats(const PlanContext& context, Size size, const 
   int64_t needed = 0;
   for (const nn::Piece& piece : pieces) needed += piece.size.area() * kRgb;
   if (count != needed) {
-    fail(Fault::kArgument,
-         "{} floats were given, but the {} pieces of a picture of {} x {} have {}", count,
-         pieces.size(), size.width, size.height, needed);
+    fail(Fault::kArgument, "{} floats were given, but the {} pieces of an image of {} x {} have {}",
+         count, pieces.size(), size.width, size.height, needed);
   }
   if (!are_finite({floats, floats + count})) fail(Fault::kInput, "some are infinite or NaN");
   picture->set_content(Floats(floats, count));

@@ -21,8 +21,8 @@ void check_samples(std::span<const float> samples) {
   const auto loud = std::ranges::find_if(samples, [](float x) { return std::abs(x) > kLoudest; });
   if (loud == samples.end()) return;
   fail(Fault::kInput,
-       "one of its samples is {:g}, where sound lies between -1 and 1; it is damaged, so get a "
-       "whole copy",
+       "one of its samples is {:g}, but audio samples lie between -1 and 1; it is damaged, so get "
+       "a complete copy",
        *loud);
 }
 
@@ -45,8 +45,8 @@ class Sound final : public Input {
         [&](auto& layout) { family_.lay_out(layout, context.options.token_limits()); });
     if (const int64_t used = windows_.back().samples.end(); used < count && !takes_all) {
       context.warn(
-          fmt::format("this model hears only the first {:g} s, so the last {:.2f} s are "
-                      "discarded; give the option split_sound to keep them",
+          fmt::format("this model encodes only the first {:g} s, so the last {:.2f} s are "
+                      "discarded; set the split_sound option to keep them",
                       seconds_of(used), seconds_of(count - used)));
     }
   }
@@ -147,7 +147,7 @@ class Sound final : public Input {
     const double surplus = seconds_of(std::ssize(storage) - count_);
     if (surplus < -kHarmlessSeconds) {
       warnings_->add(fmt::format(
-          "{:.2f} s of it do not decode, so as much silence follows its sound", -surplus));
+          "{:.2f} s of it do not decode, so that much silence is added after its audio", -surplus));
     } else if (surplus > kHarmlessSeconds) {
       fail(Fault::kInput,
            "it decodes to {:.2f} s more than its packets state; save it again as WAV or FLAC",
@@ -193,8 +193,8 @@ std::unique_ptr<Input> plan_sound_file(const PlanContext& context, Content& cont
 const FrontEnd kSound{.modality = PERCEPTA_SOUND,
                       .tower = runtime::TowerKind::kAudio,
                       .name = "sound",
-                      .singular = "sound",
-                      .plural = "sound",
+                      .singular = "audio",
+                      .plural = "audio",
                       .formats = io::kSoundFormats,
                       .holds_one = io::holds_sound,
                       .plan_content = plan_sound_file};

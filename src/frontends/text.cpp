@@ -60,7 +60,7 @@ class Text final : public Input {
   size_t decoded_bytes() const override { return bytes().size(); }
   void decode(std::byte* out) const override { std::ranges::copy(bytes(), out); }
   media::Image illustrate(const float* /*rows*/) const override {
-    fail(Fault::kArgument, "a text cannot be drawn; leave the picture out");
+    fail(Fault::kArgument, "a text cannot be drawn; draw only images, audio or video");
   }
 
  private:

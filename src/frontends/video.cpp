@@ -210,10 +210,10 @@ class Video final : public Input {
 
   media::FramePlan frame_plan() const {
     const auto on_damage = [this](int64_t frame) {
-      warnings_->add(fmt::format(
-          "it is damaged, so its frame at {:.2f} s, and perhaps later ones, are encoded as a "
-          "player would patch them up",
-          clip_->header().times[frame]));
+      warnings_->add(
+          fmt::format("it is damaged, so its frame at {:.2f} s, and perhaps later ones, are "
+                      "encoded with the errors concealed, as a player would show them",
+                      clip_->header().times[frame]));
     };
     return {*clip_, recipe_, numbers_, frames_a_piece_, budget_, on_damage};
   }
@@ -266,12 +266,13 @@ const FrontEnd kVideo{.modality = PERCEPTA_VIDEO,
 
 std::unique_ptr<Input> plan_frames(const PlanContext& context, std::vector<ImageView> frames,
                                    std::span<const double> times, double end) {
-  if (frames.empty()) fail(Fault::kInput, "the clip has no frames");
+  if (frames.empty()) fail(Fault::kInput, "the video has no frames");
   const auto is_time = [](double time) { return time >= 0 && std::isfinite(time); };
   if (!std::ranges::all_of(times, is_time) || !std::ranges::is_sorted(times))
-    fail(Fault::kInput, "the frames' times must be seconds from 0 on that never fall");
+    fail(Fault::kInput,
+         "the frames' times must be in seconds, not negative, and in ascending order");
   if (end != 0 && !(is_time(end) && end >= times.back()))
-    fail(Fault::kInput, "the clip cannot end at {} s, since its last frame is at {} s", end,
+    fail(Fault::kInput, "the video cannot end at {} s, since its last frame is at {} s", end,
          times.back());
   media::ClipLimits{context.limits.max_seconds}.check(std::max(end, times.back()),
                                                       std::ssize(frames));

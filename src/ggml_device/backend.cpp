@@ -67,9 +67,8 @@ Engine& ready_engine(State& state) {
   }
   Engine& engine = state.engine.emplace(state.precision, threads);
   log(environment_text("PERCEPTA_ANNOUNCE", "0") != "0" ? Severity::kWarning : Severity::kInfo,
-      fmt::format("the device encodes in {} ({}, {}), on {} thread{}", name_of(state.precision),
-                  name_of(active_isa()), engine.context().gemm.name(), threads,
-                  threads == 1 ? "" : "s"));
+      fmt::format("the device encodes in {} ({}, {}), on {}", name_of(state.precision),
+                  name_of(active_isa()), engine.context().gemm.name(), counted(threads, "thread")));
   return engine;
 }
 

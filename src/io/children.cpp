@@ -69,7 +69,7 @@ std::unique_ptr<os::Channel> start_child(const Isolation& isolation) {
   if (auto child = os::Channel::to_child(isolation.program, isolation.argument)) return child;
   const std::error_code error = os::last_error();
   fail(Fault::kFile,
-       "{} cannot be started as a child ({}); check the path, and the limits on processes",
+       "{} cannot be started as a child process ({}); check the path, and the limits on processes",
        isolation.program.string(), error.message());
 }
 
@@ -132,7 +132,8 @@ void Children::run(const Job& job, const CancelFlag& is_cancelled) {
   if (answer.kind == kOutOfMemory) refuse(fmt::format("takes over {} MiB", header.max_bytes >> 20));
   if (answer.kind == kBadInput && answer.bytes >= 0 && answer.bytes <= kLongestMessage)
     throw Failure(Fault::kInput, link.receive_string(answer.bytes));
-  fail(Fault::kArgument, "{} does not answer as a child; name the percepta command of this release",
+  fail(Fault::kArgument,
+       "{} does not answer as a child process; name the percepta command of this release",
        isolation_.program.string());
 }
 
@@ -140,9 +141,9 @@ void Children::run(const Job& job, const CancelFlag& is_cancelled) {
 /// instead, and a renderer may then leave parts of a page out without a word.
 void act_as_child(std::string (*work)(std::string_view question, const Content& content)) {
   const std::unique_ptr<os::Channel> parent = os::Channel::to_parent();
-  if (!parent) fail(Fault::kArgument, "only percepta_isolate() may start a child");
+  if (!parent) fail(Fault::kArgument, "only percepta_isolate() may start a child process");
   const Link link(*parent, [](bool has_ended) {
-    if (has_ended) fail(Fault::kCancelled, "the parent has ended");
+    if (has_ended) fail(Fault::kCancelled, "the parent process has ended");
   });
   const auto answer_with = [&](AnswerHeader::Kind kind, std::string_view bytes) {
     const AnswerHeader answer{kind, std::ssize(bytes)};

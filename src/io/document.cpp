@@ -102,7 +102,7 @@ class Tiff final : public Document {
     for (const int page : pages) {
       fail_if_cancelled(is_cancelled);
       std::optional<PictureHeader> header = read_vips_header(content, choice_of(page));
-      if (!header) fail(Fault::kInput, "the file is damaged or cut short; get a whole copy");
+      if (!header) fail(Fault::kInput, "the file is damaged or truncated; get a complete copy");
       all.push_back(*std::move(header));
     }
     return all;

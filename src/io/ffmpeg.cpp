@@ -58,7 +58,8 @@ int checked(int result, std::string_view safe_format) {
     fail(Fault::kInput, "it uses a feature that FFmpeg {} lacks; save it as {}", av_version_info(),
          safe_format);
   }
-  fail(Fault::kInput, "the file is damaged or cut short ({}); get a whole copy", cause_of(result));
+  fail(Fault::kInput, "the file is damaged or truncated ({}); get a complete copy",
+       cause_of(result));
 }
 
 Quiet::Quiet() {

@@ -158,7 +158,7 @@ void HubClient::download(const std::string& file, const HubEntry& entry, File& d
     draft.truncate();
   }
   fail(Fault::kNetwork,
-       "{}: twice, what came as {} did not have its digest, so it was not kept; a proxy or "
+       "{}: the download of {} had the wrong checksum twice, so it was not kept; a proxy or "
        "HF_ENDPOINT may be altering it",
        request_.repository, file);
 }

@@ -30,7 +30,7 @@ bool ask_about_pdf(const Question& question, std::span<const int> pages, const C
        .content = content,
        .result = result,
        .activity = question.kind == Question::Kind::kDrawing ? "drawing a page" : "opening the PDF",
-       .remedy = "give its pages as pictures, or raise the limits on reading and on memory"},
+       .remedy = "give its pages as images, or raise the limits on reading and on memory"},
       is_cancelled);
   return true;
 }
@@ -94,7 +94,7 @@ void try_container_in_child(const Content& content, const CancelFlag& is_cancell
   children->run({.question = std::as_bytes(std::span(&question, 1)),
                  .content = content,
                  .activity = "reading its list of packets",
-                 .remedy = "it is damaged or too long, so get a whole copy or split it"},
+                 .remedy = "it is damaged or too long, so get a complete copy or split it"},
                 is_cancelled);
 }
 

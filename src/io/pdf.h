@@ -20,7 +20,7 @@ media::Image draw(const Content& content, int page, double scale, Size size);
 
 [[noreturn]] inline void fail_as_unreadable() {
   fail(Fault::kInput,
-       "the PDF is damaged or cut short, or needs a password; get a whole copy, or save one "
+       "the PDF is damaged or truncated, or needs a password; get a complete copy, or save one "
        "without the password");
 }
 

@@ -11,8 +11,7 @@ namespace percepta::io {
 namespace {
 
 [[noreturn]] void fail_as_unsupported(const std::string& kind) {
-  fail(Fault::kInput, "libvips cannot read this kind of picture ({}); save it as PNG or JPEG",
-       kind);
+  fail(Fault::kInput, "libvips cannot read this kind of image ({}); save it as PNG or JPEG", kind);
 }
 
 [[noreturn]] void explain_jpeg(const Content& content) {
@@ -50,7 +49,7 @@ void explain_tiff(const Content& content) {
 
 void explain_failure(const Content& content, std::string_view loader, const VipsFailure& failure) {
   std::string_view remedy =
-      "if other programs show it, save it as PNG or JPEG, and if not, get a whole copy";
+      "if other programs show it, save it as PNG or JPEG, and if not, get a complete copy";
   if (loader == loaders::kJpeg) {
     explain_jpeg(content);
   } else if (loader == loaders::kTiff) {
@@ -65,10 +64,10 @@ void explain_failure(const Content& content, std::string_view loader, const Vips
     fail_as_damaged_picture();
   } else if (vips_version(0) == 8 && vips_version(1) < 18) {
     remedy =
-        "libjxl 0.7 fails on some large pictures from later encoders, so use Percepta's packages "
-        "or a later libjxl, or save it as JPEG; if those fail too, get a whole copy";
+        "libjxl 0.7 fails on some large images from later encoders, so use Percepta's packages or "
+        "a later libjxl, or save it as JPEG; if those fail too, get a complete copy";
   }
-  fail(Fault::kInput, "libvips cannot decode this picture ({}); {}",
+  fail(Fault::kInput, "libvips cannot decode this image ({}); {}",
        failure.message.empty() ? "encode it by itself to see libvips's reason" : failure.message,
        remedy);
 }

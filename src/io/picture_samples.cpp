@@ -143,7 +143,7 @@ media::PictureReader reader_of(const VImage& samples, const PictureColours& colo
   const VImage rgb = is_deep ? as_deep_rgb(samples) : as_rgb(samples);
   const int channels = rgb.bands();
   if (channels < kRgb)
-    fail(Fault::kInput, "a picture of {} channels cannot be read; save it as RGB", channels);
+    fail(Fault::kInput, "an image of {} channels cannot be read; save it as RGB", channels);
   media::ColourConversion convert = colours.conversion({channels, is_deep});
   if (is_deep && !convert)
     fail(Fault::kInput, "its colour profile cannot be applied; convert it to sRGB");

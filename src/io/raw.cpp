@@ -22,8 +22,8 @@ void require_success(int result) {
   if (result == LIBRAW_SUCCESS) return;
   if (result == LIBRAW_UNSUFFICIENT_MEMORY) throw std::bad_alloc();
   fail(Fault::kInput,
-       "LibRaw {} cannot read this camera's raw file ({}); if other programs show it, export it "
-       "as JPEG, and if not, get a whole copy",
+       "LibRaw {} cannot read this camera's raw file ({}); if other programs show it, export it as "
+       "JPEG, and if not, get a complete copy",
        LibRaw::version(), result < 0 ? libraw_strerror(result) : "its data is damaged");
 }
 

@@ -25,7 +25,7 @@ bool carries_sound(const AVStream* stream) {
 /// Chooses the track that a player would play. No other stream, such as cover art, is ever decoded.
 AVStream& choose_stream(const AVFormatContext& container) {
   AVStream* const chosen = ffmpeg::track_to_play(container, AVMEDIA_TYPE_AUDIO);
-  if (chosen == nullptr) fail(Fault::kInput, "the file holds no sound");
+  if (chosen == nullptr) fail(Fault::kInput, "the file holds no audio");
   for (AVStream* stream : streams_of(container)) {
     if (stream != chosen) stream->discard = AVDISCARD_ALL;
   }

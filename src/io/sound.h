@@ -19,7 +19,7 @@ inline constexpr std::string_view kSoundFormats =
 inline void check_length(double seconds, double max_seconds) {
   if (seconds > max_seconds) {
     fail(Fault::kInput,
-         "the recording is over the limit of {:g} seconds; split it or raise the limit on seconds",
+         "the audio is over the limit of {:g} seconds; split it or raise the limit on seconds",
          max_seconds);
   }
 }

@@ -35,7 +35,7 @@ void SoundDecoder::prime(const AVPacket& packet) {
 
 std::string SoundDecoder::what_was_skipped() const {
   return fmt::format(
-      "data that does not decode as sound was skipped at {:.2f} s{}", first_error_seconds_,
+      "data that does not decode as audio was skipped at {:.2f} s{}", first_error_seconds_,
       bad_packets_ > 1 ? fmt::format(", and in {} later packets", bad_packets_ - 1) : "");
 }
 

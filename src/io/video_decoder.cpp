@@ -77,7 +77,8 @@ bool VideoDecoder::read_packet() {
   constexpr int64_t kMostRereadings = 16;
   constexpr int64_t kAlwaysAllowed = 1 << 16;
   if (++packets_read_ > kMostRereadings * std::ssize(index_.order.ranks) + kAlwaysAllowed)
-    fail(Fault::kInput, "too much of it is damaged for its frames to be found; get a whole copy");
+    fail(Fault::kInput,
+         "too much of it is damaged for its frames to be found; get a complete copy");
   const int32_t number = next_packet_.value();
   if (number >= std::ssize(index_.order.ranks) || track().read(*packet_) < 0) return false;
   stamp_packet(number);
@@ -212,7 +213,7 @@ void VideoDecoder::decode(std::span<const int64_t> frames, const Take& take,
         index_.order.frames[order.frames.front()].time - index_.order.frames.front().time;
     fail(Fault::kInput,
          "its frame at {:.2f} s cannot be decoded, nor any near it; it is damaged or encrypted, so "
-         "get a whole copy",
+         "get a complete copy",
          ticks * av_q2d(track().stream().time_base));
   }
   for (size_t left = order.frames.size(); left > 0; --left) take(*latest_, true);

@@ -233,7 +233,8 @@ VideoIndex::VideoIndex(VideoTrack& track, const media::ClipLimits& limits,
   order = media::FrameOrder(scan.packets, track.is_mpeg_stream() ? kLongestGap / tick : HUGE_VAL);
   order.is_repaired |= scan.has_unlisted_keyframe;
   if (order.frames.empty())
-    fail(Fault::kInput, "it holds no whole frame, so it is damaged or cut short; get a whole copy");
+    fail(Fault::kInput,
+         "it holds no whole frame, so it is damaged or truncated; get a complete copy");
 
   header.times.reserve(order.frames.size());
   for (const media::FrameOrder::Frame& frame : order.frames)

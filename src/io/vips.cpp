@@ -83,7 +83,7 @@ void read_with_vips(const std::function<void()>& body) {
 }
 
 void fail_as_damaged_picture() {
-  fail(Fault::kInput, "the picture is damaged or cut short; get a whole copy");
+  fail(Fault::kInput, "the image is damaged or truncated; get a complete copy");
 }
 
 void claim_vips_threads() {
@@ -92,8 +92,8 @@ void claim_vips_threads() {
   if (owner.compare_exchange_strong(earlier, os::process_id()) || earlier == os::process_id())
     return;
   fail(Fault::kArgument,
-       "libvips needs its threads for this kind of picture, and a child of fork has lost its "
-       "parent's; start processes with spawn or forkserver, or give pixels instead of files");
+       "libvips needs its threads for this kind of image, and a forked process does not inherit "
+       "them; start processes with spawn or forkserver, or give pixels instead of files");
 }
 
 std::string_view profile_of(const vips::VImage& image) {

@@ -149,8 +149,8 @@ PictureHeader header_of(const Content& content, std::string_view loader, const V
   }
   if (loader == kTiff && lacks_a_range(image)) {
     header.warnings.emplace_back(
-        "its numbers have no agreed range, so white is taken to be 255, or 1 if none is much "
-        "higher; save it in 8 or 16 bits to be sure");
+        "its pixel values have no standard range, so white is taken to be 255, or 1 if none is "
+        "much higher; save it in 8 or 16 bits to be sure");
   }
   return header;
 }

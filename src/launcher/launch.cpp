@@ -134,7 +134,8 @@ Ways ways_into_ollama(const fs::path& ollama, const Request& request) {
 Ways ways_into_other_program(const fs::path& program, const Request& request,
                              const Libmtmd& libmtmd) {
   const std::string unknown =
-      "it is not known whether what this program starts would use a GPU; insist with --only device";
+      "it is not known whether what this program starts would use a GPU; to use Percepta anyway, "
+      "pass --only device";
   if (request.only == "device") return {.with_device = {request.words, variables_of_device()}};
   if (loads_libmtmd(program)) return {libmtmd.misfit_for_program(program), unknown};
   if (request.only.empty()) return closed_ways(unknown);
@@ -181,7 +182,7 @@ Launch plan_launch(const Request& request) {
     launch.explanation =
         fmt::format("{} gets Percepta's ggml device, {}", program->string(),
                     request.only.empty() ? "since the libmtmd does not fit: " + libmtmd_misfit
-                                         : "as was asked");
+                                         : "as requested");
   } else if (request.only == "libmtmd") {
     launch.explanation = libmtmd_misfit + "; `percepta with` without --only may use the device";
   } else {

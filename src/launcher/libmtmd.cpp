@@ -6,7 +6,7 @@
 namespace percepta::launcher {
 namespace {
 
-constexpr const char* kAbsent = "this installation has none";
+constexpr const char* kAbsent = "this installation has no libmtmd";
 
 struct Linked {
   std::string name;
@@ -79,7 +79,7 @@ std::string Libmtmd::misfit_for_libraries(const fs::path& folder) const {
   if (verdict.has_succeeded) return "";
   const std::vector<std::string> lines = verdict.lines();
   return fmt::format("{} is of another build ({})", theirs.string(),
-                     lines.empty() ? "it crashed when it was asked" : lines.back());
+                     lines.empty() ? "it crashed when it was probed" : lines.back());
 }
 
 void Libmtmd::apply_to(Command& command) const {

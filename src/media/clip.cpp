@@ -7,11 +7,11 @@ namespace percepta::media {
 void ClipLimits::check(double seconds, int64_t frames) const {
   if (seconds > max_seconds) {
     fail(Fault::kInput,
-         "the clip is over the limit of {:g} seconds; split it or raise the limit on seconds",
+         "the video is over the limit of {:g} seconds; split it or raise the limit on seconds",
          max_seconds);
   }
   if (frames > kMostFrames)
-    fail(Fault::kInput, "the clip has more than {} frames; split it", kMostFrames);
+    fail(Fault::kInput, "the video has more than {} frames; split it", kMostFrames);
 }
 
 }  // namespace percepta::media

@@ -8,7 +8,7 @@ namespace percepta::media {
 
 void check_picture_size(Size size) {
   if (size.width < 1 || size.height < 1) {
-    fail(Fault::kInput, "a picture of {} x {} pixels is empty", size.width, size.height);
+    fail(Fault::kInput, "an image of {} x {} pixels is empty", size.width, size.height);
   }
   if (size.area() > kMaxPixels) {
     fail(Fault::kInput, "{} x {} pixels are over the limit of {} megapixels; scale it down first",

@@ -6,11 +6,13 @@
 
 namespace percepta::media {
 
-/// A character takes so many dots, with the gap to the next.
-inline constexpr Size kCharacterDots{6, 7};
+/// The height in pixels of a line that write_text() draws.
+inline constexpr int kTextHeight = 14;
 
-/// Writes digits, colons and "p", in dots of `dot` pixels. Any other character leaves a gap. This
-/// needs no font, which a machine may lack.
-void write_numbers(Image& image, std::string_view text, Point corner, int dot, Colour colour);
+int text_width(std::string_view text);
+
+/// Draws ASCII letters as capitals, digits and ",.:" in dark grey. Any other character leaves a
+/// gap. The font is built in, since a machine may have none.
+void write_text(Image& image, std::string_view text, Point corner);
 
 }  // namespace percepta::media

@@ -89,7 +89,7 @@ Canvas Recipe::original() const {
 Canvas Recipe::append(Step step, Size size, Region region) {
   if (size.width < 1 || size.height < 1 || size.area() > kMaxPixels) {
     fail(Fault::kInput,
-         "this model would make {} x {} pixels of a picture of {} x {}; crop it or scale it down",
+         "this model would make {} x {} pixels of an image of {} x {}; crop it or scale it down",
          size.width, size.height, picture_.width, picture_.height);
   }
   step.size = size;

@@ -14,7 +14,7 @@ namespace {
 /// The size that lies as the picture does, with a short `side` and a long one of `scaled`.
 Size oriented_like(Size picture, int side, int64_t scaled) {
   if (scaled > std::numeric_limits<int>::max() / 4) {
-    fail(Fault::kInput, "a picture of {} x {} is too thin; crop it", picture.width, picture.height);
+    fail(Fault::kInput, "an image of {} x {} is too thin; crop it", picture.width, picture.height);
   }
   return picture.width <= picture.height ? Size{side, static_cast<int>(scaled)}
                                          : Size{static_cast<int>(scaled), side};

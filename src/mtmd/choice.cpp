@@ -47,7 +47,7 @@ std::string misfit_of(const percepta_tower_info& tower, const percepta_tower_inf
   if (tower.cross_attention != 0)
     return fmt::format("a {} model's rows are for cross-attention", tower.family);
   if (tower.added_to_tokens != 0)
-    return fmt::format("a {} model takes its sound as a stream", tower.family);
+    return fmt::format("a {} model takes its audio as a stream", tower.family);
   const int64_t width = model != nullptr ? llama_model_n_embd_inp(model) : tower.width;
   // Qwen3-Omni's sound has none of the vectors that its pictures add to the first layers.
   const int vectors =
@@ -66,7 +66,8 @@ std::string loss_of(const Encoder& encoder, const ProjectorFile& file) {
     const percepta_tower_info* tower = encoder.tower(modality);
     if (tower == nullptr &&
         file.affirms(is_sound ? "clip.has_audio_encoder" : "clip.has_vision_encoder"))
-      return fmt::format("Percepta lacks its tower for {}", is_sound ? "sound" : "pictures");
+      return fmt::format("Percepta does not support its encoder for {}",
+                         is_sound ? "audio" : "images");
   }
   return "";
 }
@@ -89,10 +90,10 @@ Choice choose(const char* file, const llama_model* model, const mtmd_context_par
     options.device = name;
     choice.device = gpu;
   } else if (gpu != nullptr && is_automatic) {
-    choice.objection = objection(
-        fmt::format("llama.cpp encodes on {}, which this build of Percepta cannot use (set "
-                    "PERCEPTA_DEVICE=cpu to use Percepta all the same)",
-                    ggml_backend_dev_name(gpu)));
+    choice.objection =
+        objection(fmt::format("llama.cpp encodes on {}, which this build of Percepta cannot use "
+                              "(set PERCEPTA_DEVICE=cpu to use Percepta anyway)",
+                              ggml_backend_dev_name(gpu)));
   }
 
   std::optional<Encoder> encoder;

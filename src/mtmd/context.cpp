@@ -61,11 +61,10 @@ void start(const Encoder& encoder, percepta_modality modality, bool warms_up) {
   if (tower == nullptr) return;
   if (warms_up) encoder.load(modality);
   const percepta_encoder_info& info = encoder.info();
-  report(
-      settings::level_of_news(),
-      fmt::format("{} on {} in {} ({}), {} threads: Percepta serves this model's {}", tower->family,
-                  info.device, percepta_precision_name(info.precision), info.kernels, info.threads,
-                  modality == PERCEPTA_SOUND ? "sound" : "pictures"));
+  report(settings::level_of_news(),
+         fmt::format("{} on {} in {} ({}), {} threads: Percepta serves this model's {}",
+                     tower->family, info.device, percepta_precision_name(info.precision),
+                     info.kernels, info.threads, modality == PERCEPTA_SOUND ? "audio" : "images"));
 }
 
 /// The program has sized its batches for the rows that we told it of.

@@ -106,7 +106,7 @@ mtmd_helper_bitmap_wrapper open(const MediaFile& file) {
     const Plan plan = file.context.planner.plan_file(file.bytes());
     if (plan.info().modality == PERCEPTA_VIDEO) return open_clip(file);
     require(plan.info().page_count <= 1,
-            "llama.cpp takes one picture in each file; give this document's pages one by one");
+            "llama.cpp takes one image from each file; send this document's pages one by one");
     return bitmap_of(file, decoded_visibly(file, plan));
   } catch (const Error& error) {
     // A damaged file of a known format stays an error.

@@ -63,11 +63,11 @@ class Bidirectional {
   Bidirectional(Feed& feed, int64_t rows) : model_(feed.model) {
     feed.batch_size = std::min<int64_t>(feed.batch_size, llama_n_ubatch(model_));
     if (rows > feed.batch_size) {
-      report(GGML_LOG_LEVEL_WARN,
-             fmt::format(
-                 "the {0} rows of a picture should be decoded at once, but are decoded {1} "
-                 "at a time, as in llama.cpp; set the batch and the micro-batch to {0} or more",
-                 rows, feed.batch_size));
+      report(
+          GGML_LOG_LEVEL_WARN,
+          fmt::format("the {0} rows of an image should be decoded at once, but are decoded {1} at "
+                      "a time, as in llama.cpp; set the batch and the micro-batch to {0} or more",
+                      rows, feed.batch_size));
     }
     llama_set_causal_attn(model_, false);
   }

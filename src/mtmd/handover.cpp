@@ -34,7 +34,7 @@ mtmd_helper_bitmap_wrapper copy_of(const Bitmap& bitmap, const mtmd_context* con
     copy.bitmap = call<::mtmd_bitmap_init_from_audio>(
         media.width, reinterpret_cast<const float*>(media.content()));
   } else {
-    require(context != nullptr, "a whole clip can only be tokenized, or be given an id");
+    require(context != nullptr, "a whole video can only be tokenized, or be given an id");
     mtmd_helper_init_opt options = own::mtmd_helper_init_opt_default();
     options.video_params.fps_target = media.frame_rate;
     copy = call<::mtmd_helper_bitmap_init_from_buf>(context, media.data.data(), media.data.size(),

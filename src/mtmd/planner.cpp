@@ -36,10 +36,11 @@ void Planner::explain(const mtmd_context_params& params) const {
   const percepta_tower_info* tower = encoder_.tower(PERCEPTA_PICTURE);
   if (tower == nullptr || (params.image_min_tokens <= 0 && params.image_max_tokens <= 0)) return;
   if (tower->lowest_max_tokens == 0) {
-    report(GGML_LOG_LEVEL_INFO,
-           fmt::format("a {} model's pictures have a fixed size, so limits on image tokens do not "
-                       "apply to them",
-                       tower->family));
+    report(
+        GGML_LOG_LEVEL_INFO,
+        fmt::format(
+            "a {} model's images have a fixed size, so limits on image tokens do not apply to them",
+            tower->family));
   } else if (most_ > params.image_max_tokens && params.image_max_tokens > 0) {
     report(GGML_LOG_LEVEL_WARN,
            fmt::format("this model gives at least {0} rows, so its limit on image tokens is {0}",

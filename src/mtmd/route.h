@@ -100,7 +100,7 @@ auto route(auto own, Declared... arguments) noexcept -> decltype(Function(argume
   inline constexpr Lacking name;                                                                  \
   }                                                                                               \
   static_assert(percepta::mtmd::kImplements<decltype(percepta::mtmd::own::name), decltype(name)>, \
-                #name " is declared otherwise");                                                  \
+                #name " is declared differently");                                                \
   percepta::mtmd::Result<decltype(name)> name parameters {                                        \
     return percepta::mtmd::route<name>(percepta::mtmd::own::name __VA_OPT__(, ) __VA_ARGS__);     \
   }

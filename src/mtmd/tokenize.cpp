@@ -95,7 +95,7 @@ std::string_view Prompt::lack(const Context& context) const {
     if (part.bitmap == nullptr) continue;
     const Bitmap* const ours = as_own(part.bitmap);
     if (ours == nullptr) return "bitmaps that it did not make";
-    if (ours->needs_upstream) return "a clip's single frames, or a recording's transcript";
+    if (ours->needs_upstream) return "a video's single frames, or a recording's transcript";
     if (ours->media->modality == PERCEPTA_VIDEO && !context.encoder().tower(PERCEPTA_VIDEO))
       return "video for this model";
   }

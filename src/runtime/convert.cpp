@@ -148,7 +148,8 @@ void require_same_arithmetic(const Towers& checkpoint, const Towers& converted,
     if (!is_exported(before)) continue;
     const auto after = std::ranges::find(converted, before.kind, &Tower::kind);
     if (after == converted.end() || !after->family)
-      fail(Fault::kInternal, "{}: no family knows its converted {} tower", name, before.name);
+      fail(Fault::kInternal, "{}: Percepta could not read its converted {} tower back", name,
+           before.name);
     if (const auto op = graph::first_difference(sample_graph(before), sample_graph(*after))) {
       fail(Fault::kModel,
            "{}: it has an unusual setting, of a '{}' operation, that a GGUF cannot record; use the "
@@ -176,7 +177,7 @@ void protect(const fs::path& output, const formats::Model& model) {
   }
   if (start != formats::kGgufMagic)
     fail(Fault::kArgument,
-         "{}: this exists and is no GGUF, so it is not replaced; choose another name",
+         "{}: this file exists and is not a GGUF, so it is not replaced; choose another name",
          output.string());
 }
 

@@ -66,21 +66,22 @@ void Encoder::check(const InputOptions& options) const {
          lack);
   };
   if (most && *most < limits.fewest_rows) {
-    fail(Fault::kArgument, "{}: this model gives at least {} rows, so it cannot keep to {} tokens",
-         name_, limits.fewest_rows, *most);
+    fail(Fault::kArgument,
+         "{}: this model gives at least {} rows, so it cannot be limited to {} tokens", name_,
+         limits.fewest_rows, *most);
   }
   if ((options.pool || options.normalize) && !pools) refuse("pooled output");
   if (options.normalize && !options.pool)
-    fail(Fault::kArgument, "only pooled vectors can be normalized; ask for pooling too");
+    fail(Fault::kArgument, "only pooled embeddings can be normalized; set the pool option too");
   if (options.dimensions > 0 && !options.pool)
     fail(Fault::kArgument,
-         "only pooled vectors can be cut to fewer dimensions; ask for pooling too");
-  if (asks_for_video && !takes_video) refuse("way to take video");
+         "only pooled embeddings can be cut to fewer dimensions; set the pool option too");
+  if (asks_for_video && !takes_video) refuse("support for video");
   const Tower* const of_sound = tower(TowerKind::kAudio);
   if (options.track == Track::kSound && (of_sound == nullptr || !of_sound->family))
-    refuse("tower for sound");
-  if (least && !limits.least) refuse("lower limit on its tokens to set");
-  if (most && !limits.most) refuse("upper limit on its tokens to set");
+    refuse("audio encoder");
+  if (least && !limits.least) refuse("adjustable lower limit on its tokens");
+  if (most && !limits.most) refuse("adjustable upper limit on its tokens");
 }
 
 Plan Encoder::plan(const Tower& tower, const InputOptions& options, std::vector<nn::Piece> pieces,
@@ -92,8 +93,9 @@ Plan Encoder::plan(const Tower& tower, const InputOptions& options, std::vector<
     rows += rows_of_pieces.emplace_back(network.rows_of(piece)).count();
   if (rows > options_.max_rows) {
     fail(Fault::kInput,
-         "it would give {} rows, over the limit of {}; raise the limit on rows or give less", rows,
-         options_.max_rows);
+         "it would give {} rows, over the limit of {}; raise the limit on rows, or use a smaller "
+         "input",
+         rows, options_.max_rows);
   }
   Plan plan{.network = &network,
             .pieces = std::move(pieces),

@@ -135,35 +135,34 @@ constexpr double kMostTokens = 1 << 20;
 
 constexpr std::array kTable{
     row<&InputOptions::min_tokens>(
-        "min_tokens", "Enlarge a picture or a clip to at least this many tokens", kMostTokens),
+        "min_tokens", "Enlarge an image or a video to at least this many tokens", kMostTokens),
     row<&InputOptions::max_tokens>(
-        "max_tokens", "Shrink a picture or a clip to at most this many tokens", kMostTokens),
-    row<&InputOptions::pool>("pool",
-                             "One vector for each picture, page, frame, window of sound or text, "
-                             "if the model makes one"),
-    row<&InputOptions::normalize>("normalize", "Scale pooled vectors to unit length"),
+        "max_tokens", "Shrink an image or a video to at most this many tokens", kMostTokens),
+    row<&InputOptions::pool>(
+        "pool", "Compute one embedding for each image, page, frame, audio window or text"),
+    row<&InputOptions::normalize>("normalize", "Scale pooled embeddings to unit length"),
     row<&InputOptions::dimensions>(
-        "dimensions", "Cut pooled vectors to this width, if the model was trained for that",
-        kMostTokens),
+        "dimensions", "Shorten pooled embeddings, if the model was trained for that", kMostTokens),
     row<&InputOptions::prompt>(
-        "prompt", "Put the model's prompt of this name before a text, such as query or document"),
-    row<&InputOptions::fps>("fps", "Frames a second to take of a clip; by default the model's",
-                            1000),
-    row<&InputOptions::max_frames>("max_frames", "Take at most this many frames of a clip",
+        "prompt", "Prefix a text with one of the model's prompts: query, document, ..."),
+    row<&InputOptions::fps>(
+        "fps", "Frames per second to sample from a video (default: the model's)", 1000),
+    row<&InputOptions::max_frames>("max_frames", "Sample at most this many frames from a video",
                                    kMostTokens),
     row<&InputOptions::track>("track",
-                              "What to take of a clip; video also takes a GIF's or WebP's frames",
-                              0, "auto|video|sound"),
+                              "The track to encode; video also takes a GIF's or WebP's frames", 0,
+                              "auto|video|sound"),
     row<&InputOptions::background>(
-        "background", "What shows through transparency: white, black, RRGGBB or chequerboard"),
-    row<&InputOptions::icc>("icc", "Convert a picture from its colour profile to sRGB, or not", 0,
-                            "apply|ignore"),
+        "background", "The colour behind transparency: white, black, RRGGBB or chequerboard"),
+    row<&InputOptions::icc>("icc",
+                            "Whether to convert an image's colour profile to sRGB (default: apply)",
+                            0, "apply|ignore"),
     row<&InputOptions::reduced_decoding>(
         "reduced_decoding",
         "Decode a large JPEG at a fraction of its size: faster, but less exact"),
     row<&InputOptions::split_sound>(
-        "split_sound", "Encode all of a recording that is longer than the model hears, in parts"),
-    row<&InputOptions::pages>("pages", "Take only these pages of a document, such as 1,3-5,9-"),
+        "split_sound", "Encode audio that exceeds the model's limit in parts, and drop none"),
+    row<&InputOptions::pages>("pages", "Encode only these pages of a document, such as 1,3-5,9-"),
 };
 
 template <class Number>

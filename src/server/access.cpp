@@ -66,8 +66,8 @@ Access::Access(const Settings& settings, bool is_loopback)
     refuse_setting(fmt::format(
         "anyone who can reach {} could use this server; {}--no-api-key if that network is private",
         settings.host,
-        settings.is_for_immich ? "Immich sends no key, so give "
-                               : "give --api-key or set PERCEPTA_API_KEY, or give "));
+        settings.is_for_immich ? "Immich sends no key, so pass "
+                               : "pass --api-key or set PERCEPTA_API_KEY, or pass "));
   }
   for (const std::string& host : settings.allowed_hosts) {
     if (host.find_first_of("/*") != std::string::npos)
@@ -101,7 +101,7 @@ void Access::require_trusted_client(const Request& head, bool is_public) const {
   if (key_.empty() && !is_own_name(name_in(host))) {
     throw Refusal(kForbidden,
                   "this server does not know the name in the Host header; ask for it by its "
-                  "address or as localhost, or give it --allow-host or --api-key");
+                  "address or as localhost, or start it with --allow-host or --api-key");
   }
   // A browser sends no origin when it fetches a picture, but says whether the site is another.
   const std::string origin = lower_case(head.header("origin"));
@@ -112,7 +112,7 @@ void Access::require_trusted_client(const Request& head, bool is_public) const {
                                        : site.empty() || site == "none");
   if (is_own_page_or_none || is_public || allows_origin(head)) return;
   throw Refusal(kForbidden,
-                "this server answers no web page but its own; give it --allow-origin with the "
+                "this server answers no web page but its own; start it with --allow-origin and the "
                 "page's origin");
 }
 

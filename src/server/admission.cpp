@@ -63,7 +63,7 @@ void Admission::require_room_for(const Load& more) const {
   for (const auto& [amount, unit, option] : kMeasures) {
     if (load_.*amount + more.*amount <= limits_.*amount) continue;
     throw Refusal(kTooManyRequests,
-                  fmt::format("the server has {:.3g} {} in hand, and its {} is {:.3g}; try again",
+                  fmt::format("the server is busy with {:.3g} {}, and its {} is {:.3g}; try again",
                               load_.*amount, unit, option, limits_.*amount));
   }
 }

@@ -66,12 +66,12 @@ void require_usual_tokenizing(const Json& body, int context_length) {
   const Json& most = member(body, "truncate_prompt_tokens");
   if (!most.is_null() && !(most.is_number_integer() && (most == -1 || most >= context_length))) {
     refuse("truncate_prompt_tokens",
-           fmt::format("this model cuts a text after {} tokens, and no sooner; leave it out",
+           fmt::format("this model truncates a text only at {} tokens; leave this field out",
                        context_length));
   }
   choice_of(body, "truncation_side", {"right"});
   if (!flag_of(body, "add_special_tokens", true) && !member(body, "input").is_null())
-    refuse("add_special_tokens", "this model always has them added; leave it out");
+    refuse("add_special_tokens", "this model always adds its special tokens; leave this field out");
 }
 
 template <class Number>
@@ -121,7 +121,7 @@ Item EmbeddingRequest::item_of_string(const Json& value, const std::string& name
   if (modality_ != Stated::kNothing) {
     if (stated != Stated::kNothing &&
         (stated == Stated::kPicture) != (modality_ == Stated::kPicture))
-      refuse(name, "it is not of the request's modality; leave that field out");
+      refuse(name, "it does not match the request's modality; leave that field out");
     stated = modality_;
   }
   return item_in(string_in(value, name), name, stated, R"(add "modality": "text")");
@@ -164,7 +164,7 @@ Item EmbeddingRequest::item_of_messages(const Json& messages) const {
   };
   if (!std::ranges::all_of(parts, is_empty)) std::erase_if(parts, is_empty);
   if (parts.size() != 1)
-    refuse("messages", "this model embeds one picture or one text; send several as input");
+    refuse("messages", "this model embeds one image or one text; list several under input");
   return item_of(*parts.front(), "messages");
 }
 

@@ -13,7 +13,7 @@ Reply embed(const Served& model, const Request& request, Resources& resources) {
   // A number takes up to 16 characters in the reply, which is copied once as it grows.
   constexpr double kReplyBytesPerNumber = 32;
   if (!model.vectors)
-    refuse(model.name, "this model has no pooled vectors; ask /v1/rows for its rows");
+    refuse(model.name, "this model has no pooled embeddings; ask /v1/rows for its rows");
   Batch batch(resources, request);
   VectorFormat format;
   {

@@ -105,10 +105,9 @@ Reply send_original(const Served& model, const Request& request, Resources& /*re
   const auto stream = std::make_shared<std::ifstream>();
   if (!error && (file.bytes < 0 || size == file.bytes)) stream->open(file.input, std::ios::binary);
   if (!stream->is_open()) {
-    throw Refusal(kNotFound,
-                  fmt::format("{}: the file is gone or unreadable, or has changed since it "
-                              "was encoded; encode it again",
-                              file.input));
+    throw Refusal(kNotFound, fmt::format("{}: the file is missing or unreadable, or has changed "
+                                         "since it was encoded; encode it again",
+                                         file.input));
   }
   Reply reply{.type = type_of(file.input), .headers = headers_of_file()};
   reply.headers["Accept-Ranges"] = "bytes";

@@ -30,7 +30,7 @@ Fields parse_form(MHD_Connection* connection, std::string_view body) {
     throw Refusal(kUnprocessable, "the body must be a form, as multipart/form-data");
   const bool is_valid = MHD_post_process(parser, body.data(), body.size()) == MHD_YES;
   if (MHD_destroy_post_processor(parser) == MHD_YES && is_valid) return fields;
-  throw Refusal(kUnprocessable, "the form is damaged or cut short, or has a field twice");
+  throw Refusal(kUnprocessable, "the form is damaged or truncated, or has a field twice");
 }
 
 }  // namespace percepta::server

@@ -42,7 +42,7 @@ void Inflater::inflate(std::string_view bytes, const std::function<void(std::str
 }
 
 void Inflater::require_end() const {
-  if (!is_at_end_) throw Refusal(kBadRequest, "the compressed body is cut short");
+  if (!is_at_end_) throw Refusal(kBadRequest, "the compressed body is truncated");
 }
 
 }  // namespace percepta::server

@@ -33,9 +33,9 @@ const percepta_plan_info& Inputs::add(const Item& item) {
 const percepta_plan_info& Inputs::add_text_or_picture(const Item& item) {
   const percepta_plan_info& info = add(item);
   if (item.is_file && info.modality != PERCEPTA_PICTURE)
-    refuse(item.name, "this is no picture; send clips and sound to /v1/rows");
+    refuse(item.name, "this is not an image; send video and audio to /v1/rows");
   if (info.page_count > 1)
-    refuse(item.name, "this document has a vector for each of its pages; send it to /v1/rows");
+    refuse(item.name, "this document has an embedding for each of its pages; send it to /v1/rows");
   return info;
 }
 

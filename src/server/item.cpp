@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kLongestMediaType = 256;
-constexpr std::string_view kHowToSend = "send the picture as data:image/jpeg;base64,...";
+constexpr std::string_view kHowToSend = "send the image as data:image/jpeg;base64,...";
 
 bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
@@ -112,15 +112,15 @@ Item item_in(std::string_view text, const std::string& name, Stated stated,
       refuse_as("this server opens no link or path", kHowToSend);
   }
   if (stated == Stated::kPicture)
-    refuse_as("this is no picture in base64, and this server opens no link or path", kHowToSend);
+    refuse_as("this is not an image in base64, and this server opens no link or path", kHowToSend);
   const std::string_view run = longest_base64_run(core);
   if (holds_picture(core, run)) {
-    refuse_as("this text has a picture in it",
-              "send the picture by itself (in LlamaIndex, list all of a node's metadata in "
+    refuse_as("this text contains an image",
+              "send the image by itself (in LlamaIndex, list all of a node's metadata in "
               "excluded_embed_metadata_keys)");
   }
   if (is_encoded_data(core, run))
-    refuse_as("this is base64, but not of a whole picture", "send the picture in one piece");
+    refuse_as("this is base64, but not of a complete image", "send the image in one piece");
   return {name, false, std::string(text)};
 }
 

@@ -35,9 +35,9 @@ Listener listen_on(const std::string& host, int port) {
   addrinfo* found = nullptr;
   if (const int error =
           ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found)) {
-    throw Error(
-        PERCEPTA_ERROR_ARGUMENT,
-        fmt::format("{}: {}; give --host an address of this machine", host, ::gai_strerror(error)));
+    throw Error(PERCEPTA_ERROR_ARGUMENT,
+                fmt::format("{}: {}; set --host to an address of this machine", host,
+                            ::gai_strerror(error)));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, ::freeaddrinfo);
   int cause = 0;

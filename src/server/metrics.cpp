@@ -38,13 +38,15 @@ Reply Metrics::reply(bool is_ready, const Load& load) const {
   };
   const std::scoped_lock lock(mutex_);
   single("ready", "1 once the weights are loaded.", is_ready ? 1 : 0);
-  single("queue_requests", "Requests in hand.", load.requests);
-  single("queue_flops", "Their planned operations.", load.flops);
-  single("queue_bytes", "The memory of their inputs and rows.", load.bytes);
+  single("queue_requests", "Requests in progress.", load.requests);
+  single("queue_flops", "The planned operations of the requests in progress.", load.flops);
+  single("queue_bytes", "The memory of the inputs and rows of the requests in progress.",
+         load.bytes);
   single("cache_hits_total", "Inputs whose rows came from the cache.", cache_hits_);
   single("cached_pieces_total", "Pieces whose rows came from the cache.", cached_pieces_);
   single("rows_total", "Rows delivered.", rows_);
-  single("encoder_seconds_total", "The encoder's time on those rows.", encoder_seconds_);
+  single("encoder_seconds_total", "The time that the encoder has spent on the rows.",
+         encoder_seconds_);
   begin("inputs_total", "counter", "Inputs encoded, or found in the cache.");
   for (const auto& [modality, count] : inputs_)
     sample(fmt::format(R"({{modality="{}"}})", modality), count);
@@ -53,7 +55,7 @@ Reply Metrics::reply(bool is_ready, const Load& load) const {
     for (const auto& [status, count] : figures.by_status)
       sample(fmt::format(R"({{route="{}",status="{}"}})", route, status), count);
   }
-  begin("request_duration_seconds", "histogram", "From a request's head to its reply.");
+  begin("request_duration_seconds", "histogram", "The time from a request's headers to its reply.");
   for (const auto& [route, figures] : routes_) {
     for (size_t i = 0; i < kBuckets.size(); ++i)
       sample(fmt::format(R"(_bucket{{route="{}",le="{}"}})", route, kBuckets[i]),

@@ -32,7 +32,7 @@ void add_term(Inputs& inputs, const Json& term, const std::string& name) {
   const Item item =
       item_in(string_in(term, name), name, Stated::kNothing, "search for other words");
   if (inputs.add(item).rows != 1)
-    refuse(name, "it gives a vector for each of its pages or moments; send one picture");
+    refuse(name, "it gives an embedding for each of its pages or moments; send one image");
 }
 
 /// Gives the file and each of its moments the id by which they are fetched.
@@ -57,7 +57,7 @@ Reply search_index(const Served& model, const Request& request, Resources& resou
   const Json& like = member(body, "like");
   const Json& unwanted = member(body, "not");
   if (input.is_null() && like.is_null()) refuse("the body", "it must have input or like, or both");
-  if (input.is_array()) refuse("input", "give one text or one picture");
+  if (input.is_array()) refuse("input", "give one text or one image");
   if (unwanted.is_object() || unwanted.size() > kMostUnwanted)
     refuse("not", fmt::format("give a text, or a list of at most {}", kMostUnwanted));
 

@@ -128,11 +128,12 @@ ArrayReader::ArrayReader(const ArrayFiles& files) : array_(File::for_reading(fil
   const std::optional<formats::MatrixShape> shape = formats::read_npy_shape(array_);
   if (!shape)
     refuse(
-        "this is no NumPy matrix of float32 in C order; give what `percepta encode --pool` wrote");
+        "this is not a NumPy matrix of float32 in C order; give what `percepta encode --pool` "
+        "wrote");
   shape_ = shape.value();
   if ((array_.size() - formats::kMatrixHeaderBytes) / shape_.width / int64_t{sizeof(float)} <
       shape_.rows)
-    refuse("it is cut short; run the `percepta encode` that wrote it again");
+    refuse("it is truncated; run the `percepta encode` that wrote it again");
   if (is_gone(files.list().string())) {
     refuse(
         fmt::format("its list of inputs, {}, is missing; copy that too, or write both with "

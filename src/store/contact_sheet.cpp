@@ -13,10 +13,9 @@ namespace {
 
 constexpr int kCellSide = 256;
 constexpr int kGap = 12;
-constexpr int kDot = 2;
 constexpr media::Colour kInk{48, 48, 48};
 
-/// The usual sign for sound, which is a row of bars.
+/// Draws the usual sign for audio, which is a row of bars.
 void draw_sound_sign(media::Image& sheet, Point cell) {
   constexpr std::array kHeights{16, 48, 88, 56, 112, 72, 32, 64, 20};
   constexpr int kPitch = 16;
@@ -30,11 +29,10 @@ void draw_sound_sign(media::Image& sheet, Point cell) {
 void write_caption(media::Image& sheet, Point cell, int number, const Source& moment) {
   const int top = cell.y + kCellSide + kGap / 2;
   const std::string place = moment.time       ? as_clock(*moment.time)
-                            : moment.page > 0 ? fmt::format("p {}", moment.page)
+                            : moment.page > 0 ? fmt::format("page {}", moment.page)
                                               : "";
-  const int width = static_cast<int>(place.size()) * media::kCharacterDots.width * kDot;
-  write_numbers(sheet, std::to_string(number), {cell.x, top}, kDot, kInk);
-  write_numbers(sheet, place, {cell.x + kCellSide - width, top}, kDot, kInk);
+  write_text(sheet, std::to_string(number), {cell.x, top});
+  write_text(sheet, place, {cell.x + kCellSide - media::text_width(place), top});
 }
 
 }  // namespace
@@ -46,7 +44,7 @@ media::Image draw_contact_sheet(std::span<const Source> moments, const Log& log)
          moments.size());
   const int count = static_cast<int>(moments.size());
   const int columns = std::min(count, count > 40 ? 10 : 5);
-  const Size pitch{kCellSide + kGap, kCellSide + 2 * kGap + media::kCharacterDots.height * kDot};
+  const Size pitch{kCellSide + kGap, kCellSide + 2 * kGap + media::kTextHeight};
   media::Image sheet({kGap + columns * pitch.width, kGap + ceil_div(count, columns) * pitch.height},
                      {255, 255, 255});
   std::vector<std::string> failures(count);

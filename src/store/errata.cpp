@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "store/errata_table.h"
 #include "store/migration.h"
 
@@ -89,14 +90,14 @@ std::string Errata::reason_for(const Entry& entry) {
 void ErrataCounts::log(const Log& log, const fs::path& place, std::string_view consequence) const {
   for (const auto& [reason, count] : counts_) {
     log(LogLevel::kWarning,
-        fmt::format("{}: an earlier Percepta made wrong rows of {} input{}, since {}; {}",
-                    place.string(), count, count == 1 ? "" : "s", reason, consequence));
+        fmt::format("{}: an earlier Percepta made wrong rows of {}, since {}; {}", place.string(),
+                    counted(count, "input"), reason, consequence));
   }
   if (unjudged_ == 0) return;
   log(LogLevel::kWarning,
-      fmt::format("{}: an earlier Percepta made these rows, and those of {} input{} have not been "
+      fmt::format("{}: an earlier Percepta made these rows, and those of {} have not been "
                   "checked for its faults; run the job again, which encodes only the wrong ones",
-                  place.string(), unjudged_, unjudged_ == 1 ? "" : "s"));
+                  place.string(), counted(unjudged_, "input")));
 }
 
 }  // namespace percepta::store

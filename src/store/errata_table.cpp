@@ -54,13 +54,13 @@ constexpr const char* kTorchvision =
     "it did not resize with torchvision's rounding, as the authors do";
 
 constexpr std::array kErrata{
-    Erratum{2, Kind::kPicture, " llava ", "moondream2's pictures were framed and encoded wrongly",
+    Erratum{2, Kind::kPicture, " llava ", "moondream2's images were framed and encoded wrongly",
             [](const formats::Settings& settings) {
               return settings.text("general.name", "").find("moondream") != std::string::npos;
             }},
     Erratum{2, Kind::kPicture, " minicpm-v ",
-            "MiniCPM-V's positions were wrong for some sizes of picture"},
-    Erratum{2, Kind::kPicture, "", "the GGUF's own limits on a picture's size were not read",
+            "MiniCPM-V's positions were wrong for some sizes of image"},
+    Erratum{2, Kind::kPicture, "", "the GGUF's own limits on an image's size were not read",
             [](const formats::Settings& settings) {
               return has_any(settings, {"clip.vision.image_min_pixels",
                                         "clip.vision.image_max_pixels", "clip.vision.preproc_"});
@@ -72,7 +72,7 @@ constexpr std::array kErrata{
             }},
     Erratum{2, Kind::kPicture, "", "a TIFF of floats was not scaled to its range", nullptr,
             [](const Suspect& input) { return input.picture().has_float_samples; }},
-    Erratum{2, Kind::kSound, "", "of several sound tracks, the default was not always taken",
+    Erratum{2, Kind::kSound, "", "of several audio tracks, the default was not always taken",
             nullptr, [](const Suspect& input) { return io::sound_track_count(input.content) > 1; }},
     Erratum{2, Kind::kPicture, " qwen2.5-vl ", "Qwen2.5-Omni was given Qwen2.5-VL's markers",
             [](const formats::Settings& settings) {
@@ -101,7 +101,7 @@ constexpr std::array kErrata{
             },
             [](const Suspect& input) { return fits_one_tile(input) || has_another_layout(input); }},
     Erratum{4, Kind::kPicture, " deepseek-ocr nemotron-omni qwen3-vl ",
-            "the GGUF's own rule for a picture's size was not followed",
+            "the GGUF's own rule for an image's size was not followed",
             [](const formats::Settings& settings) {
               return has_gguf_key(settings, "clip.vision.preproc_max_tiles") ||
                      settings.flag("clip.has_audio_encoder", false);
@@ -123,13 +123,13 @@ constexpr std::array kErrata{
             }},
     Erratum{4, Kind::kPicture, "", "only a TIFF's first page was encoded", nullptr,
             [](const Suspect& input) { return io::is_document(input.content); }},
-    Erratum{4, Kind::kSound, " gemma3n-audio ", "Gemma 3n's 188 places were not all filled",
-            nullptr, has_another_layout},
+    Erratum{4, Kind::kSound, " gemma3n-audio ",
+            "Gemma 3n's 188 token positions were not all filled", nullptr, has_another_layout},
     Erratum{4, Kind::kSound, "", "channels in opposite phase cancelled each other", nullptr,
             [](const Suspect& input) { return io::has_cancelling_channels(input.content); }},
     Erratum{4, Kind::kVideo, " qwen2-vl qwen2.5-vl ",
             "Qwen's own choice of frames and sizes was not followed"},
-    Erratum{4, Kind::kVideo, " glm4v qwen3-vl ", "the model's limit on a clip's pixels was wrong",
+    Erratum{4, Kind::kVideo, " glm4v qwen3-vl ", "the model's limit on a video's pixels was wrong",
             nullptr, has_another_layout},
     Erratum{4, Kind::kVideo, "",
             "the frames were not as a player shows them, as in HDR or interlaced video", nullptr,

@@ -49,7 +49,7 @@ void Exclusions::remember(const std::string& pattern, const std::set<std::string
   std::string own = fs::path(pattern).lexically_normal().generic_string();
   while (own.ends_with('/')) own.pop_back();
   if (own.empty() || own == ".")
-    fail(Fault::kArgument, "'{}' is no pattern to exclude; give a name or a relative path",
+    fail(Fault::kArgument, "'{}' is not a valid pattern to exclude; give a name or a relative path",
          pattern);
   const bool is_name = own.find('/') == std::string::npos && !pattern.starts_with("./");
   if (is_name) return add(own);

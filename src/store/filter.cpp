@@ -25,7 +25,7 @@ PathTest test_of_folder(const std::string& under, std::span<const Source> inputs
     if (std::ranges::any_of(inputs, test)) return test;
   }
   throw Failure(Fault::kArgument, under,
-                "no file of the index lies there; give a folder as the results' paths spell it");
+                "the index has no file in that folder; spell the folder as the results' paths do");
 }
 
 }  // namespace

@@ -149,7 +149,7 @@ Loaded load(const std::string& path, const Log& log) try {
 
 void warn_of_errata(const std::string& path, const Stored& stored, const Model* model,
                     const Log& log) {
-  stored.count_errata(model).log(log, path, "run `percepta encode` again to put them right");
+  stored.count_errata(model).log(log, path, "run `percepta encode` again to correct them");
 }
 
 }  // namespace percepta::store

@@ -23,7 +23,7 @@ std::vector<std::string> read_list(const std::string& path) {
   if (text.find('\0') != std::string::npos) {
     throw Failure(
         Fault::kInput, path,
-        "this is UTF-16, or no text at all; save it as UTF-8, with one path on each line");
+        "this is UTF-16, or not text at all; save it as UTF-8, with one path on each line");
   }
   std::vector<std::string> paths;
   for (std::string_view rest = text; !rest.empty();) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "store/migration.h"
 #include "store/relocation.h"
 #include "store/take_up.h"
@@ -51,8 +52,8 @@ std::optional<ArrayReader> open_array(const JobPlace& place) try {
   if (failure.fault() != Fault::kInput) throw;
   if (has_manifest(place.folder)) return std::nullopt;
   throw Failure(Fault::kFile, place.array->array.string(),
-                fmt::format("it cannot be taken up, and would be lost ({}); remove it and its "
-                            "list, or give -o another name",
+                fmt::format("its embeddings cannot be imported into a new job, and would be lost "
+                            "({}); remove it and its list, or choose another name for -o",
                             failure.cause()));
 }
 
@@ -67,8 +68,9 @@ const fs::path& prepare_folder(const Model& model, const JobPlace& place) {
   std::error_code error;
   if (place.array && !place.array->has_list() && !is_gone(place.array->list().string()) &&
       fs::file_size(place.array->list(), error) > 0) {
-    throw Failure(Fault::kArgument, place.array->list().string(),
-                  "the list of inputs would replace this file; move it, or give -o another name");
+    throw Failure(
+        Fault::kArgument, place.array->list().string(),
+        "the list of inputs would replace this file; move it, or choose another name for -o");
   }
   if (!is_gone(place.folder.string())) return place.folder;
   const std::optional<ArrayReader> array = open_array(place);
@@ -140,7 +142,7 @@ Job::Job(const Model& model, JobPlace place, const std::string& format, Log log)
 
 void Job::read_settings(const Json& options, const std::optional<ArrayReader>& array) {
   const auto refuse = [&](const std::string& why) {
-    throw Failure(Fault::kFile, place_.shown().string(), why + ", or give -o another name");
+    throw Failure(Fault::kFile, place_.shown().string(), why + ", or choose another name for -o");
   };
   std::optional<JobSettings> stored = JobSettings::read(place_.folder);
   const bool is_replaceable = stored || may_replace_settings(place_.folder);
@@ -188,8 +190,8 @@ void Job::verify_rows(const std::optional<ArrayReader>& array, bool is_in_step) 
   const bool is_trusted = of_array.format_version > 1 || settings_.format_version == 1;
   if (!is_unknown && !(has_damage && is_trusted)) return;
   if (const int64_t taken = take_up(*array, manifest_, *files_, is_unknown, is_in_step)) {
-    log_(LogLevel::kInfo, fmt::format("{}: the vectors of {} input{} were taken up from the array",
-                                      place_.folder.string(), taken, taken == 1 ? "" : "s"));
+    log_(LogLevel::kInfo, fmt::format("{}: the vectors of {} were recovered from the array",
+                                      place_.folder.string(), counted(taken, "input")));
   }
 }
 

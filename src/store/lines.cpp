@@ -36,7 +36,7 @@ void read_lines(const File& file, const std::function<bool(const Line&)>& take) 
     file.read_at(start + kept, std::ssize(block) - kept, block.data() + kept);
     if (start == 0 && std::string_view(block).substr(0, 4).find('\0') != std::string::npos) {
       throw Failure(Fault::kInput, file.path().string(),
-                    "this is UTF-16, or no text at all; save it as UTF-8");
+                    "this is UTF-16, or not text at all; save it as UTF-8");
     }
     const bool is_last = start + std::ssize(block) == size;
     size_t begin = 0;

@@ -111,7 +111,7 @@ StaleCounts review_gone_inputs(Job& job, const std::set<std::string>& given, boo
     if (was_deleted) obsolete.push_back(entry);
     counts.absent += was_deleted ? 0 : 1;
     if (!entry->is_named && !surroundings.lies_in_absent(entry->input, given))
-      manifest.set_error(*entry, "the file is gone");
+      manifest.set_error(*entry, "the file is missing");
   }
   counts.stale = std::ssize(obsolete);
   if (prunes) delete_rows(job, obsolete);

@@ -67,7 +67,7 @@ std::vector<float> direction_of(std::span<const Term> terms, const Stored& store
                                 const std::string& path) {
   constexpr double kUnwanted = -0.5;
   if (std::ranges::all_of(terms, &Term::is_unwanted))
-    fail(Fault::kArgument, "say what to look for, in words or with a picture");
+    fail(Fault::kArgument, "say what to look for, in words or with an image");
   if (terms.size() == 1) return unit_vector_of(terms.front(), stored, path);
   const std::vector<float> sample = sample_of(stored);
   std::vector<float> sum(stored.shape().width);
@@ -76,7 +76,8 @@ std::vector<float> direction_of(std::span<const Term> terms, const Stored& store
     const double weight = (term.is_unwanted ? kUnwanted : 1) / spread_of(vector, sample);
     for (size_t i = 0; i < sum.size(); ++i) sum[i] += static_cast<float>(weight * vector[i]);
   }
-  if (!normalize(sum)) fail(Fault::kArgument, "the query's terms cancel; leave one out");
+  if (!normalize(sum))
+    fail(Fault::kArgument, "the query's terms cancel each other out; leave one out");
   return sum;
 }
 

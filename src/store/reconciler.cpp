@@ -105,8 +105,8 @@ std::vector<Item> Reconciler::plan(std::vector<Input> inputs, const std::set<std
   errata.log(log_, job_.place().shown(), "they are encoded again");
   if (damaged > 0) {
     log_(LogLevel::kWarning,
-         fmt::format("{}: the rows of {} input{} are missing or damaged, and are encoded again",
-                     job_.place().folder.string(), damaged, damaged == 1 ? "" : "s"));
+         fmt::format("{}: the rows of {} are missing or damaged, and are encoded again",
+                     job_.place().folder.string(), counted(damaged, "input")));
   }
 
   std::vector<Item> items;

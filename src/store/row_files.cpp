@@ -146,10 +146,11 @@ void RowFiles::compact(Manifest& manifest) {
 std::vector<float> RowReader::read_or_fail(const StoredRows& rows) const {
   std::optional<std::vector<float>> values = read(rows);
   if (values) return *std::move(values);
-  throw Failure(Fault::kInput, (folder_ / rows.output).string(),
-                fmt::format("it is cut short, missing or damaged; {}run the `percepta encode` that "
-                            "wrote it again",
-                            rows.offset ? "" : "delete it, and "));
+  throw Failure(
+      Fault::kInput, (folder_ / rows.output).string(),
+      fmt::format(
+          "it is truncated, missing or damaged; {}run the `percepta encode` that wrote it again",
+          rows.offset ? "" : "delete it, and "));
 }
 
 }  // namespace percepta::store

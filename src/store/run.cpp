@@ -203,8 +203,8 @@ void check_options(const Model& model, const RunOptions& options, const JobPlace
   if (names_file &&
       (!place.array || model.options()["pool"] != true || options.format == "safetensors")) {
     fail(Fault::kArgument,
-         "several inputs go into one file only with --pool, and as .npy; otherwise give -o a "
-         "folder");
+         "several inputs go into one file only with --pool, and as .npy; otherwise name a folder "
+         "with -o");
   }
 }
 
@@ -213,7 +213,7 @@ void check_options(const Model& model, const RunOptions& options, const JobPlace
 Summary encode_files(const Model& model, const RunOptions& options) {
   const GivenPaths given(options.inputs, options.list);
   if (options.output.empty()) {
-    if (options.prunes) fail(Fault::kArgument, "--prune is for a job; give -o its folder");
+    if (options.prunes) fail(Fault::kArgument, "--prune applies to a job; name its folder with -o");
     return encode_without_storing(model, options, given);
   }
   const JobPlace place = JobPlace::of(options.output);

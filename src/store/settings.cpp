@@ -8,7 +8,7 @@ namespace {
 
 /// Only the settings that both releases read are compared, since a later one may read more.
 std::string difference_of_towers(const Json& stored, const Json& current, Kind kind) {
-  const std::string tower = fmt::format("the {} tower", name_of(kind));
+  const std::string tower = kind == Kind::kSound ? "the audio tower" : "the vision tower";
   const Json family = stored.value("family", Json());
   if (family != current["family"])
     return fmt::format("{} was {}, and is now {}", tower, to_text(family),
@@ -29,7 +29,8 @@ std::string difference_of_towers(const Json& stored, const Json& current, Kind k
 std::optional<JobSettings> JobSettings::from_json(Json fields, const fs::path& source) try {
   JobSettings settings{.format_version = fields.at("format_version")};
   if (settings.format_version > kFormatVersion)
-    throw Failure(Fault::kInput, source.string(), "a later Percepta wrote this; use that");
+    throw Failure(Fault::kInput, source.string(),
+                  "a later Percepta wrote this; upgrade to read it");
   settings.model = fields.at("model");
   settings.model_path = path_in(fields.value("model_path", Json("")));
   settings.fingerprint = fields.at("fingerprint");

@@ -248,7 +248,7 @@ std::shared_ptr<const Stored> Stored::open(const std::string& path, const Log& l
       return array;
     log(LogLevel::kWarning,
         fmt::format("{} is not the list that its job wrote last, so the job is read instead; run "
-                    "`percepta encode` again to bring them in step",
+                    "`percepta encode` again to synchronise them",
                     files.list().string()));
     return open_job(files.job());
   } catch (const Failure& failure) {
@@ -261,10 +261,9 @@ std::shared_ptr<const Stored> Stored::open_instead(const std::string& path,
                                                    const Mismatch& mismatch, const Log& log) {
   const fs::path folder = ArrayFiles::at(path).job();
   if (!JobSettings::read(folder)) throw mismatch;
-  log(LogLevel::kWarning,
-      fmt::format("{} or its list is damaged or out of date, so its job is read instead; run "
-                  "`percepta encode` again to mend them",
-                  path));
+  log(LogLevel::kWarning, fmt::format("{} or its list is damaged or out of date, so its job is "
+                                      "read instead; run `percepta encode` again to repair them",
+                                      path));
   return open_job(folder);
 }
 

@@ -34,7 +34,7 @@ void require_same_origin(const ArrayFiles& files, const ArrayReader& array, cons
                          const Json& options) {
   const JobSettings& stored = array.settings();
   const auto refuse = [&](const std::string& why) {
-    throw Failure(Fault::kFile, files.array.string(), why + ", or give -o another name");
+    throw Failure(Fault::kFile, files.array.string(), why + ", or choose another name for -o");
   };
   if (const std::string difference = difference_of_models(stored, model); !difference.empty()) {
     refuse(fmt::format("its vectors come from another model, {}: {}; use that model",

@@ -12,7 +12,7 @@ namespace percepta::store {
 namespace {
 
 [[noreturn]] void fail_as_changed() {
-  fail(Fault::kInput, "the file is gone, or has changed since it was encoded; encode it again");
+  fail(Fault::kInput, "the file is missing, or has changed since it was encoded; encode it again");
 }
 
 /// The stamp is looked at first, since opening a pipe that has taken the file's name would block.
@@ -42,7 +42,7 @@ int reduction_for(const io::PictureHeader& header, int side) {
 
 Viewer::Viewer(const Source& file, const CancelFlag& is_cancelled)
     : is_cancelled_(is_cancelled), content_(content_of(file)) {
-  if (file.kind == Kind::kSound) fail(Fault::kInput, "a recording has no picture");
+  if (file.kind == Kind::kSound) fail(Fault::kInput, "audio has no preview image");
   if (file.kind == Kind::kVideo) {
     const media::ClipLimits limits{HUGE_VAL, media::kMaxPixels};
     clip_ = io::is_animation(content_) ? io::open_animation(content_, limits, {})

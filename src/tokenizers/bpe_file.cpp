@@ -120,7 +120,7 @@ class Collector final : public nlohmann::json_sax<json> {
            !found_.added_tokens.empty();
   }
   [[noreturn]] void refuse() const {
-    fail(Fault::kModel, "{}: this is no vocabulary for BPE; download it again", file_);
+    fail(Fault::kModel, "{}: this is not a vocabulary for BPE; download it again", file_);
   }
 
   const std::string& file_;

@@ -10,7 +10,7 @@ class SentencePiece final : public Vocabulary {
  public:
   SentencePiece(std::string_view bytes, const std::string& file) {
     if (!processor_.LoadFromSerializedProto(bytes).ok())
-      fail(Fault::kModel, "{}: this is no SentencePiece model; download it again", file);
+      fail(Fault::kModel, "{}: this is not a SentencePiece model; download it again", file);
   }
 
   std::optional<int32_t> find(std::string_view token) const override {

@@ -111,7 +111,7 @@ std::unique_ptr<Vocabulary> make_unigram(const json& tokenizer, const std::strin
     message += normalizer_field(normalizer, file);
   return std::make_unique<Unigram>(read_sentencepiece(message, file), keeps_last_space(tokenizer));
 } catch (const json::exception&) {
-  fail(Fault::kModel, "{}: this is no vocabulary for Unigram; download it again", file);
+  fail(Fault::kModel, "{}: this is not a vocabulary for Unigram; download it again", file);
 }
 
 }  // namespace percepta::tokenizers

@@ -24,7 +24,7 @@ TEST(Plans, DescribeAPictureFromItsSizeAlone) {
   ASSERT_EQ(plan.parts().size(), 2);
   EXPECT_STREQ(plan.parts()[0].text, "<|vision_start|>");
   EXPECT_EQ(plan.parts()[1].first_row, 6);
-  EXPECT_THAT([&] { plan.encode(); }, ThrowsMessage<Error>(HasSubstr("only a size")));
+  EXPECT_THAT([&] { plan.encode(); }, ThrowsMessage<Error>(HasSubstr("from a size alone")));
 }
 
 TEST(Plans, CogvlmsPatchesShareOnePosition) {
@@ -146,7 +146,7 @@ TEST(InputOptions, GiveTheRowsOfAnEncoderThatWasOpenedWithThem) {
 
 TEST(InputOptions, ThatAModelLacksAreRefused) {
   EXPECT_THAT([] { open("llava").with({.max_tokens = 5}); },
-              ThrowsMessage<Error>(HasSubstr("no upper limit")));
+              ThrowsMessage<Error>(HasSubstr("no adjustable upper limit")));
   EXPECT_THAT([] { open("llava").with({.pool = true}); },
               ThrowsMessage<Error>(HasSubstr("no pooled output")));
   EXPECT_THAT([] { open("internvl").with({.max_tokens = 5}); },

@@ -286,9 +286,9 @@ def test_faults_are_named(llama, tmp_path):
         ({"mmproj": model_of("mllama")}, "cross-attention"),
         ({"prompt": MARKER * 2}, "2 markers"),
         ({"inputs": [cut]}, "cut.jpg: "),
-        ({"inputs": [tmp_path / "scan.pdf"]}, "scan.pdf: llama.cpp takes one picture"),
+        ({"inputs": [tmp_path / "scan.pdf"]}, "scan.pdf: llama.cpp takes one image"),
         ({"inputs": [tmp_path / "absent.jpg"]}, "absent.jpg: No such file"),
-        ({"inputs": [SPEECH]}, "which encodes pictures"),
+        ({"inputs": [SPEECH]}, "which encodes images"),
         ({"variables": {"PERCEPTA_DEVICE": "abacus"}}, "no device 'abacus'"),
         ({"variables": {"PERCEPTA_PRECISION": "f8"}}, "PERCEPTA_PRECISION is 'f8'"),
     ):

@@ -35,7 +35,7 @@ def handed_over(llama, command="evaluate", **asked):
 def test_a_projector_that_percepta_lacks(llama, way, linked, tmp_path):
     asked = question(unknown_projector(tmp_path), tmp_path, PICTURE, PICTURE, width=48)
     log = handed_over(llama, **asked, way=way, params={"linked": linked}, wants=["rows", "logits"])
-    assert THEIRS in log and "'phi4' is of no family" in log and OURS not in log
+    assert THEIRS in log and "'phi4' is not a family" in log and OURS not in log
 
 
 def test_a_watched_graph(llama, tmp_path):
@@ -49,14 +49,14 @@ def test_parts_that_the_family_does_not_know(llama, tmp_path):
     model = altered("llava", tmp_path, change=lambda tensors: tensors | extra)
     width = inspect(model_of("llava"))["picture"]["width"]
     log = handed_over(llama, **question(model, tmp_path, PICTURE, width=width))
-    assert THEIRS in log and "no use for its tensor mm.novel.weight" in log
+    assert THEIRS in log and "does not use its tensor mm.novel.weight" in log
 
 
 @pytest.mark.parametrize(
     ("key", "cause"),
     [
         ("clip.has_gen_audio_encoder", "no speech output"),
-        ("clip.has_audio_encoder", "its tower for"),
+        ("clip.has_audio_encoder", "its encoder for"),
     ],
 )
 def test_percepta_serves_what_it_can_of_a_file_that_llama_cpp_refuses(llama, key, cause, tmp_path):
@@ -150,5 +150,5 @@ def test_without_llama_cpps_own_library(llama, is_replaced, tmp_path):
     asked = question(model_of("llava"), tmp_path, PICTURE) | {"variables": variables}
     assert OURS in result_of(llama, "evaluate", **asked)["log"]
     done = client(llama, "evaluate", **asked | {"mmproj": unknown_projector(tmp_path)})
-    assert done.returncode == 1 and "'phi4' is of no family" in done.stderr
+    assert done.returncode == 1 and "'phi4' is not a family" in done.stderr
     assert ("has replaced it" if is_replaced else "cannot be loaded") in done.stderr

@@ -48,7 +48,7 @@ def test_headers_are_judged_by_what_they_declare(llama, tmp_path):
     assert re.search(r"mtmd_new, .*, a0, a1\)", exports) and "mtmd_gone" not in exports
     for old, new, cause in (
         ("bool warmup;", "bool warmup, novel;", "mtmd_context_params has other fields"),
-        ("bool mergeable)", "int mergeable)", "mtmd_bitmap_set_mergeable is declared otherwise"),
+        ("bool mergeable)", "int mergeable)", "mtmd_bitmap_set_mergeable is declared differently"),
     ):
         header.write_text(text.replace(old, new))
         status, message = configure(build, prefix)

@@ -135,7 +135,7 @@ def test_an_array_without_its_job_is_not_replaced_by_another_models(photos, tmp_
     np.save(array, np.load(array)[::-1].copy())
     assert "not those that" in refusal(*indexing(folder, "-o", array))
     np.save(array, np.load(array)[1:])
-    assert "cannot be taken up" in refusal(*indexing(folder, "-o", array))
+    assert "cannot be imported" in refusal(*indexing(folder, "-o", array))
 
 
 @pytest.mark.parametrize("has_own_job", [True, False])

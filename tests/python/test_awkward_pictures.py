@@ -63,7 +63,7 @@ def test_tiffs_whose_values_show_their_range(mode, photometric, kind, white, row
     samples = (np.atleast_3d(CLEAN.convert(mode)) * (white / 255)).astype(kind)
     rows, said = encode_with_warnings(MODEL, write_tiff(tmp_path / "a.tif", samples, photometric))
     assert np.array_equal(rows, rows_of(CLEAN.convert(mode)))
-    assert "no agreed range" in said
+    assert "no standard range" in said
 
 
 @pytest.mark.parametrize(("kind", "scale"), [("f4", 40), ("u4", 2**24), ("i2", -3)])
@@ -187,12 +187,12 @@ def test_twelve_bits_are_not_called_damage(tmp_path):
             struct.pack("<HHIH", 258, 3, 1, 16), struct.pack("<HHIH", 258, 3, 1, 12)
         )
     )
-    assert "cannot read this kind of picture" in refusal("encode", "-m", MODEL, path)
+    assert "cannot read this kind of image" in refusal("encode", "-m", MODEL, path)
 
 
 def test_doubles_are_not_called_damage(tmp_path):
     path = write_tiff(tmp_path / "a.tif", np.asarray(CLEAN) / 255, 2)
-    assert "this kind of picture (a TIFF of 64 bits)" in refusal("encode", "-m", MODEL, path)
+    assert "this kind of image (a TIFF of 64 bits)" in refusal("encode", "-m", MODEL, path)
 
 
 def test_an_animated_avif_is_its_first_frame(rows_of):

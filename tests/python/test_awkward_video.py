@@ -171,7 +171,7 @@ def test_sound_that_is_longer_is_no_damage_and_cover_art_is_no_video(tmp_path):
         assert said == "" and np.array_equal(rows, encode(PLAIN, short))
     cover = ("-map", 0, "-map", 1, "-c:v", "copy", "-disposition:v", "attached_pic")
     song = ffmpeg("-i", SPEECH, "-i", PHOTO, *cover, tmp_path / "song.mp4")
-    assert "this is sound" in refusal("encode", "-m", PLAIN, song)
+    assert "this is audio" in refusal("encode", "-m", PLAIN, song)
 
 
 @pytest.mark.parametrize(
@@ -243,7 +243,7 @@ def test_a_cut_clip_gives_what_it_has_and_a_warning(name, tmp_path):
 def test_a_cut_clip_whose_index_was_last_is_refused(tmp_path):
     clip = write_clip(tmp_path / "clip.mp4", numbered(40))
     os.truncate(clip, clip.stat().st_size // 2)
-    assert f"{clip}: the file is damaged or cut short" in refusal("encode", "-m", PLAIN, clip)
+    assert f"{clip}: the file is damaged or truncated" in refusal("encode", "-m", PLAIN, clip)
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "h264.mkv", "hevc.mp4", "vp9.webm", "av1.mp4"])

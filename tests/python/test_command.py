@@ -8,7 +8,6 @@ import subprocess
 
 import numpy as np
 import pytest
-from PIL import Image
 from support import (
     INPUTS,
     PERCEPTA,
@@ -60,22 +59,6 @@ def test_bench(family, path):
     assert sum(step["gflop"] * step["calls"] for step in result["profile"]) * 1e9 == pytest.approx(
         inspect(model_of(family), path)["flops"]
     )
-
-
-def test_the_picture_shows_the_input_beside_the_rows(tmp_path):
-    source = Image.new("RGB", (300, 200), "red")
-    source.paste("blue", (150, 0, 300, 200))
-    source.save(tmp_path / "in.png")
-    succeed(
-        "encode", "-m", model_of("qwen2-vl"), tmp_path / "in.png", "--picture", tmp_path / "out.png"
-    )
-    picture = Image.open(tmp_path / "out.png")
-    left, right, left_rows, right_rows = (
-        picture.getpixel((picture.width * eighth // 8, picture.height // 2))
-        for eighth in (1, 3, 5, 7)
-    )
-    assert (left, right) == ((255, 0, 0), (0, 0, 255))
-    assert abs(left_rows[0] - right_rows[0]) > 150
 
 
 def test_a_bad_input_does_not_stop_the_others(tmp_path):
@@ -186,7 +169,7 @@ def test_bad_usage_exits_2(words):
 @pytest.mark.parametrize("words", [["encdoe"], ["encdoe", "-m", "a.gguf", "a.jpg"], ["--frob"]])
 def test_an_unknown_command_is_named(words):
     said = refusal(*words, status=2)
-    assert f"'{words[0]}' is no command" in said and "encode, search" in said
+    assert f"'{words[0]}' is not a command" in said and "encode, search" in said
 
 
 @pytest.mark.parametrize("name", ["-", "/dev/stdout", "/dev/fd/1"])

@@ -180,7 +180,9 @@ def test_nothing_is_harmed(wide, tmp_path):
     model = shutil.copy(wide, tmp_path / "m.gguf")
     (tmp_path / "link.gguf").symlink_to(model)
     assert "destroy" in refusal("quantize", model, tmp_path / "link.gguf", "q4_0", status=2)
-    assert "no GGUF" in refusal("convert", checkpoint, checkpoint / "model.safetensors", status=2)
+    assert "not a GGUF" in refusal(
+        "convert", checkpoint, checkpoint / "model.safetensors", status=2
+    )
     assert "q8_0" in refusal("quantize", model, tmp_path / "x.gguf", "q9", status=2)
 
     def small_disk():

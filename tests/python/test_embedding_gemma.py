@@ -44,7 +44,7 @@ def test_shorter_vectors_are_the_start_of_whole_ones():
         assert error(scaled, unit(start)) < 1e-6
     words = ["encode", "-m", MODEL, PHOTO, "--dimensions"]
     assert "128 or 144 dimensions" in refusal(*words, 100, "--pool", status=2)
-    assert "ask for pooling" in refusal(*words, 128, status=2)
+    assert "set the pool option" in refusal(*words, 128, status=2)
 
 
 def test_a_limit_on_tokens_takes_no_frames_from_a_clip():

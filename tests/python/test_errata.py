@@ -95,7 +95,7 @@ def large_photo(folder):
 OF_THE_FIRST_RELEASE = {
     "floats": ("llava", {}, None, float_tiff, PHOTO, "TIFF of floats"),
     "pages": ("llava", {}, None, two_pages, PHOTO, "TIFF's first page"),
-    "tracks": ("qwen2-audio", {}, None, two_tracks, SPEECH, "sound tracks"),
+    "tracks": ("qwen2-audio", {}, None, two_tracks, SPEECH, "audio tracks"),
     "minicpm": ("minicpm-v", {}, None, large_photo, None, "MiniCPM-V"),
     "moondream": (
         "llava",

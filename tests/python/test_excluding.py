@@ -62,7 +62,7 @@ def test_a_private_folder_is_taken_out_and_put_back(library, tmp_path):
     assert "0 encoded" in succeed(*words) and letters_in(array) == "ade"
     succeed(*words, "--exclude", "*")
     assert not array.exists()
-    assert "no pattern" in refusal(*words, "--exclude", "", status=2)
+    assert "not a valid pattern" in refusal(*words, "--exclude", "", status=2)
 
 
 def test_listed_files_are_excluded_too(library, tmp_path):

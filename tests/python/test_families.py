@@ -42,7 +42,7 @@ def test_the_list_has_each_cases_formats():
         if "mmproj.gguf" in case["models"]:
             data = model_of(name).read_bytes()[:8192]
             assert any(kind.encode() in data for kind in entry["projectors"]), name
-    assert re.search("(?m)^qwen3-vl +picture +GGUF, checkpoint +.*Qwen3.5", succeed("families"))
+    assert re.search("(?m)^qwen3-vl +images +GGUF, checkpoint +.*Qwen3.5", succeed("families"))
 
 
 @pytest.mark.parametrize("family", CASES)

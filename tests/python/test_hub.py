@@ -335,7 +335,7 @@ def test_names_that_are_not_there(hub):
 def test_what_lacks_its_digest_never_enters_the_cache(name, hub):
     hub.spoilt = {name}
     result = fetch(hub)
-    assert result.returncode == 1 and f"{name} did not have its digest" in result.stderr
+    assert result.returncode == 1 and f"{name} had the wrong checksum" in result.stderr
     assert not list(hub.cache.rglob(name))
     hub.spoilt = set()
     assert fetch(hub).returncode == 0

@@ -252,7 +252,7 @@ def test_rows_of_inputs_that_are_deleted_or_damaged_stay_until_they_are_pruned(p
     assert "excluded were deleted" in run(*job(photos, "-o", out, "--prune")).stderr
     assert outputs(out) == ["a.png.npy", "mine.npy"] and not (out / "trip").exists()
     assert len(manifest_of(out)) == 2
-    assert "is for a job" in refusal(*job(PHOTO, "--prune"), status=2)
+    assert "applies to a job" in refusal(*job(PHOTO, "--prune"), status=2)
 
 
 def test_an_input_that_comes_back_has_its_rows_again(photos, tmp_path):
@@ -293,7 +293,7 @@ def test_what_is_no_media_in_a_folder_is_skipped(photos, tmp_path):
     assert str(photos / "silent.mov") in [line["input"] for line in lines]
     heard = succeed(*job(photos, "-o", tmp_path / "sound", model=model_of("qwen2-audio")))
     assert "1 encoded" in heard and "0 failed, 8 skipped" in heard
-    assert "neither a picture" in refusal(*job(photos / "a.xmp", "-o", out))
+    assert "neither an image" in refusal(*job(photos / "a.xmp", "-o", out))
     result = run(*job(photos / "trip", model=model_of("qwen2-audio")))
     assert result.returncode == 1 and "none of the files" in result.stderr
 
@@ -418,7 +418,7 @@ def test_a_refusal_names_what_differs_and_an_unread_setting_does_not_count(photo
     edit_json(model / "config.json", {"transformers_version": "9.0"})
     assert "3 finished before" in succeed(*words)
     edit_json(model / "preprocessor_config.json", {"image_mean": [0.25, 0.5, 0.5]})
-    assert re.search(r"picture tower's processor.image_mean was .* now \[0.25", refusal(*words))
+    assert re.search(r"vision tower's processor.image_mean was .* now \[0.25", refusal(*words))
 
 
 def test_a_tower_is_pinned_once_it_has_made_rows(tmp_path):
@@ -429,7 +429,7 @@ def test_a_tower_is_pinned_once_it_has_made_rows(tmp_path):
     succeed(*job(PHOTO, "-o", out, model=two_towers(tmp_path)))
     assert "1 encoded" in succeed(*job(PHOTO, SPEECH, "-o", out, model=with_other_sound()))
     message = refusal(*job(PHOTO, "-o", out, model=two_towers(tmp_path)))
-    assert "another model" in message and "the sound tower's weights differ" in message
+    assert "another model" in message and "the audio tower's weights differ" in message
 
 
 def test_of_the_language_models_table_only_the_row_that_is_used_counts(tmp_path):
@@ -446,7 +446,7 @@ def test_of_the_language_models_table_only_the_row_that_is_used_counts(tmp_path)
     assert "1 finished before" in succeed(*words)
     table[is_line_break] += 1
     save_file(tensors, model / "model.safetensors")
-    assert "the picture tower's weights differ" in refusal(*words)
+    assert "the vision tower's weights differ" in refusal(*words)
 
 
 @pytest.mark.parametrize("end", ["\r", "\r\n"])

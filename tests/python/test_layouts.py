@@ -121,7 +121,7 @@ def test_limits_on_pixels_inside_size(tmp_path):
 
 def test_a_processor_that_disagrees_with_its_tower(tmp_path):
     checkpoint = with_processor("qwen2-vl", {"merge_size": 1}, tmp_path)
-    assert "merge_size is 1, but the tower's is 2" in refusal("inspect", checkpoint)
+    assert "merge_size is 1, but the vision tower has 2" in refusal("inspect", checkpoint)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_a_processor_that_disagrees_with_its_tower(tmp_path):
 def test_a_step_of_preprocessing_that_is_not_taken_is_named(family, key, value, tmp_path):
     checkpoint = with_processor(family, {key: value}, tmp_path)
     said = encode_with_warnings(checkpoint, SPEECH if family == "whisper" else PHOTO)[1]
-    assert f"no use for its setting {key}" in said
+    assert f"does not use its setting {key}" in said
 
 
 def test_a_setting_that_the_reference_ignores_says_nothing(tmp_path):

@@ -157,7 +157,7 @@ def test_near_misses(tmp_path):
     (checkpoint / "model.safetensors").rename(checkpoint / "pytorch_model.bin")
     assert "pickle" in refusal("inspect", checkpoint)
     edit_json(checkpoint / "config.json", {"model_type": "novel"})
-    assert "'novel' is of no family" in refusal("inspect", checkpoint)
+    assert "'novel' is not a family" in refusal("inspect", checkpoint)
 
 
 def test_every_wrong_tensor_is_named(tmp_path):

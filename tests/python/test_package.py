@@ -287,7 +287,7 @@ def test_an_image_of_integers(encoder):
     for scale in (1, 257):
         image = Image.fromarray(np.array(grey, np.int32) * scale)
         assert np.array_equal(encoder.encode(image), encoder.encode(grey))
-    with pytest.raises(percepta.InputError, match="no agreed range"):
+    with pytest.raises(percepta.InputError, match="no standard range"):
         encoder.encode(Image.fromarray(np.array(grey, np.int32) << 16))
 
 
@@ -363,11 +363,11 @@ def test_qwens_positions_in_time():
     [
         ([], [], "0 frames"),
         (numbered(2), [0], "2 frames and 1 times"),
-        (numbered(2), [1, 0], "never fall"),
-        (numbered(2), [0, float("nan")], "never fall"),
+        (numbered(2), [1, 0], "ascending order"),
+        (numbered(2), [0, float("nan")], "ascending order"),
         (numbered(2), [0, 1e9], "limit of 14400 seconds"),
         (numbered(2) / 255, [0, 1], "frame 0 is float64"),
-        ([*numbered(1), *numbered(1, 80)], [0, 1], "frame 1 is not of the first frame's size"),
+        ([*numbered(1), *numbered(1, 80)], [0, 1], "frame 1 differs in size from the first"),
     ],
 )
 def test_frames_that_make_no_clip(watcher, frames, times, cause):

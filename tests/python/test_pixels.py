@@ -169,7 +169,7 @@ def test_a_cut_off_picture_is_refused(name, tmp_path):
     path = tmp_path / name
     Image.open(PHOTO).save(path)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert f"{name}: the picture is damaged or cut short" in refusal("encode", "-m", MODEL, path)
+    assert f"{name}: the image is damaged or truncated" in refusal("encode", "-m", MODEL, path)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_a_cut_off_picture_is_refused(name, tmp_path):
 def test_formats_that_could_open_other_files_are_not_read(content, tmp_path):
     (tmp_path / "a.png").write_bytes(content)
     for family in ("qwen2-vl", "whisper"):
-        assert "neither a picture" in refusal("encode", "-m", model_of(family), tmp_path / "a.png")
+        assert "neither an image" in refusal("encode", "-m", model_of(family), tmp_path / "a.png")
 
 
 def test_a_slightly_damaged_photo_still_reads_quietly(tmp_path):

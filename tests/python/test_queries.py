@@ -68,7 +68,7 @@ def test_filters(library, index):
 
 def test_filters_that_make_no_sense_are_refused(library):
     for words, cause in [
-        (["--under", "2018"], "no file of the index lies there"),
+        (["--under", "2018"], "has no file in that folder"),
         (["--kind", "photo"], "picture or"),
         (["--since", "30/06/2019"], "2019-06-30"),
         (["--until", "2019-13"], "2019-06-30"),
@@ -133,7 +133,7 @@ def test_paths_suit_xargs(tmp_path):
     assert sorted(paths) == [b"", *sorted(map(os.fsencode, (tmp_path / "photos").iterdir()))]
     result = subprocess.run([*search, "--paths"], capture_output=True)
     assert result.stdout.split(b"\n") == [path for path in paths if b"\n" not in path]
-    assert result.returncode == 1 and b"give -0" in result.stderr
+    assert result.returncode == 1 and b"pass -0" in result.stderr
 
 
 def test_the_contact_sheet_shows_each_hit_at_its_moment(tmp_path):

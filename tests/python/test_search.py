@@ -77,7 +77,7 @@ def test_a_clip_is_found_once_by_its_best_frame(photos, tmp_path):
         (str(clip), 5),
         (str(photos[0]), None),
     ]
-    assert "one picture" in refusal("search", "-m", MODEL, tmp_path / "all.npy", "--like", clip)
+    assert "one image" in refusal("search", "-m", MODEL, tmp_path / "all.npy", "--like", clip)
 
 
 def test_odd_names(tmp_path):
@@ -134,7 +134,7 @@ def test_indexes_that_would_give_wrong_answers_are_refused(photos, tmp_path):
     assert "UTF-8" in refused("all.npy")
     listing.write_text(text)
     os.truncate(array, 200)
-    assert "cut short" in refused("all.npy")
+    assert "truncated" in refused("all.npy")
     np.save(array, rows)
     listing.unlink()
     assert "all.jsonl, is missing" in refused("all.npy")

@@ -242,10 +242,10 @@ def test_it_asks_for_the_key_and_follows_the_index(page, tmp_path):
         page.press("wrong", Keys.ENTER)
         until(lambda: "wrong" in page["#login p"].text)
         page["[name=key]"].send_keys("sésame", Keys.ENTER)
-        until(lambda: page["#summary"].text == "3 pictures")
+        until(lambda: page["#summary"].text == "3 images")
         page.search("a cat")
         until(lambda: page.each(".open img", "naturalWidth") == [32] * 3)
         shutil.copy(PHOTO, tmp_path / "files")
         succeed(*update)
         page.wait_for(hits_of(index, "a cat"))
-        assert page["#summary"].text == "4 pictures"
+        assert page["#summary"].text == "4 images"

@@ -119,18 +119,18 @@ def test_no_format_is_taken_for_text(kind, server, tmp_path):
         bare = base64.b64encode((tmp_path / "picture").read_bytes()).decode().rstrip("=")
         found = embedded(server, {"input": bare})
         assert np.array_equal(found, encode(MODEL, tmp_path / "picture", *UNIT))
-        assert "has a picture in it" in server.refusal("/v1/embeddings", {"input": f"a: b  {bare}"})
+        assert "contains an image" in server.refusal("/v1/embeddings", {"input": f"a: b  {bare}"})
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (f"file_name: kite.jpg  {PICTURE}", "excluded_embed_metadata_keys"),
-        (f"file_name: kite.jpg\n\n{BARE}", "has a picture in it"),
-        (f"{BARE} is a kite.", "has a picture in it"),
-        (f"![a kite]({PICTURE})", "has a picture in it"),
-        (repr(BARE.encode()), "has a picture in it"),
-        (BARE[5000:9000], "not of a whole picture"),
+        (f"file_name: kite.jpg\n\n{BARE}", "contains an image"),
+        (f"{BARE} is a kite.", "contains an image"),
+        (f"![a kite]({PICTURE})", "contains an image"),
+        (repr(BARE.encode()), "contains an image"),
+        (BARE[5000:9000], "not of a complete image"),
         ("https://example.org/kite.jpg", "opens no link"),
         (" HTTP://example.org/photos?id=7\n", "opens no link"),
         ("s3://photos/7", "opens no link"),
@@ -165,7 +165,7 @@ def test_ordinary_texts_are_texts(server):
     link = "https://example.org/kite.jpg"
     stated = embedded(server, {"input": {"text": link}})
     assert np.array_equal(stated, encode_texts(MODEL, [link], *UNIT))
-    assert "has a picture" in server.refusal("/v1/embeddings", {"input": {"text": PICTURE}})
+    assert "contains an image" in server.refusal("/v1/embeddings", {"input": {"text": PICTURE}})
 
 
 @pytest.mark.parametrize(("endianness", "order"), [("native", "="), ("little", "<"), ("big", ">")])
@@ -223,7 +223,7 @@ def test_a_warning_goes_to_the_client(server):
         ({"input": "a", "encoding_format": "hex"}, "float or base64"),
         ({"input": "a", "modality": "audio"}, "text or image"),
         ({"input": "a", "dimensions": 8}, "vectors of 32"),
-        ({"input": ["a", data_url(b"junk")]}, "input[1]: this is neither a picture"),
+        ({"input": ["a", data_url(b"junk")]}, "input[1]: this is neither an image"),
         ({"input": ["a", data_url(PHOTO.read_bytes()[:9000])]}, "input[1]: "),
         ({"input": PICTURE[:999] + "-" + PICTURE[1000:]}, "base64"),
         ({"input": PICTURE[:999] + "=" + PICTURE[1000:]}, "base64"),
@@ -234,18 +234,18 @@ def test_a_warning_goes_to_the_client(server):
         ({"input": "a", "normalize": "no"}, "true or false"),
         ({"input": "a", "truncate_prompt_tokens": 23}, "after 24 tokens"),
         ({"input": "a", "truncation_side": "left"}, "must be right"),
-        ({"input": "a", "add_special_tokens": False}, "always has them"),
+        ({"input": "a", "add_special_tokens": False}, "always adds its special tokens"),
         ({"input": "a", "prompt_name": "document"}, "no prompts"),
         ({"input": "a", "task": "retrieval.query"}, "task: there is no such field"),
         ({"input": [{"text": "a", "image": PICTURE}]}, "one of text, image and image_url"),
         ({"input": [{"type": "text", "image": PICTURE}]}, "as its type says"),
         ({"input": [{"video": PICTURE}]}, "video: there is no such field"),
         ({"input": [{"image": PICTURE}], "modality": "text"}, "the request's modality"),
-        ({"input": [{"image": "a cat"}]}, "no picture in base64"),
-        ({"input": data_url(SPEECH.read_bytes())}, "this is sound"),
+        ({"input": [{"image": "a cat"}]}, "not an image in base64"),
+        ({"input": data_url(SPEECH.read_bytes())}, "this is audio"),
         ({"messages": [3]}, "content"),
         ({"messages": [{"content": [{"type": "video_url"}]}]}, "text or image_url or image"),
-        ({"messages": [{"content": "a"}, {"content": "b"}]}, "one picture or one text"),
+        ({"messages": [{"content": "a"}, {"content": "b"}]}, "one image or one text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

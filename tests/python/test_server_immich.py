@@ -153,15 +153,15 @@ def test_a_request_may_be_written_in_other_ways(server):
         (form({}, text="a"), 422, "must be JSON"),
         (form({"clip": {"textual": {"modelName": 7}}}, text="a"), 422, "must be JSON"),
         (form(clip("textual"), text="a").replace(b'"entries"', b'"other"'), 422, "must be JSON"),
-        (form(clip("textual"), text="a red kite")[:-45], 422, "cut short"),
+        (form(clip("textual"), text="a red kite")[:-45], 422, "truncated"),
         (form(clip("textual"), text="a", more="b").replace(b'"more"', b'"text"'), 422, "twice"),
         (form(clip("textual")), 400, "must have a text"),
         (form(clip("textual"), text="a", image=b"b"), 400, "no image"),
         (form(clip("textual"), text=b"caf\xe9"), 400, "UTF-8"),
         (form(clip("visual"), text="a"), 400, "must have an image"),
-        (form(clip("visual"), image=SPEECH.read_bytes()), 400, "no picture"),
+        (form(clip("visual"), image=SPEECH.read_bytes()), 400, "not an image"),
         (form(clip("visual"), image=PHOTO.read_bytes()[:9000]), 400, "image: "),
-        (form(FACES, image=b"a"), 501, "not faces or OCR; give it --forward"),
+        (form(FACES, image=b"a"), 501, "not faces or OCR; start it with --forward"),
         (form(clip("textual", "RN50__openai"), text="a"), 501, "not RN50__openai; give it"),
         (form(clip("textual", CLIP.lower()), text="a"), 501, "--forward"),
     ],
@@ -323,7 +323,7 @@ def test_only_a_plain_url_is_forwarded_to(url):
 
 def test_beyond_loopback_it_must_be_told_that_there_is_no_key():
     said = refusal("serve", "--immich", "--port", 0, "--host", "0.0.0.0", status=2)
-    assert "Immich sends no key, so give --no-api-key" in said
+    assert "Immich sends no key, so pass --no-api-key" in said
 
 
 def test_the_compose_file_starts_a_server_that_immich_may_ask(tmp_path):

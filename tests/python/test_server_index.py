@@ -87,7 +87,7 @@ def test_a_bad_query_is_refused_by_its_field(server, index):
         ({"not": 3}, "not: "),
         ({"not": {"a": "b"}}, "not: "),
         ({"not": ["a"] * 17}, "at most 16"),
-        ({"under": "nowhere"}, "no file of the index"),
+        ({"under": "nowhere"}, "no file in that folder"),
         ({"under": "trip\0"}, "under: "),
         ({"kind": "photo"}, "kind"),
         ({"since": "yesterday"}, "since"),

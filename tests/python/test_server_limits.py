@@ -110,7 +110,7 @@ def test_a_compressed_body_is_limited_as_it_grows():
         server.cap_address_space(300 << 20)
         for status, cause, body, encoding in [
             (413, b"--max-body-bytes", gzip.compress(bytes(10**7)) * 90, "gzip"),
-            (400, b"cut short", gzip.compress(SHORT)[:-1], "gzip"),
+            (400, b"truncated", gzip.compress(SHORT)[:-1], "gzip"),
             (400, b"not compressed", SHORT, "gzip"),
             (415, b"gzip or deflate", SHORT, "br"),
         ]:

@@ -5,9 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from PIL import Image
 from support import (
-    INPUTS,
     PHOTO,
     SOUND,
     SPEECH,
@@ -21,7 +19,6 @@ from support import (
     refusal,
     run,
     speech,
-    succeed,
     write_wav,
 )
 
@@ -102,7 +99,7 @@ def test_gemma3ns_places_are_filled_with_one_row():
     last = normed(tensors["mm.a.embedding.weight"][-1]) * tensors["mm.a.hard_emb_norm.weight"]
     filler = normed(tensors["mm.a.input_projection.weight"] @ last)
     assert error(filled[heard:], np.tile(filler, (188 - heard, 1))) < 1e-5
-    assert "188 places" in refusal("inspect", model, SPEECH, "--min-tokens", 189, status=2)
+    assert "188 token positions" in refusal("inspect", model, SPEECH, "--min-tokens", 189, status=2)
 
 
 def test_what_is_discarded_is_reported(tmp_path):
@@ -235,8 +232,8 @@ def test_channels_are_averaged(tmp_path):
 
 
 def test_the_wrong_kind_of_input():
-    assert "this is a picture, but" in refusal("encode", "-m", MODEL, PHOTO)
-    assert "this is sound, but" in refusal("encode", "-m", model_of("llava"), SPEECH)
+    assert "this is an image, but" in refusal("encode", "-m", MODEL, PHOTO)
+    assert "this is audio, but" in refusal("encode", "-m", model_of("llava"), SPEECH)
 
 
 def test_too_little_sound(tmp_path):
@@ -252,12 +249,3 @@ def test_silence_gives_finite_rows(family, tmp_path):
     assert np.isfinite(
         encode(model_of(family), write_wav(tmp_path / "a.wav", np.zeros(RATE)))
     ).all()
-
-
-def test_the_picture_has_the_spectrogram_above_the_rows(tmp_path):
-    succeed(
-        "encode", "-m", model_of("voxtral"), INPUTS / "long.flac", "--picture", tmp_path / "a.png"
-    )
-    pixels = np.array(Image.open(tmp_path / "a.png"))
-    assert pixels[30:250, 100].std(axis=0).max() > 10
-    assert pixels[280:340, 100].std(axis=0).max() == 0 < pixels[300, 20:-20].std(axis=0).min()

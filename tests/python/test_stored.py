@@ -92,7 +92,7 @@ def test_what_load_refuses(tmp_path):
         return str(raised.value)
 
     os.truncate(tmp_path / "job/0001.png.npy", 130)
-    assert "0001.png.npy: it is cut short" in refused("job")
+    assert "0001.png.npy: it is truncated" in refused("job")
     assert "job.json" in refused("photos")
     shutil.rmtree(tmp_path / "all.npy.job")
     listing = tmp_path / "all.jsonl"

@@ -104,11 +104,11 @@ def test_the_limits_on_tokens(family, tmp_path):
     if most := limits["max_tokens"]:
         assert most / 4 <= tokens(max_tokens=most) <= most < tokens()
     else:
-        assert_refused("max_tokens", "no upper limit")
+        assert_refused("max_tokens", "no adjustable upper limit")
     if least := limits["min_tokens"]:
         assert least <= tokens(min_tokens=least) < 1.1 * least
     else:
-        assert_refused("min_tokens", "no lower limit")
+        assert_refused("min_tokens", "no adjustable lower limit")
 
 
 def add_beside_the_tower(path, hears):
@@ -139,7 +139,7 @@ def test_a_further_tensor_is_named_and_nothing_else(family, tmp_path):
             keys, tensors = read_gguf(FIXTURES / family / name)
             extra = "a.blk.0.novel.weight" if family in SOUND else "v.blk.0.novel.weight"
             model = write_gguf(tmp_path / name, keys, tensors | {extra: EXTRA})
-        cause = re.escape(f"a {family_of(family)} model has no use for its tensor {extra}, and so")
+        cause = re.escape(f"a {family_of(family)} model does not use its tensor {extra}, so")
         with pytest.raises(percepta.ModelError, match=cause):
             percepta.Encoder(model)
         with pytest.warns(percepta.PerceptaWarning, match=cause):

@@ -94,7 +94,7 @@ def test_json_can_have_the_numbers():
 def test_normalizing_only_scales(family):
     vector = encode(model_of(family), PHOTO, "--pool")
     assert error(encode(model_of(family), PHOTO, "--pool", "--normalize"), unit(vector)) < 1e-6
-    assert "pooling too" in refusal("inspect", model_of(family), "--normalize", status=2)
+    assert "pool option too" in refusal("inspect", model_of(family), "--normalize", status=2)
 
 
 def test_only_a_text_that_is_cut_short_gets_a_warning():
@@ -111,7 +111,7 @@ def test_what_is_refused(tmp_path):
     assert "a file" in refusal(*words, "a", "-o", tmp_path, status=2)
     assert run(*words, "a", PHOTO).returncode == 2
     message = refusal("encode", "-m", model_of("llava"), "--text", "a")
-    assert "this is text" in message and "encodes pictures" in message
+    assert "this is text" in message and "encodes images" in message
     assert not list(tmp_path.iterdir())
 
 
@@ -149,7 +149,7 @@ def drop_tensor(model):
     ("spoil", "cause"),
     [
         (lambda model: (model / "spiece.model").unlink(), "there is no spiece.model"),
-        (lambda model: (model / "spiece.model").write_text("junk"), "no SentencePiece model"),
+        (lambda model: (model / "spiece.model").write_text("junk"), "not a SentencePiece model"),
         (lambda model: (model / "tokenizer_config.json").write_text("{"), "not valid JSON"),
         (
             lambda model: edit_json(model / "tokenizer_config.json", {"tokenizer_class": "Bert"}),
@@ -157,7 +157,7 @@ def drop_tensor(model):
         ),
         (
             lambda model: edit_json(model / "config.json", {"text_config.num_hidden_layers": 1}),
-            "no use for its tensors text_model.encoder.layers.1",
+            "does not use its tensors text_model.encoder.layers.1",
         ),
         (drop_tensor, "lacks text_model.head.bias"),
     ],

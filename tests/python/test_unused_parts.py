@@ -75,7 +75,7 @@ def test_settings_that_only_describe(tmp_path):
 def test_a_misnamed_optional_bias_gives_rows_only_if_that_is_allowed(tmp_path):
     keys, tensors = read_gguf(model_of("internvl"))
     model = write_gguf(tmp_path / "m.gguf", keys, renamed(tensors, ("0.attn_v.bias", "0.attn_v.b")))
-    assert "its tensor v.blk.0.attn_v.b, and so its rows may be wrong" in unused_in(model)
+    assert "its tensor v.blk.0.attn_v.b, so its rows may be wrong" in unused_in(model)
     assert len(encode(model, PHOTO, "--allow-unused")) == CASES["internvl"]["inputs"][0]["rows"]
 
 
@@ -88,7 +88,7 @@ def test_a_checkpoint_with_more_layers_than_its_config(tmp_path):
 def test_each_of_two_towers_answers_for_its_own(tmp_path):
     assert warning_of(two_towers(tmp_path)) == ""
     model = two_towers(tmp_path, lambda tensors: tensors.update({"mm.a.novel": EXTRA}))
-    assert "a qwen2-audio model has no use for its tensor mm.a.novel" in unused_in(model)
+    assert "a qwen2-audio model does not use its tensor mm.a.novel" in unused_in(model)
 
 
 def test_a_damaged_tower_is_left_out_only_if_that_is_allowed(tmp_path):

@@ -65,8 +65,8 @@ def test_the_list_says_which_families_take_video():
 
 def test_a_model_that_was_not_trained_on_video_says_so():
     for family in ("llava", "glm-ocr"):
-        assert "give its frames as pictures" in refusal("encode", "-m", model_of(family), CLIP)
-    assert "no way to take video" in refusal("inspect", model_of("llava"), "--fps", 1, status=2)
+        assert "give its frames as images" in refusal("encode", "-m", model_of(family), CLIP)
+    assert "no support for video" in refusal("inspect", model_of("llava"), "--fps", 1, status=2)
 
 
 def copy_of(name, folder):
@@ -187,8 +187,8 @@ def test_a_model_that_takes_video_sees_a_clip_and_any_other_hears_it(talking, tm
     seen = encode(model_of("qwen2-vl"), CLIP)
     assert np.array_equal(encode(both, talking), seen)
     assert np.array_equal(encode(both, CLIP), seen)
-    assert "holds no sound" in refusal("encode", "-m", both, CLIP, "--track", "sound")
-    assert "no tower for sound" in refusal("inspect", QWEN3, "--track", "sound", status=2)
+    assert "holds no audio" in refusal("encode", "-m", both, CLIP, "--track", "sound")
+    assert "no audio encoder" in refusal("inspect", QWEN3, "--track", "sound", status=2)
 
 
 def test_gemma4_with_both_towers_sees_a_video(talking, tmp_path):
@@ -245,6 +245,6 @@ def test_the_strip_shows_the_frames_above_their_rows(model, words, tmp_path):
     result = run("encode", "-m", model, clip, *words, "--json", "--picture", tmp_path / "strip.png")
     times = [piece["time"] for piece in json.loads(result.stdout)["pieces"]]
     strip = np.asarray(Image.open(tmp_path / "strip.png"))
-    assert strip.shape == (236, 28 + 204 * len(times), 3)
-    assert strip[66, 116::204, 0].tolist() == [round(60 * time) for time in times]
-    assert len({tuple(colour) for colour in strip[170, 116::204]}) > 1
+    assert strip.shape == (322, 28 + 204 * len(times), 3)
+    assert strip[88, 116::204, 0].tolist() == [round(60 * time) for time in times]
+    assert len({tuple(colour) for colour in strip[226, 116::204]}) > 1

@@ -100,7 +100,7 @@ TEST_F(TwoTowers, AnUnusedTensorIsRefusedUnlessItIsAllowed) {
     bind_towers(model(), {log, allows_unused, families});
   };
   const auto names_it =
-      HasSubstr("a qwen2-audio model has no use for its tensor audio_tower.conv3.bias");
+      HasSubstr("a qwen2-audio model does not use its tensor audio_tower.conv3.bias");
   EXPECT_THAT([&] { bind(false); }, ThrowsMessage<Failure>(names_it));
   bind(true);
   EXPECT_THAT(warnings, testing::ElementsAre(names_it));

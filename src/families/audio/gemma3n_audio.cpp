@@ -154,7 +154,7 @@ class Gemma3nAudio : public AudioFamily {
 
   void lay_out(PromptLayout& layout, const TokenLimits& limits) const override {
     if (limits.least > kPlaces) {
-      fail(Fault::kArgument, "this model has {} places for a recording; lower the token limit",
+      fail(Fault::kArgument, "this model has {} token positions for audio; lower the token limit",
            kPlaces);
     }
     for (int piece = 0; piece < layout.piece_count(); ++piece) {

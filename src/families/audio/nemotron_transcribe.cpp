@@ -118,7 +118,7 @@ nn::TransformerSettings read_speakers(const Source& source) {
   settings.heads = source.tower.count("spk.head_count");
   settings.depth = source.tower.integer("spk.block_count", 1, 1024);
   if (settings.width % (2 * settings.heads) != 0)
-    source.tower.reject("spk.head_count", "it does not suit the width");
+    source.tower.reject("spk.head_count", "it does not match the model's width");
   return settings;
 }
 

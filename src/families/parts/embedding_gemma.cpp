@@ -182,7 +182,8 @@ std::optional<Pooling> bind_pooling(const Source& source, const Network& tower) 
   const std::shared_ptr<const Encoder> encoder = Encoder::bind(source);
   const Weight markers = bind_markers(source, encoder->width());
   if (tower.traits().width != encoder->width())
-    source.settings.reject("text_config.hidden_size", "the towers' rows must be as wide");
+    source.settings.reject("text_config.hidden_size",
+                           "the vision and audio rows must have this width too");
   const auto apply = [=, &tower](Value rows, Pieces pieces) {
     // Each piece becomes a text in which the rows of each frame lie between two markers.
     std::vector<int32_t> order;

@@ -86,7 +86,7 @@ void CellBudget::operator()(Recipe& recipe, const TokenLimits& limits, int64_t l
   const Size grid = media::cells_within(picture, side, limits.most.value_or(cells));
   if (std::max(grid.width, grid.height) > longest) {
     fail(Fault::kInput,
-         "a picture of {} x {} would be longer than this model's {} positions; lower the token "
+         "an image of {} x {} would be longer than this model's {} positions; lower the token "
          "limit, or crop it",
          picture.width, picture.height, longest);
   }

@@ -139,7 +139,7 @@ Framing read_framing(const Source& source, Framing fallback, const nn::VitSettin
   const Size least = result.value_or(Size::square(framing.short_side)) / tower.patch;
   if (tower.resampling ? least.area() == 0 : !result || least != tower.grid()) {
     fail(Fault::kModel,
-         "{}: the image processor's size does not suit a tower of {} pixels in patches of {}; use "
+         "{}: the image processor's size does not match a tower of {} pixels in patches of {}; use "
          "the model's own preprocessor_config.json",
          source.model.name(), tower.image_size, tower.patch);
   }

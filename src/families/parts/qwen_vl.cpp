@@ -20,7 +20,8 @@ Cells::Cells(const Source& source, const nn::VitSettings& tower, Filter usual,
        {std::pair("merge_size", merge), {"patch_size", tower.patch}}) {
     if (processor.count(key, of_tower) != of_tower) {
       processor.reject(
-          key, fmt::format("the tower's is {}; use the model's own processor file", of_tower));
+          key,
+          fmt::format("the vision tower has {}; use the model's own processor file", of_tower));
     }
   }
 }
@@ -55,7 +56,7 @@ void AreaRule::check_aspect_ratio(Size picture) {
   constexpr int64_t kMaxAspectRatio = 200;
   const auto [short_side, long_side] = std::minmax(picture.width, picture.height);
   if (long_side > kMaxAspectRatio * short_side) {
-    fail(Fault::kInput, "a picture of {} x {} is beyond this model's aspect ratio of {}; crop it",
+    fail(Fault::kInput, "an image of {} x {} is beyond this model's aspect ratio of {}; crop it",
          picture.width, picture.height, kMaxAspectRatio);
   }
 }

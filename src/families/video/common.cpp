@@ -24,8 +24,9 @@ void require_same_statistics(const Source& source, const Settings& of_video) {
     const std::vector<double> others = value_of(of_pictures, key);
     const auto is_close = [](double a, double b) { return std::abs(a - b) < 1e-6; };
     if (own.empty() || others.empty() || std::ranges::equal(own, others, is_close)) continue;
-    of_video.reject(of_video.flag("do_normalize", true) ? key : "do_normalize",
-                    "pictures are normalised otherwise; give both the same settings");
+    of_video.reject(
+        of_video.flag("do_normalize", true) ? key : "do_normalize",
+        "images are normalised differently; use the same settings for images and video");
   }
 }
 

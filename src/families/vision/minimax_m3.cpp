@@ -58,7 +58,7 @@ class MinimaxM3 : public VisionFamily {
     rotary.turning = static_cast<int>(pairs_of_an_axis(settings_.head_width()));
     if (rotary.turning == 0) {
       source.tower.reject(source.key({"attention.head_count", "num_attention_heads"}),
-                          "such narrow heads cannot turn on three axes");
+                          "heads this narrow cannot take rotary positions on three axes");
     }
     const nn::VitNames names;
     const nn::Binder tower = source.weights / Name{"v", "vision_tower.vision_model"};

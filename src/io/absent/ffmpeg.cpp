@@ -11,7 +11,7 @@ constexpr std::string_view kRemedy = "configure it with -DPERCEPTA_IO=ON -DPERCE
 
 /// A file is offered here only once it has been found to be no picture. It fails alone.
 [[noreturn]] void refuse_file() {
-  fail(Fault::kInput, "this is no picture ({}), and this build cannot decode sound or video; {}",
+  fail(Fault::kInput, "this is not an image ({}), and this build cannot decode audio or video; {}",
        kPictureFormats, kRemedy);
 }
 
@@ -35,7 +35,7 @@ std::unique_ptr<media::Clip> open_video(const Content&, const media::ClipLimits&
   refuse_file();
 }
 std::vector<float> resample(std::span<const float>, int, int) {
-  fail(Fault::kArgument, "this build cannot resample sound; {}", kRemedy);
+  fail(Fault::kArgument, "this build cannot resample audio; {}", kRemedy);
 }
 // NOLINTEND(readability-named-parameter)
 

@@ -22,8 +22,8 @@ std::optional<PictureHeader> read_picture_header(const Content&, const media::Re
 void read_picture(const Content&, const media::Rendering&, int, const UsePicture&) {
   refuse("decode files");
 }
-std::string encode_png(const media::Image&) { refuse("write pictures"); }
-std::string encode_jpeg(const media::Image&) { refuse("write pictures"); }
+std::string encode_png(const media::Image&) { refuse("write images"); }
+std::string encode_jpeg(const media::Image&) { refuse("write images"); }
 std::unique_ptr<Document> Document::open(const Content&, const CancelFlag&) {
   refuse("decode files");
 }

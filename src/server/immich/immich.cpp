@@ -56,13 +56,13 @@ Reply ImmichService::predict(const Request& request) {
   if (!entries.modality) {
     if (!forwarder_) {
       throw Refusal(kNotImplemented,
-                    entries.lack + "; give it --forward with the URL of Immich's own service");
+                    entries.lack + "; start it with --forward and the URL of Immich's own service");
     }
     return forward();
   }
   const Item item = take_item(std::move(form), *entries.modality);
   if (item.is_file && !is_picture(item.content))
-    refuse(item.name, "this is no picture; choose JPEG or WebP for Immich's previews");
+    refuse(item.name, "this is not an image; choose JPEG or WebP for Immich's previews");
   try {
     tower = towers_.use(entries.model, *entries.modality, request);
   } catch (const Error& error) {
@@ -71,7 +71,7 @@ Reply ImmichService::predict(const Request& request) {
     return forward();
   }
   const percepta_plan_info& info = Inputs(*tower, batch).add(item);
-  if (info.rows != 1) refuse(item.name, "it has several pages; send one picture");
+  if (info.rows != 1) refuse(item.name, "it has several pages; send one image");
   // Immich hands the string to PostgreSQL as it is.
   Json reply{{"clip", fmt::format("[{}]", fmt::join(batch.encode().front().values, ","))}};
   if (item.is_file)

@@ -4,7 +4,7 @@ const HITS_AT_A_TIME = 48;
 const GROUPS_AT_A_TIME = 25;
 const POLL_MILLISECONDS = 3000;
 const FILTERS = ["not", "under", "kind", "since", "until"];
-const NOUNS = { picture: "picture", video: "video", sound: "recording", document: "document" };
+const NOUNS = { picture: "image", video: "video", sound: "recording", document: "document" };
 
 const $ = (selector) => document.querySelector(selector);
 const form = $("#query");
@@ -93,7 +93,7 @@ async function followIndex() {
     $("#summary").textContent = kinds.map(([kind, noun]) => counted(index.kinds[kind], noun)).join(", ");
     $("#folders").replaceChildren(...index.folders.map((value) => element("option", { value })));
     form.elements.input.disabled = form.elements.not.disabled = !index.takes_text;
-    if (!index.takes_text) form.elements.input.placeholder = "This model searches only by picture";
+    if (!index.takes_text) form.elements.input.placeholder = "This model searches only by image";
     // The results stay as they are for as long as one of them is being looked at.
     if (viewer.open && indexVersion !== null) return;
     if (indexVersion !== null) show();
@@ -156,7 +156,7 @@ async function showHits(signal) {
   const { fields, like, count } = state;
   if (!fields.input && !like) {
     clearResults();
-    return say("Type some words, or drop or paste a picture here.");
+    return say("Type some words, or drop or paste an image here.");
   }
   say("Searching…");
   const reply = await ask("v1/search", { body: { ...fields, like: like?.value, k: count }, signal });
@@ -235,7 +235,7 @@ function searchByPicture(file) {
   const reader = new FileReader();
   reader.onload = () =>
     go({ view: "search", like: { value: reader.result, name: file.name, thumbnail: reader.result } });
-  reader.onerror = () => say(`${file.name} cannot be read. Choose one picture.`, true);
+  reader.onerror = () => say(`${file.name} cannot be read. Choose one image.`, true);
   reader.readAsDataURL(file);
 }
 
@@ -247,7 +247,7 @@ function view(place, moment = files[place]) {
   const still = () => element("img", {
     alt: nameOf(file),
     src: addressOf("preview", moment),
-    onerror: () => note("The file is gone, or has changed since it was indexed."),
+    onerror: () => note("The file is missing, or has changed since it was indexed."),
   });
   const player = () => element(file.kind === "video" ? "video" : "audio", {
     controls: true,
