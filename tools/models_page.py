@@ -14,8 +14,8 @@ INPUTS = {"picture": "images", "sound": "audio", "text": "text"}
 PAGE = """# Models
 
 Percepta runs the image, audio and text encoders of these models. If a line has a GGUF projector
-type, Percepta reads that model's `mmproj` file. If it says yes under Checkpoints, Percepta reads the
-model's Hugging Face folder, or downloads it by name. `percepta families` prints the same list.
+type, Percepta reads that model's `mmproj` file. If it says yes under Checkpoints, Percepta reads
+the model's Hugging Face folder, or downloads it by name. `percepta families` prints the same list.
 [Families](families.md) has notes on single families, and [Video](video.md#what-each-model-takes)
 says which of a family's models take video.
 

@@ -9,7 +9,7 @@ if(PERCEPTA_CPU)
   add_dependencies(percepta_cli percepta_ggml_device)
 endif()
 # CLI11 is large, and runs once. Unoptimised, it compiles in a third of the time.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp options.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(PERCEPTA_SERVER)
   target_link_libraries(percepta_cli PRIVATE percepta_server)
 else()

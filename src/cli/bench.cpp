@@ -64,6 +64,19 @@ void print_profile(const Json& result) {
              100 * result["tflops"].get<double>() / peak);
 }
 
+void print_times(const Json& result, const Encoder& encoder, const Plan& plan) {
+  const auto number = [&](const char* key) { return result[key].get<double>(); };
+  fmt::print("{}, {}\n{} of {} from {}\n", plan.info().tower->family, engine_text(encoder),
+             counted(plan.info().rows, "row"), plan.info().width, input_text(plan));
+  fmt::print(
+      "load {:.0f} ms, prepare {:.1f} ms, encode {:.1f} ms (median of {:.0f}), {:.3f} TFLOP/s, "
+      "peak "
+      "memory {:.0f} MB\n",
+      number("load_ms"), number("prepare_ms"), number("encode_ms"), number("runs"),
+      number("tflops"), number("peak_rss_mb"));
+  if (result.contains("profile")) print_profile(result);
+}
+
 }  // namespace
 
 int bench(const Arguments& arguments) {
@@ -126,16 +139,7 @@ int bench(const Arguments& arguments) {
     result["peak_tflops"] = std::ranges::max(peaks);
     result["profile"] = profile.json(arguments.runs);
   }
-  if (arguments.json) {
-    print_json(result);
-    return 0;
-  }
-  fmt::print(
-      "{}, {}\n{} rows of {} from {}\nload {:.0f} ms, prepare {:.1f} ms, encode {:.1f} ms (median "
-      "of {}), {:.3f} TFLOP/s, peak memory {:.0f} MB\n",
-      first.info().tower->family, engine_text(encoder), rows.count, rows.width, input_text(first),
-      load_ms, median(prepare_ms), median(encode_ms), arguments.runs, tflops, peak_rss_mb());
-  if (arguments.profile) print_profile(result);
+  arguments.json ? print_json(result) : print_times(result, encoder, first);
   return 0;
 }
 

@@ -97,7 +97,8 @@ std::string difference_of_models(const JobSettings& stored, const Model& model,
   }
   for (const Kind kind : kinds) {
     if (!stored.towers.contains(name_of(kind))) continue;
-    if (model.family(kind).empty()) return fmt::format("this one takes no {}", name_of(kind));
+    if (model.family(kind).empty())
+      return fmt::format("this model has no encoder for inputs of the kind '{}'", name_of(kind));
     std::string difference =
         difference_of_towers(stored.towers[name_of(kind)], model.identity(kind), kind);
     if (!difference.empty()) return difference;

@@ -114,7 +114,7 @@ def test_errors(encoder, tmp_path):
     for source, kind, words in [
         (tmp_path / os.fsdecode(b"\xff.jpg"), FileNotFoundError, "\udcff.jpg"),
         (b"words", percepta.InputError, "neither"),
-        (SPEECH, percepta.InputError, "sound"),
+        (SPEECH, percepta.InputError, "this is audio"),
         (np.zeros((3, 8, 8), np.float32), percepta.InputError, "uint8"),
         (np.zeros((0, 8, 3), np.uint8), ValueError, "0"),
         (f"{PHOTO}\0", ValueError, "null"),

@@ -232,7 +232,7 @@ def test_a_warning_goes_to_the_client(server):
         ({"input": "a", "embed_dtype": "fp8_e4m3"}, "float32 or float16 or bfloat16"),
         ({"input": "a", "endianness": "middle"}, "native or little or big"),
         ({"input": "a", "normalize": "no"}, "true or false"),
-        ({"input": "a", "truncate_prompt_tokens": 23}, "after 24 tokens"),
+        ({"input": "a", "truncate_prompt_tokens": 23}, "only at 24 tokens"),
         ({"input": "a", "truncation_side": "left"}, "must be right"),
         ({"input": "a", "add_special_tokens": False}, "always adds its special tokens"),
         ({"input": "a", "prompt_name": "document"}, "no prompts"),
@@ -352,7 +352,7 @@ def test_damage_that_shows_only_in_decoding_is_told_too(server, tmp_path):
     hits = server.metric("cache_hits_total")
     for _ in range(2):
         (warning,) = rows_from(server, clip)[1]["warnings"]
-        assert warning.startswith("the body: ") and "patch" in warning
+        assert warning.startswith("the body: ") and "concealed" in warning
     assert server.metric("cache_hits_total") == hits + 1
 
 

@@ -162,7 +162,7 @@ def test_a_request_may_be_written_in_other_ways(server):
         (form(clip("visual"), image=SPEECH.read_bytes()), 400, "not an image"),
         (form(clip("visual"), image=PHOTO.read_bytes()[:9000]), 400, "image: "),
         (form(FACES, image=b"a"), 501, "not faces or OCR; start it with --forward"),
-        (form(clip("textual", "RN50__openai"), text="a"), 501, "not RN50__openai; give it"),
+        (form(clip("textual", "RN50__openai"), text="a"), 501, "not RN50__openai; start it"),
         (form(clip("textual", CLIP.lower()), text="a"), 501, "--forward"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -179,9 +179,9 @@ def test_a_body_that_is_no_form(server):
 def test_towers_are_loaded_apart_and_freed_when_idle(env):
     with Server(None, "--immich", "--idle-timeout", 0.1, env=env) as server:
         first = predict(server, clip("textual"), text="a kite")
-        until(lambda: f"freed the text tower of {CLIP}" in server.errors())
+        until(lambda: f"freed the text encoder of {CLIP}" in server.errors())
         assert predict(server, clip("textual"), text="a kite") == first
-        assert server.errors().count("loaded the text") == 2 and "picture" not in server.errors()
+        assert server.errors().count("loaded the text") == 2 and "the image" not in server.errors()
         predict(server, clip("visual"), image=PHOTO.read_bytes())
         until(lambda: server.errors().count("freed the ") == 3)
         assert "a kite" not in server.errors()

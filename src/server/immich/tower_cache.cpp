@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds kBetweenPolls(50);
 }  // namespace
 
 std::string TowerCache::Tower::name() const {
-  return fmt::format("the {} tower of {}", percepta_modality_name(modality), model);
+  return fmt::format("the {} encoder of {}", modality == PERCEPTA_TEXT ? "text" : "image", model);
 }
 
 bool TowerCache::Tower::is_idle() const {
