@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from llama_programs import OLDEST
+from llama_programs import NEWEST
 from mtmd_support import question, result_of
 from PIL import Image
 from published import Size, Tower, grown
@@ -25,12 +25,12 @@ from support import (
 
 
 def rows_in_llama_cpp(mmproj, source, folder):
-    return result_of(OLDEST, "evaluate", ours=False, **question(mmproj, folder, source))["rows"]
+    return result_of(NEWEST, "evaluate", ours=False, **question(mmproj, folder, source))["rows"]
 
 
 @pytest.mark.parametrize(
     "family",
-    # This llama.cpp lacks many of the later families, or cannot run them at the fixtures' sizes.
+    # llama.cpp cannot run many of the other families at the fixtures' sizes.
     [f for f in FIRST_RELEASE if {"hf", "mmproj.gguf"} <= {*CASES[f]["models"]} and f != "mllama"],
 )
 def test_llama_cpp_runs_a_converted_checkpoint_as_it_does_the_published_file(family, tmp_path):
