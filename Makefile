@@ -142,6 +142,8 @@ test-clients: with-tests build/venv-clients
 # Against transformers, on tiny models and on trained weights from the hub.
 test-references: with-tests build/venv/tests/references.installed $(PEER)
 	LLAMA_SOURCE=$(PEER) $(HUGE_PAGES) $(PYTEST) tests/references
+	@# The integration tests are too slow for CI, which therefore only checks that they import.
+	$(VENV)/pytest -qq --collect-only tests/integration --ignore tests/integration/test_ray.py
 
 # Our libmtmd with the newest llama.cpp's libraries, through llama-cpp-python. The device and
 # `percepta with` run in those too, and in conda-forge's programs.

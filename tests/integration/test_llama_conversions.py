@@ -8,7 +8,6 @@ from PIL import Image
 from published import Size, Tower, grown
 from support import (
     CASES,
-    FIRST_RELEASE,
     FIXTURES,
     INPUTS,
     PHOTO,
@@ -22,6 +21,7 @@ from support import (
     succeed,
     write_gguf,
 )
+from test_device import REFUSED
 
 
 def rows_in_llama_cpp(mmproj, source, folder):
@@ -30,8 +30,7 @@ def rows_in_llama_cpp(mmproj, source, folder):
 
 @pytest.mark.parametrize(
     "family",
-    # llama.cpp cannot run many of the other families at the fixtures' sizes.
-    [f for f in FIRST_RELEASE if {"hf", "mmproj.gguf"} <= {*CASES[f]["models"]} and f != "mllama"],
+    [f for f in CASES if {"hf", "mmproj.gguf"} <= {*CASES[f]["models"]} and f not in REFUSED],
 )
 def test_llama_cpp_runs_a_converted_checkpoint_as_it_does_the_published_file(family, tmp_path):
     succeed("convert", FIXTURES / family / "hf", tmp_path / "m.gguf")
@@ -42,6 +41,10 @@ def test_llama_cpp_runs_a_converted_checkpoint_as_it_does_the_published_file(fam
         keys, tensors = read_gguf(published)
         halves = {n: t.astype(np.float16) if t.ndim == 4 else t for n, t in tensors.items()}
         published = write_gguf(tmp_path / "p.gguf", keys | {"clip.use_gelu": True}, halves)
+    if family == "llama4":  # Its converter names the second norm as one after attention.
+        keys, tensors = read_gguf(published)
+        renamed = {n.replace("attn_post_norm", "ln2"): t for n, t in tensors.items()}
+        published = write_gguf(tmp_path / "p.gguf", keys, renamed)
     assert error(ours, rows_in_llama_cpp(published, source, tmp_path)) < 5e-3
 
 

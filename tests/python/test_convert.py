@@ -208,3 +208,14 @@ def test_values_that_cannot_be_stored(value, cause, tmp_path):
     model = write_gguf(tmp_path / "m.gguf", keys, tensors)
     assert cause in refusal("quantize", model, tmp_path / "q.gguf", "f16")
     assert list(tmp_path.iterdir()) == [model]
+
+
+@pytest.mark.parametrize(("family", "part"), [("vibevoice-asr", ".dw."), ("parakeet", "conv")])
+def test_kernels_that_llama_cpp_takes_in_f32_stay_so(family, part, tmp_path):
+    succeed("convert", FIXTURES / family / "hf", tmp_path / "m.gguf", "q8_0")
+    ours, theirs = (
+        {t.name for t in gguf.GGUFReader(path).tensors if t.tensor_type.name == "F32"}
+        for path in (tmp_path / "m.gguf", model_of(family))
+    )
+    kernels = {name for name in theirs if part in name and "_pw" not in name}
+    assert kernels and kernels <= ours

@@ -85,8 +85,11 @@ class Parakeet : public AudioFamily {
     });
     for (const char* name : {"conv_pw1.weight", "conv_pw2.weight"})
       gguf.reshape(name, {-1, settings.width});
-    for (const int index : {0, 2, 3, 5, 6})
+    for (const int index : {0, 2, 3, 5, 6}) {
       gguf.reshape(fmt::format("a.conv1d.{}.bias", index), {1, -1, 1, 1});
+      // llama.cpp's own converter keeps these kernels in f32.
+      gguf.at(fmt::format("a.conv1d.{}.weight", index)).use = nn::Use::kOther;
+    }
     gguf.put("a.mel_filters", {{1, settings.bins, media::kNemoFrequencies},
                                weight_of(media::nemo_filters(settings.bins))});
     gguf.put("a.window", {{400}, weight_of(media::nemo_window())});

@@ -164,6 +164,8 @@ class VibevoiceAsr : public AudioFamily {
                                     static_cast<int>(acoustic_.blocks.size()), acoustic_.epsilon});
     export_stages(gguf, acoustic_.stages, acoustic_.taps);
     gguf.reshape(".dw.weight", {-1, acoustic_.taps});
+    // llama.cpp refuses these kernels in any type but f32.
+    gguf.edit(".dw.weight", [](Export::Tensor& kernel) { kernel.use = nn::Use::kOther; });
   }
 
  private:
