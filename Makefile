@@ -26,6 +26,7 @@ CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
 # The references' and ggml's threads are OpenMP's, and would spin against the other tests.
 PYTEST := OMP_WAIT_POLICY=passive $(VENV)/pytest -q -n $(JOBS)
 UNDER_TSAN := TSAN_OPTIONS=ignore_noninstrumented_modules=1
+UNDER_ASAN := LSAN_OPTIONS=print_suppressions=0:suppressions=$(CURDIR)/tests/lsan-suppressions.txt
 UV_INSTALL := $(VENV)/uv pip install --quiet --system-certs
 INSTALL_PYTHON := $(UV_INSTALL) --python $(VENV)/python --constraints tools/constraints.txt
 SOURCES = $(shell git ls-files '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh')
@@ -216,7 +217,7 @@ test-sanitizers: asan build/venv/tests.installed test-tsan
 	@tools/install-packages $(BROWSER_PACKAGES)
 	$(BUILD) build/asan
 	$(CTEST) build/asan
-	PERCEPTA_BUILD=build/asan $(PYTEST) tests/python $(WITHOUT_MODULE)
+	$(UNDER_ASAN) PERCEPTA_BUILD=build/asan $(PYTEST) tests/python $(WITHOUT_MODULE)
 	$(PRESET) tsan
 	$(BUILD) build/tsan --target test_api
 	$(UNDER_TSAN) build/tsan/test_api --gtest_filter='Encoding.*:Scheduling.*:Video.*'
