@@ -96,6 +96,11 @@ set(CPACK_GENERATOR TGZ CACHE STRING "DEB makes a package that names its depende
 set(CPACK_PACKAGE_NAME percepta)
 set(CPACK_PACKAGE_CONTACT "Percepta's developers")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# llama.cpp's and ggml's libraries belong to no Debian package, so dpkg must be told where they are.
+foreach(library IN ITEMS ${LLAMA_LIBRARY} ${LLAMA_GGML_LIBRARY} ${GGML_LIBRARY})
+  cmake_path(GET library PARENT_PATH folder)
+  list(APPEND CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${folder})
+endforeach()
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_STRIP_FILES ON)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/percepta)
