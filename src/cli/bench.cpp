@@ -70,8 +70,7 @@ void print_times(const Json& result, const Encoder& encoder, const Plan& plan) {
              counted(plan.info().rows, "row"), plan.info().width, input_text(plan));
   fmt::print(
       "load {:.0f} ms, prepare {:.1f} ms, encode {:.1f} ms (median of {:.0f}), {:.3f} TFLOP/s, "
-      "peak "
-      "memory {:.0f} MB\n",
+      "peak memory {:.0f} MB\n",
       number("load_ms"), number("prepare_ms"), number("encode_ms"), number("runs"),
       number("tflops"), number("peak_rss_mb"));
   if (result.contains("profile")) print_profile(result);

@@ -105,12 +105,13 @@ void add_model_options(CLI::App& command, Options& options, const char* input_gr
 }
 
 /// Each text is taken as it is, where CLI11's own conversion would read "[a,b]" as a list.
-CLI::Option* add_text_option(CLI::App& command, Arguments& arguments, const std::string& help) {
-  const CLI::callback_t read = [&arguments](const CLI::results_t& texts) {
-    arguments.texts = texts;
+CLI::Option* add_texts(CLI::App& command, const char* name, std::vector<std::string>& texts,
+                       const char* help) {
+  const CLI::callback_t read = [&texts](const CLI::results_t& given) {
+    texts = given;
     return true;
   };
-  return command.add_option("--text", read, help)->type_name("TEXT");
+  return command.add_option(name, read, help)->type_name("TEXT");
 }
 
 CLI::Option* add_one_input(CLI::App& command, Arguments& arguments, const char* name,
@@ -197,7 +198,7 @@ void add_encode_options(CLI::App& command, Arguments& arguments) {
                       "Read the inputs from this file, one on each line; - for standard input")
           ->type_name("FILE")
           ->group(kJobGroup);
-  add_text_option(command, arguments, "Encode a text in place of files; may be repeated")
+  add_texts(command, "--text", arguments.texts, "Encode a text in place of files; may be repeated")
       ->take_all()
       ->excludes(inputs, list);
   add_json_option(command, arguments, "Print one line of JSON for each input");
@@ -207,13 +208,8 @@ void add_encode_options(CLI::App& command, Arguments& arguments) {
       .add_flag("--prune", arguments.prune,
                 "Delete the stored rows of files that were deleted, changed or excluded")
       ->group(kJobGroup);
-  const CLI::callback_t read_patterns = [&arguments](const CLI::results_t& patterns) {
-    arguments.exclude = patterns;
-    return true;
-  };
-  command
-      .add_option("--exclude", read_patterns,
-                  "Leave out a name or a relative path, with wildcards; later runs remember it")
+  add_texts(command, "--exclude", arguments.exclude,
+            "Leave out a name or a relative path, with wildcards; later runs remember it")
       ->type_name("GLOB")
       ->take_all()
       ->group(kJobGroup);
@@ -233,16 +229,12 @@ void add_search_options(CLI::App& command, Arguments& arguments) {
   };
   CLI::Option* const words =
       command.add_option("words", read_words, "The words to look for")->type_name("TEXT");
-  add_text_option(command, arguments, "The words to look for, as an option")->excludes(words);
+  add_texts(command, "--text", arguments.texts, "The words to look for, as an option")
+      ->excludes(words);
   add_one_input(command, arguments, "--like",
                 "Search by an image, with or without words; - for standard input");
-  const CLI::callback_t read_unwanted = [&arguments](const CLI::results_t& texts) {
-    arguments.unwanted = texts;
-    return true;
-  };
-  command
-      .add_option("--not", read_unwanted, "Rank what matches these words lower; may be repeated")
-      ->type_name("TEXT")
+  add_texts(command, "--not", arguments.unwanted,
+            "Rank what matches these words lower; may be repeated")
       ->take_all();
   const auto add_filter = [&](const char* name, std::string& value, const char* type,
                               const char* help) {
@@ -348,7 +340,7 @@ void add_with_options(CLI::App& command, Arguments& arguments) {
 void add_inspect_options(CLI::App& command, Arguments& arguments) {
   add_model_name(command, arguments, "model")->required();
   add_one_input(command, arguments, "input", kInputHelp);
-  add_text_option(command, arguments, "A text, in place of a file")->excludes("input");
+  add_texts(command, "--text", arguments.texts, "A text, in place of a file")->excludes("input");
   add_json_option(command, arguments, "Print the description as JSON");
   add_model_options(command, arguments.options, kUnlisted, kUnlisted);
 }
