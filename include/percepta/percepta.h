@@ -1,13 +1,13 @@
-/* Percepta turns pictures, sound and video into the embedding rows of a language model.
- * With CLIP or SigLIP it embeds text too, in the space of the pictures.
+/* Percepta turns images, audio and video into the embedding rows of a language model.
+ * With CLIP or SigLIP it embeds text too, in the space of the images.
  *
  * Open an encoder, plan an input, and encode the plan into a buffer of rows x width floats.
  *
  * - A call that can fail returns a status, and percepta_last_error() then says why. Nothing
  *   aborts, exits or prints.
  * - Encoders and plans may be used from several threads at once. An encoder has one team of
- *   threads, and packs the inputs of all its callers into common passes, at which they take turns.
- * - Text is UTF-8. What a handle returns a pointer to lives as long as the handle.
+ *   threads, and packs the inputs of all its callers into common passes, which they share fairly.
+ * - Text is UTF-8. A pointer that a handle returns is valid as long as the handle lives.
  * - Structures only ever grow at the end. One that you fill in begins with its own size, and zero
  *   is the default of every other field: `percepta_options options = {sizeof options};`
  */
@@ -26,7 +26,7 @@
 #define PERCEPTA_API
 #endif
 
-/** The usual samples a second of a tower for sound. percepta_tower_info has a tower's own. */
+/** The sample rate of most audio towers, in Hz. percepta_tower_info has a tower's own. */
 #define PERCEPTA_SAMPLE_RATE 16000
 
 #ifdef __cplusplus
@@ -37,7 +37,7 @@ typedef enum percepta_status {
   PERCEPTA_OK = 0,
   PERCEPTA_ERROR_ARGUMENT = 1, /**< The call or an option is wrong. */
   PERCEPTA_ERROR_MODEL = 2,    /**< The model is damaged, incomplete or of an unknown family. */
-  PERCEPTA_ERROR_INPUT = 3,    /**< This picture, sound, clip or text cannot be encoded. */
+  PERCEPTA_ERROR_INPUT = 3,    /**< This image, audio, video or text cannot be encoded. */
   PERCEPTA_ERROR_FILE = 4,
   PERCEPTA_ERROR_NETWORK = 5,
   PERCEPTA_ERROR_MEMORY = 6,
@@ -45,11 +45,11 @@ typedef enum percepta_status {
   PERCEPTA_ERROR_INTERNAL = 8
 } percepta_status;
 
-/** One line on this thread's last failure: the file, the cause and the remedy. */
+/** Returns one line on this thread's last failure, with the file, the cause and the remedy. */
 PERCEPTA_API const char* percepta_last_error(void);
 /** The name of the input or file that the last failure was about, or "" if it was about none. */
 PERCEPTA_API const char* percepta_last_error_input(void);
-/** The last failure's line without that name. */
+/** Returns the last failure's message without the name of its input or file. */
 PERCEPTA_API const char* percepta_last_error_cause(void);
 PERCEPTA_API const char* percepta_version(void);
 
@@ -67,14 +67,14 @@ PERCEPTA_API const char* percepta_modality_name(int modality);
 PERCEPTA_API const char* percepta_family(size_t index, percepta_modality* modality);
 
 typedef struct percepta_family_info {
-  const char* models;        /**< By the names that people know, with ", " between. */
-  const char* projectors;    /**< The projector types of its GGUFs, likewise; "" if it has none. */
-  int32_t reads_checkpoints; /**< Hugging Face's. */
+  const char* models;          /**< The models' common names, separated by ", ". */
+  const char* projectors;      /**< Its GGUFs' projector types, separated by ", ", or "". */
+  int32_t reads_checkpoints;   /**< The family opens Hugging Face checkpoints. */
   const char* trained_weights; /**< The trained models that it has been checked on, or "". */
-  int32_t takes_video;         /**< Some or all of its models do, beside pictures. */
+  int32_t takes_video;         /**< Some or all of its models take video as well as images. */
 } percepta_family_info;
 
-/** Gives more about the same family, or NULL past the last. */
+/** Gives the details of the family at that index, or NULL past the last. */
 PERCEPTA_API percepta_status percepta_family_details(size_t index,
                                                      const percepta_family_info** info);
 
@@ -83,7 +83,7 @@ PERCEPTA_API percepta_status percepta_family_details(size_t index,
 PERCEPTA_API const char* percepta_immich_model(size_t index);
 
 typedef struct percepta_device_info {
-  const char* name; /**< As an encoder's options take it: "cpu", "cuda", "vulkan:1". */
+  const char* name; /**< The value for the option `device`: "cpu", "cuda", "vulkan:1". */
   const char* description;
 } percepta_device_info;
 
@@ -109,9 +109,9 @@ PERCEPTA_API const char* percepta_precision_name(int precision);
 
 typedef enum percepta_log_level { PERCEPTA_INFO = 0, PERCEPTA_WARNING = 1 } percepta_log_level;
 
-/** What is encoded of a file that has frames. */
+/** Which track of a video or an animation is encoded. */
 typedef enum percepta_track {
-  /** A video's frames if the model takes video, else its sound. An animation is a picture. */
+  /** A video's frames if the model takes video, else its audio. An animation is an image. */
   PERCEPTA_TRACK_AUTO = 0,
   PERCEPTA_TRACK_VIDEO = 1, /**< The frames, of an animated GIF or WebP too. */
   PERCEPTA_TRACK_SOUND = 2
@@ -120,7 +120,7 @@ typedef enum percepta_track {
 typedef enum percepta_option_type {
   PERCEPTA_OPTION_FLAG = 0,    /**< "true" or "false". */
   PERCEPTA_OPTION_INTEGER = 1, /**< "0" leaves the choice to the model. */
-  PERCEPTA_OPTION_NUMBER = 2,  /**< Likewise. */
+  PERCEPTA_OPTION_NUMBER = 2,  /**< "0" leaves the choice to the model here too. */
   PERCEPTA_OPTION_CHOICE = 3,
   PERCEPTA_OPTION_COLOUR = 4, /**< "white", "black" or "RRGGBB". */
   PERCEPTA_OPTION_TEXT = 5    /**< A prompt's name or a list of pages, or "" for the default. */
@@ -137,7 +137,7 @@ typedef struct percepta_option_info {
 PERCEPTA_API percepta_status percepta_input_option(size_t index,
                                                    const percepta_option_info** option);
 
-/** One of those options with its value as text. Every such option can be given this way, also one
+/** An input option with its value as text. Every input option can be given this way, even one
  * that has no field in the structures below. */
 typedef struct percepta_named_option {
   const char* name;
@@ -149,12 +149,12 @@ typedef struct percepta_options {
   percepta_precision precision;
   /** One of percepta_device()'s names, or "auto" for "cuda" if that is among them, else "cpu". */
   const char* device;
-  /** For all its callers together. By default one for each core that the process may use. */
+  /** The threads that all callers share. By default one for each core that the process may use. */
   int32_t threads;
-  /** Replace the model's own limits on an input's tokens. A model without them refuses these. */
+  /** These replace the model's limits on an input's tokens. A model without any refuses them. */
   int32_t min_tokens;
   int32_t max_tokens;
-  /** Nonzero for one vector a picture or a text, from a tower that has a pooled output. */
+  /** Nonzero asks for one vector per image or text, from a tower that has a pooled output. */
   int32_t pool;
   /** Pieces run together while their working memory stays under this many bytes. Inputs that wait
    * for their turn are decoded ahead within eight times as many, and at most 1 GiB. */
@@ -163,12 +163,12 @@ typedef struct percepta_options {
   int64_t max_pixels;
   double max_seconds;
   int64_t max_rows;
-  /** The red, green and blue that show through a transparent picture. By default the model's
+  /** The red, green and blue that show through a transparent image. By default the model's
    * choice, which is white for all but Inkling 2. */
   const uint8_t* background;
-  /** Is called on whichever thread has something to say, for as long as the encoder lives. */
+  /** The log receives warnings and remarks on any thread, for as long as the encoder lives. */
   void (*log)(percepta_log_level level, const char* message, void* user);
-  /** Is told how a download stands, in bytes. Returning nonzero cancels it. */
+  /** This callback receives a download's progress in bytes. Returning nonzero cancels it. */
   int (*download)(const char* file, int64_t done, int64_t total, void* user);
   void* user;
   /** A model with a larger header or JSON file is refused. By default 64 MiB. */
@@ -180,7 +180,7 @@ typedef struct percepta_options {
   /** Nonzero to describe and plan without downloading a hub's model whole. Encoding then fails,
    * unless the weights are in the hub's cache already. */
   int32_t headers_only;
-  /** Replace the frames a second that the model takes of a clip, and the most that it takes. */
+  /** These two replace the model's own frame rate for video, and its limit on the frames. */
   double fps;
   int32_t max_frames;
   percepta_track track;
@@ -219,18 +219,18 @@ typedef struct percepta_input_options {
   int32_t normalize;
 } percepta_input_options;
 
-/** A second handle to the same weights, threads and cache, with these options in place of the
+/** Makes a second handle to the same weights, threads and cache, with these options in place of the
  * first's. It costs no more than a plan. Plans of both may be in one batch. Close each of them. */
 PERCEPTA_API percepta_status percepta_with_options(const percepta_encoder* encoder,
                                                    const percepta_input_options* options,
                                                    percepta_encoder** view);
-/** The same, with only the `count` named options changed. */
+/** Makes such a second handle, with only the `count` named options changed. */
 PERCEPTA_API percepta_status percepta_with_named_options(const percepta_encoder* encoder,
                                                          const percepta_named_option* options,
                                                          size_t count, percepta_encoder** view);
 /** The value that an option of an input has in this handle, or NULL if there is no such option. */
 PERCEPTA_API const char* percepta_option_value(const percepta_encoder* encoder, const char* name);
-/** Its plans, tickets and other handles stay valid. NULL is ignored. */
+/** Closes an encoder. Its plans, tickets and other handles stay valid. NULL is ignored. */
 PERCEPTA_API void percepta_close(percepta_encoder* encoder);
 /** Reads a tower's weights now, so that the first input does not wait for them. */
 PERCEPTA_API percepta_status percepta_load(const percepta_encoder* encoder,
@@ -239,9 +239,9 @@ PERCEPTA_API percepta_status percepta_load(const percepta_encoder* encoder,
 /** How the language model numbers the rows. */
 typedef enum percepta_positions {
   PERCEPTA_POSITIONS_CONSECUTIVE = 0,
-  PERCEPTA_POSITIONS_MROPE = 1,  /**< By time, line and column. */
+  PERCEPTA_POSITIONS_MROPE = 1,  /**< A row has three positions: time, line and column. */
   PERCEPTA_POSITIONS_SHARED = 2, /**< All the rows of a grid have one position. */
-  /** By the row's own position, its column, its line, and the number of the picture. */
+  /** A row has four positions: its own, its column, its line, and the number of the image. */
   PERCEPTA_POSITIONS_XDROPE = 3
 } percepta_positions;
 
@@ -249,7 +249,7 @@ typedef struct percepta_tower_info {
   const char* family;
   int64_t parameters;
   int64_t weight_bytes; /**< About what its weights take once loaded. */
-  int64_t width;        /**< Floats in a row. */
+  int64_t width;        /**< The number of floats in a row. */
   /** The token that stands for the rows in the reference's prompt, or "". */
   const char* placeholder;
   percepta_positions positions;
@@ -259,7 +259,7 @@ typedef struct percepta_tower_info {
   int32_t cross_attention;
   /** A row is 1 + deepstack vectors: the input, then what is added after each first layer. */
   int32_t deepstack;
-  int32_t sample_rate; /**< To which sound is resampled; 0 for any other tower. */
+  int32_t sample_rate; /**< The rate to which audio is resampled; 0 for any other tower. */
   /** The rows take no places of their own: row i is added to the embedding of token i. */
   int32_t added_to_tokens;
   int32_t takes_min_tokens;
@@ -268,37 +268,36 @@ typedef struct percepta_tower_info {
   /** The model has tensors or settings that the family does not know, and `allow_unused` was given.
    */
   int32_t has_unused_parts;
-  /** Of a tower for text: the most tokens that it reads, its markers included. */
+  /** The most tokens that a text tower reads, its markers included. */
   int32_t context_length;
-  /** Of a tower for text: a picture's logit for a text is logit_scale * cosine + logit_bias. The
+  /** In a text tower, an image's logit for a text is logit_scale * cosine + logit_bias. The
    * scale is the exponential of the checkpoint's, or 0 if that has none. */
   double logit_scale;
   double logit_bias;
   /** The highest `min_tokens` that it can keep to, or 0 if it takes no such limit. */
   int32_t highest_min_tokens;
-  /** The most rows that llama.cpp makes of a picture, or 0 if that is the authors' limit. */
+  /** The most rows that llama.cpp makes of an image, or 0 if that is the authors' limit. */
   int32_t llama_cpp_max_tokens;
   /** The GGUF key with which a file may state its own limit in place of that one, or "". */
   const char* llama_cpp_limit_key;
   int32_t is_pooled;         /**< Under these options it gives one vector for each piece. */
-  int32_t llama_cpp_streams; /**< llama.cpp can take this tower's sound as a stream. */
-  /** Of a tower that scales any picture to fill `max_tokens`: the side of the square of pixels that
-   * a row stands for, and the fewest rows that llama.cpp makes of a picture. Otherwise both are 0.
-   */
+  int32_t llama_cpp_streams; /**< llama.cpp can take this tower's audio as a stream. */
+  /** If a tower scales any image to fill `max_tokens`, these are the side in pixels of a row's
+   * square, and the fewest rows that llama.cpp makes of an image. Otherwise both are 0. */
   int32_t cell_side;
   int32_t llama_cpp_min_tokens;
-  /** What llama.cpp adds after a picture's rows, where the authors leave that to the prompt. */
+  /** What llama.cpp adds after an image's rows, where the authors leave that to the prompt. */
   const char* llama_cpp_text_after;
 } percepta_tower_info;
 
 typedef struct percepta_encoder_info {
   const percepta_tower_info* picture; /**< NULL if there is no such tower. */
   const percepta_tower_info* sound;
-  percepta_precision precision; /**< Never AUTO. */
+  percepta_precision precision; /**< The precision in use, which is never AUTO. */
   const char* device;
   const char* kernels;
   int32_t threads;
-  const percepta_tower_info* video; /**< The pictures' tower, if it takes clips too. */
+  const percepta_tower_info* video; /**< The image tower, if it takes video too. */
   const percepta_tower_info* text;  /**< NULL also if its tokenizer is missing. */
   int32_t pools;                    /**< The option `pool` may be set. */
   const char* pool_error; /**< Why a family that pools cannot with this model, or else "". */
@@ -310,12 +309,12 @@ PERCEPTA_API const percepta_encoder_info* percepta_describe(const percepta_encod
 PERCEPTA_API const percepta_tower_info* percepta_tower(const percepta_encoder* encoder,
                                                        percepta_modality modality);
 
-/** A number that tells models apart, whatever they are named. It sums up the weights of the towers
- * for pictures and sound, which it reads, and the settings that those towers use. It is no defence
- * against forgery. */
+/** Gives a fingerprint that tells models apart, whatever their names. It hashes the weights of the
+ * towers for images and audio, which it reads, and the settings that those towers use. It is no
+ * defence against forgery. */
 PERCEPTA_API percepta_status percepta_fingerprint(const percepta_encoder* encoder,
                                                   uint64_t* fingerprint);
-/** The same of one tower alone. That for video includes the settings for video. */
+/** Gives the fingerprint of one tower. The video tower's includes the settings for video. */
 PERCEPTA_API percepta_status percepta_tower_fingerprint(const percepta_encoder* encoder,
                                                         percepta_modality modality,
                                                         uint64_t* fingerprint);
@@ -334,47 +333,47 @@ typedef struct percepta_plan percepta_plan;
 PERCEPTA_API percepta_status percepta_takes_file(const percepta_encoder* encoder, const char* path,
                                                  int32_t* takes);
 /** Gives the percepta_modality of a file's bytes by their header, whatever the model, or -1 if they
- * are in no format that Percepta reads. An animation is a picture. */
+ * are in no format that Percepta reads. An animation is an image. */
 PERCEPTA_API percepta_status percepta_identify(const void* bytes, size_t size, int32_t* modality);
-/** Sets `is_picture` to nonzero if the bytes start as those of a picture do. Unlike
- * percepta_identify(), it opens no clip or recording, and so is always quick. */
+/** Sets `is_picture` to nonzero if the bytes start as those of an image do. Unlike
+ * percepta_identify(), it opens no video or recording, and so is always quick. */
 PERCEPTA_API percepta_status percepta_is_picture(const void* bytes, size_t size,
                                                  int32_t* is_picture);
 /** Writes a file's SHA-256, by which jobs know an input, as 64 hexadecimal digits and a zero. */
 PERCEPTA_API percepta_status percepta_hash_file(const char* path, char digest[65]);
 
-/** A picture, a recording or a clip, told apart by content. The file of a clip or of a long
+/** Plans an image, a recording or a video, told apart by content. The file of a video or of a long
  * recording is read again when it is encoded, and so must not be changed until then. */
 PERCEPTA_API percepta_status percepta_plan_file(const percepta_encoder* encoder, const char* path,
                                                 percepta_plan** plan);
-/** The same from a file's bytes, which are copied. */
+/** Plans an input from a file's bytes, which are copied. */
 PERCEPTA_API percepta_status percepta_plan_bytes(const percepta_encoder* encoder, const void* bytes,
                                                  size_t size, percepta_plan** plan);
-/** 8-bit RGB pixels, which must outlive the plan. `stride` is the bytes from one line to the next,
- * or 0 if there is no gap. With NULL pixels the plan only describes a picture of that size. */
+/** Plans 8-bit RGB pixels, which must outlive the plan. `stride` is the bytes from one line to the
+ * next, or 0 if there is no gap. With NULL pixels the plan only describes an image of that size. */
 PERCEPTA_API percepta_status percepta_plan_pixels(const percepta_encoder* encoder,
                                                   const uint8_t* rgb, int32_t width, int32_t height,
                                                   int64_t stride, percepta_plan** plan);
-/** A picture of that size which you have resized, cut and normalised yourself: its plan's pieces
+/** Plans an image which you have resized, tiled and normalised yourself. Give its plan's pieces
  * one after another, each as [3, height, width]. The `count` floats must outlive the plan. */
 PERCEPTA_API percepta_status percepta_plan_floats(const percepta_encoder* encoder,
                                                   const float* floats, int64_t count, int32_t width,
                                                   int32_t height, percepta_plan** plan);
-/** `count` mono samples between -1 and 1, which are copied. With NULL samples the plan only
+/** Plans `count` mono samples between -1 and 1, which are copied. With NULL samples the plan only
  * describes a recording of that length. */
 PERCEPTA_API percepta_status percepta_plan_samples(const percepta_encoder* encoder,
                                                    const float* samples, int64_t count,
                                                    int32_t rate, percepta_plan** plan);
-/** A clip of `count` frames, each as for percepta_plan_pixels(), with their times in seconds.
+/** Plans `count` video frames, each as for percepta_plan_pixels(), with their times in seconds.
  * `seconds` is when the last one ends, or 0 if it lasts as long as most. All are taken, unless the
- * options give a rate or allow fewer. With NULL frames the plan only describes such a clip. */
+ * options give a rate or allow fewer. With NULL frames the plan only describes such a video. */
 PERCEPTA_API percepta_status percepta_plan_frames(const percepta_encoder* encoder,
                                                   const uint8_t* const* frames, const double* times,
                                                   size_t count, int32_t width, int32_t height,
                                                   int64_t stride, double seconds,
                                                   percepta_plan** plan);
-/** `size` bytes of UTF-8, at most 1 MiB. They are tokenized now, and padded and cut short as the
- * model was trained. Without pooling, each token gives a row. */
+/** Plans `size` bytes of UTF-8, at most 1 MiB. They are tokenized now, and padded and truncated as
+ * the model was trained. Without pooling, each token gives a row. */
 PERCEPTA_API percepta_status percepta_plan_text(const percepta_encoder* encoder, const char* text,
                                                 size_t size, percepta_plan** plan);
 /** NULL is ignored. */
@@ -382,11 +381,11 @@ PERCEPTA_API void percepta_plan_free(percepta_plan* plan);
 
 /* These three change a plan, which no other thread may use meanwhile. */
 
-/** Says which of its prompt's pictures this is, from 0, since some families write that into their
+/** Says which of its prompt's images this is, from 0, since some families write that into their
  * markers. The plan's parts must be asked for again. */
 PERCEPTA_API percepta_status percepta_plan_set_number(percepta_plan* plan, int32_t number);
 /** Decodes and preprocesses now, on this thread alone, so that it can overlap an earlier input's
- * encoding. Otherwise encoding does it. A clip then takes several threads, and is held whole. */
+ * encoding. Otherwise encoding does it. A video then takes several threads, and is held whole. */
 PERCEPTA_API percepta_status percepta_plan_prepare(percepta_plan* plan);
 /** For a buffer in a GPU's memory: its rows are written only after the work that is on this
  * cudaStream_t when the plan is submitted or encoded. By default that is the legacy default stream.
@@ -398,22 +397,22 @@ typedef struct percepta_plan_info {
   const percepta_tower_info* tower;
   int64_t rows;
   int64_t width;
-  /** So many of the last rows only fill up a fixed length, and are to be masked. */
+  /** This many of the last rows are padding to a fixed length, and must be masked. */
   int64_t padding_rows;
   /** Text resumes this many positions after the first row's. Marker text is not counted. */
   int64_t position_count;
-  int32_t picture_width; /**< Upright, in pixels; of a clip's frames too. */
+  int32_t picture_width; /**< The upright size in pixels, of an image or a video's frames. */
   int32_t picture_height;
-  int32_t tile_columns; /**< 0 if the picture is not tiled. */
+  int32_t tile_columns; /**< 0 if the image is not tiled. */
   int32_t tile_rows;
   double seconds;
   size_t piece_count;
   size_t part_count;
-  int64_t working_bytes; /**< To decode and encode, besides the weights and your buffer. */
+  int64_t working_bytes; /**< The memory needed, besides the weights and your buffer. */
   double flops;          /**< The operations of its matrix products. */
-  int64_t samples;       /**< At the tower's sample rate. */
-  size_t frame_count;    /**< Those that are taken of a clip. */
-  int64_t clip_frames;   /**< All that it has. */
+  int64_t samples;       /**< The length of audio, in samples at the tower's rate. */
+  size_t frame_count;    /**< How many of a video's frames are sampled. */
+  int64_t clip_frames;   /**< How many frames the video has. */
   const int32_t* tokens; /**< A text's ids, with its markers and padding. */
   size_t token_count;
   /** What decoding and preprocessing cost, roughly, in operations that take as long as `flops`'. */
@@ -421,48 +420,48 @@ typedef struct percepta_plan_info {
   /** Time, line and column of the last token before the first row, counted as the rows' are. All
    * three are -1, as for any text, except for MiniCPM-V 4.7. */
   int32_t marker_position[3];
-  /** A document's modality is that of a picture, and its size is that of the first page taken. */
+  /** A document's modality is that of an image, and its size is that of the first page taken. */
   size_t page_count;      /**< The pages that are taken of a document; 0 for any other input. */
-  int32_t document_pages; /**< All that it has. */
+  int32_t document_pages; /**< How many pages the document has. */
 } percepta_plan_info;
 
 typedef enum percepta_role {
   PERCEPTA_ROLE_WHOLE = 0,
   PERCEPTA_ROLE_TILE = 1,
   PERCEPTA_ROLE_OVERVIEW = 2,
-  PERCEPTA_ROLE_WINDOW = 3, /**< Of sound. */
-  PERCEPTA_ROLE_FRAMES = 4  /**< One frame of a clip, or a pair. */
+  PERCEPTA_ROLE_WINDOW = 3, /**< A span of audio. */
+  PERCEPTA_ROLE_FRAMES = 4  /**< One frame of a video, or a pair. */
 } percepta_role;
 
-/** What goes through the tower as one sequence. */
+/** A piece goes through the tower as one sequence, such as a tile or a window of audio. */
 typedef struct percepta_piece {
   percepta_role role;
-  int32_t width; /**< In pixels; for sound, frames by 1; for text, tokens by 1. */
+  int32_t width; /**< In pixels; for audio, frames by 1; for text, tokens by 1. */
   int32_t height;
-  int32_t grid_width; /**< Of its rows. */
+  int32_t grid_width; /**< The size of the grid that the piece's rows form. */
   int32_t grid_height;
   int32_t tile_column;
   int32_t tile_row;
-  /** What it shows of the input: pixels or, from left to right, seconds. Padding lies outside. */
+  /** The piece's region of the input, in pixels or in seconds (left to right), without padding. */
   double left;
   double top;
   double right;
   double bottom;
-  double time; /**< In a clip: that of its first frame. */
+  double time; /**< In a video, the time of the piece's first frame. */
 } percepta_piece;
 
-/** One of the frames that are taken of a clip. */
+/** One of the frames that are taken of a video. */
 typedef struct percepta_frame {
-  int64_t number; /**< Among all the clip's, from 0. */
-  /** In seconds. Where the rate varies, it is the instant that was sampled, and so a frame that is
-   * shown for long comes again. */
+  int64_t number; /**< The index among all the video's frames, from 0. */
+  /** The frame's time in seconds. Where the rate varies, this is the instant that was sampled, so a
+   * frame that is shown for long may be sampled again. */
   double time;
 } percepta_frame;
 
-/** One of the pages that are taken of a document. Each is a picture of the prompt. */
+/** One of the pages that are taken of a document. Each is an image of the prompt. */
 typedef struct percepta_page {
-  int32_t number; /**< Among all the document's, from 1. */
-  int32_t width;  /**< In pixels, to which its pieces' regions refer. */
+  int32_t number; /**< The page's number in the document, from 1. */
+  int32_t width;  /**< The size in pixels, to which its pieces' regions refer. */
   int32_t height;
   size_t first_piece;
   size_t piece_count;
@@ -483,17 +482,17 @@ PERCEPTA_API const percepta_piece* percepta_plan_piece(const percepta_plan* plan
 PERCEPTA_API const percepta_part* percepta_plan_part(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_frame* percepta_plan_frame(const percepta_plan* plan, size_t index);
 PERCEPTA_API const percepta_page* percepta_plan_page(const percepta_plan* plan, size_t index);
-/** What the log has been told of this input, without its name; NULL past the last. Encoding a clip
- * or a long recording may add to them. */
+/** Gives a warning about this input, without its name, or NULL past the last. Encoding a video
+ * or a long recording may add warnings. */
 PERCEPTA_API const char* percepta_plan_warning(const percepta_plan* plan, size_t index);
 /** Writes time, line and column for each row, counted from the first row's position. Without
- * M-RoPE the three are equal. Under XD-RoPE, line and column are those within the picture, or -1
+ * M-RoPE the three are equal. Under XD-RoPE, line and column are those within the image, or -1
  * for a row that has its own position on every axis. MiniCPM-V 4.7's start at -1, the position of
  * the marker before them. `capacity` counts integers. */
 PERCEPTA_API percepta_status percepta_plan_positions(const percepta_plan* plan, int32_t* positions,
                                                      size_t capacity);
 
-/** Writes the input as the model's preprocessing receives it: a picture's upright 8-bit RGB pixels,
+/** Writes the input as the model's preprocessing receives it: an image's upright 8-bit RGB pixels,
  * those of each frame or page that is taken, a recording's mono floats, or a text's 32-bit ids.
  * `capacity` counts bytes. */
 PERCEPTA_API percepta_status percepta_plan_decode(const percepta_plan* plan, void* input,
@@ -501,21 +500,21 @@ PERCEPTA_API percepta_status percepta_plan_decode(const percepta_plan* plan, voi
 
 /* Encoding ------------------------------------------------------------------------------------ */
 
-/** Both are called on the thread that gave them, a moment after what they tell of. */
+/** Both callbacks are called on the thread that passed them, shortly after the event. */
 typedef struct percepta_hooks {
   size_t struct_size;
-  /** Is told the share of the work that is done. Returning nonzero cancels the rest. */
+  /** This receives the share of the work that is done. Returning nonzero cancels the rest. */
   int (*progress)(double done, void* user);
-  /** Is told of each step that has run: an operation of the graph, "load" or "prepare". A GPU
-   * is then waited for after each, which slows it down. */
+  /** This receives each step that has run: an operation of the graph, "load" or "prepare". Tracing
+   * waits for a GPU after each step, which slows it down. */
   void (*trace)(const char* step, double flops, double milliseconds, void* user);
   void* user;
-  /** Nonzero spares a GPU that waiting. Only the times of "load" and "prepare" are then right. */
+  /** Nonzero traces without waiting for a GPU. Only "load" and "prepare" are then timed right. */
   int32_t coarse;
 } percepta_hooks;
 
 /** These two plan as percepta_plan_file() and percepta_plan_bytes() do, but can be cancelled, since
- * a recording, a clip or a document may take long to read. Of the hooks, which may be NULL, only
+ * a recording, a video or a document may take long to read. Of the hooks, which may be NULL, only
  * the progress counts. It is told 0 about every 100 ms, and so never of a quick plan. A plan that
  * is finished before it can be stopped is still given. */
 PERCEPTA_API percepta_status percepta_plan_file_with_hooks(const percepta_encoder* encoder,
@@ -532,7 +531,7 @@ PERCEPTA_API percepta_status percepta_plan_bytes_with_hooks(const percepta_encod
  * "cuda" device, the buffer may be in that GPU's memory. */
 PERCEPTA_API percepta_status percepta_encode(const percepta_plan* plan, float* rows,
                                              size_t capacity, const percepta_hooks* hooks);
-/** The same for `count` plans of one encoder, each with a buffer of its own. Their pieces are
+/** Encodes `count` plans of one encoder, each into a buffer of its own. Their pieces are
  * packed into common passes. If one fails, all do; tickets give each its own status. */
 PERCEPTA_API percepta_status percepta_encode_batch(const percepta_plan* const* plans,
                                                    float* const* rows, const size_t* capacities,
@@ -540,7 +539,7 @@ PERCEPTA_API percepta_status percepta_encode_batch(const percepta_plan* const* p
 
 typedef struct percepta_buffer {
   float* data;
-  size_t capacity;     /**< In floats. */
+  size_t capacity;     /**< The number of floats that the buffer holds. */
   int32_t cuda_device; /**< The number of the GPU whose memory it is, or -1 for the host's. */
 } percepta_buffer;
 
@@ -577,8 +576,8 @@ PERCEPTA_API percepta_status percepta_wait(const percepta_ticket* ticket,
 typedef struct percepta_ticket_info {
   size_t struct_size;
   int32_t finished;      /**< percepta_wait() would return at once. */
-  int32_t cached;        /**< The cache knew the whole input. */
-  double done;           /**< The share of the work. */
+  int32_t cached;        /**< All of the input's rows came from the cache. */
+  double done;           /**< The share of the work that is done, from 0 to 1. */
   double seconds;        /**< Its share of the time that the encoder has worked. */
   int64_t cached_pieces; /**< How many of its pieces took their rows from the cache. */
 } percepta_ticket_info;
@@ -604,7 +603,7 @@ typedef struct percepta_isolation {
   double max_seconds;
   /** The children for PDFs have equal shares of this memory, which is by default 4 GiB. */
   int64_t max_bytes;
-  /** So many children run at once for PDFs, and as many for MP4s. By default 4. */
+  /** The most children that run at once for PDFs, and again for MP4s. By default 4. */
   int32_t max_children;
 } percepta_isolation;
 
@@ -622,7 +621,7 @@ PERCEPTA_API percepta_status percepta_run_child(void);
 /** Writes float32 [count, width] in NumPy's format. */
 PERCEPTA_API percepta_status percepta_save_npy(const char* path, const float* rows, int64_t count,
                                                int64_t width);
-/** The same as a safetensors file, whose one tensor is named "rows". */
+/** Writes float32 [count, width] as a safetensors file, whose one tensor is named "rows". */
 PERCEPTA_API percepta_status percepta_save_safetensors(const char* path, const float* rows,
                                                        int64_t count, int64_t width);
 /** Writes a PNG of what the model saw: the input, with its tiles or windows, and the plan's `rows`
@@ -632,13 +631,13 @@ PERCEPTA_API percepta_status percepta_draw(const percepta_plan* plan, const floa
 
 typedef struct percepta_written {
   size_t struct_size;
-  int64_t bytes_before; /**< Of the same tensors in the model that was read. */
+  int64_t bytes_before; /**< The size of the same tensors in the model that was read. */
   int64_t bytes;
   int64_t tensors;
   int64_t narrowed;   /**< Matrices in the type that was asked for. */
   int64_t kept_wider; /**< Matrices that are too sensitive for it, or do not fit its blocks. */
   double error;       /**< What was added to the weights that changed, relative to their length. */
-  double worst_error; /**< The same for the tensor that changed most. */
+  double worst_error; /**< The relative error of the tensor that changed most. */
 } percepta_written;
 
 /** Converts a checkpoint's encoder to an mmproj, or quantizes one. `type` is that of the matrices:

@@ -65,7 +65,7 @@ std::vector<std::pair<std::string, Enum>> named_values(const char* (*name_of)(in
 
 }  // namespace detail
 
-// Each with its name.
+// These list the values of an enum, each with its name.
 inline auto modalities() { return detail::named_values<percepta_modality>(percepta_modality_name); }
 inline auto precisions() {
   return detail::named_values<percepta_precision>(percepta_precision_name);
@@ -243,9 +243,9 @@ class Ticket {
   void wait(const Hooks& hooks = {}) const {
     detail::with_hooks(hooks, [&](const percepta_hooks* raw) { return percepta_wait(get(), raw); });
   }
-  /// For a plan that was submitted on demand.
+  /// Waits for the first `count` rows of a plan that was submitted on demand.
   void wait_for_rows(int64_t count) const { check(percepta_wait_for_rows(get(), count)); }
-  /// Waits too. They are empty if the plan was submitted with a buffer.
+  /// Waits for the rows, which are empty if the plan was submitted with a buffer.
   Rows& rows(const Hooks& hooks = {}) const {
     wait(hooks);
     return state_->rows;
@@ -281,7 +281,7 @@ class Plan {
   }
 
   const percepta_plan_info& info() const { return *percepta_plan_describe(get()); }
-  /// Floats in the result.
+  /// The number of floats in the result.
   size_t size() const { return static_cast<size_t>(info().rows * info().width); }
 
   std::vector<percepta_piece> pieces() const { return list(percepta_plan_piece); }
@@ -419,7 +419,7 @@ class Encoder {
     handle_.reset(handle, percepta_close);
   }
 
-  /// The same weights, threads and cache under other options.
+  /// Returns an encoder with the same weights, threads and cache, under other options.
   Encoder with(const InputOptions& options) const {
     const percepta_input_options raw{
         sizeof raw,  options.min_tokens, options.max_tokens, options.pool ? 1 : 0,
@@ -431,7 +431,7 @@ class Encoder {
     return view;
   }
 
-  /// The same, with only the named options changed.
+  /// Returns such an encoder, with only the named options changed.
   Encoder with_named(const NamedOptions& options) const {
     const std::vector<percepta_named_option> raw = detail::raw_named(options);
     Encoder view = *this;

@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/** Is given a warning or a remark about stored rows, on the thread that made the call. */
+/** A log receives warnings and remarks about stored rows, on the thread that made the call. */
 typedef void (*percepta_log)(percepta_log_level level, const char* message, void* user);
 
 /* Jobs ---------------------------------------------------------------------------------------- */
@@ -48,9 +48,9 @@ typedef struct percepta_job {
   size_t exclude_count;
   int32_t reset_exclude; /**< Nonzero to forget the patterns of earlier runs. */
   int32_t prune;         /**< Nonzero to delete the rows that are stale. */
-  /** Is told of each input that did not have its rows already. Returning nonzero stops the run. */
+  /** This receives each input that had no stored rows. Returning nonzero stops the run. */
   int (*report)(const percepta_result* result, void* user);
-  /** Is told how many of those inputs are done. Returning nonzero stops the run. */
+  /** This receives how many of those inputs are done. Returning nonzero stops the run. */
   int (*progress)(double done, int64_t total, void* user);
   percepta_log log;
   void* user;
@@ -66,9 +66,9 @@ typedef struct percepta_job_summary {
   int64_t failed_before;
   int64_t skipped;
   int64_t excluded; /**< An excluded folder counts once. */
-  /** These are deleted, changed or excluded, so `prune` would delete their rows, or has. */
+  /** Stale inputs were deleted, changed or excluded. `prune` deletes their rows. */
   int64_t stale;
-  /** These lie in folders that are missing or empty, whose rows are never deleted. */
+  /** Absent inputs lie in folders that are missing or empty. Their rows are never deleted. */
   int64_t absent;
 } percepta_job_summary;
 
@@ -93,7 +93,7 @@ PERCEPTA_API percepta_status percepta_describe_output(const char* output,
 
 typedef enum percepta_likeness {
   PERCEPTA_EQUAL = 0,      /**< The files have the same bytes. */
-  PERCEPTA_NEAR_EQUAL = 1, /**< They show the same, in another size, format or quality. */
+  PERCEPTA_NEAR_EQUAL = 1, /**< The files differ only in size, format or quality. */
   PERCEPTA_SIMILAR = 2     /**< Only their vectors are near. */
 } percepta_likeness;
 
@@ -102,9 +102,9 @@ typedef struct percepta_source {
   const char* input;
   int64_t first_row;
   int64_t rows;
-  double time;      /**< In a clip or a recording, these rows' seconds. Otherwise it is negative. */
-  float score;      /**< The cosine to the query or, among duplicates, to the group's first. */
-  int32_t page;     /**< In a document, these rows' page, from 1. Otherwise it is 0. */
+  double time;  /**< In a video or a recording, these rows' seconds. Otherwise it is negative. */
+  float score;  /**< The cosine to the query or, among duplicates, to the group's first. */
+  int32_t page; /**< In a document, these rows' page, from 1. Otherwise it is 0. */
   const char* kind; /**< "picture", "video", "sound" or "document". */
   /* These three are "" or negative in what an earlier release stored. */
   const char* date; /**< The day on which it was made, as "2019-06-30". */
@@ -196,11 +196,11 @@ PERCEPTA_API percepta_status percepta_index_inputs(const percepta_index* index,
 PERCEPTA_API percepta_status percepta_index_source(const percepta_index* index, int64_t row,
                                                    const percepta_found** found);
 
-/** Calls `take` with a JPEG of a row's picture, frame or page, with no side over `side` pixels. */
+/** Calls `take` with a JPEG of a row's image, frame or page, with no side over `side` pixels. */
 PERCEPTA_API percepta_status
 percepta_index_preview(const percepta_index* index, int64_t row, int32_t side,
                        void (*take)(const void* bytes, size_t size, void* user), void* user);
-/** The same, which the hooks can cancel as they do in percepta_plan_file_with_hooks(). */
+/** Makes a preview that the hooks can cancel, as they do in percepta_plan_file_with_hooks(). */
 PERCEPTA_API percepta_status percepta_index_preview_with_hooks(
     const percepta_index* index, int64_t row, int32_t side, const percepta_hooks* hooks,
     void (*take)(const void* bytes, size_t size, void* user), void* user);

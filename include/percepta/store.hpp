@@ -139,7 +139,7 @@ struct Hit : Moment {
   std::string date;
   std::string sha256;
   int64_t bytes = -1;
-  std::vector<Moment> moments;  ///< Those that match, best first, and so starting with this one.
+  std::vector<Moment> moments;  ///< The moments that match, best first, starting with this one.
 };
 
 struct Duplicates {
