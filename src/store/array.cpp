@@ -47,7 +47,7 @@ void generate_array(const Manifest& manifest, const RowReader& reader, const Job
     if (const double seconds = rows.seconds(); seconds > 0) line["seconds"] = seconds;
     if (!rows.erratum.empty()) line["erratum"] = rows.erratum;
     for (int64_t row = 0; row < rows.count; ++row) {
-      const Moment& moment = moments[std::min(row, std::ssize(moments) - 1)];
+      const Moment& moment = moments[std::min<int64_t>(row, std::ssize(moments) - 1)];
       if (moment.time) line["time"] = *moment.time;
       if (moment.page > 0) line["page"] = moment.page;
       line["checksum"] =

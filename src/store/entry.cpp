@@ -58,7 +58,7 @@ std::vector<Moment> times_in(const Json& fields, int64_t rows, bool is_pooled) {
   std::vector<Moment> moments;
   for (int64_t i = 0; i < count && !times.empty() && rows % count == 0; ++i) {
     const int64_t first = i * ceil_div(std::ssize(times), count);
-    moments.push_back({rows / count, times[std::min(first, std::ssize(times) - 1)]});
+    moments.push_back({rows / count, times[std::min<int64_t>(first, std::ssize(times) - 1)]});
   }
   return moments;
 }

@@ -161,7 +161,7 @@ class Gemma4 : public VisionFamily {
     std::vector<Value> parts;
     graph::Range rows;
     for (auto first = grids.begin(); first != grids.end();) {
-      const Grids some(first, first + std::min(kFramesAtOnce, grids.end() - first));
+      const Grids some(first, first + std::min<int64_t>(kFramesAtOnce, grids.end() - first));
       rows = {rows.end(), 0};
       for (const Size grid : some) rows.size += grid.area();
       parts.push_back(encode(nn::some_rows(embedded, rows), some));
