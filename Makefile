@@ -308,7 +308,7 @@ bench: all build/venv/bench.installed peer peer-avx2
 bench-library: all build/venv/bench.installed
 	$(VENV)/python bench/library.py $(ARGS)
 
-bench-embedding-gemma: all build/venv/bench.installed
+bench-embedding-gemma: with-tests build/venv/bench.installed
 	PYTHONPATH=build/python $(VENV)/python bench/embedding_gemma.py $(ARGS)
 
 bench-profiles: all build/venv/bench.installed

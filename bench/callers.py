@@ -41,7 +41,7 @@ def main() -> None:
         ["llava, random weights", *compare(llava.model(SCRATCH), CALLERS, llava.side, rounds)],
     ]
     print(machine(), end="\n\n")
-    print(table(["Model", "Pictures a second, one batch", f"{CALLERS} callers", "Share"], rows))
+    print(table(["Model", "Images a second, one batch", f"{CALLERS} callers", "Share"], rows))
 
 
 if __name__ == "__main__":

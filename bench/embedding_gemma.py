@@ -39,8 +39,8 @@ def main() -> None:
     rate, samples = wavfile.read(sound)
     decoded = {"array": samples / np.float32(32768), "sampling_rate": rate}
     pairs = {
-        "A picture": (partial(ours.encode, photo), partial(peer.encode, {"image": str(photo)})),
-        "30 s of sound": (partial(ours.encode, sound), partial(peer.encode, {"audio": decoded})),
+        "An image": (partial(ours.encode, photo), partial(peer.encode, {"image": str(photo)})),
+        "30 s of audio": (partial(ours.encode, sound), partial(peer.encode, {"audio": decoded})),
         "A query": (
             partial(ours.encode, percepta.Text(words), prompt="query"),
             partial(peer.encode_query, words),

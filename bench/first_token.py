@@ -10,7 +10,7 @@ from measure import SCRATCH, engine, machine, note, table
 from workloads import write_picture
 
 # The second has other words before the picture, so that the server's own cache does not serve it.
-REQUESTS = {"A new picture": "", "The same picture in another prompt": "Look."}
+REQUESTS = {"A new image": "", "The same image in another prompt": "Look."}
 CONTENDERS: dict[str, tuple[bool | str, str]] = {
     "llama.cpp's own, flash attention on": (False, "on"),
     "llama.cpp's own, flash attention off": (False, "off"),

@@ -41,9 +41,13 @@ def flat_clip() -> bytes:
 def heavy_requests() -> Iterator[tuple[str, str, bytes]]:
     yield "60 texts, each 1 MiB of punctuation", EMBEDDINGS, inputs(["!" * 2**20] * 60)
     yield "2,048 short texts", EMBEDDINGS, inputs([f"kite {i}" for i in range(2048)])
-    yield "1,000 small pictures", EMBEDDINGS, inputs([picture(8, "L")] * 1000)
-    yield "100 pictures of 256 megapixels", EMBEDDINGS, inputs([picture(16000, "1")] * 100)
-    yield "A clip of 3,500 frames of 4096²", "/v1/rows?pool=true&fps=1&max_frames=1000", flat_clip()
+    yield "1,000 small images", EMBEDDINGS, inputs([picture(8, "L")] * 1000)
+    yield "100 images of 256 megapixels", EMBEDDINGS, inputs([picture(16000, "1")] * 100)
+    yield (
+        "A video of 3,500 frames of 4096²",
+        "/v1/rows?pool=true&fps=1&max_frames=1000",
+        flat_clip(),
+    )
 
 
 def ask(address: str, path: str, body: bytes | None = None) -> bytes:
@@ -91,7 +95,12 @@ def main() -> None:
                 rows.append([name, *times, f"{1e3 * (time.perf_counter() - left):.0f}"])
         finally:
             server.terminate()
-    heading = ["Two of these in hand", "A query's median, ms", "Its worst", "A hang-up ends them"]
+    heading = [
+        "Each of two heavy requests",
+        "A query's median, ms",
+        "Its worst",
+        "A hang-up ends them",
+    ]
     print(f"{machine()}; {MODEL}\n\n{table(heading, rows)}")
 
 

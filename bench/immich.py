@@ -193,7 +193,7 @@ def report(ours: Contender, peers: list[Contender]) -> str:
             f"{statistics.median(each.first_searches):.2f}",
         ]
 
-    heading = ["", "Pictures a second", "Percepta is as fast", "MB with both towers"]
+    heading = ["", "Images a second", "Percepta is as fast", "MB with both encoders"]
     heading += ["Percepta's share of that", "Seconds of a first search"]
     targets = ["Target", "", "1.7", "", "0.33", "1"]
     return table(heading, [*map(row, [ours, *peers]), targets])

@@ -49,11 +49,11 @@ def costs_of(folder: Path, count: int) -> dict[str, str]:
     write_library(photos, count)
     costs = {"The first run": cost_of_run(photos, count), "Nothing is new": cost_of_run(photos, 0)}
     copy = shutil.copytree(photos.parent, folder / "copy")
-    costs["The library and its index were copied"] = cost_of_run(copy / photos.name, 0)
+    costs["The folder and its index were copied"] = cost_of_run(copy / photos.name, 0)
     renamed = photos.rename(photos.with_name("pictures"))
     for path in list(renamed.rglob("*.jpg")):
         path.rename(path.with_stem(path.stem.replace("IMG", "holiday")))
-    costs["The library and every file were renamed"] = cost_of_run(renamed, 0)
+    costs["The folder and every file were renamed"] = cost_of_run(renamed, 0)
     return costs
 
 
@@ -71,7 +71,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
             columns.append(costs_of(Path(folder), count))
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
-    print(f"{machine()}\n\n{table(['Run', *(f'{count:,} pictures' for count in counts)], rows)}")
+    print(f"{machine()}\n\n{table(['Run', *(f'{count:,} images' for count in counts)], rows)}")
 
 
 if __name__ == "__main__":

@@ -173,7 +173,7 @@ def main() -> None:
         note(f"{kind}: {len(later)}")
         for design, outcome in outcomes(reader, first_picture, later, kind == "Screens"):
             results[kind, design.name].append(outcome)
-    heading = ["Pictures", "Design", "Gain at most", "Error of the rows", "Words read", "New words"]
+    heading = ["Images", "Design", "Gain at most", "Error of the rows", "Words read", "New words"]
     print(table(heading, [[*key, *summary(each)] for key, each in results.items()]))
 
 

@@ -168,7 +168,7 @@ def report(runs: list[Run], ours: Run) -> str:
         ]
         for run in runs
     ]
-    heading = ["", "Pictures a second", "The server is as fast", "Replies, worst error", "MB"]
+    heading = ["", "Images a second", "The server is as fast", "Replies, worst error", "MB"]
     of_jobs = statistics.mean(run.rate for run in runs if not run.megabytes)
     summary = f"The server has {ours.rate / of_jobs:.0%} of the jobs' mean rate."
     return f"{table(heading, rows)}\n\n{summary}"
