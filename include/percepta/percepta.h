@@ -151,7 +151,8 @@ typedef struct percepta_options {
   const char* device;
   /** The threads that all callers share. By default one for each core that the process may use. */
   int32_t threads;
-  /** These replace the model's limits on an input's tokens. A model without any refuses them. */
+  /** `min_tokens` and `max_tokens` replace the model's limits on an input's tokens. A model that
+   * has no such limits refuses both. */
   int32_t min_tokens;
   int32_t max_tokens;
   /** Nonzero asks for one vector per image or text, from a tower that has a pooled output. */
@@ -168,7 +169,7 @@ typedef struct percepta_options {
   const uint8_t* background;
   /** The log receives warnings and remarks on any thread, for as long as the encoder lives. */
   void (*log)(percepta_log_level level, const char* message, void* user);
-  /** This callback receives a download's progress in bytes. Returning nonzero cancels it. */
+  /** `download` receives a download's progress in bytes. Returning nonzero cancels it. */
   int (*download)(const char* file, int64_t done, int64_t total, void* user);
   void* user;
   /** A model with a larger header or JSON file is refused. By default 64 MiB. */
@@ -180,7 +181,7 @@ typedef struct percepta_options {
   /** Nonzero to describe and plan without downloading a hub's model whole. Encoding then fails,
    * unless the weights are in the hub's cache already. */
   int32_t headers_only;
-  /** These two replace the model's own frame rate for video, and its limit on the frames. */
+  /** `fps` and `max_frames` replace the model's own frame rate and frame limit for video. */
   double fps;
   int32_t max_frames;
   percepta_track track;
@@ -354,8 +355,9 @@ PERCEPTA_API percepta_status percepta_plan_bytes(const percepta_encoder* encoder
 PERCEPTA_API percepta_status percepta_plan_pixels(const percepta_encoder* encoder,
                                                   const uint8_t* rgb, int32_t width, int32_t height,
                                                   int64_t stride, percepta_plan** plan);
-/** Plans an image which you have resized, tiled and normalised yourself. Give its plan's pieces
- * one after another, each as [3, height, width]. The `count` floats must outlive the plan. */
+/** Plans an image whose original size is `width` by `height`, and which you have resized, tiled and
+ * normalised yourself. Give its plan's pieces one after another, each as [3, height, width] in the
+ * piece's own size. The `count` floats must outlive the plan. */
 PERCEPTA_API percepta_status percepta_plan_floats(const percepta_encoder* encoder,
                                                   const float* floats, int64_t count, int32_t width,
                                                   int32_t height, percepta_plan** plan);
@@ -503,10 +505,10 @@ PERCEPTA_API percepta_status percepta_plan_decode(const percepta_plan* plan, voi
 /** Both callbacks are called on the thread that passed them, shortly after the event. */
 typedef struct percepta_hooks {
   size_t struct_size;
-  /** This receives the share of the work that is done. Returning nonzero cancels the rest. */
+  /** `progress` receives the share of the work that is done. Returning nonzero cancels the rest. */
   int (*progress)(double done, void* user);
-  /** This receives each step that has run: an operation of the graph, "load" or "prepare". Tracing
-   * waits for a GPU after each step, which slows it down. */
+  /** `trace` receives each step that has run: an operation of the graph, "load" or "prepare".
+   * Tracing waits for a GPU after each step, which slows it down. */
   void (*trace)(const char* step, double flops, double milliseconds, void* user);
   void* user;
   /** Nonzero traces without waiting for a GPU. Only "load" and "prepare" are then timed right. */

@@ -65,7 +65,7 @@ std::vector<std::pair<std::string, Enum>> named_values(const char* (*name_of)(in
 
 }  // namespace detail
 
-// These list the values of an enum, each with its name.
+// modalities() and precisions() list each value of their enum with its name.
 inline auto modalities() { return detail::named_values<percepta_modality>(percepta_modality_name); }
 inline auto precisions() {
   return detail::named_values<percepta_precision>(percepta_precision_name);

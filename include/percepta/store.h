@@ -48,9 +48,9 @@ typedef struct percepta_job {
   size_t exclude_count;
   int32_t reset_exclude; /**< Nonzero to forget the patterns of earlier runs. */
   int32_t prune;         /**< Nonzero to delete the rows that are stale. */
-  /** This receives each input that had no stored rows. Returning nonzero stops the run. */
+  /** `report` receives each input that was not finished before. Returning nonzero stops the run. */
   int (*report)(const percepta_result* result, void* user);
-  /** This receives how many of those inputs are done. Returning nonzero stops the run. */
+  /** `progress` receives how many of those inputs are done. Returning nonzero stops the run. */
   int (*progress)(double done, int64_t total, void* user);
   percepta_log log;
   void* user;
