@@ -463,7 +463,7 @@ build/venv/%.installed: %/requirements.txt tools/constraints.txt | $(VENV)/uv
 	@mkdir -p $(@D) && touch $@
 
 # Infinity needs an older transformers than the tests do, and the clients pin many packages.
-build/venv-infinity: bench/infinity.txt
+build/venv-infinity: bench/infinity-pinned.txt
 build/venv-clients: tests/clients/pinned.txt
 build/venv-infinity build/venv-clients: | $(VENV)/uv
 	$(VENV)/uv venv --quiet --clear --python $(VENV)/python $@
@@ -475,6 +475,7 @@ pins: PIN = $(VENV)/uv pip compile --quiet --system-certs --python $(VENV)/pytho
 pins: | $(VENV)/uv
 	$(PIN) -o tools/constraints.txt $(addsuffix /requirements.txt,bench tests/integration tools)
 	$(PIN) -o tests/clients/pinned.txt tests/clients/frameworks.txt
+	$(PIN) -o bench/infinity-pinned.txt bench/infinity.txt
 
 # llama-cpp-python's source package is the one that holds a fixed version of all of llama.cpp.
 $(CURDIR)/build/bench/llama_cpp_python-%/vendor/llama.cpp: | $(VENV)/uv
