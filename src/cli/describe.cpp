@@ -36,9 +36,9 @@ std::string input_text(const Plan& plan) {
                      has_overview ? " and an overview" : "");
 }
 
-void print_first_row(const Rows& rows) {
+void print_first_row(const float* rows, int64_t width) {
   fmt::print("  first row: {:.4f} ...\n  add -o rows.npy to save the rows\n",
-             fmt::join(rows[0], rows[0] + std::min<int64_t>(6, rows.width), " "));
+             fmt::join(rows, rows + std::min<int64_t>(6, width), " "));
 }
 
 }  // namespace percepta::cli

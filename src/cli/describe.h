@@ -11,6 +11,6 @@ std::string engine_text(const Encoder& encoder);
 /// Such as "640 x 427 pixels, 4 x 3 tiles and an overview".
 std::string input_text(const Plan& plan);
 /// The first numbers, for a result that is not kept.
-void print_first_row(const Rows& rows);
+void print_first_row(const float* rows, int64_t width);
 
 }  // namespace percepta::cli

@@ -117,18 +117,18 @@ class Reporter {
   }
 
   void deliver(const Result& result, const Plan& plan) const {
-    if (is_job_ && !arguments_.json && arguments_.picture.empty()) return;
-    const Rows rows{plan.info().rows, plan.info().width, {result.rows, result.rows + plan.size()}};
+    const percepta_plan_info& info = plan.info();
     const std::string& output = is_job_ ? result.output : arguments_.output;
-    if (!is_job_ && !output.empty()) save(rows, arguments_);
-    if (!arguments_.picture.empty()) plan.draw(rows, arguments_.picture);
+    if (!is_job_ && !output.empty()) save(result.rows, info.rows, info.width, arguments_);
+    if (!arguments_.picture.empty())
+      check(percepta_draw(plan.get(), result.rows, arguments_.picture.c_str()));
     if (arguments_.json) {
       clear_progress();
       print_json(result_json(with_input({{"output", output_json(output)}}, result.input), plan,
-                             encoder_, arguments_.values ? &rows : nullptr));
+                             encoder_, arguments_.values ? result.rows : nullptr));
     } else if (!is_job_ && output != kStandardOutput) {
-      print_summary(result.input, plan, rows, result.seconds);
-      if (output.empty()) print_first_row(rows);
+      print_summary(result.input, plan, result.seconds);
+      if (output.empty()) print_first_row(result.rows, info.width);
       for (const std::string& path : {output, arguments_.picture}) {
         if (!path.empty()) fmt::print("  wrote {}\n", printable(path));
       }

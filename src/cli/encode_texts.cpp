@@ -31,18 +31,19 @@ int encode_texts(const Arguments& arguments) {
     all.count += rows.count;
     all.values.insert(all.values.end(), rows.values.begin(), rows.values.end());
   }
-  if (!output.empty()) save(all, arguments);
+  if (!output.empty()) save(all[0], all.count, all.width, arguments);
   if (output == kStandardOutput) return 0;
   for (size_t i = 0; i < plans.size(); ++i) {
     if (arguments.json) {
       print_json(result_json({{"text", arguments.texts[i]}, {"output", output_json(output)}},
-                             plans[i], encoder, arguments.values ? &results[i] : nullptr));
+                             plans[i], encoder, arguments.values ? results[i][0] : nullptr));
     } else {
-      print_summary(to_text(arguments.texts[i]), plans[i], results[i], seconds);
+      print_summary(to_text(arguments.texts[i]), plans[i], seconds);
     }
   }
   if (arguments.json) return 0;
-  output.empty() ? print_first_row(all) : fmt::print("  wrote {}\n", printable(output));
+  output.empty() ? print_first_row(all[0], all.width)
+                 : fmt::print("  wrote {}\n", printable(output));
   return 0;
 }
 

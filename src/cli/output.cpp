@@ -10,18 +10,20 @@ namespace percepta::cli {
 
 namespace fs = std::filesystem;
 
-void save(const Rows& rows, const Arguments& arguments) {
+void save(const float* rows, int64_t count, int64_t width, const Arguments& arguments) {
   const bool is_safetensors = arguments.format.empty() ? arguments.output.ends_with(".safetensors")
                                                        : arguments.format == "safetensors";
-  is_safetensors ? rows.save_safetensors(arguments.output) : rows.save(arguments.output);
+  const auto write = is_safetensors ? percepta_save_safetensors : percepta_save_npy;
+  check(write(arguments.output.c_str(), rows, count, width));
 }
 
 Json output_json(const std::string& output) { return output.empty() ? Json() : Json(output); }
 
-void print_summary(std::string_view input, const Plan& plan, const Rows& rows, double seconds) {
+void print_summary(std::string_view input, const Plan& plan, double seconds) {
+  const percepta_plan_info& info = plan.info();
   clear_progress();
   fmt::print("{}: {} -> {} of {} ({}, {:.2f} s)\n", printable(input), input_text(plan),
-             counted(rows.count, "row"), rows.width, plan.info().tower->family, seconds);
+             counted(info.rows, "row"), info.width, info.tower->family, seconds);
 }
 
 bool names_folder(const std::string& output) {

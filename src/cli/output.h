@@ -13,9 +13,9 @@ void protect_sources(const Arguments& arguments);
 /// Refuses to replace a job's array with an output that is no job, and warns of an odd name.
 void check_lone_output(const Arguments& arguments);
 
-void save(const Rows& rows, const Arguments& arguments);
+void save(const float* rows, int64_t count, int64_t width, const Arguments& arguments);
 /// Null if the rows are not kept.
 Json output_json(const std::string& output);
-void print_summary(std::string_view input, const Plan& plan, const Rows& rows, double seconds);
+void print_summary(std::string_view input, const Plan& plan, double seconds);
 
 }  // namespace percepta::cli

@@ -122,11 +122,12 @@ Json plan_json(const Plan& plan) {
   return json;
 }
 
-Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows* rows) {
+Json result_json(Json json, const Plan& plan, const Encoder& encoder, const float* rows) {
   json.update(plan_json(plan));
   json.update(engine_json(encoder));
-  for (int64_t row = 0; rows != nullptr && row < rows->count; ++row)
-    json["values"].push_back(std::vector((*rows)[row], (*rows)[row + 1]));
+  const percepta_plan_info& info = plan.info();
+  for (int64_t row = 0; rows != nullptr && row < info.rows; ++row)
+    json["values"].push_back(std::vector(rows + row * info.width, rows + (row + 1) * info.width));
   return json;
 }
 

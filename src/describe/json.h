@@ -22,8 +22,9 @@ std::string_view name_of(percepta_likeness likeness);
 Json engine_json(const Encoder& encoder);
 Json tower_json(const percepta_tower_info& tower);
 Json plan_json(const Plan& plan);
-/// What `encode --json` says of an input, after the fields that `json` already has.
-Json result_json(Json json, const Plan& plan, const Encoder& encoder, const Rows* rows);
+/// What `encode --json` says of an input, after the fields that `json` already has. `rows` are the
+/// plan's, or null to leave their values out.
+Json result_json(Json json, const Plan& plan, const Encoder& encoder, const float* rows);
 /// `of_text` is the tower that encoded a query of words alone, whose scale gives the logit.
 /// Otherwise it is null.
 Json hit_json(const Hit& hit, const percepta_tower_info* of_text);

@@ -101,6 +101,17 @@ def refusal(*words, status=1, **options):
     return result.stderr
 
 
+def with_peak_memory(*words):
+    """The command's messages, and the most bytes that it held."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", script, PERCEPTA, *map(str, words)]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    return result.stderr, int(result.stdout.split()[-1]) * 1024
+
+
 def encode(model, path, *words, precision="f32", **options):
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "rows.npy"

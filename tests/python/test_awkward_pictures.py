@@ -2,8 +2,6 @@
 
 import io
 import struct
-import subprocess
-import sys
 import zlib
 
 import numpy as np
@@ -13,7 +11,6 @@ from support import (
     AWKWARD,
     HAS_NEW_DECODERS,
     IS_SANITIZED,
-    PERCEPTA,
     PHOTO,
     encode,
     encode_with_warnings,
@@ -23,6 +20,7 @@ from support import (
     model_of,
     refusal,
     run,
+    with_peak_memory,
 )
 from test_pixels import CLEAN, MODEL, over, translucent
 
@@ -231,17 +229,6 @@ def test_working_memory_counts_decoding(tmp_path):
     assert jpeg["working_bytes"] < 4e6 and webp["working_bytes"] > 18e6
     # This model pads a picture before it shrinks it, and so holds it whole, twice.
     assert inspect(model_of("mobilevlm"), tmp_path / "a.jpg")["working_bytes"] > 9e6 + 12e6
-
-
-def with_peak_memory(*words):
-    """The command's messages, and the most bytes that it held."""
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-c", script, PERCEPTA, *map(str, words)]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    return result.stderr, int(result.stdout.split()[-1]) * 1024
 
 
 def test_a_job_holds_neither_a_whole_photo_nor_lines_of_earlier_ones(tmp_path):

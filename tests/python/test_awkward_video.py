@@ -1,14 +1,9 @@
 """Clips as cameras, phones and recorders save them, and damaged ones."""
 
-import contextlib
 import json
 import os
 import random
-import re
 import struct
-import subprocess
-import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +13,6 @@ from support import (
     AWKWARD,
     HAS_NEW_DECODERS,
     IS_SANITIZED,
-    PERCEPTA,
     PHOTO,
     SPEECH,
     encode,
@@ -28,6 +22,7 @@ from support import (
     inspect,
     refusal,
     run,
+    with_peak_memory,
 )
 
 X265 = ("-c:v", "libx265", "-preset", "ultrafast", "-x265-params", "log-level=none:keyint=12")
@@ -304,22 +299,28 @@ def test_the_limits(tmp_path):
     assert "more than 16384 of its frames" in said
 
 
+def peak_and_rows_in_bytes(source, count, folder):
+    """The command's peak memory while it encodes `count` frames, and the size of their rows."""
+    made = ("-f", "lavfi", "-i", source, "-frames:v", count, "-preset", "ultrafast", "-g", 20)
+    clip, output = ffmpeg(*made, folder / f"{count}.mp4"), folder / f"{count}.npy"
+    words = [clip, "--max-frames", count, "-t", 2, "-o", output]
+    _, peak = with_peak_memory("encode", "-m", VIDEO / "internvl/hf", *words)
+    return np.array([peak, output.stat().st_size])
+
+
 @pytest.mark.exhaustive
 @pytest.mark.skipif(IS_SANITIZED, reason="the sanitizer holds freed memory back")
 def test_memory_does_not_grow_with_the_frames_taken(tmp_path):
-    def megabytes(count):
-        source = ("-f", "lavfi", "-i", f"testsrc2=s=320x180:r=1:d={count}")
-        clip = ffmpeg(*source, "-preset", "ultrafast", "-g", 20, tmp_path / f"{count}.mp4")
-        words = ["encode", "-m", VIDEO / "internvl/hf", clip, "--max-frames", count, "-t", 2]
-        child = subprocess.Popen([PERCEPTA, *map(str, words)], stdout=subprocess.DEVNULL)
-        peak = 0
-        while child.poll() is None:
-            with contextlib.suppress(OSError, TypeError):
-                status = Path(f"/proc/{child.pid}/status").read_text()
-                peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
-            time.sleep(0.01)
-        assert child.returncode == 0
-        return peak / 1000
+    # Timing decides how much of their 32 MiB the decoders fill, so the frames must take far more.
+    few, many = (peak_and_rows_in_bytes("testsrc2=s=320x180:r=1", n, tmp_path) for n in (300, 2300))
+    growth, _ = many - few
+    assert growth < (2300 - 300) * 224 * 224 * 3 / 4
 
-    # The further frames would take 75 MB.
-    assert megabytes(800) < megabytes(300) + 25
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(IS_SANITIZED, reason="the sanitizer holds freed memory back")
+def test_the_command_holds_a_videos_rows_once(tmp_path):
+    # Equal frames are encoded once, so they fill neither the cache nor the decoders' memory.
+    few, many = (peak_and_rows_in_bytes("color=s=64x64:r=1", n, tmp_path) for n in (300, 12_000))
+    growth, rows = many - few
+    assert rows > 70e6 and growth < 1.5 * rows
