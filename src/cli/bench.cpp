@@ -81,6 +81,7 @@ void print_times(const Json& result, const Encoder& encoder, const Plan& plan) {
 int bench(const Arguments& arguments) {
   const std::string& input = arguments.inputs[0];
   protect_sources(arguments);
+  check_lone_output(arguments);
   const Stopwatch opening;
   const Encoder encoder = open_encoder(arguments);
   double load_ms = opening.milliseconds();
@@ -118,7 +119,7 @@ int bench(const Arguments& arguments) {
   }
   clear_progress();
   if (on_device && !(arguments.output.empty() && arguments.picture.empty())) rows = first.encode();
-  if (!arguments.output.empty()) rows.save(arguments.output);
+  if (!arguments.output.empty()) save(rows[0], rows.count, rows.width, arguments);
   if (!arguments.picture.empty()) first.draw(rows, arguments.picture);
 
   const double tflops = arguments.batch * first.info().flops / median(encode_ms) / 1e9;

@@ -363,7 +363,7 @@ void add_bench_options(CLI::App& command, Arguments& arguments) {
   command.add_flag("--profile", arguments.profile,
                    "Show each operation's time and rate beside the device's peak");
   command.add_flag("--on-device", arguments.on_device, "Leave the timed runs' rows on the GPU");
-  add_output_options(command, arguments, "Save the rows in this .npy file");
+  add_output_options(command, arguments, "Save the rows in this .npy or .safetensors file");
   add_json_option(command, arguments, "Print the times as JSON");
   add_model_options(command, arguments.options, kUnlisted, kUnlisted);
 }

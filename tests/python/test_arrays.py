@@ -187,7 +187,8 @@ def test_one_more_input_joins_the_array_and_nothing_else_replaces_it(photos, tmp
     assert "refuses to overwrite an index" in refusal(
         *indexing("--text", "a", "-o", array), status=2
     )
-    assert "an index" in refusal("encode", "-m", MODEL, photos[3], "-o", array, status=2)
+    for command in ("encode", "bench"):
+        assert "an index" in refusal(command, "-m", MODEL, photos[3], "-o", array, status=2)
     succeed(*indexing(photos[3], "-o", array))
     assert_holds(array, photos[:4])
 

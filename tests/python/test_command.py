@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from support import (
     INPUTS,
     PERCEPTA,
@@ -59,6 +60,16 @@ def test_bench(family, path):
     assert sum(step["gflop"] * step["calls"] for step in result["profile"]) * 1e9 == pytest.approx(
         inspect(model_of(family), path)["flops"]
     )
+
+
+@pytest.mark.parametrize("command", ["encode", "bench"])
+def test_the_outputs_extension_chooses_its_format(command, tmp_path):
+    words = (command, "-m", MODEL, PHOTO, "--precision", "f32", "-o")
+    succeed(*words, tmp_path / "rows.safetensors")
+    assert "NumPy's format, whatever its name" in run(*words, tmp_path / "rows.bin").stderr
+    (rows,) = load_file(tmp_path / "rows.safetensors").values()
+    assert np.array_equal(rows, encode(MODEL, PHOTO))
+    assert np.array_equal(rows, np.load(tmp_path / "rows.bin"))
 
 
 def test_a_bad_input_does_not_stop_the_others(tmp_path):
